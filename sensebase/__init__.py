@@ -1,0 +1,1 @@
+"""A store of contextual word vectors with a query layer."""

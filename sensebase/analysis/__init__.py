@@ -1,0 +1,1 @@
+"""Rows in, results out: one module per analysis."""

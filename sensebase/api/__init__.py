@@ -1,0 +1,1 @@
+"""The public API: a thin front over the store, ingest and the analyses."""

@@ -1,0 +1,93 @@
+"""What readers produce: sources of sentences of tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """One word occurrence.
+
+    Offsets are half-open code points into the text of its segment. `form` is that slice, except
+    for the words of a contraction (French *du* = *de* + *le*), which share its span.
+    `pos` is a Universal POS tag, and `senses` the gold keys in the source's order.
+    """
+
+    form: str
+    char_start: int
+    char_end: int
+    segment: int = 0
+    lemma: str | None = None
+    pos: str | None = None
+    senses: tuple[str, ...] = ()
+    is_target: bool = False
+    instance_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    """A sentence or sentence pair, with its tokens in reading order across both segments.
+
+    Consecutive sentences with the same non-null `document` are neighbours for `--context`.
+    """
+
+    text: str
+    tokens: Sequence[Token]
+    text_pair: str | None = None
+    dataset: str | None = None
+    document: str | None = None
+    language: str | None = None
+    parallel_id: str | None = None
+    meta: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """One file, archive member or batch of records, ready to be read.
+
+    Attributes:
+        name: its path from the argument's parent folder, with `/`. Unique within one command.
+        content_hash: SHA-256 over everything that it is read from, gold keys included.
+        options: the reader's name and the options that shape the rows, as JSON values.
+        read: yields the sentences, in the same order each time.
+        origin: the absolute path that it was found at, if any.
+        parallel: whether a limit counts its aligned rows (distinct `parallel_id`s), in place of
+            the sentences of the whole command.
+    """
+
+    name: str
+    content_hash: str
+    options: Mapping[str, object]
+    read: Callable[[], Iterator[Sentence]]
+    origin: str | None = None
+    parallel: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class InventorySense:
+    """One sense of a dictionary. `rank` counts from 1 within its lemma and POS.
+
+    `synset` names the meaning that it shares with its `synonyms`, `category` is a broad class
+    (WordNet's lexicographer file), and `related` lists the synsets that its own points to.
+    """
+
+    sense: str
+    lemma: str
+    pos: str | None
+    rank: int
+    gloss: str
+    examples: tuple[str, ...] = ()
+    synonyms: tuple[str, ...] = ()
+    synset: str | None = None
+    category: str | None = None
+    related: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    """A dictionary's senses, and its irregular forms as (form, lemma, pos)."""
+
+    senses: Sequence[InventorySense]
+    forms: Sequence[tuple[str, str, str | None]] = ()

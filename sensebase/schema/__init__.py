@@ -1,0 +1,1 @@
+"""What the tables are: Arrow schemas, SQL views and macros, and the format version."""

@@ -1,0 +1,92 @@
+"""What goes into a model and what comes out, for the parts that need fresh text embedded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.schema.errors import InputError
+
+Matrix = NDArray[np.float32]
+Ids = NDArray[np.int64]
+
+
+class Span(NamedTuple):
+    """A word: half-open code point offsets into segment 0 (`text`) or 1 (`text_pair`)."""
+
+    start: int
+    end: int
+    segment: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A sentence or pair, the words wanted from it, and the sentences around it, in order."""
+
+    text: str
+    spans: Sequence[Span] = ()
+    text_pair: str | None = None
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    """The vectors of some passages. Layer 0 is the embedding output.
+
+    Word rows follow the spans of all the passages, in order.
+
+    Attributes:
+        words: layer → float32 (spans, dimension). A row means nothing where `found` is false.
+        found: (spans,), false for a word that the tokenizer gave no sub-word.
+        unknown: (spans,), true for a word all of whose sub-words are the unknown token.
+        sentences: (layer, pooling) → float32 (passages, dimension).
+        subwords: how many sub-words the passages' own text has.
+        unknown_subwords: how many of those are the unknown token.
+    """
+
+    words: dict[int, Matrix]
+    found: NDArray[np.bool_]
+    unknown: NDArray[np.bool_]
+    sentences: dict[tuple[int, str], Matrix]
+    subwords: int
+    unknown_subwords: int
+
+
+class Embedder(Protocol):
+    """Embeds fresh text exactly as the stored model of that name embedded the store's."""
+
+    def __call__(self, model: str, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
+        """Layers are real numbers, never negative."""
+        ...
+
+
+_MARK = re.compile(r"\\([\[\]])|\[([^\[\]]*)\]")
+
+
+def parse_marked(marked: str) -> Passage:
+    r"""Read "She sat on the [bank]." as a passage with one span. `\[` is a literal bracket."""
+    text, spans, cursor = "", [], 0
+    for match in _MARK.finditer(marked):
+        text += marked[cursor : match.start()]
+        cursor = match.end()
+        escaped, word = match.groups()
+        if word and word.strip():
+            spans.append(Span(len(text + word) - len(word.lstrip()), len(text + word.rstrip())))
+        text += escaped or word
+    text += marked[cursor:]
+    if not spans:
+        raise InputError(
+            f"No word is marked in {marked!r}. Put it in square brackets: 'She sat on the [bank].'"
+        )
+    if len(spans) > 1:
+        raise InputError(
+            f"{len(spans)} words are marked in {marked!r}. Mark one, and write any other "
+            "brackets as \\[ and \\]."
+        )
+    return Passage(text, spans)

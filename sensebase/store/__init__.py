@@ -1,0 +1,1 @@
+"""Where the tables live: the log, Parquet files, the DuckDB session and vector search."""
