@@ -1,0 +1,81 @@
+"""Lemmas for text that comes without them."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+
+import simplemma
+from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
+
+from sensebase.ingest.readers.languages import language_code
+from sensebase.ingest.records import Sentence, Token
+
+_DICTIONARY_NAMES = {"no": "nb", "bs": "hbs", "hr": "hbs", "sr": "hbs"}
+# Here a capital tells a noun from a verb (Essen, essen), so lemmas keep it.
+_CAPITALISED_NOUNS = {"de", "lb"}
+_ENGLISH_SHARE = 0.8
+
+
+@lru_cache(maxsize=200_000)
+def guess_lemma(form: str, language: str | None) -> str:
+    """The likeliest lemma of a word out of context, in NFC and (German aside) lower case.
+
+    The words of a phrase are joined with `_`, as in WordNet: "took place" gives `take_place`.
+    With no language, a word that English has gets its English lemma. A word that no dictionary
+    covers is its own lemma.
+    """
+    words = unicodedata.normalize("NFC", form).split()
+    dictionary = _dictionary(language or "en")
+    if dictionary is None:
+        return plain_lemma(form)
+    lemma = "_".join(
+        simplemma.lemmatize(word, dictionary)
+        if language or simplemma.is_known(word, dictionary)
+        else word
+        for word in words
+    )
+    return lemma if dictionary in _CAPITALISED_NOUNS else lemma.lower()
+
+
+def plain_lemma(form: str) -> str:
+    return "_".join(unicodedata.normalize("NFC", form).lower().split())
+
+
+def with_lemmas(sentence: Sentence, language: str | None) -> Sentence:
+    """Fill the lemmas that the source left out. With no language they are lower-cased forms."""
+    tokens = [
+        replace(token, lemma=_lemma(token, language)) if token.lemma is None else token
+        for token in sentence.tokens
+    ]
+    return replace(sentence, tokens=tokens)
+
+
+def looks_english(sentences: Iterable[Sentence]) -> bool:
+    """Whether the English dictionary has nearly all of these words."""
+    forms = [token.form for s in sentences for token in s.tokens if token.form.isalpha()]
+    known = sum(simplemma.is_known(form, "en") for form in forms)
+    return known >= _ENGLISH_SHARE * len(forms)
+
+
+def _lemma(token: Token, language: str | None) -> str:
+    if language is None:
+        return plain_lemma(token.form)
+    if language != "en" or token.pos is None:
+        return guess_lemma(token.form, language)
+    # The dictionary knows no POS, and would give "Mr. Banks" a bank and "a building" a verb.
+    words = token.form.split() or [token.form]
+    head = len(words) - 1 if token.pos == "NOUN" else 0
+    is_verb = token.pos in ("VERB", "AUX")
+    inflects = is_verb or token.pos == "NOUN" or (len(words) == 1 and token.pos != "PROPN")
+    if inflects and (is_verb or not words[head].lower().endswith(("ing", "ed"))):
+        words[head] = guess_lemma(words[head], language)
+    return plain_lemma(" ".join(words))
+
+
+def _dictionary(language: str) -> str | None:
+    code = language_code(language) or language
+    name = _DICTIONARY_NAMES.get(code, code)
+    return name if name in SUPPORTED_LANGUAGES else None

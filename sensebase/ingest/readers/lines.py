@@ -1,0 +1,70 @@
+"""A file's bytes as lines of text."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from collections.abc import Iterator
+
+from sensebase.ingest.readers import limits
+from sensebase.ingest.readers.files import InputFile
+from sensebase.schema.errors import InputError
+
+# UTF-32 comes first, since its little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_HEAD_BYTES = 65_536
+
+
+def read_head(file: InputFile, encoding: str | None) -> str:
+    """The start of a file, decoded leniently, to tell its format by."""
+    with file.path.open("rb") as stream:
+        start = stream.read(_HEAD_BYTES)
+    return start.decode(_codec(start, encoding), errors="replace")
+
+
+def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str]]:
+    """Number and text of each line, without its ending.
+
+    Only a line feed ends a line, since real sentences hold U+2028 and stray control characters.
+    A carriage return does so in a file that has no line feeds.
+    """
+    with file.path.open("rb") as stream:
+        codec = _codec(stream.read(4), encoding)
+    head = read_head(file, encoding)
+    newline = "\r" if "\r" in head and "\n" not in head else "\n"
+    number = 0
+    with file.path.open(encoding=codec, errors="surrogateescape", newline=newline) as text:
+        try:
+            while line := text.readline(limits.LINE_CHARACTERS + 2):
+                number += 1
+                line = line.rstrip("\r\n")
+                if _NOT_TEXT.search(line):
+                    raise _undecodable(file.at(number), codec)
+                if len(line) > limits.LINE_CHARACTERS:
+                    raise InputError(
+                        f"{file.at(number)}: the line has over {limits.LINE_CHARACTERS:,} "
+                        "characters, which is the limit. Break it into shorter lines."
+                    )
+                # Files joined with `cat` keep their byte order marks.
+                yield number, line.removeprefix("\ufeff")
+        except UnicodeError:
+            raise _undecodable(file.label, codec) from None
+
+
+def _codec(start: bytes, encoding: str | None) -> str:
+    return next((codec for mark, codec in _MARKS if start.startswith(mark)), encoding or "utf-8")
+
+
+def _undecodable(where: str, codec: str) -> InputError:
+    return InputError(
+        f"{where}: this is not {codec.removesuffix('-sig').upper()} text. Save the file as UTF-8, "
+        "or name its encoding: --encoding cp1252 for Western Windows and Excel, cp1251 for "
+        "Cyrillic, utf-16-le for UTF-16 with no byte order mark."
+    )

@@ -1,0 +1,79 @@
+"""XML as a stream of events that know their line."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+from xml.parsers import expat
+
+from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.lines import read_head, read_lines
+from sensebase.schema.errors import InputError
+
+_DECLARED_ENCODING = re.compile(r"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
+
+
+class Element(NamedTuple):
+    """An element's start, or its end with the text since the last tag."""
+
+    tag: str
+    attributes: Mapping[str, str]
+    line: int
+    closed: bool = False
+    text: str = ""
+
+
+def read_elements(file: InputFile, encoding: str | None) -> Iterator[Element]:
+    """Each element as it opens and as it closes. Entity declarations are refused."""
+    parser = expat.ParserCreate()
+    events: list[Element] = []
+    unclosed: list[Element] = []
+    text: list[str] = []
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        unclosed.append(Element(tag.rpartition(":")[2], attributes, parser.CurrentLineNumber))
+        events.append(unclosed[-1])
+        text.clear()
+
+    def end(_tag: str) -> None:
+        events.append(unclosed.pop()._replace(closed=True, text="".join(text)))
+        text.clear()
+
+    def refuse_entity(name: str, *_details: object) -> None:
+        raise InputError(
+            f"{file.at(parser.CurrentLineNumber)}: the XML entity {name!r} is not expanded, since "
+            "entities can grow without bound. Write its text out in full."
+        )
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
+    parser.CharacterDataHandler = text.append
+    parser.EntityDeclHandler = refuse_entity
+    parser.SkippedEntityHandler = refuse_entity
+    try:
+        for _, line in read_lines(file, encoding or _declared_encoding(file)):
+            parser.Parse(line + "\n")
+            yield from events
+            events.clear()
+        parser.Parse("", True)
+    except expat.ExpatError as error:
+        raise InputError(
+            f"{file.at(error.lineno)}: malformed XML ({expat.ErrorString(error.code)}). "
+            "Mend it there, or fetch the file again if it was cut short."
+        ) from None
+    yield from events
+
+
+def _declared_encoding(file: InputFile) -> str | None:
+    declared = _DECLARED_ENCODING.match(read_head(file, None))
+    # A declaration that reads as ASCII is not in UTF-16, whatever it says.
+    if declared is None or declared[1].lower().startswith("utf"):
+        return None
+    try:
+        b"".decode(declared[1]), "a".encode(declared[1])
+    except LookupError:
+        raise InputError(
+            f"{file.at(1)}: the encoding {declared[1]!r} is unknown. Name it with --encoding."
+        ) from None
+    return declared[1]

@@ -1,0 +1,148 @@
+"""The XML format of Raganato et al. (2017), with the gold keys that lie beside it."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePath
+
+from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.languages import language_code
+from sensebase.ingest.readers.lines import read_lines
+from sensebase.ingest.readers.markup import Element, read_elements
+from sensebase.ingest.readers.options import ReadOptions
+from sensebase.ingest.readers.tags import universal_pos
+from sensebase.ingest.readers.words import SpacedWords
+from sensebase.ingest.records import Sentence
+from sensebase.schema.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_PARTS_OF_ALL = {"senseval2", "senseval3", "semeval2007", "semeval2013", "semeval2015"}
+_NAMED_DOCUMENT = re.compile(r"(.+)\.d\d+")
+
+
+def gold_keys(file: InputFile) -> InputFile | None:
+    """`NAME.gold.key.txt` beside `NAME.data.xml`."""
+    for ending in (".gold.key.txt", ".gold.key", ".key.txt", ".key"):
+        path = file.path.with_name(_stem(file) + ending)
+        if path.is_file():
+            return replace(file, path=path, label=str(PurePath(file.label).with_name(path.name)))
+    return None
+
+
+def read_raganato(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
+    """A part of ALL gets the dataset and the ids that it has in ALL."""
+    key_file = gold_keys(file)
+    keys = _read_keys(key_file, options.encoding) if key_file else {}
+    seen: set[str] = set()
+    language, prefix, dataset, document = None, "", _stem(file), None
+    words = SpacedWords()
+    for element in read_elements(file, options.encoding):
+        attributes = element.attributes
+        if element.tag == "corpus" and not element.closed:
+            language = options.language or language_code(attributes.get("lang", ""))
+            is_part = attributes.get("source") in _PARTS_OF_ALL and _is_english(element)
+            prefix = f"{attributes['source']}." if is_part else ""
+        elif element.tag == "text" and not element.closed:
+            document = prefix + attributes.get("id", "").removeprefix(prefix)
+            named = _NAMED_DOCUMENT.fullmatch(document)
+            dataset = named[1] if named else prefix[:-1] or _stem(file)
+        elif element.tag in ("wf", "instance") and element.closed:
+            name = _instance_name(element, seen, file) if element.tag == "instance" else None
+            if not element.text.strip():
+                raise InputError(
+                    f"{file.at(element.line)}: <{element.tag}> holds no word. Remove it."
+                )
+            tag = attributes.get("pos")
+            words.add(
+                element.text,
+                lemma=attributes.get("lemma") or None,
+                pos=(universal_pos(tag) or "X") if tag else None,
+                senses=keys.get(name, ()) if name else (),
+                instance_id=prefix + name.removeprefix(prefix) if name else None,
+            )
+        elif element.tag == "sentence" and element.closed and words.tokens:
+            yield Sentence(words.text, words.tokens, None, dataset, document or None, language)
+            words = SpacedWords()
+    if words.tokens:
+        raise InputError(f"{file.label}: the last words are in no <sentence>. Put them in one.")
+    if key_file and (strays := sorted(keys.keys() - seen)):
+        raise InputError(
+            f"{key_file.label} has keys for {len(strays):,} instances that {file.label} lacks, "
+            f"such as {strays[0]!r}. Use the key file that was made for this XML."
+        )
+    if unkeyed := len(seen) - len(keys):
+        logger.warning(
+            f"{file.label}: {unkeyed:,} of {len(seen):,} instances have no gold key in "
+            f"{_stem(file)}.gold.key.txt. They are targets without a sense."
+        )
+
+
+def repeated_files(files: Sequence[InputFile], options: ReadOptions) -> list[InputFile]:
+    """The parts of ALL whose every instance is in a larger file, with a notice that names them."""
+    if len(files) < 2:
+        return []
+    instances = {file: _standard_instances(file, options) for file in files}
+    kept: set[str] = set()
+    repeated = []
+    for file in sorted(files, key=lambda file: -len(instances[file])):
+        if instances[file] and instances[file] <= kept:
+            repeated.append(file)
+        kept |= instances[file]
+    if repeated:
+        names = ", ".join(sorted(file.path.name for file in repeated))
+        logger.warning(
+            f"Each instance is read once: {names} only repeat what another file holds. "
+            "The column `dataset` tells the sets apart."
+        )
+    return repeated
+
+
+def _standard_instances(file: InputFile, options: ReadOptions) -> set[str]:
+    names: set[str] = set()
+    prefix = ""
+    for element in read_elements(file, options.encoding):
+        if element.tag == "corpus":
+            sets = element.attributes.get("source", "").split("-")
+            if not (_PARTS_OF_ALL.issuperset(sets) and _is_english(element)):
+                break
+            prefix = f"{sets[0]}." if len(sets) == 1 else ""
+        elif element.tag == "instance":
+            names.add(prefix + element.attributes.get("id", "").removeprefix(prefix))
+    return names
+
+
+def _is_english(corpus: Element) -> bool:
+    return language_code(corpus.attributes.get("lang", "en")) == "en"
+
+
+def _instance_name(element: Element, seen: set[str], file: InputFile) -> str:
+    name = element.attributes.get("id", "").strip()
+    if not name or name in seen:
+        fault = f"the instance id {name!r} is used twice" if name else "an instance has no id"
+        raise InputError(f"{file.at(element.line)}: {fault}. Give each instance its own id.")
+    seen.add(name)
+    return name
+
+
+def _read_keys(file: InputFile, encoding: str | None) -> dict[str, tuple[str, ...]]:
+    keys: dict[str, tuple[str, ...]] = {}
+    for number, line in read_lines(file, encoding):
+        if not line.strip():
+            continue
+        name, *senses = line.split()
+        if not senses or name in keys:
+            fault = "is listed twice" if senses else "has no sense key"
+            raise InputError(
+                f"{file.at(number)}: {name!r} {fault}. Write one line for each instance: "
+                "its id, then its keys."
+            )
+        keys[name] = tuple(dict.fromkeys(senses))
+    return keys
+
+
+def _stem(file: InputFile) -> str:
+    return file.path.stem.removesuffix(".data")
