@@ -17,6 +17,16 @@ _DICTIONARY_NAMES = {"no": "nb", "bs": "hbs", "hr": "hbs", "sr": "hbs"}
 # Here a capital tells a noun from a verb (Essen, essen), so lemmas keep it.
 _CAPITALISED_NOUNS = {"de", "lb"}
 _ENGLISH_SHARE = 0.8
+# Common English words for which simplemma has an obsolete lemma (playe, gan) or none.
+_ENGLISH_CORRECTIONS = {
+    "deposited": "deposit", "determining": "determine", "developed": "develop",
+    "dispelled": "dispel", "fixed": "fix", "fixing": "fix", "gone": "go", "growing": "grow",
+    "guarding": "guard", "longed": "long", "masses": "mass", "mixed": "mix",
+    "neighborhood": "neighborhood", "opera": "opera", "playing": "play", "preferred": "prefer",
+    "sales": "sale", "shook": "shake", "singing": "sing", "span": "span", "swinging": "swing",
+    "swore": "swear", "thanked": "thank", "thieves": "thief", "thinking": "think",
+    "wives": "wife", "won": "win", "worse": "bad",
+}  # fmt: skip
 
 
 @lru_cache(maxsize=200_000)
@@ -31,8 +41,9 @@ def guess_lemma(form: str, language: str | None) -> str:
     dictionary = _dictionary(language or "en")
     if dictionary is None:
         return plain_lemma(form)
+    corrections = _ENGLISH_CORRECTIONS if dictionary == "en" else {}
     lemma = "_".join(
-        simplemma.lemmatize(word, dictionary)
+        corrections.get(word.lower()) or simplemma.lemmatize(word, dictionary)
         if language or simplemma.is_known(word, dictionary)
         else word
         for word in words
