@@ -1,0 +1,189 @@
+"""Fetches public datasets into a cache. A file gets its name there only once it is checked."""
+
+import http.client
+import logging
+import os
+import shutil
+import urllib.error
+import urllib.request
+import zipfile
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+
+import platformdirs
+
+from sensebase.ingest.download_catalogue import DATASETS, Dataset, RemoteFile
+from sensebase.ingest.download_checks import find_fault
+from sensebase.schema.errors import InputError
+
+__all__ = ["DATASETS", "Dataset", "download"]
+
+logger = logging.getLogger(__name__)
+
+MAX_DOWNLOAD_BYTES = 2 * 2**30
+TIMEOUT_SECONDS = 30
+
+OnProgress = Callable[[int, int | None], None]
+
+
+class _FetchError(Exception):
+    """Why an address gave no usable file, as a clause for a message."""
+
+
+def download(name: str, *, on_progress: OnProgress | None = None) -> Path:
+    """The file or folder in the cache that holds a dataset, fetched as far as it is missing.
+
+    `on_progress` is given the bytes received so far in this call and their total, which is None
+    when several files are needed or the server does not say.
+    """
+    if name not in DATASETS:
+        raise InputError(f"There is no dataset {name!r}. Choose from: {', '.join(DATASETS)}.")
+    dataset = DATASETS[name]
+    logger.warning("%s was made by %s. Licence: %s.", name, dataset.makers, dataset.licence)
+    folder = _cache_folder() / name
+    try:
+        if dataset.subfolder:
+            return _complete_subfolder(folder / dataset.subfolder, dataset.files[0], on_progress)
+        _complete_files(folder, dataset.files, on_progress)
+    except OSError as error:
+        raise InputError(
+            f"Cannot keep {name} in {folder}: {error.strerror or error}. "
+            "Set SENSEBASE_CACHE to a folder that you can write to and that has room."
+        ) from error
+    return folder if len(dataset.files) > 1 else folder / dataset.files[0].name
+
+
+def _cache_folder() -> Path:
+    chosen = os.environ.get("SENSEBASE_CACHE")
+    if chosen:
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_cache_path("sensebase", appauthor=False)
+
+
+def _address(file: RemoteFile) -> str:
+    mirror = os.environ.get("SENSEBASE_MIRROR")
+    if not mirror:
+        return file.url
+    if not mirror.lower().startswith(("http://", "https://")):
+        raise InputError(
+            f"SENSEBASE_MIRROR is {mirror!r}. Unset it, or start it with http:// or https://."
+        )
+    return mirror.rstrip("/") + urlsplit(file.url).path
+
+
+@contextmanager
+def _staged(destination: Path, cache: Path) -> Iterator[Path]:
+    """A path to write to, renamed to `destination` on success and removed on any failure."""
+    # Outside the dataset's folder, so that readers never meet what a killed process left.
+    with TemporaryDirectory(prefix=".partial-", dir=cache) as staging:
+        draft = Path(staging) / destination.name
+        yield draft
+        try:
+            draft.replace(destination)
+        except OSError:
+            # Another process may have published the same thing first.
+            if not destination.exists():
+                raise
+
+
+def _complete_files(
+    folder: Path, files: Sequence[RemoteFile], on_progress: OnProgress | None
+) -> None:
+    """Checks the files that are in `folder`, then fetches the others."""
+    missing = []
+    for file in files:
+        path = folder / file.name
+        if not path.exists():
+            missing.append(file)
+        elif fault := find_fault(path, file.tallies):
+            # It may be the user's only copy of something, so it is theirs to delete.
+            raise InputError(
+                f"Cannot use {path}: {fault}. Delete it to have it downloaded, "
+                f"or replace it with {file.url}"
+            )
+    received = 0
+
+    def advance(size: int, file_size: int | None) -> None:
+        nonlocal received
+        received += size
+        if on_progress:
+            on_progress(received, file_size if len(missing) == 1 else None)
+
+    for position, file in enumerate(missing):
+        address = _address(file)
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with _staged(folder / file.name, folder.parent) as draft:
+                _save(address, draft, advance)
+                if fault := find_fault(draft, file.tallies):
+                    raise _FetchError(fault)
+        except _FetchError as error:
+            raise InputError(
+                f"Could not download {address}: {error}. "
+                f"Try again, or {_manual_steps(missing[position:], folder)}"
+            ) from error
+
+
+def _manual_steps(files: Sequence[RemoteFile], folder: Path) -> str:
+    if len(files) == 1:
+        return f"get {files[0].url} yourself and save it as {folder / files[0].name}"
+    addresses = "".join(f"\n  {file.url}" for file in files)
+    return f"get these {len(files)} files yourself and put them in {folder}{addresses}"
+
+
+def _save(address: str, path: Path, advance: OnProgress) -> None:
+    with path.open("wb") as output, closing(_receive(address)) as chunks:
+        for chunk, size in chunks:
+            output.write(chunk)
+            advance(len(chunk), size)
+        output.flush()
+        os.fsync(output.fileno())
+
+
+def _receive(address: str) -> Generator[tuple[bytes, int | None], None, None]:
+    """Each piece of the body, with the size announced for the whole.
+
+    A generator, so that faults of the network are caught here and those of the disk are not.
+    """
+    received = 0
+    try:
+        request = urllib.request.Request(address, headers={"User-Agent": "sensebase"})
+        with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
+            size: int | None = response.length
+            while chunk := response.read1(2**18):
+                received += len(chunk)
+                if max(received, size or 0) > MAX_DOWNLOAD_BYTES:
+                    raise _FetchError(f"it is larger than {MAX_DOWNLOAD_BYTES // 2**30} GiB")
+                yield chunk, size
+    except urllib.error.HTTPError as error:
+        error.close()
+        raise _FetchError(f"the server answered with HTTP status {error.code}") from error
+    except urllib.error.URLError as error:
+        raise _FetchError(f"the server cannot be reached ({error.reason})") from error
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise _FetchError(f"the transfer failed ({error!r})") from error
+    if size is not None and received < size:
+        raise _FetchError(f"the transfer stopped after {received:,} of {size:,} bytes")
+
+
+def _complete_subfolder(subfolder: Path, file: RemoteFile, on_progress: OnProgress | None) -> Path:
+    """Unpacks the tallied members of a zip into `subfolder`, unless it is there already."""
+    folder = subfolder.parent
+    if subfolder.exists():
+        if fault := find_fault(subfolder, file.tallies):
+            raise InputError(f"Cannot use {subfolder}: {fault}. Delete it to have it made again.")
+        return subfolder
+    _complete_files(folder, [file], on_progress)
+    with zipfile.ZipFile(folder / file.name) as archive, _staged(subfolder, folder.parent) as draft:
+        for member in archive.namelist():
+            for tally in file.tallies:
+                if PurePosixPath(member).match(tally.members):
+                    # The path comes from the catalogue: an archive never chooses where we write.
+                    path = draft.parent / tally.members
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with archive.open(member) as source, path.open("wb") as output:
+                        shutil.copyfileobj(source, output)
+    return subfolder
