@@ -1,0 +1,78 @@
+"""Which of a checkpoint's files do what. Repositories often hold one thing in several formats."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from sensebase.schema.errors import ModelError
+
+CONFIG = "config.json"
+TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+TOKEN_LISTS = ("added_tokens.json", "special_tokens_map.json")
+
+# In the order that transformers prefers them: the single file or the index, then its shards.
+_WEIGHT_FORMATS = (
+    (r"model\.safetensors", None),
+    (r"model\.safetensors\.index\.json", r"model.*-of-\d+\.safetensors"),
+    (r"pytorch_model\.bin", None),
+    (r"pytorch_model\.bin\.index\.json", r"pytorch_model.*-of-\d+\.bin"),
+)
+_VOCABULARY = re.compile(
+    r"vocab.*\.(txt|json)|merges\.txt|bpe\.codes|dict\.txt|tekken\.json|.*\.(model|spm|tiktoken)"
+)
+# These tokenize bytes or characters.
+_NEED_NO_VOCABULARY = ("ByT5Tokenizer", "CanineTokenizer", "PerceiverTokenizer")
+
+
+def names_in(folder: Path) -> set[str]:
+    return {path.name for path in folder.iterdir() if path.is_file()}
+
+
+def weight_files(names: Collection[str]) -> list[str]:
+    """The files of the one weight format that would be loaded."""
+    for main, shard in _WEIGHT_FORMATS:
+        found = [name for name in names if re.fullmatch(main, name)]
+        if found:
+            return found + sorted(name for name in names if shard and re.fullmatch(shard, name))
+    return []
+
+
+def vocabulary_files(names: Collection[str]) -> list[str]:
+    """The files that hold a vocabulary, in any format."""
+    return sorted(name for name in names if name == TOKENIZER or _VOCABULARY.fullmatch(name))
+
+
+def settings_files(names: Collection[str]) -> list[str]:
+    return [name for name in (CONFIG, TOKENIZER_CONFIG, *TOKEN_LISTS) if name in names]
+
+
+def code_files(names: Collection[str]) -> list[str]:
+    return sorted(name for name in names if name.endswith(".py") and "/" not in name)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A JSON file of settings, empty if there is no such file."""
+    if not path.is_file():
+        return {}
+    try:
+        settings = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ModelError(f"Cannot read {path}: {error}. Save or download it again.") from error
+    if not isinstance(settings, dict):
+        raise ModelError(f"{path} does not hold a JSON object. Save or download it again.")
+    return settings
+
+
+def require_vocabulary(folder: Path, source: str) -> None:
+    """Without a vocabulary, transformers quietly builds a tokenizer that knows no word."""
+    kind = read_settings(folder / TOKENIZER_CONFIG).get("tokenizer_class")
+    if not vocabulary_files(names_in(folder)) and kind not in _NEED_NO_VOCABULARY:
+        raise ModelError(
+            f"The model {source!r} has no tokenizer files (tokenizer.json, vocab.txt or the "
+            "like). Save the tokenizer beside the weights with tokenizer.save_pretrained(folder)."
+        )

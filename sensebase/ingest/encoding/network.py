@@ -1,0 +1,167 @@
+"""Runs a model on sub-word ids. Each short cut is first tried against the plain forward pass."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sensebase.ingest.encoding import onednn
+from sensebase.ingest.encoding.checkpoint import Checkpoint
+from sensebase.ingest.encoding.quiet import first_line
+from sensebase.ingest.encoding.tokenizer import Tokenizer
+from sensebase.ingest.encoding.weights import load_model
+from sensebase.schema.errors import ModelError
+
+logger = logging.getLogger(__name__)
+
+Inputs = dict[str, Tensor]
+Rows = Sequence[Sequence[int]]
+
+# For a model that states no limit. XLNet and T5 were trained at this length.
+_DEFAULT_LIMIT = 512
+_NO_LIMIT = 10**9
+
+
+class _HighestLayerReached(Exception):
+    pass
+
+
+class Network:
+    """A loaded model.
+
+    Attributes:
+        limit: the most positions that one sequence may have.
+        causal: whether a position sees only those before it.
+        ignores_padding: whether sequences of different lengths can share a batch.
+        stops_early: whether the layers above the highest one wanted are left out.
+        packed: whether the linear layers run through oneDNN.
+    """
+
+    @torch.no_grad()
+    def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer, device: str) -> None:
+        self._checkpoint, self._tokenizer, self._device = checkpoint, tokenizer, device
+        self._model = load_model(checkpoint).to(device)
+        self.limit = _length_limit(self._model, tokenizer.stated_limit)
+
+        # The second row is the first with another ending, and the third is padded.
+        a, b = ((ids * 4)[:4] for ids in tokenizer.ids(["a river", "the bank"]))
+        rows = [tokenizer.single.fill([ids]) for ids in (a, [*a[:2], *b[:2]], a[:1])]
+        ids, segment_ids = [row.ids for row in rows], [row.segment_ids for row in rows]
+        probe = self._inputs(ids, segment_ids)
+        expected = self._first_pass(probe)
+        alone = self._plain(self._inputs(ids[2:], segment_ids[2:]))
+        self.causal = _agree([expected[-1][0, :1]], [expected[-1][1, :1]], tolerance=1e-6)
+        self.ignores_padding = _agree(alone, [states[2:, : len(ids[2])] for states in expected])
+        self.packed = device == "cpu" and onednn.is_available() and self._pack(probe, expected)
+        self._blocks = _find_blocks(self._model, checkpoint.layers)
+        self.stops_early = self._can_stop_early(probe, expected)
+
+    @torch.inference_mode()
+    def states(self, ids: Rows, segment_ids: Rows, layers: Sequence[int]) -> list[Tensor]:
+        """For each layer, float32 (sequences, longest, dimension), padded on the right."""
+        inputs = self._inputs(ids, segment_ids)
+        if self.stops_early:
+            return self._up_to(inputs, layers)
+        states = self._plain(inputs)
+        return [states[layer] for layer in layers]
+
+    def _inputs(self, ids: Rows, segment_ids: Rows) -> Inputs:
+        longest = max(map(len, ids))
+
+        def padded(rows: Rows, filler: int) -> Tensor:
+            filled = [[*row, *[filler] * (longest - len(row))] for row in rows]
+            return torch.tensor(filled, device=self._device)
+
+        inputs = {
+            "input_ids": padded(ids, self._tokenizer.blank_id),
+            "attention_mask": padded([[1] * len(row) for row in ids], 0),
+        }
+        if self._tokenizer.uses_segment_ids:
+            inputs["token_type_ids"] = padded(segment_ids, 0)
+        return inputs
+
+    def _plain(self, inputs: Inputs) -> list[Tensor]:
+        output = self._model(**inputs, output_hidden_states=True, return_dict=True)
+        return list(output.hidden_states)
+
+    def _up_to(self, inputs: Inputs, layers: Sequence[int]) -> list[Tensor]:
+        """Layer k is what enters block k, so a final norm touches the last layer alone."""
+        states: dict[int, Tensor] = {}
+        highest = max(layers)
+
+        def record(block: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            layer = self._blocks.index(block)
+            states[layer] = args[0] if args else kwargs["hidden_states"]
+            if layer == highest:
+                raise _HighestLayerReached
+
+        with ExitStack() as hooks, suppress(_HighestLayerReached):
+            for layer in set(layers) - {len(self._blocks)}:
+                hook = self._blocks[layer].register_forward_pre_hook(record, with_kwargs=True)
+                hooks.callback(hook.remove)
+            states[len(self._blocks)] = self._model(**inputs, return_dict=True).last_hidden_state
+        return [states[layer] for layer in layers]
+
+    def _first_pass(self, probe: Inputs) -> list[Tensor]:
+        source = self._checkpoint.source
+        try:
+            states = self._plain(probe)
+        except Exception as error:
+            raise ModelError(
+                f"The model {source!r} does not run on text alone ({first_line(error)}). "
+                "Choose a text model."
+            ) from error
+        shape = (*probe["input_ids"].shape, self._checkpoint.dimension)
+        if [layer.shape for layer in states] != [shape] * (self._checkpoint.layers + 1):
+            raise ModelError(
+                f"The model {source!r} does not give one vector of {shape[-1]} numbers per "
+                "sub-word at each of its layers. Compute its vectors yourself and store them "
+                "with add_vectors."
+            )
+        return states
+
+    def _pack(self, probe: Inputs, expected: list[Tensor]) -> bool:
+        try:
+            onednn.pack_linear_layers(self._model)
+            if _agree(self._plain(probe), expected):
+                return True
+        except Exception:  # The operators are private to torch, and a model may read its weights.
+            logger.debug("oneDNN cannot run this model", exc_info=True)
+        del self._model
+        self._model = load_model(self._checkpoint)
+        return False
+
+    def _can_stop_early(self, probe: Inputs, expected: list[Tensor]) -> bool:
+        try:
+            return _agree(self._up_to(probe, range(len(expected))), expected)
+        except Exception:
+            logger.debug("This model's layers cannot be read one by one", exc_info=True)
+            return False
+
+
+def _agree(these: list[Tensor], those: list[Tensor], *, tolerance: float = 1e-4) -> bool:
+    """Whether the two differ by no more than rounding, vector by vector."""
+    return all(
+        this.shape == that.shape
+        and bool(((this - that).norm(dim=-1) <= tolerance * that.norm(dim=-1)).all())
+        for this, that in zip(these, those, strict=True)
+    )
+
+
+def _find_blocks(model: nn.Module, count: int) -> list[nn.Module]:
+    lists = (module for module in model.modules() if isinstance(module, nn.ModuleList))
+    return next((list(blocks) for blocks in lists if len(blocks) == count), [])
+
+
+def _length_limit(model: Any, stated: int) -> int:
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 0
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    if isinstance(table, nn.Embedding) and table.padding_idx is not None:
+        # RoBERTa's kin number their positions from after the padding id: 514 rows, 512 positions.
+        positions = min(positions, table.num_embeddings - table.padding_idx - 1)
+    return min((n for n in (positions, stated) if 0 < n < _NO_LIMIT), default=_DEFAULT_LIMIT)

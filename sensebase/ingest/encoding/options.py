@@ -1,0 +1,46 @@
+"""The choices, other than the model itself, that shape its vectors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sensebase.schema.errors import InputError
+
+POOLINGS = ("cls", "mean")
+SUBWORD_POOLINGS = ("mean", "first", "last")
+SMALLEST_WINDOW = 8
+
+
+@dataclass(frozen=True)
+class EncoderOptions:
+    """How text is shown to a model, and how a word's vector is read from it.
+
+    Fingerprints leave out options at their default, so a default can never change.
+
+    Attributes:
+        subwords: whether a word is the `mean` of its sub-words, or the `first` or `last` one.
+        context: how many neighbouring sentences the model sees on each side.
+        window: the most positions in one sequence, special tokens included. The model's own
+            limit applies when this is larger or None.
+    """
+
+    subwords: str = "mean"
+    context: int = 0
+    window: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.subwords not in SUBWORD_POOLINGS:
+            raise InputError(
+                f"--subwords is {self.subwords!r}. Choose one of: {', '.join(SUBWORD_POOLINGS)}."
+            )
+        if type(self.context) is not int or self.context < 0:
+            raise InputError(
+                f"--context is {self.context!r}. Give a whole number of sentences, 0 or more."
+            )
+        if self.window is not None and (
+            type(self.window) is not int or self.window < SMALLEST_WINDOW
+        ):
+            raise InputError(
+                f"The window is {self.window!r}. Give a whole number of sub-words, "
+                f"{SMALLEST_WINDOW} or more."
+            )
