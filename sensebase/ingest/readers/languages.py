@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 
 import langcodes
 
 from sensebase.schema.errors import InputError
+
+_TAG = re.compile(r"([a-z]{2,3}|[A-Z]{2,3})([-_][A-Z][a-z]{3})?(?:[-_](?:[A-Z]{2}|\d{3}))?")
+_ENDING = re.compile(r"\.(txt|text|csv|tsv|tab|jsonl?|ndjson|parquet|xlsx?|ods|conllu)$", re.I)
+# Usual in the names of corpus files, and by accident the codes of languages.
+_FILE_WORDS = {"all", "bpe", "dev", "doc", "new", "old", "raw", "ref", "src", "tgt", "tok", "val"}
 
 
 @lru_cache(maxsize=1024)
@@ -29,3 +35,41 @@ def checked_language(tag: str, where: str) -> str:
             f"{where}: {tag!r} is not a language code. Use an ISO 639 code, such as en or deu."
         )
     return code
+
+
+def named_language(tag: str, *, rare: bool = False) -> str | None:
+    """The language that a piece of a file or column name stands for, if any.
+
+    Most three-letter words are the code of some language, so one that has no two-letter code
+    counts only when `rare` is set or a script follows it (`ast_Latn`).
+    """
+    match = _TAG.fullmatch(tag)
+    if match is None or match[1].lower() in _FILE_WORDS:
+        return None
+    code = language_code(tag)
+    return code if code and (len(code) == 2 or rare or match[2]) else None
+
+
+def split_language(name: str) -> tuple[str, str | None]:
+    """A file's name without its language and ending, and that language.
+
+    `train.de.tsv`, `train_de.txt` and `train.de` all give (`train`, `de`).
+    """
+    parts = _ENDING.sub("", name).split(".")
+    for rare in (False, True):
+        for at in reversed(range(len(parts))):
+            if language := named_language(parts[at], rare=rare and len(parts) > 1 and at > 0):
+                return ".".join(parts[:at] + parts[at + 1 :]), language
+        words = re.split(r"[-_ ]", parts[-1])
+        for rest, word in ((words[:-1], words[-1]), (words[1:], words[0])):
+            if language := named_language(word):
+                return ".".join([*parts[:-1], "-".join(rest)]), language
+    return ".".join(parts), None
+
+
+def stated_language(name: str) -> str | None:
+    """The language of a file named like `news.de.txt` or, as treebanks are, `de_gsd-ud-dev`."""
+    if treebank := re.match(r"([a-z]{2,3})_\w+-ud-", name):
+        return language_code(treebank[1])
+    parts = name.split(".")
+    return named_language(parts[-2]) if len(parts) > 2 else None

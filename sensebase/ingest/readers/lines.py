@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import re
 from collections.abc import Iterator
 
 from sensebase.ingest.readers import limits
@@ -18,7 +17,6 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _HEAD_BYTES = 65_536
 
 
@@ -45,7 +43,7 @@ def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str
             while line := text.readline(limits.LINE_CHARACTERS + 2):
                 number += 1
                 line = line.rstrip("\r\n")
-                if _NOT_TEXT.search(line):
+                if "\0" in line or not (line.isascii() or _is_unicode(line)):
                     raise _undecodable(file.at(number), codec)
                 if len(line) > limits.LINE_CHARACTERS:
                     raise InputError(
@@ -56,6 +54,15 @@ def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str
                 yield number, line.removeprefix("\ufeff")
         except UnicodeError:
             raise _undecodable(file.label, codec) from None
+
+
+def _is_unicode(line: str) -> bool:
+    """Bytes that did not decode are kept as surrogates, so that their line can be named."""
+    try:
+        line.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def _codec(start: bytes, encoding: str | None) -> str:

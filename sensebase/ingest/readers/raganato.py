@@ -27,9 +27,10 @@ _NAMED_DOCUMENT = re.compile(r"(.+)\.d\d+")
 def gold_keys(file: InputFile) -> InputFile | None:
     """`NAME.gold.key.txt` beside `NAME.data.xml`."""
     for ending in (".gold.key.txt", ".gold.key", ".key.txt", ".key"):
-        path = file.path.with_name(_stem(file) + ending)
-        if path.is_file():
-            return replace(file, path=path, label=str(PurePath(file.label).with_name(path.name)))
+        name = _stem(file) + ending
+        for path in (file.path.with_name(name), file.origin.with_name(name)):
+            if path.is_file():
+                return replace(file, path=path, label=str(PurePath(file.label).with_name(name)))
     return None
 
 
@@ -43,7 +44,7 @@ def read_raganato(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
     for element in read_elements(file, options.encoding):
         attributes = element.attributes
         if element.tag == "corpus" and not element.closed:
-            language = options.language or language_code(attributes.get("lang", ""))
+            language = language_code(attributes.get("lang", "")) or options.language
             is_part = attributes.get("source") in _PARTS_OF_ALL and _is_english(element)
             prefix = f"{attributes['source']}." if is_part else ""
         elif element.tag == "text" and not element.closed:

@@ -2,50 +2,201 @@
 
 from __future__ import annotations
 
+import codecs
+import logging
 import os
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
-from sensebase.ingest.readers.files import InputFile, content_hash, find_files
-from sensebase.ingest.readers.lemmas import with_lemmas
-from sensebase.ingest.readers.lines import read_head
+from sensebase.ingest.readers.files import InputFile, content_hash, find_files, readable
+from sensebase.ingest.readers.formats import READERS, assign_readers
+from sensebase.ingest.readers.frames import iterate, spool
+from sensebase.ingest.readers.languages import checked_language, stated_language
+from sensebase.ingest.readers.lemmas import looks_english, with_lemmas
 from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.raganato import gold_keys, read_raganato, repeated_files
-from sensebase.ingest.readers.semcor import read_semcor
+from sensebase.ingest.readers.parallel import Alignment, align_files, aligned
+from sensebase.ingest.readers.raganato import gold_keys
+from sensebase.ingest.readers.tables import TABLE_FORMATS
+from sensebase.ingest.readers.tabular import corpus_roles
+from sensebase.ingest.readers.tagging import Tagger
+from sensebase.ingest.readers.targets import with_uses_marked
+from sensebase.ingest.readers.words import check_length
 from sensebase.ingest.records import Sentence, Source
+from sensebase.schema.errors import InputError
 
-_READERS = {"semcor": read_semcor, "raganato": read_raganato}
+logger = logging.getLogger(__name__)
+
+_LANGUAGE_SAMPLE = 50
 
 
 @contextmanager
 def open_sources(data: object, options: ReadOptions) -> Iterator[list[Source]]:
-    """The sources in a path or in several."""
-    paths = [Path(data)] if isinstance(data, str | os.PathLike) else [Path(p) for p in data]
-    with tempfile.TemporaryDirectory(prefix="sensebase-") as scratch:
-        readers = {}
-        for file in find_files(paths, Path(scratch)):
-            head = read_head(file, options.encoding)[:300]
-            if "<contextfile" in head:
-                readers[file] = "semcor"
-            elif "<corpus" in head and file.name.endswith(".xml"):
-                readers[file] = "raganato"
-        for file in repeated_files([f for f in readers if readers[f] == "raganato"], options):
-            del readers[file]
-        yield [_source(file, replace(options, reader=reader)) for file, reader in readers.items()]
+    """The sources in `data`, in a fixed order. They can be read until the block ends.
+
+    Args:
+        data: a path (file, folder, archive or compressed file), a list of paths, an iterable of
+            mappings, a pandas or Polars DataFrame, or an Arrow table.
+    """
+    options = _checked(options)
+    with tempfile.TemporaryDirectory(prefix="sensebase-") as folder:
+        scratch = Path(folder)
+        items = iter([data]) if isinstance(data, str | os.PathLike) else iterate(data)
+        first = list(islice(items, 1))
+        if not first:
+            raise InputError("There is nothing to ingest. Give at least one path or record.")
+        if isinstance(first[0], str | os.PathLike):
+            paths = _paths([*first, *items], in_order=isinstance(data, Sequence))
+            with readable():
+                sources = _sources(assign_readers(find_files(paths, scratch), options), options)
+        else:
+            records = {spool(chain(first, items), scratch): "jsonl"}
+            sources = [replace(source, origin=None) for source in _sources(records, options)]
+        yield sources
 
 
-def _source(file: InputFile, options: ReadOptions) -> Source:
-    keys = gold_keys(file) if options.reader == "raganato" else None
-    digest = content_hash([file.path, keys.path] if keys else [file.path])
-    return Source(
-        file.name, digest, options.given(), partial(_read, file, options), str(file.origin)
+def _checked(options: ReadOptions) -> ReadOptions:
+    if options.reader is not None and options.reader not in READERS:
+        raise InputError(f"There is no reader {options.reader!r}. Use one of {', '.join(READERS)}.")
+    if options.lemma is not None and not options.lemma.replace("_", " ").strip():
+        raise InputError("--lemma is empty. Give the word that the corpus is about.")
+    corpus_roles(options)
+    encoding = options.encoding
+    if encoding is not None:
+        try:
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"There is no encoding {encoding!r}. Use a name such as utf-8, cp1252 or utf-16."
+            ) from None
+        encoding = codecs.lookup(encoding).name
+    return replace(
+        options,
+        language=checked_language(options.language, "--language") if options.language else None,
+        encoding=encoding,
+        meta={str(key): str(value) for key, value in options.meta.items()},
     )
 
 
-def _read(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
-    for sentence in _READERS[str(options.reader)](file, options):
-        yield replace(with_lemmas(sentence, sentence.language), meta=options.meta)
+def _paths(items: Sequence[object], *, in_order: bool) -> list[Path]:
+    paths = []
+    for item in items:
+        if not isinstance(item, str | os.PathLike) or not os.fspath(item) or "\0" in str(item):
+            raise InputError(f"{repr(item)[:60]} is not a path. Give only paths, or only records.")
+        paths.append(Path(item))
+    return paths if in_order else sorted(paths)
+
+
+def _sources(readers: dict[InputFile, str], options: ReadOptions) -> list[Source]:
+    if options.columns and not {*TABLE_FORMATS, "dwug"} & set(readers.values()):
+        raise InputError(
+            f"--column is for tables, but {next(iter(readers)).label} is not read as one. "
+            "Leave it out, or add --reader csv."
+        )
+    hashes = {file: _hash(file, reader) for file, reader in readers.items()}
+    readers = {file: readers[file] for file in _distinct(hashes, options)}
+    alignments = align_files(readers, options) if options.parallel else {}
+    tagger = Tagger(options.spacy) if options.spacy else None
+    names = _unique_names(list(readers))
+    told: set[str] = set()
+    sources = []
+    for file, reader in readers.items():
+        own, alignment = replace(options, reader=reader), alignments.get(file)
+        language = options.language or stated_language(file.path.name)
+        reading = _Reading(
+            replace(file, name=names[file]),
+            replace(own, language=alignment.language if alignment else language),
+            alignment,
+            tagger,
+            told,
+        )
+        sources.append(
+            Source(
+                names[file], hashes[file], own.given(), reading, str(file.origin), options.parallel
+            )
+        )
+    return sources
+
+
+def _hash(file: InputFile, reader: str) -> str:
+    keys = gold_keys(file) if reader == "raganato" else None
+    return content_hash([file.path, keys.path] if keys else [file.path])
+
+
+def _distinct(hashes: dict[InputFile, str], options: ReadOptions) -> list[InputFile]:
+    """Each file once, though it be given twice, or lie beside the archive that it came from."""
+    distinct: dict[tuple[str, str, str], InputFile] = {}
+    for file, digest in hashes.items():
+        folder = file.path.parent.name if options.parallel else ""
+        distinct.setdefault((digest, file.path.name, folder), file)
+    kept = set(distinct.values())
+    if copies := [file.label for file in hashes if file not in kept]:
+        more = f" and {len(copies) - 1:,} more" if len(copies) > 1 else ""
+        logger.warning(f"Passed over {copies[0]}{more}: the same file is read once already.")
+    return list(distinct.values())
+
+
+def _unique_names(files: Sequence[InputFile]) -> dict[InputFile, str]:
+    """Files of one name from different places are told apart by the folders above them."""
+    counts = Counter(file.name for file in files)
+    names = {file: file.name for file in files}
+    for name in (name for name, count in counts.items() if count > 1):
+        rivals = [file for file in files if file.name == name]
+        # The path of a file in an archive runs through the archive.
+        places = [
+            f.origin.parts if f.origin == f.path else (*f.origin.parts, *name.split("/"))
+            for f in rivals
+        ]
+        depth = name.count("/") + 2
+        while len({p[-depth:] for p in places}) < len(places) and depth < max(map(len, places)):
+            depth += 1
+        names |= {f: "/".join(p[-depth:]).lstrip("/") for f, p in zip(rivals, places, strict=True)}
+    return names
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """Reads one file, and gives its sentences what the options add to every format."""
+
+    file: InputFile
+    options: ReadOptions
+    alignment: Alignment | None
+    tagger: Tagger | None
+    told: set[str]
+
+    def __call__(self) -> Iterator[Sentence]:
+        with readable():
+            sentences = READERS[str(self.options.reader)](self.file, self.options)
+            if self.alignment:
+                sentences = aligned(sentences, self.alignment, self.file.label)
+            if self.tagger:
+                sentences = self.tagger.tag(sentences)
+            sample = list(islice(sentences, _LANGUAGE_SAMPLE))
+            unstated = self._lemma_language([s for s in sample if s.language is None])
+            for sentence in chain(sample, sentences):
+                yield self._finished(sentence, sentence.language or unstated)
+
+    def _finished(self, sentence: Sentence, language: str | None) -> Sentence:
+        check_length(sentence.text, self.file.label)
+        # A row that names its target is about that use alone.
+        is_row = self.options.reader in (*TABLE_FORMATS, "dwug")
+        if self.options.lemma and not (is_row and any(t.is_target for t in sentence.tokens)):
+            sentence = with_uses_marked(sentence, self.options.lemma, language)
+        return replace(with_lemmas(sentence, language), meta={**sentence.meta, **self.options.meta})
+
+    def _lemma_language(self, sample: Sequence[Sentence]) -> str | None:
+        if not any(token.lemma is None for s in sample for token in s.tokens):
+            return None
+        if looks_english(sample):
+            return "en"
+        if "language" not in self.told:
+            self.told.add("language")
+            logger.warning(
+                f"{self.file.label} does not look like English, so its lemmas are just its words "
+                "in lower case. Give --language for real ones."
+            )
+        return None

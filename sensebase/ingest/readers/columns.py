@@ -1,0 +1,115 @@
+"""Which column of a table plays which role."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sensebase.ingest.readers.languages import named_language
+from sensebase.schema.errors import InputError
+
+# Role → its usual names, the likeliest first. Case, spaces and punctuation do not count.
+CORPUS_ROLES = {
+    "text": "text sentence premise sentence1 text_a context sent utterance usage example tokens",
+    "text_pair": "text_pair hypothesis hypo sentence2 text_b",
+    "word": "word target_word target form word_form token keyword",
+    "span": "span char_span target_span indexes_target_token offsets",
+    "start": "char_start start start_char target_start start_offset begin",
+    "end": "char_end end end_char target_end end_offset",
+    "index": "token_index target_index word_index token_idx target_idx word_idx",
+    "lemma": "lemma target_lemma headword lexeme",
+    "pos": "pos upos part_of_speech pos_tag word_class",
+    "sense": "sense senses sense_key sense_id sense_label word_sense",
+    "left": "left left_context context_before before",
+    "kwic": "kwic node hit match query_item keyword center",
+    "right": "right right_context context_after after",
+    "language": "language lang",
+    "parallel_id": "parallel_id",
+    "instance_id": "instance_id identifier",
+    "document": "document document_id doc_id doc",
+    "dataset": "dataset",
+}
+PARALLEL_ROLES = {
+    **CORPUS_ROLES,
+    # In parallel text, `target` is a translation.
+    "word": "word target_word",
+    "parallel_id": "parallel_id pair_id id sentence_id sent_id segment_id row_id",
+}
+DICTIONARY_ROLES = {
+    "lemma": "lemma headword word lexeme",
+    "pos": CORPUS_ROLES["pos"],
+    "sense": "sense sense_key sense_id key id",
+    "gloss": "gloss definition meaning",
+    "examples": "examples example",
+}
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold())
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The usual names of each role, and the user's own, which win.
+
+    With `languages`, a column may also be the text of one language, such as `de` or `premise_de`.
+    Its role is then `text:de` or `text_pair:de`.
+    """
+
+    usual: Mapping[str, str]
+    mapped: Mapping[str, str] = field(default_factory=dict)
+    languages: bool = False
+
+    def __post_init__(self) -> None:
+        for role in self.mapped:
+            if role not in self.usual and not (self.languages and self._language_role(role)):
+                raise InputError(
+                    f"--column {role}={self.mapped[role]}: {role!r} is not a role. Write "
+                    f"ROLE=COLUMN, where the role is one of {', '.join(self.usual)}."
+                )
+
+    def find(self, header: Sequence[str]) -> dict[str, str]:
+        """Role → column, for the roles that this header has."""
+        free = {plain_name(name) or name: name for name in reversed(header) if name}
+        found = {}
+        for role, name in self.mapped.items():
+            if column := free.get(plain_name(name) or name):
+                found[role if role in self.usual else self._language_role(role) or role] = column
+        free = {key: name for key, name in free.items() if name not in found.values()}
+        for role, names in self.usual.items():
+            key = next((key for key in names.replace("_", "").split() if key in free), None)
+            if key and role not in self.mapped:
+                found[role] = free.pop(key)
+        if self.languages and "text" not in found:
+            for name in header:
+                if name in free.values() and (role_of_name := self._language_role(name)):
+                    found.setdefault(role_of_name, name)
+        return found
+
+    def resolve(self, header: Sequence[str], where: str) -> dict[str, str]:
+        """As `find`, but a column that the user named must be there, and no role's twice."""
+        keys = [plain_name(name) or name for name in header]
+        for role, name in self.mapped.items():
+            if name and (plain_name(name) or name) not in keys:
+                raise InputError(
+                    f"{where} has no column {name!r} (from --column {role}={name}). "
+                    f"Its columns are {listed(header)}."
+                )
+        return self.find(header)
+
+    def _language_role(self, name: str) -> str | None:
+        if language := named_language(name) or named_language(name.lower()):
+            return f"text:{language}"
+        for role in ("text_pair", "text"):
+            usual = self.usual[role].replace(" ", "|")
+            affix = re.fullmatch(rf"(?:{usual})[-_ .](.+)|(.+)[-_ .](?:{usual})", name, re.I)
+            if affix and (language := named_language(affix[1] or affix[2])):
+                return f"{role}:{language}"
+        return None
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = [repr(name[:30]) for name in names if name]
+    return ", ".join(shown[:15]) + (", …" if len(shown) > 15 else "") or "unnamed"

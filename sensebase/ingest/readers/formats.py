@@ -1,0 +1,172 @@
+"""Which reader a file needs, and which files of a folder are no part of the corpus."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from sensebase.ingest.readers.columns import plain_name
+from sensebase.ingest.readers.conllu import read_conllu
+from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.languages import named_language
+from sensebase.ingest.readers.lines import read_head
+from sensebase.ingest.readers.options import ReadOptions
+from sensebase.ingest.readers.raganato import gold_keys, read_raganato, repeated_files
+from sensebase.ingest.readers.semcor import read_semcor
+from sensebase.ingest.readers.tables import TABLE_FORMATS, find_header
+from sensebase.ingest.readers.tabular import (
+    NoTextColumnError,
+    corpus_roles,
+    corpus_tables,
+    has_text,
+    read_table,
+)
+from sensebase.ingest.readers.text import read_sentence_lines, read_text
+from sensebase.ingest.records import Sentence
+from sensebase.schema.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+READERS: dict[str, Callable[[InputFile, ReadOptions], Iterator[Sentence]]] = {
+    "semcor": read_semcor,
+    "raganato": read_raganato,
+    "conllu": read_conllu,
+    "text": read_text,
+    "lines": read_sentence_lines,
+    "dwug": read_table,
+    **dict.fromkeys(TABLE_FORMATS, read_table),
+}
+_ANNOTATED = {"semcor", "raganato", "conllu", "dwug"}
+_ENDINGS = {
+    ".csv": "csv", ".tsv": "tsv", ".tab": "tsv",
+    ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl",
+    ".parquet": "parquet", ".pq": "parquet",
+    ".xlsx": "xlsx", ".xlsm": "xlsx", ".xls": "xlsx", ".ods": "xlsx",
+    ".conllu": "conllu",
+}  # fmt: skip
+_TEXT_ENDINGS = {"", ".txt", ".text", ".dev", ".devtest", ".test", ".train", ".tok"}
+# Scripts and notes, although each is also the code of a language.
+_NOT_LANGUAGES = {".md", ".sh", ".py", ".rs", ".ts", ".so", ".ps", ".bak", ".bin", ".bib"}
+_SIDE_FILE = re.compile(
+    r"(readme|licen[cs]e|copying)([-_. ].*)?"
+    r"|(copyright|install|changelog|changes|notice|authors|contributing|citation|manifest"
+    r"|makefile|version|requirements|md5sums|sha\d+sums|checksums)(\.\w+)?"
+    r"|.*\.key(\.txt)?",
+    re.IGNORECASE,
+)
+_CONLLU_WORD = re.compile(r"^\d+(?:-\d+)?(?:\t[^\t\n]+){9}$", re.MULTILINE)
+_XML = re.compile(r"<\?xml|<!doctype|<html|<corpus[\s>]|<contextfile|<!--", re.IGNORECASE)
+_BINARY = ("%PDF", "PK\x03\x04", "{\\rtf", "\x1f\ufffd\x08")
+
+
+def assign_readers(
+    arguments: Sequence[Sequence[InputFile]], options: ReadOptions
+) -> dict[InputFile, str]:
+    """The reader of each file that is to be read. One notice names the others."""
+    readers: dict[InputFile, str] = {}
+    refusals: list[InputError] = []
+    for files in arguments:
+        found = {file: reader for file in files if (reader := _reader(file, options, refusals))}
+        if _ANNOTATED & set(found.values()):
+            # Beside a treebank lie its raw text and its makers' notes; beside DWUG, statistics.
+            extras = {"text", "lines", *(TABLE_FORMATS if "dwug" in found.values() else ())}
+            found = {file: reader for file, reader in found.items() if reader not in extras}
+        readers |= found
+    xml = [file for file, reader in readers.items() if reader == "raganato"]
+    keys = {key_file.path for file in xml if (key_file := gold_keys(file))}
+    readers = {file: reader for file, reader in readers.items() if file.path not in keys}
+    others = [f for files in arguments for f in files if f not in readers and f.path not in keys]
+    if any(file.path.name == "index.sense" for file in others):
+        raise InputError("That is WordNet, a dictionary. Add it with `sensebase inventory add`.")
+    if not readers:
+        raise refusals[0] if refusals else _nothing_to_read(others)
+    if others:
+        logger.warning(f"Passed over, as not corpus text: {_names(others)}.")
+    for file in repeated_files(xml, options):
+        del readers[file]
+    return readers
+
+
+def detect_table(file: InputFile) -> str | None:
+    """The table format that a file's name or first bytes show."""
+    with file.path.open("rb") as stream:
+        is_parquet = stream.read(5) == b"PAR1\x15"
+    return "parquet" if is_parquet else _ENDINGS.get(file.path.suffix.lower())
+
+
+def _reader(file: InputFile, options: ReadOptions, refusals: list[InputError]) -> str | None:
+    if not file.named and _SIDE_FILE.fullmatch(file.path.name):
+        return None
+    detected = _detect(file, options)
+    if file.named:
+        reader = options.reader or detected or _as_text(file, options)
+    elif options.reader in _ANNOTATED and detected != options.reader:
+        return None
+    else:
+        reader = detected and (options.reader or detected)
+    if reader in TABLE_FORMATS and not file.named:
+        try:
+            corpus_tables(file, replace(options, reader=reader))
+        except NoTextColumnError as refusal:
+            refusals.append(refusal)
+            return None
+    return "lines" if reader == "text" and options.parallel else reader
+
+
+def _detect(file: InputFile, options: ReadOptions) -> str | None:
+    by_name = detect_table(file)
+    if by_name in ("parquet", "xlsx", "conllu", "jsonl"):
+        return by_name
+    head = read_head(file, options.encoding).lstrip().replace("\r\n", "\n")
+    suffix = file.path.suffix.lower()
+    if by_name is None and (_XML.match(head) or suffix == ".xml"):
+        if "<contextfile" in head:
+            return "semcor"
+        is_raganato = "<corpus" in head and re.search(r"<(\w+:)?(wf|instance)[\s>]|<!ENTITY", head)
+        return "raganato" if is_raganato or file.name.endswith(".data.xml") else None
+    is_language = suffix not in _NOT_LANGUAGES and named_language(file.path.suffix[1:])
+    is_text = suffix in _TEXT_ENDINGS or bool(is_language) or suffix[1:].isdigit()
+    if head.startswith(_BINARY) or not (by_name or is_text or file.named or suffix == ".conll"):
+        return None
+    if by_name is None and _CONLLU_WORD.search(head) and re.match(r"#|1[\t-]", head):
+        return "conllu"
+    if by_name is None and re.match(r'\{\s*"[^"\n]*"\s*:', head):
+        return "jsonl"
+    roles = corpus_roles(options)
+    delimiter, header = find_header(head, by_name or "tsv", roles)
+    if "indexestargettoken" in map(plain_name, header):
+        return "dwug"
+    columns = roles.find(header)
+    # Excel saves a table as .txt too. A line of prose, split at commas, is no header.
+    is_table = len(header) > 1 and (delimiter == "\t" or len(columns) >= max(2, len(header) / 2))
+    if by_name is None and has_text(columns) and (is_table or options.columns):
+        return "tsv" if delimiter == "\t" else "csv"
+    return by_name or ("text" if is_text and (suffix or "\0" not in head) else None)
+
+
+def _as_text(file: InputFile, options: ReadOptions) -> str | None:
+    """A file that the user named is plain text, unless it is plainly something else."""
+    if _SIDE_FILE.fullmatch(file.path.name) and ".key" in file.path.suffixes:
+        return None
+    head = read_head(file, options.encoding).lstrip()
+    if _XML.match(head) or head.startswith(_BINARY) or "\0" in head or file.name.endswith(".xml"):
+        raise InputError(
+            f"{file.label} is in no format that can be read. Save it as plain text or a table, "
+            f"or name its format with --reader: {', '.join(READERS)}."
+        )
+    return "text"
+
+
+def _nothing_to_read(others: Sequence[InputFile]) -> InputError:
+    found = f"only {_names(others)}" if others else "no files"
+    return InputError(
+        f"There is no corpus text here: found {found}. Give a folder that holds a corpus, "
+        "or name its files one by one."
+    )
+
+
+def _names(files: Sequence[InputFile]) -> str:
+    names = list(dict.fromkeys(file.path.name for file in files))
+    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")

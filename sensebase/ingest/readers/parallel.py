@@ -1,0 +1,183 @@
+"""Parallel text: each file's language, which files translate each other, and their row ids."""
+
+from __future__ import annotations
+
+import pickle
+import re
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.languages import named_language, split_language, stated_language
+from sensebase.ingest.readers.lines import read_lines
+from sensebase.ingest.readers.options import ReadOptions
+from sensebase.ingest.readers.tables import TABLE_FORMATS
+from sensebase.ingest.readers.tabular import corpus_tables, sample_rows, table_columns
+from sensebase.ingest.records import Sentence
+from sensebase.schema.errors import InputError
+
+_SIDE = re.compile(r"(^|[-_.])(src|ref|tgt|source|target)(?=$|[-_.])")
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """How one file's rows meet those of the others.
+
+    Attributes:
+        language: the file's, unless its rows or columns state their own.
+        prefix: goes before its row numbers, so that train's row 1 never meets dev's.
+        numbered: whether rows are matched by their place, for want of ids.
+        scattered: whether one id's translations may lie far apart in it.
+    """
+
+    language: str | None
+    prefix: str = ""
+    numbered: bool = False
+    scattered: bool = False
+
+
+def align_files(
+    readers: Mapping[InputFile, str], options: ReadOptions
+) -> dict[InputFile, Alignment]:
+    """Refuses files that are matched by row number and differ in length."""
+    alignments = {
+        file: _alignment(file, replace(options, reader=reader)) for file, reader in readers.items()
+    }
+    files = [file for file, own in alignments.items() if own.numbered and own.language]
+    for prefix, group in _groups({file: alignments[file] for file in files}).items():
+        _check_lengths(
+            {file: _length(file, replace(options, reader=readers[file])) for file in group}
+        )
+        alignments |= {file: replace(alignments[file], prefix=prefix) for file in group}
+    return alignments
+
+
+def aligned(sentences: Iterable[Sentence], alignment: Alignment, label: str) -> Iterator[Sentence]:
+    """The sentences with their final ids, and with the translations of one id together."""
+    if alignment.numbered:
+        prefix = f"{alignment.prefix}:" if alignment.prefix else ""
+        return (replace(s, parallel_id=f"{prefix}{s.parallel_id}") for s in sentences)
+    unique = _unique(sentences, label)
+    return _gathered(unique) if alignment.scattered else unique
+
+
+def _alignment(file: InputFile, options: ReadOptions) -> Alignment:
+    stem, language = split_language(file.path.name)
+    language = (
+        stated_language(file.path.name)
+        or language
+        or named_language(file.path.parent.name)
+        or options.language
+    )
+    numbered = options.reader == "lines"
+    if options.reader in TABLE_FORMATS:
+        table = corpus_tables(file, options)[0]
+        columns = table_columns(table, options, sample_rows(table))
+        numbered = "parallel_id" not in columns
+        if sum(role.startswith("text:") for role in columns) > 1:
+            return Alignment(None, file.path.stem, numbered)
+        if "language" in columns and not numbered:
+            return Alignment(language, scattered=True)
+        if "language" in columns and language is None:
+            raise InputError(
+                f"{file.label} has a row per language, but no id that says which rows translate "
+                "each other. Name its column with --column parallel_id=NAME."
+            )
+        language = next((r[5:] for r in columns if r.startswith("text:")), language)
+    elif options.reader not in ("lines", "conllu"):
+        raise InputError(f"{file.label} is not parallel text. Ingest it without --parallel.")
+    if language is None:
+        raise InputError(
+            f"The language of {file.label} is unknown. Put its code in the file's name, as in "
+            f"{file.path.stem}.de{file.path.suffix}, or ingest it alone with --language."
+        )
+    return Alignment(language, _SIDE.sub("", stem).strip("-_."), numbered)
+
+
+def _groups(alignments: Mapping[InputFile, Alignment]) -> dict[str, list[InputFile]]:
+    """Files that translate each other, under the name that they share."""
+    languages = [own.language for own in alignments.values()]
+    if len(set(languages)) == len(languages):
+        prefixes = {own.prefix for own in alignments.values()}
+        return (
+            {prefixes.pop() if len(prefixes) == 1 else "": list(alignments)} if alignments else {}
+        )
+    by_name = len({(own.prefix, own.language) for own in alignments.values()}) == len(alignments)
+    groups: dict[str, dict[str | None, InputFile]] = defaultdict(dict)
+    for file, own in alignments.items():
+        folders = [] if by_name else file.name.split("/")[:-1]
+        parts = [*(part for part in folders if named_language(part) != own.language), own.prefix]
+        rival = groups["/".join(filter(None, parts))].setdefault(own.language, file)
+        if rival != file:
+            raise InputError(
+                f"{rival.label} and {file.label} are both the {own.language!r} side of the same "
+                "rows. Leave one out, or ingest it as another corpus."
+            )
+    for group in groups.values():
+        if len(group) == 1:
+            raise InputError(
+                f"No other file is named like {next(iter(group.values())).label}, so its "
+                "translations are unknown. Name each set alike (dev.en.txt, dev.de.txt), or "
+                "leave it out."
+            )
+    return {prefix: list(group.values()) for prefix, group in groups.items()}
+
+
+def _length(file: InputFile, options: ReadOptions) -> tuple[int, int]:
+    """The number of rows up to the last with text, and with the blank ones after it."""
+    if options.reader == "lines":
+        filled = (bool(line.strip()) for _, line in read_lines(file, options.encoding))
+    else:
+        filled = (bool(row.cells) for table in corpus_tables(file, options) for row in table.rows())
+    last = total = 0
+    for total, has_text in enumerate(filled, 1):
+        last = total if has_text else last
+    return last, total
+
+
+def _check_lengths(lengths: Mapping[InputFile, tuple[int, int]]) -> None:
+    if max(last for last, _ in lengths.values()) <= min(total for _, total in lengths.values()):
+        return
+    by_count: dict[int, list[str]] = defaultdict(list)
+    for file, (last, _) in lengths.items():
+        by_count[last].append(file.label)
+    counts = "; ".join(
+        f"{count:,} in {_some(labels)}" for count, labels in sorted(by_count.items())
+    )
+    raise InputError(
+        f"Parallel files must have the same number of rows, but there are {counts}. "
+        "Leave a blank line where a translation is missing."
+    )
+
+
+def _some(labels: Sequence[str]) -> str:
+    return ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if len(labels) > 3 else "")
+
+
+def _unique(sentences: Iterable[Sentence], label: str) -> Iterator[Sentence]:
+    seen = set()
+    for sentence in sentences:
+        key = (sentence.parallel_id, sentence.language)
+        if key in seen:
+            raise InputError(
+                f"{label} has the id {key[0]!r} twice for the language {key[1]!r}. Name a column "
+                "that tells the rows apart with --column parallel_id=NAME."
+            )
+        seen.add(key)
+        yield sentence
+
+
+def _gathered(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
+    """Sorts on disk by each id's first appearance, so that a limit takes whole aligned rows."""
+    ranks: dict[str | None, int] = {}
+    with closing(sqlite3.connect("")) as spill:
+        spill.execute("CREATE TABLE spilled (rank INTEGER, sentence BLOB)")
+        spill.executemany(
+            "INSERT INTO spilled VALUES (?, ?)",
+            ((ranks.setdefault(s.parallel_id, len(ranks)), pickle.dumps(s)) for s in sentences),
+        )
+        for (pickled,) in spill.execute("SELECT sentence FROM spilled ORDER BY rank, rowid"):
+            yield pickle.loads(pickled)

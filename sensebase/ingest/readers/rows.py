@@ -1,0 +1,177 @@
+"""One row of a table as a sentence, with the word that it is about."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from sensebase.ingest.readers import targets
+from sensebase.ingest.readers.cells import cell_items, cell_text
+from sensebase.ingest.readers.concordances import join_concordance
+from sensebase.ingest.readers.languages import language_code
+from sensebase.ingest.readers.options import ReadOptions
+from sensebase.ingest.readers.tags import key_pos, universal_pos
+from sensebase.ingest.readers.targets import RowError, Span
+from sensebase.ingest.readers.words import check_length, split_words
+from sensebase.ingest.records import Sentence, Token
+
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_DWUG_SUFFIX = re.compile(r"(.+)_(nn|vb|jj|rb)")
+
+
+@dataclass
+class RowReader:
+    """Reads the rows of one table.
+
+    Attributes:
+        columns: role → column.
+        bracketed: whether [brackets] in this table's text mark its targets.
+        unknown_tags: gathers the POS tags that have no Universal equivalent.
+    """
+
+    columns: Mapping[str, str]
+    options: ReadOptions
+    bracketed: bool = False
+    dataset: str | None = None
+    unknown_tags: set[str] = field(default_factory=set)
+
+    def sentences(self, cells: Mapping[str, object], row_id: str, where: str) -> Iterator[Sentence]:
+        """One sentence, one for each language's column, or none if there is no text."""
+        row = {role: _text(cells.get(name), role) for role, name in self.columns.items()}
+        meta = {
+            name: value
+            for name, cell in cells.items()
+            if name not in self.columns.values() and (value := cell_text(cell).strip())
+        }
+        for text in (*row.values(), *meta, *meta.values()):
+            if fault := _NOT_TEXT.search(text):
+                raise RowError(f"{fault[0]!r} is not a character of text. Remove it.")
+        for role, text in row.items():
+            check_length(text, where)
+            if role not in ("text", "text_pair") or not self._has_offsets:
+                row[role] = text.strip()
+        if self.options.parallel and "parallel_id" not in row:
+            row["parallel_id"] = row_id
+        senses = _senses(cells.get(self.columns.get("sense", "")))
+        languages = [role.partition(":")[2] for role in row if role.startswith("text:")]
+        for code in languages:
+            own = {"text": row[f"text:{code}"], "language": code}
+            if f"text_pair:{code}" in row:
+                own["text_pair"] = row[f"text_pair:{code}"]
+            yield from self._sentence({**row, **own}, senses, meta)
+        if not languages:
+            yield from self._sentence(row, senses, meta)
+
+    @property
+    def _has_offsets(self) -> bool:
+        return "span" in self.columns or "start" in self.columns
+
+    def _sentence(
+        self, row: dict[str, str], senses: tuple[str, ...], meta: dict[str, str]
+    ) -> Iterator[Sentence]:
+        language = self._language(row.get("language", ""))
+        if self.options.reader == "dwug" and (
+            suffix := _DWUG_SUFFIX.fullmatch(row.get("lemma", ""))
+        ):
+            row["lemma"], row["pos"] = suffix.groups()
+        text, pair = row.get("text", ""), row.get("text_pair", "")
+        if "kwic" in row:
+            text, span = join_concordance(row.get("left", ""), row["kwic"], row.get("right", ""))
+        elif self.options.parallel and not (text.strip() and row.get("text_pair", "-").strip()):
+            return
+        elif not text.strip():
+            if pair or senses or row.get("word") or row.get("lemma"):
+                raise RowError("the row has no text. Fill it in, or remove the row.")
+            return
+        else:
+            text, span = self._locate(text, row, language, bool(senses))
+        if self.options.parallel and not row["parallel_id"]:
+            raise RowError(f"{self.columns['parallel_id']!r} is empty. Give each row its id.")
+        target = self._target(text, span, row, senses) if span else None
+        if row.get("pos") and not universal_pos(row["pos"]):
+            self.unknown_tags.add(row["pos"])
+            meta = {**meta, self.columns["pos"]: row["pos"]}
+        if row.get("instance_id") and target is None:
+            meta = {**meta, self.columns["instance_id"]: row["instance_id"]}
+        tokens = split_words(text, language, target=target) + split_words(pair, language, segment=1)
+        if tokens:
+            yield Sentence(
+                text,
+                tokens,
+                text_pair=pair if pair.strip() else None,
+                dataset=row.get("dataset") or self.dataset,
+                document=row.get("document") or None,
+                language=language,
+                parallel_id=row.get("parallel_id") or None,
+                meta=meta,
+            )
+
+    def _locate(
+        self, text: str, row: Mapping[str, str], language: str | None, has_sense: bool
+    ) -> tuple[str, Span | None]:
+        word, lemma = row.get("word", ""), row.get("lemma", "")
+        offsets = row.get("span") or f"{row.get('start', '')}:{row.get('end', '')}".strip(":")
+        if word and row.get("start", "").isdecimal() and "end" not in row:
+            offsets = f"{row['start']}:{int(row['start'][:9]) + len(word)}"
+        marks = targets.marked_words(text)
+        if offsets:
+            # DWUG's spans may be part of a compound.
+            whole_words = self.options.reader != "dwug"
+            span = targets.span_from_offsets(text, offsets, word, whole_words=whole_words)
+        elif row.get("index"):
+            span = targets.span_from_index(text, row["index"], word)
+        elif marks and (self.bracketed or any(targets.same_word(m, word or lemma) for m in marks)):
+            text, span = targets.unmark(text, word or lemma)
+        elif name := word or lemma or (self.options.lemma if has_sense else None):
+            return text, targets.span_from_word(text, name, language, is_lemma=not word)
+        elif has_sense:
+            raise RowError(
+                "the row has a sense, but nothing says which word has it. Put the word in "
+                "[brackets], name its column with --column word=NAME, or give --lemma."
+            )
+        else:
+            return text, None
+        if word:
+            targets.check_agrees(text[span[0] : span[1]], word, language)
+        return text, span
+
+    def _target(
+        self, text: str, span: Span, row: Mapping[str, str], senses: tuple[str, ...]
+    ) -> Token:
+        start, end = span
+        keyed_pos = key_pos(senses[0]) if senses else None
+        keyed_lemma = senses[0].partition("%")[0] if keyed_pos else None
+        lemma = row.get("lemma") or keyed_lemma or self.options.lemma
+        return Token(
+            text[start:end],
+            start,
+            end,
+            lemma=targets.as_lemma(lemma) if lemma else None,
+            pos=universal_pos(row.get("pos", "")) or keyed_pos,
+            senses=senses,
+            is_target=True,
+            instance_id=row.get("instance_id") or None,
+        )
+
+    def _language(self, tag: str) -> str | None:
+        language = language_code(tag) if tag else self.options.language
+        if language is None and (tag or self.options.parallel):
+            raise RowError(
+                f"{tag!r} is not a language code, such as en or deu. Mend it, or set the column "
+                "aside with --column language=."
+            )
+        return language
+
+
+def _text(cell: object, role: str) -> str:
+    if isinstance(cell, list) and role != "span":
+        return " ".join(cell_text(item) for item in cell)
+    return cell_text(cell)
+
+
+def _senses(cell: object) -> tuple[str, ...]:
+    """A cell is one label, unless it is a list or holds several WordNet keys."""
+    labels = cell_items(cell)
+    keys = [key for label in labels for key in re.split(r"[\s;,|]+", label) if key]
+    return tuple(dict.fromkeys(keys if all(key_pos(key) for key in keys) else labels))

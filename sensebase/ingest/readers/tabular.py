@@ -1,0 +1,185 @@
+"""A corpus in a table: its header gives the columns their roles, and its rows are sentences."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from sensebase.ingest.readers.cells import cell_text
+from sensebase.ingest.readers.columns import CORPUS_ROLES, PARALLEL_ROLES, Roles, listed, plain_name
+from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.options import ReadOptions
+from sensebase.ingest.readers.rows import RowReader
+from sensebase.ingest.readers.tables import Row, Table, read_tables
+from sensebase.ingest.readers.targets import RowError, marked_words
+from sensebase.ingest.records import Sentence
+from sensebase.schema.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_ROWS = 200
+_TARGET_ROLES = {"word", "lemma", "span", "start", "index", "kwic"}
+
+
+class NoTextColumnError(InputError):
+    """The table is not a corpus, or its text is in a column that the user must name."""
+
+
+def corpus_roles(options: ReadOptions) -> Roles:
+    usual = PARALLEL_ROLES if options.parallel else CORPUS_ROLES
+    return Roles(usual, options.columns, languages=options.parallel)
+
+
+def has_text(columns: dict[str, str]) -> bool:
+    languages = sum(role.startswith("text:") for role in columns)
+    is_concordance = {"left", "right"} <= columns.keys() and {"kwic", "word"} & columns.keys()
+    return "text" in columns or languages > 0 or bool(is_concordance)
+
+
+def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
+    """The file's tables that hold text: one, or some sheets of a workbook."""
+    roles = corpus_roles(options)
+    reader = "tsv" if options.reader == "dwug" else str(options.reader)
+    tables = read_tables(file, reader, roles, options.encoding)
+    if with_text := [table for table in tables if has_text(roles.find(table.header))]:
+        return with_text
+    label, header = tables[0].file.label, tables[0].header
+    if not header:
+        raise NoTextColumnError(f"{label} is empty. Give a table with a header and rows.")
+    try:
+        roles.resolve(header, label)
+    except InputError as error:
+        raise NoTextColumnError(str(error)) from None
+    if options.parallel:
+        remedy = "Name it with --column text=NAME, or each language's with --column de=NAME."
+    elif len(Roles(PARALLEL_ROLES, languages=True).find(header).keys() - PARALLEL_ROLES) > 1:
+        remedy = "Add --parallel if they are translations, or name one with --column text=NAME."
+    else:
+        remedy = "Name it with --column text=NAME, or add a header row if there is none."
+    raise NoTextColumnError(
+        f"{label} has no column of text that is known by name: its columns are "
+        f"{listed(header)}. {remedy}"
+    )
+
+
+def table_columns(table: Table, options: ReadOptions, sample: Sequence[Row]) -> dict[str, str]:
+    """Role → column, less the names that turn out to mean something else here."""
+    roles = corpus_roles(options)
+    columns = roles.resolve(table.header, table.file.label)
+    if {"left", "right"} <= columns.keys() and {"kwic", "word"} & columns.keys():
+        columns["kwic"] = columns.get("kwic") or columns.pop("word")
+        unused = {"text", "word", "span", "start", "end", "index"}
+    else:
+        unused = {"left", "kwic", "right"} | (set() if "start" in columns else {"end"})
+
+    def holds_ids(role: str) -> bool:
+        values = [cell_text(row.cells.get(columns[role])).strip() for row in sample]
+        return all(" " not in v and any(c.isdigit() for c in v) for v in values if v)
+
+    # `id` is also Indonesian, and `no` Norwegian.
+    if "text" not in columns and any(role.startswith("text:") for role in columns):
+        is_id = plain_name(columns.get("parallel_id", "")) == "id"
+        values = [cell_text(row.cells.get(columns.get("parallel_id", ""))) for row in sample]
+        if is_id and "parallel_id" not in options.columns and any(" " in v.strip() for v in values):
+            columns["text:id"] = columns.pop("parallel_id")
+        if "text:no" in columns and holds_ids("text:no"):
+            unused.add("text:no")
+    return {role: name for role, name in columns.items() if role not in unused}
+
+
+def sample_rows(table: Table) -> list[Row]:
+    return list(islice((row for row in table.rows() if row.cells), _SAMPLE_ROWS))
+
+
+def read_table(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
+    tables = corpus_tables(file, options)
+    if tables[0].sheet:
+        logger.warning(
+            f"{file.label}: the sheets with text are {listed([t.sheet or '' for t in tables])}."
+        )
+    for table in tables:
+        dataset = table.sheet if len(tables) > 1 else None
+        if options.reader == "dwug":
+            dataset = file.path.parent.name
+        yield from _read_rows(table, options, dataset)
+
+
+def _read_rows(table: Table, options: ReadOptions, dataset: str | None) -> Iterator[Sentence]:
+    sample = sample_rows(table)
+    columns = table_columns(table, options, sample)
+    reader = RowReader(columns, options, _is_bracketed(sample, columns), dataset)
+    expects_target = reader.bracketed or bool(_TARGET_ROLES & columns.keys())
+    if not expects_target:
+        _suggest_index(table)
+    known = set(table.header)
+    faults: list[tuple[int, RowError]] = []
+    empty, untargeted = [], []
+    for position, row in enumerate(table.rows(), 1):
+        if not row.cells:
+            continue
+        if not known.issuperset(row.cells):
+            # JSON objects may bring a new key at any line.
+            table = replace(table, header=list(dict.fromkeys([*table.header, *row.cells])))
+            known, reader.columns = set(table.header), table_columns(table, options, sample)
+        try:
+            _check_complete(row, reader)
+            row_id = f"{dataset}:{position}" if dataset else str(position)
+            sentences = list(reader.sentences(row.cells, row_id, table.file.at(row.number)))
+        except RowError as error:
+            faults.append((row.number, error))
+            continue
+        if not sentences:
+            empty.append(row.number)
+        elif expects_target and not any(token.is_target for token in sentences[0].tokens):
+            untargeted.append(row.number)
+        # After a fault, read on only to report the others with it.
+        if not faults:
+            yield from sentences
+    if faults:
+        others = [number for number, _ in faults[1:]]
+        also = f" There are faults at {_places(table, others)} too." if others else ""
+        raise InputError(f"{table.file.at(faults[0][0])}: {faults[0][1]}{also}")
+    if empty:
+        logger.warning(f"{table.file.label}: passed over {_places(table, empty)}, with no text.")
+    if untargeted and not options.lemma:
+        logger.warning(f"{table.file.label}: no target is given at {_places(table, untargeted)}.")
+    if reader.unknown_tags:
+        logger.warning(
+            f"{table.file.label}: the tags {listed(sorted(reader.unknown_tags))} are not Universal "
+            "POS tags, so they are kept in `meta` and `pos` is left empty."
+        )
+
+
+def _check_complete(row: Row, reader: RowReader) -> None:
+    if row.missing:
+        raise RowError(
+            f"the row has {len(row.cells)} cells and the header has {len(row.cells) + row.missing}. "
+            'Add the missing ones, even if empty, and put "quotes" around text with a line break.'
+        )
+    name = reader.columns.get("text")
+    if name and name not in row.cells and not reader.options.parallel:
+        raise RowError(f"there is no {name!r}, only {listed(list(row.cells))}. Add the text.")
+
+
+def _is_bracketed(sample: Sequence[Row], columns: dict[str, str]) -> bool:
+    """Brackets mark targets if most rows have them. In a few rows they are just text: [sic]."""
+    texts = [row.cells.get(columns.get("text", "")) for row in sample]
+    marked = sum(isinstance(text, str) and bool(marked_words(text)) for text in texts)
+    return marked >= len(sample) / 2 > 0
+
+
+def _suggest_index(table: Table) -> None:
+    for name in table.header:
+        if plain_name(name) in ("index", "idx", "position", "loc"):
+            logger.warning(
+                f"{table.file.label}: {name!r} is kept in `meta`. If it is the target's token "
+                f"index, add --column index={name}."
+            )
+
+
+def _places(table: Table, numbers: Sequence[int]) -> str:
+    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
+    plural = "s" if len(numbers) > 1 else ""
+    return f"{table.file.unit}{plural} {', '.join(map(str, numbers[:10]))}{more}"

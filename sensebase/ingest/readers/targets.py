@@ -1,0 +1,186 @@
+"""Finding the word that a row is about. What is unclear is reported, never guessed."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from sensebase.ingest.readers.lemmas import guess_lemma, plain_lemma
+from sensebase.ingest.readers.words import inside_word, split_words
+from sensebase.ingest.records import Sentence, Token
+from sensebase.schema.errors import InputError
+from sensebase.schema.passages import parse_marked
+
+Span = tuple[int, int]
+
+_MARK = re.compile(r"(?<!\\)\[([^\[\]]*[^\W\d][^\[\]]*)\]")
+_SAY_WHICH = "Put the one that is meant in [brackets], or add `start` and `end` columns."
+
+
+class RowError(InputError):
+    """A fault in one row. Whoever knows the row's place adds it."""
+
+
+def same_word(one: str, other: str) -> bool:
+    return _folded(one) == _folded(other)
+
+
+def marked_words(text: str) -> list[str]:
+    return _MARK.findall(text)
+
+
+def unmark(text: str, word: str) -> tuple[str, Span]:
+    """The text without its brackets, and their span. Where there are several, `word` says which."""
+    marks = [mark for mark in _MARK.finditer(text) if word and same_word(mark[1], word)]
+    if len(marks) == 1 and text.count("[") > 1:
+        start, end = marks[0].span()
+        text = text[:start] + marks[0][1] + text[end:]
+        return text, _trimmed(text, start, end - 2)
+    try:
+        passage = parse_marked(text)
+    except InputError as error:
+        raise RowError(str(error)) from None
+    return passage.text, (passage.spans[0].start, passage.spans[0].end)
+
+
+def span_from_offsets(text: str, offsets: str, word: str, *, whole_words: bool) -> Span:
+    numbers = re.fullmatch(
+        r"[\[(]?\s*(\d{1,9})(?:\.0)?[-–:,;\s]+(\d{1,9})(?:\.0)?\s*[\])]?", offsets
+    )
+    rule = "Offsets count characters from 0, and the end is just past the word"
+    if numbers is None:
+        raise RowError(
+            f"{offsets!r} is not a start and an end, such as 15:19. If that column is something "
+            "else, set it aside with --column span= or --column start= --column end=."
+        )
+    start, end = int(numbers[1]), int(numbers[2])
+    if end > len(text) or not text[start:end].strip():
+        raise RowError(f"{start}:{end} is no word of a text of {len(text)} characters. {rule}.")
+    start, end = _trimmed(text, start, end)
+    if same_word(text[start:end], word):
+        return start, end
+    if whole_words and (inside_word(text, start) or inside_word(text, end)):
+        raise RowError(f"{start}:{end} is {text[start:end]!r}, which is part of a word. {rule}.")
+    return start, end
+
+
+def span_from_index(text: str, index: str, word: str) -> Span:
+    """Words are what spaces separate, less the punctuation around them."""
+    pieces = list(re.finditer(r"\S+", text))
+    numbers = re.fullmatch(r"(\d{1,9})(?:\.0)?", index)
+    count = max(1, len(word.replace("_", " ").split()))
+    if numbers is None or int(numbers[1]) + count > len(pieces):
+        raise RowError(
+            f"the token index {index!r} is not one of this text's, 0 to {len(pieces) - 1}. "
+            "Count from 0, over the words that spaces separate."
+        )
+    start, end = pieces[int(numbers[1])].start(), pieces[int(numbers[1]) + count - 1].end()
+    if word and len(inner := _occurrences(text[start:end], word)) == 1:
+        return start + inner[0][0], start + inner[0][1]
+    letters = [at for at in range(start, end) if unicodedata.category(text[at])[0] != "P"]
+    return (letters[0], letters[-1] + 1) if letters else (start, end)
+
+
+def check_agrees(form: str, word: str, language: str | None) -> None:
+    """The column `word` may hold the form or its lemma, but not another word."""
+    if not (same_word(form, word) or _is_use(split_words(form, language), word, language)):
+        raise RowError(
+            f"the row points at {form!r}, but its word is {word!r}. Mend one of them. "
+            "Offsets and token indexes count from 0."
+        )
+
+
+def span_from_word(text: str, word: str, language: str | None, *, is_lemma: bool) -> Span:
+    """The word's one occurrence in any letter case, or else its one inflected use."""
+    spans = _occurrences(text, word)
+    if is_lemma or not spans:
+        tokens = split_words(text, language)
+        uses = [
+            (tokens[a].char_start, tokens[b - 1].char_end) for a, b in _uses(tokens, word, language)
+        ]
+        spans = sorted({*spans, *uses})
+    if not spans:
+        raise RowError(
+            f"{word!r} is not a word of {text[:80]!r}. Give it as it is written there, in a "
+            "`word` column, or put it in [brackets]."
+        )
+    if len(spans) > 1:
+        times = "twice" if len(spans) == 2 else f"{len(spans)} times"
+        raise RowError(f"{word!r} occurs {times} in {text[:80]!r}. {_SAY_WHICH}")
+    return spans[0]
+
+
+def with_uses_marked(sentence: Sentence, lemma: str, language: str | None) -> Sentence:
+    """Every use of the lemma as a target. The words of a phrase become one token."""
+    tokens = list(sentence.tokens)
+    for first, last in reversed(list(_uses(tokens, lemma, language))):
+        token, end = tokens[first], tokens[last - 1].char_end
+        if last - first > 1:
+            if any(part.is_target for part in tokens[first:last]):
+                continue
+            text = sentence.text_pair if token.segment else sentence.text
+            token = Token(
+                (text or "")[token.char_start : end], token.char_start, end, token.segment
+            )
+        tokens[first:last] = [replace(token, lemma=as_lemma(lemma), is_target=True)]
+    return replace(sentence, tokens=tokens)
+
+
+def as_lemma(lemma: str) -> str:
+    """A lemma that the user wrote, in NFC and with `_` between its words."""
+    return "_".join(unicodedata.normalize("NFC", lemma).split())
+
+
+def _uses(tokens: Sequence[Token], lemma: str, language: str | None) -> Iterator[Span]:
+    """Where the lemma is used, as ranges of tokens."""
+    longest = len(split_words(lemma.replace("_", " "), language))
+    first = 0
+    while first < len(tokens):
+        last = first + 1
+        for length in sorted({1, longest}):
+            run = tokens[first : first + length]
+            if len(run) == length and _is_use(run, lemma, language):
+                last = first + length
+                yield first, last
+                break
+        first = last
+
+
+def _is_use(run: Sequence[Token], lemma: str, language: str | None) -> bool:
+    if not run or run[0].segment != run[-1].segment:
+        return False
+    wanted = [lemma] if len(run) == 1 else _lemma_words(lemma, language)
+    return len(wanted) == len(run) and all(
+        same_word(token.lemma, word)
+        if token.lemma is not None
+        else same_word(token.form, word) or same_word(guess_lemma(token.form, language), word)
+        for token, word in zip(run, wanted, strict=True)
+    )
+
+
+def _lemma_words(lemma: str, language: str | None) -> list[str]:
+    return [token.form for token in split_words(lemma.replace("_", " "), language)]
+
+
+def _occurrences(text: str, word: str) -> list[Span]:
+    spellings = {unicodedata.normalize(form, word) for form in ("NFC", "NFD")} | {word}
+    pattern = "|".join(
+        r"[\s_]+".join(re.sub("['’]", "['’]", re.escape(part)) for part in re.split(r"[\s_]+", s))
+        for s in sorted(spellings)
+    )
+    found = [match.span(1) for match in re.finditer(f"(?=({pattern}))", text, re.IGNORECASE)]
+    whole = [s for s in found if not inside_word(text, s[0]) and not inside_word(text, s[1])]
+    # Korean writes its particles onto the noun.
+    is_korean = unicodedata.name(word[-1], "").startswith("HANGUL")
+    return [s for s in found if not inside_word(text, s[0])] if is_korean else whole
+
+
+def _trimmed(text: str, start: int, end: int) -> Span:
+    piece = text[start:end]
+    return end - len(piece.lstrip()), start + len(piece.rstrip())
+
+
+def _folded(word: str) -> str:
+    return plain_lemma(word).replace("’", "'").casefold()
