@@ -29,11 +29,10 @@ class _Written:
 def read_conllu(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
     """The words of a contraction share its span, and empty nodes are left out."""
     dataset = file.path.stem
-    document, count = None, 0
-    for comments, rows in _blocks(file, options.encoding):
+    document = None
+    for count, (comments, rows) in enumerate(_blocks(file, options.encoding), 1):
         if "newdoc id" in comments or "newdoc" in comments:
-            document = comments.get("newdoc id") or f"{dataset}-{count + 1}"
-        count += 1
+            document = comments.get("newdoc id") or f"{dataset}-{count}"
         written = _written_tokens(rows, file)
         text = comments.get("text") or "".join(w.form + " " * w.space_after for w in written)
         own_id = comments.get("sent_id")

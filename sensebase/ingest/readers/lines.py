@@ -20,6 +20,19 @@ _MARKS = (
 _HEAD_BYTES = 65_536
 
 
+def checked_encoding(name: str | None) -> str | None:
+    """The one name that Python has for an encoding, so that its spellings make equal sources."""
+    if name is None:
+        return None
+    try:
+        "a".encode(name).decode(name, errors="replace")
+    except (LookupError, ValueError):
+        raise InputError(
+            f"There is no encoding {name!r}. Name one such as utf-8 or cp1252 with --encoding."
+        ) from None
+    return codecs.lookup(name).name
+
+
 def read_head(file: InputFile, encoding: str | None) -> str:
     """The start of a file, decoded leniently, to tell its format by."""
     with file.path.open("rb") as stream:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from xml.parsers import expat
 
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.lines import read_head, read_lines
+from sensebase.ingest.readers.lines import checked_encoding, read_head, read_lines
 from sensebase.schema.errors import InputError
 
 _DECLARED_ENCODING = re.compile(r"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
@@ -71,9 +71,6 @@ def _declared_encoding(file: InputFile) -> str | None:
     if declared is None or declared[1].lower().startswith("utf"):
         return None
     try:
-        b"".decode(declared[1]), "a".encode(declared[1])
-    except LookupError:
-        raise InputError(
-            f"{file.at(1)}: the encoding {declared[1]!r} is unknown. Name it with --encoding."
-        ) from None
-    return declared[1]
+        return checked_encoding(declared[1])
+    except InputError as error:
+        raise InputError(f"{file.at(1)}: {error}") from None

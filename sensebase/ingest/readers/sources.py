@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import logging
 import os
 import tempfile
@@ -18,6 +17,7 @@ from sensebase.ingest.readers.formats import READERS, assign_readers
 from sensebase.ingest.readers.frames import iterate, spool
 from sensebase.ingest.readers.languages import checked_language, stated_language
 from sensebase.ingest.readers.lemmas import looks_english, with_lemmas
+from sensebase.ingest.readers.lines import checked_encoding
 from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.parallel import Alignment, align_files, aligned
 from sensebase.ingest.readers.raganato import gold_keys
@@ -65,19 +65,10 @@ def _checked(options: ReadOptions) -> ReadOptions:
     if options.lemma is not None and not options.lemma.replace("_", " ").strip():
         raise InputError("--lemma is empty. Give the word that the corpus is about.")
     corpus_roles(options)
-    encoding = options.encoding
-    if encoding is not None:
-        try:
-            "a".encode(encoding)
-        except (LookupError, ValueError):
-            raise InputError(
-                f"There is no encoding {encoding!r}. Use a name such as utf-8, cp1252 or utf-16."
-            ) from None
-        encoding = codecs.lookup(encoding).name
     return replace(
         options,
         language=checked_language(options.language, "--language") if options.language else None,
-        encoding=encoding,
+        encoding=checked_encoding(options.encoding),
         meta={str(key): str(value) for key, value in options.meta.items()},
     )
 

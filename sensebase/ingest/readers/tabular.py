@@ -155,8 +155,8 @@ def _read_rows(table: Table, options: ReadOptions, dataset: str | None) -> Itera
 def _check_complete(row: Row, reader: RowReader) -> None:
     if row.missing:
         raise RowError(
-            f"the row has {len(row.cells)} cells and the header has {len(row.cells) + row.missing}. "
-            'Add the missing ones, even if empty, and put "quotes" around text with a line break.'
+            f"the row has only {len(row.cells)} of the header's {len(row.cells) + row.missing} "
+            'cells. Add the rest, even if empty, and put "quotes" around text with a line break.'
         )
     name = reader.columns.get("text")
     if name and name not in row.cells and not reader.options.parallel:

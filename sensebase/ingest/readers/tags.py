@@ -27,7 +27,7 @@ _SYNSET_TYPES = {"1": "NOUN", "2": "VERB", "3": "ADJ", "4": "ADV", "5": "ADJ"}
 
 def universal_pos(tag: str) -> str | None:
     """Reads Universal tags old and new, Penn's, WordNet's letters and English names."""
-    return _UNIVERSAL.get(tag.strip().upper())
+    return _UNIVERSAL.get(tag.strip().upper().removesuffix(".") or tag.strip())
 
 
 def key_pos(key: str) -> str | None:
