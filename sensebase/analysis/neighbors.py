@@ -1,0 +1,54 @@
+"""The stored words nearest to a given one."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.schema.errors import InputError
+from sensebase.schema.passages import parse_marked
+from sensebase.schema.quoting import literal
+from sensebase.schema.result import Result
+from sensebase.store.entries import Space
+from sensebase.store.fresh_text import embed_marked
+from sensebase.store.search import checked_k, search
+from sensebase.store.selection import Selection
+from sensebase.store.session import Session
+
+_KWIC_WIDTH = 50
+
+
+def neighbors(
+    session: Session,
+    space: Space,
+    selection: Selection,
+    text: str | None,
+    token_id: int | None,
+    *,
+    k: int,
+) -> Result:
+    """A stored token is not listed as its own neighbour."""
+    vectors, k = session.vectors(space), checked_k(k)
+    among = session.selected_ids(selection)
+    if text is not None and token_id is None:
+        query = embed_marked(session.embedder, space, [parse_marked(text)])
+    elif token_id is not None and text is None:
+        query = vectors.take(np.array([token_id]))
+    else:
+        raise InputError("Give either a sentence with a [marked] word, or a --token-id.")
+    scores, ids = search(vectors, query, k=k + 1, among=among)
+    others = np.flatnonzero(ids[0] != token_id)[:k]
+
+    table = session.query(
+        f"""
+        SELECT token_id, score, form, lemma, pos, sense, corpus,
+               if(segment = 0, text, text_pair) AS text, kwic(token_id, {_KWIC_WIDTH}) AS kwic,
+               {literal(space.model)} AS model, {space.layer} AS layer
+        FROM hits JOIN ({Selection(labels=selection.labels).sql(session.state)}) USING (token_id)
+        ORDER BY score DESC, token_id
+        """,
+        {"hits": pa.table({"token_id": ids[0, others], "score": scores[0, others]})},
+    )
+    notes = () if len(table) else (f"No token with a vector from {space} matches.",)
+    hidden = ("form", "lemma", "pos", "corpus", "text")
+    return Result(table, notes, tuple(session.queries or ()), hidden)

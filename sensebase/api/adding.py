@@ -1,0 +1,204 @@
+"""Putting text, vectors and inventories into a store."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from numpy.typing import ArrayLike
+
+from sensebase.api.base import Base
+from sensebase.schema.errors import InputError
+from sensebase.schema.layers import Layers
+from sensebase.schema.quoting import checked_name
+from sensebase.schema.result import Result
+from sensebase.store.added_rows import add_vectors
+from sensebase.store.entries import Space
+from sensebase.store.vector_writes import checked_dtype
+
+if TYPE_CHECKING:
+    from sensebase.ingest.embedding import Job
+    from sensebase.ingest.pipeline import Pipeline
+
+ModelName = str | os.PathLike[str]
+
+
+class Adding(Base):
+    def ingest(
+        self,
+        data: object,
+        *,
+        corpus: str,
+        reader: str | None = None,
+        parallel: bool = False,
+        columns: Mapping[str, str] | None = None,
+        language: str | None = None,
+        lemma: str | None = None,
+        meta: Mapping[str, str] | None = None,
+        encoding: str | None = None,
+        spacy: str | None = None,
+        limit: int | None = None,
+        replace: bool = False,
+        model: ModelName | None = None,
+        name: str | None = None,
+        like: str | None = None,
+        where: str | None = None,
+        layers: Layers = -1,
+        tokens: str = "all",
+        subwords: str | None = None,
+        context: int | None = None,
+        pool: str | Sequence[str] | None = None,
+        dtype: str = "float16",
+        dry_run: bool = False,
+        progress: bool = True,
+    ) -> Result:
+        """Store text, and embed it if a `model` is given. Returns what was added.
+
+        Giving the same data again adds nothing, and finishes an interrupted run.
+
+        Args:
+            data: a file, folder or archive, a list of those, the name of a public dataset, or
+                records: an iterable of mappings, a DataFrame or an Arrow table.
+            corpus: the name that the text goes under.
+            reader: the format, in place of the detected one.
+            parallel: the data is translations of the same rows.
+            columns: which of a table's columns has each role, as in `{"text": "Satz"}`.
+            language: of text that does not state its own.
+            lemma: the word that the corpus is about; its uses become targets.
+            meta: added to every sentence's `meta`.
+            encoding: of text files that are not Unicode.
+            spacy: a spaCy pipeline that fills in lemmas and POS.
+            limit: store only the first so many sentences, or aligned rows.
+            replace: store a changed source anew, dropping its vectors and labels.
+
+        The other arguments are those of `embed`.
+        """
+        from sensebase.ingest.named_data import fetch_named
+        from sensebase.ingest.readers.options import ReadOptions
+        from sensebase.ingest.readers.sources import open_sources
+
+        checked_name("corpus", corpus)
+        job = None
+        if model is not None:
+            shape = {"subwords": subwords, "context": context}
+            job = self._job(model, name, shape, layers, tokens, pool, corpus, where, like, dtype)
+        elif any((name, like, where, subwords, context, pool)) or (
+            (str(layers), tokens, dtype) != ("-1", "all", "float16")
+        ):
+            raise InputError("Options for embedding were given, but no model. Add --model NAME.")
+        data, aligned = fetch_named(data, progress=progress)
+        options = ReadOptions(
+            reader, parallel or aligned, columns or {}, language, lemma, meta or {}, encoding, spacy
+        )
+        with open_sources(data, options) as sources:
+            pipeline = self._pipeline(dry_run=dry_run, progress=progress)
+            return pipeline.ingest(corpus, sources, job, limit=limit, replace=replace)
+
+    def embed(
+        self,
+        model: ModelName,
+        *,
+        name: str | None = None,
+        like: str | None = None,
+        corpus: str | None = None,
+        where: str | None = None,
+        layers: Layers = -1,
+        tokens: str = "all",
+        subwords: str | None = None,
+        context: int | None = None,
+        pool: str | Sequence[str] | None = None,
+        dtype: str = "float16",
+        dry_run: bool = False,
+        progress: bool = True,
+    ) -> Result:
+        """Compute the vectors that stored text still lacks. Returns what was added.
+
+        Args:
+            model: a Hugging Face name, a checkpoint's folder, or a model's name in the store.
+            name: what to call it in the store (`--as`); by default, `model` as given.
+            like: embed just the tokens and sentences that this stored model has.
+            corpus: only this corpus.
+            where: only tokens that meet this SQL condition, and their sentences.
+            layers: 12, [8, 12], "9-12" or "all". 0 is the embedding output, -1 the last layer.
+            tokens: "all", "targets" or "none".
+            subwords: a word is the "mean" (the default) of its sub-words, the "first" or "last".
+            context: how many neighbouring sentences the model sees on each side; 0 by default.
+            pool: also store sentence vectors: "cls", "mean" or both.
+            dtype: "float16" or "float32", for word vectors.
+            dry_run: write nothing, and return what would be added, with its disk and time.
+            progress: show progress on stderr.
+        """
+        shape = {"subwords": subwords, "context": context}
+        job = self._job(model, name, shape, layers, tokens, pool, corpus, where, like, dtype)
+        return self._pipeline(dry_run=dry_run, progress=progress).embed(job)
+
+    def add_vectors(
+        self,
+        token_ids: ArrayLike,
+        vectors: ArrayLike,
+        *,
+        model: str,
+        layer: int,
+        dtype: str = "float16",
+    ) -> int:
+        """Store vectors computed elsewhere, (len(token_ids), dimension). Returns how many were new.
+
+        A token that has a different vector under this model and layer is refused.
+        """
+        space = Space(model, layer)
+        return add_vectors(self._log, self._session(), token_ids, vectors, space, dtype=dtype)
+
+    def add_inventory(
+        self, path: str | os.PathLike[str], *, name: str | None = None, replace: bool = False
+    ) -> Result:
+        """Store a dictionary of senses: WordNet's folder or archive, "wordnet", or a table.
+
+        It is named "wordnet" if it is one, and otherwise after its file.
+        """
+        from sensebase.ingest.inventory import add_inventory
+        from sensebase.ingest.named_data import fetch_inventory
+        from sensebase.ingest.pipeline import added
+        from sensebase.ingest.readers.inventories import read_inventory
+
+        found = fetch_inventory(path)
+        inventory = read_inventory(found)
+        if name is None:
+            name = "wordnet" if inventory.senses[0].synset else Path(found).name.partition(".")[0]
+        checked_name("inventory", name)
+        return added(add_inventory(self._log, name, inventory, replace=replace))
+
+    def _pipeline(self, *, dry_run: bool, progress: bool) -> Pipeline:
+        from sensebase.ingest.pipeline import Pipeline
+
+        return Pipeline(self._log, self._models, self._session_at, dry_run, progress)
+
+    def _job(
+        self,
+        model: ModelName,
+        name: str | None,
+        shape: Mapping[str, object],
+        layers: Layers,
+        tokens: str,
+        pool: str | Sequence[str] | None,
+        corpus: str | None,
+        where: str | None,
+        like: str | None,
+        dtype: str,
+    ) -> Job:
+        from sensebase.ingest.embedding import Job, make_request
+
+        state = self._log.read()
+        bound = self._models.bind(state, os.fspath(model), name=name, options=shape)
+        request = make_request(
+            state,
+            bound,
+            layers=layers,
+            tokens=tokens,
+            pool=pool,
+            corpus=corpus,
+            where=where,
+            like=like,
+        )
+        return Job(bound, request, checked_dtype(dtype))

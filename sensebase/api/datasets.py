@@ -1,0 +1,10 @@
+"""Public datasets by name."""
+
+from pathlib import Path
+
+
+def download(name: str, *, progress: bool = True) -> Path:
+    """Fetch semcor, wsd-eval, wordnet, xnli-extension or ntrex into the cache; give its path."""
+    from sensebase.ingest.named_data import fetch
+
+    return fetch(name, progress=progress)

@@ -1,0 +1,102 @@
+"""Reading a store: SQL, vectors and search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from sensebase.analysis.neighbors import neighbors
+from sensebase.analysis.rows import Rows, embedded_tokens
+from sensebase.api.base import Base
+from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.result import Result
+from sensebase.store.search import search
+from sensebase.store.selection import Selection
+from sensebase.store.session import Parameters, query_errors
+from sensebase.store.summary import describe
+
+_BATCH_ROWS = 2048
+
+
+class Querying(Base):
+    def info(self) -> Result:
+        """The rows and bytes of each view, by corpus, model and layer. Reads only the log."""
+        return describe(self._log.read())
+
+    def sql(self, query: str, params: Parameters | None = None) -> duckdb.DuckDBPyRelation:
+        """Run a query, with `params` for its `?` or `$name`. Later commits never show in it."""
+        return self._session().relation(query, params)
+
+    def vectors(
+        self,
+        where: str | None = None,
+        *,
+        model: str | None = None,
+        layer: int | None = None,
+        corpus: str | None = None,
+        labels: str | None = None,
+    ) -> tuple[pa.Table, Matrix]:
+        """The tokens that meet a SQL condition and have a vector, by id, and those vectors.
+
+        The table has the token and sentence columns, `model` and `layer`. Row i of the float32
+        (tokens, dimension) matrix belongs to its row i.
+        """
+        session = self._session()
+        space = session.state.space(model, layer)
+        rows = embedded_tokens(session, Rows(Selection(corpus, where, labels)), [space])
+        for column, value in (("model", space.model), ("layer", pa.scalar(space.layer, "int32"))):
+            rows = rows.append_column(column, pa.repeat(value, len(rows)))
+        return rows, session.vectors(space).take(rows["token_id"].to_numpy())
+
+    def search(
+        self,
+        queries: ArrayLike,
+        *,
+        k: int = 10,
+        where: str | None = None,
+        model: str | None = None,
+        layer: int | None = None,
+        corpus: str | None = None,
+    ) -> tuple[Matrix, Ids]:
+        """The k nearest tokens to each query by cosine, among those that meet `where`.
+
+        `queries` is (queries, dimension), or one vector. Returns scores and token ids, best
+        first, both (queries, k), or narrower if fewer than k tokens match.
+        """
+        session = self._session()
+        vectors = session.vectors(session.state.space(model, layer))
+        return search(vectors, queries, k=k, among=session.selected_ids(Selection(corpus, where)))
+
+    def neighbors(
+        self,
+        text: str | None = None,
+        *,
+        token_id: int | None = None,
+        k: int = 10,
+        where: str | None = None,
+        model: str | None = None,
+        layer: int | None = None,
+        corpus: str | None = None,
+        labels: str | None = None,
+    ) -> Result:
+        """The stored words nearest to the one marked in `text`, or to a stored token."""
+        session = self._session()
+        space = session.state.space(model, layer)
+        return neighbors(session, space, Selection(corpus, where, labels), text, token_id, k=k)
+
+
+@contextmanager
+def streamed(relation: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatchReader]:
+    """A relation's rows in batches. An error that only shows midway is still a QueryError."""
+    with query_errors():
+        reader = relation.to_arrow_reader(_BATCH_ROWS)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with query_errors(OSError, pa.ArrowInvalid):
+            yield from reader
+
+    yield pa.RecordBatchReader.from_batches(reader.schema, batches())

@@ -1,0 +1,256 @@
+"""The commands that put things into a store."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import sensebase
+from sensebase.api.database import open_for_adding
+from sensebase.cli import options as o
+from sensebase.cli.printing import show
+
+_READING, _EMBEDDING = "Reading", "Embedding"
+_MODEL_HELP = "A Hugging Face name, a checkpoint's folder, or a model's name in the store."
+
+_As = Annotated[
+    str | None,
+    Option("--as", metavar="NAME", help="Its name in the store.", rich_help_panel=_EMBEDDING),
+]
+_Like = Annotated[
+    str | None,
+    Option(
+        metavar="MODEL", help="Embed just what this stored model has.", rich_help_panel=_EMBEDDING
+    ),
+]
+_Layers = Annotated[
+    str,
+    Option(
+        "--layers",
+        "--layer",
+        metavar="LAYERS",
+        help="-1, 8,12, 9-12 or all. 0 is the embedding output.",
+        rich_help_panel=_EMBEDDING,
+    ),
+]
+_Tokens = Annotated[
+    str,
+    Option(
+        metavar="all|targets|none", help="Which words get a vector.", rich_help_panel=_EMBEDDING
+    ),
+]
+_Subwords = Annotated[
+    str | None,
+    Option(
+        metavar="mean|first|last",
+        help="A word's vector from its sub-words; mean by default.",
+        rich_help_panel=_EMBEDDING,
+    ),
+]
+_Context = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="Neighbouring sentences seen on each side; 0 by default.",
+        rich_help_panel=_EMBEDDING,
+    ),
+]
+_Pool = Annotated[
+    str | None,
+    Option(metavar="cls,mean", help="Also store sentence vectors.", rich_help_panel=_EMBEDDING),
+]
+_Dtype = Annotated[
+    str,
+    Option(
+        metavar="float16|float32", help="How word vectors are stored.", rich_help_panel=_EMBEDDING
+    ),
+]
+
+
+def ingest(
+    paths: Annotated[
+        list[str], Argument(metavar="PATH...", help="Files, folders, archives or dataset names.")
+    ],
+    corpus: Annotated[str, Option(metavar="NAME", help="The name that the text goes under.")],
+    reader: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The format, if not as detected.", rich_help_panel=_READING),
+    ] = None,
+    parallel: Annotated[
+        bool,
+        Option("--parallel", help="The input is aligned translations.", rich_help_panel=_READING),
+    ] = False,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE=NAME", help="A column's role: text=Satz.", rich_help_panel=_READING),
+    ] = None,
+    language: Annotated[
+        str | None,
+        Option(metavar="CODE", help="For text that states none.", rich_help_panel=_READING),
+    ] = None,
+    lemma: Annotated[
+        str | None,
+        Option(metavar="WORD", help="Make this word's uses targets.", rich_help_panel=_READING),
+    ] = None,
+    meta: Annotated[
+        list[str] | None,
+        Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Add to each sentence's meta.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    encoding: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Of files that are not Unicode.", rich_help_panel=_READING),
+    ] = None,
+    spacy: Annotated[
+        str | None,
+        Option(metavar="PIPELINE", help="Tag lemmas and POS with spaCy.", rich_help_panel=_READING),
+    ] = None,
+    limit: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Only the first N sentences or aligned rows.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    replace: Annotated[
+        bool,
+        Option(
+            "--replace",
+            help="Store a changed file anew, dropping its vectors and labels.",
+            rich_help_panel=_READING,
+        ),
+    ] = False,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help=_MODEL_HELP, rich_help_panel=_EMBEDDING)
+    ] = None,
+    name: _As = None,
+    like: _Like = None,
+    layers: _Layers = "-1",
+    tokens: _Tokens = "all",
+    subwords: _Subwords = None,
+    context: _Context = None,
+    pool: _Pool = None,
+    dtype: _Dtype = "float16",
+    where: o.Where = None,
+    dry_run: o.DryRun = False,
+    device: o.Device = None,
+    trust_remote_code: o.TrustRemoteCode = False,
+    store: o.Store = o.STORE,
+    style: o.Format = o.Style.table,
+    out: o.Out = None,
+) -> None:
+    """Store text, and embed it if a model is given.
+
+    Example: sensebase ingest novel.txt --corpus novel --model google-bert/bert-base-cased
+    """
+    database = open_for_adding(store, device=device, trust_remote_code=trust_remote_code)
+    result = database.ingest(
+        paths,
+        corpus=corpus,
+        reader=reader,
+        parallel=parallel,
+        columns=_pairs("--column", column),
+        language=language,
+        lemma=lemma,
+        meta=_pairs("--set", meta),
+        encoding=encoding,
+        spacy=spacy,
+        limit=limit,
+        replace=replace,
+        model=model,
+        name=name,
+        like=like,
+        where=where,
+        layers=layers,
+        tokens=tokens,
+        subwords=subwords,
+        context=context,
+        pool=pool,
+        dtype=dtype,
+        dry_run=dry_run,
+    )
+    show(result, style, out)
+
+
+def embed(
+    model: Annotated[str, Option(metavar="NAME", help=_MODEL_HELP)],
+    name: _As = None,
+    like: _Like = None,
+    layers: _Layers = "-1",
+    tokens: _Tokens = "all",
+    subwords: _Subwords = None,
+    context: _Context = None,
+    pool: _Pool = None,
+    dtype: _Dtype = "float16",
+    corpus: o.Corpus = None,
+    where: o.Where = None,
+    dry_run: o.DryRun = False,
+    device: o.Device = None,
+    trust_remote_code: o.TrustRemoteCode = False,
+    store: o.Store = o.STORE,
+    style: o.Format = o.Style.table,
+    out: o.Out = None,
+) -> None:
+    """Add a model, a layer or more tokens to stored text. Computes only what is missing.
+
+    Example: sensebase embed --model FacebookAI/roberta-base --as roberta --layers 9-12
+    """
+    database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
+    result = database.embed(
+        model,
+        name=name,
+        like=like,
+        corpus=corpus,
+        where=where,
+        layers=layers,
+        tokens=tokens,
+        subwords=subwords,
+        context=context,
+        pool=pool,
+        dtype=dtype,
+        dry_run=dry_run,
+    )
+    show(result, style, out)
+
+
+def inventory_add(
+    path: Annotated[str, Argument(help="WordNet's folder or archive, `wordnet`, or a table.")],
+    name: Annotated[str | None, Option(metavar="NAME", help="Its name in the store.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Replace the one of that name.")] = False,
+    store: o.Store = o.STORE,
+    style: o.Format = o.Style.table,
+    out: o.Out = None,
+) -> None:
+    """Store a dictionary of senses and their glosses.
+
+    Example: sensebase inventory add WordNet-3.0.tar.gz
+    """
+    database = open_for_adding(store, device=None, trust_remote_code=False)
+    show(database.add_inventory(path, name=name, replace=replace), style, out)
+
+
+def download(
+    name: Annotated[str, Argument(help="semcor, wsd-eval, wordnet, xnli-extension or ntrex.")],
+    store: Annotated[str | None, Option(hidden=True)] = None,
+) -> None:
+    """Fetch a public dataset into the cache, and print where it is.
+
+    Example: sensebase download semcor
+    """
+    print(sensebase.download(name))
+
+
+def _pairs(flag: str, items: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for item in items or []:
+        key, equals, value = item.partition("=")
+        if not key or not equals or key in pairs:
+            raise sensebase.InputError(f"Cannot use {flag} {item}. Write each key once, as a=b.")
+        pairs[key] = value
+    return pairs

@@ -1,0 +1,60 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from sensebase.api.database import DEFAULT_STORE, STORE_VARIABLE
+
+
+class Style(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+STORE = Path(DEFAULT_STORE)
+
+Store = Annotated[Path, Option(envvar=STORE_VARIABLE, metavar="DIR", help="The store's folder.")]
+Format = Annotated[Style, Option("--format", help="How to print the result.")]
+Out = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", help="Write the result to a .csv, .tsv, .json, .jsonl or .parquet file."
+    ),
+]
+ShowSql = Annotated[bool, Option("--show-sql", help="Print the queries that were run, on stderr.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what would happen, and change nothing.")]
+
+Corpus = Annotated[str | None, Option(metavar="NAME", help="Only this corpus.")]
+Where = Annotated[
+    str | None, Option(metavar="SQL", help="A condition over token and sentence columns.")
+]
+Labels = Annotated[
+    str | None, Option(metavar="SET", help="A label set to use in place of the gold senses.")
+]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="A stored model, in place of the default one.")
+]
+Layer = Annotated[int | None, Option(metavar="N", help="A stored layer; -1 is the model's last.")]
+Models = Annotated[
+    list[str] | None, Option("--model", metavar="NAME", help="A stored model. Repeat to compare.")
+]
+Layers = Annotated[
+    str | None,
+    Option("--layers", "--layer", metavar="LAYERS", help="Stored layers: -1, 8,12, 9-12 or all."),
+]
+
+Device = Annotated[
+    str | None,
+    Option(
+        metavar="NAME", help="Where the model runs: cpu, cuda:1. By default a GPU if there is one."
+    ),
+]
+TrustRemoteCode = Annotated[
+    bool, Option("--trust-remote-code", help="Let the model run Python code that comes with it.")
+]

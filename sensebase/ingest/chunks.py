@@ -1,0 +1,105 @@
+"""One commit's worth of work: cutting it to size, and turning it into files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.ingest.missing import Work
+from sensebase.schema.passages import Encoded
+from sensebase.schema.tables import SKIPPED
+from sensebase.store.entries import DataFile, Partition
+from sensebase.store.files import write_file
+from sensebase.store.vector_writes import write_vectors
+
+if TYPE_CHECKING:
+    from sensebase.ingest.encoding.encoder import Encoder
+
+# An interrupted run loses one chunk, and a chunk's vectors are all in memory at once.
+_CHUNK_SECONDS = 40
+_CHUNK_BYTES = 384_000_000
+_FIRST_CHUNK_CHARACTERS = 20_000
+
+
+class Pace:
+    """How much text the next chunk may hold, going by how long the last one took."""
+
+    def __init__(self) -> None:
+        self.characters = _FIRST_CHUNK_CHARACTERS
+
+    def observe(self, characters: int, seconds: float) -> None:
+        # The remnant of a window is too small to say much about speed.
+        if seconds > _CHUNK_SECONDS or characters * 4 > self.characters:
+            self.characters = max(1, int(characters / max(seconds, 1e-3) * _CHUNK_SECONDS))
+
+
+def cut_chunks(windows: Iterable[Work], pace: Pace, *, dimension: int) -> Iterator[Work]:
+    for work in windows:
+        layers = len({space.layer for space in work.missing})
+        pools = len({space.pooling for space in work.missing if space.pooling})
+        numbers = np.arange(len(work.sentences) + 1)
+        memory = (work.token_bounds() + numbers * pools) * layers * dimension * 4
+        text = np.append(0, np.cumsum(work.characters()))
+        start = 0
+        while start < len(work.sentences):
+            fits = (memory - memory[start] <= _CHUNK_BYTES) & (
+                text - text[start] <= pace.characters
+            )
+            stop = max(start + 1, int(fits.sum()) - 1)
+            yield work.only((start <= numbers[:-1]) & (numbers[:-1] < stop))
+            start = stop
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How well a tokenizer knew the text."""
+
+    subwords: int = 0
+    unknown_subwords: int = 0
+    unknown_words: int = 0
+
+    def __add__(self, other: Coverage) -> Coverage:
+        return Coverage(
+            self.subwords + other.subwords,
+            self.unknown_subwords + other.unknown_subwords,
+            self.unknown_words + other.unknown_words,
+        )
+
+
+def encode_chunk(
+    encoder: Encoder, chunk: Work, on_progress: Callable[[int], None] | None = None
+) -> Encoded:
+    return encoder.encode(
+        chunk.passages(),
+        layers=sorted({space.layer for space in chunk.missing}),
+        pools=sorted({space.pooling for space in chunk.missing if space.pooling}),
+        on_progress=on_progress,
+    )
+
+
+def write_chunk(
+    root: Path, chunk: Work, encoded: Encoded, *, dtype: str
+) -> tuple[list[DataFile], Coverage]:
+    """Write the chunk's files, for the caller to commit."""
+    files = []
+    for space, missing in chunk.missing.items():
+        if space.pooling:
+            rows, vectors = chunk.sentences, encoded.sentences[space.layer, space.pooling]
+        else:
+            rows, vectors = chunk.tokens, encoded.words[space.layer]
+            missing = missing & encoded.found
+        if not missing.all():
+            rows, vectors = rows.filter(missing), vectors[missing]
+        if len(rows):
+            files.append(write_vectors(root, space, rows, vectors, dtype=dtype))
+    if not encoded.found.all():
+        model, corpus = next(iter(chunk.missing)).model, chunk.sentences["corpus"][0].as_py()
+        ids = chunk.tokens["token_id"].filter(~encoded.found)
+        skipped = pa.table([ids, [model] * len(ids)], schema=SKIPPED)
+        files.append(write_file(root, Partition("skipped", corpus, model), skipped))
+    return files, Coverage(encoded.subwords, encoded.unknown_subwords, int(encoded.unknown.sum()))

@@ -1,0 +1,137 @@
+"""Computing a request's missing vectors, and committing them a chunk at a time."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sensebase.ingest.chunks import Coverage, Pace, cut_chunks, encode_chunk, write_chunk
+from sensebase.ingest.encoding.options import POOLINGS
+from sensebase.ingest.estimate import Estimate, estimate
+from sensebase.ingest.missing import Work, missing_work
+from sensebase.ingest.models import BoundModel, Models, check_binding
+from sensebase.ingest.progress import show_progress
+from sensebase.schema.errors import InputError
+from sensebase.schema.layers import Layers, parse_layers
+from sensebase.store.entries import Change, DataFile, Request
+from sensebase.store.log import Log
+from sensebase.store.session import Session
+from sensebase.store.state import State
+from sensebase.store.vector_writes import commit_vectors
+
+logger = logging.getLogger(__name__)
+
+TOKEN_CHOICES = ("all", "targets", "none")
+
+
+@dataclass(frozen=True)
+class Job:
+    """A request, with the model that serves it and the type that word vectors are stored in."""
+
+    model: BoundModel
+    request: Request
+    dtype: str
+
+    def missing(self, session: Session, request: Request | None = None) -> Iterator[Work]:
+        return missing_work(session, request or self.request, context=self.model.options.context)
+
+    def estimate(self, session: Session) -> Estimate:
+        dimension = self.model.record.dimension
+        return estimate(self.missing(session), dimension=dimension, dtype=self.dtype)
+
+
+def make_request(
+    state: State,
+    model: BoundModel,
+    *,
+    layers: Layers,
+    tokens: str,
+    pool: str | Sequence[str] | None,
+    corpus: str | None,
+    where: str | None,
+    like: str | None,
+) -> Request:
+    """Check a user's options, and put them as the log keeps them."""
+    record = model.record
+    if tokens not in TOKEN_CHOICES:
+        raise InputError(f"--tokens is {tokens!r}. Choose one of: {', '.join(TOKEN_CHOICES)}.")
+    pools = {name.strip() for name in (pool.split(",") if isinstance(pool, str) else pool or ())}
+    if unknown := pools - set(POOLINGS):
+        raise InputError(f"--pool has {min(unknown)!r}. Choose from: {', '.join(POOLINGS)}.")
+    if like is not None:
+        other = state.model(like).name
+        pools = pools or {s.pooling for s in state.spaces if s.model == other and s.pooling}
+    if tokens == "none" and not pools:
+        raise InputError("--tokens none leaves nothing to embed. Add --pool cls or --pool mean.")
+    real_layers = parse_layers(layers, model=record.name, highest=record.layers)
+    return Request(record.name, real_layers, tokens, sorted(pools), corpus, where, like)
+
+
+def run_job(
+    log: Log, session: Session, models: Models, job: Job, plan: Estimate, *, progress: bool
+) -> list[DataFile]:
+    """Embed what `session` lacks, and return the files that were added."""
+    record, request = job.model.record, job.request
+    if not plan.steps:
+        # The model's folder may have moved, which is worth recording even with nothing to add.
+        if session.state.models.get(record.name, record) != record:
+            log.commit(lambda state: _register(state, job))
+        return []
+    encoder = models.encoder(job.model)
+    log.commit(lambda state: _register(state, job))
+
+    added, coverage, pace = [], Coverage(), Pace()
+    unit = "sentences" if request.tokens == "none" else "tokens"
+    title = record.name.rstrip("/").rpartition("/")[2]
+    with show_progress(title, plan.steps, unit, visible=progress) as advance:
+        for chunk in cut_chunks(job.missing(session), pace, dimension=record.dimension):
+            started = time.monotonic()
+            files, covered = write_chunk(
+                log.root, chunk, encode_chunk(encoder, chunk, advance), dtype=job.dtype
+            )
+            added += commit_vectors(log, record, files)
+            coverage += covered
+            pace.observe(int(chunk.characters().sum()), time.monotonic() - started)
+    _warn(job, added, coverage)
+    return added
+
+
+def close_finished_requests(log: Log, latest: Session, job: Job) -> None:
+    """Take the job's request out of the log, and any other that its work has completed."""
+    finished = [
+        request
+        for request in latest.state.requests
+        if request.model == job.request.model
+        and (request.key == job.request.key or next(job.missing(latest, request), None) is None)
+    ]
+    if finished:
+        log.commit(lambda state: Change("finish", remove=finished))
+
+
+def _register(state: State, job: Job) -> Change:
+    check_binding(state, job.model.record)
+    return Change("request", [job.model.record, job.request])
+
+
+def _warn(job: Job, added: Sequence[DataFile], coverage: Coverage) -> None:
+    name = job.request.model
+    if skipped := sum(file.rows for file in added if file.partition.table == "skipped"):
+        logger.warning(
+            "%s has no sub-word for %s of the tokens, so they have no vector. "
+            "The view `skipped` lists them.",
+            *(name, f"{skipped:,}"),
+        )
+    if coverage.unknown_subwords:
+        logger.warning(
+            "%s does not know %.2f%% of the sub-words (%s). Tokens with only unknown ones, whose "
+            "vectors reflect nothing but their context: %s.",
+            name,
+            100 * coverage.unknown_subwords / coverage.subwords,
+            *(f"{coverage.unknown_subwords:,}", f"{coverage.unknown_words:,}"),
+        )
+    if job.dtype == "float16" and any(
+        file.partition.table == "embeddings" and file.dtype == "float32" for file in added
+    ):
+        logger.warning("%s gave values beyond float16's range, which are kept as float32.", name)

@@ -1,0 +1,176 @@
+"""What a request still lacks: wanted ids, minus ids in live files, minus recorded skips."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sensebase.schema.passages import Ids, Passage, Span
+from sensebase.schema.quoting import literal
+from sensebase.schema.tables import TOKENS
+from sensebase.store.entries import Partition, Request, Space
+from sensebase.store.ranges import within
+from sensebase.store.selection import Selection
+from sensebase.store.session import Session
+from sensebase.store.vector_writes import stored_ids
+
+Mask = NDArray[np.bool_]
+
+# Planning looks at about this many sentences at a time, so memory does not grow with the corpus.
+_WINDOW_SENTENCES = 10_000
+
+
+@dataclass(frozen=True)
+class Work:
+    """Sentences of one corpus that must go through the model, and what is wanted from them.
+
+    Attributes:
+        sentences: by id, with the text of their neighbours in `before` and `after`.
+        tokens: by id; those that lack a vector at some layer.
+        missing: for each space, a mask over `sentences` if it has a pooling, else over `tokens`.
+    """
+
+    sentences: pa.Table
+    tokens: pa.Table
+    missing: dict[Space, Mask]
+
+    def token_bounds(self) -> Ids:
+        """The tokens of sentence i are the rows from bounds[i] to bounds[i + 1]."""
+        starts = np.searchsorted(
+            self.tokens["sentence_id"].to_numpy(), self.sentences["sentence_id"].to_numpy()
+        )
+        return np.append(starts, len(self.tokens))
+
+    def characters(self) -> Ids:
+        """How much text the model reads for each sentence, which is what its time depends on."""
+        parts = [self.sentences["text"], self.sentences["text_pair"]]
+        parts += [pc.binary_join(self.sentences[side], " ") for side in ("before", "after")]
+        lengths: Ids = np.sum([pc.utf8_length(p).fill_null(0).to_numpy() for p in parts], axis=0)
+        return lengths + 1
+
+    def only(self, kept: Mask) -> Work:
+        """The part for some of the sentences."""
+        kept_tokens = np.repeat(kept, np.diff(self.token_bounds()))
+        missing = {
+            space: mask[kept if space.pooling else kept_tokens]
+            for space, mask in self.missing.items()
+        }
+        return Work(
+            self.sentences.filter(kept),
+            self.tokens.filter(kept_tokens),
+            {space: mask for space, mask in missing.items() if mask.any()},
+        )
+
+    def passages(self) -> list[Passage]:
+        columns = (self.tokens[name].to_pylist() for name in ("char_start", "char_end", "segment"))
+        spans = list(map(Span, *columns))
+        bounds = self.token_bounds()
+        return [
+            Passage(row["text"], spans[start:stop], row["text_pair"], row["before"], row["after"])
+            for row, start, stop in zip(
+                self.sentences.to_pylist(), bounds, bounds[1:], strict=False
+            )
+        ]
+
+
+def missing_work(session: Session, request: Request, *, context: int) -> Iterator[Work]:
+    """The request's unfinished work, a window of sentences at a time."""
+    state = session.state
+    for corpus in state.corpora if request.corpus is None else [state.corpus(request.corpus)]:
+        for low, high in _windows(session, corpus, request):
+            work = _window_work(session, request, corpus, low, high, context)
+            if len(work.sentences):
+                yield work
+
+
+def _windows(session: Session, corpus: str, request: Request) -> Iterator[tuple[int, int]]:
+    """Inclusive ranges of sentence ids that cover what the request may want from a corpus."""
+    sources = session.state.corpora[corpus]
+    ranges = request.sentences or [ids for source in sources for ids in source.sentences]
+    low, count = None, 0
+    for start, stop in sorted(map(tuple, ranges)):
+        while start < stop:
+            low = start if low is None else low
+            taken = min(stop - start, _WINDOW_SENTENCES - count)
+            start, count = start + taken, count + taken
+            if count == _WINDOW_SENTENCES:
+                yield low, start - 1
+                low, count = None, 0
+    if low is not None:
+        yield low, max(stop for _, stop in ranges) - 1
+
+
+def _window_work(
+    session: Session, request: Request, corpus: str, low: int, high: int, context: int
+) -> Work:
+    in_window = f"sentence_id BETWEEN {low} AND {high}"
+    selected = f"({Selection(corpus, request.where).sql(session.state)}) WHERE {in_window}"
+    wanted = {"all": "true", "targets": "is_target", "none": "false"}[request.tokens]
+    tokens = session.query(
+        f"SELECT {', '.join(TOKENS.names)} FROM {selected} AND {wanted} ORDER BY token_id"
+    )
+    sentences = session.query(_sentences_query(corpus, in_window, context))
+    if request.sentences is not None:
+        tokens = tokens.filter(within(tokens["sentence_id"].to_numpy(), request.sentences))
+        sentences = sentences.filter(within(sentences["sentence_id"].to_numpy(), request.sentences))
+    token_ids, sentence_ids = tokens["token_id"].to_numpy(), sentences["sentence_id"].to_numpy()
+
+    def has(partition: Partition, ids: Ids) -> Mask:
+        if not len(ids):
+            return np.zeros(0, bool)
+        return np.isin(ids, stored_ids(session.root, session.state, partition, ids[0], ids[-1]))
+
+    def is_wanted(pooling: str | None, ids: Ids) -> Mask:
+        if request.like is None:
+            return np.ones(len(ids), bool)
+        theirs = np.zeros(len(ids), bool)
+        for space in session.state.spaces:
+            if (space.model, space.pooling) == (request.like, pooling):
+                theirs |= has(Partition(space.table, corpus, *space), ids)
+        return theirs
+
+    skipped = has(Partition("skipped", corpus, request.model), token_ids)
+    wanted_rows: dict[str | None, Mask] = {None: is_wanted(None, token_ids) & ~skipped}
+    for pooling in request.pools:
+        wanted_rows[pooling] = is_wanted(pooling, sentence_ids)
+        if request.where is not None:
+            matching = session.ids(f"SELECT DISTINCT sentence_id FROM {selected}")
+            wanted_rows[pooling] &= np.isin(sentence_ids, matching)
+
+    missing = {}
+    needs_token, needs_sentence = np.zeros(len(tokens), bool), np.zeros(len(sentences), bool)
+    for pool, rows in wanted_rows.items():
+        ids, needs = (sentence_ids, needs_sentence) if pool else (token_ids, needs_token)
+        for layer in request.layers:
+            space = Space(request.model, layer, pool)
+            missing[space] = rows & ~has(Partition(space.table, corpus, *space), ids)
+            needs |= missing[space]
+
+    tokens = tokens.filter(needs_token)
+    missing = {s: mask if s.pooling else mask[needs_token] for s, mask in missing.items()}
+    needs_sentence |= np.isin(sentence_ids, tokens["sentence_id"].to_numpy())
+    return Work(sentences, tokens, missing).only(needs_sentence)
+
+
+def _sentences_query(corpus: str, in_window: str, context: int) -> str:
+    columns = "sentence_id, corpus, language, parallel_id, text, text_pair"
+    rows = f"sentences WHERE corpus = {literal(corpus)}"
+    if not context:
+        sides = "[]::VARCHAR[] AS before, []::VARCHAR[] AS after"
+        return f"SELECT {columns}, {sides} FROM {rows} AND {in_window} ORDER BY sentence_id"
+    # A document may reach beyond the window, so neighbours are found before it is cut.
+    return f"""
+        SELECT {columns},
+            coalesce(list(text) FILTER (document IS NOT NULL)
+                OVER (document ROWS BETWEEN {context} PRECEDING AND 1 PRECEDING), []) AS before,
+            coalesce(list(text) FILTER (document IS NOT NULL)
+                OVER (document ROWS BETWEEN 1 FOLLOWING AND {context} FOLLOWING), []) AS after
+        FROM {rows} AND source IN (SELECT source FROM {rows} AND {in_window})
+        WINDOW document AS (PARTITION BY source, document, language ORDER BY sentence_id)
+        QUALIFY {in_window} ORDER BY sentence_id
+    """

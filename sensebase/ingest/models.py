@@ -1,0 +1,135 @@
+"""Binding names to fingerprints, and loading the model that a name stands for."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sensebase.ingest.encoding.checkpoint import Checkpoint, find_checkpoint
+from sensebase.ingest.encoding.options import EncoderOptions
+from sensebase.schema.errors import ModelError
+from sensebase.schema.passages import Encoded, Passage
+from sensebase.schema.quoting import checked_name
+from sensebase.store.entries import Model
+from sensebase.store.state import State
+
+if TYPE_CHECKING:
+    from sensebase.ingest.encoding.encoder import Encoder
+
+logger = logging.getLogger(__name__)
+
+_KEPT_LOADED = 2
+
+
+@dataclass(frozen=True)
+class BoundModel:
+    """A model's entry in the log, and files that have been checked to match it."""
+
+    record: Model
+    checkpoint: Checkpoint
+
+    @property
+    def options(self) -> EncoderOptions:
+        return EncoderOptions(**self.record.options)
+
+
+def check_binding(state: State, model: Model) -> None:
+    """Refuse a model whose name the store has bound to another fingerprint."""
+    stored = state.models.get(model.name)
+    if stored is None or stored.fingerprint == model.fingerprint:
+        return
+    options = [
+        f"--{name} {stored.options[name]}"
+        for name in stored.options
+        if stored.options[name] != model.options.get(name)
+    ]
+    if stored.fingerprint is None:
+        difference = "vectors that were computed elsewhere"
+    elif options:
+        difference = f"this model with {' '.join(options)}"
+    else:
+        difference = "a model with other weights or another tokenizer"
+    raise ModelError(
+        f"In this store, {model.name} names {difference}, and the two must not be mixed. "
+        "Keep both with --as NEW_NAME, or drop the old one."
+    )
+
+
+class Models:
+    """Finds and loads models, and keeps the latest ones loaded."""
+
+    def __init__(self, *, device: str | None = None, trust_remote_code: bool = False) -> None:
+        self._device, self._trust_remote_code = device, trust_remote_code
+        self._loaded: dict[str | None, Encoder] = {}
+        self._lock = threading.RLock()
+
+    def bind(
+        self, state: State, typed: str, *, name: str | None, options: Mapping[str, Any]
+    ) -> BoundModel:
+        """The model that `typed` means: a folder, a name in the store, or a name on the hub.
+
+        Options that are None are taken from the stored model, if there is one.
+        """
+        name = checked_name("model", typed if name is None else name)
+        stored = state.models.get(typed)
+        source, revision = typed, None
+        if stored and stored.source and not (Path(typed) / "config.json").exists():
+            source, revision = stored.source, stored.revision
+        basis = state.models.get(name, stored)
+        given = {option: value for option, value in options.items() if value is not None}
+        chosen = EncoderOptions(**{**(basis.options if basis else {}), **given})
+        if chosen != EncoderOptions(**given):
+            logger.warning(
+                "%s keeps the options that it was stored with: %s.", name, asdict(chosen)
+            )
+
+        found = self._find(source, revision)
+        record = Model(
+            name=name,
+            dimension=found.dimension,
+            layers=found.layers,
+            source=found.source,
+            revision=found.revision,
+            fingerprint=found.fingerprint(chosen),
+            options=asdict(chosen),
+        )
+        check_binding(state, record)
+        return BoundModel(record, found)
+
+    def encoder(self, model: BoundModel) -> Encoder:
+        from sensebase.ingest.encoding.encoder import Encoder
+
+        with self._lock:
+            key = model.record.fingerprint
+            if key not in self._loaded:
+                if len(self._loaded) == _KEPT_LOADED:
+                    del self._loaded[next(iter(self._loaded))]
+                self._loaded[key] = Encoder(model.checkpoint, model.options, device=self._device)
+            return self._loaded[key]
+
+    def embed(self, model: Model, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
+        """Embed fresh text with a stored model, once its files prove to be the same as then."""
+        with self._lock:
+            encoder = self._loaded.get(model.fingerprint) or self.encoder(self._verified(model))
+            return encoder.encode(passages, layers=layers)
+
+    def _verified(self, model: Model) -> BoundModel:
+        if model.source is None:
+            raise ModelError(
+                f"The vectors of {model.name} were computed elsewhere, so it cannot embed text. "
+                "Search with a stored token or a vector, or name another --model."
+            )
+        bound = BoundModel(model, self._find(model.source, model.revision))
+        if bound.checkpoint.fingerprint(bound.options) != model.fingerprint:
+            raise ModelError(
+                f"{model.source} has changed since it made the vectors of {model.name}, so new "
+                "ones cannot be compared with them. Restore it, or embed it again with --as NAME."
+            )
+        return bound
+
+    def _find(self, source: str, revision: str | None) -> Checkpoint:
+        return find_checkpoint(source, revision=revision, trust_remote_code=self._trust_remote_code)

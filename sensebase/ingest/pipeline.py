@@ -1,0 +1,126 @@
+"""`ingest` and `embed`, from start to end. All that can be refused is, before the first write."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sensebase.ingest.embedding import Job, close_finished_requests, run_job
+from sensebase.ingest.estimate import Amount, Estimate, free_bytes, refuse_if_too_large
+from sensebase.ingest.models import Models
+from sensebase.ingest.progress import format_duration
+from sensebase.ingest.records import Source
+from sensebase.ingest.source_matching import match_sources
+from sensebase.ingest.staging import sentence_ranges, stage_text
+from sensebase.ingest.text_commit import (
+    OvertakenError,
+    commit_text,
+    refuse_repeated_instances,
+    report_lost_labels,
+)
+from sensebase.schema.display import format_bytes
+from sensebase.schema.errors import QueryError
+from sensebase.schema.result import Result
+from sensebase.store.entries import DataFile, StoredSource
+from sensebase.store.log import Log
+from sensebase.store.selection import Selection
+from sensebase.store.session import Session
+from sensebase.store.state import State
+from sensebase.store.summary import amounts, summarize
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    log: Log
+    models: Models
+    session_at: Callable[[State], Session]
+    dry_run: bool
+    progress: bool
+
+    def embed(self, job: Job) -> Result:
+        session = self.session_at(self.log.read())
+        if not session.state.corpora:
+            raise QueryError(
+                "The store has no text yet. Add some: sensebase ingest PATH --corpus C"
+            )
+        plan = self._plan(session, job)
+        if self.dry_run:
+            return self._forecast([], job, plan)
+        refuse_if_too_large(self.log.root, plan.amounts)
+        return added(self._run(session, job, plan))
+
+    def ingest(
+        self,
+        corpus: str,
+        sources: Sequence[Source],
+        job: Job | None,
+        *,
+        limit: int | None,
+        replace: bool,
+    ) -> Result:
+        while True:
+            with tempfile.TemporaryDirectory(prefix="sensebase-") as scratch:
+                state = self.log.read()
+                stored = state.corpora.get(corpus, [])
+                matches = match_sources(corpus, sources, stored, replace=replace)
+                staged = stage_text(Path(scratch), state, corpus, matches, limit=limit)
+                preview = self.session_at(staged.preview())
+                refuse_repeated_instances(preview, staged)
+                report_lost_labels(preview, staged)
+                plan = self._plan(preview, _narrowed(job, staged.sources)) if job else Estimate()
+                if self.dry_run:
+                    return self._forecast(amounts(staged.files), job, plan)
+                refuse_if_too_large(self.log.root, amounts(staged.files) + plan.amounts)
+                if job and plan.steps:
+                    # A model that cannot be loaded should fail the command before its text is in.
+                    self.models.encoder(job.model)
+                try:
+                    files, records = commit_text(self.log, staged)
+                    break
+                except OvertakenError:
+                    continue
+        if job:
+            files += self._run(self.session_at(self.log.read()), _narrowed(job, records), plan)
+        return added(files)
+
+    def _plan(self, session: Session, job: Job) -> Estimate:
+        plan, request = job.estimate(session), job.request
+        if not plan.steps and (request.where or request.tokens == "targets"):
+            selected = Selection(request.corpus, request.where).sql(session.state)
+            wanted = "is_target" if request.tokens == "targets" and not request.pools else "true"
+            if not len(session.query(f"FROM ({selected}) WHERE {wanted} LIMIT 1")):
+                kind = "target" if wanted == "is_target" else "token"
+                matching = f" where {request.where}" if request.where else ""
+                raise QueryError(
+                    f"There is no {kind} in {request.corpus or 'the store'}{matching}, so there "
+                    "is nothing to embed. Check --where and --tokens."
+                )
+        return plan
+
+    def _run(self, session: Session, job: Job, plan: Estimate) -> list[DataFile]:
+        files = run_job(self.log, session, self.models, job, plan, progress=self.progress)
+        close_finished_requests(self.log, self.session_at(self.log.read()), job)
+        return files
+
+    def _forecast(self, text: list[Amount], job: Job | None, plan: Estimate) -> Result:
+        needed, free = sum(size for _, _, size in text + plan.amounts), free_bytes(self.log.root)
+        notes = [
+            f"Dry run: nothing was written. It needs about {format_bytes(needed)} of the "
+            f"{format_bytes(free)} free" + ("." if needed <= free else ", and would be refused.")
+        ]
+        if job and plan.steps:
+            encoder = self.models.encoder(job.model)
+            duration = format_duration(plan.seconds(encoder))
+            notes.append(f"Embedding takes about {duration} on {encoder.device}.")
+        return summarize(text + plan.amounts, notes)
+
+
+def added(files: Sequence[DataFile]) -> Result:
+    return summarize(amounts(files), [] if files else ["Nothing to add: it is all in the store."])
+
+
+def _narrowed(job: Job, sources: Sequence[StoredSource]) -> Job:
+    """An ingest embeds the sources that it was given, not the rest of their corpus."""
+    return replace(job, request=replace(job.request, sentences=sentence_ranges(sources)))

@@ -1,0 +1,108 @@
+"""Tables as people read them. Stored text is never taken for markup or control codes."""
+
+from __future__ import annotations
+
+import io
+import re
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+# C0 and C1 controls, line separators, and the overrides that reorder a line.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_LIST_PREVIEW = 4
+_GAP = 2
+# Text of several words can wrap, but not usefully into less than this.
+_NARROWEST_PROSE = 18
+
+
+def printable(text: str) -> str:
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def format_cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.2e}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
+    if isinstance(value, tuple):
+        return "=".join(map(format_cell, value))
+    if isinstance(value, list):
+        is_vector = len(value) > _LIST_PREVIEW and isinstance(value[0], float)
+        items = [format_cell(item) for item in (value[:_LIST_PREVIEW] if is_vector else value)]
+        return "[" + ", ".join(items) + (f", … {len(value)} values]" if is_vector else "]")
+    return printable(str(value))
+
+
+def layout(table: pa.Table, width: int) -> RenderableType:
+    """A grid if one fits `width` without cutting a word or number, or else a block per row."""
+    from rich import box
+    from rich.cells import cell_len
+    from rich.table import Table
+    from rich.text import Text
+
+    names = [printable(name) for name in table.column_names]
+    columns = [[format_cell(value) for value in column.to_pylist()] for column in table.columns]
+    widest = [
+        max(map(cell_len, [name, *cells])) for name, cells in zip(names, columns, strict=True)
+    ]
+    narrowest = [
+        max(cell_len(name), min(most, _NARROWEST_PROSE))
+        if any(" " in cell for cell in cells)
+        else most
+        for name, cells, most in zip(names, columns, widest, strict=True)
+    ]
+    spare = width - sum(narrowest) - _GAP * (len(names) - 1)
+    if spare < 0 and len(table):
+        blocks = Table.grid(padding=(0, _GAP))
+        blocks.add_column(style="bold", no_wrap=True)
+        blocks.add_column(overflow="fold")
+        for number, row in enumerate(zip(*columns, strict=True)):
+            if number:
+                blocks.add_row()
+            for name, cell in zip(names, row, strict=True):
+                blocks.add_row(Text(name), Text(cell))
+        return blocks
+
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, _GAP - 1, 0, 0))
+    for name, field, size in zip(
+        names, table.schema, _widen(narrowest, widest, spare), strict=True
+    ):
+        numeric = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+        justify = "right" if numeric else "left"
+        grid.add_column(Text(name), justify=justify, width=size, overflow="fold")  # type: ignore[arg-type]
+    for row in zip(*columns, strict=True):
+        grid.add_row(*map(Text, row))
+    return grid
+
+
+def _widen(narrowest: list[int], widest: list[int], spare: int) -> list[int]:
+    """Share the spare room evenly among the columns that can use it."""
+    widths = list(narrowest)
+    wanting = sorted(range(len(widths)), key=lambda column: widest[column] - widths[column])
+    for served, column in enumerate(wanting):
+        extra = min(widest[column] - widths[column], max(spare, 0) // (len(widths) - served))
+        widths[column] += extra
+        spare -= extra
+    return widths
+
+
+def to_text(table: pa.Table, width: int = 120) -> str:
+    from rich.console import Console
+
+    buffer = io.StringIO()
+    Console(file=buffer, width=width, force_jupyter=False, force_terminal=False).print(
+        layout(table, width)
+    )
+    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())

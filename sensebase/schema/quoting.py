@@ -1,0 +1,51 @@
+"""Turning values into SQL, so that a user's text is only ever text."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+
+import duckdb
+
+from sensebase.schema.errors import InputError, QueryError
+
+
+def literal(value: str | int | None) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, str):
+        quoted = "'" + value.replace("'", "''") + "'"
+        # The parser would stop at a NUL.
+        return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else quoted
+    return str(int(value))
+
+
+def literal_list(values: Iterable[str | int | None]) -> str:
+    """A SQL list, for `column IN [...]`. It may be empty."""
+    return "[" + ", ".join(map(literal, values)) + "]"
+
+
+def condition(where: str | None) -> str:
+    """A user's condition, checked to be one expression so that it cannot reshape our query."""
+    if where is None:
+        return "true"
+    try:
+        duckdb.SQLExpression(where)
+    except duckdb.Error as error:
+        cause = str(error).splitlines()[0]
+        raise QueryError(
+            f"{where!r} is not a SQL condition such as \"pos = 'NOUN'\". {cause}"
+        ) from None
+    # The line break ends a trailing comment.
+    return f"({where}\n)" if "--" in where else f"({where})"
+
+
+def checked_name(kind: str, name: str) -> str:
+    """The name of a new corpus, model, inventory or label set: any printable text."""
+    if (
+        not isinstance(name, str)
+        or not name.strip()
+        or any(unicodedata.category(character) in ("Cc", "Cs") for character in name)
+    ):
+        raise InputError(f"{name!r} cannot name a {kind}. Use text without control characters.")
+    return name

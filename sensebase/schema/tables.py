@@ -1,0 +1,113 @@
+"""The columns of every Parquet file in a store. A change here is a change of format."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+
+# Ids pass through JSON and JavaScript, whose integers are exact only below this.
+ID_LIMIT = 2**53
+
+SENTENCES = pa.schema(
+    [
+        ("sentence_id", pa.int64()),
+        ("corpus", pa.string()),
+        ("source", pa.string()),
+        ("dataset", pa.string()),
+        ("document", pa.string()),
+        ("language", pa.string()),
+        ("text", pa.string()),
+        ("text_pair", pa.string()),
+        ("parallel_id", pa.string()),
+        ("meta", pa.map_(pa.string(), pa.string())),
+    ]
+)
+
+TOKENS = pa.schema(
+    [
+        ("token_id", pa.int64()),
+        ("sentence_id", pa.int64()),
+        ("corpus", pa.string()),
+        ("language", pa.string()),
+        ("segment", pa.int32()),
+        ("position", pa.int32()),
+        ("char_start", pa.int32()),
+        ("char_end", pa.int32()),
+        ("form", pa.string()),
+        ("lemma", pa.string()),
+        ("pos", pa.string()),
+        ("sense", pa.string()),
+        ("senses", pa.list_(pa.string())),
+        ("is_target", pa.bool_()),
+        ("instance_id", pa.string()),
+    ]
+)
+
+# In a file, `vector` is a fixed-size list of float16 or float32. Both read as this in SQL.
+VECTOR = pa.field("vector", pa.list_(pa.float32()))
+
+EMBEDDINGS = pa.schema([*TOKENS, ("model", pa.string()), ("layer", pa.int32()), VECTOR])
+
+SENTENCE_EMBEDDINGS = pa.schema(
+    [
+        *(SENTENCES.field(name) for name in ("sentence_id", "corpus", "language", "parallel_id")),
+        ("model", pa.string()),
+        ("layer", pa.int32()),
+        ("pooling", pa.string()),
+        VECTOR,
+    ]
+)
+
+SKIPPED = pa.schema([("token_id", pa.int64()), ("model", pa.string())])
+
+SENSES = pa.schema(
+    [
+        ("inventory", pa.string()),
+        ("sense", pa.string()),
+        ("lemma", pa.string()),
+        ("pos", pa.string()),
+        ("rank", pa.int32()),
+        ("gloss", pa.string()),
+        ("examples", pa.list_(pa.string())),
+        ("synonyms", pa.list_(pa.string())),
+        ("synset", pa.string()),
+        ("category", pa.string()),
+        ("related", pa.list_(pa.string())),
+    ]
+)
+
+FORMS = pa.schema(
+    [
+        ("inventory", pa.string()),
+        ("form", pa.string()),
+        ("lemma", pa.string()),
+        ("pos", pa.string()),
+    ]
+)
+
+LABELS = pa.schema(
+    [
+        ("token_id", pa.int64()),
+        ("label_set", pa.string()),
+        ("label", pa.string()),
+        ("score", pa.float64()),
+    ]
+)
+
+TABLES: dict[str, pa.Schema] = {
+    "sentences": SENTENCES,
+    "tokens": TOKENS,
+    "embeddings": EMBEDDINGS,
+    "sentence_embeddings": SENTENCE_EMBEDDINGS,
+    "skipped": SKIPPED,
+    "senses": SENSES,
+    "forms": FORMS,
+    "labels": LABELS,
+}
+
+VECTOR_TABLES = ("embeddings", "sentence_embeddings")
+
+
+def id_column(table: str) -> str | None:
+    """The column that ties a table's rows to the text. Inventories have none."""
+    first: str = TABLES[table].names[0]
+    return first if first.endswith("_id") else None

@@ -1,0 +1,62 @@
+"""The SQL views and macros that are built on the stored tables.
+
+Functions whose names start with `_` are Python, registered by the session. Views in the schema
+`internal` are not part of the interface.
+"""
+
+from sensebase.schema.tables import SENTENCES, TOKENS
+
+_SENTENCE_COLUMNS = ", ".join(f"s.{name}" for name in SENTENCES.names if name not in TOKENS.names)
+
+DEFINITIONS = f"""
+-- The POS under which senses are matched.
+CREATE MACRO sense_pos(tag) AS
+    CASE tag WHEN 'AUX' THEN 'VERB' WHEN 'PROPN' THEN 'NOUN' ELSE tag END;
+
+-- The spelling under which lemmas and forms are matched.
+CREATE MACRO lemma_key(word) AS replace(lower(nfc_normalize(word)), ' ', '_');
+
+-- A zero vector has no direction. Its NaN would sort above every real score.
+CREATE MACRO cosine(a, b) AS
+    nullif(list_cosine_similarity(a::FLOAT[], b::FLOAT[]), 'NaN'::FLOAT);
+
+CREATE MACRO centroid(vectors) AS _centroid(vectors::FLOAT[][]);
+
+CREATE MACRO embed(marked, model := NULL, layer := NULL) AS _embed(marked, model, layer);
+
+CREATE MACRO neighbors(vector, k, model := NULL, layer := NULL, condition := NULL) AS TABLE
+    SELECT unnest(_neighbors(vector::FLOAT[], k, model, layer, condition), recursive := true);
+
+CREATE MACRO nearest_senses(vector, k, model := NULL, layer := NULL, condition := NULL) AS TABLE
+    SELECT unnest(_nearest_senses(vector::FLOAT[], k, model, layer, condition), recursive := true);
+
+CREATE VIEW occurrences AS
+    SELECT t.*, {_SENTENCE_COLUMNS} FROM tokens t JOIN sentences s USING (sentence_id);
+
+CREATE VIEW labels AS
+    SELECT * FROM (
+        SELECT token_id, label_set, label, score FROM internal.label_history
+        QUALIFY row_number() OVER (PARTITION BY token_id, label_set ORDER BY revision DESC) = 1
+    ) WHERE label IS NOT NULL;
+
+CREATE VIEW sense_vectors AS
+    SELECT corpus, lemma, pos, sense, count(*) AS n, model, layer,
+           _sense_vector(model, layer, corpus, lemma, pos, sense) AS vector
+    FROM (
+        SELECT corpus, lemma, sense_pos(pos) AS pos, unnest(senses) AS sense, model, layer
+        FROM embeddings WHERE sense IS NOT NULL
+    ) GROUP BY corpus, lemma, pos, sense, model, layer;
+
+-- A macro's argument is pasted into its body, so these names must be nobody else's.
+CREATE VIEW internal.kwic AS
+    SELECT token_id AS _kwic_id, sentence[:char_start] AS _kwic_left,
+           sentence[char_start + 1:char_end] AS _kwic_word, sentence[char_end + 1:] AS _kwic_right
+    FROM (SELECT *, if(segment = 0, text, text_pair) AS sentence FROM occurrences);
+
+CREATE MACRO kwic(id, width := NULL) AS (
+    SELECT if(length(_kwic_left) > width, '…' || right(_kwic_left, width), _kwic_left)
+        || '[' || _kwic_word || ']'
+        || if(length(_kwic_right) > width, left(_kwic_right, width) || '…', _kwic_right)
+    FROM internal.kwic WHERE _kwic_id = id
+);
+"""

@@ -1,0 +1,185 @@
+"""What the log holds. Field names are the keys of its JSON, and so are part of the format."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sensebase.schema.tables import FORMAT_VERSION
+
+# Half-open [start, stop] pairs of ids, ascending.
+Ranges = Sequence[Sequence[int]]
+
+
+class Space(NamedTuple):
+    """Vectors that can be compared. Word vectors have no `pooling`."""
+
+    model: str
+    layer: int
+    pooling: str | None = None
+
+    @property
+    def table(self) -> str:
+        return "embeddings" if self.pooling is None else "sentence_embeddings"
+
+    def __str__(self) -> str:
+        pooled = f", {self.pooling} pooling" if self.pooling else ""
+        return f"{self.model}, layer {self.layer}{pooled}"
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    """What all the rows of a file share. `name` is an inventory's or a label set's."""
+
+    table: str
+    corpus: str | None = None
+    model: str | None = None
+    layer: int | None = None
+    pooling: str | None = None
+    name: str | None = None
+
+    @property
+    def space(self) -> Space | None:
+        if self.model is None or self.layer is None:
+            return None
+        return Space(self.model, self.layer, self.pooling)
+
+
+@dataclass(frozen=True, slots=True)
+class DataFile:
+    """An immutable Parquet file, with the inclusive range of its token or sentence ids.
+
+    Among label files, the higher `revision` wins.
+    """
+
+    path: str
+    partition: Partition
+    rows: int
+    bytes: int
+    sha256: str
+    min_id: int | None = None
+    max_id: int | None = None
+    dtype: str | None = None
+    revision: int = 0
+    schema_version: int = FORMAT_VERSION
+
+    @property
+    def key(self) -> Hashable:
+        return self.path
+
+    def overlaps(self, low: int, high: int) -> bool:
+        if self.min_id is None or self.max_id is None:
+            return False
+        return self.min_id <= high and low <= self.max_id
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSource:
+    """A source of text, and the ids that it owns.
+
+    `units` counts the sentences or aligned rows stored, which is all of them if `complete`.
+    `tagged` counts its tokens with a gold sense.
+    """
+
+    corpus: str
+    name: str
+    content_hash: str
+    options: Mapping[str, Any]
+    origin: str | None = None
+    units: int = 0
+    complete: bool = False
+    sentences: Ranges = ()
+    tokens: Ranges = ()
+    targets: int = 0
+    tagged: int = 0
+    languages: Sequence[str] = ()
+
+    @property
+    def key(self) -> Hashable:
+        return (self.corpus, self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """A name bound to a fingerprint. Vectors computed elsewhere have neither it nor a source."""
+
+    name: str
+    dimension: int
+    layers: int
+    source: str | None = None
+    revision: str | None = None
+    fingerprint: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> Hashable:
+        return self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Vectors that were asked for. It stays in the log until none of them is missing.
+
+    `sentences` narrows it to the sources of one ingest, and `like` to another model's rows.
+    """
+
+    model: str
+    layers: Sequence[int]
+    tokens: str = "all"
+    pools: Sequence[str] = ()
+    corpus: str | None = None
+    where: str | None = None
+    like: str | None = None
+    sentences: Ranges | None = None
+
+    @property
+    def key(self) -> Hashable:
+        ranges = None if self.sentences is None else tuple(map(tuple, self.sentences))
+        scope = (self.corpus, self.where, self.like, ranges)
+        return (self.model, tuple(self.layers), self.tokens, tuple(self.pools), scope)
+
+
+@dataclass(frozen=True, slots=True)
+class Default:
+    """The model and layer that answer when none is named."""
+
+    model: str
+    layer: int
+
+    @property
+    def key(self) -> Hashable:
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class NextIds:
+    """Every id below these has been reserved, and is never given out again."""
+
+    sentence: int = 0
+    token: int = 0
+
+    @property
+    def key(self) -> Hashable:
+        return None
+
+
+Entry = DataFile | StoredSource | Model | Request | Default | NextIds
+
+KINDS: dict[str, type[Entry]] = {
+    "file": DataFile,
+    "source": StoredSource,
+    "model": Model,
+    "request": Request,
+    "default": Default,
+    "next_ids": NextIds,
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One commit: `remove` is applied first, then `put`, which replaces entries of the same key."""
+
+    operation: str
+    put: Sequence[Entry] = ()
+    remove: Sequence[Entry] = ()

@@ -1,0 +1,28 @@
+"""Vectors for words that are not in the store, comparable with those that are."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+
+from sensebase.schema.errors import InputError
+from sensebase.schema.passages import Embedder, Matrix, Passage
+from sensebase.store.entries import Space
+
+logger = logging.getLogger(__name__)
+
+
+def marked_word(passage: Passage) -> str:
+    return passage.text[passage.spans[0].start : passage.spans[0].end]
+
+
+def embed_marked(embedder: Embedder, space: Space, passages: Sequence[Passage]) -> Matrix:
+    """Float32 (passages, dimension), for passages of one span each."""
+    encoded = embedder(space.model, passages, [space.layer])
+    for passage, found, unknown in zip(passages, encoded.found, encoded.unknown, strict=True):
+        word = marked_word(passage)
+        if not found:
+            raise InputError(f"{space.model} has no sub-word for {word!r}, so it has no vector.")
+        if unknown:
+            logger.warning("%s does not know %r: only its context counts.", space.model, word)
+    return encoded.words[space.layer]

@@ -1,0 +1,141 @@
+"""The commit protocol. A store is whatever its numbered log entries say, in order.
+
+A writer makes its files durable, then publishes entry N + 1 if that name is still free. If a
+rival took it, the writer looks at the new state and decides again. Readers take no lock.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sensebase.schema.errors import StoreError
+from sensebase.schema.tables import FORMAT_VERSION
+from sensebase.store import disk
+from sensebase.store.entries import Change
+from sensebase.store.serialization import check_format, dump_change, load_change
+from sensebase.store.state import State
+
+MARKER = "sensebase.json"
+CHECKPOINT_EVERY = 100
+
+_NAME = re.compile(r"(\d{12})(\.checkpoint)?\.json")
+
+
+class Log:
+    """The log of the store at `root`. A store that does not exist yet reads as empty."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._folder = root / "log"
+        self._cached: tuple[str | None, State] = (None, State())
+
+    def exists(self) -> bool:
+        return self._identity() is not None
+
+    def check_creatable(self) -> None:
+        """Refuse a folder that holds anything but a store."""
+        occupied = self.root.exists() and (
+            not self.root.is_dir()
+            or any(not path.name.startswith(disk.TEMPORARY_PREFIX) for path in self.root.iterdir())
+        )
+        # Asked last, because a rival may be creating the store at this moment.
+        if occupied and not self.exists():
+            raise StoreError(
+                f"{self.root} is not a sensebase store, and is not empty. "
+                "Give a new or empty folder."
+            )
+
+    def create(self) -> None:
+        if not self.exists():
+            self.check_creatable()
+            marker = json.dumps({"format": FORMAT_VERSION, "id": uuid.uuid4().hex})
+            with disk.writing(self.root):
+                disk.publish(self.root / MARKER, f"{marker}\n".encode())
+
+    def read(self) -> State:
+        """The latest committed state."""
+        identity = self._identity()
+        cached_identity, state = self._cached
+        listed = 0
+        if identity != cached_identity:
+            entries, checkpoints = self._list()
+            listed = max(entries, default=0)
+            state = self._from_checkpoint(checkpoints)
+        changes: list[Change] = []
+        while change := self._read_entry(state.version + len(changes) + 1):
+            changes.append(change)
+        state = state.after(changes)
+        if state.version < listed:
+            raise StoreError(
+                f"The log entry {self._path(state.version + 1)} is missing. "
+                "Restore it from a copy of the store."
+            )
+        self._cached = (identity, state)
+        return state
+
+    def commit(self, decide: Callable[[State], Change | None]) -> State:
+        """Publish what `decide` makes of the latest state. It is asked again after a lost race."""
+        while True:
+            state = self.read()
+            change = decide(state)
+            if change is None:
+                return state
+            self.create()
+            with disk.writing(self.root):
+                won = disk.publish(self._path(state.version + 1), dump_change(change))
+            if won:
+                state = state.after([change])
+                if state.version % CHECKPOINT_EVERY == 0:
+                    self._write_checkpoint(state)
+                return state
+
+    def _identity(self) -> str | None:
+        """Tells this store from one made later in the same folder."""
+        path = self.root / MARKER
+        try:
+            marker = json.loads(path.read_bytes())
+            check_format(marker["format"])
+            return str(marker["id"])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise StoreError(f"Cannot read {path}: {error}") from error
+
+    def _path(self, version: int, *, checkpoint: bool = False) -> Path:
+        return self._folder / f"{version:012}{'.checkpoint' if checkpoint else ''}.json"
+
+    def _list(self) -> tuple[list[int], list[int]]:
+        paths = self._folder.iterdir() if self._folder.is_dir() else ()
+        names = [match for path in paths if (match := _NAME.fullmatch(path.name))]
+        return [int(m[1]) for m in names if not m[2]], sorted(int(m[1]) for m in names if m[2])
+
+    def _read_entry(self, version: int) -> Change | None:
+        path = self._path(version)
+        try:
+            return load_change(path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (OSError, ValueError) as error:
+            raise StoreError(
+                f"Cannot read the log entry {path} ({error}). Restore it from a copy of the store."
+            ) from error
+
+    def _from_checkpoint(self, versions: list[int]) -> State:
+        for version in reversed(versions):
+            # A checkpoint only saves time: the entries say the same.
+            with suppress(OSError, ValueError):
+                whole = load_change(self._path(version, checkpoint=True).read_bytes())
+                return State(version, State().after([whole]).entries)
+        return State()
+
+    def _write_checkpoint(self, state: State) -> None:
+        whole = Change("checkpoint", [e for live in state.entries.values() for e in live.values()])
+        with suppress(OSError):
+            disk.publish(self._path(state.version, checkpoint=True), dump_change(whole))
+            for version in self._list()[1][:-2]:
+                disk.discard(self._path(version, checkpoint=True))

@@ -1,0 +1,177 @@
+"""A store at one version of its log, and the names that users give to its parts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar, cast
+
+from sensebase.schema.errors import QueryError
+from sensebase.schema.layers import Layers, format_layers, parse_layers
+from sensebase.store.entries import (
+    KINDS,
+    Change,
+    DataFile,
+    Default,
+    Entry,
+    Model,
+    NextIds,
+    Partition,
+    Request,
+    Space,
+    StoredSource,
+)
+
+E = TypeVar("E", bound=Entry)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    version: int = 0
+    entries: Mapping[type, Mapping[Hashable, Entry]] = field(
+        default_factory=lambda: {kind: {} for kind in KINDS.values()}
+    )
+
+    def after(self, changes: Sequence[Change]) -> State:
+        if not changes:
+            return self
+        entries = {kind: dict(live) for kind, live in self.entries.items()}
+        for change in changes:
+            for entry in change.remove:
+                entries[type(entry)].pop(entry.key, None)
+            for entry in change.put:
+                entries[type(entry)][entry.key] = entry
+        return State(self.version + len(changes), entries)
+
+    def _all(self, kind: type[E]) -> list[E]:
+        return cast("list[E]", list(self.entries[kind].values()))
+
+    @cached_property
+    def files(self) -> list[DataFile]:
+        return self._all(DataFile)
+
+    @cached_property
+    def partitions(self) -> dict[Partition, list[DataFile]]:
+        groups = defaultdict(list)
+        for file in self.files:
+            groups[file.partition].append(file)
+        return dict(groups)
+
+    @cached_property
+    def spaces(self) -> dict[Space, list[DataFile]]:
+        groups = defaultdict(list)
+        for partition, files in self.partitions.items():
+            if partition.space:
+                groups[partition.space] += files
+        return dict(groups)
+
+    @cached_property
+    def corpora(self) -> dict[str, list[StoredSource]]:
+        groups = defaultdict(list)
+        for source in self._all(StoredSource):
+            groups[source.corpus].append(source)
+        return dict(groups)
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return {model.name: model for model in self._all(Model)}
+
+    @property
+    def requests(self) -> list[Request]:
+        return self._all(Request)
+
+    @property
+    def default(self) -> Default | None:
+        return next(iter(self._all(Default)), None)
+
+    @property
+    def next_ids(self) -> NextIds:
+        return next(iter(self._all(NextIds)), NextIds())
+
+    def table_files(self, table: str) -> list[DataFile]:
+        return [
+            file
+            for partition, files in self.partitions.items()
+            if partition.table == table
+            for file in files
+        ]
+
+    def names(self, table: str) -> list[str]:
+        """The inventories (`senses`) or the label sets (`labels`), oldest first."""
+        found = (part.name for part in self.partitions if part.table == table and part.name)
+        return list(dict.fromkeys(found))
+
+    def stored_layers(self, model: str, pooling: str | None = None) -> list[int]:
+        return sorted(s.layer for s in self.spaces if (s.model, s.pooling) == (model, pooling))
+
+    def corpus(self, name: str) -> str:
+        return known("corpus", name, self.corpora)
+
+    def label_set(self, name: str) -> str:
+        return known("label set", name, self.names("labels"))
+
+    def model(self, name: str | None = None) -> Model:
+        """The model of that name, or the default one."""
+        if name is not None:
+            return self.models[known("model", name, self.models)]
+        if self.default is None:
+            raise QueryError("The store has no vectors yet. Add some: sensebase embed --model NAME")
+        return self.models[self.default.model]
+
+    def space(
+        self, model: str | None = None, layer: int | None = None, pooling: str | None = None
+    ) -> Space:
+        """The stored vectors that a user means by these options."""
+        return self.select_spaces(model, layer, pooling)[0]
+
+    def select_spaces(
+        self,
+        models: str | Iterable[str] | None = None,
+        layers: Layers | None = None,
+        pooling: str | None = None,
+    ) -> list[Space]:
+        """Each model at each layer, checked to be stored. "all" is every stored layer.
+
+        Without `layers`, the default model is at the default layer and any other at its highest.
+        """
+        names: list[str | None] = [models] if isinstance(models, str) else list(models or [None])
+        return [
+            Space(model.name, layer, pooling)
+            for model in map(self.model, dict.fromkeys(names))
+            for layer in self._select_layers(model, layers, pooling)
+        ]
+
+    def _select_layers(
+        self, model: Model, layers: Layers | None, pooling: str | None
+    ) -> Sequence[int]:
+        stored = self.stored_layers(model.name, pooling)
+        kind = f"{pooling} sentence vectors" if pooling else "word vectors"
+        remedy = f"sensebase embed --model {model.name}" + (
+            f" --tokens none --pool {pooling}" if pooling else ""
+        )
+        if not stored:
+            raise QueryError(f"{model.name} has no {kind} in the store. Add them: {remedy}")
+        if layers is None:
+            default = self.default
+            if default and default.model == model.name and default.layer in stored:
+                return [default.layer]
+            return stored[-1:]
+        if isinstance(layers, str) and layers.strip() == "all":
+            return stored
+        chosen = parse_layers(layers, model=model.name, highest=model.layers)
+        if absent := format_layers(set(chosen) - set(stored)):
+            raise QueryError(
+                f"{model.name} has no {kind} at layer {absent}, only at {format_layers(stored)}. "
+                f"Add them: {remedy} --layers {absent}"
+            )
+        return chosen
+
+
+def known(kind: str, name: str, names: Iterable[str]) -> str:
+    stored = list(names)
+    if name not in stored:
+        choices = f"It has: {', '.join(stored)}." if stored else "It has none."
+        raise QueryError(f"The store has no {kind} named {name!r}. {choices}")
+    return name

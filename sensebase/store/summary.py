@@ -1,0 +1,76 @@
+"""What a store holds, from its log alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+
+import pyarrow as pa
+
+from sensebase.schema.display import format_bytes
+from sensebase.schema.layers import format_layers
+from sensebase.schema.result import Result
+from sensebase.schema.tables import FORMAT_VERSION, TABLES
+from sensebase.store.entries import DataFile, Partition
+from sensebase.store.state import State
+
+_SUMMARY = pa.schema(
+    [
+        ("view", pa.string()),
+        ("corpus", pa.string()),
+        ("name", pa.string()),
+        ("model", pa.string()),
+        ("layer", pa.int32()),
+        ("pooling", pa.string()),
+        ("rows", pa.int64()),
+        ("bytes", pa.int64()),
+    ]
+)
+
+
+def summarize(amounts: Iterable[tuple[Partition, int, int]], notes: Iterable[str] = ()) -> Result:
+    """Total (partition, rows, bytes) by partition: the table of `info`, `embed` and `drop`."""
+    totals: dict[Partition, tuple[int, int]] = {}
+    for partition, rows, size in amounts:
+        rows_before, size_before = totals.get(partition, (0, 0))
+        totals[partition] = (rows_before + rows, size_before + size)
+    lines = [
+        asdict(part) | {"view": part.table, "rows": totals[part][0], "bytes": totals[part][1]}
+        for part in sorted(totals, key=_reading_order)
+    ]
+    table = pa.Table.from_pylist(lines, _SUMMARY)
+    unused = tuple(name for name in table.column_names if table[name].null_count == len(table))
+    return Result(table, tuple(notes), hidden=unused if len(table) else ())
+
+
+def amounts(files: Iterable[DataFile]) -> list[tuple[Partition, int, int]]:
+    return [(file.partition, file.rows, file.bytes) for file in files]
+
+
+def _reading_order(part: Partition) -> tuple[object, ...]:
+    place = (part.corpus is None, part.corpus or "", list(TABLES).index(part.table))
+    return (*place, part.name or "", part.model or "", part.pooling or "", part.layer or 0)
+
+
+def describe(state: State) -> Result:
+    return summarize(amounts(state.files), _notes(state))
+
+
+def _notes(state: State) -> Iterator[str]:
+    for corpus, sources in state.corpora.items():
+        languages = sorted({language for source in sources for language in source.languages})
+        yield (
+            f"{corpus}: {sum(source.targets for source in sources):,} targets, "
+            f"{sum(source.tagged for source in sources):,} with senses"
+            + (f"; language {', '.join(languages)}" if languages else "")
+            + ("." if all(source.complete for source in sources) else "; cut short by --limit.")
+        )
+    for request in state.requests:
+        yield (
+            f"Unfinished: {request.model}, layers {format_layers(request.layers)}, on "
+            f"{request.corpus or 'every corpus'}. Run the same command again to finish it."
+        )
+    if state.default:
+        yield f"Default: {state.default.model}, layer {state.default.layer}."
+    size = format_bytes(sum(file.bytes for file in state.files))
+    yield f"Format {FORMAT_VERSION}, {state.version} commits, {len(state.files)} files, {size}."
