@@ -3,10 +3,11 @@
 import string
 from pathlib import Path
 
-WORDS = """
+_WORDS = """
 the a an of on in to by and or at it its is was she he they we sat river bank banks money rate
 rates raised rose again closed loan water bright child foot took place
-""".split()
+"""
+WORDS = _WORDS.split()
 CHARACTERS = string.ascii_letters + string.digits + string.punctuation + "äöüßéèàçñÄÖÜÉ"
 
 

@@ -10,6 +10,7 @@ from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.fingerprint import fingerprint
 from sensebase.ingest.encoding.hub import Location, locate
 from sensebase.ingest.encoding.options import EncoderOptions
+from sensebase.ingest.encoding.own_code import do_without_own_code, has_own_code
 from sensebase.ingest.encoding.quiet import first_line, quiet_transformers
 from sensebase.schema.errors import ModelError
 
@@ -39,7 +40,7 @@ class Checkpoint:
 
     def fingerprint(self, options: EncoderOptions) -> str:
         """Equal for two models that give the same vectors from the same files, wherever kept."""
-        with_code = self.trust_remote_code and _names_own_code(self.path)
+        with_code = self.trust_remote_code and has_own_code(self.path)
         return fingerprint(self.path, options, with_code=with_code)
 
 
@@ -48,43 +49,23 @@ def find_checkpoint(
 ) -> Checkpoint:
     """Find a model by folder or hub name, downloading the files that are needed and not cached."""
     found = locate(name, revision=revision, weights=True, code=trust_remote_code)
-    names = files.names_in(found.path)
-    if files.CONFIG not in names:
+    if not (found.path / files.CONFIG).is_file():
         raise ModelError(
             f"The model {found.source!r} has no config.json. Give a folder written by "
             "model.save_pretrained(folder)."
         )
     if not trust_remote_code:
-        refuse_own_code(found)
+        do_without_own_code(found.path, found.source)
     files.require_vocabulary(found.path, found.source)
-    if not files.weight_files(names):
+    if missing := files.missing_weights(found.path):
         raise ModelError(
-            f"The model {found.source!r} has no weights (model.safetensors or pytorch_model.bin). "
-            "Save them with model.save_pretrained(folder)."
+            f"The model {found.source!r} lacks its weights: there is no {missing}. Save them "
+            "with model.save_pretrained(folder)."
         )
     dimension, layers = _shape(found, trust_remote_code)
     return Checkpoint(
         found.source, found.revision, found.path, dimension, layers, trust_remote_code
     )
-
-
-def _names_own_code(folder: Path) -> bool:
-    settings = (files.CONFIG, files.TOKENIZER_CONFIG)
-    return any("auto_map" in files.read_settings(folder / name) for name in settings)
-
-
-def refuse_own_code(found: Location) -> None:
-    """Refuse a model that only its own code can run. Many name code that transformers now has."""
-    if not _names_own_code(found.path):
-        return
-    import transformers
-
-    config = files.read_settings(found.path / files.CONFIG)
-    if "auto_map" in config and config.get("model_type") not in transformers.CONFIG_MAPPING:
-        raise ModelError(
-            f"The model {found.source!r} needs to run Python code of its own. Read that code, "
-            "and if you trust it, pass --trust-remote-code."
-        )
 
 
 def _shape(found: Location, trust_remote_code: bool) -> tuple[int, int]:

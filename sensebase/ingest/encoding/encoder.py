@@ -139,16 +139,21 @@ class Encoder:
     def _batches(self, readings: list[Reading]) -> Iterator[list[Reading]]:
         """Longest first, so that a lack of memory shows at once."""
         batch: list[Reading] = []
-        for reading in sorted(readings, key=lambda reading: -len(reading.ids)):
-            if batch:
-                longest = len(batch[0].ids)
-                can_share = self.network.ignores_padding or len(reading.ids) == longest
-                if not can_share or (len(batch) + 1) * longest > self._budget:
-                    yield batch
-                    batch = []
+        for reading in sorted(readings, key=lambda r: (not r.segment_ids, -len(r.ids))):
+            if batch and not self._can_join(batch, reading):
+                yield batch
+                batch = []
             batch.append(reading)
         if batch:
             yield batch
+
+    def _can_join(self, batch: list[Reading], reading: Reading) -> bool:
+        longest = len(batch[0].ids)
+        return (
+            (len(batch) + 1) * longest <= self._budget
+            and (self.network.ignores_padding or len(reading.ids) == longest)
+            and bool(reading.segment_ids) == bool(batch[0].segment_ids)
+        )
 
     def _add_batch(
         self, batch: list[Reading], passages: Sequence[Passage], vectors: dict[int, Matrix]

@@ -15,12 +15,12 @@ TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 TOKEN_LISTS = ("added_tokens.json", "special_tokens_map.json")
 
-# In the order that transformers prefers them: the single file or the index, then its shards.
-_WEIGHT_FORMATS = (
-    (r"model\.safetensors", None),
-    (r"model\.safetensors\.index\.json", r"model.*-of-\d+\.safetensors"),
-    (r"pytorch_model\.bin", None),
-    (r"pytorch_model\.bin\.index\.json", r"pytorch_model.*-of-\d+\.bin"),
+# In the order that transformers prefers them. An index names the shards that hold the weights.
+WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
 )
 _VOCABULARY = re.compile(
     r"vocab.*\.(txt|json)|merges\.txt|bpe\.codes|dict\.txt|tekken\.json|.*\.(model|spm|tiktoken)"
@@ -33,13 +33,13 @@ def names_in(folder: Path) -> set[str]:
     return {path.name for path in folder.iterdir() if path.is_file()}
 
 
-def weight_files(names: Collection[str]) -> list[str]:
-    """The files of the one weight format that would be loaded."""
-    for main, shard in _WEIGHT_FORMATS:
-        found = [name for name in names if re.fullmatch(main, name)]
-        if found:
-            return found + sorted(name for name in names if shard and re.fullmatch(shard, name))
-    return []
+def weight_files(names: Collection[str], folder: Path) -> list[str]:
+    """The files of the one format that would be loaded: shards too, once `folder` has the index."""
+    main = next((name for name in WEIGHTS if name in names), None)
+    if main is None:
+        return []
+    index = read_settings(folder / main) if main.endswith(".json") else {}
+    return [main, *sorted(set(index.get("weight_map", {}).values()))]
 
 
 def vocabulary_files(names: Collection[str]) -> list[str]:
@@ -68,11 +68,23 @@ def read_settings(path: Path) -> dict[str, Any]:
     return settings
 
 
+def has_vocabulary(folder: Path) -> bool:
+    kind = read_settings(folder / TOKENIZER_CONFIG).get("tokenizer_class")
+    return bool(vocabulary_files(names_in(folder))) or kind in _NEED_NO_VOCABULARY
+
+
 def require_vocabulary(folder: Path, source: str) -> None:
     """Without a vocabulary, transformers quietly builds a tokenizer that knows no word."""
-    kind = read_settings(folder / TOKENIZER_CONFIG).get("tokenizer_class")
-    if not vocabulary_files(names_in(folder)) and kind not in _NEED_NO_VOCABULARY:
+    if not has_vocabulary(folder):
         raise ModelError(
             f"The model {source!r} has no tokenizer files (tokenizer.json, vocab.txt or the "
             "like). Save the tokenizer beside the weights with tokenizer.save_pretrained(folder)."
         )
+
+
+def missing_weights(folder: Path) -> str | None:
+    """The name of a weight file that the folder should have and does not."""
+    needed = weight_files(names_in(folder), folder)
+    if not needed:
+        return "model.safetensors or pytorch_model.bin"
+    return next((name for name in needed if not (folder / name).is_file()), None)

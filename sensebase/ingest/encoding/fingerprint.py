@@ -45,7 +45,7 @@ def fingerprint(folder: Path, options: EncoderOptions, *, with_code: bool) -> st
     """SHA-256 over the files that shape the vectors, and the options not at their default."""
     names = files.names_in(folder)
     settings = [files.CONFIG, files.TOKENIZER_CONFIG]
-    contents = files.weight_files(names)
+    contents = files.weight_files(names, folder)
     if files.TOKENIZER in names:
         # It repeats all the older vocabulary files, which a cache may or may not hold.
         settings.append(files.TOKENIZER)

@@ -44,18 +44,18 @@ class Network:
 
     @torch.no_grad()
     def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer, device: str) -> None:
-        self._checkpoint, self._tokenizer, self._device = checkpoint, tokenizer, device
+        self._checkpoint, self._device = checkpoint, device
         self._model = load_model(checkpoint).to(device)
         self.limit = _length_limit(self._model, tokenizer.stated_limit)
 
         # The second row is the first with another ending, and the third is padded.
-        a, b = ((ids * 4)[:4] for ids in tokenizer.ids(["a river", "the bank"]))
-        rows = [tokenizer.single.fill([ids]) for ids in (a, [*a[:2], *b[:2]], a[:1])]
+        a, b, c, d, e = tokenizer.ordinary_ids(5)
+        rows = [tokenizer.single.fill([ids]) for ids in ([a, b, c], [a, d, e], [a])]
         ids, segment_ids = [row.ids for row in rows], [row.segment_ids for row in rows]
         probe = self._inputs(ids, segment_ids)
         expected = self._first_pass(probe)
         alone = self._plain(self._inputs(ids[2:], segment_ids[2:]))
-        self.causal = _agree([expected[-1][0, :1]], [expected[-1][1, :1]], tolerance=1e-6)
+        self.causal = _agree([expected[1][0, :1]], [expected[1][1, :1]], tolerance=1e-5)
         self.ignores_padding = _agree(alone, [states[2:, : len(ids[2])] for states in expected])
         self.packed = device == "cpu" and onednn.is_available() and self._pack(probe, expected)
         self._blocks = _find_blocks(self._model, checkpoint.layers)
@@ -71,18 +71,22 @@ class Network:
         return [states[layer] for layer in layers]
 
     def _inputs(self, ids: Rows, segment_ids: Rows) -> Inputs:
-        longest = max(map(len, ids))
+        longest, highest_id = max(map(len, ids)), max(map(max, ids))
+        known = getattr(self._model.config.get_text_config(), "vocab_size", None)
+        if known and highest_id >= known:
+            raise ModelError(
+                f"The tokenizer of {self._checkpoint.source!r} gave the id {highest_id}, but the "
+                f"model knows only {known} sub-words. Save the model with its own tokenizer."
+            )
 
-        def padded(rows: Rows, filler: int) -> Tensor:
-            filled = [[*row, *[filler] * (longest - len(row))] for row in rows]
+        def padded(rows: Rows) -> Tensor:
+            # Any id will do under the mask, and some models have no padding token.
+            filled = [[*row, *[0] * (longest - len(row))] for row in rows]
             return torch.tensor(filled, device=self._device)
 
-        inputs = {
-            "input_ids": padded(ids, self._tokenizer.blank_id),
-            "attention_mask": padded([[1] * len(row) for row in ids], 0),
-        }
-        if self._tokenizer.uses_segment_ids:
-            inputs["token_type_ids"] = padded(segment_ids, 0)
+        inputs = {"input_ids": padded(ids), "attention_mask": padded([[1] * len(r) for r in ids])}
+        if segment_ids[0]:
+            inputs["token_type_ids"] = padded(segment_ids)
         return inputs
 
     def _plain(self, inputs: Inputs) -> list[Tensor]:

@@ -13,7 +13,7 @@ from sensebase.ingest.encoding.windows import Window, cover
 
 @dataclass(slots=True)
 class Reading:
-    """One input to the model. Its state at `positions[i]`, times `weights[i]`, adds to `rows[i]`."""
+    """One input to the model. The state at `positions[i]` times `weights[i]` adds to `rows[i]`."""
 
     ids: tuple[int, ...]
     segment_ids: tuple[int, ...]

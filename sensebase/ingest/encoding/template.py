@@ -9,7 +9,10 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Filled:
-    """A model's input, and the positions in it of the text's sub-words and the special tokens."""
+    """A model's input, and the positions in it of the text's sub-words and the special tokens.
+
+    `segment_ids` is empty when the model is to be given none.
+    """
 
     ids: tuple[int, ...]
     segment_ids: tuple[int, ...]
@@ -22,21 +25,25 @@ class Template:
     """The slots of an input in order: a special token's id, or None where a text goes."""
 
     slots: tuple[int | None, ...]
-    segment_ids: tuple[int, ...]
+    segment_ids: tuple[int, ...] | None
 
     @classmethod
-    def of(cls, tokenizer: Any, *, pair: bool) -> Template:
+    def of(cls, tokenizer: Any, *, pair: bool, segmented: bool) -> Template:
         """Read the template off an example, which works for every kind of tokenizer."""
         texts = ["a", "b"] if pair else ["a"]
         lengths = [len(tokenizer(text, add_special_tokens=False)["input_ids"]) for text in texts]
         example = tokenizer(*texts, return_special_tokens_mask=True, return_token_type_ids=True)
-        slots, segment_ids, position = [], [], 0
+        slots, starts, position = [], [], 0
         while position < len(example["input_ids"]):
             special = example["special_tokens_mask"][position]
             slots.append(example["input_ids"][position] if special else None)
-            segment_ids.append(example["token_type_ids"][position])
+            starts.append(position)
             position += 1 if special else lengths.pop(0)
-        return cls(tuple(slots), tuple(segment_ids))
+        if lengths:
+            raise ValueError("it does not show where its special tokens go")
+        if not segmented:
+            return cls(tuple(slots), None)
+        return cls(tuple(slots), tuple(example["token_type_ids"][start] for start in starts))
 
     @property
     def specials(self) -> list[int]:
@@ -48,12 +55,13 @@ class Template:
         text_positions: list[int] = []
         special_positions: list[int] = []
         remaining = iter(segments)
-        for slot, segment_id in zip(self.slots, self.segment_ids, strict=True):
+        for number, slot in enumerate(self.slots):
             part = next(remaining) if slot is None else [slot]
             positions = text_positions if slot is None else special_positions
             positions += range(len(ids), len(ids) + len(part))
             ids += part
-            segment_ids += [segment_id] * len(part)
+            if self.segment_ids:
+                segment_ids += [self.segment_ids[number]] * len(part)
         return Filled(tuple(ids), tuple(segment_ids), text_positions, special_positions)
 
     def sentence_token(self, cls_id: int | None, *, causal: bool) -> int | None:

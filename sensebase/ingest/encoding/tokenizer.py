@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sensebase.ingest.encoding import files
-from sensebase.ingest.encoding.checkpoint import refuse_own_code
 from sensebase.ingest.encoding.composition import ComposedText
 from sensebase.ingest.encoding.hub import locate
-from sensebase.ingest.encoding.quiet import first_line, quiet_transformers
+from sensebase.ingest.encoding.offsets import OffsetFinder, Offsets
+from sensebase.ingest.encoding.own_code import do_without_own_code
+from sensebase.ingest.encoding.quiet import first_line, quiet_logger, quiet_transformers
 from sensebase.ingest.encoding.template import Template
 from sensebase.schema.errors import ModelError
 
@@ -27,37 +30,46 @@ class Subword(NamedTuple):
 
 
 class Tokenizer:
-    """A model's tokenizer. Text that spells a special token is ordinary text to it."""
+    """A model's tokenizer. Text that spells a special token is ordinary text to it.
+
+    Attributes:
+        single, pair: the templates for one sentence and for two.
+        blank_id: a token that means nothing, for a model that cannot be given an empty input.
+        stated_limit: the longest input according to the tokenizer, which may not know.
+    """
 
     def __init__(self, folder: Path, *, source: str, trust_remote_code: bool = False) -> None:
         from transformers import AutoTokenizer
 
         files.require_vocabulary(folder, source)
+        config = files.read_settings(folder / files.CONFIG)
         try:
             with quiet_transformers():
-                loaded: Any = AutoTokenizer.from_pretrained(
+                self._loaded = loaded = AutoTokenizer.from_pretrained(
                     folder, trust_remote_code=trust_remote_code
                 )
-                self.single = Template.of(loaded, pair=False)
-                self.pair = Template.of(loaded, pair=True)
+                single, pair = _takes_segment_ids(loaded, config)
+                self.single = Template.of(loaded, pair=False, segmented=single)
+                self.pair = Template.of(loaded, pair=True, segmented=pair)
+                self._finder = None if loaded.is_fast else OffsetFinder(self._pieces)
         except Exception as error:
             raise ModelError(
-                f"Cannot load the tokenizer of {source!r}: {first_line(error)}."
+                f"Cannot load the tokenizer of {source!r}: {first_line(error)}. Check that its "
+                "files are whole."
             ) from error
-        self._loaded = loaded
         self.unknown_id: int | None = loaded.unk_token_id
         self.cls_id: int | None = loaded.cls_token_id
-        self.blank_id: int = next(
-            id_
-            for id_ in (loaded.pad_token_id, loaded.bos_token_id, loaded.eos_token_id, 0)
-            if id_ is not None
-        )
+        blanks = (loaded.bos_token_id, loaded.eos_token_id, loaded.pad_token_id, self.unknown_id)
+        self.blank_id: int = next((id_ for id_ in blanks if id_ is not None), 0)
         self.stated_limit = int(loaded.model_max_length)
-        self.uses_segment_ids = "token_type_ids" in loaded.model_input_names
-        self._space_id = loaded.convert_tokens_to_ids(_SPACE_MARK)
-        if self._space_id == self.unknown_id:
-            self._space_id = None
         self.ignores = lru_cache(maxsize=4096)(self._ignores)
+        self._drops = lru_cache(maxsize=4096)(self._try_dropping)
+
+        space_id = loaded.convert_tokens_to_ids(_SPACE_MARK)
+        self._space_id = None if space_id == self.unknown_id else space_id
+        added = loaded.added_tokens_decoder.items()
+        self._special_ids = {id_ for id_, token in added if token.special}
+        self._can_spell_specials = loaded.is_fast and _is_unigram(loaded.backend_tokenizer.model)
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
         """The sub-word ids of each text as the model would see it, without special tokens."""
@@ -67,25 +79,78 @@ class Tokenizer:
     def token(self, id_: int) -> str:
         return str(self._loaded.convert_ids_to_tokens(id_))
 
+    def ordinary_ids(self, count: int) -> list[int]:
+        """Some distinct ids that are not special, to try a model on."""
+        size = self._loaded.vocab_size
+        candidates = (id_ for id_ in range(size // 2, size) if id_ not in self._special_ids)
+        return list(islice(cycle(candidates), count))
+
     def split(self, texts: Sequence[str]) -> list[list[Subword]]:
         """The sub-words of texts that are already composed."""
         if not texts:
             return []
-        batch = self._loaded(
-            list(texts),
+        with quiet_logger("transformers"):
+            located = self._locate(texts)
+            if self._can_spell_specials and any(map(self._spells_special, texts, located)):
+                _hide_pieces(self._loaded.backend_tokenizer, self._special_ids)
+                self._can_spell_specials = False
+                located = self._locate(texts)
+        return [
+            [self._trim(text, id_, *offsets) for id_, offsets in zip(ids, spans, strict=True)]
+            for text, (ids, spans) in zip(texts, located, strict=True)
+        ]
+
+    def _locate(self, texts: Sequence[str]) -> list[tuple[list[int], list[Offsets]]]:
+        if self._finder:
+            found = map(self._finder.split, texts)
+            return [(self._loaded.convert_tokens_to_ids(pieces), spans) for pieces, spans in found]
+        # The library's offsets slip past a control character that it drops, so those go first.
+        places = [self._surviving(text) for text in texts]
+        batch = self._encode(
+            [
+                text if kept is None else "".join(text[index] for index in kept)
+                for text, kept in zip(texts, places, strict=True)
+            ]
+        )
+        return [
+            (ids, spans if kept is None else _restore(spans, kept))
+            for ids, spans, kept in zip(
+                batch["input_ids"], batch["offset_mapping"], places, strict=True
+            )
+        ]
+
+    def _encode(self, texts: list[str]) -> Any:
+        return self._loaded(
+            texts,
             add_special_tokens=False,
             split_special_tokens=True,
             return_offsets_mapping=True,
             return_attention_mask=False,
             return_token_type_ids=False,
-            verbose=False,
         )
-        return [
-            [self._trim(text, id_, *offsets) for id_, offsets in zip(ids, spans, strict=True)]
-            for text, ids, spans in zip(
-                texts, batch["input_ids"], batch["offset_mapping"], strict=True
+
+    def _surviving(self, text: str) -> list[int] | None:
+        """The indices of the characters that are not dropped; None if that is all of them."""
+        if text.isprintable():
+            return None
+        return [i for i, c in enumerate(text) if c.isprintable() or not self._drops(c)]
+
+    def _try_dropping(self, character: str) -> bool:
+        texts = [f"{character}a", "a", f"a{character}b", "a b"]
+        leading, bare, between, spaced = self._encode(texts)["input_ids"]
+        return bool(leading == bare and between != spaced)
+
+    def _pieces(self, text: str) -> list[str]:
+        return list(self._loaded.tokenize(text, split_special_tokens=True))
+
+    def _spells_special(self, text: str, located: tuple[list[int], list[Offsets]]) -> bool:
+        specials = self._special_ids.intersection(located[0])
+        if specials == {self.unknown_id}:
+            normalizer = self._loaded.backend_tokenizer.normalizer
+            return self._loaded.unk_token in (
+                normalizer.normalize_str(text) if normalizer else text
             )
-        ]
+        return bool(specials)
 
     def _ignores(self, word: str) -> bool:
         """Whether the tokenizer deletes all of a word, as BERT's does a soft hyphen."""
@@ -100,11 +165,44 @@ class Tokenizer:
         return Subword(id_, start, start + len(covered.strip()))
 
 
+def _takes_segment_ids(loaded: Any, config: dict[str, Any]) -> tuple[bool, bool]:
+    """For one sentence and for a pair. Not every tokenizer knows that its model has segments."""
+    kinds = config.get("type_vocab_size")
+    offered = "token_type_ids" in loaded.model_input_names and kinds != 1
+    return offered, offered or (kinds or 0) > 1 or config.get("model_type") == "xlnet"
+
+
+def _restore(spans: list[Offsets], kept: list[int]) -> list[Offsets]:
+    """Offsets among the kept characters, as offsets into the whole text."""
+    starts = [*kept, kept[-1] + 1] if kept else [0]
+    return [(starts[a], kept[b - 1] + 1 if b > a else starts[a]) for a, b in spans]
+
+
+def _is_unigram(model: object) -> bool:
+    from tokenizers.models import Unigram
+
+    return isinstance(model, Unigram)
+
+
+def _hide_pieces(backend: Any, ids: set[int]) -> None:
+    """Put pieces out of any text's reach, by a space in their name, keeping every id and score.
+
+    A unigram vocabulary lists `</s>` as a piece, and matches it even when told to split special
+    tokens. Rebuilding a large one takes seconds, so it waits for a text that needs it.
+    """
+    model = json.loads(backend.to_str())["model"]
+    vocabulary = [
+        (f"{piece} " if id_ in ids and len(piece) > 1 else piece, score)
+        for id_, (piece, score) in enumerate(model["vocab"])
+    ]
+    backend.model = type(backend.model)(vocabulary, model["unk_id"], model["byte_fallback"])
+
+
 def find_tokenizer(
     name: str, *, revision: str | None = None, trust_remote_code: bool = False
 ) -> Tokenizer:
     """A model's tokenizer by folder or hub name. No weights are downloaded or loaded."""
     found = locate(name, revision=revision, weights=False, code=trust_remote_code)
     if not trust_remote_code:
-        refuse_own_code(found)
+        do_without_own_code(found.path, found.source)
     return Tokenizer(found.path, source=found.source, trust_remote_code=trust_remote_code)

@@ -18,11 +18,7 @@ def load_model(checkpoint: Checkpoint) -> Any:
         config = transformers.AutoConfig.from_pretrained(
             checkpoint.path, trust_remote_code=checkpoint.trust_remote_code
         )
-        own_code = checkpoint.trust_remote_code and hasattr(config, "auto_map")
-        loader: Any = transformers.AutoModel
-        if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING and not own_code:
-            loader = transformers.AutoModelForTextEncoding
-        model, report = loader.from_pretrained(
+        model, report = _loader(config, checkpoint).from_pretrained(
             checkpoint.path,
             config=config,
             dtype=torch.float32,
@@ -43,7 +39,19 @@ def load_model(checkpoint: Checkpoint) -> Any:
             f"config.json describes, such as {random[0]}, and they would be random. Save the whole "
             "model again with model.save_pretrained(folder)."
         )
+    if type(model).__module__.startswith("transformers_modules."):
+        model = model.base_model  # Its own code may offer it only with a task head.
     model.config.use_cache = False
     if model.config.is_encoder_decoder:
         model = model.get_encoder()
     return model.eval().requires_grad_(False)
+
+
+def _loader(config: Any, checkpoint: Checkpoint) -> Any:
+    own = getattr(config, "auto_map", {}) if checkpoint.trust_remote_code else {}
+    for name in ("AutoModel", "AutoModelForMaskedLM", "AutoModelForCausalLM"):
+        if name in own:
+            return getattr(transformers, name)
+    if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+        return transformers.AutoModelForTextEncoding
+    return transformers.AutoModel

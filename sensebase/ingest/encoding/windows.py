@@ -1,4 +1,4 @@
-"""Covers a passage with sequences that fit the model, and says which one each sub-word is read in."""
+"""Covers a passage with sequences that fit the model, and says where each sub-word is read."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ def cover(total: int, own: range, *, capacity: int, causal: bool) -> list[Window
 
     A passage that fits gets one window, with as much of its context as there is room for, shared
     evenly between the sides. A longer one loses its context and gets full windows that overlap by
-    half. A sub-word is then kept where it is nearest the middle or, if the model reads left to
-    right, where it has the most before it.
+    half, and a sub-word is kept where it is nearest the middle. A model that reads left to right
+    gets context on the left only, and a sub-word is kept where it has the most before it.
     """
     room = capacity - len(own)
     if room >= 0:
         available = 0 if causal else total - own.stop
         before = min(own.start, max(room // 2, room - available))
-        after = min(total - own.stop, room - before)
+        after = min(available, room - before)
         return [Window(range(own.start - before, own.stop + after), own)]
 
     last = own.stop - capacity

@@ -1,0 +1,35 @@
+from functools import cache
+
+import pytest
+
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import Encoder
+from sensebase.ingest.encoding.options import EncoderOptions
+from tests.ingest.encoding.families import FAMILIES, save_family
+from tests.ingest.encoding.plain import Plain
+
+
+class Family:
+    def __init__(self, name, folder):
+        self.name, self.folder = name, save_family(name, folder)
+        self.checkpoint = find_checkpoint(str(self.folder))
+        self.encoder = self.encoder_with()
+        self.plain = Plain(self.folder)
+
+    def encoder_with(self, **options):
+        return Encoder(self.checkpoint, EncoderOptions(**options), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def family_named(tmp_path_factory):
+    return cache(lambda name: Family(name, tmp_path_factory.mktemp(name)))
+
+
+@pytest.fixture(scope="session", params=FAMILIES)
+def family(request, family_named):
+    return family_named(request.param)
+
+
+@pytest.fixture(scope="session")
+def bert(family_named):
+    return family_named("bert")

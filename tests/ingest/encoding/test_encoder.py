@@ -1,0 +1,227 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from sensebase.ingest.encoding import onednn
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import Encoder
+from sensebase.ingest.encoding.options import EncoderOptions
+from sensebase.schema.errors import InputError, ModelError
+from sensebase.schema.passages import Passage, Span
+from tests.ingest.encoding.plain import Plain, assert_same, spaced
+from tests.tiny_models import WORDS, tiny_bert
+
+SENTENCE = ["the", "bank", "closed"]
+
+
+def load(folder):
+    return Encoder(find_checkpoint(str(folder)), EncoderOptions(), device="cpu")
+
+
+def altered_bert(folder, alter):
+    weights = load_file(tiny_bert(folder) / "model.safetensors")
+    weights = {name: tensor.clone() for name, tensor in weights.items()}
+    alter(weights)
+    save_file(weights, folder / "model.safetensors")
+    return folder
+
+
+@pytest.fixture
+def batches(bert, monkeypatch):
+    """The lengths of the sequences in each batch that the model is given."""
+    seen, states = [], bert.encoder.network.states
+
+    def recording(ids, segment_ids, layers):
+        seen.append([len(row) for row in ids])
+        return states(ids, segment_ids, layers)
+
+    monkeypatch.setattr(bert.encoder.network, "states", recording)
+    return seen
+
+
+def test_rows_keep_their_order_across_sorted_batches(bert, batches):
+    random = np.random.default_rng(0)
+    sentences = [list(random.choice(WORDS, random.integers(1, 60))) for _ in range(60)]
+    progress = []
+    encoded = bert.encoder.encode(
+        [spaced(words) for words in sentences], layers=[3], on_progress=progress.append
+    )
+    expected = [bert.plain.states(" ".join(words))[3, 1:-1] for words in sentences]
+    assert_same(encoded.words[3], np.concatenate(expected))
+    lengths = [length for batch in batches for length in batch]
+    assert lengths == sorted(lengths, reverse=True)
+    assert 1 < len(batches) == len(progress) < 10
+    assert sum(progress) == sum(map(len, sentences))
+
+
+def test_progress_counts_every_passage_once(bert):
+    passages = [Passage("a"), spaced(["bank"] * 300), spaced(["\u200b"]), *[spaced(SENTENCE)] * 2]
+    for pools in ([], ["cls"]):
+        progress = []
+        bert.encoder.encode(passages, layers=[1], pools=pools, on_progress=progress.append)
+        assert sum(progress) == 1 + 300 + 1 + 6
+
+
+def test_repeated_and_unwanted_text_is_not_run(bert, batches):
+    long = Passage(" ".join(["bank"] * 500), [Span(0, 4)])
+    bert.encoder.encode([spaced(SENTENCE), Passage("a"), spaced(SENTENCE), long], layers=[1])
+    assert batches == [[128, 5]]
+
+
+def test_spans_may_overlap_and_repeat(bert):
+    spans = [Span(4, 8), Span(0, 8), Span(4, 8), Span(5, 7)]
+    the, bank = bert.plain.states("the bank")[3, 1:3]
+    encoded = bert.encoder.encode([Passage("the bank", spans)], layers=[3])
+    assert_same(encoded.words[3], [bank, (the + bank) / 2, bank, bank])
+
+
+def test_a_long_pair_keeps_its_segment_ids(bert):
+    passage = Passage(
+        "a " * 20 + "bank", [Span(0, 1), Span(40, 44), Span(44, 49, 1)], "the " * 11 + "river"
+    )
+    encoded = bert.encoder_with(window=11).encode([passage], layers=[3])
+    inputs = [("a " * 8, " "), ("a a a a bank", "the the the"), (" ", "the " * 7 + "river")]
+    first, middle, last = (bert.plain.run(bert.plain.tokenizer(*pair))[3] for pair in inputs)
+    assert_same(encoded.words[3], [first[1], middle[5], last[-2]])
+
+
+def test_context_goes_around_a_pair(bert):
+    passage = Passage("a bank", [Span(2, 6), Span(4, 9, 1)], "the river", ["we sat"], ["it rose"])
+    states = bert.plain.run(bert.plain.tokenizer("we sat a bank", "the river it rose"))[3]
+    encoded = bert.encoder.encode([passage], layers=[3], pools=["mean"])
+    assert_same(encoded.words[3], states[[4, 7]])
+    assert_same(encoded.sentences[3, "mean"][0], states[[0, 3, 4, 5, 6, 7, 10]].mean(axis=0))
+    assert encoded.subwords == 4
+
+
+def test_no_passages(bert):
+    encoded = bert.encoder.encode([], layers=[2], pools=["mean"])
+    assert encoded.words[2].shape == encoded.sentences[2, "mean"].shape == (0, 32)
+
+
+def test_layers_above_the_highest_are_not_run(bert):
+    ran = []
+    hook = torch.nn.modules.module.register_module_forward_hook(
+        lambda module, inputs, output: ran.append(type(module).__name__)
+    )
+    with hook:
+        bert.encoder.encode([spaced(SENTENCE)], layers=[0, 2])
+    assert ran.count("BertLayer") == 2
+
+
+@pytest.mark.skipif(not onednn.is_available(), reason="this build of torch has no oneDNN")
+def test_linear_layers_run_through_onednn(family):
+    assert family.encoder.network.packed
+
+
+@pytest.mark.parametrize("fault", [lambda inputs: 1 / 0, lambda inputs: inputs * 1.01])
+def test_a_faulty_back_end_is_not_used(bert, monkeypatch, fault):
+    forward = onednn.PackedLinear.forward
+    monkeypatch.setattr(onednn.PackedLinear, "forward", lambda self, x: forward(self, fault(x)))
+    encoder = bert.encoder_with()
+    assert not encoder.network.packed
+    encoded = encoder.encode([spaced(SENTENCE)], layers=[3])
+    assert_same(encoded.words[3], bert.plain.means(SENTENCE)[3])
+
+
+def test_values_beyond_float16_survive(tmp_path):
+    def enlarge(weights):
+        weights["encoder.layer.2.output.LayerNorm.bias"][0] = 1e6
+
+    encoded = load(altered_bert(tmp_path, enlarge)).encode([spaced(SENTENCE)], layers=[3])
+    np.testing.assert_allclose(encoded.words[3][:, 0], 1e6, rtol=1e-4)
+
+
+def test_half_precision_weights_run_in_float32(tmp_path):
+    plain = Plain(tiny_bert(tmp_path / "full"))
+    plain.model.to(torch.bfloat16).save_pretrained(tmp_path / "half")
+    plain.tokenizer.save_pretrained(tmp_path / "half")
+    encoded = load(tmp_path / "half").encode([spaced(SENTENCE)], layers=[3])
+    assert_same(encoded.words[3], Plain(tmp_path / "half").means(SENTENCE)[3])
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf")])
+def test_a_value_that_is_not_finite_names_its_sentence(bert, tmp_path, value):
+    def damage(weights):
+        weights["embeddings.word_embeddings.weight"][bert.plain.ids("loan")] = value
+
+    passages = [spaced(SENTENCE), spaced(["a", "loan"]), spaced(["bank"])]
+    with pytest.raises(ModelError, match=r"NaN or infinity at layer 2 .* 'a loan'"):
+        load(altered_bert(tmp_path, damage)).encode(passages, layers=[2])
+
+
+def test_weights_that_would_be_random_are_refused(tmp_path):
+    name = "encoder.layer.1.output.dense.weight"
+    with pytest.raises(ModelError, match=f"{name}, and they would be random"):
+        load(altered_bert(tmp_path / "absent", lambda weights: weights.pop(name)))
+    with pytest.raises(ModelError, match=f"{name}, and they would be random"):
+        load(
+            altered_bert(tmp_path / "shape", lambda weights: weights.update({name: torch.ones(2)}))
+        )
+
+
+def test_a_tokenizer_with_more_words_than_the_model_is_named(tmp_path):
+    tokenizer = Plain(tiny_bert(tmp_path)).tokenizer
+    tokenizer.add_tokens(["fjord"])
+    tokenizer.save_pretrained(tmp_path)
+    with pytest.raises(ModelError, match="its own tokenizer"):
+        load(tmp_path).encode([spaced(["fjord"])], layers=[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "what"), [("model.safetensors", "model"), ("tokenizer.json", "tokenizer")]
+)
+def test_a_cut_file_is_one_message(tmp_path, name, what):
+    path = tiny_bert(tmp_path) / name
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(ModelError, match=rf"^Cannot load the {what}[^\n]*$"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"layers": [4]}, "no layer 4.*0 to 3"),
+        ({"layers": [-1]}, "no layer -1"),
+        ({"layers": []}, "No layer"),
+        ({"layers": [1], "pools": ["max"]}, "'max'.*cls, mean"),
+    ],
+)
+def test_bad_requests(bert, request_, message):
+    with pytest.raises(InputError, match=message):
+        bert.encoder.encode([spaced(SENTENCE)], **request_)
+
+
+def test_bad_device(bert):
+    with pytest.raises(InputError, match="'abacus'"):
+        Encoder(bert.checkpoint, EncoderOptions(), device="abacus")
+
+
+@pytest.mark.parametrize(
+    "options", [{"subwords": "max"}, {"context": -1}, {"context": 1.5}, {"window": 3}]
+)
+def test_bad_options(options):
+    with pytest.raises(InputError, match=str(*options.values())):
+        EncoderOptions(**options)
+
+
+def test_the_libraries_print_nothing_and_load_only_when_needed(family_named):
+    # This checkpoint has a head too many and a pooler too few, and the text is too long.
+    script = """
+import sys
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.options import EncoderOptions
+checkpoint = find_checkpoint(sys.argv[1])
+checkpoint.fingerprint(EncoderOptions())
+assert not {"torch", "transformers"} & set(sys.modules)
+from sensebase.ingest.encoding.encoder import Encoder
+from sensebase.schema.passages import Passage
+Encoder(checkpoint, EncoderOptions()).encode([Passage("a " * 900)], layers=[1], pools=["cls"])
+"""
+    command = [sys.executable, "-c", script, family_named("roberta").folder]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")

@@ -1,0 +1,142 @@
+"""The real hub client, against a small hub on loopback and an empty cache."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+COMMIT = "c0ffee" + "0" * 34
+CONFIG = b'{"model_type": "bert", "hidden_size": 8, "num_hidden_layers": 2}'
+SPARE = dict.fromkeys(["README.md", "tf_model.h5", "onnx/model.onnx", "train.py"], b"spare")
+REPOSITORIES = {
+    "lab/new": {
+        "config.json": CONFIG,
+        "model.safetensors": b"new weights",
+        "pytorch_model.bin": b"old weights",
+        "tokenizer.json": b"{}",
+        "tokenizer_config.json": b"{}",
+    },
+    "lab/old": {
+        "config.json": CONFIG,
+        "pytorch_model.bin.index.json": b'{"weight_map": {"a": "one.bin", "b": "two.bin"}}',
+        "one.bin": b"one",
+        "two.bin": b"two",
+        "vocab.txt": b"bank",
+    },
+}
+
+CLIENT = """
+import json, sys
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.hub import locate
+from sensebase.ingest.encoding.options import EncoderOptions
+from sensebase.schema.errors import ModelError
+name, revision, weights = json.loads(sys.argv[1])
+try:
+    if weights:
+        found = find_checkpoint(name, revision=revision)
+        answer = {"fingerprint": found.fingerprint(EncoderOptions())}
+    else:
+        found, answer = locate(name, revision=revision, weights=False, code=False), {}
+    answer |= {"revision": found.revision, "files": sorted(p.name for p in found.path.iterdir())}
+except ModelError as error:
+    answer = {"error": str(error)}
+print(json.dumps(answer))
+"""
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        parts = self.path.split("?")[0].removeprefix("/api/models").strip("/").split("/")
+        name, rest = "/".join(parts[:2]), parts[2:]
+        if name not in REPOSITORIES:
+            return self.answer(b"", 404, "RepoNotFound")
+        if rest and rest[1] not in ("main", COMMIT):
+            return self.answer(b"", 404, "RevisionNotFound")
+        files = REPOSITORIES[name] | SPARE
+        if rest and rest[0] == "resolve":
+            return self.answer(files["/".join(rest[2:])])
+        if rest and rest[0] == "tree":
+            listing = [{"type": "file", "path": f, "size": len(files[f]), "oid": f} for f in files]
+        else:
+            listing = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": f} for f in files]}
+        return self.answer(json.dumps(listing).encode())
+
+    do_HEAD = do_GET
+
+    def answer(self, body, status=200, error=""):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("X-Error-Code", error)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.requests = []
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def find(hub, tmp_path):
+    def run(name, revision=None, *, weights=True, offline=False):
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")} | {
+            "HF_HOME": str(tmp_path),
+            "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
+            "HF_HUB_OFFLINE": str(int(offline)),
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "NO_PROXY": "127.0.0.1",
+        }
+        command = [sys.executable, "-c", CLIENT, json.dumps([name, revision, weights])]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert result.stderr == ""
+        return json.loads(result.stdout)
+
+    return run
+
+
+@pytest.mark.parametrize("name", REPOSITORIES)
+def test_only_what_is_needed_is_fetched_and_only_once(hub, find, name):
+    found = find(name)
+    assert found["revision"] == COMMIT
+    assert found["files"] == sorted(REPOSITORIES[name].keys() - {"pytorch_model.bin"})
+    hub.requests.clear()
+    assert find(name, COMMIT) == found
+    assert hub.requests == []
+    assert find(name, offline=True) == found
+
+
+def test_a_tokenizer_comes_without_weights_which_can_follow(find):
+    found = find("lab/new", weights=False)
+    assert found["files"] == ["config.json", "tokenizer.json", "tokenizer_config.json"]
+    assert "not in the cache" in find("lab/new", offline=True)["error"]
+    assert "model.safetensors" in find("lab/new", COMMIT)["files"]
+
+
+def test_the_fingerprint_does_not_depend_on_what_was_cached(find, tmp_path):
+    expected = find("lab/new")["fingerprint"]
+    snapshot = tmp_path / "hub/models--lab--new/snapshots" / COMMIT
+    (snapshot / "model.safetensors").unlink()
+    (snapshot / "pytorch_model.bin").write_bytes(b"old weights")
+    assert find("lab/new", COMMIT)["fingerprint"] == expected
+
+
+def test_unknown_names_and_revisions(find):
+    assert "'lab/none' is not a folder here, and the Hugging" in find("lab/none")["error"]
+    assert "no revision 'v9'" in find("lab/new", "v9")["error"]
