@@ -1,7 +1,12 @@
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+import sensebase
+from sensebase.cli.main import main
+from tests.tiny_models import tiny_bert
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -26,3 +31,30 @@ def public_corpus(shared, tmp_path_factory):
         return root / name
 
     return unpack
+
+
+@pytest.fixture
+def db(tmp_path):
+    """An empty store."""
+    return sensebase.open(tmp_path / "store", create=True)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a random BERT with 3 layers of width 32. Copy it before changing it."""
+    return str(tiny_bert(tmp_path_factory.mktemp("tiny") / "bert"))
+
+
+@pytest.fixture
+def cli(db, capsys, monkeypatch):
+    """Runs a command on the `db` store in this process: `cli("info").out`, `.err` and `.code`."""
+    monkeypatch.setenv("SENSEBASE_STORE", str(db.path))
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code or 0, out=out, err=err)
+
+    return run

@@ -6,6 +6,9 @@ import os
 from pathlib import Path
 
 from sensebase.api.adding import Adding
+from sensebase.api.geometry import Geometry
+from sensebase.api.induction import Induction
+from sensebase.api.languages import Languages
 from sensebase.api.querying import Querying
 from sensebase.api.senses import Senses
 from sensebase.api.upkeep import Upkeep
@@ -16,12 +19,7 @@ DEFAULT_STORE = "sensebase-store"
 STORE_VARIABLE = "SENSEBASE_STORE"
 
 
-class Database(
-    Adding,
-    Querying,
-    Senses,
-    Upkeep,
-):
+class Database(Adding, Querying, Senses, Geometry, Induction, Languages, Upkeep):
     """An open store. Each call sees the latest commit; it holds no lock and needs no closing."""
 
     def __repr__(self) -> str:

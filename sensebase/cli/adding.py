@@ -254,3 +254,6 @@ def _pairs(flag: str, items: list[str] | None) -> dict[str, str]:
             raise sensebase.InputError(f"Cannot use {flag} {item}. Write each key once, as a=b.")
         pairs[key] = value
     return pairs
+
+
+COMMANDS = (download, ingest, embed)

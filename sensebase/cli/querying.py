@@ -72,3 +72,6 @@ def neighbors(
         labels=labels,
     )
     show(result, style, out, show_sql=show_sql)
+
+
+COMMANDS = (info, sql, neighbors)

@@ -48,3 +48,6 @@ def lookup(
         layer=layer,
     )
     show(result, style, out, show_sql=show_sql)
+
+
+COMMANDS = (lookup,)

@@ -54,3 +54,6 @@ def drop(
         dry_run=dry_run,
     )
     show(result, style, out)
+
+
+COMMANDS = (default, drop)

@@ -1,0 +1,3 @@
+"""The shape of a vector space, in figures and pictures."""
+
+COMMANDS = ()

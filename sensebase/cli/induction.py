@@ -1,0 +1,3 @@
+"""Senses without an inventory: clusters, labels, and change between groups."""
+
+COMMANDS = ()

@@ -1,0 +1,3 @@
+"""Comparing translations, and comparing models."""
+
+COMMANDS = ()
