@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from sensebase import SensebaseError
-from sensebase.cli import adding, geometry, induction, languages, querying, senses, upkeep
+from sensebase.cli import adding, demo, geometry, induction, languages, querying, senses, upkeep
 from sensebase.cli.printing import Notices, say
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,7 +17,7 @@ inventory = typer.Typer(no_args_is_help=True, help="Dictionaries of senses.")
 inventory.command("add")(adding.inventory_add)
 app.add_typer(inventory, name="inventory")
 
-for topic in (adding, querying, senses, geometry, induction, languages, upkeep):
+for topic in (demo, adding, querying, senses, geometry, induction, languages, upkeep):
     for command in topic.COMMANDS:
         app.command()(command)
 

@@ -31,16 +31,26 @@ def format_bytes(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
-def format_cell(value: object) -> str:
+def format_columns(table: pa.Table) -> list[list[str]]:
+    """Each column's cells. A column that reaches 10, as percentages do, has a decimal fewer."""
+    columns = []
+    for column in table.columns:
+        values = column.to_pylist()
+        large = any(isinstance(value, float) and abs(value) >= 10 for value in values)
+        columns.append([_format_cell(value, 2 if large else 3) for value in values])
+    return columns
+
+
+def _format_cell(value: object, decimals: int = 3) -> str:
     if value is None:
         return ""
     if isinstance(value, float):
-        return f"{value:.2e}" if 0 < abs(value) < 0.001 else f"{value:.3f}"
+        return f"{value:.2e}" if 0 < abs(value) < 10**-decimals else f"{value:.{decimals}f}"
     if isinstance(value, tuple):
-        return "=".join(map(format_cell, value))
+        return "=".join(map(_format_cell, value))
     if isinstance(value, list):
         is_vector = len(value) > _LIST_PREVIEW and isinstance(value[0], float)
-        items = [format_cell(item) for item in (value[:_LIST_PREVIEW] if is_vector else value)]
+        items = [_format_cell(item) for item in (value[:_LIST_PREVIEW] if is_vector else value)]
         return "[" + ", ".join(items) + (f", … {len(value)} values]" if is_vector else "]")
     return printable(str(value))
 
@@ -53,7 +63,7 @@ def layout(table: pa.Table, width: int) -> RenderableType:
     from rich.text import Text
 
     names = [printable(name) for name in table.column_names]
-    columns = [[format_cell(value) for value in column.to_pylist()] for column in table.columns]
+    columns = format_columns(table)
     widest = [
         max(map(cell_len, [name, *cells])) for name, cells in zip(names, columns, strict=True)
     ]
@@ -80,8 +90,9 @@ def layout(table: pa.Table, width: int) -> RenderableType:
         names, table.schema, _widen(narrowest, widest, spare), strict=True
     ):
         numeric = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-        justify = "right" if numeric else "left"
-        grid.add_column(Text(name), justify=justify, width=size, overflow="fold")  # type: ignore[arg-type]
+        grid.add_column(
+            Text(name), justify="right" if numeric else "left", width=size, overflow="fold"
+        )
     for row in zip(*columns, strict=True):
         grid.add_row(*map(Text, row))
     return grid

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sensebase.schema.display import format_cell, to_text
+from sensebase.schema.display import format_columns, to_text
 
 _NOTEBOOK_ROWS = 50
 
@@ -62,10 +62,8 @@ class Result:
         shown, notes = self._preview()
         head = "".join(f"<th>{html.escape(name)}</th>" for name in shown.column_names)
         body = "".join(
-            "<tr>"
-            + "".join(f"<td>{html.escape(format_cell(value))}</td>" for value in row.values())
-            + "</tr>"
-            for row in shown.to_pylist()
+            "<tr>" + "".join(f"<td>{html.escape(cell)}</td>" for cell in row) + "</tr>"
+            for row in zip(*format_columns(shown), strict=True)
         )
         paragraphs = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
         return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{paragraphs}"

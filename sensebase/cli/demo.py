@@ -1,0 +1,74 @@
+"""A tour of the real pipeline, on the sample that ships with the package."""
+
+from __future__ import annotations
+
+import shlex
+from importlib.resources import as_file, files
+from pathlib import Path
+
+import sensebase
+from sensebase.cli import options as o
+
+_CORPUS = "demo"
+_FIRST_MODEL = "distilbert/distilbert-base-uncased"
+_SECOND_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+_NEAREST_TO_A_BIRD = """
+SELECT score, sense, kwic(token_id, 24) AS context
+FROM neighbors(embed('A [crane] flew over the lake.'), 3)
+"""
+_MODELS_COMPARED = """
+SELECT a.model, cosine(a.vector, b.vector) AS river_to_money
+FROM sense_vectors a JOIN sense_vectors b USING (model, layer)
+WHERE a.sense = 'bank%1:17:01::' AND b.sense = 'bank%1:14:00::' ORDER BY model
+"""
+
+
+def demo(store: o.Store = o.STORE) -> None:
+    """Build a small store with two real models, and query it.
+
+    The sample's sentences, senses and glosses are model-labelled.
+
+    Example: sensebase demo --store playground
+    """
+    _refuse_a_store_in_use(store)
+    with as_file(files("sensebase") / "sample" / "sentences.tsv") as sentences:
+        _step(
+            "Store a sense-tagged sample (model-labelled), with a vector for every word.",
+            *(store, "ingest", sentences, "--corpus", _CORPUS, "--language", "en"),
+            *("--model", _FIRST_MODEL, "--as", "distilbert"),
+        )
+    with as_file(files("sensebase") / "sample" / "glosses.tsv") as glosses:
+        _step("Add its glosses.", store, "inventory", "add", glosses, "--name", _CORPUS)
+    _step("Look up a sense.", store, "lookup", "She sat on the [bank] of the river.")
+    _step("An inflected word finds its lemma.", store, "lookup", "Two [banks] raised their rates.")
+    _step("Search from SQL.", store, "sql", _NEAREST_TO_A_BIRD.strip())
+    _step(
+        "Add a second model. The text and the first model's files stay as they are.",
+        *(store, "embed", "--model", _SECOND_MODEL, "--as", "minilm"),
+    )
+    _step("Comparing models is a query.", store, "sql", _MODELS_COMPARED.strip())
+    where = "" if store == o.STORE else f" --store {shlex.quote(str(store))}"
+    print(f"\nThe store is in {store}. Try:\n  sensebase neighbors 'a [bright] child'{where}")
+
+
+def _refuse_a_store_in_use(store: Path) -> None:
+    corpora = set(sensebase.open(store, create=True).info()["corpus"]) - {None, _CORPUS}
+    if corpora:
+        raise sensebase.InputError(
+            f"{store} holds your corpus {min(corpora)}, which the demo should not be mixed with. "
+            "Give it a new folder: sensebase demo --store playground"
+        )
+
+
+def _step(title: str, store: Path, *arguments: str | Path) -> None:
+    """Show a command, and run it as if it had been typed."""
+    from sensebase.cli.main import app
+
+    words = (a.name if isinstance(a, Path) else a for a in arguments)
+    shown = " ".join(f'"{word}"' if " " in word else word for word in words)
+    print(f"\n# {title}\n$ sensebase {shown}", flush=True)
+    app([*map(str, arguments), "--store", str(store)], standalone_mode=False)
+
+
+COMMANDS = (demo,)
