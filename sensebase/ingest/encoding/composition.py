@@ -32,7 +32,8 @@ def _compose(text: str) -> str:
 
 def _boundaries(original: str) -> tuple[list[int], list[int]]:
     """For each offset of the original, its composed offset as a span's start and as its end."""
-    starts, ends, offset = [], [0], 0
+    starts: list[int] = []
+    ends, offset = [0], 0
     for cluster in _clusters(original):
         composed = _compose(cluster)
         if composed == cluster:

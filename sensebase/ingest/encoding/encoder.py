@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
@@ -45,6 +46,8 @@ class Encoder:
         self.limit = min(self.network.limit, options.window or self.network.limit)
         self._budget = _CPU_BUDGET if self.device == "cpu" else _ACCELERATOR_BUDGET
         self._explained_cls = False
+        # The model's hooks and the tokenizer's settings belong to one call at a time.
+        self._lock = threading.Lock()
 
     def encode(
         self,
@@ -60,7 +63,17 @@ class Encoder:
         without spans counting as one.
         """
         layers, pools = list(dict.fromkeys(layers)), list(dict.fromkeys(pools))
-        self._check_request(layers, pools)
+        with self._lock:
+            self._check_request(layers, pools)
+            return self._encode(passages, layers, pools, on_progress)
+
+    def _encode(
+        self,
+        passages: Sequence[Passage],
+        layers: list[int],
+        pools: list[str],
+        on_progress: Callable[[int], None] | None,
+    ) -> Encoded:
         aligned = align(passages, self.tokenizer)
 
         # Each layer's matrix holds the words, then the passages under each pooling in turn.

@@ -44,6 +44,7 @@ class Network:
 
     @torch.no_grad()
     def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer, device: str) -> None:
+        onednn.keep_few_kernels()
         self._checkpoint, self._device = checkpoint, device
         self._model = load_model(checkpoint).to(device)
         self.limit = _length_limit(self._model, tokenizer.stated_limit)

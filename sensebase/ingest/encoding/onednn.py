@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 # The packed layout is chosen for about this many rows, and works for any number.
 _TYPICAL_ROWS = 512
+_KERNELS_KEPT = 64
 
 
 class PackedLinear(nn.Module):
@@ -26,6 +29,15 @@ class PackedLinear(nn.Module):
 
 def is_available() -> bool:
     return bool(torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
+
+
+def keep_few_kernels() -> None:
+    """Every shape of batch compiles kernels, and the default 1,024 of them take some 400 MB.
+
+    torch offers no switch but these variables, read when the first kernel is made.
+    """
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, str(_KERNELS_KEPT))
 
 
 def pack_linear_layers(module: nn.Module) -> None:

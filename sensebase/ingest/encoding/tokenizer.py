@@ -45,9 +45,8 @@ class Tokenizer:
         config = files.read_settings(folder / files.CONFIG)
         try:
             with quiet_transformers():
-                self._loaded = loaded = AutoTokenizer.from_pretrained(
-                    folder, trust_remote_code=trust_remote_code
-                )
+                loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+                self._loaded: Any = loaded
                 single, pair = _takes_segment_ids(loaded, config)
                 self.single = Template.of(loaded, pair=False, segmented=single)
                 self.pair = Template.of(loaded, pair=True, segmented=pair)

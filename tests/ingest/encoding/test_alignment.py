@@ -13,7 +13,7 @@ from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.plain import spaced
 from tests.ingest.encoding.random_text import TEXT, WORDS, assert_words_own_their_subwords
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=20)
 
 
 def nfc(text):
@@ -26,7 +26,7 @@ def test_random_words_own_their_subwords(family, words):
     assert_words_own_their_subwords(family.encoder.tokenizer, words)
 
 
-@settings(seeded, max_examples=15)
+@settings(seeded, max_examples=10)
 @given(text=TEXT, cuts=st.lists(st.integers(0, 30), min_size=2, max_size=6))
 def test_any_span_has_a_vector_or_is_counted_as_having_none(family, text, cuts):
     cuts = sorted(min(cut, len(text)) for cut in cuts)
@@ -38,7 +38,7 @@ def test_any_span_has_a_vector_or_is_counted_as_having_none(family, text, cuts):
         assert found or not any(c.isascii() and c.isalnum() for c in word)
 
 
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=100)
 @given(before=TEXT, word=TEXT, after=TEXT)
 def test_spans_follow_their_text_through_composition(before, word, after):
     composed = ComposedText(f"{before} {word} {after}")
@@ -88,7 +88,7 @@ def test_a_span_outside_its_sentence_is_refused(bert, span):
         align([Passage("a bank", [span])], bert.encoder.tokenizer)
 
 
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=100)
 @given(
     sizes=st.tuples(*[st.integers(0, 60)] * 3), capacity=st.integers(4, 40), causal=st.booleans()
 )

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -96,6 +97,17 @@ def test_context_goes_around_a_pair(bert):
     assert_same(encoded.words[3], states[[4, 7]])
     assert_same(encoded.sentences[3, "mean"][0], states[[0, 3, 4, 5, 6, 7, 10]].mean(axis=0))
     assert encoded.subwords == 4
+
+
+def test_threads_get_their_own_vectors(bert):
+    def encode(number):
+        layer = number % 4
+        return bert.encoder.encode([spaced(WORDS[number:])], layers=[layer]).words[layer]
+
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(encode, range(24)))
+    for number, vectors in enumerate(results):
+        assert_same(vectors, bert.plain.states(" ".join(WORDS[number:]))[number % 4, 1:-1])
 
 
 def test_no_passages(bert):
