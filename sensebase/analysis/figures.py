@@ -9,10 +9,11 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import pyarrow as pa
 
+from sensebase.analysis.fonts import add_fallback_fonts
 from sensebase.schema.display import printable
 from sensebase.schema.errors import InputError
 from sensebase.store import disk
@@ -112,19 +113,28 @@ def check_figure_path(path: str | os.PathLike[str]) -> Path:
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write the format of the path's extension, whole or not at all."""
     path = check_figure_path(path)
-    extension = path.suffix.lower()
     temporary = disk.temporary_beside(path)
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure.savefig(
-                temporary, format=extension[1:], bbox_inches="tight", metadata=_METADATA[extension]
-            )
+        with temporary.open("wb") as stream:
+            write_figure(figure, stream, path.suffix.lower())
         temporary.replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         disk.discard(temporary)
+
+
+def write_figure(figure: Figure, stream: BinaryIO, extension: str) -> None:
+    if lacking := add_fallback_fonts(figure):
+        logger.warning(
+            "No installed font has %s, so the picture may show boxes. Install one, such as Noto.",
+            printable(" ".join(lacking[:5])),
+        )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(
+            stream, format=extension[1:], bbox_inches="tight", metadata=_METADATA[extension]
+        )
 
 
 def plot_comparison(

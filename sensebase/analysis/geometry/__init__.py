@@ -1,0 +1,1 @@
+"""The shape of a vector space, and of its words and senses."""

@@ -1,0 +1,98 @@
+"""`geometry`: the same measures for each model and layer, on the tokens that they share."""
+
+from __future__ import annotations
+
+import os
+
+import pyarrow as pa
+
+from sensebase.analysis.figures import check_figure_path, plot_comparison
+from sensebase.analysis.geometry import tables
+from sensebase.analysis.geometry.groups import Groups, group_tokens
+from sensebase.analysis.geometry.sorted_vectors import sort_vectors
+from sensebase.analysis.geometry.tokens import WORD_COLUMNS, narrow_to_targets, shared_tokens
+from sensebase.analysis.rows import Rows
+from sensebase.analysis.transforms import check_transform, fit_transform
+from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.result import Result
+from sensebase.store.entries import Space
+from sensebase.store.selection import Selection
+from sensebase.store.session import Session
+from sensebase.store.vectors import Vectors
+
+_GROUPED = {None: tables.summary, "lemma": tables.by_lemma, "sense": tables.by_sense}
+_HEADLINE = ("avg_norm", "mean_vec_norm", "mev", "int_sim", "ext_sim", "anisotropy")
+_PLOTTED = (*_HEADLINE, "gap", "self_sim", "isoscore")
+
+
+def geometry(
+    session: Session,
+    spaces: list[Space],
+    selection: Selection,
+    *,
+    tokens: str | None,
+    by: str | None,
+    transform: str | None,
+    plot: str | os.PathLike[str] | None,
+) -> Result:
+    check_transform(transform)
+    if by not in (*_GROUPED, "dimension"):
+        raise InputError(f"--by is lemma, sense or dimension, not {by!r}.")
+    if plot is not None:
+        if by is not None:
+            raise InputError(f"--plot compares whole spaces. Leave out --plot or --by {by}.")
+        check_figure_path(plot)
+    rows = narrow_to_targets(session, Rows(selection, WORD_COLUMNS), tokens)
+    if rows is None:
+        raise QueryError(
+            "No token is selected. Loosen --where, or check the corpus: sensebase info"
+        )
+    selected = shared_tokens(session, rows, spaces)
+    groups = group_tokens(selected)
+    if by == "sense" and not len(groups.senses):
+        raise QueryError(
+            "None of the selected tokens has a sense. Use --by lemma, or a label set: --labels SET"
+        )
+    table = pa.concat_tables(
+        _measure(session.vectors(space), groups, by, transform) for space in spaces
+    )
+    notes = [_describe(selected, selection, transform)]
+    hidden = ["transform"]
+    if by is None:
+        if not len(groups.senses):
+            notes.append("They have no senses, so the measures of senses are empty.")
+        if len(selected) <= max(session.vectors(space).dimension for space in spaces):
+            notes.append("With no more tokens than dimensions, isoscore is low and mev is high.")
+        if len(spaces) > 1:
+            hidden = [c for c in table.column_names if c not in ("model", "layer", *_HEADLINE)]
+            notes.append("The other measures are in the data: --format csv, or --out FILE.")
+    if plot is not None:
+        plot_comparison(table, _PLOTTED, plot)
+    return Result(table, tuple(notes), tuple(session.queries or ()), tuple(hidden))
+
+
+def _measure(vectors: Vectors, groups: Groups, by: str | None, transform: str | None) -> pa.Table:
+    apply = fit_transform(transform, vectors, groups.ids)
+    batches = ((rows, apply(batch)) for rows, batch in vectors.scan(groups.ids))
+    if by == "dimension":
+        table = tables.by_dimension((batch for _, batch in batches), vectors.dimension)
+    else:
+        with sort_vectors(batches, len(groups.ids), vectors.dimension) as ordered:
+            table = _GROUPED[by](ordered, groups)
+    count, space = len(table), vectors.space
+    return (
+        table.add_column(0, "model", pa.repeat(space.model, count))
+        .add_column(1, "layer", pa.repeat(pa.scalar(space.layer, pa.int32()), count))
+        .append_column("transform", pa.repeat(pa.scalar(transform, pa.string()), count))
+    )
+
+
+def _describe(selected: pa.Table, selection: Selection, transform: str | None) -> str:
+    kind = "target token" if selected["is_target"].to_numpy().all() else "token"
+    corpora = ", ".join(sorted(selected["corpus"].unique().to_pylist()))
+    return (
+        f"Measured on {len(selected):,} {kind}{'s' * (len(selected) != 1)} of {corpora}"
+        + (f", with the label set {selection.labels} as senses" if selection.labels else "")
+        + (f", after the transform {transform}, fitted on them" if transform else "")
+        + "."
+    )
