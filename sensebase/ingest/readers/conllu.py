@@ -27,7 +27,7 @@ class _Written:
 
 
 def read_conllu(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
-    """The words of a contraction share its span, and empty nodes are left out."""
+    """Empty nodes are left out. Words fused in one token (*du*, *de* + *le*) share its span."""
     dataset = file.path.stem
     document = None
     for count, (comments, rows) in enumerate(_blocks(file, options.encoding), 1):
@@ -93,6 +93,11 @@ def _written_tokens(rows: list[tuple[int, str]], file: InputFile) -> list[_Writt
         position += 1
         pos = universal_pos(upos) if upos != "_" else None
         written[-1].words.append((form, None if lemma in ("_", "") else lemma, pos))
+    if position < range_end:
+        raise InputError(
+            f"{file.at(written[-1].line)}: the range ends at word {range_end}, but the sentence "
+            f"at word {position}. Add the missing words."
+        )
     return written
 
 

@@ -61,7 +61,9 @@ def _under(path: Path) -> Iterator[InputFile]:
     elif absolute.exists():
         raise InputError(f"{path} is a pipe or a device. Save its text to a file, and give that.")
     else:
-        raise InputError(f"There is no file or folder {str(path)[:200]!r}. Check the path.")
+        is_sentence = str(path).count(" ") > 1 and len(path.parts) == 1
+        hint = ' Give a sentence itself as a record: [{"text": …}].' if is_sentence else ""
+        raise InputError(f"There is no file or folder {str(path)[:200]!r}. Check the path.{hint}")
 
 
 def _walk(folder: Path) -> list[Path]:

@@ -7,15 +7,16 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from sensebase.ingest.readers.columns import plain_name
+from sensebase.ingest.readers.columns import CORPUS_ROLES, plain_name
 from sensebase.ingest.readers.conllu import read_conllu
+from sensebase.ingest.readers.delimited import Header, find_header
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.languages import named_language
 from sensebase.ingest.readers.lines import read_head
 from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.raganato import gold_keys, read_raganato, repeated_files
 from sensebase.ingest.readers.semcor import read_semcor
-from sensebase.ingest.readers.tables import TABLE_FORMATS, find_header
+from sensebase.ingest.readers.tables import TABLE_FORMATS
 from sensebase.ingest.readers.tabular import (
     NoTextColumnError,
     corpus_roles,
@@ -102,10 +103,12 @@ def _reader(file: InputFile, options: ReadOptions, refusals: list[InputError]) -
     detected = _detect(file, options)
     if file.named:
         reader = options.reader or detected or _as_text(file, options)
-    elif options.reader in _ANNOTATED and detected != options.reader:
-        return None
+    elif options.reader is None or detected == options.reader:
+        reader = detected
+    elif options.reader in _ANNOTATED or _is_foreign(file, options):
+        reader = None
     else:
-        reader = detected and (options.reader or detected)
+        reader = options.reader
     if reader in TABLE_FORMATS and not file.named:
         try:
             corpus_tables(file, replace(options, reader=reader))
@@ -117,10 +120,14 @@ def _reader(file: InputFile, options: ReadOptions, refusals: list[InputError]) -
 
 def _detect(file: InputFile, options: ReadOptions) -> str | None:
     by_name = detect_table(file)
-    if by_name in ("parquet", "xlsx", "conllu", "jsonl"):
+    if by_name in ("parquet", "xlsx", "conllu"):
         return by_name
     head = read_head(file, options.encoding).lstrip().replace("\r\n", "\n")
-    suffix = file.path.suffix.lower()
+    suffix, roles = file.path.suffix.lower(), corpus_roles(options)
+    if by_name == "jsonl":
+        # In a folder, a .json file is usually some tool's settings.
+        keys = re.findall(r'"([^"\n]{1,50})"\s*:', head)
+        return by_name if file.named or suffix != ".json" or has_text(roles.find(keys)) else None
     if by_name is None and (_XML.match(head) or suffix == ".xml"):
         if "<contextfile" in head:
             return "semcor"
@@ -134,24 +141,37 @@ def _detect(file: InputFile, options: ReadOptions) -> str | None:
         return "conllu"
     if by_name is None and re.match(r'\{\s*"[^"\n]*"\s*:', head):
         return "jsonl"
-    roles = corpus_roles(options)
-    delimiter, header = find_header(head, by_name or "tsv", roles)
-    if "indexestargettoken" in map(plain_name, header):
+    header = find_header(head, "," if by_name == "csv" else "\t", roles)
+    if "indexestargettoken" in map(plain_name, header.names):
         return "dwug"
-    columns = roles.find(header)
-    # Excel saves a table as .txt too. A line of prose, split at commas, is no header.
-    is_table = len(header) > 1 and (delimiter == "\t" or len(columns) >= max(2, len(header) / 2))
-    if by_name is None and has_text(columns) and (is_table or options.columns):
-        return "tsv" if delimiter == "\t" else "csv"
+    if by_name is None and _heads_table(header, options):
+        return "tsv" if header.delimiter == "\t" else "csv"
     return by_name or ("text" if is_text and (suffix or "\0" not in head) else None)
+
+
+def _heads_table(header: Header, options: ReadOptions) -> bool:
+    """Excel saves tables as .txt too, but a line of prose split at its commas is no header."""
+    columns = corpus_roles(options).find(header.names)
+    if not has_text(columns) or len(header.names) < 2:
+        return False
+    if header.delimiter == "\t":
+        return header.is_first or len(columns) > 1
+    named = [role for role in columns if role in CORPUS_ROLES]
+    return bool(options.columns) or (header.is_first and len(named) > max(1, len(header.names) / 3))
+
+
+def _is_foreign(file: InputFile, options: ReadOptions) -> bool:
+    head = read_head(file, options.encoding).lstrip()
+    return bool(_XML.match(head)) or head.startswith(_BINARY) or "\0" in head
 
 
 def _as_text(file: InputFile, options: ReadOptions) -> str | None:
     """A file that the user named is plain text, unless it is plainly something else."""
     if _SIDE_FILE.fullmatch(file.path.name) and ".key" in file.path.suffixes:
         return None
-    head = read_head(file, options.encoding).lstrip()
-    if _XML.match(head) or head.startswith(_BINARY) or "\0" in head or file.name.endswith(".xml"):
+    if file.path.stat().st_size == 0:
+        raise InputError(f"{file.label} is empty. Give a file with text in it.")
+    if _is_foreign(file, options) or file.name.endswith(".xml"):
         raise InputError(
             f"{file.label} is in no format that can be read. Save it as plain text or a table, "
             f"or name its format with --reader: {', '.join(READERS)}."

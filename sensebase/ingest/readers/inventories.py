@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -115,5 +116,5 @@ def _entries(table: Table, roles: Roles) -> Iterator[tuple[str, InventorySense]]
         items = cell_items(row.cells.get(columns.get("examples", "examples")))
         pieces = _BETWEEN_EXAMPLES.split(items[0]) if len(items) == 1 else items
         examples = tuple(filter(None, map(str.strip, pieces)))
-        lemma = as_lemma(cells["lemma"])
-        yield where, InventorySense(cells["sense"], lemma, pos, 0, cells["gloss"], examples)
+        sense, lemma = unicodedata.normalize("NFC", cells["sense"]), as_lemma(cells["lemma"])
+        yield where, InventorySense(sense, lemma, pos, 0, cells["gloss"], examples)

@@ -56,9 +56,11 @@ def plain_lemma(form: str) -> str:
 
 
 def with_lemmas(sentence: Sentence, language: str | None) -> Sentence:
-    """Fill the lemmas that the source left out. With no language they are lower-cased forms."""
+    """Every token with a lemma in NFC. With no language, a missing one is the lower-cased form."""
     tokens = [
-        replace(token, lemma=_lemma(token, language)) if token.lemma is None else token
+        token
+        if token.lemma is not None and unicodedata.is_normalized("NFC", token.lemma)
+        else replace(token, lemma=_lemma(token, language))
         for token in sentence.tokens
     ]
     return replace(sentence, tokens=tokens)
@@ -72,6 +74,8 @@ def looks_english(sentences: Iterable[Sentence]) -> bool:
 
 
 def _lemma(token: Token, language: str | None) -> str:
+    if token.lemma is not None:
+        return unicodedata.normalize("NFC", token.lemma)
     if language is None:
         return plain_lemma(token.form)
     if language != "en" or token.pos is None:

@@ -56,7 +56,12 @@ def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str
             while line := text.readline(limits.LINE_CHARACTERS + 2):
                 number += 1
                 line = line.rstrip("\r\n")
-                if "\0" in line or not (line.isascii() or _is_unicode(line)):
+                if "\0" in line:
+                    raise InputError(
+                        f"{file.at(number)}: a NUL byte is not text. Remove it or, if the file is "
+                        "UTF-16 with no byte order mark, give --encoding utf-16-le."
+                    )
+                if not (line.isascii() or _is_unicode(line)):
                     raise _undecodable(file.at(number), codec)
                 if len(line) > limits.LINE_CHARACTERS:
                     raise InputError(
@@ -85,6 +90,6 @@ def _codec(start: bytes, encoding: str | None) -> str:
 def _undecodable(where: str, codec: str) -> InputError:
     return InputError(
         f"{where}: this is not {codec.removesuffix('-sig').upper()} text. Save the file as UTF-8, "
-        "or name its encoding: --encoding cp1252 for Western Windows and Excel, cp1251 for "
-        "Cyrillic, utf-16-le for UTF-16 with no byte order mark."
+        "or name its encoding: --encoding cp1252 for Windows-1252 (Excel in Western languages), "
+        "cp1251 for Cyrillic, and so on."
     )

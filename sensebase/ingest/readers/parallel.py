@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import pickle
 import re
 import sqlite3
@@ -18,6 +19,8 @@ from sensebase.ingest.readers.tables import TABLE_FORMATS
 from sensebase.ingest.readers.tabular import corpus_tables, sample_rows, table_columns
 from sensebase.ingest.records import Sentence
 from sensebase.schema.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _SIDE = re.compile(r"(^|[-_.])(src|ref|tgt|source|target)(?=$|[-_.])")
 
@@ -64,6 +67,21 @@ def aligned(sentences: Iterable[Sentence], alignment: Alignment, label: str) -> 
     return _gathered(unique) if alignment.scattered else unique
 
 
+def suggest_parallel(readers: Mapping[InputFile, str]) -> None:
+    """Says so if files that were not given as parallel text differ only in their language."""
+    seen: dict[str, InputFile] = {}
+    for file, reader in readers.items():
+        language = stated_language(file.path.name)
+        if language and reader in ("text", "lines", *TABLE_FORMATS):
+            other = seen.setdefault(split_language(file.path.name)[0], file)
+            if stated_language(other.path.name) != language:
+                logger.warning(
+                    f"{other.path.name} and {file.path.name} are read as unrelated texts. "
+                    "If they are translations, --parallel aligns their rows."
+                )
+                return
+
+
 def _alignment(file: InputFile, options: ReadOptions) -> Alignment:
     stem, language = split_language(file.path.name)
     language = (
@@ -78,7 +96,7 @@ def _alignment(file: InputFile, options: ReadOptions) -> Alignment:
         columns = table_columns(table, options, sample_rows(table))
         numbered = "parallel_id" not in columns
         if sum(role.startswith("text:") for role in columns) > 1:
-            return Alignment(None, file.path.stem, numbered)
+            return Alignment(None, file.name.removesuffix(file.path.suffix), numbered)
         if "language" in columns and not numbered:
             return Alignment(language, scattered=True)
         if "language" in columns and language is None:

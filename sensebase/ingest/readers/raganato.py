@@ -26,7 +26,7 @@ _NAMED_DOCUMENT = re.compile(r"(.+)\.d\d+")
 
 def gold_keys(file: InputFile) -> InputFile | None:
     """`NAME.gold.key.txt` beside `NAME.data.xml`."""
-    for ending in (".gold.key.txt", ".gold.key", ".key.txt", ".key"):
+    for ending in (".gold.key.txt", ".gold.key"):
         name = _stem(file) + ending
         for path in (file.path.with_name(name), file.origin.with_name(name)):
             if path.is_file():

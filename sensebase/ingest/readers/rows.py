@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -71,10 +72,11 @@ class RowReader:
         self, row: dict[str, str], senses: tuple[str, ...], meta: dict[str, str]
     ) -> Iterator[Sentence]:
         language = self._language(row.get("language", ""))
-        if self.options.reader == "dwug" and (
-            suffix := _DWUG_SUFFIX.fullmatch(row.get("lemma", ""))
-        ):
-            row["lemma"], row["pos"] = suffix.groups()
+        if self.options.reader == "dwug":
+            # Its files are all called uses.csv, and each is about one lemma, such as plane_nn.
+            row["dataset"] = row.get("lemma", "")
+            if suffix := _DWUG_SUFFIX.fullmatch(row["dataset"]):
+                row["lemma"], row["pos"] = suffix.groups()
         text, pair = row.get("text", ""), row.get("text_pair", "")
         if "kwic" in row:
             text, span = join_concordance(row.get("left", ""), row["kwic"], row.get("right", ""))
@@ -114,16 +116,17 @@ class RowReader:
         offsets = row.get("span") or f"{row.get('start', '')}:{row.get('end', '')}".strip(":")
         if word and row.get("start", "").isdecimal() and "end" not in row:
             offsets = f"{row['start']}:{int(row['start'][:9]) + len(word)}"
-        marks = targets.marked_words(text)
+        marks, name = targets.marked_words(text), word or lemma or self.options.lemma or ""
+        trusts_marks = self.bracketed or (has_sense and not name)
         if offsets:
             # DWUG's spans may be part of a compound.
             whole_words = self.options.reader != "dwug"
             span = targets.span_from_offsets(text, offsets, word, whole_words=whole_words)
         elif row.get("index"):
             span = targets.span_from_index(text, row["index"], word)
-        elif marks and (self.bracketed or any(targets.same_word(m, word or lemma) for m in marks)):
-            text, span = targets.unmark(text, word or lemma)
-        elif name := word or lemma or (self.options.lemma if has_sense else None):
+        elif marks and (trusts_marks or any(targets.agrees(m, name, language) for m in marks)):
+            text, span = targets.unmark(text, name, language)
+        elif word or lemma or (name and has_sense):
             return text, targets.span_from_word(text, name, language, is_lemma=not word)
         elif has_sense:
             raise RowError(
@@ -132,8 +135,11 @@ class RowReader:
             )
         else:
             return text, None
-        if word:
-            targets.check_agrees(text[span[0] : span[1]], word, language)
+        if word and not targets.agrees(form := text[span[0] : span[1]], word, language):
+            raise RowError(
+                f"the row points at {form!r}, but its word is {word!r}. Mend one of them. "
+                "Offsets and token indexes count from 0."
+            )
         return text, span
 
     def _target(
@@ -172,6 +178,6 @@ def _text(cell: object, role: str) -> str:
 
 def _senses(cell: object) -> tuple[str, ...]:
     """A cell is one label, unless it is a list or holds several WordNet keys."""
-    labels = cell_items(cell)
+    labels = [unicodedata.normalize("NFC", label) for label in cell_items(cell)]
     keys = [key for label in labels for key in re.split(r"[\s;,|]+", label) if key]
     return tuple(dict.fromkeys(keys if all(key_pos(key) for key in keys) else labels))

@@ -19,7 +19,7 @@ from sensebase.ingest.readers.languages import checked_language, stated_language
 from sensebase.ingest.readers.lemmas import looks_english, with_lemmas
 from sensebase.ingest.readers.lines import checked_encoding
 from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.parallel import Alignment, align_files, aligned
+from sensebase.ingest.readers.parallel import Alignment, align_files, aligned, suggest_parallel
 from sensebase.ingest.readers.raganato import gold_keys
 from sensebase.ingest.readers.tables import TABLE_FORMATS
 from sensebase.ingest.readers.tabular import corpus_roles
@@ -89,26 +89,22 @@ def _sources(readers: dict[InputFile, str], options: ReadOptions) -> list[Source
             "Leave it out, or add --reader csv."
         )
     hashes = {file: _hash(file, reader) for file, reader in readers.items()}
-    readers = {file: readers[file] for file in _distinct(hashes, options)}
+    names = _unique_names(_distinct(hashes, options))
+    hashes = {replace(file, name=name): hashes[file] for file, name in names.items()}
+    readers = {replace(file, name=name): readers[file] for file, name in names.items()}
     alignments = align_files(readers, options) if options.parallel else {}
+    if not options.parallel:
+        suggest_parallel(readers)
     tagger = Tagger(options.spacy) if options.spacy else None
-    names = _unique_names(list(readers))
     told: set[str] = set()
     sources = []
     for file, reader in readers.items():
-        own, alignment = replace(options, reader=reader), alignments.get(file)
+        given, alignment = replace(options, reader=reader), alignments.get(file)
         language = options.language or stated_language(file.path.name)
-        reading = _Reading(
-            replace(file, name=names[file]),
-            replace(own, language=alignment.language if alignment else language),
-            alignment,
-            tagger,
-            told,
-        )
+        own = replace(given, language=alignment.language if alignment else language)
+        read = _Reading(file, own, alignment, tagger, told)
         sources.append(
-            Source(
-                names[file], hashes[file], own.given(), reading, str(file.origin), options.parallel
-            )
+            Source(file.name, hashes[file], given.given(), read, str(file.origin), options.parallel)
         )
     return sources
 
@@ -151,7 +147,10 @@ def _unique_names(files: Sequence[InputFile]) -> dict[InputFile, str]:
 
 @dataclass(frozen=True)
 class _Reading:
-    """Reads one file, and gives its sentences what the options add to every format."""
+    """Reads one file, and gives its sentences what the options add to every format.
+
+    `told` holds the notices that the command's other files have given already.
+    """
 
     file: InputFile
     options: ReadOptions

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +12,18 @@ from typing import NamedTuple
 from sensebase.ingest.readers.archives import check_unpacked_size
 from sensebase.ingest.readers.cells import cell_text
 from sensebase.ingest.readers.columns import Roles, plain_name
-from sensebase.ingest.readers.delimited import DELIMITERS, read_delimited, tabs_are_quoted
+from sensebase.ingest.readers.delimited import (
+    TITLE_ROWS,
+    find_header,
+    read_delimited,
+    tabs_are_quoted,
+)
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.json_rows import flattened, read_json_rows
 from sensebase.ingest.readers.lines import read_head
 from sensebase.schema.errors import InputError
 
 TABLE_FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx")
-_TITLE_ROWS = 50
 
 Grid = Callable[[], Iterable[tuple[int, Sequence[object]]]]
 
@@ -52,42 +54,30 @@ def read_tables(file: InputFile, reader: str, roles: Roles, encoding: str | None
         return [_parquet(replace(file, unit="row"))]
     if reader == "jsonl":
         return [_json(file, encoding)]
-    delimiter, _ = find_header(read_head(file, encoding), reader, roles)
-    quoted = delimiter != "\t" or tabs_are_quoted(file, encoding)
-    return [_headed(file, partial(read_delimited, file, delimiter, encoding, quoted=quoted), roles)]
+    header = find_header(read_head(file, encoding), "\t" if reader == "tsv" else ",", roles)
+    quoted = header.delimiter != "\t" or tabs_are_quoted(file, encoding)
+    return [_headed(file, partial(read_delimited, file, header, encoding, quoted=quoted), roles)]
 
 
-def find_header(head: str, reader: str, roles: Roles) -> tuple[str, list[str]]:
-    """The delimiter under which some early line is most like a header, and that line's cells."""
-    lines = [line[:10_000] for line in re.split(r"[\r\n]+", head)[:_TITLE_ROWS]]
-    usual = "\t" if reader == "tsv" else ","
-    candidates = [
-        (delimiter, [name.strip() for name in next(csv.reader([line], delimiter=delimiter), [])])
-        for line in lines
-        for delimiter in dict.fromkeys([usual, *DELIMITERS])
-    ]
-    best = max(candidates, key=lambda candidate: _likeness(candidate[1], roles))
-    if _likeness(best[1], roles)[0]:
-        return best
-    return max(candidates[: len(DELIMITERS)], key=lambda candidate: len(candidate[1]))
-
-
-def _likeness(names: Sequence[str], roles: Roles) -> tuple[int, int]:
-    found = len(roles.find(names))
-    # A sentence of one word, with commas around it, must not outdo a header of one column.
-    return found, bool(found) * sum(plain_name(name) != "" for name in names[:2])
+def _header_row(grid: Grid, roles: Roles) -> tuple[int, list[str]]:
+    """The early row with the most known names, or else the first of the widest."""
+    best: tuple[int, list[str]] = (0, [])
+    best_score, widest = (0, 0), 0
+    for number, cells in islice(grid(), TITLE_ROWS):
+        names = [cell_text(cell).strip() for cell in cells]
+        known, width = len(roles.find(names)), sum(map(bool, names))
+        # One known name under rows as wide is a cell that happens to say "text", not a header.
+        score = (known, 0) if known > 1 or (known and width > widest) else (0, width)
+        if score > best_score:
+            best, best_score = (number, names), score
+        if known == width > 1:
+            break
+        widest = max(widest, width)
+    return best
 
 
 def _headed(file: InputFile, grid: Grid, roles: Roles, sheet: str | None = None) -> Table:
-    early = (
-        (number, [cell_text(cell).strip() for cell in cells])
-        for number, cells in islice(grid(), _TITLE_ROWS)
-    )
-    start, names = max(
-        (row for row in early if any(row[1])),
-        key=lambda row: len(roles.find(row[1])),
-        default=(0, []),
-    )
+    start, names = _header_row(grid, roles)
     keys = [plain_name(name) or name for name in names]
     for role, name in roles.find(names).items():
         if keys.count(plain_name(name) or name) > 1:

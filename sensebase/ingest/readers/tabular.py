@@ -33,9 +33,14 @@ def corpus_roles(options: ReadOptions) -> Roles:
 
 
 def has_text(columns: dict[str, str]) -> bool:
+    # One language's code alone is more likely a list of languages than a column of text.
     languages = sum(role.startswith("text:") for role in columns)
-    is_concordance = {"left", "right"} <= columns.keys() and {"kwic", "word"} & columns.keys()
-    return "text" in columns or languages > 0 or bool(is_concordance)
+    is_parallel = languages > 1 or (languages == 1 and "parallel_id" in columns)
+    return "text" in columns or is_parallel or _is_concordance(columns)
+
+
+def _is_concordance(columns: dict[str, str]) -> bool:
+    return "left" in columns and "right" in columns and ("kwic" in columns or "word" in columns)
 
 
 def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
@@ -68,24 +73,20 @@ def table_columns(table: Table, options: ReadOptions, sample: Sequence[Row]) -> 
     """Role → column, less the names that turn out to mean something else here."""
     roles = corpus_roles(options)
     columns = roles.resolve(table.header, table.file.label)
-    if {"left", "right"} <= columns.keys() and {"kwic", "word"} & columns.keys():
+    if _is_concordance(columns):
         columns["kwic"] = columns.get("kwic") or columns.pop("word")
         unused = {"text", "word", "span", "start", "end", "index"}
     else:
         unused = {"left", "kwic", "right"} | (set() if "start" in columns else {"end"})
-
-    def holds_ids(role: str) -> bool:
-        values = [cell_text(row.cells.get(columns[role])).strip() for row in sample]
-        return all(" " not in v and any(c.isdigit() for c in v) for v in values if v)
-
-    # `id` is also Indonesian, and `no` Norwegian.
     if "text" not in columns and any(role.startswith("text:") for role in columns):
-        is_id = plain_name(columns.get("parallel_id", "")) == "id"
-        values = [cell_text(row.cells.get(columns.get("parallel_id", ""))) for row in sample]
-        if is_id and "parallel_id" not in options.columns and any(" " in v.strip() for v in values):
-            columns["text:id"] = columns.pop("parallel_id")
-        if "text:no" in columns and holds_ids("text:no"):
-            unused.add("text:no")
+        # `id` is also Indonesian, and `no` Norwegian: sentences have spaces and ids do not.
+        for name in ("id", "no"):
+            column = next((c for c in columns.values() if plain_name(c) == name), None)
+            if column and column not in options.columns.values():
+                values = [cell_text(row.cells.get(column)).strip() for row in sample]
+                is_text = any(" " in value or value.isalpha() for value in values)
+                columns = {role: c for role, c in columns.items() if c != column}
+                columns.setdefault(f"text:{name}" if is_text else "parallel_id", column)
     return {role: name for role, name in columns.items() if role not in unused}
 
 
@@ -100,10 +101,7 @@ def read_table(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
             f"{file.label}: the sheets with text are {listed([t.sheet or '' for t in tables])}."
         )
     for table in tables:
-        dataset = table.sheet if len(tables) > 1 else None
-        if options.reader == "dwug":
-            dataset = file.path.parent.name
-        yield from _read_rows(table, options, dataset)
+        yield from _read_rows(table, options, table.sheet if len(tables) > 1 else None)
 
 
 def _read_rows(table: Table, options: ReadOptions, dataset: str | None) -> Iterator[Sentence]:
@@ -111,8 +109,8 @@ def _read_rows(table: Table, options: ReadOptions, dataset: str | None) -> Itera
     columns = table_columns(table, options, sample)
     reader = RowReader(columns, options, _is_bracketed(sample, columns), dataset)
     expects_target = reader.bracketed or bool(_TARGET_ROLES & columns.keys())
-    if not expects_target:
-        _suggest_index(table)
+    if not (expects_target or options.parallel or options.lemma):
+        _suggest_targets(table, sample, columns)
     known = set(table.header)
     faults: list[tuple[int, RowError]] = []
     empty, untargeted = [], []
@@ -165,12 +163,20 @@ def _check_complete(row: Row, reader: RowReader) -> None:
 
 def _is_bracketed(sample: Sequence[Row], columns: dict[str, str]) -> bool:
     """Brackets mark targets if most rows have them. In a few rows they are just text: [sic]."""
+    return _count_bracketed(sample, columns) > len(sample) / 2
+
+
+def _count_bracketed(sample: Sequence[Row], columns: dict[str, str]) -> int:
     texts = [row.cells.get(columns.get("text", "")) for row in sample]
-    marked = sum(isinstance(text, str) and bool(marked_words(text)) for text in texts)
-    return marked >= len(sample) / 2 > 0
+    return sum(isinstance(text, str) and bool(marked_words(text)) for text in texts)
 
 
-def _suggest_index(table: Table) -> None:
+def _suggest_targets(table: Table, sample: Sequence[Row], columns: dict[str, str]) -> None:
+    if "sense" not in columns and (count := _count_bracketed(sample, columns)):
+        logger.warning(
+            f"{table.file.label}: [brackets] are kept as text, since only {count} of the first "
+            f"{len(sample)} rows have them. They mark targets when most rows do."
+        )
     for name in table.header:
         if plain_name(name) in ("index", "idx", "position", "loc"):
             logger.warning(

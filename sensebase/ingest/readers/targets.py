@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from sensebase.ingest.readers.lemmas import guess_lemma, plain_lemma
 from sensebase.ingest.readers.words import inside_word, split_words
@@ -31,9 +32,9 @@ def marked_words(text: str) -> list[str]:
     return _MARK.findall(text)
 
 
-def unmark(text: str, word: str) -> tuple[str, Span]:
+def unmark(text: str, word: str, language: str | None) -> tuple[str, Span]:
     """The text without its brackets, and their span. Where there are several, `word` says which."""
-    marks = [mark for mark in _MARK.finditer(text) if word and same_word(mark[1], word)]
+    marks = [mark for mark in _MARK.finditer(text) if word and agrees(mark[1], word, language)]
     if len(marks) == 1 and text.count("[") > 1:
         start, end = marks[0].span()
         text = text[:start] + marks[0][1] + text[end:]
@@ -83,13 +84,9 @@ def span_from_index(text: str, index: str, word: str) -> Span:
     return (letters[0], letters[-1] + 1) if letters else (start, end)
 
 
-def check_agrees(form: str, word: str, language: str | None) -> None:
-    """The column `word` may hold the form or its lemma, but not another word."""
-    if not (same_word(form, word) or _is_use(split_words(form, language), word, language)):
-        raise RowError(
-            f"the row points at {form!r}, but its word is {word!r}. Mend one of them. "
-            "Offsets and token indexes count from 0."
-        )
+def agrees(form: str, word: str, language: str | None) -> bool:
+    """Whether `word` is that form or its lemma."""
+    return same_word(form, word) or _is_use(split_words(form, language), word, language)
 
 
 def span_from_word(text: str, word: str, language: str | None, *, is_lemma: bool) -> Span:
@@ -135,7 +132,7 @@ def as_lemma(lemma: str) -> str:
 
 def _uses(tokens: Sequence[Token], lemma: str, language: str | None) -> Iterator[Span]:
     """Where the lemma is used, as ranges of tokens."""
-    longest = len(split_words(lemma.replace("_", " "), language))
+    longest = len(_lemma_words(lemma, language))
     first = 0
     while first < len(tokens):
         last = first + 1
@@ -160,6 +157,7 @@ def _is_use(run: Sequence[Token], lemma: str, language: str | None) -> bool:
     )
 
 
+@lru_cache(maxsize=1024)
 def _lemma_words(lemma: str, language: str | None) -> list[str]:
     return [token.form for token in split_words(lemma.replace("_", " "), language)]
 
@@ -170,7 +168,8 @@ def _occurrences(text: str, word: str) -> list[Span]:
         r"[\s_]+".join(re.sub("['’]", "['’]", re.escape(part)) for part in re.split(r"[\s_]+", s))
         for s in sorted(spellings)
     )
-    found = [match.span(1) for match in re.finditer(f"(?=({pattern}))", text, re.IGNORECASE)]
+    matches = re.finditer(f"(?=({pattern}))", text, re.IGNORECASE)
+    found = [_trimmed(text, *match.span(1)) for match in matches if match[1].strip()]
     whole = [s for s in found if not inside_word(text, s[0]) and not inside_word(text, s[1])]
     # Korean writes its particles onto the noun.
     is_korean = unicodedata.name(word[-1], "").startswith("HANGUL")
@@ -182,5 +181,6 @@ def _trimmed(text: str, start: int, end: int) -> Span:
     return end - len(piece.lstrip()), start + len(piece.rstrip())
 
 
+@lru_cache(maxsize=100_000)
 def _folded(word: str) -> str:
     return plain_lemma(word).replace("’", "'").casefold()

@@ -38,7 +38,7 @@ class _Synset:
 def read_wordnet(files: Mapping[str, InputFile]) -> Inventory:
     """Reads the files of one database folder, given by name.
 
-    A synset is named for its first word's sense, as in NLTK: `bank.n.01`.
+    A synset is named for its first word's sense: `bank.n.01`.
     """
     needed = [SENSE_INDEX, *(f"data.{ending}" for ending in _FILE_ENDINGS.values())]
     if missing := [name for name in needed if name not in files]:

@@ -1,0 +1,135 @@
+import shutil
+
+import pytest
+
+from sensebase.ingest.readers.inventories import read_inventory
+from sensebase.ingest.readers.wordnet import split_gloss
+from sensebase.ingest.records import InventorySense
+from sensebase.schema.errors import InputError
+from tests.ingest.readers.reading import refusal, write
+from tests.ingest.readers.samples import delimited, grid, json_lines, parquet, workbook
+
+DATABASE = {
+    "data.noun": "  1 A licence stands here.\n"
+    '00000010 05 n 02 goose 0 Anser 0 001 @ 00000020 n 0000 | a honking bird; "geese flew by"  \n'
+    "00000020 05 n 01 bird 0 001 ~ 00000010 n 0000 | a feathered animal  \n",
+    "data.verb": "00000010 35 v 01 goose 0 001 + 00000010 n 0101 01 + 08 00 | to prod  \n",
+    "data.adj": "00000010 00 s 01 agog(p) 0 000 | eager  \n",
+    "data.adv": "",
+    "index.sense": "agog%5:00:00:eager:00 00000010 1 0\nanser%1:05:00:: 00000010 1 0\n"
+    "bird%1:05:00:: 00000020 1 3\ngoose%1:05:00:: 00000010 2 1\ngoose%2:35:00:: 00000010 1 0\n",
+    "lexnames": "00\tadj.all\t3\n05\tnoun.animal\t1\n35\tverb.contact\t2\n",
+    "noun.exc": "geese goose\n",
+}
+ENTRIES = [
+    {"Lemma": "Bank", "POS": "n.", "Sense": "bank.2", "Definition": "Sitz", "Examples": "a | b"},
+    {"Lemma": "Bank", "POS": "NOUN", "Sense": "bank.1", "Definition": "Geld", "Examples": ""},
+    {"Lemma": "zu Fuß", "POS": "", "Sense": "fuß.1", "Definition": "gehend", "Examples": "c"},
+]
+
+
+@pytest.fixture
+def wordnet(tmp_path):
+    for name, content in DATABASE.items():
+        write(tmp_path / "wordnet" / "dict" / name, content)
+    return tmp_path / "wordnet"
+
+
+def test_wordnet(wordnet, tmp_path):
+    inventory = read_inventory(wordnet)
+    senses = {sense.sense: sense for sense in inventory.senses}
+    assert len(senses) == 5
+    assert senses["goose%1:05:00::"] == InventorySense(
+        sense="goose%1:05:00::",
+        lemma="goose",
+        pos="NOUN",
+        rank=2,
+        gloss="a honking bird",
+        examples=("geese flew by",),
+        synonyms=("Anser",),
+        synset="goose.n.02",
+        category="noun.animal",
+        related=("bird.n.01",),
+    )
+    assert senses["anser%1:05:00::"].synset == "goose.n.02"
+    assert senses["goose%2:35:00::"].related == ("goose.n.02",)
+    assert senses["agog%5:00:00:eager:00"].pos == "ADJ"
+    assert inventory.forms == [("geese", "goose", "NOUN")]
+    assert read_inventory(shutil.make_archive(tmp_path / "wn", "gztar", wordnet)) == inventory
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "told"),
+    [
+        ("index.sense", None, "index.sense should lie beside"),
+        ("index.sense", "bird%1:05:00:: 00000010 1 3\n", "index.sense, line 1 puts bird"),
+        ("index.sense", "bird%1:05:00:: 00000020 1 3\n", "lacks 3 synsets"),
+        ("data.verb", "00000010 35 v 01 goose", "data.verb, line 1 is not a synset"),
+    ],
+)
+def test_damaged_wordnet(wordnet, name, content, told):
+    (wordnet / "dict" / name).unlink()
+    if content:
+        write(wordnet / "dict" / name, content)
+    with pytest.raises(InputError, match=told):
+        read_inventory(wordnet)
+
+
+def test_wordnet_is_no_corpus(wordnet):
+    assert "inventory add" in refusal(wordnet)
+
+
+@pytest.mark.parametrize(
+    ("gloss", "definition", "examples"),
+    [
+        (
+            'to go; to leave; "go now"; "went; gone"- A Poet',
+            "to go; to leave",
+            ("go now", "went; gone"),
+        ),
+        ('fond (as in, "keen on"): "a keen cook"', 'fond (as in, "keen on")', ("a keen cook",)),
+        ('to shut; "shut it', "to shut", ("shut it",)),
+    ],
+)
+def test_examples_are_kept_apart(gloss, definition, examples):
+    assert split_gloss(gloss) == (definition, examples)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "My dictionary\n" + delimited(ENTRIES, ";")),
+        ("a.txt", delimited(ENTRIES, "\t").replace("\t\n", "\n")),
+        ("a.jsonl", json_lines([{**ENTRIES[0], "Examples": ["a", "b"]}, *ENTRIES[1:]])),
+        ("a.parquet", parquet(ENTRIES)),
+        ("a.xlsx", workbook(notes=[["About"]], words=grid(ENTRIES))),
+    ],
+    ids=["csv", "txt", "jsonl", "parquet", "xlsx"],
+)
+def test_own_dictionary(tmp_path, name, content):
+    assert read_inventory(write(tmp_path / name, content)).senses == [
+        InventorySense("bank.2", "Bank", "NOUN", 1, "Sitz", ("a", "b")),
+        InventorySense("bank.1", "Bank", "NOUN", 2, "Geld"),
+        InventorySense("fuß.1", "zu_Fuß", None, 1, "gehend", ("c",)),
+    ]
+
+
+def test_a_row_per_example_with_mapped_columns(tmp_path):
+    file = write(tmp_path / "a.csv", "Wort,sense,gloss,example\nFuß,f,x,a\nFuß,f,x,b\n", "cp1252")
+    [sense] = read_inventory(file, columns={"lemma": "Wort"}, encoding="cp1252").senses
+    assert (sense.lemma, sense.examples) == ("Fuß", ("a", "b"))
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [
+        ("lemma,sense\nbank,1\n", "no column for gloss"),
+        ("lemma,sense,gloss\n", "no senses"),
+        ("lemma,sense,gloss\nbank,1,\n", "line 2: the gloss is empty"),
+        ("lemma,sense,gloss\nbank,1,x\nseal,1,y\n", "line 3: the sense '1' is already"),
+        ("lemma,pos,sense,gloss\nbank,thing,1,x\n", "line 2: 'thing' is not a known part"),
+    ],
+)
+def test_faulty_dictionary(tmp_path, content, told):
+    with pytest.raises(InputError, match=told):
+        read_inventory(write(tmp_path / "a.csv", content))

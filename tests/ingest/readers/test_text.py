@@ -1,0 +1,103 @@
+import textwrap
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sensebase.ingest.readers.lemmas import guess_lemma
+from tests.ingest.readers.reading import assert_well_formed, forms, read, targets, texts, write
+
+PROSE = [
+    "Dr. Hall paid 3.50 for the ferry and crossed to the other bank of the river before noon.",
+    "Nobody was waiting there, although the letter had promised a cart and a driver.",
+    "Was it the wrong day?",
+]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [" ".join(PROSE), "\n".join(PROSE), textwrap.fill(" ".join(PROSE), 40)],
+    ids=["paragraph", "lines", "wrapped"],
+)
+def test_sentences_in_any_layout(tmp_path, layout):
+    assert texts(read(write(tmp_path / "a.txt", f"A title\n\n{layout}\n"))) == ["A title", *PROSE]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Bank fails", "River floods town", "Prices rise again."],
+        ["the bank failed", "the river rose", "prices went up"],
+        ["Example:\tthis is prose", "Text, word and more."][::-1],
+    ],
+)
+def test_lines_that_stand_alone_are_not_joined(tmp_path, lines):
+    assert texts(read(write(tmp_path / "a.txt", "\n".join(lines)))) == lines
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "words"),
+    [
+        ("zh", "我喜欢银行。他来了。", ["我", "喜欢", "银行", "。"]),
+        ("th", "ฉันชอบแมว", ["ฉัน", "ชอบ", "แมว"]),
+        ("hi", "यह बैंक है। वह नदी है।", ["यह", "बैंक", "है", "।"]),
+        ("fr", "L’eau d'aujourd'hui.", ["L’", "eau", "d'", "aujourd'hui", "."]),
+        ("en", "👩‍💻 The bank's 𝒳 isn't", ["👩‍💻", "The", "bank", "'s", "𝒳", "isn't"]),
+    ],
+)
+def test_words_in_any_script(tmp_path, language, text, words):
+    sentence = read(write(tmp_path / "a.txt", text), language=language)[0]
+    assert forms(sentence) == words
+    assert_well_formed(sentence)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from(" .'\nAs")))
+def test_no_letter_is_lost_or_misplaced(tmp_path_factory, text):
+    file = write(tmp_path_factory.getbasetemp() / "random.txt", f"Go {text}")
+    sentences = read(file, reader="text")
+    for sentence in sentences:
+        assert_well_formed(sentence)
+    assert "".join(filter(str.isalnum, "".join(texts(sentences)))) == "".join(
+        filter(str.isalnum, f"Go {text}")
+    )
+
+
+def test_lemma_marks_every_use(tmp_path):
+    file = write(tmp_path / "a.txt", "Banks line the bank's embankment. It took place there.")
+    assert [(t.form, t.lemma) for t in targets(read(file, lemma="bank"))] == [
+        ("Banks", "bank"),
+        ("bank", "bank"),
+    ]
+    sentences = read(file, lemma="take place")
+    assert forms(sentences[1]) == ["It", "took place", "there", "."]
+    assert [token.lemma for token in targets(sentences)] == ["take_place"]
+
+
+def test_with_no_language_only_english_is_lemmatised(tmp_path, caplog):
+    [english] = read(write(tmp_path / "a.txt", "The banks were closed"))
+    assert [token.lemma for token in english.tokens] == ["the", "bank", "be", "close"]
+    assert (english.language, caplog.messages) == (None, [])
+    [german] = read(write(tmp_path / "b.txt", "Was machen die Banken"))
+    assert [token.lemma for token in german.tokens] == ["was", "machen", "die", "banken"]
+    assert "--language" in caplog.text
+    [named] = read(write(tmp_path / "news.de.txt", "Was machen die Banken"))
+    assert (named.language, named.tokens[-1].lemma) == ("de", "Bank")
+
+
+@pytest.mark.parametrize(
+    ("form", "language", "lemma"),
+    [
+        ("Banks", "en", "bank"),
+        ("banks", None, "bank"),
+        ("playing", "eng", "play"),
+        ("took  place", "en", "take_place"),
+        ("Häuser", "de", "Haus"),
+        (unicodedata.normalize("NFD", "Häuser"), "de", "Haus"),
+        (unicodedata.normalize("NFD", "Cafés"), "uz", "cafés"),
+        ("Zzyzxes", None, "zzyzxes"),
+    ],
+)
+def test_guess_lemma(form, language, lemma):
+    assert guess_lemma(form, language) == lemma
