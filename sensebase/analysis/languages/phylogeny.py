@@ -1,0 +1,76 @@
+"""Rooted trees of languages: building them by UPGMA, pruning them, and supporting their clades."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A leaf, which has a `name`, or a clade of two or more `children`.
+
+    Attributes:
+        distance: the mean distance between the children's leaves, where UPGMA joined them.
+        support: the percentage of bootstrap trees that have this clade.
+    """
+
+    name: str = ""
+    children: tuple[Tree, ...] = ()
+    distance: float = 0.0
+    support: float | None = None
+
+    @cached_property
+    def leaves(self) -> list[str]:
+        return [leaf for child in self.children for leaf in child.leaves] or [self.name]
+
+    def clades(self) -> Iterator[Tree]:
+        """The nodes that are not leaves, parents first."""
+        if self.children:
+            yield self
+            for child in self.children:
+                yield from child.clades()
+
+
+def upgma(names: Collection[str], distances: Mapping[tuple[str, str], float]) -> Tree:
+    """Average-linkage clustering, on the mean of each pair's two directions."""
+    from scipy.cluster.hierarchy import linkage
+
+    # Sorted, so that ties break the same way in whatever order the names were given.
+    order = sorted(names)
+    condensed = [(distances[a, b] + distances[b, a]) / 2 for a, b in combinations(order, 2)]
+    nodes = [Tree(name) for name in order]
+    for first, second, distance, _ in linkage(np.maximum(condensed, 0), "average"):
+        joined = sorted((nodes[int(first)], nodes[int(second)]), key=_largest_first)
+        nodes.append(Tree(children=tuple(joined), distance=float(distance)))
+    return nodes[-1]
+
+
+def _largest_first(tree: Tree) -> tuple[int, str]:
+    return -len(tree.leaves), min(tree.leaves)
+
+
+def prune(tree: Tree, kept: Mapping[str, str]) -> Tree | None:
+    """The tree over the leaves that are keys of `kept`, renamed to its values."""
+    if not tree.children:
+        return Tree(kept[tree.name]) if tree.name in kept else None
+    children = tuple(filter(None, (prune(child, kept) for child in tree.children)))
+    return replace(tree, children=children) if len(children) > 1 else next(iter(children), None)
+
+
+def with_support(tree: Tree, replicates: Sequence[Tree]) -> Tree:
+    """The tree with each clade's support. The root, which every tree has, gets none."""
+    counts = Counter(frozenset(clade.leaves) for other in replicates for clade in other.clades())
+
+    def supported(node: Tree) -> Tree:
+        if not node.children:
+            return node
+        share = None if node is tree else 100 * counts[frozenset(node.leaves)] / len(replicates)
+        return replace(node, children=tuple(map(supported, node.children)), support=share)
+
+    return supported(tree) if replicates else tree

@@ -1,0 +1,149 @@
+"""The rows that exist in every chosen language, paired by corpus and `parallel_id`."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.analysis.representations.sentences import embedded, sentences_sql
+from sensebase.schema.errors import QueryError
+from sensebase.schema.passages import Ids
+from sensebase.schema.quoting import literal_list
+from sensebase.store.entries import Space
+from sensebase.store.selection import Selection
+from sensebase.store.session import Session
+
+logger = logging.getLogger(__name__)
+
+_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Translations:
+    """For each language, its sentence ids: place i in one translates place i in all the others.
+
+    Every pair of languages is scored on these same rows, since scores depend on their number.
+    """
+
+    ids: Mapping[str, Ids]
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return min(map(len, self.ids.values()))
+
+
+def translations(
+    session: Session, selection: Selection, languages: Sequence[str] | None, spaces: Sequence[Space]
+) -> Translations:
+    """The rows with a vector in every space. Without `languages`, all that have any are chosen."""
+    selected = (
+        "SELECT corpus, parallel_id, language, sentence_id"
+        f" FROM ({sentences_sql(session.state, selection)})"
+        " WHERE parallel_id IS NOT NULL AND language IS NOT NULL"
+    )
+    text = session.query(selected)
+    usable = text.filter(embedded(session, text["sentence_id"].to_numpy(), spaces))
+    chosen = _choose(languages, _languages(text), _languages(usable), spaces)
+    in_chosen = f"language IN {literal_list(chosen)}"
+    _refuse_repeats(session, text, in_chosen)
+    joined = session.query(
+        f"""
+        SELECT corpus, list(sentence_id ORDER BY language) AS sentence_ids
+        FROM usable WHERE {in_chosen}
+        GROUP BY corpus, parallel_id HAVING count(*) = {len(chosen)} ORDER BY min(sentence_id)
+        """,
+        {"usable": usable},
+    )
+    if not len(joined):
+        raise QueryError(
+            f"No row{' with vectors' if spaces else ''} is in all of {', '.join(chosen)}. Rows "
+            "pair by parallel_id within a corpus: name one with --corpus, or fewer --languages."
+        )
+    matrix = joined["sentence_ids"].combine_chunks().flatten().to_numpy().reshape(len(joined), -1)
+    columns = dict(zip(sorted(chosen), np.ascontiguousarray(matrix.T), strict=True))
+    corpora = Counter(joined["corpus"].to_pylist())
+    notes = _dropped(session, text, usable, chosen, kept=len(joined))
+    if len(corpora) > 1:
+        parts = ", ".join(f"{count:,} from {corpus}" for corpus, count in corpora.items())
+        notes.append(f"The rows come from several corpora: {parts}. For one, give --corpus.")
+    return Translations({language: columns[language] for language in chosen}, tuple(notes))
+
+
+def choose_languages(asked: Sequence[str] | None, stored: Sequence[str], kind: str) -> list[str]:
+    """The languages asked for, or else all those stored. `kind` names the text looked for."""
+    if absent := [language for language in asked or () if language not in stored]:
+        raise QueryError(
+            f"The selection has no {kind} in {', '.join(map(repr, absent))}. "
+            f"It has: {', '.join(stored) or 'none'}."
+        )
+    chosen = list(stored if asked is None else asked)
+    if len(chosen) < 2:
+        raise QueryError(
+            f"This needs {kind} in two languages or more, and has {', '.join(chosen) or 'none'}. "
+            "Select more, or add some: sensebase ingest FILES --corpus NAME --parallel"
+        )
+    return chosen
+
+
+def _choose(
+    asked: Sequence[str] | None, stored: list[str], usable: list[str], spaces: Sequence[Space]
+) -> list[str]:
+    chosen = choose_languages(asked, stored, "parallel text")
+    if lacking := [language for language in chosen if language not in usable]:
+        models = " and ".join(dict.fromkeys(space.model for space in spaces))
+        problem = f"There are no vectors for {', '.join(lacking)} from {models} at these layers"
+        if asked is not None or len(usable) < 2:
+            raise QueryError(
+                f"{problem}. Add them with sensebase embed --tokens none --pool {spaces[0].pooling}"
+            )
+        logger.warning("%s, so they are left out.", problem)
+    return [language for language in chosen if language in usable]
+
+
+def _languages(sentences: pa.Table) -> list[str]:
+    return sorted(sentences["language"].unique().to_pylist())
+
+
+def _refuse_repeats(session: Session, text: pa.Table, in_chosen: str) -> None:
+    repeats = session.query(
+        f"SELECT corpus, parallel_id, language, count(*) FROM selected WHERE {in_chosen}"
+        " GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1",
+        {"selected": text},
+    )
+    if len(repeats):
+        corpus, row, language, count = (column[0].as_py() for column in repeats.columns)
+        raise QueryError(
+            f"{count} sentences of {corpus} in {language} have the parallel_id {row!r}, so its "
+            "translation is ambiguous. Keep one with --where, or store each set of translations "
+            "as a corpus of its own."
+        )
+
+
+def _dropped(
+    session: Session, text: pa.Table, usable: pa.Table, chosen: Sequence[str], *, kept: int
+) -> list[str]:
+    counted = session.query(
+        "SELECT count(DISTINCT (corpus, parallel_id)) FROM selected"
+        f" WHERE language IN {literal_list(chosen)}",
+        {"selected": text},
+    )
+    total = counted[0][0].as_py()
+    if total == kept:
+        return []
+    written, present = (Counter(table["language"].to_pylist()) for table in (text, usable))
+    causes = {
+        "no translation": Counter({code: total - written[code] for code in chosen}),
+        "no vector": Counter({code: written[code] - present[code] for code in chosen}),
+    }
+    parts = [f"{cause} for {_worst(+counts)}" for cause, counts in causes.items() if +counts]
+    return [f"{total - kept:,} of {total:,} rows are dropped: {'; '.join(parts)}."]
+
+
+def _worst(counts: Counter[str]) -> str:
+    listed = ", ".join(f"{count:,} in {code}" for code, count in counts.most_common(_LISTED))
+    return listed + (f" and some in {len(counts) - _LISTED} more" if len(counts) > _LISTED else "")

@@ -1,0 +1,1 @@
+"""How alike two sets of vectors are when they describe the same rows."""

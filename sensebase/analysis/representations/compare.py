@@ -1,0 +1,165 @@
+"""Each layer of one model against each layer of another, on the rows that both have."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.analysis.figures import FONT_SIZE, panel_grid, plain, save_figure
+from sensebase.analysis.representations import scores
+from sensebase.analysis.representations.heat_map import draw_heat_map
+from sensebase.analysis.representations.measures import Measure, check_rows, find_measure
+from sensebase.analysis.representations.sentences import checked_pool, embedded, sentences_sql
+from sensebase.analysis.rows import Rows, embedded_tokens
+from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.layers import Layers
+from sensebase.schema.passages import Ids
+from sensebase.schema.result import Result
+from sensebase.store.entries import Space
+from sensebase.store.selection import Selection
+from sensebase.store.session import Session
+
+logger = logging.getLogger(__name__)
+
+_TOKENS = {"first": "position = 0", "targets": "is_target", "all": "true"}
+_ROWS = {
+    "cls": "[CLS] vectors",
+    "mean": "mean-pooled sentences",
+    "first": "first words",
+    "targets": "target words",
+    "all": "words",
+}
+_COLUMNS = pa.schema(
+    [
+        *[(name, pa.int32()) for name in ("layer_a", "layer_b")],
+        *[(name, pa.float64()) for name in ("score", "baseline")],
+        ("n", pa.int64()),
+        *[(name, pa.string()) for name in ("model_a", "model_b", "metric", "pooling", "tokens")],
+    ]
+)
+
+
+def compare(
+    session: Session,
+    models: tuple[str, str],
+    selection: Selection,
+    *,
+    metric: str,
+    layers: Layers,
+    pool: str | None,
+    tokens: str | None,
+    sample: int,
+    plot: Path | None,
+    progress: scores.Progress,
+) -> Result:
+    measure = find_measure(metric, shared_axes=False)
+    if type(sample) is not int or sample < 1:
+        raise InputError(f"--sample is {sample!r}. Give a whole number of rows, 1 or more.")
+    pool, tokens = _kind_of_rows(session, models, pool, tokens)
+    first, second = (session.state.select_spaces(model, layers, pool) for model in models)
+    spaces = list(dict.fromkeys([*first, *second]))
+    ids = _shared_rows(session, selection, spaces, tokens)
+    kind = _ROWS[pool or tokens or ""]
+    described = f"{len(ids):,} {kind}"
+    if len(ids) > sample:
+        described = f"{sample:,} of {described}"
+        ids = np.sort(np.random.default_rng(0).choice(ids, sample, replace=False))
+    check_rows(measure, len(ids), max(session.vectors(space).dimension for space in spaces))
+
+    pairs = list(product(first, second))
+    with progress("Comparing layers", len(pairs), "pairs") as advance:
+        sides, repeated = scores.prepare_sides(
+            measure, spaces, lambda space: session.vectors(space).take(ids)
+        )
+        scored = scores.score_pairs(measure, sides, pairs, advance)
+        chance, sampled = scores.baselines(measure, sides, pairs)
+    shared = (len(ids), *models, metric, pool, tokens)
+    rows = [(a.layer, b.layer, scored.get((a, b)), chance.get((a, b)), *shared) for a, b in pairs]
+    table = pa.table(list(map(list, zip(*rows, strict=True))), schema=_COLUMNS)
+    notes = [
+        f"{measure.title} from {models[0]} (a) to {models[1]} (b), on {described}.",
+        *(scores.undefined_note(measure, space) for space in spaces if space not in sides),
+        *(scores.repeats_note(space, count, len(ids)) for space, count in repeated.items()),
+        *([scores.SAMPLED_BASELINES] if sampled else []),
+    ]
+    if plot is not None:
+        _plot(table, first, second, measure, described, plot)
+    return Result(table, tuple(notes), tuple(session.queries or ()), tuple(_COLUMNS.names[5:]))
+
+
+def _kind_of_rows(
+    session: Session, models: Sequence[str], pool: str | None, tokens: str | None
+) -> tuple[str | None, str | None]:
+    """(pool, tokens), of which one is None. Unless told: [CLS], if both models have it."""
+    if pool is not None and tokens is not None:
+        raise InputError("Compare either sentences (--pool) or words (--tokens), not both at once.")
+    if pool is not None:
+        return checked_pool(pool), None
+    if tokens is None:
+        for stored in ("cls", "mean"):
+            if all(session.state.stored_layers(model, stored) for model in models):
+                return stored, None
+        return None, "all"
+    if tokens not in _TOKENS:
+        raise InputError(f"--tokens is {tokens!r}. Choose one of: {', '.join(_TOKENS)}.")
+    return None, tokens
+
+
+def _shared_rows(
+    session: Session, selection: Selection, spaces: Sequence[Space], tokens: str | None
+) -> Ids:
+    ids: Ids
+    if tokens is None:
+        selected = sentences_sql(session.state, selection)
+        ids = session.ids(f"SELECT sentence_id FROM ({selected}) ORDER BY sentence_id")
+        present = embedded(session, ids, spaces)
+        if present.any() and not present.all():
+            logger.warning(
+                "%s of the %s selected sentences are left out: they lack a vector from one of "
+                "the models.",
+                *(f"{(~present).sum():,}", f"{len(ids):,}"),
+            )
+        ids = ids[present]
+    else:
+        rows = Rows(selection, "token_id", _TOKENS[tokens])
+        ids = embedded_tokens(session, rows, spaces)["token_id"].to_numpy()
+    if not len(ids):
+        a, b = spaces[0].model, spaces[-1].model
+        raise QueryError(
+            f"None of the selected rows has vectors from both {a} and {b}. Select others, or "
+            f"embed the same ones: sensebase embed --model {b} --like {a}"
+        )
+    return ids
+
+
+def _plot(
+    table: pa.Table,
+    first: Sequence[Space],
+    second: Sequence[Space],
+    measure: Measure,
+    described: str,
+    path: Path,
+) -> None:
+    matrix = table["score"].to_numpy().reshape(len(first), len(second))
+    rows, columns = (np.isfinite(matrix).any(axis=axis) for axis in (1, 0))
+    if not rows.any():
+        raise QueryError(f"There is nothing to draw in {path}: the vectors do not vary.")
+    figure, (panel,) = panel_grid(1, size=(5.2, 4.5))
+    draw_heat_map(
+        panel,
+        matrix[rows][:, columns],
+        [space.layer for space, kept in zip(first, rows, strict=True) if kept],
+        [space.layer for space, kept in zip(second, columns, strict=True) if kept],
+        label=measure.title,
+    )
+    panel.invert_yaxis()
+    panel.set_ylabel(f"layer of {plain(first[0].model)}")
+    panel.set_xlabel(f"layer of {plain(second[0].model)}")
+    chance = np.nanmedian(table["baseline"].to_numpy())
+    panel.set_title(f"{described}; shuffled, about {chance:.2f}", fontsize=FONT_SIZE, loc="left")
+    save_figure(figure, path)

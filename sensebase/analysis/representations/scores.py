@@ -1,0 +1,138 @@
+"""One measure over many pairs of sides, with the level that chance would reach."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from sensebase.analysis.representations.measures import Measure, Side
+from sensebase.schema.passages import Matrix
+from sensebase.store.entries import Space
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+R = TypeVar("R")
+
+Advance = Callable[[int], None]
+# From a title, a total and its unit.
+Progress = Callable[[str, int, str], AbstractContextManager[Advance]]
+
+SHUFFLED_PAIRS = 8
+SAMPLED_BASELINES = (
+    f"Pairs of the same shape share a baseline: the mean of {SHUFFLED_PAIRS} of them, shuffled."
+)
+
+
+def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Give each of BLAS's threads an item of its own: one eigendecomposition hardly uses two."""
+    blas = ThreadpoolController().select(user_api="blas")
+    workers = min((library["num_threads"] for library in blas.info()), default=1)
+    if workers == 1 or len(items) < workers:
+        return [work(item) for item in items]
+    with blas.limit(limits=1), ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(work, items))
+
+
+def prepare_sides(
+    measure: Measure, keys: Sequence[K], load: Callable[[K], Matrix]
+) -> tuple[dict[K, Side], dict[K, int]]:
+    """The sides for which the measure is defined, and those of them that mostly repeat.
+
+    The second maps to a count of distinct vectors. Repeats inflate a score but not its baseline.
+    """
+
+    def prepare(key: K) -> tuple[Side | None, int | None]:
+        vectors = load(key)
+        n, width = vectors.shape
+        distinct = len({hash(row.tobytes()) for row in vectors})
+        repeats = distinct <= max(n // 2, width if measure.fits_directions else 0)
+        return measure.prepare(vectors), distinct if repeats else None
+
+    prepared = dict(zip(keys, in_parallel(prepare, keys), strict=True))
+    sides = {key: side for key, (side, _) in prepared.items() if side is not None}
+    return sides, {key: count for key, (_, count) in prepared.items() if count and key in sides}
+
+
+def score_pairs(
+    measure: Measure, sides: Mapping[K, Side], pairs: Sequence[tuple[K, K]], advance: Advance
+) -> dict[tuple[K, K], float]:
+    """Both directions of each pair that has both its sides. Advances once for each of `pairs`."""
+    defined = _defined(sides, pairs)
+    advance(len(pairs) - len(defined))
+
+    def score(pair: tuple[K, K]) -> tuple[float, float]:
+        scores = measure.score(sides[pair[0]], sides[pair[1]])
+        advance(1)
+        return scores
+
+    return _both_ways(zip(defined, in_parallel(score, defined), strict=True))
+
+
+def baselines(
+    measure: Measure, sides: Mapping[K, Side], pairs: Sequence[tuple[K, K]]
+) -> tuple[dict[tuple[K, K], float], bool]:
+    """The same scores with one side's rows shuffled, and whether some come from a sample."""
+    groups = defaultdict(list)
+    for a, b in _defined(sides, pairs):
+        shapes = (sides[a].rows.shape, sides[b].rows.shape)
+        groups[(a, b) if measure.spectral else shapes].append((a, b))
+
+    def shuffled(pair: tuple[K, K]) -> tuple[float, float]:
+        first, second = sides[pair[0]], sides[pair[1]]
+        order = np.random.default_rng(0).permutation(len(second.rows))
+        return measure.score(first, replace(second, rows=second.rows[order]))
+
+    samples = [_spread_sample(group) for group in groups.values()]
+    chosen = [pair for sample in samples for pair in sample]
+    levels = dict(zip(chosen, in_parallel(shuffled, chosen), strict=True))
+    for group, sample in zip(groups.values(), samples, strict=True):
+        if len(sample) < len(group):
+            forward, backward = np.mean([levels[pair] for pair in sample], axis=0).tolist()
+            levels |= dict.fromkeys(group, (forward, backward))
+    return _both_ways(levels.items()), len(chosen) < len(levels)
+
+
+def undefined_note(measure: Measure, space: Space, whose: str = "") -> str:
+    cause = (
+        "the [CLS] vector has not yet seen its sentence"
+        if (space.layer, space.pooling) == (0, "cls")
+        else "the vectors do not vary"
+    )
+    return f"{measure.title} is undefined at {space}{whose}: {cause}."
+
+
+def repeats_note(space: Space, distinct: int, n: int, whose: str = "") -> str:
+    return (
+        f"The {n:,} rows have only {distinct:,} distinct vectors at {space}{whose}. "
+        "Repeats can raise a score far above its baseline."
+    )
+
+
+def _defined(sides: Mapping[K, Side], pairs: Iterable[tuple[K, K]]) -> list[tuple[K, K]]:
+    """Each pair once, whichever way round it first comes."""
+    once: dict[frozenset[K], tuple[K, K]] = {}
+    for a, b in pairs:
+        if a in sides and b in sides:
+            once.setdefault(frozenset((a, b)), (a, b))
+    return list(once.values())
+
+
+def _spread_sample(group: list[T]) -> list[T]:
+    count = min(len(group), SHUFFLED_PAIRS)
+    return [group[place * len(group) // count] for place in range(count)]
+
+
+def _both_ways(
+    scored: Iterable[tuple[tuple[K, K], tuple[float, float]]],
+) -> dict[tuple[K, K], float]:
+    scores = {}
+    for (a, b), (forward, backward) in scored:
+        scores[b, a], scores[a, b] = backward, forward
+    return scores

@@ -1,0 +1,40 @@
+"""The sentences that a selection means, and which of them have vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.schema.errors import InputError
+from sensebase.schema.passages import Ids
+from sensebase.schema.quoting import literal
+from sensebase.store.entries import Space
+from sensebase.store.selection import Selection
+from sensebase.store.session import Session
+from sensebase.store.state import State
+
+
+def checked_pool(pool: str) -> str:
+    if pool not in ("cls", "mean"):
+        raise InputError(f"--pool is {pool!r}. Choose one of: cls, mean.")
+    return pool
+
+
+def sentences_sql(state: State, selection: Selection) -> str:
+    """A query with the columns of `sentences`: as for `embed`, those with a selected token."""
+    tokens = selection.sql(state)
+    if selection.where is not None:
+        return f"FROM sentences WHERE sentence_id IN (SELECT sentence_id FROM ({tokens}))"
+    if selection.corpus is not None:
+        return f"FROM sentences WHERE corpus = {literal(selection.corpus)}"
+    return "FROM sentences"
+
+
+def embedded(session: Session, ids: Ids, spaces: Sequence[Space]) -> NDArray[np.bool_]:
+    """Which of the sentences have a vector in every one of the spaces."""
+    present = np.ones(len(ids), bool)
+    for space in spaces:
+        present &= session.vectors(space).has(ids)
+    return present
