@@ -78,6 +78,7 @@ class RowReader:
             if suffix := _DWUG_SUFFIX.fullmatch(row["dataset"]):
                 row["lemma"], row["pos"] = suffix.groups()
         text, pair = row.get("text", ""), row.get("text_pair", "")
+        span: Span | None
         if "kwic" in row:
             text, span = join_concordance(row.get("left", ""), row["kwic"], row.get("right", ""))
         elif self.options.parallel and not (text.strip() and row.get("text_pair", "-").strip()):

@@ -58,7 +58,7 @@ def test_dwug(shared):
     sentences = read(shared / "data" / "dwug.tar.xz")
     assert Counter(sentence.meta["grouping"] for sentence in sentences) == {"1": 100, "2": 100}
     assert Counter((t.lemma, t.pos) for t in targets(sentences)) == {("plane", "NOUN"): 200}
-    assert {token.form.lower() for token in targets(sentences)} == {"plane", "planes"}
+    assert {token.form.lower() for token in targets(sentences)} == {"plane", "planes", "planing"}
     for sentence in sentences:
         assert_well_formed(sentence)
 
