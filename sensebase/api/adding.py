@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,6 +52,8 @@ class Adding(Base):
         context: int | None = None,
         pool: str | Sequence[str] | None = None,
         dtype: str = "float16",
+        workers: int | None = None,
+        scheduler: object = None,
         dry_run: bool = False,
         progress: bool = True,
     ) -> Result:
@@ -84,7 +87,7 @@ class Adding(Base):
         if model is not None:
             shape = {"subwords": subwords, "context": context}
             job = self._job(model, name, shape, layers, tokens, pool, corpus, where, like, dtype)
-        elif any((name, like, where, subwords, context, pool)) or (
+        elif any((name, like, where, subwords, context, pool, workers, scheduler)) or (
             (str(layers), tokens, dtype) != ("-1", "all", "float16")
         ):
             raise InputError("Options for embedding were given, but no model. Add --model NAME.")
@@ -92,8 +95,10 @@ class Adding(Base):
         options = ReadOptions(
             reader, parallel or aligned, columns or {}, language, lemma, meta or {}, encoding, spacy
         )
-        with open_sources(data, options) as sources:
-            pipeline = self._pipeline(dry_run=dry_run, progress=progress)
+        with (
+            self._pipeline(workers, scheduler, dry_run=dry_run, progress=progress) as pipeline,
+            open_sources(data, options) as sources,
+        ):
             return pipeline.ingest(corpus, sources, job, limit=limit, replace=replace)
 
     def embed(
@@ -110,6 +115,8 @@ class Adding(Base):
         context: int | None = None,
         pool: str | Sequence[str] | None = None,
         dtype: str = "float16",
+        workers: int | None = None,
+        scheduler: object = None,
         dry_run: bool = False,
         progress: bool = True,
     ) -> Result:
@@ -127,12 +134,15 @@ class Adding(Base):
             context: how many neighbouring sentences the model sees on each side; 0 by default.
             pool: also store sentence vectors: "cls", "mean" or both.
             dtype: "float16" or "float32", for word vectors.
+            workers: start a Dask cluster of this many processes here, one to a GPU.
+            scheduler: use a running Dask cluster: its address, or a `distributed.Client`.
             dry_run: write nothing, and return what would be added, with its disk and time.
             progress: show progress on stderr.
         """
         shape = {"subwords": subwords, "context": context}
         job = self._job(model, name, shape, layers, tokens, pool, corpus, where, like, dtype)
-        return self._pipeline(dry_run=dry_run, progress=progress).embed(job)
+        with self._pipeline(workers, scheduler, dry_run=dry_run, progress=progress) as pipeline:
+            return pipeline.embed(job)
 
     def add_vectors(
         self,
@@ -169,10 +179,21 @@ class Adding(Base):
         checked_name("inventory", name)
         return added(add_inventory(self._log, name, inventory, replace=replace))
 
-    def _pipeline(self, *, dry_run: bool, progress: bool) -> Pipeline:
+    @contextmanager
+    def _pipeline(
+        self, workers: int | None, scheduler: object, *, dry_run: bool, progress: bool
+    ) -> Iterator[Pipeline]:
+        from sensebase.ingest.cluster import ClusterRunner
         from sensebase.ingest.pipeline import Pipeline
+        from sensebase.ingest.runners import LocalRunner
 
-        return Pipeline(self._log, self._models, self._session_at, dry_run, progress)
+        with ExitStack() as cleanup:
+            runner = (
+                LocalRunner(self._models)
+                if workers is None and scheduler is None
+                else ClusterRunner(cleanup, self._models, scheduler=scheduler, workers=workers)
+            )
+            yield Pipeline(self._log, self._models, runner, self._session_at, dry_run, progress)
 
     def _job(
         self,

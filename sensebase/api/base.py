@@ -41,7 +41,8 @@ class Base:
 
     def _session_at(self, state: State) -> Session:
         def embed(model: str, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
-            return self._models.embed(state.model(model), passages, layers)
+            with self._models.using(state.model(model)) as encoder:
+                return encoder.encode(passages, layers=layers)
 
         session = self._latest
         if session is None or session.state is not state:

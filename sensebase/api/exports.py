@@ -1,29 +1,37 @@
-"""Rows as CSV, JSON and Parquet, streamed."""
+"""Rows as CSV, JSON, Parquet and NumPy files, streamed."""
 
 from __future__ import annotations
 
 import csv
 import json
 import math
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from sensebase.schema.errors import InputError
 from sensebase.store import disk
 from sensebase.store.log import MARKER
 
-# What a spreadsheet would run as a formula.
-_FORMULA = re.compile(r"[=+\-@\t\r]")
-_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet")
+_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
+
+# What a spreadsheet would run: it starts with an operator, and is no number or bare operator.
+_FORMULA = re.compile(r"(?![-+]?[\d.]+$)(?![-+=@]+$)\s*[-+=@]")
 
 
 def check_destination(path: Path) -> None:
     """Refuse a file that cannot or must not be written, before any work is done for it."""
+    if path.suffix.lower() not in _EXTENSIONS:
+        raise InputError(f"Cannot tell a format from {path}. End it in {', '.join(_EXTENSIONS)}.")
     folder = path.resolve().parent
     if not folder.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
@@ -33,46 +41,98 @@ def check_destination(path: Path) -> None:
 
 def write_file(rows: pa.RecordBatchReader, path: Path) -> int:
     """Write the format of the path's extension, whole or not at all. Returns the row count."""
-    extension = path.suffix.lower()
-    if extension not in _EXTENSIONS:
-        raise InputError(f"Cannot tell a format from {path}. End it in {', '.join(_EXTENSIONS)}.")
     check_destination(path)
-    count = 0
+    count, extension = 0, path.suffix.lower()
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal count
         for batch in rows:
             count += len(batch)
-            yield batch
+            yield batch.rename_columns(schema.names)
 
-    temporary = disk.temporary_beside(path)
-    try:
-        _write(pa.RecordBatchReader.from_batches(rows.schema, counted()), temporary, extension)
-        temporary.replace(path)
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        disk.discard(temporary)
+    schema = _with_distinct_names(rows.schema)
+    reader = pa.RecordBatchReader.from_batches(schema, counted())
+    with _replacing(path) as temporary:
+        if extension == ".npy":
+            with _replacing(path.with_suffix(".rows.parquet")) as beside:
+                _write_matrix(reader, temporary, beside)
+        elif extension == ".parquet":
+            with pq.ParquetWriter(temporary, schema) as writer:
+                for batch in reader:
+                    writer.write_batch(batch)
+        else:
+            with temporary.open("w", encoding="utf-8", newline="") as stream:
+                _TEXT_WRITERS[extension](reader, stream)
     return count
 
 
-def _write(rows: pa.RecordBatchReader, path: Path, extension: str) -> None:
-    if extension == ".parquet":
-        import pyarrow.parquet as pq
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    temporary = disk.temporary_beside(path)
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"Cannot write {path}: {cause}.") from error
+    finally:
+        disk.discard(temporary)
 
-        with pq.ParquetWriter(path, rows.schema) as writer:
-            for batch in rows:
-                writer.write_batch(batch)
-        return
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        if extension == ".json":
-            write_json(rows, stream)
-        elif extension == ".jsonl":
-            stream.writelines(line + "\n" for line in _json_rows(rows))
-        else:
-            write_csv(rows, stream, delimiter="\t" if extension == ".tsv" else ",")
+
+def _write_matrix(rows: pa.RecordBatchReader, path: Path, rows_path: Path) -> None:
+    column = _vector_column(rows.schema)
+    others = [name for name in rows.schema.names if name != column]
+    described = pa.schema([("row", pa.int64())] if not others else map(rows.schema.field, others))
+    count, width = 0, 0
+
+    def write_header(stream: BinaryIO) -> None:
+        """It has the same length for any shape, so it can be rewritten once that is known."""
+        stream.seek(0)
+        header = {"descr": "<f4", "fortran_order": False, "shape": (count, width)}
+        np.lib.format.write_array_header_1_0(stream, header)
+
+    with path.open("wb") as stream, pq.ParquetWriter(rows_path, described) as writer:
+        write_header(stream)
+        for batch in filter(len, rows):
+            vectors = batch[column]
+            width = width or len(vectors[0].values or ())
+            if vectors.null_count or vectors.value_lengths().unique().to_pylist() != [width]:
+                raise InputError(
+                    f"The values of {column} are not all vectors of one width, so they make no "
+                    "matrix. Select one model, and leave out nulls."
+                )
+            stream.write(vectors.flatten().to_numpy(zero_copy_only=False).astype("<f4").tobytes())
+            numbers = pa.record_batch({"row": np.arange(count, count + len(batch))})
+            writer.write_batch(batch.select(others) if others else numbers)
+            count += len(batch)
+        write_header(stream)
+
+
+def _vector_column(schema: pa.Schema) -> str:
+    names: list[str] = [
+        field.name
+        for field in schema
+        if isinstance(field.type, pa.ListType | pa.FixedSizeListType)
+        and pa.types.is_floating(field.type.value_type)
+    ]
+    if len(names) != 1:
+        raise InputError(f"A .npy file takes one vector column, and the result has {len(names)}.")
+    return names[0]
+
+
+def _with_distinct_names(schema: pa.Schema) -> pa.Schema:
+    """A query may give two columns one name, and a file or object would keep only one."""
+    fields: dict[str, pa.Field] = {}
+    for field in schema:
+        name = field.name
+        while name in fields:
+            name += "_1"
+        fields[name] = field.with_name(name)
+    return pa.schema(fields.values())
+
+
+def _write_json_lines(rows: pa.RecordBatchReader, stream: TextIO) -> None:
+    stream.writelines(line + "\n" for line in _json_rows(rows))
 
 
 def write_json(rows: pa.RecordBatchReader, stream: TextIO) -> None:
@@ -91,18 +151,21 @@ def write_csv(rows: pa.RecordBatchReader, stream: TextIO, *, delimiter: str = ",
     writer.writerows(map(_csv_cell, row) for row in _rows(rows))
 
 
+_TEXT_WRITERS: dict[str, Callable[[pa.RecordBatchReader, TextIO], None]] = {
+    ".csv": write_csv,
+    ".tsv": partial(write_csv, delimiter="\t"),
+    ".json": write_json,
+    ".jsonl": _write_json_lines,
+}
+
+
 def _rows(rows: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
     for batch in rows:
         yield from zip(*(c.to_pylist(maps_as_pydicts="lossy") for c in batch.columns), strict=True)
 
 
 def _json_rows(rows: pa.RecordBatchReader) -> Iterator[str]:
-    names: list[str] = []
-    for name in rows.schema.names:
-        # A query may give two columns one name, and an object would keep only the last.
-        while name in names:
-            name += "_1"
-        names.append(name)
+    names = _with_distinct_names(rows.schema).names
     for row in _rows(rows):
         yield _json(dict(zip(names, row, strict=True)))
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -12,14 +14,16 @@ from numpy.typing import ArrayLike
 from sensebase.analysis.neighbors import neighbors
 from sensebase.analysis.rows import Rows, embedded_tokens
 from sensebase.api.base import Base
+from sensebase.api.exports import write_file
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.schema.result import Result
 from sensebase.store.search import search
 from sensebase.store.selection import Selection
 from sensebase.store.session import Parameters, query_errors
-from sensebase.store.summary import describe
+from sensebase.store.summary import describe, warn_if_unfinished
 
 _BATCH_ROWS = 2048
+_READS_VECTORS = re.compile("embeddings|sense_vectors|neighbors|nearest_senses", re.IGNORECASE)
 
 
 class Querying(Base):
@@ -29,7 +33,20 @@ class Querying(Base):
 
     def sql(self, query: str, params: Parameters | None = None) -> duckdb.DuckDBPyRelation:
         """Run a query, with `params` for its `?` or `$name`. Later commits never show in it."""
-        return self._session().relation(query, params)
+        session = self._session()
+        if _READS_VECTORS.search(query):
+            warn_if_unfinished(session.state)
+        return session.relation(query, params)
+
+    def export(
+        self, query: str, out: str | os.PathLike[str], params: Parameters | None = None
+    ) -> int:
+        """Stream a query's rows to a .parquet, .csv, .tsv, .json or .jsonl file; count them.
+
+        To NAME.npy goes the query's vector column, as a float32 matrix, and its other columns go
+        to NAME.rows.parquet in the same order.
+        """
+        return write_file(streamed(self.sql(query, params)), Path(out))
 
     def vectors(
         self,
@@ -69,6 +86,7 @@ class Querying(Base):
         """
         session = self._session()
         vectors = session.vectors(session.state.space(model, layer))
+        warn_if_unfinished(session.state, vectors.space.model)
         return search(vectors, queries, k=k, among=session.selected_ids(Selection(corpus, where)))
 
     def neighbors(
@@ -86,17 +104,18 @@ class Querying(Base):
         """The stored words nearest to the one marked in `text`, or to a stored token."""
         session = self._session()
         space = session.state.space(model, layer)
+        warn_if_unfinished(session.state, space.model)
         return neighbors(session, space, Selection(corpus, where, labels), text, token_id, k=k)
 
 
-@contextmanager
-def streamed(relation: duckdb.DuckDBPyRelation) -> Iterator[pa.RecordBatchReader]:
+def streamed(relation: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
     """A relation's rows in batches. An error that only shows midway is still a QueryError."""
     with query_errors():
         reader = relation.to_arrow_reader(_BATCH_ROWS)
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    # The relation keeps its connection's functions alive, so it must outlast the reader.
+    def batches(_owner: duckdb.DuckDBPyRelation = relation) -> Iterator[pa.RecordBatch]:
         with query_errors(OSError, pa.ArrowInvalid):
             yield from reader
 
-    yield pa.RecordBatchReader.from_batches(reader.schema, batches())
+    return pa.RecordBatchReader.from_batches(reader.schema, batches())

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
+
 import pyarrow as pa
 
 from sensebase.api.base import Base
+from sensebase.schema.display import format_bytes
+from sensebase.schema.errors import InputError
 from sensebase.schema.layers import Layers
 from sensebase.schema.result import Result
+from sensebase.store import verification
+from sensebase.store.compaction import merge_small_files
 from sensebase.store.entries import Change, DataFile, Default
 from sensebase.store.removal import drop_change
 from sensebase.store.state import State
 from sensebase.store.summary import amounts, summarize
+from sensebase.store.sweeping import sweep
 
 
 class Upkeep(Base):
@@ -63,7 +70,36 @@ class Upkeep(Base):
         notes.append(
             "Dry run: nothing was dropped."
             if dry_run
-            else "Dropped. The disk space comes back with: sensebase compact"
+            else "Dropped. To free the disk space now: sensebase compact --grace 0"
         )
         files = [entry for entry in changes[-1].remove if isinstance(entry, DataFile)]
         return summarize(amounts(files), notes)
+
+    def compact(self, *, grace: float = 24) -> Result:
+        """Merge small files, and delete those that have been unreferenced for `grace` hours.
+
+        The grace protects queries and writes in progress. With 0, those may fail with an error.
+        """
+        if not 0 <= grace <= 1e6:
+            raise InputError(f"--grace is a number of hours, 0 or more, not {grace}.")
+        groups = merge_small_files(self._log)
+        deleted, waiting = sweep(self._log, timedelta(hours=grace))
+        counts = {
+            "merged": sum(map(len, groups)),
+            "into": len(groups),
+            "deleted": len(deleted),
+            "bytes": sum(deleted),
+        }
+        note = (
+            f"{len(waiting):,} unreferenced files ({format_bytes(sum(waiting))}) are kept for "
+            "readers that may still use them. To delete them now: --grace 0"
+        )
+        return Result(pa.Table.from_pylist([counts]), (note,) if waiting else ())
+
+    def verify(self, *, set_aside: bool = False) -> Result:
+        """Check every file's checksum, rows and references. Returns a row for each problem.
+
+        With `set_aside`, damaged vector files move to the folder `damaged`, and the command that
+        made them recomputes just their rows when it is run again.
+        """
+        return verification.verify(self._log, set_aside=set_aside)

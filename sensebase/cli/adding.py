@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,20 +11,17 @@ from typer import Argument, Option
 import sensebase
 from sensebase.api.database import open_for_adding
 from sensebase.cli import options as o
-from sensebase.cli.printing import show
+from sensebase.cli.printing import say, show
 
-_READING, _EMBEDDING = "Reading", "Embedding"
 _MODEL_HELP = "A Hugging Face name, a checkpoint's folder, or a model's name in the store."
 
 _As = Annotated[
     str | None,
-    Option("--as", metavar="NAME", help="Its name in the store.", rich_help_panel=_EMBEDDING),
+    Option("--as", metavar="NAME", help="Its name in the store."),
 ]
 _Like = Annotated[
     str | None,
-    Option(
-        metavar="MODEL", help="Embed just what this stored model has.", rich_help_panel=_EMBEDDING
-    ),
+    Option(metavar="MODEL", help="Embed just what this stored model has."),
 ]
 _Layers = Annotated[
     str,
@@ -31,43 +30,44 @@ _Layers = Annotated[
         "--layer",
         metavar="LAYERS",
         help="-1, 8,12, 9-12 or all. 0 is the embedding output.",
-        rich_help_panel=_EMBEDDING,
     ),
 ]
 _Tokens = Annotated[
     str,
-    Option(
-        metavar="all|targets|none", help="Which words get a vector.", rich_help_panel=_EMBEDDING
-    ),
+    Option(metavar="all|targets|none", help="Which words get a vector."),
 ]
 _Subwords = Annotated[
     str | None,
-    Option(
-        metavar="mean|first|last",
-        help="A word's vector from its sub-words; mean by default.",
-        rich_help_panel=_EMBEDDING,
-    ),
+    Option(metavar="mean|first|last", help="A word's vector from its sub-words; mean by default."),
 ]
 _Context = Annotated[
     int | None,
-    Option(
-        metavar="N",
-        help="Neighbouring sentences seen on each side; 0 by default.",
-        rich_help_panel=_EMBEDDING,
-    ),
+    Option(metavar="N", help="Neighbouring sentences seen on each side; 0 by default."),
 ]
 _Pool = Annotated[
     str | None,
-    Option(metavar="cls,mean", help="Also store sentence vectors.", rich_help_panel=_EMBEDDING),
+    Option(metavar="cls,mean", help="Also store sentence vectors."),
 ]
 _Dtype = Annotated[
     str,
-    Option(
-        metavar="float16|float32", help="How word vectors are stored.", rich_help_panel=_EMBEDDING
-    ),
+    Option(metavar="float16|float32", help="How word vectors are stored."),
 ]
+_Workers = Annotated[
+    int | None, Option(metavar="N", help="Start a Dask cluster of N processes, one to a GPU.")
+]
+_Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Use a running Dask cluster.")]
 
 
+@contextmanager
+def _saying_how_to_resume() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Stopped. What was committed is safe; run the same command again to resume.")
+        raise
+
+
+@_saying_how_to_resume()
 def ingest(
     paths: Annotated[
         list[str], Argument(metavar="PATH...", help="Files, folders, archives or dataset names.")
@@ -75,60 +75,45 @@ def ingest(
     corpus: Annotated[str, Option(metavar="NAME", help="The name that the text goes under.")],
     reader: Annotated[
         str | None,
-        Option(metavar="NAME", help="The format, if not as detected.", rich_help_panel=_READING),
+        Option(metavar="NAME", help="The format, if not as detected."),
     ] = None,
     parallel: Annotated[
         bool,
-        Option("--parallel", help="The input is aligned translations.", rich_help_panel=_READING),
+        Option("--parallel", help="The input is aligned translations."),
     ] = False,
     column: Annotated[
         list[str] | None,
-        Option(metavar="ROLE=NAME", help="A column's role: text=Satz.", rich_help_panel=_READING),
+        Option(metavar="ROLE=NAME", help="A column's role: text=Satz."),
     ] = None,
     language: Annotated[
         str | None,
-        Option(metavar="CODE", help="For text that states none.", rich_help_panel=_READING),
+        Option(metavar="CODE", help="For text that states none."),
     ] = None,
     lemma: Annotated[
         str | None,
-        Option(metavar="WORD", help="Make this word's uses targets.", rich_help_panel=_READING),
+        Option(metavar="WORD", help="Make this word's uses targets."),
     ] = None,
     meta: Annotated[
         list[str] | None,
-        Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="Add to each sentence's meta.",
-            rich_help_panel=_READING,
-        ),
+        Option("--set", metavar="KEY=VALUE", help="Add to each sentence's meta."),
     ] = None,
     encoding: Annotated[
         str | None,
-        Option(metavar="NAME", help="Of files that are not Unicode.", rich_help_panel=_READING),
+        Option(metavar="NAME", help="Of files that are not Unicode."),
     ] = None,
     spacy: Annotated[
         str | None,
-        Option(metavar="PIPELINE", help="Tag lemmas and POS with spaCy.", rich_help_panel=_READING),
+        Option(metavar="PIPELINE", help="Tag lemmas and POS with spaCy."),
     ] = None,
     limit: Annotated[
         int | None,
-        Option(
-            metavar="N",
-            help="Only the first N sentences or aligned rows.",
-            rich_help_panel=_READING,
-        ),
+        Option(metavar="N", help="Only the first N sentences or aligned rows."),
     ] = None,
     replace: Annotated[
         bool,
-        Option(
-            "--replace",
-            help="Store a changed file anew, dropping its vectors and labels.",
-            rich_help_panel=_READING,
-        ),
+        Option("--replace", help="Store a changed file anew, dropping its vectors and labels."),
     ] = False,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help=_MODEL_HELP, rich_help_panel=_EMBEDDING)
-    ] = None,
+    model: Annotated[str | None, Option(metavar="NAME", help=_MODEL_HELP)] = None,
     name: _As = None,
     like: _Like = None,
     layers: _Layers = "-1",
@@ -137,6 +122,8 @@ def ingest(
     context: _Context = None,
     pool: _Pool = None,
     dtype: _Dtype = "float16",
+    workers: _Workers = None,
+    scheduler: _Scheduler = None,
     where: o.Where = None,
     dry_run: o.DryRun = False,
     device: o.Device = None,
@@ -173,11 +160,14 @@ def ingest(
         context=context,
         pool=pool,
         dtype=dtype,
+        workers=workers,
+        scheduler=scheduler,
         dry_run=dry_run,
     )
     show(result, style, out)
 
 
+@_saying_how_to_resume()
 def embed(
     model: Annotated[str, Option(metavar="NAME", help=_MODEL_HELP)],
     name: _As = None,
@@ -188,6 +178,8 @@ def embed(
     context: _Context = None,
     pool: _Pool = None,
     dtype: _Dtype = "float16",
+    workers: _Workers = None,
+    scheduler: _Scheduler = None,
     corpus: o.Corpus = None,
     where: o.Where = None,
     dry_run: o.DryRun = False,
@@ -214,6 +206,8 @@ def embed(
         context=context,
         pool=pool,
         dtype=dtype,
+        workers=workers,
+        scheduler=scheduler,
         dry_run=dry_run,
     )
     show(result, style, out)

@@ -9,12 +9,19 @@ from typing import Annotated
 from typer import Option
 
 from sensebase.api.database import DEFAULT_STORE, STORE_VARIABLE
+from sensebase.api.exports import check_destination
 
 
 class Style(StrEnum):
     table = "table"
     json = "json"
     csv = "csv"
+
+
+def checked_out(path: Path | None) -> Path | None:
+    if path is not None:
+        check_destination(path)
+    return path
 
 
 STORE = Path(DEFAULT_STORE)
@@ -24,7 +31,9 @@ Format = Annotated[Style, Option("--format", help="How to print the result.")]
 Out = Annotated[
     Path | None,
     Option(
-        metavar="FILE", help="Write the result to a .csv, .tsv, .json, .jsonl or .parquet file."
+        metavar="FILE",
+        help="Write the result to a .csv, .tsv, .json, .jsonl or .parquet file.",
+        callback=checked_out,
     ),
 ]
 ShowSql = Annotated[bool, Option("--show-sql", help="Print the queries that were run, on stderr.")]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -34,8 +35,28 @@ def sql(
     Example: sensebase sql "SELECT sense, count(*) FROM tokens WHERE lemma = 'bank' GROUP BY ALL"
     """
     database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
-    with streamed(database.sql(sys.stdin.read() if query == "-" else query)) as rows:
-        show_rows(rows, style, out)
+    show_rows(streamed(database.sql(sys.stdin.read() if query == "-" else query)), style, out)
+
+
+def export(
+    query: Annotated[str, Argument(help="A DuckDB query, or - to read it from stdin.")],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="FILE",
+            help="A .parquet, .csv, .tsv, .json, .jsonl or .npy file.",
+            callback=o.checked_out,
+        ),
+    ],
+    device: o.Device = None,
+    trust_remote_code: o.TrustRemoteCode = False,
+    store: o.Store = o.STORE,
+) -> None:
+    """Write a query's result to a file. X.npy gets its vectors, and X.rows.parquet the rest.
+
+    Example: sensebase export "FROM embeddings WHERE lemma = 'bank' AND layer = 12" --out bank.npy
+    """
+    sql(query, device, trust_remote_code, store, out=out)
 
 
 def neighbors(
@@ -74,4 +95,4 @@ def neighbors(
     show(result, style, out, show_sql=show_sql)
 
 
-COMMANDS = (info, sql, neighbors)
+COMMANDS = (info, sql, export, neighbors)

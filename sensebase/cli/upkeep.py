@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 import sensebase
 from sensebase.cli import options as o
@@ -56,4 +56,37 @@ def drop(
     show(result, style, out)
 
 
-COMMANDS = (default, drop)
+def compact(
+    grace: Annotated[
+        float, Option(metavar="HOURS", help="Keep unreferenced files this long, for their readers.")
+    ] = 24,
+    store: o.Store = o.STORE,
+    style: o.Format = o.Style.table,
+    out: o.Out = None,
+) -> None:
+    """Merge small files, and delete those that nothing refers to.
+
+    Example: sensebase compact --grace 0
+    """
+    show(sensebase.open(store).compact(grace=grace), style, out)
+
+
+def verify(
+    set_aside: Annotated[
+        bool, Option("--set-aside", help="Take damaged vector files out, for embed to recompute.")
+    ] = False,
+    store: o.Store = o.STORE,
+    style: o.Format = o.Style.table,
+    out: o.Out = None,
+) -> None:
+    """Check every file's checksum, rows and references. Exits with 1 if damage remains.
+
+    Example: sensebase verify --set-aside
+    """
+    result = sensebase.open(store).verify(set_aside=set_aside)
+    show(result, style, out)
+    if not all(result["set_aside"]):
+        raise Exit(1)
+
+
+COMMANDS = (default, drop, compact, verify)

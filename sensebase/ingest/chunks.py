@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +72,36 @@ class Coverage:
         )
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """A computed chunk: its files, yet to be committed, and what it took."""
+
+    files: list[DataFile]
+    coverage: Coverage
+    steps: int
+    characters: int
+    seconds: float
+
+
+def compute_chunk(
+    root: Path,
+    encoder: Encoder,
+    chunk: Work,
+    *,
+    dtype: str,
+    on_progress: Callable[[int], None] | None = None,
+) -> Outcome:
+    started = time.monotonic()
+    encoded = encode_chunk(encoder, chunk, on_progress)
+    return Outcome(
+        _write_files(root, chunk, encoded, dtype=dtype),
+        Coverage(encoded.subwords, encoded.unknown_subwords, int(encoded.unknown.sum())),
+        chunk.steps(),
+        int(chunk.characters().sum()),
+        time.monotonic() - started,
+    )
+
+
 def encode_chunk(
     encoder: Encoder, chunk: Work, on_progress: Callable[[int], None] | None = None
 ) -> Encoded:
@@ -82,10 +113,7 @@ def encode_chunk(
     )
 
 
-def write_chunk(
-    root: Path, chunk: Work, encoded: Encoded, *, dtype: str
-) -> tuple[list[DataFile], Coverage]:
-    """Write the chunk's files, for the caller to commit."""
+def _write_files(root: Path, chunk: Work, encoded: Encoded, *, dtype: str) -> list[DataFile]:
     files = []
     for space, missing in chunk.missing.items():
         if space.pooling:
@@ -102,4 +130,4 @@ def write_chunk(
         ids = chunk.tokens["token_id"].filter(~encoded.found)
         skipped = pa.table([ids, [model] * len(ids)], schema=SKIPPED)
         files.append(write_file(root, Partition("skipped", corpus, model), skipped))
-    return files, Coverage(encoded.subwords, encoded.unknown_subwords, int(encoded.unknown.sum()))
+    return files

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sensebase.ingest.chunks import Coverage, Pace, cut_chunks, encode_chunk, write_chunk
+from sensebase.ingest.chunks import Coverage, Pace, cut_chunks
 from sensebase.ingest.encoding.options import POOLINGS
 from sensebase.ingest.estimate import Estimate, estimate
 from sensebase.ingest.missing import Work, missing_work
-from sensebase.ingest.models import BoundModel, Models, check_binding
+from sensebase.ingest.models import BoundModel, check_binding
 from sensebase.ingest.progress import show_progress
+from sensebase.ingest.runners import Runner
 from sensebase.schema.errors import InputError
 from sensebase.schema.layers import Layers, parse_layers
 from sensebase.store.entries import Change, DataFile, Request
@@ -70,7 +70,7 @@ def make_request(
 
 
 def run_job(
-    log: Log, session: Session, models: Models, job: Job, plan: Estimate, *, progress: bool
+    log: Log, session: Session, runner: Runner, job: Job, plan: Estimate, *, progress: bool
 ) -> list[DataFile]:
     """Embed what `session` lacks, and return the files that were added."""
     record, request = job.model.record, job.request
@@ -79,21 +79,18 @@ def run_job(
         if session.state.models.get(record.name, record) != record:
             log.commit(lambda state: _register(state, job))
         return []
-    encoder = models.encoder(job.model)
+    runner.prepare(job.model)
     log.commit(lambda state: _register(state, job))
 
     added, coverage, pace = [], Coverage(), Pace()
     unit = "sentences" if request.tokens == "none" else "tokens"
     title = record.name.rstrip("/").rpartition("/")[2]
     with show_progress(title, plan.steps, unit, visible=progress) as advance:
-        for chunk in cut_chunks(job.missing(session), pace, dimension=record.dimension):
-            started = time.monotonic()
-            files, covered = write_chunk(
-                log.root, chunk, encode_chunk(encoder, chunk, advance), dtype=job.dtype
-            )
-            added += commit_vectors(log, record, files)
-            coverage += covered
-            pace.observe(int(chunk.characters().sum()), time.monotonic() - started)
+        chunks = cut_chunks(job.missing(session), pace, dimension=record.dimension)
+        for outcome in runner.run(log.root, job.model, chunks, dtype=job.dtype, advance=advance):
+            added += commit_vectors(log, record, outcome.files)
+            coverage += outcome.coverage
+            pace.observe(outcome.characters, outcome.seconds)
     _warn(job, added, coverage)
     return added
 

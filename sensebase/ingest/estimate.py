@@ -56,7 +56,7 @@ def estimate(windows: Iterable[Work], *, dimension: int, dtype: str) -> Estimate
         for space, missing in work.missing.items():
             rows[Partition(space.table, corpus, *space)] += int(missing.sum())
         characters = int(work.characters().sum())
-        result.steps += int(np.diff(work.token_bounds()).clip(min=1).sum())
+        result.steps += work.steps()
         result.characters += characters
         # Windows 1, 4, 16 and so on: a few samples, however long the corpus.
         if number.bit_count() == 1 and number.bit_length() % 2:

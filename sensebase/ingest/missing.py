@@ -46,6 +46,10 @@ class Work:
         )
         return np.append(starts, len(self.tokens))
 
+    def steps(self) -> int:
+        """What the encoder's progress adds up to: tokens, and 1 for a sentence without any."""
+        return int(np.diff(self.token_bounds()).clip(min=1).sum())
+
     def characters(self) -> Ids:
         """How much text the model reads for each sentence, which is what its time depends on."""
         parts = [self.sentences["text"], self.sentences["text_pair"]]
@@ -90,8 +94,7 @@ def missing_work(session: Session, request: Request, *, context: int) -> Iterato
 
 def _windows(session: Session, corpus: str, request: Request) -> Iterator[tuple[int, int]]:
     """Inclusive ranges of sentence ids that cover what the request may want from a corpus."""
-    sources = session.state.corpora[corpus]
-    ranges = request.sentences or [ids for source in sources for ids in source.sentences]
+    ranges = request.sentences or session.state.id_ranges(corpus, "sentence_id")
     low, count = None, 0
     for start, stop in sorted(map(tuple, ranges)):
         while start < stop:

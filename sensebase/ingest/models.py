@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from sensebase.ingest.encoding.checkpoint import Checkpoint, find_checkpoint
 from sensebase.ingest.encoding.options import EncoderOptions
 from sensebase.schema.errors import ModelError
-from sensebase.schema.passages import Encoded, Passage
 from sensebase.schema.quoting import checked_name
 from sensebase.store.entries import Model
 from sensebase.store.state import State
@@ -63,7 +63,7 @@ class Models:
     """Finds and loads models, and keeps the latest ones loaded."""
 
     def __init__(self, *, device: str | None = None, trust_remote_code: bool = False) -> None:
-        self._device, self._trust_remote_code = device, trust_remote_code
+        self.device, self.trust_remote_code = device, trust_remote_code
         self._loaded: dict[str | None, Encoder] = {}
         self._lock = threading.RLock()
 
@@ -108,14 +108,14 @@ class Models:
             if key not in self._loaded:
                 if len(self._loaded) == _KEPT_LOADED:
                     del self._loaded[next(iter(self._loaded))]
-                self._loaded[key] = Encoder(model.checkpoint, model.options, device=self._device)
+                self._loaded[key] = Encoder(model.checkpoint, model.options, device=self.device)
             return self._loaded[key]
 
-    def embed(self, model: Model, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
-        """Embed fresh text with a stored model, once its files prove to be the same as then."""
+    @contextmanager
+    def using(self, model: Model) -> Iterator[Encoder]:
+        """A stored model, for one thread at a time, once its files prove to be the same as then."""
         with self._lock:
-            encoder = self._loaded.get(model.fingerprint) or self.encoder(self._verified(model))
-            return encoder.encode(passages, layers=layers)
+            yield self._loaded.get(model.fingerprint) or self.encoder(self._verified(model))
 
     def _verified(self, model: Model) -> BoundModel:
         if model.source is None:
@@ -132,4 +132,4 @@ class Models:
         return bound
 
     def _find(self, source: str, revision: str | None) -> Checkpoint:
-        return find_checkpoint(source, revision=revision, trust_remote_code=self._trust_remote_code)
+        return find_checkpoint(source, revision=revision, trust_remote_code=self.trust_remote_code)

@@ -12,6 +12,7 @@ from sensebase.ingest.estimate import Amount, Estimate, free_bytes, refuse_if_to
 from sensebase.ingest.models import Models
 from sensebase.ingest.progress import format_duration
 from sensebase.ingest.records import Source
+from sensebase.ingest.runners import Runner
 from sensebase.ingest.source_matching import match_sources
 from sensebase.ingest.staging import sentence_ranges, stage_text
 from sensebase.ingest.text_commit import (
@@ -35,6 +36,7 @@ from sensebase.store.summary import amounts, summarize
 class Pipeline:
     log: Log
     models: Models
+    runner: Runner
     session_at: Callable[[State], Session]
     dry_run: bool
     progress: bool
@@ -75,7 +77,7 @@ class Pipeline:
                 refuse_if_too_large(self.log.root, amounts(staged.files) + plan.amounts)
                 if job and plan.steps:
                     # A model that cannot be loaded should fail the command before its text is in.
-                    self.models.encoder(job.model)
+                    self.runner.prepare(job.model)
                 try:
                     files, records = commit_text(self.log, staged)
                     break
@@ -100,7 +102,7 @@ class Pipeline:
         return plan
 
     def _run(self, session: Session, job: Job, plan: Estimate) -> list[DataFile]:
-        files = run_job(self.log, session, self.models, job, plan, progress=self.progress)
+        files = run_job(self.log, session, self.runner, job, plan, progress=self.progress)
         close_finished_requests(self.log, self.session_at(self.log.read()), job)
         return files
 
@@ -113,7 +115,7 @@ class Pipeline:
         if job and plan.steps:
             encoder = self.models.encoder(job.model)
             duration = format_duration(plan.seconds(encoder))
-            notes.append(f"Embedding takes about {duration} on {encoder.device}.")
+            notes.append(f"Embedding takes about {duration} in one process on {encoder.device}.")
         return summarize(text + plan.amounts, notes)
 
 

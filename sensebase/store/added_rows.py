@@ -138,13 +138,13 @@ def _checked_ids(state: State, token_ids: ArrayLike) -> Ids:
 
 
 def _is_stored(state: State, ids: Ids) -> np.ndarray:
-    return within(ids, [r for sources in state.corpora.values() for s in sources for r in s.tokens])
+    return within(ids, [r for corpus in state.corpora for r in state.id_ranges(corpus, "token_id")])
 
 
 def _by_corpus(state: State, ids: Ids, rows: Ids) -> Iterator[tuple[str, Ids]]:
     """Split positions in `ids` by corpus, each part in the order of its ids."""
     rows = rows[np.argsort(ids[rows])]
-    for corpus, sources in state.corpora.items():
-        inside = within(ids[rows], [ranges for source in sources for ranges in source.tokens])
+    for corpus in state.corpora:
+        inside = within(ids[rows], state.id_ranges(corpus, "token_id"))
         if inside.any():
             yield corpus, rows[inside]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from sensebase.schema.tables import FORMAT_VERSION
@@ -68,10 +69,14 @@ class DataFile:
     def key(self) -> Hashable:
         return self.path
 
+    @property
+    def id_range(self) -> tuple[int, int]:
+        """Inclusive, and empty for a table without ids."""
+        return (0, -1) if self.min_id is None or self.max_id is None else (self.min_id, self.max_id)
+
     def overlaps(self, low: int, high: int) -> bool:
-        if self.min_id is None or self.max_id is None:
-            return False
-        return self.min_id <= high and low <= self.max_id
+        first, last = self.id_range
+        return max(first, low) <= min(last, high)
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +169,18 @@ class NextIds:
         return None
 
 
-Entry = DataFile | StoredSource | Model | Request | Default | NextIds
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """Files that are about to be deleted, and that no commit may name any more."""
+
+    paths: Sequence[str]
+
+    @property
+    def key(self) -> Hashable:
+        return tuple(self.paths)
+
+
+Entry = DataFile | StoredSource | Model | Request | Default | NextIds | Sweep
 
 KINDS: dict[str, type[Entry]] = {
     "file": DataFile,
@@ -173,6 +189,7 @@ KINDS: dict[str, type[Entry]] = {
     "request": Request,
     "default": Default,
     "next_ids": NextIds,
+    "sweep": Sweep,
 }
 
 
@@ -183,3 +200,4 @@ class Change:
     operation: str
     put: Sequence[Entry] = ()
     remove: Sequence[Entry] = ()
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))

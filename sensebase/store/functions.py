@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import duckdb
 import numpy as np
@@ -24,7 +24,7 @@ from sensebase.store.sense_vectors import SENSE_KEY, sense_vectors
 if TYPE_CHECKING:
     from sensebase.store.session import Session
 
-Column = pa.ChunkedArray
+Column: TypeAlias = pa.ChunkedArray
 Hits = list[list[dict[str, Any]]]
 
 _VECTOR = pa.list_(pa.float32())
@@ -65,10 +65,10 @@ def register_functions(connection: duckdb.DuckDBPyConnection, session: Session) 
 
 
 def _centroid(groups: Column) -> pa.Array:
-    means = []
+    means: list[Matrix | None] = []
     for group in groups:
-        vectors = group.values.drop_null() if group.is_valid else []
-        if not len(vectors):
+        vectors = group.values.drop_null() if group.is_valid else None
+        if vectors is None or not len(vectors):
             means.append(None)
             continue
         if len(vectors.value_lengths().unique()) > 1:

@@ -16,7 +16,7 @@ from pathlib import Path
 from sensebase.schema.errors import StoreError
 from sensebase.schema.tables import FORMAT_VERSION
 from sensebase.store import disk
-from sensebase.store.entries import Change
+from sensebase.store.entries import Change, DataFile
 from sensebase.store.serialization import check_format, dump_change, load_change
 from sensebase.store.state import State
 
@@ -35,7 +35,7 @@ class Log:
         self._cached: tuple[str | None, State] = (None, State())
 
     def exists(self) -> bool:
-        return self._identity() is not None
+        return self.identity() is not None
 
     def check_creatable(self) -> None:
         """Refuse a folder that holds anything but a store."""
@@ -59,7 +59,7 @@ class Log:
 
     def read(self) -> State:
         """The latest committed state."""
-        identity = self._identity()
+        identity = self.identity()
         cached_identity, state = self._cached
         listed = 0
         if identity != cached_identity:
@@ -67,7 +67,7 @@ class Log:
             listed = max(entries, default=0)
             state = self._from_checkpoint(checkpoints)
         changes: list[Change] = []
-        while change := self._read_entry(state.version + len(changes) + 1):
+        while change := self.entry(state.version + len(changes) + 1):
             changes.append(change)
         state = state.after(changes)
         if state.version < listed:
@@ -85,6 +85,7 @@ class Log:
             change = decide(state)
             if change is None:
                 return state
+            self._check_not_swept(state, change)
             self.create()
             with disk.writing(self.root):
                 won = disk.publish(self._path(state.version + 1), dump_change(change))
@@ -94,7 +95,17 @@ class Log:
                     self._write_checkpoint(state)
                 return state
 
-    def _identity(self) -> str | None:
+    def _check_not_swept(self, state: State, change: Change) -> None:
+        """A sweep is in the log from before its first deletion until after its last."""
+        swept = {path for sweep in state.sweeps for path in sweep.paths}
+        for file in (entry for entry in change.put if isinstance(entry, DataFile)):
+            if file.path in swept or not (self.root / file.path).exists():
+                raise StoreError(
+                    f"{file.path} was cleared by `compact` before it could be committed. "
+                    "Run the same command again, and give compact a longer --grace."
+                )
+
+    def identity(self) -> str | None:
         """Tells this store from one made later in the same folder."""
         path = self.root / MARKER
         try:
@@ -114,7 +125,7 @@ class Log:
         names = [match for path in paths if (match := _NAME.fullmatch(path.name))]
         return [int(m[1]) for m in names if not m[2]], sorted(int(m[1]) for m in names if m[2])
 
-    def _read_entry(self, version: int) -> Change | None:
+    def entry(self, version: int) -> Change | None:
         path = self._path(version)
         try:
             return load_change(path.read_bytes())
@@ -134,8 +145,7 @@ class Log:
         return State()
 
     def _write_checkpoint(self, state: State) -> None:
-        whole = Change("checkpoint", [e for live in state.entries.values() for e in live.values()])
         with suppress(OSError):
-            disk.publish(self._path(state.version, checkpoint=True), dump_change(whole))
+            disk.publish(self._path(state.version, checkpoint=True), dump_change(state.as_change()))
             for version in self._list()[1][:-2]:
                 disk.discard(self._path(version, checkpoint=True))

@@ -26,5 +26,9 @@ def within(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
     return inside
 
 
+def outside(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
+    return ~within(ids, ranges)
+
+
 def size(ranges: Ranges) -> int:
     return sum(stop - start for start, stop in ranges)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sensebase.schema.errors import InputError, QueryError
@@ -11,7 +12,7 @@ from sensebase.schema.layers import Layers, format_layers, parse_layers
 from sensebase.schema.tables import id_column
 from sensebase.store.entries import Change, DataFile, Default, Entry, Request, StoredSource
 from sensebase.store.files import filter_file
-from sensebase.store.ranges import merged, within
+from sensebase.store.ranges import merged, outside
 from sensebase.store.state import State, known
 
 
@@ -99,7 +100,7 @@ def without_sources(root: Path, state: State, sources: Sequence[StoredSource]) -
     for file in state.files:
         gone = ranges.get(id_column(file.partition.table) or "", [])
         if any(file.overlaps(start, stop - 1) for start, stop in gone):
-            rest = filter_file(root, file, lambda ids, gone=gone: ~within(ids, gone))  # type: ignore[misc]
+            rest = filter_file(root, file, partial(outside, ranges=gone))
             if rest is not file:
                 remove.append(file)
                 put += [rest] if rest else []

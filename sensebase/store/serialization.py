@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import fields
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from sensebase.schema.errors import StoreError
 from sensebase.schema.tables import FORMAT_VERSION
 from sensebase.store.entries import KINDS, Change, Entry, Partition
 
+_DATA_PATH = re.compile(r"data/\w+/[\w-]+\.parquet")
 _KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 
 
@@ -26,7 +28,7 @@ def dump_change(change: Change) -> bytes:
     document = {
         "format": FORMAT_VERSION,
         "operation": change.operation,
-        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "time": change.time.isoformat(),
         "remove": change.remove,
         "put": change.put,
     }
@@ -39,7 +41,7 @@ def load_change(data: bytes) -> Change:
         document = json.loads(data)
         check_format(document["format"])
         put, remove = ([_load_entry(item) for item in document[key]] for key in ("put", "remove"))
-        return Change(document["operation"], put, remove)
+        return Change(document["operation"], put, remove, datetime.fromisoformat(document["time"]))
     except (KeyError, TypeError) as error:
         raise ValueError(f"unexpected content: {error}") from error
 
@@ -53,4 +55,7 @@ def _dump_entry(entry: Entry | Partition) -> dict[str, Any]:
 def _load_entry(item: dict[str, Any]) -> Entry:
     if "partition" in item:
         item["partition"] = Partition(**item["partition"])
+        # A store may come from anyone, and its log must not reach outside it.
+        if not _DATA_PATH.fullmatch(item["path"]):
+            raise ValueError(f"{item['path']!r} is not the path of a data file")
     return KINDS[item.pop("kind")](**item)

@@ -6,22 +6,24 @@ import copy
 import re
 import tempfile
 import uuid
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
-from textwrap import dedent
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from sensebase.schema.errors import QueryError
+from sensebase.schema.errors import QueryError, StoreError
 from sensebase.schema.passages import Embedder, Ids
 from sensebase.schema.views import DEFINITIONS
 from sensebase.store.catalog import view_definitions
 from sensebase.store.derived import Derived
 from sensebase.store.entries import Space
 from sensebase.store.functions import register_functions
+from sensebase.store.read_only import check_read_only
 from sensebase.store.selection import Selection
 from sensebase.store.state import State
 from sensebase.store.vectors import Vectors
@@ -31,6 +33,7 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 _OUR_ERROR_IN_A_FUNCTION = re.compile(
     r"executing the UDF: (?:Input|Model|Query|Store)Error: (.*?)(?:\n\nAt:|\Z)", re.DOTALL
 )
+_STORE_FILE = re.compile(r"[/\\]data[/\\]\w+[/\\][\w-]*[0-9a-f]{32}\.parquet")
 
 
 class Session:
@@ -46,31 +49,23 @@ class Session:
         self.embedder = embedder
         self.derived = Derived(root)
         self.queries: list[str] | None = None
-        spill = Path(tempfile.gettempdir()) / f"sensebase-{uuid.uuid4().hex}"
-        self._connection = duckdb.connect(
-            config={
-                "autoinstall_known_extensions": False,
-                "autoload_known_extensions": False,
-                "python_enable_replacements": False,
-                "temp_directory": str(spill),
-            }
-        )
-        register_functions(self._connection, self)
-        with query_errors():
-            self._connection.execute(";".join([*view_definitions(root, state), DEFINITIONS]))
+        # A connection holds its functions' session where the garbage collector cannot see it.
+        self._connection = cache(partial(_connect, weakref.proxy(self)))
+        self._copied_from: Session | None = None
 
     def recording(self) -> Session:
         """The same session, with a list of queries of its own."""
         recorder = copy.copy(self)
-        recorder.queries = []
+        recorder.queries, recorder._copied_from = [], self
         return recorder
 
     def query(self, sql: str, tables: Mapping[str, pa.Table] | None = None) -> pa.Table:
         """Run a query of ours, which may join `tables`. Values go in through `schema.quoting`."""
         if self.queries is not None and sql not in self.queries:
             self.queries.append(sql)
+        connection = self._connection()
         # Each query has its own cursor: this is also called from threads and from SQL functions.
-        with query_errors(), self._cursor() as cursor:
+        with query_errors(), connection.cursor() as cursor:
             for name, table in (tables or {}).items():
                 cursor.register(name, table)
             return cursor.sql(sql).to_arrow_table()
@@ -88,46 +83,52 @@ class Session:
 
     def relation(self, sql: str, parameters: Parameters | None = None) -> duckdb.DuckDBPyRelation:
         """A user's query, which must only read."""
+        # It may outlive the session. A relation keeps a connection's functions alive, but a
+        # cursor's relation does not.
+        connection = _connect(self)
         with query_errors():
-            cursor = self._cursor()
-            _check_read_only(cursor, sql)
-            return cursor.sql(sql, params=parameters)
+            check_read_only(connection, sql)
+            return connection.sql(sql, params=parameters)
 
     def vectors(self, space: Space) -> Vectors:
         return Vectors(self.root, self.state, space)
 
-    def _cursor(self) -> duckdb.DuckDBPyConnection:
-        cursor = self._connection.cursor()
-        cursor.execute("SET enable_progress_bar = false")
-        return cursor
 
-
-def _check_read_only(cursor: duckdb.DuckDBPyConnection, sql: str) -> None:
-    statements = cursor.extract_statements(sql)
-    if len(statements) != 1:
-        raise QueryError(f"Give one SQL query at a time; this text holds {len(statements)}.")
-    kind = statements[0].type.name
-    if kind == "EXPLAIN":
-        # EXPLAIN ANALYZE runs its statement.
-        explained = re.match(r"\s*explain\s+(?:analy[sz]e\s+)?(.+)", sql, re.I | re.DOTALL)
-        if explained:
-            return _check_read_only(cursor, explained[1])
-    # PIVOT is parsed as several statements, the first of which finds its columns.
-    if kind == "SELECT" or (
-        kind == "MULTI" and re.match(r"[\s(]*(pivot|select|from)\b", sql, re.I)
-    ):
-        return None
-    raise QueryError(
-        f"Only queries can be run, and this is a {kind} statement. "
-        "To save a result, give --out FILE; to remove data, use sensebase drop."
+def _connect(session: Session) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            # It would keep every vector file that a query has scanned in memory.
+            "enable_external_file_cache": False,
+            "temp_directory": str(Path(tempfile.gettempdir()) / f"sensebase-{uuid.uuid4().hex}"),
+        }
     )
+    register_functions(connection, session)
+    views = view_definitions(session.root, session.state)
+    # Once locked, no query can point DuckDB's logs or profiles at a file.
+    settings = ["SET enable_progress_bar = false", "SET lock_configuration = true"]
+    with query_errors():
+        connection.execute(";".join([*settings, *views, DEFINITIONS]))
+    return connection
 
 
 @contextmanager
 def query_errors(*wrappers: type[Exception]) -> Iterator[None]:
     """Turn DuckDB's exceptions into ours. Arrow wraps those raised while rows stream."""
+    caught: tuple[type[Exception], ...] = (duckdb.Error, RuntimeError, *wrappers)
     try:
         yield
-    except (duckdb.Error, *wrappers) as error:
-        ours = _OUR_ERROR_IN_A_FUNCTION.search(str(error))
-        raise QueryError(ours[1] if ours else dedent(str(error)).strip()) from None
+    except caught as error:
+        message = str(error).strip()
+        if re.search(r"^Query interrupted|^INTERRUPT|UDF: KeyboardInterrupt", message):
+            raise KeyboardInterrupt from None
+        if type(error) is RuntimeError:
+            raise
+        if ours := _OUR_ERROR_IN_A_FUNCTION.search(message):
+            raise QueryError(ours[1]) from None
+        if _STORE_FILE.search(message):
+            cause = message.splitlines()[0]
+            raise StoreError(f"{cause}\nCheck the store: sensebase verify") from None
+        raise QueryError(message) from None

@@ -19,9 +19,11 @@ from sensebase.store.entries import (
     Model,
     NextIds,
     Partition,
+    Ranges,
     Request,
     Space,
     StoredSource,
+    Sweep,
 )
 
 E = TypeVar("E", bound=Entry)
@@ -44,6 +46,10 @@ class State:
             for entry in change.put:
                 entries[type(entry)][entry.key] = entry
         return State(self.version + len(changes), entries)
+
+    def as_change(self) -> Change:
+        """The one commit that would make this state of an empty store."""
+        return Change("checkpoint", [e for live in self.entries.values() for e in live.values()])
 
     def _all(self, kind: type[E]) -> list[E]:
         return cast("list[E]", list(self.entries[kind].values()))
@@ -89,6 +95,21 @@ class State:
     @property
     def next_ids(self) -> NextIds:
         return next(iter(self._all(NextIds)), NextIds())
+
+    @property
+    def sweeps(self) -> list[Sweep]:
+        return self._all(Sweep)
+
+    def holds(self, entry: Entry) -> bool:
+        return entry.key in self.entries[type(entry)]
+
+    def id_ranges(self, corpus: str | None, column: str | None) -> Ranges:
+        """The live `token_id`s or `sentence_id`s of a corpus."""
+        return [
+            ids
+            for source in self.corpora.get(corpus or "", [])
+            for ids in (source.tokens if column == "token_id" else source.sentences)
+        ]
 
     def table_files(self, table: str) -> list[DataFile]:
         return [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
@@ -11,8 +12,10 @@ from sensebase.schema.display import format_bytes
 from sensebase.schema.layers import format_layers
 from sensebase.schema.result import Result
 from sensebase.schema.tables import FORMAT_VERSION, TABLES
-from sensebase.store.entries import DataFile, Partition
+from sensebase.store.entries import DataFile, Partition, Request
 from sensebase.store.state import State
+
+logger = logging.getLogger(__name__)
 
 _SUMMARY = pa.schema(
     [
@@ -56,6 +59,19 @@ def describe(state: State) -> Result:
     return summarize(amounts(state.files), _notes(state))
 
 
+def warn_if_unfinished(state: State, model: str | None = None) -> None:
+    for request in state.requests:
+        if model in (None, request.model):
+            logger.warning("%s", _unfinished(request))
+
+
+def _unfinished(request: Request) -> str:
+    return (
+        f"Unfinished: {request.model}, layers {format_layers(request.layers)}, on "
+        f"{request.corpus or 'every corpus'}. Unless it is still running, repeat its command."
+    )
+
+
 def _notes(state: State) -> Iterator[str]:
     for corpus, sources in state.corpora.items():
         languages = sorted({language for source in sources for language in source.languages})
@@ -65,11 +81,7 @@ def _notes(state: State) -> Iterator[str]:
             + (f"; language {', '.join(languages)}" if languages else "")
             + ("." if all(source.complete for source in sources) else "; cut short by --limit.")
         )
-    for request in state.requests:
-        yield (
-            f"Unfinished: {request.model}, layers {format_layers(request.layers)}, on "
-            f"{request.corpus or 'every corpus'}. Run the same command again to finish it."
-        )
+    yield from map(_unfinished, state.requests)
     if state.default:
         yield f"Default: {state.default.model}, layer {state.default.layer}."
     size = format_bytes(sum(file.bytes for file in state.files))

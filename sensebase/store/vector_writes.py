@@ -22,6 +22,9 @@ from sensebase.store.state import State
 
 DTYPES = ("float16", "float32")
 
+# Queries mostly want the targets, or one lemma; kept together, they fill few row groups.
+EMBEDDING_ORDER = [("is_target", "descending"), ("lemma", "ascending"), ("token_id", "ascending")]
+
 _HALF = np.finfo(np.float16)
 # A vector wholly below this would reach float16's subnormal range and lose its direction.
 _HALF_FLOOR = float(_HALF.smallest_normal) * 16
@@ -45,8 +48,7 @@ def write_vectors(
     if space.pooling is None:
         if dtype == "float16" and fits_half:
             stored = vectors.astype(np.float16)
-        # Queries mostly want the targets, or one lemma; together, they fill few row groups.
-        order = pc.sort_indices(rows, [("is_target", "descending"), ("lemma", "ascending")])
+        order = pc.sort_indices(rows, EMBEDDING_ORDER)
         rows, stored = rows.take(order), stored[order.to_numpy()]
     shared = space._asdict()
     columns = {
@@ -86,7 +88,7 @@ def keep_new_rows(root: Path, state: State, files: Sequence[DataFile]) -> list[D
     """Trim uncommitted files to the rows that the store wants and lacks."""
     kept = []
     for file in files:
-        if file.key in state.entries[DataFile]:
+        if state.holds(file):
             continue
         trimmed = _new_rows(root, state, file)
         if trimmed is not file:
@@ -98,12 +100,10 @@ def keep_new_rows(root: Path, state: State, files: Sequence[DataFile]) -> list[D
 
 def _new_rows(root: Path, state: State, file: DataFile) -> DataFile | None:
     partition = file.partition
-    by_token = id_column(partition.table) == "token_id"
-    sources = state.corpora.get(partition.corpus or "", [])
-    live = [ids for source in sources for ids in (source.tokens if by_token else source.sentences)]
+    live = state.id_ranges(partition.corpus, id_column(partition.table))
 
     def is_new(ids: Ids) -> NDArray[np.bool_]:
-        taken = stored_ids(root, state, partition, int(ids.min()), int(ids.max()))
+        taken = stored_ids(root, state, partition, *file.id_range)
         return within(ids, live) & ~np.isin(ids, taken)
 
     return filter_file(root, file, is_new)

@@ -72,6 +72,6 @@ class Vectors:
         return matrix
 
     def _files_for(self, ascending: Ids) -> list[DataFile]:
-        lows = np.searchsorted(ascending, [file.min_id or 0 for file in self.files], side="left")
-        highs = np.searchsorted(ascending, [file.max_id or 0 for file in self.files], side="right")
+        lows = np.searchsorted(ascending, [file.id_range[0] for file in self.files], side="left")
+        highs = np.searchsorted(ascending, [file.id_range[1] for file in self.files], side="right")
         return [file for file, held in zip(self.files, highs - lows, strict=True) if held]

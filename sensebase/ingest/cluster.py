@@ -1,0 +1,173 @@
+"""Computing chunks on a Dask cluster whose workers see the store at the same path."""
+
+from __future__ import annotations
+
+import logging
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from sensebase.ingest.chunks import Outcome, compute_chunk
+from sensebase.ingest.missing import Work
+from sensebase.ingest.models import BoundModel, Models
+from sensebase.schema.errors import InputError, ModelError, SensebaseError, StoreError
+from sensebase.store.entries import Model
+from sensebase.store.log import Log
+
+logger = logging.getLogger(__name__)
+
+# One chunk to work on, and one waiting while the last is being committed.
+_CHUNKS_PER_WORKER = 2
+_CONNECT_SECONDS = 10
+
+
+class ClusterRunner:
+    """Uses `scheduler` (an address or a client), or starts `workers` on this machine.
+
+    Nothing is started until there is work. What was started is stopped by `cleanup`.
+    """
+
+    def __init__(
+        self, cleanup: ExitStack, models: Models, *, scheduler: object, workers: int | None
+    ) -> None:
+        if scheduler is not None and workers is not None:
+            raise InputError(
+                "Give --workers to start a cluster or --scheduler to use one, not both."
+            )
+        if workers is not None and workers < 1:
+            raise InputError(f"--workers must be 1 or more, not {workers}.")
+        self._dask = _import_dask()
+        self._cleanup, self._scheduler, self._workers = cleanup, scheduler, workers
+        self._settings = (models.device, models.trust_remote_code, workers is not None)
+        self._client: Any = None
+
+    def prepare(self, model: BoundModel) -> None:
+        self._client = self._client or self._connect()
+        if not self._client.nthreads():
+            logger.warning("The cluster has no workers yet. Waiting for one.")
+        self._result(self._submit(_load, model.record, self._settings))
+
+    def run(
+        self,
+        root: Path,
+        model: BoundModel,
+        chunks: Iterable[Work],
+        *,
+        dtype: str,
+        advance: Callable[[int], None],
+    ) -> Iterator[Outcome]:
+        waiting, running = iter(chunks), set[Any]()
+        store = (root, Log(root).identity())
+        try:
+            while True:
+                room = _CHUNKS_PER_WORKER * max(1, len(self._client.nthreads())) - len(running)
+                running |= {
+                    self._submit(_compute, store, model.record, self._settings, chunk, dtype)
+                    for chunk in islice(waiting, max(0, room))
+                }
+                if not running:
+                    return
+                done, running = self._dask.wait(running, return_when="FIRST_COMPLETED")
+                for outcome in map(self._result, done):
+                    advance(outcome.steps)
+                    yield outcome
+        finally:
+            self._client.cancel(list(running))
+
+    def _submit(self, task: Callable[..., object], *arguments: object) -> Any:
+        return self._client.submit(task, *arguments, key=f"sensebase-{uuid.uuid4().hex}")
+
+    def _result(self, future: Any) -> Any:
+        try:
+            return future.result()
+        except self._dask.KilledWorker as error:
+            raise ModelError(
+                "Several workers died on the same task, most likely for lack of memory. "
+                "Give each more, and run the same command again to resume."
+            ) from error
+        except CancelledError as error:
+            raise SensebaseError(
+                "The cluster went away. Run the same command again to resume."
+            ) from error
+
+    def _connect(self) -> Any:
+        if self._workers is not None:
+            address = self._cleanup.enter_context(local_cluster(self._workers))
+        elif isinstance(self._scheduler, self._dask.Client):
+            return self._scheduler
+        else:
+            address = self._scheduler
+        try:
+            client = self._dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
+        return self._cleanup.enter_context(client)
+
+
+def local_cluster(workers: int) -> Any:
+    """Worker processes that listen on loopback only, with no dashboard."""
+    dask = _import_dask()
+    threads = str(max(1, (os.cpu_count() or 1) // workers))
+    return dask.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=True,
+        # Without these, Dask looks for a route to a public address and binds every interface.
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address="127.0.0.1:0",
+        # Dask would take a model's weights for a leak, and pause the worker.
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+        env={"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads},
+    )
+
+
+def _import_dask() -> Any:
+    try:
+        import distributed
+    except ImportError:
+        raise InputError(
+            'Clusters need Dask. In the sensebase checkout, run: pip install ".[dask]"'
+        ) from None
+    return distributed
+
+
+@cache
+def _worker_models(device: str | None, trust_remote_code: bool, one_gpu_each: bool) -> Models:
+    """One for each worker process, so that it loads a model once."""
+    import distributed
+    import torch
+
+    if device is None and one_gpu_each and torch.cuda.is_available():
+        device = f"cuda:{int(distributed.get_worker().name) % torch.cuda.device_count()}"
+    return Models(device=device, trust_remote_code=trust_remote_code)
+
+
+def _load(model: Model, settings: tuple[str | None, bool, bool]) -> None:
+    with _worker_models(*settings).using(model):
+        pass
+
+
+def _compute(
+    store: tuple[Path, str | None],
+    model: Model,
+    settings: tuple[str | None, bool, bool],
+    chunk: Work,
+    dtype: str,
+) -> Outcome:
+    root, identity = store
+    if Log(root).identity() != identity:
+        raise StoreError(
+            f"A worker does not see this store at {root}. It must be on a filesystem that all "
+            "workers share, under the same path."
+        )
+    with _worker_models(*settings).using(model) as encoder:
+        return compute_chunk(root, encoder, chunk, dtype=dtype)
