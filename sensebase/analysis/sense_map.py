@@ -153,7 +153,7 @@ def _project(space: Space, vectors: Matrix, method: str, seed: int) -> Panel:
 
 
 def _senses(session: Session, lemma: str, uses: pa.Table) -> list[SenseUses]:
-    """Most frequent first. A dictionary may number the noun's and the verb's senses alike."""
+    """Most frequent first. A corpus may number the noun's and the verb's senses alike."""
     pairs = list(zip(uses["sense"].to_pylist(), uses["pos"].to_pylist(), strict=True))
     tags: dict[str | None, set[str]] = defaultdict(set)
     for sense, pos in pairs:

@@ -13,6 +13,7 @@ from sensebase.analysis.figures import (
     FONT_SIZE,
     GREY,
     MARKERS,
+    PALETTE,
     add_legend,
     colour,
     panel_grid,
@@ -51,6 +52,15 @@ class _Mark:
     colour: str
     marker: str
     named: bool
+    hollow: bool = False
+
+    @property
+    def fill(self) -> str:
+        return "white" if self.hollow else self.colour
+
+    @property
+    def outline(self) -> float:
+        return 1.0 if self.hollow else 0.0
 
 
 def draw_sense_map(title: str, panels: Sequence[Panel], senses: Sequence[SenseUses]) -> Figure:
@@ -66,14 +76,23 @@ def draw_sense_map(title: str, panels: Sequence[Panel], senses: Sequence[SenseUs
         # Grey goes underneath, and a rare sense on top of a frequent one.
         for mark in sorted(marks, key=lambda mark: mark.named):
             x, y = panel.points[mark.rows].T
-            axes.scatter(x, y, area, mark.colour, marker=mark.marker, alpha=0.85, linewidths=0)
+            axes.scatter(
+                x,
+                y,
+                area,
+                mark.fill,
+                marker=mark.marker,
+                alpha=0.85,
+                edgecolors=mark.colour,
+                linewidths=mark.outline,
+            )
         axes.set_title(plain(panel.title), fontsize=FONT_SIZE, loc="left")
         axes.set(xticks=[], yticks=[], xlabel=panel.axis_labels[0], ylabel=panel.axis_labels[1])
         axes.set_aspect("equal", adjustable="datalim")
         axes.spines[:].set(visible=True, color="#CCCCCC")
     if any(sense.name is not None for sense in senses):
         keys = [
-            Line2D([], [], linestyle="", marker=m.marker, color=m.colour, markersize=8, mew=0)
+            Line2D([], [], ls="", marker=m.marker, ms=8, color=m.colour, mfc=m.fill, mew=m.outline)
             for m in marks
         ]
         add_legend(figure, keys, [mark.label for mark in marks])
@@ -86,10 +105,12 @@ def _marks(senses: Sequence[SenseUses]) -> list[_Mark]:
     if not named:
         return [_Mark("", unnamed, colour(0), "o", True)]
     shown = len(named) if len(named) <= NAMED_SENSES else NAMED_SENSES - 1
-    marks = [
-        _Mark(_label(sense), sense.rows, colour(number), MARKERS[number % len(MARKERS)], True)
-        for number, sense in enumerate(named[:shown])
-    ]
+    marks = []
+    for number, sense in enumerate(named[:shown]):
+        marker, colour_is_reused = MARKERS[number % len(MARKERS)], number >= len(PALETTE)
+        marks.append(
+            _Mark(_label(sense), sense.rows, colour(number), marker, True, colour_is_reused)
+        )
     if rare := [row for sense in named[shown:] for row in sense.rows]:
         label = f"{len(named) - shown} rarer senses ({len(rare):,})"
         marks.append(_Mark(label, rare, GREY, "o", False))

@@ -1,0 +1,88 @@
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+
+from sensebase.analysis.figures import check_figure_path, panel_grid, plot_comparison, save_figure
+from sensebase.schema.errors import InputError
+
+
+def table(*rows):
+    names = ("model", "layer", "method", "f1", "empty")
+    return pa.Table.from_pylist([dict(zip(names, (*row, None), strict=True)) for row in rows])
+
+
+def test_layers_give_a_line_per_model_and_series(tmp_path):
+    rows = table(("a", 2, "x", 20.0), ("a", 1, "x", 10.0), ("a", 1, "y", 5.0), ("b", 1, "x", 7.0))
+    figure = plot_comparison(rows, ["f1", "empty"], tmp_path / "f.png", series="method")
+    (panel,) = figure.axes
+    labels = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert dict(zip(labels, (line.get_xydata().tolist() for line in panel.lines), strict=True)) == {
+        "a, x": [[1, 10], [2, 20]],
+        "a, y": [[1, 5]],
+        "b, x": [[1, 7]],
+    }
+
+
+def test_one_layer_each_gives_bars(tmp_path):
+    rows = table(("a", 12, "x", 20.0), ("b", 24, "x", -3.0), ("c", 1, "x", None))
+    (panel,) = plot_comparison(rows, ["f1"], tmp_path / "f.png").axes
+    assert [bar.get_width() for bar in panel.patches] == [20, -3]
+    names = [label.get_text() for label in panel.get_yticklabels()]
+    assert names == ["a\nlayer 12", "b\nlayer 24", "c\nlayer 1"]
+
+
+def test_rows_that_would_hide_each_other_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="Several rows"):
+        plot_comparison(table(("a", 1, "x", 1.0), ("a", 1, "y", 2.0)), ["f1"], tmp_path / "f.png")
+
+
+def test_names_are_drawn_as_text(tmp_path):
+    name = r"_a$\nonsense{$b"
+    rows = table((name, 1, "x", 1.0), (name, 2, "x", 2.0))
+    plot_comparison(rows, ["f1"], tmp_path / "f.svg")
+    # As a formula it would not parse. An SVG gives each text in a comment.
+    assert f"<!-- {name} -->" in (tmp_path / "f.svg").read_text()
+
+
+def test_a_character_that_no_font_has_is_reported_once(tmp_path, caplog, recwarn):
+    figure, (panel,) = panel_grid(1)
+    # The first is in a font that comes with matplotlib, though not in its default one.
+    panel.set_xlabel("\u2a0c\u29bf \U000e0fff")
+    save_figure(figure, tmp_path / "f.png")
+    (record,) = caplog.records
+    assert "has \U000e0fff," in record.getMessage()
+    assert not recwarn
+
+
+@pytest.mark.parametrize(("name", "start"), [("f.PNG", b"\x89PNG"), ("f.pdf", b"%PDF")])
+def test_the_extension_chooses_the_format(tmp_path, name, start):
+    save_figure(panel_grid(1)[0], tmp_path / name)
+    assert [path.read_bytes()[:4] for path in tmp_path.iterdir()] == [start]
+
+
+def test_bad_destinations(db, tmp_path):
+    (tmp_path / "folder.png").mkdir()
+    for path, message in [
+        (tmp_path / "f.docx", "End it in"),
+        (tmp_path / "gone" / "f.png", "no folder"),
+        (tmp_path / "folder.png", "is a folder"),
+        (db.path / "f.png", "inside a store"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            check_figure_path(path)
+
+
+def test_drawing_leaves_matplotlib_as_it_was(tmp_path):
+    script = """
+import sys
+from sensebase.analysis.figures import panel_grid, save_figure
+assert "matplotlib" not in sys.modules
+import matplotlib
+before = dict(dict.items(matplotlib.rcParams))
+save_figure(panel_grid(2)[0], sys.argv[1])
+assert dict(dict.items(matplotlib.rcParams)) == before
+assert "matplotlib.pyplot" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "f.png"], check=True)
