@@ -1,0 +1,165 @@
+"""The senses that a word may have: those seen in training, and those that an inventory lists."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sensebase.analysis.disambiguation.training import FEW_LEMMAS, Training
+from sensebase.schema.errors import QueryError
+from sensebase.schema.passages import Ids
+from sensebase.schema.quoting import literal, literal_list
+from sensebase.store.session import Session
+from sensebase.store.state import known
+
+
+class Word(NamedTuple):
+    """The lemmas that a target may have, spelt as by `lemma_key`, and its POS if it is known."""
+
+    lemmas: tuple[str, ...]
+    pos: str | None
+
+
+class Entry(NamedTuple):
+    """A row of the `senses` view. `key` is its lemma as it is matched."""
+
+    inventory: str
+    sense: str
+    key: str
+    lemma: str
+    pos: str | None
+    rank: int
+    gloss: str
+    examples: Sequence[str]
+    synonyms: Sequence[str]
+    synset: str | None
+    category: str | None
+    related: Sequence[str]
+
+
+@dataclass(eq=False)
+class Sense:
+    """`uses` are the ids of its training tokens, ascending."""
+
+    name: str
+    lemma: str
+    pos: str | None
+    uses: Ids = field(default_factory=lambda: np.empty(0, np.int64))
+    entry: Entry | None = None
+
+
+class Lexicon:
+    """The senses of some lemmas, each with its training uses and its entry in the inventory."""
+
+    def __init__(self, uses: pa.Table, entries: Iterable[Entry]) -> None:
+        senses = {
+            (entry.key, entry.sense, entry.pos): Sense(
+                entry.sense, entry.key, entry.pos, entry=entry
+            )
+            for entry in reversed(list(entries))
+        }
+        seen = _uses_by_sense(uses)
+        # Uses or an entry without a POS belong with the rest of their sense, if that has just one.
+        tags = defaultdict(set)
+        for lemma, name, pos in (*senses, *seen):
+            tags[lemma, name] |= {pos} - {None}
+        for (lemma, name, pos), ids in seen.items():
+            if pos is None and len(tags[lemma, name]) == 1:
+                (pos,) = tags[lemma, name]
+            if (lemma, name, pos) not in senses:
+                untagged = senses.pop((lemma, name, None), None) if pos else None
+                senses[lemma, name, pos] = Sense(
+                    name, lemma, pos, entry=untagged and untagged.entry
+                )
+            sense = senses[lemma, name, pos]
+            sense.uses = np.union1d(sense.uses, ids)
+        self._by_lemma: dict[str, list[Sense]] = defaultdict(list)
+        for sense in sorted(senses.values(), key=lambda sense: (sense.name, sense.pos or "")):
+            self._by_lemma[sense.lemma].append(sense)
+
+    def senses(self, word: Word) -> list[Sense]:
+        """A missing POS, on either side, matches any."""
+        return [
+            sense
+            for lemma in word.lemmas
+            for sense in self._by_lemma.get(lemma, ())
+            if word.pos is None or sense.pos in (None, word.pos)
+        ]
+
+
+def first_sense(senses: Iterable[Sense]) -> Sense | None:
+    """The one that the inventory ranks first. Across POS, that of the POS with most senses."""
+    listed = {sense: sense.entry.rank for sense in senses if sense.entry}
+    sizes = Counter(sense.pos for sense in listed)
+    return min(listed, key=lambda sense: (listed[sense], -sizes[sense.pos]), default=None)
+
+
+def most_frequent(senses: Iterable[Sense]) -> Sense | None:
+    """The one with most training uses. A tie goes by the inventory's rank, and then by name."""
+    return min(
+        (sense for sense in senses if len(sense.uses)),
+        key=lambda sense: (-len(sense.uses), sense.entry.rank if sense.entry else np.inf),
+        default=None,
+    )
+
+
+def read_lexicon(
+    training: Training, lemmas: Collection[str], *, inventory: str | None, one_inventory: bool
+) -> Lexicon:
+    """With `one_inventory`, its senses are to be answers, so two inventories must not be mixed."""
+    uses, entries = training.uses(lemmas), _entries(training.session, lemmas, inventory)
+    if one_inventory and len({entry.inventory for entry in entries}) > 1:
+        chosen = _inventory_in_use(uses, entries)
+        entries = [entry for entry in entries if entry.inventory == chosen]
+    return Lexicon(uses, entries)
+
+
+def _entries(session: Session, lemmas: Collection[str], inventory: str | None) -> list[Entry]:
+    stored, conditions = session.state.names("senses"), []
+    if inventory is not None:
+        conditions.append(f"inventory = {literal(known('inventory', inventory, stored))}")
+    if not stored:
+        return []
+    if len(lemmas) <= FEW_LEMMAS:
+        conditions.append(f"lemma_key(lemma) IN {literal_list(sorted(lemmas))}")
+    table = session.query(
+        "SELECT inventory, sense, lemma_key(lemma) AS key, lemma, sense_pos(pos) AS pos, rank,"
+        " gloss, examples, synonyms, synset, category, related FROM senses"
+        + (" WHERE " + " AND ".join(conditions) if conditions else "")
+    )
+    table = table.filter(pc.is_in(table["key"], pa.array(lemmas, pa.string())))
+    columns = (column.to_pylist() for column in table.sort_by("inventory").columns)
+    return [Entry(*row) for row in zip(*columns, strict=True)]
+
+
+def _inventory_in_use(uses: pa.Table, entries: Sequence[Entry]) -> str:
+    """The one that lists most of the training senses."""
+    seen = set(pc.list_flatten(uses["senses"]).unique().to_pylist())
+    counts: Counter[str] = Counter()
+    for entry in entries:
+        counts[entry.inventory] += entry.sense in seen
+    (leader, most), (_, second) = counts.most_common(2)
+    if most == second:
+        raise QueryError(
+            f"Several inventories could answer: {', '.join(counts)}. Choose one with --inventory."
+        )
+    return leader
+
+
+def _uses_by_sense(uses: pa.Table) -> dict[tuple[str, str, str | None], Ids]:
+    """A token with several gold senses is a use of each."""
+    senses = uses["senses"].combine_chunks()
+    flat = uses.drop_columns("senses").take(pc.list_parent_indices(senses))
+    keys = ["lemma", "sense", "pos"]
+    flat = flat.append_column("sense", senses.flatten())
+    groups = flat.group_by(keys, use_threads=False).aggregate([("token_id", "list")])
+    lists = groups["token_id_list"].combine_chunks()
+    ids = np.split(lists.flatten().to_numpy(), lists.offsets.to_numpy()[1:-1])
+    names = zip(*(groups[key].to_pylist() for key in keys), strict=True)
+    return dict(zip(names, ids, strict=False))
