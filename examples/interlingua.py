@@ -57,13 +57,13 @@ class Study:
         self.save("languages", result.to_pylist(), show=False)
 
     def tree(self) -> None:
-        """Figure 1: the tree at layer 6."""
+        """Figure 1: the tree at one layer, from [CLS] and from mean pooling."""
         self.embed_ntrex(self.options.languages)
         rows = []
         for pool in ("cls", "mean"):
             rows += self.db.tree(
                 model="mbert",
-                layer=6,
+                layer=self.options.tree_layer,
                 pool=pool,
                 reference=GLOTTOLOG,
                 bootstrap=self.options.bootstrap,
@@ -149,7 +149,7 @@ class Study:
                 metric=metric,
                 pool=pool,
                 model=models,
-                layers="all",
+                layers=self.options.layers if corpus == "ntrex" else "all",
                 corpus=corpus,
                 where=where,
             )
@@ -217,15 +217,16 @@ class Study:
 
     def embed_ntrex(self, languages: list[str]) -> None:
         self.store_ntrex()
-        self.embed(self.options.model, "mbert", "ntrex", f"language IN {languages}")
+        where = f"language IN {languages}"
+        self.embed(self.options.model, "mbert", "ntrex", where, layers=self.options.layers)
 
-    def embed(self, source, name: str, corpus: str, where: str, *, first_word=False) -> None:
+    def embed(self, source, name, corpus, where, *, layers="all", first_word=False) -> None:
         self.db.embed(
             source,
             name=name,
             corpus=corpus,
             where=f"position = 0 AND {where}" if first_word else where,
-            layers="all",
+            layers=layers,
             tokens="all" if first_word else "none",
             pool="cls,mean",
             dtype="float32",
@@ -263,7 +264,8 @@ def main(arguments: list[str] | None = None) -> None:
         default=read_newick(GLOTTOLOG.read_text("utf-8"), str(GLOTTOLOG)).leaves,
         help="the languages of the trees; by default, the reference's 28",
     )
-    add("--layers", default="1-12", help="the layers whose trees to score")
+    add("--layers", default="1-12", help="the layers to embed and use for NTREX")
+    add("--tree-layer", type=int, default=6, help="the one of them for figure 1")
     add("--bootstrap", type=int, default=0, help="resamples, for the support of clades")
     add("--checkpoints", type=Path, help="the folder that finetune_nli.py wrote")
     add("--model", default=MBERT, help="the model to store as mbert")
