@@ -2,6 +2,7 @@
 
 from sensebase.api.database import Database, open
 from sensebase.api.datasets import download
+from sensebase.api.senses import score
 from sensebase.schema.errors import InputError, ModelError, QueryError, SensebaseError, StoreError
 from sensebase.schema.result import Result
 
@@ -15,4 +16,5 @@ __all__ = [
     "StoreError",
     "download",
     "open",
+    "score",
 ]

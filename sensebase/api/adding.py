@@ -161,11 +161,18 @@ class Adding(Base):
         return add_vectors(self._log, self._session(), token_ids, vectors, space, dtype=dtype)
 
     def add_inventory(
-        self, path: str | os.PathLike[str], *, name: str | None = None, replace: bool = False
+        self,
+        path: str | os.PathLike[str],
+        *,
+        name: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        encoding: str | None = None,
+        replace: bool = False,
     ) -> Result:
         """Store a dictionary of senses: WordNet's folder or archive, "wordnet", or a table.
 
-        It is named "wordnet" if it is one, and otherwise after its file.
+        It is named "wordnet" if it is one, and otherwise after its file. `columns` and `encoding`
+        are for a table, as in `ingest`.
         """
         from sensebase.ingest.inventory import add_inventory
         from sensebase.ingest.named_data import fetch_inventory
@@ -173,7 +180,7 @@ class Adding(Base):
         from sensebase.ingest.readers.inventories import read_inventory
 
         found = fetch_inventory(path)
-        inventory = read_inventory(found)
+        inventory = read_inventory(found, columns=columns, encoding=encoding)
         if name is None:
             name = "wordnet" if inventory.senses[0].synset else Path(found).name.partition(".")[0]
         checked_name("inventory", name)

@@ -5,10 +5,8 @@ from __future__ import annotations
 import csv
 import json
 import math
-import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -19,29 +17,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sensebase.schema.errors import InputError
-from sensebase.store import disk
-from sensebase.store.log import MARKER
+from sensebase.store.destinations import checked_destination, replacing
 
-_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
+EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
 
 # What a spreadsheet would run: it starts with an operator, and is no number or bare operator.
 _FORMULA = re.compile(r"(?![-+]?[\d.]+$)(?![-+=@]+$)\s*[-+=@]")
 
 
-def check_destination(path: Path) -> None:
-    """Refuse a file that cannot or must not be written, before any work is done for it."""
-    if path.suffix.lower() not in _EXTENSIONS:
-        raise InputError(f"Cannot tell a format from {path}. End it in {', '.join(_EXTENSIONS)}.")
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if any((parent / MARKER).exists() for parent in (folder, *folder.parents)):
-        raise InputError(f"{path} is inside a store, whose files are its own. Write it elsewhere.")
-
-
 def write_file(rows: pa.RecordBatchReader, path: Path) -> int:
     """Write the format of the path's extension, whole or not at all. Returns the row count."""
-    check_destination(path)
+    path = checked_destination(path, EXTENSIONS)
     count, extension = 0, path.suffix.lower()
 
     def counted() -> Iterator[pa.RecordBatch]:
@@ -52,9 +38,9 @@ def write_file(rows: pa.RecordBatchReader, path: Path) -> int:
 
     schema = _with_distinct_names(rows.schema)
     reader = pa.RecordBatchReader.from_batches(schema, counted())
-    with _replacing(path) as temporary:
+    with replacing(path) as temporary:
         if extension == ".npy":
-            with _replacing(path.with_suffix(".rows.parquet")) as beside:
+            with replacing(path.with_suffix(".rows.parquet")) as beside:
                 _write_matrix(reader, temporary, beside)
         elif extension == ".parquet":
             with pq.ParquetWriter(temporary, schema) as writer:
@@ -64,19 +50,6 @@ def write_file(rows: pa.RecordBatchReader, path: Path) -> int:
             with temporary.open("w", encoding="utf-8", newline="") as stream:
                 _TEXT_WRITERS[extension](reader, stream)
     return count
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    temporary = disk.temporary_beside(path)
-    try:
-        yield temporary
-        temporary.replace(path)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
-        raise InputError(f"Cannot write {path}: {cause}.") from error
-    finally:
-        disk.discard(temporary)
 
 
 def _write_matrix(rows: pa.RecordBatchReader, path: Path, rows_path: Path) -> None:

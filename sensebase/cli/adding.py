@@ -216,6 +216,10 @@ def embed(
 def inventory_add(
     path: Annotated[str, Argument(help="WordNet's folder or archive, `wordnet`, or a table.")],
     name: Annotated[str | None, Option(metavar="NAME", help="Its name in the store.")] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="ROLE=NAME", help="A column's role: gloss=Bedeutung.")
+    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="If it is not Unicode.")] = None,
     replace: Annotated[bool, Option("--replace", help="Replace the one of that name.")] = False,
     store: o.Store = o.STORE,
     style: o.Format = o.Style.table,
@@ -226,7 +230,10 @@ def inventory_add(
     Example: sensebase inventory add WordNet-3.0.tar.gz
     """
     database = open_for_adding(store, device=None, trust_remote_code=False)
-    show(database.add_inventory(path, name=name, replace=replace), style, out)
+    result = database.add_inventory(
+        path, name=name, columns=_pairs("--column", column), encoding=encoding, replace=replace
+    )
+    show(result, style, out)
 
 
 def download(

@@ -9,7 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from sensebase.api.database import DEFAULT_STORE, STORE_VARIABLE
-from sensebase.api.exports import check_destination
+from sensebase.api.exports import EXTENSIONS
+from sensebase.store.destinations import checked_destination
 
 
 class Style(StrEnum):
@@ -19,9 +20,7 @@ class Style(StrEnum):
 
 
 def checked_out(path: Path | None) -> Path | None:
-    if path is not None:
-        check_destination(path)
-    return path
+    return path and checked_destination(path, EXTENSIONS)
 
 
 STORE = Path(DEFAULT_STORE)

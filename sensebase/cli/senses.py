@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 import sensebase
 from sensebase.api import senses
-from sensebase.api.exports import check_destination
 from sensebase.cli import options as o
 from sensebase.cli.printing import show
 
@@ -130,7 +129,7 @@ def wsd(
     Example: sensebase wsd --train semcor --test all --backoff first
     """
     if out is not None:
-        check_destination(out)
+        o.checked_out(out)
     database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
     result = database.wsd(
         test=test,

@@ -31,6 +31,7 @@ class Sentence:
     """A sentence or sentence pair, with its tokens in reading order across both segments.
 
     Consecutive sentences with the same non-null `document` are neighbours for `--context`.
+    In text that is aligned by place, `row` counts from 0, missing translations included.
     """
 
     text: str
@@ -41,6 +42,7 @@ class Sentence:
     language: str | None = None
     parallel_id: str | None = None
     meta: Mapping[str, str] = field(default_factory=dict)
+    row: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +55,8 @@ class Source:
         options: the reader's name and the options that shape the rows, as JSON values.
         read: yields the sentences, in the same order each time.
         origin: the absolute path that it was found at, if any.
-        parallel: whether a limit counts its aligned rows (distinct `parallel_id`s), in place of
-            the sentences of the whole command.
+        parallel: whether a limit counts its aligned rows, in place of the sentences of the whole
+            command. The sentences of one row then come together.
     """
 
     name: str

@@ -83,10 +83,7 @@ def _extend(writer: _Writer, match: Match, limit: int | None) -> StoredSource:
     languages = set(old.languages)
     for unit, sentence in _numbered(match):
         if limit is not None and unit >= limit:
-            complete = False
-            # In a table of several languages, an aligned row's other sentences may come later.
-            if match.source.parallel:
-                continue
+            units, complete = limit, False
             break
         if unit >= old.units:
             writer.add(old.name, sentence)
@@ -114,7 +111,8 @@ def _numbered(match: Match) -> Iterator[tuple[int, Sentence]]:
         return
     rows: dict[str | None, int] = {}
     for sentence in match.source.read():
-        yield rows.setdefault(sentence.parallel_id, len(rows)), sentence
+        met = rows.setdefault(sentence.parallel_id, len(rows))
+        yield met if sentence.row is None else sentence.row, sentence
 
 
 class _Writer:

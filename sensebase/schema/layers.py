@@ -13,6 +13,13 @@ Layers = int | str | Iterable[int]
 _RANGE = re.compile(r"(-?\d+)(?:\s*-\s*(-?\d+))?")
 
 
+def either(layer: Layers | None, layers: Layers | None) -> Layers | None:
+    """Analyses take `layer` or `layers`, whichever reads better."""
+    if layer is not None and layers is not None:
+        raise InputError(f"Give layer={layer!r} or layers={layers!r}, not both.")
+    return layers if layer is None else layer
+
+
 def real_layer(layer: int, *, model: str, highest: int) -> int:
     if not isinstance(layer, Integral):
         raise InputError(f"A layer is a whole number, not {layer!r}.")

@@ -62,7 +62,10 @@ def aligned(sentences: Iterable[Sentence], alignment: Alignment, label: str) -> 
     """The sentences with their final ids, and with the translations of one id together."""
     if alignment.numbered:
         prefix = f"{alignment.prefix}:" if alignment.prefix else ""
-        return (replace(s, parallel_id=f"{prefix}{s.parallel_id}") for s in sentences)
+        return (
+            replace(s, parallel_id=f"{prefix}{s.parallel_id}", row=int(str(s.parallel_id)) - 1)
+            for s in sentences
+        )
     unique = _unique(sentences, label)
     return _gathered(unique) if alignment.scattered else unique
 

@@ -20,7 +20,7 @@ class Tagger:
             import spacy
         except ImportError:
             raise InputError(
-                f"--spacy {pipeline} needs spaCy. Install it: pip install 'sensebase[spacy]'"
+                f'--spacy {pipeline} needs spaCy. In the checkout, run: pip install ".[spacy]"'
             ) from None
         try:
             self._pipeline = spacy.load(pipeline)

@@ -27,4 +27,4 @@ def test_an_unknown_pipeline(tmp_path):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "spacy", None)
-    assert "pip install 'sensebase[spacy]'" in refusal(ROWS, spacy="en_core_web_sm")
+    assert 'pip install ".[spacy]"' in refusal(ROWS, spacy="en_core_web_sm")

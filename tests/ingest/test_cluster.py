@@ -1,0 +1,111 @@
+"""A real scheduler and two worker processes, on loopback."""
+
+import os
+import signal
+import socket
+import sys
+
+import numpy as np
+import psutil
+import pytest
+from distributed import Client
+
+import sensebase
+from sensebase import InputError, ModelError
+from sensebase.ingest import chunks, embedding
+from sensebase.ingest.cluster import local_cluster
+from tests.stores import bank_records, files_of, one
+from tests.tiny_models import tiny_bert
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster(2) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def corpus(db, monkeypatch):
+    """Enough text for twenty chunks."""
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 1)
+    db.ingest([{"text": f"The bank closed {n} times."} for n in range(20)], corpus="c")
+    return db
+
+
+def assert_same_as_a_local_run(db, model):
+    db.embed(model, name="local", pool="cls")
+    np.testing.assert_allclose(db.vectors()[1], db.vectors(model="local")[1], atol=2e-3)
+    assert one(db, "SELECT count(*) FROM embeddings") == 2 * one(db, "SELECT count(*) FROM tokens")
+    assert one(db, "SELECT count(*) FROM sentence_embeddings") == 40
+    assert len(db.verify()) == 0
+
+
+def test_a_local_cluster_listens_on_loopback_only(client):
+    processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
+    listening = {
+        connection.laddr.ip
+        for process in processes
+        for connection in process.net_connections("tcp")
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert listening == {"127.0.0.1"}
+
+
+def test_a_worker_checks_the_fingerprint(client, corpus, tmp_path, monkeypatch):
+    checkpoint, prepare = tiny_bert(tmp_path / "checkpoint", seed=1), embedding.run_job
+
+    def overwritten(*arguments, **options):
+        tiny_bert(checkpoint, seed=2)
+        return prepare(*arguments, **options)
+
+    monkeypatch.setattr("sensebase.ingest.pipeline.run_job", overwritten)
+    before = files_of(corpus.path)
+    with pytest.raises(ModelError, match="has changed"):
+        corpus.embed(checkpoint, scheduler=client)
+    assert files_of(corpus.path) == before
+
+
+def test_a_killed_worker_and_a_repeated_task_change_nothing(
+    client, corpus, tiny_model, monkeypatch
+):
+    commit, commits, victim = embedding.commit_vectors, [], min(client.run(os.getpid).values())
+
+    def eventful(log, model, files):
+        commits.append(files)
+        if len(commits) == 5:
+            os.kill(victim, signal.SIGKILL)
+        if len(commits) == 8:
+            # As if another worker had computed and delivered one of the outstanding chunks.
+            sensebase.open(corpus.path).embed(model.name, where="sentence_id = 19", pool="cls")
+        return commit(log, model, files)
+
+    monkeypatch.setattr(embedding, "commit_vectors", eventful)
+    corpus.embed(tiny_model, scheduler=client.scheduler.address, pool="cls")
+    assert not psutil.pid_exists(victim)
+    assert_same_as_a_local_run(corpus, tiny_model)
+
+
+def test_workers_starts_and_stops_a_cluster(corpus, cli, tiny_model):
+    children = set(psutil.Process().children())
+    run = cli("embed", "--model", tiny_model, "--workers", 1, "--pool", "cls")
+    assert (run.code, run.err) == (0, "")
+    assert not [
+        p for p in set(psutil.Process().children()) - children if "spawn_main" in str(p.cmdline())
+    ]
+    assert_same_as_a_local_run(corpus, tiny_model)
+
+
+def test_an_absent_scheduler_is_reported(db, tiny_model, monkeypatch):
+    monkeypatch.setattr("sensebase.ingest.cluster._CONNECT_SECONDS", 0.2)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        with pytest.raises(InputError, match="No Dask scheduler answers"):
+            db.ingest(bank_records(), corpus="c", model=tiny_model, scheduler=address)
+    assert len(db.info()) == 0
+
+
+def test_the_missing_extra_names_its_install_command(corpus, tiny_model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(InputError, match=r"pip install \"\.\[dask\]\""):
+        corpus.embed(tiny_model, workers=2)
