@@ -6,6 +6,7 @@ import logging
 import sys
 from typing import Annotated
 
+import pyarrow as pa
 import typer
 
 from sensebase import SensebaseError
@@ -39,7 +40,17 @@ def _before_any_command(
     """A store of contextual word vectors: embed a corpus once, then query it."""
 
 
+def _keep_pandas_unloaded() -> None:
+    """pyarrow imports pandas, if installed, for its first array: a third of a quick command."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        pa.array([])
+        del sys.modules["pandas"]
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:
+        _keep_pandas_unloaded()
     logger, notices = logging.getLogger("sensebase"), Notices()
     logger.addHandler(notices)
     try:

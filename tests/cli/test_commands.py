@@ -72,6 +72,7 @@ def test_metadata_commands_load_no_heavy_library(db, command):
     imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "duckdb" in imported
     assert not imported & {"torch", "transformers", "faiss", "sklearn", "scipy", "matplotlib"}
+    assert "pandas.core" not in imported
 
 
 def test_info_reads_only_the_log(db, cli):
