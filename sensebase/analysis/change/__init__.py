@@ -1,0 +1,1 @@
+"""How far the use of a word differs between periods, genres or corpora."""

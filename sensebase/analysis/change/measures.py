@@ -1,0 +1,118 @@
+"""Three distances between the groups of one word's uses, and their permutation test.
+
+With more than two groups, a distance is the mean over all pairs of groups. Every function takes
+`members`, (labellings, groups, uses): 1/size where a use is in a group and else 0, so that one
+matrix product gives the groups' means under many shufflings at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.schema.passages import Ids, Matrix
+
+Floats = NDArray[np.float64]
+Distance = Callable[[Floats], Floats]
+
+MEASURES = ("apd", "prt", "jsd")
+
+_BATCH_VALUES = 4_000_000
+# A shuffle that repeats the real grouping must count as a tie, whatever the rounding.
+_TIE = 1e-10
+
+
+class Test(NamedTuple):
+    """`excess` is the distance less its mean over the shuffles."""
+
+    excess: float
+    p_value: float
+
+
+def distances(vectors: Matrix, senses: Ids) -> dict[str, Distance]:
+    """Each measure as a function of `members`. A use whose sense is -1 is not in `jsd`."""
+    points = vectors.astype(np.float64)
+    if len(points) < points.shape[1]:
+        # The same lengths and angles in fewer dimensions.
+        points = np.linalg.qr(points.T, mode="r").T
+    indicators = senses[:, None] == np.unique(senses[senses >= 0])
+    return {
+        "apd": partial(apd, _unit(points)),
+        "prt": partial(prt, points),
+        "jsd": partial(jsd, indicators.astype(np.float64)),
+    }
+
+
+def apd(units: Floats, members: Floats) -> Floats:
+    """The average cosine distance between a use of one group and a use of another."""
+    return 1 - _mean_product(_group_means(units, members))
+
+
+def prt(points: Floats, members: Floats) -> Floats:
+    """The cosine distance between the groups' mean vectors, their prototypes."""
+    return np.maximum(1 - _mean_product(_unit(_group_means(points, members))), 0)
+
+
+def jsd(indicators: Floats, members: Floats) -> Floats:
+    """The Jensen-Shannon divergence of the groups' sense shares, in bits: from 0 to 1."""
+    shares = _group_means(indicators, members)
+    shares /= shares.sum(axis=2, keepdims=True)
+    groups, own = shares.shape[1], _entropy(shares)
+    mixed = sum(
+        _entropy((shares[:, [group]] + shares[:, group + 1 :]) / 2).sum(axis=1)
+        for group in range(groups - 1)
+    )
+    divergence: Floats = np.maximum(mixed / (groups * (groups - 1) / 2) - own.mean(axis=1), 0)
+    return divergence
+
+
+def membership(labellings: Ids) -> Floats:
+    """From (labellings, uses), the group of each use counted from 0, to `members`."""
+    inside = labellings[:, None, :] == np.arange(labellings.max() + 1)[:, None]
+    members: Floats = inside / inside.sum(axis=2, keepdims=True)
+    return members
+
+
+def permutation_test(
+    distance: Distance, groups: Ids, movable: Ids, permutations: int, random: np.random.Generator
+) -> Test:
+    """Deal the `movable` uses out to the groups at random, keeping the groups' sizes.
+
+    p = (1 + shuffles at least as far apart) / (1 + shuffles), so it is never 0.
+    """
+    observed = distance(membership(groups[None]))[0]
+    batch = max(1, _BATCH_VALUES // ((int(groups.max()) + 1) * max(len(groups), 1000)))
+    shuffled = []
+    for start in range(0, permutations, batch):
+        labellings = np.tile(groups, (min(batch, permutations - start), 1))
+        labellings[:, movable] = random.permuted(labellings[:, movable], axis=1)
+        shuffled.append(distance(membership(labellings)))
+    null = np.concatenate(shuffled)
+    as_far = np.count_nonzero(null >= observed - _TIE)
+    return Test(round(float(observed - null.mean()), 12), (1 + as_far) / (1 + permutations))
+
+
+def _group_means(points: Floats, members: Floats) -> Floats:
+    return (members.reshape(-1, len(points)) @ points).reshape(*members.shape[:2], -1)
+
+
+def _mean_product(means: Floats) -> Floats:
+    """The mean dot product over pairs of different groups, from |Σm|² = Σ|m|² + Σ m·m′."""
+    groups = means.shape[1]
+    products: Floats = (means.sum(axis=1) ** 2).sum(axis=1) - (means**2).sum(axis=(1, 2))
+    return products / (groups * (groups - 1))
+
+
+def _unit(points: Floats) -> Floats:
+    lengths = np.linalg.norm(points, axis=-1, keepdims=True)
+    units: Floats = points / np.where(lengths, lengths, 1)
+    return units
+
+
+def _entropy(shares: Floats) -> Floats:
+    bits: Floats = -(shares * np.log2(np.where(shares, shares, 1))).sum(axis=-1)
+    return bits

@@ -1,0 +1,168 @@
+"""Labels from a table of token_id, label and perhaps score: a file, records or a DataFrame."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import tempfile
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sensebase.ingest.readers.cells import cell_text
+from sensebase.ingest.readers.columns import Roles, listed
+from sensebase.ingest.readers.files import find_files, readable
+from sensebase.ingest.readers.formats import detect_table
+from sensebase.ingest.readers.frames import iterate
+from sensebase.ingest.readers.lines import checked_encoding
+from sensebase.ingest.readers.tables import TABLE_FORMATS, read_tables
+from sensebase.schema.errors import InputError
+from sensebase.schema.tables import ID_LIMIT
+from sensebase.store.ranges import within
+from sensebase.store.state import State
+
+_ROLES = {"token_id": "token_id", "label": "label", "score": "score"}
+_REQUIRED = ("token_id", "label")
+# Our CSV puts a `'` before text that a spreadsheet would run. It survives saving as a workbook.
+_GUARD = re.compile(r"\A'(?=\s*[-+=@])")
+_GUARDED_FORMATS = ("csv", "tsv", "xlsx")
+# Not 1.23457E+11: a spreadsheet that writes that has lost digits.
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,16})(?:[.,]0{1,2})?")
+
+
+class Label(NamedTuple):
+    """A `label` of None retracts. `place` is where the row stands, for messages."""
+
+    token_id: int
+    label: str | None
+    score: float | None
+    place: str
+
+
+def read_labels(
+    data: object,
+    state: State,
+    *,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> list[Label]:
+    """One label for each token that `data` names, all checked before any is returned."""
+    roles = Roles(_ROLES, columns or {})
+    if isinstance(data, str | os.PathLike):
+        with tempfile.TemporaryDirectory(prefix="sensebase-") as scratch, readable():
+            rows = _file_rows(Path(data), Path(scratch), roles, checked_encoding(encoding))
+            labels = _distinct(rows)
+    else:
+        labels = _distinct(_record_rows(data, roles))
+    if not labels:
+        name = data if isinstance(data, str | os.PathLike) else "The input"
+        raise InputError(f"{name} has no rows. Add one for each token to label.")
+    ranges = [r for sources in state.corpora.values() for source in sources for r in source.tokens]
+    stored = within(np.array([label.token_id for label in labels], np.int64), ranges)
+    if not stored.all():
+        unknown = labels[int(stored.argmin())]
+        raise InputError(
+            f"{unknown.place}: the store has no token {unknown.token_id}. Ids belong to one store, "
+            "and change when a source is replaced: export the rows again."
+        )
+    return labels
+
+
+def _file_rows(path: Path, scratch: Path, roles: Roles, encoding: str | None) -> Iterator[Label]:
+    [files] = find_files([path], scratch)
+    tables = [
+        (table, reader in _GUARDED_FORMATS)
+        for file in files
+        if (reader := detect_table(file) or ("tsv" if file.named else "")) in TABLE_FORMATS
+        for table in read_tables(file, reader, roles, encoding)
+    ]
+    if not tables:
+        raise InputError(f"{path} holds no table. Give one with the columns token_id and label.")
+    complete = [pair for pair in tables if roles.find(pair[0].header).keys() >= {*_REQUIRED}]
+    # If no sheet will do, the first one's columns explain why.
+    for table, guarded in complete or tables[:1]:
+        names = _column_names(table.header, roles, table.file.label)
+        for row in table.rows():
+            yield from _parsed(row.cells, names, table.file.at(row.number), guarded=guarded)
+
+
+def _record_rows(data: object, roles: Roles) -> Iterator[Label]:
+    example = '[{"token_id": 7, "label": "river"}]'
+    try:
+        records = iterate(data)
+    except InputError as error:
+        if hasattr(data, "columns"):
+            raise
+        raise InputError(
+            f"Cannot read labels from a value of type {type(data).__name__}. Give a path, a "
+            f"DataFrame, a result, or records such as {example}."
+        ) from error
+    known: dict[tuple[object, ...], dict[str, str]] = {}
+    for number, record in enumerate(records, 1):
+        place = f"Record {number}"
+        if not isinstance(record, Mapping):
+            raise InputError(f"{place} is {repr(record)[:60]}. Give records such as {example}.")
+        if (keys := tuple(record)) not in known:
+            known[keys] = _column_names([str(key) for key in keys], roles, place)
+        yield from _parsed(record, known[keys], place, guarded=False)
+
+
+def _column_names(header: Sequence[str], roles: Roles, place: str) -> dict[str, str]:
+    names = roles.resolve(header, place)
+    if absent := [role for role in _REQUIRED if role not in names]:
+        raise InputError(
+            f"{place} has no column {absent[0]}: its columns are {listed(header)}. Rename one, "
+            f"or name it with --column {absent[0]}=COLUMN."
+        )
+    return names
+
+
+def _parsed(
+    cells: Mapping[str, object], names: Mapping[str, str], place: str, *, guarded: bool
+) -> Iterator[Label]:
+    """The row's label, or nothing if the row is blank."""
+    token, label, score = (
+        cell_text(cells.get(names[role])).strip() if role in names else "" for role in _ROLES
+    )
+    if not token and not label:
+        return
+    whole = _WHOLE_NUMBER.fullmatch(token)
+    if not whole or int(whole[1]) >= ID_LIMIT:
+        raise InputError(
+            f"{place}: the token_id {token[:40]!r} is not a whole number. Keep the ids as they "
+            "were exported, with every digit and no separators."
+        )
+    if guarded:
+        label = _GUARD.sub("", label).strip()
+    if any(unicodedata.category(character) == "Cs" for character in label):
+        raise InputError(f"{place}: the label {label!r} is not valid Unicode. Type it again.")
+    yield Label(int(whole[1]), label or None, _score(score, place) if label else None, place)
+
+
+def _score(text: str, place: str) -> float | None:
+    if not text:
+        return None
+    try:
+        # In much of the world, a spreadsheet writes a decimal comma.
+        score = float(text.replace(",", "."))
+    except ValueError:
+        score = math.nan
+    if not math.isfinite(score):
+        raise InputError(f"{place}: the score {text[:40]!r} is not a number. Mend it or clear it.")
+    return score
+
+
+def _distinct(rows: Iterable[Label]) -> list[Label]:
+    labels: dict[int, Label] = {}
+    for row in rows:
+        first = labels.setdefault(row.token_id, row)
+        if first.label != row.label:
+            raise InputError(
+                f"{row.place}: token {row.token_id} is given {row.label or ''!r}, but "
+                f"{first.label or ''!r} before ({first.place}). Keep one of the two rows."
+            )
+    return list(labels.values())

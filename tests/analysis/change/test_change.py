@@ -1,0 +1,157 @@
+import json
+from itertools import combinations
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.spatial.distance import cdist, cosine, jensenshannon
+
+import sensebase
+from sensebase import SensebaseError
+from sensebase.analysis.change.measures import MEASURES, distances, membership, permutation_test
+from tests.analysis.induction.planted import planted, store_uses, uses_of
+
+
+def by_pairs(measure, vectors, senses, groups):
+    def between(a, b):
+        if measure == "apd":
+            return cdist(vectors[a], vectors[b], "cosine").mean()
+        if measure == "prt":
+            return cosine(vectors[a].mean(axis=0, dtype=float), vectors[b].mean(0, dtype=float))
+        shares = (np.bincount(senses[rows & (senses >= 0)], minlength=9) for rows in (a, b))
+        return jensenshannon(*shares, base=2) ** 2
+
+    pairs = combinations(np.unique(groups), 2)
+    return np.mean([between(groups == a, groups == b) for a, b in pairs])
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+@pytest.mark.parametrize("count", [2, 3, 5])
+@pytest.mark.parametrize("dimension", [8, 100])
+def test_measures_agree_with_scipy_over_pairs_of_groups(measure, count, dimension):
+    vectors, senses = planted([30, 20, 10], dimension=dimension)
+    random = np.random.default_rng(count)
+    vectors *= random.uniform(0.5, 3, (60, 1))
+    senses[::7] = -1
+    groups = random.integers(count, size=60)
+    found = distances(vectors, senses)[measure](membership(groups[None]))[0]
+    assert found == pytest.approx(by_pairs(measure, vectors, senses, groups))
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+def test_the_p_value_approaches_that_of_every_possible_grouping(measure):
+    vectors, senses = planted([5, 4], noise=1)
+    groups = np.array([0, 0, 0, 1, 0, 1, 1, 1, 1])
+    every = np.array(
+        [
+            by_pairs(measure, vectors, senses, np.isin(range(9), chosen))
+            for chosen in combinations(range(9), 4)
+        ]
+    )
+    observed = by_pairs(measure, vectors, senses, groups)
+    distance = distances(vectors, senses)[measure]
+    test = permutation_test(distance, groups, np.arange(9), 9999, np.random.default_rng(0))
+    assert test.p_value == pytest.approx(np.mean(every >= observed - 1e-9), abs=0.01)
+    assert test.excess == pytest.approx(observed - every.mean(), abs=0.005)
+
+
+def test_identical_uses_have_not_changed():
+    for distance in distances(np.ones((10, 4), np.float32), np.zeros(10, int)).values():
+        groups, random = np.arange(10) // 4, np.random.default_rng(0)
+        assert permutation_test(distance, groups, np.arange(10), 99, random) == (0, 1)
+
+
+# For each period, the uses of each of two senses.
+HISTORY = {
+    "mouse": {"900": [12, 0], "1950": [8, 4], "2000": [2, 10]},
+    "bank": {"900": [6, 6], "1950": [6, 6], "2000": [6, 6]},
+    "oak": {"900": [10, 0], "1950": [10, 0], "2000": [2, 0]},
+    "rare": {"900": [8, 0], "1950": [1, 0]},
+}
+
+
+def fill(db, *, tagged):
+    records, vectors = [], []
+    for seed, (lemma, periods) in enumerate(HISTORY.items()):
+        vectors.append(planted(np.sum(list(periods.values()), axis=0), seed=seed)[0])
+        for sense in (0, 1):
+            for period, sizes in periods.items():
+                records += uses_of(lemma, [sense] * sizes[sense], tagged=tagged, period=period)
+    store_uses(db, records, np.vstack(vectors))
+    return db
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    store = tmp_path_factory.mktemp("change") / "store"
+    return fill(sensebase.open(store, create=True), tagged=True)
+
+
+@pytest.mark.parametrize("measure", MEASURES)
+def test_the_changed_word_ranks_above_one_that_was_always_ambiguous(history, measure):
+    result = history.change(by="period", measure=measure)
+    rows = {row["lemma"]: row for row in result}
+    assert result[0]["lemma"] == "mouse"
+    assert rows["mouse"]["p_value"] < 0.01 < min(rows["bank"]["p_value"], rows["oak"]["p_value"])
+    assert result["q_value"] == pytest.approx(stats.false_discovery_control(result["p_value"]))
+    assert rows["mouse"]["counts"] == [("900", 12), ("1950", 12), ("2000", 12)]
+    assert rows["oak"]["counts"] == [("900", 10), ("1950", 10)]
+    assert "rare" not in rows
+
+    uses, vectors = history.vectors("lemma = 'mouse'")
+    groups = np.array([dict(meta)["period"] for meta in uses["meta"].to_pylist()])
+    senses = np.unique(uses["sense"].to_pylist(), return_inverse=True)[1]
+    assert rows["mouse"][measure] == pytest.approx(by_pairs(measure, vectors, senses, groups))
+
+
+def test_without_senses_the_shares_are_of_clusters_or_of_labels(db, history):
+    fill(db, tagged=False)
+    clustered, gold = db.change(by="period")[0], history.change(by="period")[0]
+    assert (clustered["shares_of"], gold["shares_of"]) == ("clusters", "senses")
+    assert clustered["jsd"] == pytest.approx(gold["jsd"])
+    db.label(db.sql("SELECT token_id, 'same' AS label FROM tokens WHERE is_target"), save="s")
+    assert db.change(by="period", labels="s")["jsd"] == [0, 0, 0]
+
+
+def test_one_lemma_shows_examples_of_each_sense_in_each_group(history, cli):
+    arguments = ("change", "mouse", "--by", "period", "--store", history.path)
+    rows = json.loads(cli(*arguments, "--examples", 1, "--format", "json").out)
+    assert [(row["group"], row["sense"], row["n"]) for row in rows] == [
+        *[("900", "mouse%0", 12), ("1950", "mouse%0", 8), ("1950", "mouse%1", 4)],
+        *[("2000", "mouse%1", 10), ("2000", "mouse%0", 2)],
+    ]
+    assert all(row["text"].endswith(f"as {row['sense'][-1]}.") for row in rows)
+    assert [row["share"] for row in rows] == [row["n"] / 12 for row in rows]
+    ranked = history.change(by="period")[0]
+    assert (rows[0]["apd"], rows[0]["p_value"]) == (ranked["apd"], ranked["p_value"])
+    assert "[mouse]" in cli(*arguments).out
+
+
+def test_the_seed_sets_the_shuffles(history):
+    first, again, other = (history.change(by="period", seed=seed).table for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_corpora_can_be_compared_although_only_one_has_pos(db):
+    vectors, _ = planted([6, 6])
+    store_uses(db, uses_of("cell", [0] * 6, tagged=False, era="old"), vectors[:6], corpus="a")
+    store_uses(db, uses_of("cell", [1] * 6, tagged=False, pos=None), vectors[6:], corpus="b")
+    [row] = db.change(by="corpus")
+    assert (row["counts"], row["jsd"]) == ([("a", 6), ("b", 6)], 1)
+    with pytest.raises(SensebaseError, match="only 'old' for era"):
+        db.change(by="era")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": "era'"}, "choose from: period, corpus"),
+        ({"by": "corpus"}, "only 'c' for corpus"),
+        ({"by": "period", "lemma": "rare"}, "'rare' does not have 5 uses"),
+        ({"by": "period", "measure": "cosine"}, "no measure 'cosine'"),
+        ({"by": "period", "permutations": 0}, "--permutations must be"),
+    ],
+)
+def test_mistakes_are_explained(history, options, message):
+    with pytest.raises(SensebaseError, match=message):
+        history.change(**options)

@@ -1,0 +1,115 @@
+import csv
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from sensebase import SensebaseError
+from sensebase.api.exports import write_file
+
+AWKWARD = ["=SUM(A1)", "+animate", "-er", "@home", "'tis", "-1", "Ufer, „steil“", 'a "b"', "NA"]
+
+
+@pytest.fixture
+def ids(db):
+    db.ingest([{"text": f"Bank {n}: a [bank].", "sense": "gold"} for n in range(9)], corpus="c")
+    return [row[0] for row in db.sql("FROM tokens WHERE is_target ORDER BY token_id").fetchall()]
+
+
+def saved(db, name="s"):
+    query = "SELECT label, score FROM labels WHERE label_set = ? ORDER BY token_id"
+    return db.sql(query, [name]).fetchall()
+
+
+def workbook(path, rows):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on this work"])
+    sheet = book.create_sheet("labels")
+    for row in rows:
+        sheet.append(row)
+    book.save(path)
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"])
+def test_our_own_exports_come_back_as_they_were(db, ids, tmp_path, ending):
+    records = [
+        {"token_id": i, "label": label, "score": -0.25}
+        for i, label in zip(ids, AWKWARD, strict=True)
+    ]
+    db.label(records, save="first")
+    path = tmp_path / f"labels.{ending.replace('xlsx', 'csv')}"
+    write_file(db.sql("FROM labels").to_arrow_table().to_reader(), path)
+    if ending == "xlsx":
+        rows = list(csv.reader(path.read_text(encoding="utf-8-sig").splitlines()))
+        workbook(path := tmp_path / "labels.xlsx", rows)
+    db.label(path, save="s")
+    assert saved(db) == [(label, -0.25) for label in AWKWARD]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "text"),
+    [
+        ("a.csv", "utf-8-sig", "Token ID;Label;Score\r\n{0};Böschung ;0,5\r\n;;\r\n{1};2;\r\n"),
+        ("a.txt", "utf-16", "note\ttoken_id\tlabel\tscore\nx\t{0}\tBöschung\t0.5\n\t{1}.0\t2\n"),
+        ("a.csv", "utf-8", "Mine\ntoken_id,label,score\n{0},Böschung,0.5\n{1},2,\n{1},2,\n"),
+    ],
+)
+def test_tables_as_spreadsheets_save_them(db, ids, tmp_path, name, encoding, text):
+    (tmp_path / name).write_bytes(text.format(*ids).encode(encoding))
+    db.label(tmp_path / name, save="s")
+    assert saved(db) == [("Böschung", 0.5), ("2", None)]
+
+
+def test_numbers_in_a_workbook_are_ids_and_labels(db, ids, tmp_path):
+    workbook(tmp_path / "a.xlsx", [["token_id", "label"], [float(ids[0]), 1.0]])
+    db.label(tmp_path / "a.xlsx", save="s")
+    assert saved(db) == [("1", None)]
+
+
+def test_an_empty_label_retracts_and_other_tokens_keep_theirs(db, ids):
+    db.label([{"token_id": i, "label": "a"} for i in ids[:5]], save="s")
+    frame = pd.DataFrame({"token_id": ids[1:6], "label": ["a", "b", " ", float("nan"), "c"]})
+    counts = db.label(frame, save="s")[0]
+    assert counts == {"label_set": "s", "added": 1, "changed": 1, "unchanged": 1, "retracted": 2}
+    assert [label for label, _ in saved(db)] == ["a", "a", "b", "c"]
+    assert db.sql("SELECT count(*) FROM tokens WHERE sense = 'gold'").fetchall() == [(9,)]
+
+
+def test_a_column_of_corrections_can_be_named(db, ids, cli, tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_bytes(f"token_id,label,corrigé\n{ids[0]},old,rivière\n".encode("cp1252"))
+    done = cli("label", path, "--save", "s", "--column", "label=corrigé", "--encoding", "cp1252")
+    assert (done.code, saved(db)) == (0, [("rivière", None)])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("1.23457E+11,b,", "line 3: the token_id '1.23457E.11' is not a whole number"),
+        ("1.000,b,", "line 3: the token_id '1.000'"),
+        (",b,", "line 3: the token_id ''"),
+        ("987654,b,", "line 3: the store has no token 987654"),
+        ("{0},b,", "line 3: token .* is given 'b', but 'a' before .*line 2"),
+        ("{1},b,high", "line 3: the score 'high' is not a number"),
+    ],
+)
+def test_one_bad_row_is_named_and_nothing_is_saved(db, ids, tmp_path, line, message):
+    (tmp_path / "a.csv").write_text(f"token_id,label,score\n{{0}},a,1\n{line}\n".format(*ids))
+    with pytest.raises(SensebaseError, match=message):
+        db.label(tmp_path / "a.csv", save="s")
+    assert saved(db) == []
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ([{"token_id": 1, "lable": "a"}], "Record 1 has no column label"),
+        ([(1, "a")], "Record 1 is"),
+        ({1: "a"}, "of type dict"),
+        ([], "no rows"),
+        ("absent.csv", "no file"),
+    ],
+)
+def test_other_mistakes_are_explained(db, ids, data, message):
+    with pytest.raises(SensebaseError, match=message):
+        db.label(data, save="s")
