@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from sensebase.analysis.representations.sentences import embedded, sentences_sql
 from sensebase.schema.errors import QueryError
+from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal_list
 from sensebase.store.entries import Space
@@ -96,10 +97,13 @@ def _choose(
     chosen = choose_languages(asked, stored, "parallel text")
     if lacking := [language for language in chosen if language not in usable]:
         models = " and ".join(dict.fromkeys(space.model for space in spaces))
-        problem = f"There are no vectors for {', '.join(lacking)} from {models} at these layers"
+        layers = format_layers(space.layer for space in spaces)
+        where = f"layer {layers}" if layers.isdigit() else f"one or more of layers {layers}"
+        problem = f"There are no vectors for {', '.join(lacking)} from {models} at {where}"
         if asked is not None or len(usable) < 2:
             raise QueryError(
-                f"{problem}. Add them with sensebase embed --tokens none --pool {spaces[0].pooling}"
+                f"{problem}. Choose other --layers, or add them: sensebase embed --model "
+                f"{spaces[-1].model} --tokens none --pool {spaces[-1].pooling} --layers {layers}"
             )
         logger.warning("%s, so they are left out.", problem)
     return [language for language in chosen if language in usable]
