@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sensebase.api.base import Base
-from sensebase.schema.errors import InputError
-from sensebase.schema.layers import Layers
+from sensebase.schema.layers import Layers, either
 from sensebase.schema.result import Result
 from sensebase.store.selection import Selection
 
@@ -51,7 +50,7 @@ class Geometry(Base):
         session = self._session()
         return geometry(
             session,
-            session.state.select_spaces(model, _either(layer, layers)),
+            session.state.select_spaces(model, either(layer, layers)),
             Selection(corpus, where, labels),
             tokens=tokens,
             by=by,
@@ -96,7 +95,7 @@ class Geometry(Base):
         session = self._session()
         return sense_map(
             session,
-            session.state.select_spaces(model, _either(layer, layers)),
+            session.state.select_spaces(model, either(layer, layers)),
             Selection(corpus, where, labels),
             lemma,
             pos=pos,
@@ -107,9 +106,3 @@ class Geometry(Base):
             seed=seed,
             out=out,
         )
-
-
-def _either(layer: Layers | None, layers: Layers | None) -> Layers | None:
-    if layer is not None and layers is not None:
-        raise InputError(f"Give layer={layer!r} or layers={layers!r}, not both.")
-    return layers if layer is None else layer
