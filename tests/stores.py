@@ -64,11 +64,13 @@ def files_of(folder):
 
 def contents(db):
     """All that the store shows, without ids, which depend on its history."""
-    word = "corpus, text, position"
-    queries = [
-        f"SELECT {word}, form, sense FROM occurrences",
-        f"SELECT {word}, model, layer, vector FROM occurrences"
-        " JOIN (SELECT token_id, model, layer, vector FROM embeddings) USING (token_id)",
-        f"SELECT {word}, label_set, label FROM occurrences JOIN labels USING (token_id)",
-    ]
-    return [sorted(db.sql(query).fetchall(), key=repr) for query in queries]
+    return column(
+        db,
+        """
+        SELECT (corpus, text, position, form, sense, what) FROM occurrences JOIN (
+            SELECT token_id, 'token' AS what FROM tokens
+            UNION ALL SELECT token_id, (model, layer, vector)::TEXT FROM embeddings
+            UNION ALL SELECT token_id, (label_set, label)::TEXT FROM labels
+        ) USING (token_id) ORDER BY 1
+        """,
+    )

@@ -6,12 +6,12 @@ import logging
 import sys
 from typing import Annotated
 
-import pyarrow as pa
 import typer
 
 from sensebase import SensebaseError
 from sensebase.cli import adding, demo, geometry, induction, languages, querying, senses, upkeep
 from sensebase.cli.printing import Notices, say
+from sensebase.cli.start_up import keep_pandas_unloaded
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 inventory = typer.Typer(no_args_is_help=True, help="Dictionaries of senses.")
@@ -40,17 +40,9 @@ def _before_any_command(
     """A store of contextual word vectors: embed a corpus once, then query it."""
 
 
-def _keep_pandas_unloaded() -> None:
-    """pyarrow imports pandas, if installed, for its first array: a third of a quick command."""
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        pa.array([])
-        del sys.modules["pandas"]
-
-
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
-        _keep_pandas_unloaded()
+        keep_pandas_unloaded()
     logger, notices = logging.getLogger("sensebase"), Notices()
     logger.addHandler(notices)
     try:

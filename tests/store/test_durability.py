@@ -36,6 +36,10 @@ def copy_of(db, folder):
     return sensebase.open(shutil.copytree(db.path, folder))
 
 
+def leftovers(db):
+    return tuple(sorted((path.parent.name, path.suffix) for path in db.path.rglob("*/*.*")))
+
+
 def check_outcomes(template, operation, broken, tmp_path):
     """Each broken store shows the old state or the new, and the same call then completes it."""
     unbroken = copy_of(template, tmp_path / "unbroken")
@@ -44,8 +48,10 @@ def check_outcomes(template, operation, broken, tmp_path):
     assert len(broken) >= 8
     outcomes = [contents(store) for store in broken]
     assert (outcomes[0], outcomes[-1]) == (old, new)
-    for store, outcome in zip(broken, outcomes, strict=True):
-        assert outcome in (old, new)
+    assert all(outcome in (old, new) for outcome in outcomes)
+    # Many steps leave the same kinds of file behind. One store of each sort is enough to resume.
+    for store in {leftovers(store): store for store in broken}.values():
+        assert len(store.verify()) == 0
         operation(store)
         assert contents(store) == new
         assert len(store.verify()) == 0
