@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import datetime
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
+
+_WRITTEN_LIST = re.compile(r"""\s*\[\s*["'].*["']\s*\]\s*""", re.DOTALL)
+# How R, Excel and databases write a missing value.
+_MISSING = {"NA", "N/A", "#N/A", "NaN", "NULL"}
 
 
 def plain_value(value: object) -> object:
@@ -39,10 +45,20 @@ def cell_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def is_missing(value: object) -> bool:
+    return isinstance(value, str) and value.strip() in _MISSING
+
+
+def cell_list(value: object) -> list[str] | None:
+    """The items of a list, also of one written in a cell as JSON or as pandas writes it."""
+    for parse in (json.loads, ast.literal_eval):
+        if isinstance(value, str) and _WRITTEN_LIST.fullmatch(value):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+                value = parse(value.strip())
+    return [cell_text(item) for item in value] if isinstance(value, list) else None
+
+
 def cell_items(value: object) -> list[str]:
-    """The items of a list, also of one written as JSON in a cell. Anything else is one item."""
-    if isinstance(value, str) and value.lstrip().startswith('["'):
-        with contextlib.suppress(ValueError):
-            value = json.loads(value)
-    items = value if isinstance(value, list) else [value]
-    return [text for item in items if (text := cell_text(item).strip())]
+    """The items of a list that are not blank. Anything else is one item."""
+    items = cell_list(value)
+    return list(filter(None, map(str.strip, [cell_text(value)] if items is None else items)))

@@ -10,21 +10,22 @@ from dataclasses import dataclass, field
 from sensebase.ingest.readers.languages import named_language
 from sensebase.schema.errors import InputError
 
+_TEXT = "text sentence premise sentence1 text_a sent utterance example quotation"
 # Role → its usual names, the likeliest first. Case, spaces and punctuation do not count.
 CORPUS_ROLES = {
-    "text": "text sentence premise sentence1 text_a context sent utterance usage example tokens",
+    "text": f"{_TEXT} context usage tokens",
     "text_pair": "text_pair hypothesis hypo sentence2 text_b",
     "word": "word target_word target form word_form token keyword",
     "span": "span char_span target_span indexes_target_token offsets",
-    "start": "char_start start start_char target_start start_offset begin",
-    "end": "char_end end end_char target_end end_offset",
+    "start": "char_start start start_char target_start start_offset begin start1",
+    "end": "char_end end end_char target_end end_offset end1",
     "index": "token_index target_index word_index token_idx target_idx word_idx",
     "lemma": "lemma target_lemma headword lexeme",
     "pos": "pos upos part_of_speech pos_tag word_class",
     "sense": "sense senses sense_key sense_id sense_label word_sense",
-    "left": "left left_context context_before before",
-    "kwic": "kwic node hit match query_item keyword center",
-    "right": "right right_context context_after after",
+    "left": "left left_context context_before before pre",
+    "kwic": "kwic node query_item search_term center match hit",
+    "right": "right right_context context_after after post",
     "language": "language lang",
     "parallel_id": "parallel_id",
     "instance_id": "instance_id identifier",
@@ -33,7 +34,8 @@ CORPUS_ROLES = {
 }
 PARALLEL_ROLES = {
     **CORPUS_ROLES,
-    # In parallel text, `target` is a translation.
+    # In parallel text, `context` is a note to translators and `target` a translation.
+    "text": f"{_TEXT} tokens",
     "word": "word target_word",
     "parallel_id": "parallel_id pair_id id sentence_id sent_id segment_id row_id",
 }
@@ -64,7 +66,7 @@ class Roles:
 
     def __post_init__(self) -> None:
         for role in self.mapped:
-            if role not in self.usual and not (self.languages and self._language_role(role)):
+            if role not in self.usual and not (self.languages and self._mapped_role(role)):
                 raise InputError(
                     f"--column {role}={self.mapped[role]}: {role!r} is not a role. Write "
                     f"ROLE=COLUMN, where the role is one of {', '.join(self.usual)}."
@@ -76,7 +78,7 @@ class Roles:
         found = {}
         for role, name in self.mapped.items():
             if column := free.get(plain_name(name) or name):
-                found[role if role in self.usual else self._language_role(role) or role] = column
+                found[role if role in self.usual else self._mapped_role(role) or role] = column
         free = {key: name for key, name in free.items() if name not in found.values()}
         for role, names in self.usual.items():
             key = next((key for key in names.replace("_", "").split() if key in free), None)
@@ -98,6 +100,15 @@ class Roles:
                     f"Its columns are {listed(header)}."
                 )
         return self.find(header)
+
+    def rivals(self, role: str, header: Sequence[str]) -> list[str]:
+        """The columns with no role whose names could have given them this one."""
+        names, taken = self.usual[role].replace("_", "").split(), self.find(header).values()
+        return [name for name in header if plain_name(name) in names and name not in taken]
+
+    def _mapped_role(self, name: str) -> str | None:
+        language = named_language(name, rare=True)
+        return f"text:{language}" if language else self._language_role(name)
 
     def _language_role(self, name: str) -> str | None:
         if language := named_language(name) or named_language(name.lower()):

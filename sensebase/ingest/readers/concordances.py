@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from sensebase.ingest.readers.targets import RowError, Span
+from sensebase.ingest.readers.words import gap
 
 _SENTENCE_EDGE = re.compile(r"</?[sp](?:\s[^<>]*)?>")
 # Sketch Engine's other structure marks. <g/> glues two tokens together.
@@ -19,8 +20,8 @@ def join_concordance(left: str, hit: str, right: str) -> tuple[str, Span]:
     right = _cleaned(_SENTENCE_EDGE.split(right)[0])
     if not hit:
         raise RowError("the concordance line has no hit. Fill it in, or remove the line.")
-    start = len(left) + bool(left)
-    return " ".join(filter(None, (left, hit, right))), (start, start + len(hit))
+    left += gap(left, hit)
+    return left + hit + gap(hit, right) + right, (len(left), len(left) + len(hit))
 
 
 def _cleaned(text: str) -> str:

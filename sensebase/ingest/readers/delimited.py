@@ -82,6 +82,8 @@ def tabs_are_quoted(file: InputFile, encoding: str | None) -> bool:
         if not line.strip():
             continue
         cells = line.split("\t")
+        if not widths and all(map(_QUOTED.fullmatch, cells)):
+            return True
         for cell in cells:
             if '"' not in cell:
                 bare_comma |= "," in cell

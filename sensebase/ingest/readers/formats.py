@@ -58,7 +58,9 @@ _SIDE_FILE = re.compile(
     re.IGNORECASE,
 )
 _CONLLU_WORD = re.compile(r"^\d+(?:-\d+)?(?:\t[^\t\n]+){9}$", re.MULTILINE)
-_XML = re.compile(r"<\?xml|<!doctype|<html|<corpus[\s>]|<contextfile|<!--", re.IGNORECASE)
+_XML = re.compile(
+    r"<\?xml|<!doctype|<html|<corpus[\s>]|<contextfile|<!--|<(doc|tei|text)\s", re.IGNORECASE
+)
 _BINARY = ("%PDF", "PK\x03\x04", "{\\rtf", "\x1f\ufffd\x08")
 
 

@@ -24,6 +24,7 @@ from sensebase.ingest.records import Inventory, InventorySense
 from sensebase.schema.errors import InputError
 
 _REQUIRED = ("lemma", "sense", "gloss")
+_MATCHED_AS: dict[str | None, str] = {"AUX": "VERB", "PROPN": "NOUN"}
 _BETWEEN_EXAMPLES = re.compile(r"[|\n]")
 
 
@@ -77,21 +78,23 @@ def _tables(
 
 def _read_dictionary(tables: Sequence[Table], roles: Roles) -> Inventory:
     """Senses are ranked in the order of their rows. A repeated row adds its examples."""
-    senses: dict[str, InventorySense] = {}
+    senses: dict[tuple[str, str | None, str], InventorySense] = {}
     ranks: Counter[tuple[str, str | None]] = Counter()
     for where, entry in (row for table in tables for row in _entries(table, roles)):
-        known = senses.get(entry.sense)
+        # Words are told apart as `lemma_key` and `sense_pos` do when senses are matched.
+        word = entry.lemma.lower(), _MATCHED_AS.get(entry.pos, entry.pos)
+        key = (*word, entry.sense)
+        known = senses.get(key)
         if known is None:
-            ranks[entry.lemma, entry.pos] += 1
-            senses[entry.sense] = replace(entry, rank=ranks[entry.lemma, entry.pos])
-        elif (known.lemma, known.pos, known.gloss) == (entry.lemma, entry.pos, entry.gloss):
+            ranks[word] += 1
+            senses[key] = replace(entry, rank=ranks[word])
+        elif known.gloss == entry.gloss:
             examples = tuple(dict.fromkeys(known.examples + entry.examples))
-            senses[entry.sense] = replace(known, examples=examples)
+            senses[key] = replace(known, examples=examples)
         else:
             raise InputError(
-                f"{where}: the sense {entry.sense!r} is already that of {known.lemma!r}, "
-                f"{known.gloss[:40]!r}. Give each sense a name that is its own in the whole "
-                f"dictionary, such as {entry.lemma}.{ranks[entry.lemma, entry.pos] + 1}."
+                f"{where}: {known.lemma!r} already has a sense {entry.sense!r}, "
+                f"{known.gloss[:40]!r}. Give this one another name, or another `pos`."
             )
     if not senses:
         raise InputError(f"{tables[0].file.label} has a header and no senses. Add a row for each.")

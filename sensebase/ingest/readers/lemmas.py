@@ -7,11 +7,18 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
-import simplemma
+from simplemma import Lemmatizer
+from simplemma.strategies import DefaultStrategy, DictionaryLookupStrategy
+from simplemma.strategies.dictionaries import StreamDictionaryFactory
 from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
 
 from sensebase.ingest.readers.languages import language_code
 from sensebase.ingest.records import Sentence, Token
+
+# The default keeps eight large dictionaries, and so reloads them at each row of a wider table.
+_DICTIONARIES = StreamDictionaryFactory(cache_max_size=len(SUPPORTED_LANGUAGES))
+_LOOKUP = DictionaryLookupStrategy(_DICTIONARIES)
+_LEMMATIZER = Lemmatizer(lemmatization_strategy=DefaultStrategy(dictionary_factory=_DICTIONARIES))
 
 _DICTIONARY_NAMES = {"no": "nb", "bs": "hbs", "hr": "hbs", "sr": "hbs"}
 # Here a capital tells a noun from a verb (Essen, essen), so lemmas keep it.
@@ -43,8 +50,8 @@ def guess_lemma(form: str, language: str | None) -> str:
         return plain_lemma(form)
     corrections = _ENGLISH_CORRECTIONS if dictionary == "en" else {}
     lemma = "_".join(
-        corrections.get(word.lower()) or simplemma.lemmatize(word, dictionary)
-        if language or simplemma.is_known(word, dictionary)
+        corrections.get(word.lower()) or _LEMMATIZER.lemmatize(word, dictionary)
+        if language or _is_english(word)
         else word
         for word in words
     )
@@ -69,8 +76,11 @@ def with_lemmas(sentence: Sentence, language: str | None) -> Sentence:
 def looks_english(sentences: Iterable[Sentence]) -> bool:
     """Whether the English dictionary has nearly all of these words."""
     forms = [token.form for s in sentences for token in s.tokens if token.form.isalpha()]
-    known = sum(simplemma.is_known(form, "en") for form in forms)
-    return known >= _ENGLISH_SHARE * len(forms)
+    return sum(map(_is_english, forms)) >= _ENGLISH_SHARE * len(forms)
+
+
+def _is_english(word: str) -> bool:
+    return _LOOKUP.get_lemma(word, "en") is not None
 
 
 def _lemma(token: Token, language: str | None) -> str:

@@ -36,8 +36,7 @@ def checked_encoding(name: str | None) -> str | None:
 def read_head(file: InputFile, encoding: str | None) -> str:
     """The start of a file, decoded leniently, to tell its format by."""
     with file.path.open("rb") as stream:
-        start = stream.read(_HEAD_BYTES)
-    return start.decode(_codec(start, encoding), errors="replace")
+        return stream.read(_HEAD_BYTES).decode(_codec(file, encoding), errors="replace")
 
 
 def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str]]:
@@ -46,9 +45,7 @@ def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str
     Only a line feed ends a line, since real sentences hold U+2028 and stray control characters.
     A carriage return does so in a file that has no line feeds.
     """
-    with file.path.open("rb") as stream:
-        codec = _codec(stream.read(4), encoding)
-    head = read_head(file, encoding)
+    codec, head = _codec(file, encoding), read_head(file, encoding)
     newline = "\r" if "\r" in head and "\n" not in head else "\n"
     number = 0
     with file.path.open(encoding=codec, errors="surrogateescape", newline=newline) as text:
@@ -83,8 +80,21 @@ def _is_unicode(line: str) -> bool:
     return True
 
 
-def _codec(start: bytes, encoding: str | None) -> str:
-    return next((codec for mark, codec in _MARKS if start.startswith(mark)), encoding or "utf-8")
+def _codec(file: InputFile, encoding: str | None) -> str:
+    """`encoding` is for the files that need it: UTF-8 among them would turn é into Ã©."""
+    with file.path.open("rb") as stream:
+        chunk = stream.read(_HEAD_BYTES)
+        if marked := next((codec for mark, codec in _MARKS if chunk.startswith(mark)), None):
+            return marked
+        if encoding is None or encoding.startswith("utf"):
+            return encoding or "utf-8"
+        while chunk and chunk.isascii():
+            chunk = stream.read(_HEAD_BYTES)
+    try:
+        text = codecs.getincrementaldecoder("utf-8")().decode(chunk)
+    except UnicodeError:
+        return encoding
+    return encoding if text.isascii() else "utf-8"
 
 
 def _undecodable(where: str, codec: str) -> InputError:

@@ -6,15 +6,19 @@ import logging
 import pickle
 import re
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.languages import named_language, split_language, stated_language
-from sensebase.ingest.readers.lines import read_lines
+from sensebase.ingest.readers.languages import (
+    named_language,
+    split_language,
+    stated_language,
+)
 from sensebase.ingest.readers.options import ReadOptions
+from sensebase.ingest.readers.parallel_checks import check_ids, check_lengths, some
 from sensebase.ingest.readers.tables import TABLE_FORMATS
 from sensebase.ingest.readers.tabular import corpus_tables, sample_rows, table_columns
 from sensebase.ingest.records import Sentence
@@ -46,15 +50,19 @@ def align_files(
     readers: Mapping[InputFile, str], options: ReadOptions
 ) -> dict[InputFile, Alignment]:
     """Refuses files that are matched by row number and differ in length."""
-    alignments = {
-        file: _alignment(file, replace(options, reader=reader)) for file, reader in readers.items()
-    }
+    own_options = {file: replace(options, reader=reader) for file, reader in readers.items()}
+    alignments = {file: _alignment(file, own) for file, own in own_options.items()}
     files = [file for file, own in alignments.items() if own.numbered and own.language]
     for prefix, group in _groups({file: alignments[file] for file in files}).items():
-        _check_lengths(
-            {file: _length(file, replace(options, reader=readers[file])) for file in group}
-        )
+        check_lengths({file: own_options[file] for file in group})
         alignments |= {file: replace(alignments[file], prefix=prefix) for file in group}
+    check_ids(
+        {
+            file: replace(own_options[file], language=own.language)
+            for file, own in alignments.items()
+            if not own.numbered and readers[file] in TABLE_FORMATS
+        }
+    )
     return alignments
 
 
@@ -113,7 +121,7 @@ def _alignment(file: InputFile, options: ReadOptions) -> Alignment:
     if language is None:
         raise InputError(
             f"The language of {file.label} is unknown. Put its code in the file's name, as in "
-            f"{file.path.stem}.de{file.path.suffix}, or ingest it alone with --language."
+            f"news.de{file.path.suffix}, or ingest it alone with --language."
         )
     return Alignment(language, _SIDE.sub("", stem).strip("-_."), numbered)
 
@@ -121,11 +129,16 @@ def _alignment(file: InputFile, options: ReadOptions) -> Alignment:
 def _groups(alignments: Mapping[InputFile, Alignment]) -> dict[str, list[InputFile]]:
     """Files that translate each other, under the name that they share."""
     languages = [own.language for own in alignments.values()]
+    prefixes = Counter(own.prefix for own in alignments.values())
     if len(set(languages)) == len(languages):
-        prefixes = {own.prefix for own in alignments.values()}
-        return (
-            {prefixes.pop() if len(prefixes) == 1 else "": list(alignments)} if alignments else {}
-        )
+        if len(prefixes) == 1:
+            return {prefix: list(alignments) for prefix in prefixes}
+        if 1 in prefixes.values():
+            logger.warning(
+                f"{some([file.path.name for file in alignments])} are read as translations of "
+                "each other, although they are not named alike."
+            )
+            return {"": list(alignments)}
     by_name = len({(own.prefix, own.language) for own in alignments.values()}) == len(alignments)
     groups: dict[str, dict[str | None, InputFile]] = defaultdict(dict)
     for file, own in alignments.items():
@@ -145,37 +158,6 @@ def _groups(alignments: Mapping[InputFile, Alignment]) -> dict[str, list[InputFi
                 "leave it out."
             )
     return {prefix: list(group.values()) for prefix, group in groups.items()}
-
-
-def _length(file: InputFile, options: ReadOptions) -> tuple[int, int]:
-    """The number of rows up to the last with text, and with the blank ones after it."""
-    if options.reader == "lines":
-        filled = (bool(line.strip()) for _, line in read_lines(file, options.encoding))
-    else:
-        filled = (bool(row.cells) for table in corpus_tables(file, options) for row in table.rows())
-    last = total = 0
-    for total, has_text in enumerate(filled, 1):
-        last = total if has_text else last
-    return last, total
-
-
-def _check_lengths(lengths: Mapping[InputFile, tuple[int, int]]) -> None:
-    if max(last for last, _ in lengths.values()) <= min(total for _, total in lengths.values()):
-        return
-    by_count: dict[int, list[str]] = defaultdict(list)
-    for file, (last, _) in lengths.items():
-        by_count[last].append(file.label)
-    counts = "; ".join(
-        f"{count:,} in {_some(labels)}" for count, labels in sorted(by_count.items())
-    )
-    raise InputError(
-        f"Parallel files must have the same number of rows, but there are {counts}. "
-        "Leave a blank line where a translation is missing."
-    )
-
-
-def _some(labels: Sequence[str]) -> str:
-    return ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if len(labels) > 3 else "")
 
 
 def _unique(sentences: Iterable[Sentence], label: str) -> Iterator[Sentence]:

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from sensebase.ingest.readers import targets
-from sensebase.ingest.readers.cells import cell_items, cell_text
+from sensebase.ingest.readers.cells import cell_items, cell_list, cell_text, is_missing
+from sensebase.ingest.readers.columns import plain_name
 from sensebase.ingest.readers.concordances import join_concordance
 from sensebase.ingest.readers.languages import language_code
 from sensebase.ingest.readers.options import ReadOptions
@@ -18,6 +19,8 @@ from sensebase.ingest.readers.words import check_length, split_words
 from sensebase.ingest.records import Sentence, Token
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+# The roles in which "NA" is a missing value. In the others it may be text.
+_LABELS = {"sense", "pos", "lemma", "language", "span", "start", "end", "index"}
 _DWUG_SUFFIX = re.compile(r"(.+)_(nn|vb|jj|rb)")
 
 
@@ -54,22 +57,32 @@ class RowReader:
                 row[role] = text.strip()
         if self.options.parallel and "parallel_id" not in row:
             row["parallel_id"] = row_id
-        senses = _senses(cells.get(self.columns.get("sense", "")))
+        senses = _senses(cells.get(self.columns["sense"])) if row.get("sense") else ()
+        tokens = self._listed_tokens(cells) if row.get("index") else None
         languages = [role.partition(":")[2] for role in row if role.startswith("text:")]
         for code in languages:
             own = {"text": row[f"text:{code}"], "language": code}
             if f"text_pair:{code}" in row:
                 own["text_pair"] = row[f"text_pair:{code}"]
-            yield from self._sentence({**row, **own}, senses, meta)
+            yield from self._sentence({**row, **own}, senses, meta, tokens)
         if not languages:
-            yield from self._sentence(row, senses, meta)
+            yield from self._sentence(row, senses, meta, tokens)
 
     @property
     def _has_offsets(self) -> bool:
         return "span" in self.columns or "start" in self.columns
 
+    def _listed_tokens(self, cells: Mapping[str, object]) -> list[str] | None:
+        """What a token index counts, if the row has its words as a list."""
+        names = [self.columns.get("text", ""), *(n for n in cells if plain_name(n) == "tokens")]
+        return next(filter(None, (cell_list(cells.get(name)) for name in names)), None)
+
     def _sentence(
-        self, row: dict[str, str], senses: tuple[str, ...], meta: dict[str, str]
+        self,
+        row: dict[str, str],
+        senses: tuple[str, ...],
+        meta: dict[str, str],
+        listed: list[str] | None,
     ) -> Iterator[Sentence]:
         language = self._language(row.get("language", ""))
         if self.options.reader == "dwug":
@@ -88,7 +101,7 @@ class RowReader:
                 raise RowError("the row has no text. Fill it in, or remove the row.")
             return
         else:
-            text, span = self._locate(text, row, language, bool(senses))
+            text, span = self._locate(text, row, language, bool(senses), listed)
         if self.options.parallel and not row["parallel_id"]:
             raise RowError(f"{self.columns['parallel_id']!r} is empty. Give each row its id.")
         target = self._target(text, span, row, senses) if span else None
@@ -111,7 +124,12 @@ class RowReader:
             )
 
     def _locate(
-        self, text: str, row: Mapping[str, str], language: str | None, has_sense: bool
+        self,
+        text: str,
+        row: Mapping[str, str],
+        language: str | None,
+        has_sense: bool,
+        listed: list[str] | None,
     ) -> tuple[str, Span | None]:
         word, lemma = row.get("word", ""), row.get("lemma", "")
         offsets = row.get("span") or f"{row.get('start', '')}:{row.get('end', '')}".strip(":")
@@ -124,7 +142,7 @@ class RowReader:
             whole_words = self.options.reader != "dwug"
             span = targets.span_from_offsets(text, offsets, word, whole_words=whole_words)
         elif row.get("index"):
-            span = targets.span_from_index(text, row["index"], word)
+            span = targets.span_from_index(text, row["index"], word, listed)
         elif marks and (trusts_marks or any(targets.agrees(m, name, language) for m in marks)):
             text, span = targets.unmark(text, name, language)
         elif word or lemma or (name and has_sense):
@@ -136,10 +154,17 @@ class RowReader:
             )
         else:
             return text, None
-        if word and not targets.agrees(form := text[span[0] : span[1]], word, language):
+        form = text[span[0] : span[1]]
+        if word and not targets.agrees(form, word, language):
             raise RowError(
                 f"the row points at {form!r}, but its word is {word!r}. Mend one of them. "
                 "Offsets and token indexes count from 0."
+            )
+        if name and not (word or offsets) and targets.misses_lemma(text, span, name, language):
+            remedy = "Token indexes count from 0" if row.get("index") else "Bracket that use too"
+            raise RowError(
+                f"the row points at {form!r}, but its lemma {name!r} is used elsewhere in it. "
+                f"{remedy}. If {form!r} is meant, say so in a `word` column."
             )
         return text, span
 
@@ -172,9 +197,15 @@ class RowReader:
 
 
 def _text(cell: object, role: str) -> str:
-    if isinstance(cell, list) and role != "span":
-        return " ".join(cell_text(item) for item in cell)
-    return cell_text(cell)
+    if role in _LABELS and is_missing(cell):
+        return ""
+    items = cell_list(cell) if role != "span" else None
+    if isinstance(cell, Mapping) or (role == "lemma" and len(items or ()) > 1):
+        raise RowError(
+            f"the {role} is {cell_text(cell)[:60]}, not one value. Name another column with "
+            f"--column {role}=NAME, or none with --column {role}=."
+        )
+    return cell_text(cell) if items is None else " ".join(items)
 
 
 def _senses(cell: object) -> tuple[str, ...]:

@@ -65,9 +65,10 @@ def _header_row(grid: Grid, roles: Roles) -> tuple[int, list[str]]:
     best_score, widest = (0, 0), 0
     for number, cells in islice(grid(), TITLE_ROWS):
         names = [cell_text(cell).strip() for cell in cells]
-        known, width = len(roles.find(names)), sum(map(bool, names))
+        found, width = roles.find(names), sum(map(bool, names))
+        known, is_named = len(found), bool(found.keys() & roles.mapped.keys())
         # One known name under rows as wide is a cell that happens to say "text", not a header.
-        score = (known, 0) if known > 1 or (known and width > widest) else (0, width)
+        score = (known, 0) if known > 1 or is_named or (known and width > widest) else (0, width)
         if score > best_score:
             best, best_score = (number, names), score
         if known == width > 1:
@@ -112,9 +113,11 @@ def _headed(file: InputFile, grid: Grid, roles: Roles, sheet: str | None = None)
 
 
 def _json(file: InputFile, encoding: str | None) -> Table:
-    def rows() -> Iterator[Row]:
-        return (Row(number, cells) for number, cells in read_json_rows(file, encoding))
+    return _keyed(file, lambda: (Row(*row) for row in read_json_rows(file, encoding)))
 
+
+def _keyed(file: InputFile, rows: Callable[[], Iterator[Row]]) -> Table:
+    """Rows that name their own cells have no header, so the first ones' names stand for it."""
     header = dict.fromkeys(name for row in islice(rows(), 1000) for name in row.cells)
     return Table(file, list(header), rows)
 
@@ -133,8 +136,7 @@ def _parquet(file: InputFile) -> Table:
         except (pa.ArrowException, OSError, UnicodeError) as error:
             raise _damaged(file, "Parquet", error) from None
 
-    header = dict.fromkeys(name for row in islice(rows(), 1000) for name in row.cells)
-    return Table(file, list(header), rows)
+    return _keyed(file, rows)
 
 
 def _sheets(file: InputFile, roles: Roles) -> list[Table]:

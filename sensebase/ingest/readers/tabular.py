@@ -10,6 +10,7 @@ from itertools import islice
 from sensebase.ingest.readers.cells import cell_text
 from sensebase.ingest.readers.columns import CORPUS_ROLES, PARALLEL_ROLES, Roles, listed, plain_name
 from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.languages import named_language
 from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.rows import RowReader
 from sensebase.ingest.readers.tables import Row, Table, read_tables
@@ -62,7 +63,7 @@ def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
     elif len(Roles(PARALLEL_ROLES, languages=True).find(header).keys() - PARALLEL_ROLES) > 1:
         remedy = "Add --parallel if they are translations, or name one with --column text=NAME."
     else:
-        remedy = "Name it with --column text=NAME, or add a header row if there is none."
+        remedy = "Name it with --column text=NAME, even below titles, or add a header row."
     raise NoTextColumnError(
         f"{label} has no column of text that is known by name: its columns are "
         f"{listed(header)}. {remedy}"
@@ -74,20 +75,28 @@ def table_columns(table: Table, options: ReadOptions, sample: Sequence[Row]) -> 
     roles = corpus_roles(options)
     columns = roles.resolve(table.header, table.file.label)
     if _is_concordance(columns):
-        columns["kwic"] = columns.get("kwic") or columns.pop("word")
+        # Beside a keyword, a column called `Hit` may just number the lines.
+        if "kwic" not in columns or ("word" in columns and _is_numbers(sample, columns["kwic"])):
+            columns["kwic"] = columns.pop("word")
         unused = {"text", "word", "span", "start", "end", "index"}
     else:
         unused = {"left", "kwic", "right"} | (set() if "start" in columns else {"end"})
     if "text" not in columns and any(role.startswith("text:") for role in columns):
         # `id` is also Indonesian, and `no` Norwegian: sentences have spaces and ids do not.
         for name in ("id", "no"):
-            column = next((c for c in columns.values() if plain_name(c) == name), None)
+            bare = (c for c in columns.values() if plain_name(c) == name)
+            column = next(bare, columns.get(f"text:{name}"))
             if column and column not in options.columns.values():
                 values = [cell_text(row.cells.get(column)).strip() for row in sample]
-                is_text = any(" " in value or value.isalpha() for value in values)
+                is_text = any(" " in value or value.rstrip(".!?").isalpha() for value in values)
                 columns = {role: c for role, c in columns.items() if c != column}
-                columns.setdefault(f"text:{name}" if is_text else "parallel_id", column)
+                if (role := f"text:{name}" if is_text else "parallel_id") not in options.columns:
+                    columns.setdefault(role, column)
     return {role: name for role, name in columns.items() if role not in unused}
+
+
+def _is_numbers(sample: Sequence[Row], column: str) -> bool:
+    return all(cell_text(row.cells.get(column)).strip().isdecimal() for row in sample)
 
 
 def sample_rows(table: Table) -> list[Row]:
@@ -111,6 +120,7 @@ def _read_rows(table: Table, options: ReadOptions, dataset: str | None) -> Itera
     expects_target = reader.bracketed or bool(_TARGET_ROLES & columns.keys())
     if not (expects_target or options.parallel or options.lemma):
         _suggest_targets(table, sample, columns)
+    _mention_other_text(table, columns, options)
     known = set(table.header)
     faults: list[tuple[int, RowError]] = []
     empty, untargeted = [], []
@@ -169,6 +179,23 @@ def _is_bracketed(sample: Sequence[Row], columns: dict[str, str]) -> bool:
 def _count_bracketed(sample: Sequence[Row], columns: dict[str, str]) -> int:
     texts = [row.cells.get(columns.get("text", "")) for row in sample]
     return sum(isinstance(text, str) and bool(marked_words(text)) for text in texts)
+
+
+def _mention_other_text(table: Table, columns: dict[str, str], options: ReadOptions) -> None:
+    if "text" in columns and "text" not in options.columns:
+        rivals = corpus_roles(options).rivals("text", table.header)
+        if others := [name for name in rivals if plain_name(name) != "tokens"]:
+            logger.warning(
+                f"{table.file.label}: the text is taken from {columns['text']!r}, and "
+                f"{listed(others)} kept in `meta`. Choose another with --column text=NAME."
+            )
+    elif options.parallel and "text" not in columns:
+        spare = [n for n in table.header if n not in columns.values() and n.lower() != "no"]
+        if others := [name for name in spare if named_language(name, rare=True)]:
+            logger.warning(
+                f"{table.file.label}: {listed(others)} kept in `meta`. To read a column as text, "
+                "give --column CODE=NAME. Two varieties of one language need two corpora."
+            )
 
 
 def _suggest_targets(table: Table, sample: Sequence[Row], columns: dict[str, str]) -> None:

@@ -12,12 +12,12 @@ from sensebase.ingest.readers.lemmas import guess_lemma, plain_lemma
 from sensebase.ingest.readers.words import inside_word, split_words
 from sensebase.ingest.records import Sentence, Token
 from sensebase.schema.errors import InputError
-from sensebase.schema.passages import parse_marked
 
 Span = tuple[int, int]
 
-_MARK = re.compile(r"(?<!\\)\[([^\[\]]*[^\W\d][^\[\]]*)\]")
-_SAY_WHICH = "Put the one that is meant in [brackets], or add `start` and `end` columns."
+# An editor's [...], [12] and [T]he are never marks.
+_MARK = re.compile(r"(?<!\\)\[(?![A-Za-z]\][a-z])([^\[\]]*[^\W\d][^\[\]]*)\]")
+_ESCAPED = re.compile(r"\\([\[\]])")
 
 
 class RowError(InputError):
@@ -34,16 +34,18 @@ def marked_words(text: str) -> list[str]:
 
 def unmark(text: str, word: str, language: str | None) -> tuple[str, Span]:
     """The text without its brackets, and their span. Where there are several, `word` says which."""
-    marks = [mark for mark in _MARK.finditer(text) if word and agrees(mark[1], word, language)]
-    if len(marks) == 1 and text.count("[") > 1:
-        start, end = marks[0].span()
-        text = text[:start] + marks[0][1] + text[end:]
-        return text, _trimmed(text, start, end - 2)
-    try:
-        passage = parse_marked(text)
-    except InputError as error:
-        raise RowError(str(error)) from None
-    return passage.text, (passage.spans[0].start, passage.spans[0].end)
+    marks = list(_MARK.finditer(text))
+    if len(marks) > 1 and word:
+        marks = [mark for mark in marks if agrees(mark[1], word, language)] or marks
+    if len(marks) > 1:
+        raise RowError(
+            f"{len(marks)} words are marked in {text[:80]!r}. Mark one, and write any other "
+            "brackets as \\[ and \\]."
+        )
+    [mark] = marks
+    before, after = (_ESCAPED.sub(r"\1", s) for s in (text[: mark.start()], text[mark.end() :]))
+    text = before + mark[1] + after
+    return text, _trimmed(text, len(before), len(before) + len(mark[1]))
 
 
 def span_from_offsets(text: str, offsets: str, word: str, *, whole_words: bool) -> Span:
@@ -67,17 +69,21 @@ def span_from_offsets(text: str, offsets: str, word: str, *, whole_words: bool) 
     return start, end
 
 
-def span_from_index(text: str, index: str, word: str) -> Span:
-    """Words are what spaces separate, less the punctuation around them."""
-    pieces = list(re.finditer(r"\S+", text))
+def span_from_index(text: str, index: str, word: str, tokens: Sequence[str] | None) -> Span:
+    """Words are the row's `tokens`, or else what spaces separate, less their punctuation."""
+    pieces = _placed(tokens, text) if tokens else [m.span() for m in re.finditer(r"\S+", text)]
     numbers = re.fullmatch(r"(\d{1,9})(?:\.0)?", index)
     count = max(1, len(word.replace("_", " ").split()))
-    if numbers is None or int(numbers[1]) + count > len(pieces):
+    if numbers is None or int(numbers[1]) >= len(pieces):
         raise RowError(
             f"the token index {index!r} is not one of this text's, 0 to {len(pieces) - 1}. "
             "Count from 0, over the words that spaces separate."
         )
-    start, end = pieces[int(numbers[1])].start(), pieces[int(numbers[1]) + count - 1].end()
+    start, end = pieces[int(numbers[1])]
+    for _, later in pieces[int(numbers[1]) + 1 :]:
+        if len(text[start:end].replace("_", " ").split()) >= count:
+            break
+        end = later
     if word and len(inner := _occurrences(text[start:end], word)) == 1:
         return start + inner[0][0], start + inner[0][1]
     letters = [at for at in range(start, end) if unicodedata.category(text[at])[0] != "P"]
@@ -91,22 +97,32 @@ def agrees(form: str, word: str, language: str | None) -> bool:
 
 def span_from_word(text: str, word: str, language: str | None, *, is_lemma: bool) -> Span:
     """The word's one occurrence in any letter case, or else its one inflected use."""
-    spans = _occurrences(text, word)
-    if is_lemma or not spans:
-        tokens = split_words(text, language)
-        uses = [
-            (tokens[a].char_start, tokens[b - 1].char_end) for a, b in _uses(tokens, word, language)
-        ]
-        spans = sorted({*spans, *uses})
+    spans = (not is_lemma and _occurrences(text, word)) or _lemma_spans(text, word, language)
     if not spans:
+        role = "lemma" if is_lemma else "word"
         raise RowError(
             f"{word!r} is not a word of {text[:80]!r}. Give it as it is written there, in a "
-            "`word` column, or put it in [brackets]."
+            f"`word` column, or put it in [brackets]. If the {role} column is something else, set "
+            f"it aside with --column {role}=."
         )
     if len(spans) > 1:
         times = "twice" if len(spans) == 2 else f"{len(spans)} times"
-        raise RowError(f"{word!r} occurs {times} in {text[:80]!r}. {_SAY_WHICH}")
+        raise RowError(
+            f"{word!r} occurs {times} in {text[:80]!r}. Put the one that is meant in [brackets], "
+            "or give its offsets in `start` and `end` columns. The other rows can stay as they are."
+        )
     return spans[0]
+
+
+def misses_lemma(text: str, span: Span, lemma: str, language: str | None) -> bool:
+    """Whether the span is plainly another word, while the lemma stands elsewhere in the text.
+
+    A form that the dictionary does not know may still be the lemma's, so it takes both.
+    """
+    if _folded(text[span[0] : span[1]])[:3] == _folded(lemma)[:3]:
+        return False
+    uses = _lemma_spans(text, lemma, language)
+    return bool(uses) and not any(start < span[1] and span[0] < end for start, end in uses)
 
 
 def with_uses_marked(sentence: Sentence, lemma: str, language: str | None) -> Sentence:
@@ -128,6 +144,27 @@ def with_uses_marked(sentence: Sentence, lemma: str, language: str | None) -> Se
 def as_lemma(lemma: str) -> str:
     """A lemma that the user wrote, in NFC and with `_` between its words."""
     return "_".join(unicodedata.normalize("NFC", lemma).split())
+
+
+def _placed(tokens: Sequence[str], text: str) -> list[Span]:
+    spans, end = [], 0
+    for token in tokens:
+        start = text.find(token, end)
+        if start < 0 or any(map(str.isalnum, text[end:start])):
+            raise RowError(
+                f"the token {token!r} is not what comes next in {text[:80]!r}. To read the tokens "
+                "as the text, give --column text=tokens."
+            )
+        end = start + len(token)
+        spans.append((start, end))
+    return spans
+
+
+def _lemma_spans(text: str, lemma: str, language: str | None) -> list[Span]:
+    tokens = split_words(text, language)
+    uses = _uses(tokens, lemma, language)
+    inflected = {(tokens[a].char_start, tokens[b - 1].char_end) for a, b in uses}
+    return sorted({*_occurrences(text, lemma), *inflected})
 
 
 def _uses(tokens: Sequence[Token], lemma: str, language: str | None) -> Iterator[Span]:

@@ -11,10 +11,11 @@ import sentencex
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_head, read_lines
 from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.words import check_length, is_unspaced, split_words
+from sensebase.ingest.readers.words import check_length, gap, split_words
 from sensebase.ingest.records import Sentence
 
 _SENTENCE_END = re.compile(r"""[.!?…。！？؟۔।։።][\s"'”’»«“)\]」』]*$""")
+_BROKEN_AT_HYPHEN = re.compile(r"\w-")
 _WIDEST_WRAP = 132
 _PARAGRAPH_LINES = 1000
 
@@ -57,8 +58,8 @@ def _paragraphs(file: InputFile, encoding: str | None) -> Iterator[tuple[int, st
     for number, raw in read_lines(file, encoding):
         if line := raw.strip():
             first = first if lines else number
-            spaced = lines and not (is_unspaced(lines[-1][-1]) and is_unspaced(line[0]))
-            lines.append(f" {line}" if spaced else line)
+            is_joined = not lines or _BROKEN_AT_HYPHEN.fullmatch(lines[-1][-2:])
+            lines.append(line if is_joined else gap(lines[-1], line) + line)
         # A book with no blank lines is cut at some sentence's end, to keep it streaming.
         is_long = len(lines) > _PARAGRAPH_LINES and _SENTENCE_END.search(line)
         if lines and (not line or not wrapped or is_long):

@@ -49,7 +49,13 @@ def _words(text: str, start: int, language: str | None, segment: int) -> Iterato
             start += len(part)
 
 
-def is_unspaced(character: str) -> bool:
+def gap(before: str, after: str) -> str:
+    """What stands between two pieces of a sentence that were stored apart."""
+    is_spaced = before and after and not (_is_unspaced(before[-1]) and _is_unspaced(after[0]))
+    return " " if is_spaced else ""
+
+
+def _is_unspaced(character: str) -> bool:
     """Whether its script is written with no spaces between words."""
     return _UNSPACED.match(character) is not None
 
@@ -61,7 +67,7 @@ def inside_word(text: str, at: int) -> bool:
     if unicodedata.category(text[at])[0] == "M":
         return True
     return all(
-        unicodedata.category(c)[0] in "LMN" and not is_unspaced(c) for c in text[at - 1 : at + 1]
+        unicodedata.category(c)[0] in "LMN" and not _is_unspaced(c) for c in text[at - 1 : at + 1]
     )
 
 

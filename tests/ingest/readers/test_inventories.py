@@ -126,10 +126,37 @@ def test_a_row_per_example_with_mapped_columns(tmp_path):
         ("lemma,sense\nbank,1\n", "no column for gloss"),
         ("lemma,sense,gloss\n", "no senses"),
         ("lemma,sense,gloss\nbank,1,\n", "line 2: the gloss is empty"),
-        ("lemma,sense,gloss\nbank,1,x\nseal,1,y\n", "line 3: the sense '1' is already"),
+        ("lemma,sense,gloss\nbank,1,x\nBank,1,y\n", "line 3: 'bank' already has a sense '1'"),
         ("lemma,pos,sense,gloss\nbank,thing,1,x\n", "line 2: 'thing' is not a known part"),
     ],
 )
 def test_faulty_dictionary(tmp_path, content, told):
     with pytest.raises(InputError, match=told):
         read_inventory(write(tmp_path / "a.csv", content))
+
+
+def test_senses_numbered_within_each_word(db, tmp_path, tiny_model):
+    content = (
+        "lemma,pos,sense,gloss\nbank,n,1,edge\nbank,n,2,firm\nbank,v,1,tilt\nseal,n,1,animal\n"
+    )
+    db.add_inventory(write(tmp_path / "own.csv", content))
+    uses = [("bank", "NOUN", 1), ("bank", "NOUN", 2), ("bank", "VERB", 1), ("seal", "NOUN", 1)]
+    db.ingest(
+        [
+            {"text": f"a {n} [{word}]", "lemma": word, "pos": pos, "sense": n}
+            for word, pos, n in uses
+        ],
+        corpus="c",
+        model=tiny_model,
+    )
+    glosses = {
+        (row["lemma"], row["pos"], row["sense"]): row["gloss"]
+        for word in ("bank", "seal")
+        for row in db.lookup(f"the [{word}]")
+    }
+    assert glosses == {
+        ("bank", "NOUN", "1"): "edge",
+        ("bank", "NOUN", "2"): "firm",
+        ("bank", "VERB", "1"): "tilt",
+        ("seal", "NOUN", "1"): "animal",
+    }

@@ -129,6 +129,8 @@ def test_a_column_per_language(tmp_path):
     [
         ({"id": "r7", "de": "Eins", "en": "One"}, {}),
         ({"No": "r7", "DE": "Eins", "EN": "One"}, {}),
+        ({"text_id": "r7", "de": "Eins", "en": "One"}, {}),
+        ({"sentence_no": "r7", "de": "Eins", "en": "One", "context": "menu"}, {}),
         ({"id": "r7", "translation": {"de": "Eins", "en": "One"}}, {}),
         ({"id": "r7", "text_de": "Eins", "text_en": "One"}, {}),
         ({"k": "r7", "A": "Eins", "B": "One"}, {"de": "A", "en": "B", "parallel_id": "k"}),
@@ -167,3 +169,43 @@ def test_translations_given_without_the_flag(tmp_path, caplog):
     write(tmp_path / "a.de.txt", "Eins\n")
     assert [(s.language, s.parallel_id) for s in read(tmp_path)] == [("de", None), ("en", None)]
     assert "--parallel" in caplog.text
+
+
+def test_sets_in_different_languages_never_meet(tmp_path, caplog):
+    files = [write(tmp_path / f"{n}.txt", n) for n in ("dev.de", "dev.en", "test.es", "test.fr")]
+    assert [row_id for row_id, _, _ in rows(files)] == ["dev:1", "dev:1", "test:1", "test:1"]
+    assert not caplog.messages
+    assert [row_id for row_id, _, _ in rows(files[1:3])] == ["1", "1"]
+    assert "not named alike" in caplog.text
+
+
+def test_a_blank_row_that_may_shift_the_others_is_mentioned(tmp_path, caplog):
+    write(tmp_path / "en.txt", "One\n\nTwo\n")
+    write(tmp_path / "de.txt", "Eins\n\nZwei\n\n")
+    rows(tmp_path)
+    assert not caplog.messages
+    write(tmp_path / "de.txt", "Eins\nZwei\n\n")
+    rows(tmp_path)
+    assert "en.txt (first at row 2)" in caplog.text
+
+
+def test_two_tables_with_the_same_ids(tmp_path):
+    for split in ("dev", "test"):
+        write(tmp_path / f"{split}.tsv", f"id\ten\tde\n1\t{split}\t{split}\n")
+    assert "both have the id '1'" in refusal(tmp_path, parallel=True)
+    numbered = rows(tmp_path, columns={"parallel_id": ""})
+    assert [row_id.partition("/")[2] for row_id, _, _ in numbered] == ["dev:1"] * 2 + ["test:1"] * 2
+
+
+def test_ids_in_another_order_are_mentioned(tmp_path, caplog):
+    write(tmp_path / "a.en.csv", "id,text\n1,One\n2,Two\n")
+    write(tmp_path / "a.de.csv", "id,text\n2,Zwei\n1,Eins\n")
+    assert ("1", "de", "Eins") in rows(tmp_path)
+    assert "same ids in the same order" in caplog.text
+
+
+def test_a_language_column_that_is_not_read_is_mentioned(caplog):
+    record = {"id": 1, "en": "Cat", "pt-BR": "Gato", "pt-PT": "Gato", "yue": "貓"}
+    assert [language for _, language, _ in rows([record])] == ["en", "pt"]
+    assert "'pt-PT', 'yue' kept in `meta`" in caplog.text
+    assert "貓" in [text for _, _, text in rows([record], columns={"yue": "yue"})]

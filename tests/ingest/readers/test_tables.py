@@ -29,6 +29,10 @@ CSV = delimited(RECORDS)
         {"text": TWICE, "token_index": 5},
         {"Sentence": TWICE, "Target Index": "5", "Target": "bank"},
         {"tokens": TWICE.split(), "token_index": 5},
+        {"tokens": ["One bank", *TWICE.split()[2:]], "token_index": 4},
+        {"tokens": repr(TWICE.split()), "token_index": 5},
+        {"text": TWICE, "tokens": ["One bank faces", "the", "other", "bank"], "token_index": 3},
+        {"sentence1": TWICE, "start1": 25, "end1": 29, "word": "bank"},
         {"text": "One bank faces the other [bank], they say."},
         {"text": "One bank faces the other [bank], they say.", "word": "bank"},
     ],
@@ -55,6 +59,10 @@ def test_ways_to_say_which_word(row):
         ({"text": "I write C++ daily.", "word": "C++"}, "C++"),
         ({"text": " A bank. ", "start": 3, "end": 7}, "bank"),
         ({"text": "The [sic] old [bank].", "word": "bank"}, "bank"),
+        ({"text": "[T]he old [...] [bank] failed [12]."}, "bank"),
+        ({"text": "The [leaves] hid one leaf.", "lemma": "leaf"}, "leaves"),
+        ({"text": "A [tower crane] and a crane.", "lemma": "crane"}, "tower crane"),
+        ({"text": "He [took] it on.", "lemma": "assume"}, "took"),
         ({"text": r"The \[sic\] old [bank]."}, "bank"),
     ],
 )
@@ -75,6 +83,12 @@ def test_the_target_is_one_token(row, form):
         ({"text": TWICE, "start": -4, "end": 8}, "not a start and an end"),
         ({"text": TWICE, "token_index": 8}, "0 to 7"),
         ({"text": TWICE, "token_index": 2, "word": "bank"}, "points at 'faces'"),
+        ({"text": "The bank failed.", "token_index": 2, "lemma": "bank"}, "count from 0"),
+        ({"text": "The bank [sic] failed.", "lemma": "bank"}, "points at 'sic'"),
+        ({"text": "A bank.", "tokens": ["A", "seal"], "token_index": 1}, "text=tokens"),
+        ({"tokens": ["A", "bank"], "lemma": ["a", "bank"], "token_index": 1}, "--column lemma="),
+        ({"text": {"en": "A bank."}}, "not one value"),
+        ({"text": "A bank.", "target": 0}, "--column word="),
         ({"text": "A [bank] and a [river]."}, "2 words are marked"),
         ({"text": TWICE, "sense": "money"}, "nothing says which word"),
         ({"text": "", "word": "bank"}, "no text"),
@@ -201,6 +215,7 @@ def test_a_spreadsheets_quoting_is_undone(tmp_path, text, delimiter):
         ("a.csv", "text,n\nYes, sir,1\n", "line 2: the row has 3 cells"),
         ("a.csv", "text,n\nYes,1\nNo\n", "line 3: the row has only 1"),
         ("a.csv", 'text,n\nYes,1\n"No,2\nYes,3\n', "line 3: the row's quotation marks"),
+        ("a.tsv", '"text"\n"A \\"big\\" bank."\n', "line 2: the row's quotation marks"),
         ("a.csv", "text,Text\nYes,No\n", "line 1: two columns are named"),
         ("a.csv", "text,n\nY\0s,1\n", "line 2: a NUL byte"),
         ("a.jsonl", '{"text": "Yes"}\n\n{"text": "No\n', "line 3: not a valid JSON object"),
@@ -242,3 +257,49 @@ def test_pairs():
     [pair] = read([{"premise": "A bank failed.", "hypothesis": "It shut", "label": "neutral"}])
     assert (pair.text_pair, pair.meta) == ("It shut", {"label": "neutral"})
     assert [(t.segment, t.char_start) for t in pair.tokens[3:]] == [(0, 13), (1, 0), (1, 3)]
+
+
+def test_only_the_unclear_row_needs_mending(tmp_path):
+    rows = [{"text": text, "word": "bank"} for text in ("A bank.", "No bank.", TWICE)]
+    assert "in [brackets]" in refusal(rows)
+    rows[2]["text"] = TWICE.replace("other bank", "other [bank]")
+    assert [token.char_start for token in targets(read(rows))] == [2, 3, 25]
+
+
+def test_missing_values_as_r_writes_them(tmp_path):
+    content = "text,word,lemma,sense,pos,language,start,end\nNA banks,banks,NA,NA,NA,NA,NA,NA\n"
+    [sentence] = read(write(tmp_path / "a.csv", content), language="en")
+    assert (sentence.text, sentence.language) == ("NA banks", "en")
+    assert [(t.lemma, t.pos, t.senses) for t in targets([sentence])] == [("bank", None, ())]
+
+
+def test_senses_as_pandas_writes_a_list():
+    [target] = targets(read([{"text": "A [bank].", "senses": "['a', 'b']"}]))
+    assert target.senses == ("a", "b")
+
+
+def test_a_second_column_of_text_is_mentioned(caplog):
+    [sentence] = read([{"usage": "informal", "example": "A bank failed."}])
+    assert (sentence.text, sentence.meta) == ("A bank failed.", {"usage": "informal"})
+    assert "'usage' kept in `meta`" in caplog.text
+
+
+def test_a_named_column_shows_the_header_below_wide_titles(tmp_path):
+    file = write(tmp_path / "a.csv", "Exported,today\nid,sentence\n1,A bank.\n")
+    assert "--column text=NAME" in refusal(file)
+    assert texts(read(file, columns={"text": "sentence"})) == ["A bank."]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "text"),
+    [
+        ("Hit,Left,Keyword,Right", "1,the old,bank,failed", "the old bank failed"),
+        ("Hit,Left,Search Term,Right", "1,the old,bank,failed", "the old bank failed"),
+        ("from,pre,keyword,post", "3,the old,bank,failed", "the old bank failed"),
+        ("n,left,kwic,right", "1,我去,银行,取钱。", "我去银行取钱。"),
+    ],
+)
+def test_concordances_of_other_tools(tmp_path, header, cells, text):
+    [sentence] = read(write(tmp_path / "a.csv", f"{header}\n{cells}\n"))
+    assert sentence.text == text
+    assert [token.form for token in targets([sentence])] == [cells.split(",")[2]]

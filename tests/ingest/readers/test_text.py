@@ -6,7 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sensebase.ingest.readers.lemmas import guess_lemma
-from tests.ingest.readers.reading import assert_well_formed, forms, read, targets, texts, write
+from tests.ingest.readers.reading import (
+    assert_well_formed,
+    forms,
+    read,
+    refusal,
+    targets,
+    texts,
+    write,
+)
 
 PROSE = [
     "Dr. Hall paid 3.50 for the ferry and crossed to the other bank of the river before noon.",
@@ -101,3 +109,32 @@ def test_with_no_language_only_english_is_lemmatised(tmp_path, caplog):
 )
 def test_guess_lemma(form, language, lemma):
     assert guess_lemma(form, language) == lemma
+
+
+def test_a_line_that_breaks_at_a_hyphen_gains_no_space(tmp_path):
+    file = write(tmp_path / "a.txt", "He went to the well-\nknown bank -\nand sat.\n")
+    assert texts(read(file)) == ["He went to the well-known bank - and sat."]
+
+
+def test_an_encoding_leaves_the_unicode_files_beside_it_alone(tmp_path):
+    write(tmp_path / "a.txt", "The café shut.", "cp1252")
+    write(tmp_path / "b.txt", "\n" * 70_000 + "The café shut.")
+    assert texts(read(tmp_path, encoding="cp1252")) == ["The café shut."] * 2
+
+
+def test_markup_of_an_unknown_kind_is_not_stored_as_text(tmp_path):
+    assert "in no format" in refusal(write(tmp_path / "a.vrt", '<text id="1">\nA\tDT\n</text>\n'))
+
+
+def test_a_dictionary_is_loaded_once_however_many_languages_alternate(monkeypatch):
+    loads = []
+    monkeypatch.setattr(
+        "simplemma.strategies.dictionaries.stream_dictionary_factory.StreamMap",
+        lambda language: loads.append(language) or {},
+    )
+    # Languages that no other test reads, since these empty dictionaries stay in the cache.
+    languages = ["cy", "ga", "gd", "gl", "gv", "hy", "is", "ka", "la", "mk"]
+    for word in ("one", "two"):
+        for language in languages:
+            guess_lemma(word, language)
+    assert loads == languages
