@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from sensebase.api.base import Base
 from sensebase.schema.errors import InputError, ModelError
-from sensebase.schema.layers import Layers
+from sensebase.schema.layers import Layers, either
 from sensebase.schema.result import Result
 from sensebase.store.selection import Selection
 from sensebase.store.state import State
@@ -64,7 +64,7 @@ class Languages(Base):
         session, measure = self._session(), find_measure(metric)
         return similarity(
             session,
-            session.state.select_spaces(model, _either(layer, layers), checked_pool(pool)),
+            session.state.select_spaces(model, either(layer, layers), checked_pool(pool)),
             Selection(corpus, where, labels),
             measure,
             languages=_codes(languages),
@@ -110,7 +110,7 @@ class Languages(Base):
         from sensebase.analysis.representations.measures import find_measure
         from sensebase.analysis.representations.sentences import checked_pool
 
-        session, layers = self._session(), _either(layer, layers)
+        session, layers = self._session(), either(layer, layers)
         options = TreeOptions(
             Selection(corpus, where, labels),
             _codes(languages),
@@ -161,7 +161,7 @@ class Languages(Base):
         """
         from sensebase.analysis.representations.compare import compare
 
-        layers = _either(layer, layers)
+        layers = either(layer, layers)
         return compare(
             self._session(),
             (model_a, model_b),
@@ -202,12 +202,6 @@ class Languages(Base):
         found = find_tokenizer(source, revision=revision, trust_remote_code=self._trust_remote_code)
         # That two languages both have unknown characters is no vocabulary in common.
         return lambda texts: [set(ids) - {found.unknown_id} for ids in found.ids(texts)]
-
-
-def _either(layer: Layers | None, layers: Layers | None) -> Layers | None:
-    if layer is not None and layers is not None:
-        raise InputError("Give layer= or layers=, not both.")
-    return layers if layer is None else layer
 
 
 def _items(given: str | Sequence[str | tuple[str, str]]) -> list[str]:
