@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from sensebase.ingest.readers import limits
 from sensebase.ingest.readers.archives import Unpacker, is_packed
 from sensebase.schema.errors import InputError
+from sensebase.store.log import MARKER
 
 _HIDDEN = (".", "~$", "__MACOSX")
 
@@ -27,6 +28,7 @@ class InputFile:
         label: what messages call it.
         named: whether the user named this very file, and not its folder or archive.
         unit: what messages count in it.
+        member: its path inside the archive, if it came in one.
     """
 
     path: Path
@@ -35,6 +37,7 @@ class InputFile:
     label: str
     named: bool
     unit: str = "line"
+    member: str = ""
 
     def at(self, line: int) -> str:
         return f"{self.label}, {self.unit} {line}"
@@ -75,6 +78,10 @@ def _walk(folder: Path) -> list[Path]:
     found, visited = [], set()
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
         visited.add(Path(parent).resolve())
+        # A store may lie in the folder that it is filled from, and its files are no corpus.
+        if MARKER in names:
+            folders.clear()
+            continue
         folders[:] = [
             name
             for name in sorted(folders)
@@ -104,8 +111,15 @@ def _unpacked(file: InputFile, unpacker: Unpacker, depth: int) -> Iterator[Input
         has_root = len({i.parts[0] for i in inners}) == 1 and len(inners[0].parts) > 1
         root = parent if has_root else parent / target.name
         members = [
-            InputFile(target / i, str(root / i.as_posix()), file.origin, f"{file.label}/{i}", False)
-            for i in inners
+            replace(
+                file,
+                path=target / inner,
+                name=str(root / inner.as_posix()),
+                label=f"{file.label}/{inner}",
+                named=False,
+                member=str(PurePosixPath(file.member, inner.as_posix())),
+            )
+            for inner in inners
         ]
     for member in members:
         yield from _unpacked(member, unpacker, depth + 1)

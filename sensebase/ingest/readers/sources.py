@@ -104,7 +104,14 @@ def _sources(readers: dict[InputFile, str], options: ReadOptions) -> list[Source
         own = replace(given, language=alignment.language if alignment else language)
         read = _Reading(file, own, alignment, tagger, told)
         sources.append(
-            Source(file.name, hashes[file], given.given(), read, str(file.origin), options.parallel)
+            Source(
+                file.name,
+                hashes[file],
+                given.given(),
+                read,
+                str(file.origin / file.member),
+                options.parallel,
+            )
         )
     return sources
 
