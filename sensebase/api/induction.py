@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from sensebase.api.base import Base
 from sensebase.schema.errors import InputError
-from sensebase.schema.layers import Layers
+from sensebase.schema.layers import Layers, either
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.result import Result
 from sensebase.store.added_rows import save_labels
@@ -76,7 +76,7 @@ class Induction(Base):
         check_count("--seed", seed, 0)
         check_transform(transform)
         methods, session = chosen_methods(method, k), self._session()
-        spaces = session.state.select_spaces(model, _either(layer, layers))
+        spaces = session.state.select_spaces(model, either(layer, layers))
         scope = Scope(Selection(corpus, where, labels), tokens, lemma, pos)
 
         if lemma is None:
@@ -201,7 +201,7 @@ class Induction(Base):
         session = self._session()
         return change(
             session,
-            session.state.select_spaces(model, _either(layer, layers)),
+            session.state.select_spaces(model, either(layer, layers)),
             Scope(Selection(corpus, where, labels), tokens, lemma, pos),
             by,
             measure=measure,
@@ -235,9 +235,3 @@ def _outcome(before: str | None, after: str | None) -> str:
     if before == after:
         return "unchanged"
     return "added" if before is None else "retracted" if after is None else "changed"
-
-
-def _either(layer: Layers | None, layers: Layers | None) -> Layers | None:
-    if layer is not None and layers is not None:
-        raise InputError(f"Give layer={layer!r} or layers={layers!r}, not both.")
-    return layers if layer is None else layer

@@ -28,7 +28,7 @@ from sensebase.store.state import State
 _ROLES = {"token_id": "token_id", "label": "label", "score": "score"}
 _REQUIRED = ("token_id", "label")
 # Our CSV puts a `'` before text that a spreadsheet would run. It survives saving as a workbook.
-_GUARD = re.compile(r"\A'(?=\s*[-+=@])")
+_GUARD = re.compile(r"\A'(?='*\s*[-+=@])")
 _GUARDED_FORMATS = ("csv", "tsv", "xlsx")
 # Not 1.23457E+11: a spreadsheet that writes that has lost digits.
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,16})(?:[.,]0{1,2})?")

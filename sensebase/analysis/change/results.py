@@ -76,6 +76,8 @@ def change(
     if scope.lemma is None:
         table = pa.Table.from_pylist(rows, _RANKING)
         notes.append(f"Ranked by excess: {measure} less its mean over {permutations:,} shuffles.")
+        kinds = sorted({row["shares_of"] for row in rows}, reverse=True)
+        notes.append(f"jsd compares shares of {' where a word has enough, else of '.join(kinds)}.")
         hidden = ["counts", "shares_of"]
     else:
         table = with_text(session, pa.Table.from_pylist(rows, _EXAMPLES))

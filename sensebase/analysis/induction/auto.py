@@ -27,10 +27,10 @@ class Settings:
     """
 
     form_weight: float = 0.7
-    weights: tuple[float, ...] = (3.61, -0.3, -0.19, -0.15, 0.15, 1.23)
-    intercept: float = -2.66
-    threshold: float = 0.42
-    later_threshold: float = 0.7
+    weights: tuple[float, ...] = (3.54, -0.32, -0.18, -0.15, 0.13, 1.23)
+    intercept: float = -2.54
+    threshold: float = 0.43
+    later_threshold: float = 0.8
 
     def estimate(self, evidence: Floats) -> Floats:
         estimates: Floats = 1 / (1 + np.exp(-(evidence @ self.weights + self.intercept)))
