@@ -161,7 +161,9 @@ class Study:
                 lines[label][row["layer"]] = row["score"]
                 chance[row["layer"]].append(row["baseline"])
             for number, line in enumerate(lines.values()):
-                panel.plot(list(line), list(line.values()), "o-", c=figures.colour(number), ms=3)
+                model, pair = divmod(number, len(self.against))
+                style = "o-" if model == len(models) - 1 else "o--"
+                panel.plot(list(line), list(line.values()), style, c=figures.colour(pair), ms=3)
             # A line for the baseline would flatten the others.
             shuffled = mean(map(mean, chance.values()))
             title = f"{metric.upper()}, {pool}; {rows[0]['n']:,} rows, shuffled {shuffled:.2f}"

@@ -106,7 +106,7 @@ def vector_trees(
                 replicates.append(cluster(sides, advance) or Tree())
             grove.notes += remarks
             grove.add(
-                tree and Dendrogram(tree, str(space), measure.title, measure.best),
+                Dendrogram(tree, str(space), measure.title, measure.best) if tree else None,
                 replicates,
                 {**space._asdict(), "metric": measure.name},
             )
@@ -164,12 +164,13 @@ class _Grove:
 
     def __init__(self, texts: Translations, options: TreeOptions) -> None:
         self._n, self._plot = len(texts), options.plot
-        self._reference, remarks = (
-            options.reference.over(texts.ids) if options.reference else (None, [])
-        )
+        self._reference: Tree | None = None
         self._rows: list[dict[str, Any]] = []
         self._dendrograms: list[Dendrogram] = []
-        self.notes = [*texts.notes, *remarks]
+        self.notes = list(texts.notes)
+        if options.reference:
+            self._reference, remarks = options.reference.over(texts.ids)
+            self.notes += remarks
         if options.bootstrap:
             self.notes.append(
                 f"Support is the percentage of {options.bootstrap:,} resamples that have the clade."

@@ -35,7 +35,7 @@ def draw_heat_map(
         digits = 0 if np.nanmax(scores, initial=0) > 1 else 2
         for row, column in np.argwhere(np.isfinite(scores)):
             score = scores[row, column]
-            shade = "black" if image.norm(score) > 0.6 else "white"
+            shade = "black" if np.asarray(image.norm(score)) > 0.6 else "white"
             text = f"{score:.{digits}f}"
             panel.text(column, row, text, ha="center", va="center", color=shade, size=small - 1)
     bar = panel.figure.colorbar(image, ax=panel, shrink=0.7)
