@@ -9,11 +9,12 @@ from pathlib import Path
 
 from sensebase.api.base import Base
 from sensebase.schema.errors import InputError
-from sensebase.schema.layers import Layers
+from sensebase.schema.layers import Layers, either
 from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.result import Result
 from sensebase.store.added_rows import save_labels
+from sensebase.store.destinations import checked_destination
 from sensebase.store.selection import Selection
 
 File = str | os.PathLike[str]
@@ -46,6 +47,7 @@ class Senses(Base):
         neighbors: int | None = None,
         transform: str | None = None,
         inventory: str | None = None,
+        min_confidence: float | None = None,
         where: str | None = None,
         labels: str | None = None,
         model: str | None = None,
@@ -74,12 +76,13 @@ class Senses(Base):
         from sensebase.analysis.rows import training_corpus
         from sensebase.ingest.readers.lemmas import guess_lemma
 
-        session, chosen = self._session(), Method(method, neighbors, transform, inventory)
-        spaces, *others = chosen.runs(session.state, model, _either(layer, layers), [train])
-        if others:
-            raise InputError("A lookup is in one model and layer. Give just one of each.")
+        session = self._session()
+        chosen = Method(method, neighbors, transform, inventory, min_confidence)
         question = Question(parse_marked(text), lemma, pos, language)
         corpus = training_corpus(session, train, labels)
+        spaces, *others = chosen.runs(session.state, model, either(layer, layers), [corpus])
+        if others:
+            raise InputError("A lookup is in one model and layer. Give just one of each.")
         training = Training(session, Selection(corpus, where, labels) if corpus else None, spaces)
         return lookup(training, question, chosen, guess_lemma, k=k)
 
@@ -93,6 +96,7 @@ class Senses(Base):
         neighbors: int | None = None,
         transform: str | None = None,
         inventory: str | None = None,
+        min_confidence: float | None = None,
         model: str | Sequence[str] | None = None,
         layer: Layers | None = None,
         layers: Layers | None = None,
@@ -111,11 +115,14 @@ class Senses(Base):
 
         Args:
             train: the corpus to learn senses from. Needed when several have senses.
-            method: "centroid", the nearest sense vector, or "knn", a vote of the nearest uses.
+            method: "centroid", the nearest sense vector; "knn", a vote of the nearest uses; or
+                "best", which weighs every sense of the inventory, its gloss included. It sums
+                the `layers` given, or the top four, and needs no training corpus.
             backoff: "first" gives the inventory's first sense where the method has no answer.
             neighbors: how many uses vote in "knn"; 5 by default.
             transform: "center", "standardize", "abtt" or "whiten", fitted on the training uses.
             inventory: the one to use, if the store has several.
+            min_confidence: with "best", give no answer that is less likely than this, 0 to 1.
             where: only test tokens that meet this SQL condition.
             train_where: only training tokens that meet this one.
             labels: a label set that stands in for gold in each corpus that it labels.
@@ -132,13 +139,14 @@ class Senses(Base):
         from sensebase.analysis.figures import plot_comparison
         from sensebase.ingest.readers.lemmas import guess_lemma
 
-        session, chosen = self._session(), Method(method, neighbors, transform, inventory)
+        session = self._session()
+        chosen = Method(method, neighbors, transform, inventory, min_confidence)
         check_choice("backoff", backoff, ("none", "first"))
         check_choice("tokens", tokens, ("targets", "all"))
         sides = choose_sides(
             session, train=train, test=test, where=where, train_where=train_where, labels=labels
         )
-        runs = chosen.runs(session.state, model, _either(layer, layers), sides.corpora)
+        runs = chosen.runs(session.state, model, either(layer, layers), sides.corpora)
         _check_outputs(len(runs), key_out, save, plot, labels)
         task = Task(
             session,
@@ -168,7 +176,6 @@ def _check_outputs(
     runs: int, key_out: File | None, save: str | None, plot: File | None, labels: str | None
 ) -> None:
     """Refuse what cannot be written before any work is done for it."""
-    from sensebase.analysis.disambiguation.scoring import check_key_path
     from sensebase.analysis.figures import check_figure_path
 
     if runs > 1 and (key_out is not None or save is not None):
@@ -177,16 +184,10 @@ def _check_outputs(
             "chosen. Give just one of each."
         )
     if key_out is not None:
-        check_key_path(Path(key_out).expanduser())
+        checked_destination(key_out)
     if plot is not None:
         check_figure_path(plot)
     if save is not None and checked_name("label set", save) == labels:
         raise InputError(
             f"--save {save} would overwrite the labels that are being read. Give another name."
         )
-
-
-def _either(layer: Layers | None, layers: Layers | None) -> Layers | None:
-    if layer is not None and layers is not None:
-        raise InputError(f"Give layer={layer!r} or layers={layers!r}, not both.")
-    return layers if layer is None else layer

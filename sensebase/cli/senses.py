@@ -16,7 +16,8 @@ _Method = Annotated[
     str,
     Option(
         metavar="NAME",
-        help="centroid: the nearest sense vector. knn: a vote of the nearest uses.",
+        help="centroid: the nearest sense vector. knn: a vote of the nearest uses. "
+        "best: every sense of the inventory, by its gloss and its uses.",
     ),
 ]
 _Neighbors = Annotated[
@@ -28,6 +29,9 @@ _Transform = Annotated[
 ]
 _Inventory = Annotated[
     str | None, Option(metavar="NAME", help="The inventory to use, if the store has several.")
+]
+_MinConfidence = Annotated[
+    float | None, Option(metavar="P", help="With best: no answer less likely than this, 0 to 1.")
 ]
 
 
@@ -47,6 +51,7 @@ def lookup(
     neighbors: _Neighbors = None,
     transform: _Transform = None,
     inventory: _Inventory = None,
+    min_confidence: _MinConfidence = None,
     model: o.Model = None,
     layers: o.Layers = None,
     where: o.Where = None,
@@ -74,6 +79,7 @@ def lookup(
         neighbors=neighbors,
         transform=transform,
         inventory=inventory,
+        min_confidence=min_confidence,
         where=where,
         labels=labels,
         model=model,
@@ -95,6 +101,7 @@ def wsd(
     neighbors: _Neighbors = None,
     transform: _Transform = None,
     inventory: _Inventory = None,
+    min_confidence: _MinConfidence = None,
     model: o.Models = None,
     layers: o.Layers = None,
     where: Annotated[
@@ -128,8 +135,6 @@ def wsd(
 
     Example: sensebase wsd --train semcor --test all --backoff first
     """
-    if out is not None:
-        o.checked_out(out)
     database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
     result = database.wsd(
         test=test,
@@ -139,6 +144,7 @@ def wsd(
         neighbors=neighbors,
         transform=transform,
         inventory=inventory,
+        min_confidence=min_confidence,
         model=model,
         layers=layers,
         where=where,

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.disambiguation.instances import warn_of_overlap
+from sensebase.analysis.disambiguation.methods import summed
 from sensebase.analysis.disambiguation.report import SCHEMA, Report
 from sensebase.analysis.disambiguation.scoring import TOTAL
 from sensebase.analysis.disambiguation.wsd import Answers, Task
@@ -42,11 +43,17 @@ def evaluate(task: Task, runs: Sequence[Sequence[Space]]) -> Evaluation:
         source = {"model": spaces[-1].model, "layer": spaces[-1].layer, "layers": layers}
         by_method = {task.method.name: answers.senses, BASELINE: baseline}
         rows += [row | source for row in report.rows(by_method)]
-    table = pa.Table.from_pylist(rows, SCHEMA).drop_columns("layers")
-    hidden = () if report.scored else ("precision", "recall", "f1")
+    table = pa.Table.from_pylist(rows, SCHEMA)
+    if not task.method.is_best:
+        table = table.drop_columns("layers")
+    hidden: tuple[str, ...] = () if report.scored else ("precision", "recall", "f1")
     if report.scored:
         warn_of_overlap(task.session, task.sides)
     notes = tuple(_notes(task, report, answers))
+    if task.method.is_best and len(runs) == 1:
+        hidden, notes = (*hidden, "layer", "layers"), (f"From {summed(runs[0])}.", *notes)
+    elif task.method.is_best:
+        hidden = (*hidden, "layer")
     return Evaluation(Result(table, notes, tuple(task.session.queries or ()), hidden), answers)
 
 

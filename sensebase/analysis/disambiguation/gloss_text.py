@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -23,23 +23,19 @@ def gloss_passage(lemma: str, synonyms: Sequence[str], gloss: str) -> Passage:
     """As "bank - depository, banking company - a financial institution"."""
     head = lemma.replace("_", " ")
     listed = ", ".join(synonyms).replace("_", " ")
-    return _passage(" - ".join(filter(None, (head, listed, gloss))), Span(0, len(head)))
+    return with_every_word(" - ".join(filter(None, (head, listed, gloss))), Span(0, len(head)))
 
 
-def example_passage(
-    example: str, headwords: Iterable[str], irregular: Inflections
-) -> Passage | None:
-    """The example about its bracketed word, or else about the first of `headwords` that it has."""
+def example_passage(example: str, lemma: str, irregular: Inflections) -> Passage | None:
+    """The example about its bracketed word, or else about a form of `lemma`, if it has one."""
     example = unicodedata.normalize("NFC", example)
     if "[" in example:
         with suppress(InputError):
             marked = parse_marked(example)
-            return _passage(marked.text, marked.spans[0])
-    for headword in headwords:
-        first, *rest = headword.lower().split("_")
-        if match := _pattern(first, tuple(rest), tuple(irregular.get(first, ()))).search(example):
-            return _passage(example, Span(*match.span()))
-    return None
+            return with_every_word(marked.text, marked.spans[0])
+    first, *rest = lemma.lower().split("_")
+    match = _pattern(first, tuple(rest), tuple(irregular.get(first, ()))).search(example)
+    return with_every_word(example, Span(*match.span())) if match else None
 
 
 @lru_cache(maxsize=4096)
@@ -60,5 +56,5 @@ def _inflected(word: str) -> str:
     return rf"{re.escape(stem)}\w{{0,{_LONGEST_ENDING}}}"
 
 
-def _passage(text: str, head: Span) -> Passage:
+def with_every_word(text: str, head: Span) -> Passage:
     return Passage(text, [head, *(Span(*word.span()) for word in _WORD.finditer(text))])

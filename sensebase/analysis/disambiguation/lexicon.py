@@ -57,12 +57,13 @@ class Sense:
 class Lexicon:
     """The senses of some lemmas, each with its training uses and its entry in the inventory."""
 
-    def __init__(self, uses: pa.Table, entries: Iterable[Entry]) -> None:
+    def __init__(self, uses: pa.Table, entries: Sequence[Entry]) -> None:
+        self.inventory = entries[0].inventory if entries else None
         senses = {
             (entry.key, entry.sense, entry.pos): Sense(
                 entry.sense, entry.key, entry.pos, entry=entry
             )
-            for entry in reversed(list(entries))
+            for entry in reversed(entries)
         }
         seen = _uses_by_sense(uses)
         # Uses or an entry without a POS belong with the rest of their sense, if that has just one.
@@ -78,7 +79,7 @@ class Lexicon:
                     name, lemma, pos, entry=untagged and untagged.entry
                 )
             sense = senses[lemma, name, pos]
-            sense.uses = np.union1d(sense.uses, ids)
+            sense.uses = np.union1d(sense.uses, ids) if len(sense.uses) else np.unique(ids)
         self._by_lemma: dict[str, list[Sense]] = defaultdict(list)
         for sense in sorted(senses.values(), key=lambda sense: (sense.name, sense.pos or "")):
             self._by_lemma[sense.lemma].append(sense)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,23 +10,30 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sensebase.analysis.disambiguation.evidence import Targets
+from sensebase.analysis.disambiguation.gloss_text import with_every_word
 from sensebase.analysis.disambiguation.lemmas import Lemmatiser, candidate_lemmas, languages_of
 from sensebase.analysis.disambiguation.lexicon import Sense, Word, read_lexicon
-from sensebase.analysis.disambiguation.methods import Method
+from sensebase.analysis.disambiguation.methods import Method, summed
 from sensebase.analysis.disambiguation.nearest import typical_use
 from sensebase.analysis.disambiguation.training import Loaded, Training, tagged_as
-from sensebase.schema.errors import QueryError
+from sensebase.analysis.transforms import Transform
+from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Passage
 from sensebase.schema.quoting import literal
 from sensebase.schema.result import Result
-from sensebase.store.fresh_text import embed_marked, marked_word
+from sensebase.store.fresh_text import marked_word
 from sensebase.store.search import checked_k
+
+logger = logging.getLogger(__name__)
 
 _EXAMPLE_WIDTH = 50
 
 _RANKED = pa.schema(
     {"sense": pa.string(), "score": pa.float64(), "n": pa.int64(), "gloss": pa.string()}
     | {"lemma": pa.string(), "pos": pa.string(), "token_id": pa.int64()}
+    | {"confidence": pa.float64(), "listed_example": pa.string()}
 )
 
 
@@ -42,32 +50,72 @@ class Question:
 def lookup(
     training: Training, question: Question, method: Method, guess: Lemmatiser, *, k: int | None
 ) -> Result:
-    session, space = training.session, training.spaces[0]
+    session, spaces = training.session, training.spaces
     form, limit = marked_word(question.passage), None if k is None else checked_k(k)
-    if training.selection is None:
-        return _result(training, [], [f"{form!r} has no stored sense: no corpus has senses."])
+    corpus = training.selection and training.selection.corpus
+    hint = " --method best ranks them by their glosses."
+    if corpus is None and not method.is_best:
+        note = f"{form!r} has no stored sense: no corpus has senses."
+        if session.state.names("senses"):
+            note += " --method best uses the inventory's."
+        return _result(training, method, [], [note])
 
-    corpus = training.selection.corpus
     word = _word(training, question, guess)
-    lexicon = read_lexicon(training, word.lemmas, inventory=method.inventory, one_inventory=False)
-    senses = method.candidates(lexicon.senses(word))
-    unseen = len({sense.name for sense in lexicon.senses(word)} - {sense.name for sense in senses})
-    if not senses:
+    lexicon = read_lexicon(
+        training, word.lemmas, inventory=method.inventory, one_inventory=method.is_best
+    )
+    known = lexicon.senses(word)
+    senses, notes = method.candidates(known), []
+    if not any(len(sense.uses) for sense in senses):
         _check_embedded(training, form, word)
-        note = f"{form!r} has no stored sense in {corpus} (tried: {', '.join(word.lemmas)})."
-        return _result(training, [], [note])
+    if not senses:
+        searched = " or ".join(filter(None, (corpus, method.is_best and "the inventory")))
+        notes.append(
+            f"{form!r} has no stored sense in {searched} (tried: {', '.join(word.lemmas)})."
+        )
+    if unseen := len({sense.name for sense in known} - {sense.name for sense in senses}):
+        notes.append(
+            f"Not ranked, for lack of uses in {corpus}: {unseen} more of the inventory's senses."
+            + hint
+        )
+    if not senses:
+        return _result(training, method, [], notes)
 
-    transform = training.transform(method.transform, space)
+    scorer = method.scorer(training, spaces, lexicon)
     uses = np.concatenate([sense.uses for sense in senses])
-    vectors = Loaded(session, training.spaces, transform, uses)
-    target = transform(embed_marked(session.embedder, space, [question.passage]))
-    scores = method.scores(target, senses, vectors)
+    vectors = Loaded(session, spaces, scorer.transform, uses)
+    target = _embed(training, question.passage, scorer.transform)
+    (scores,) = scorer.scores([(target, senses)], vectors)
     ranked = [
-        _row(senses[column], vectors) | {"score": float(scores.values[0, column])}
+        _row(senses[column], vectors)
+        | {"score": float(scores.values[0, column])}
+        | ({} if scores.confidences is None else {"confidence": scores.confidences[0, column]})
         for column in scores.order()[0, :limit]
     ]
-    note = f"Not ranked, for lack of uses in {corpus}: {unseen} more of the inventory's senses."
-    return _result(training, ranked, [note] if unseen else [])
+    if (least := method.min_confidence) is not None:
+        if (top := ranked[0])["confidence"] < least:
+            notes.append(
+                f"No sense of {form!r} has a confidence of {least:g}. The highest is "
+                f"{top['confidence']:.2f}."
+            )
+        ranked = [row for row in ranked if row["confidence"] >= least]
+    return _result(training, method, ranked, notes)
+
+
+def _embed(training: Training, passage: Passage, transform: Transform) -> Targets:
+    """The marked word and the other words of its sentence, each summed over the layers."""
+    model, layers = training.spaces[0].model, [space.layer for space in training.spaces]
+    marked, *words = with_every_word(passage.text, passage.spans[0]).spans
+    others = [span for span in words if span.end <= marked.start or marked.end <= span.start]
+    encoded = training.session.embedder(model, [Passage(passage.text, [marked, *others])], layers)
+    if not encoded.found[0]:
+        raise InputError(
+            f"{model} has no sub-word for {marked_word(passage)!r}, so it has no vector."
+        )
+    if encoded.unknown[0]:
+        logger.warning("%s does not know %r: only its context counts.", model, marked_word(passage))
+    vectors = transform(np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found])
+    return Targets(vectors[:1], vectors[1:].sum(axis=0, keepdims=True), np.zeros_like(vectors[:1]))
 
 
 def _word(training: Training, question: Question, guess: Lemmatiser) -> Word:
@@ -109,19 +157,30 @@ def _row(sense: Sense, vectors: Loaded) -> dict[str, Any]:
         "lemma": sense.lemma,
         "pos": sense.pos,
         "token_id": typical_use(sense, vectors) if len(sense.uses) else None,
+        "listed_example": next(iter(sense.entry.examples), None) if sense.entry else None,
     }
 
 
-def _result(training: Training, ranked: list[dict[str, Any]], notes: Sequence[str]) -> Result:
-    session, space = training.session, training.spaces[-1]
+def _result(
+    training: Training, method: Method, ranked: list[dict[str, Any]], notes: Sequence[str]
+) -> Result:
+    session, spaces = training.session, training.spaces
     rows = pa.Table.from_pylist(ranked, _RANKED)
+    layers = literal(format_layers(space.layer for space in spaces))
     table = session.query(
         f"""
-        SELECT sense, score, n, gloss, kwic(token_id, {_EXAMPLE_WIDTH}) AS example, lemma, pos,
-            {literal(space.model)} AS model, {space.layer} AS layer
+        SELECT sense, score, confidence, n, gloss,
+            coalesce(kwic(token_id, {_EXAMPLE_WIDTH}), listed_example) AS example, lemma, pos,
+            {literal(spaces[-1].model)} AS model, {spaces[-1].layer} AS layer, {layers} AS layers
         FROM ranked ORDER BY place
         """,
         {"ranked": rows.append_column("place", pa.array(np.arange(len(rows))))},
     )
-    no_gloss = ("gloss",) if table["gloss"].null_count == len(table) else ()
-    return Result(table, tuple(notes), tuple(session.queries or ()), ("lemma", "pos", *no_gloss))
+    hidden = ["lemma", "pos"]
+    hidden += [name for name in ("gloss", "example") if table[name].null_count == len(table)]
+    if method.is_best:
+        hidden += ["score", "layer", "layers"]
+        notes = [f"From {summed(spaces)}.", *notes] if ranked else notes
+    else:
+        table = table.drop_columns(["confidence", "layers"])
+    return Result(table, tuple(notes), tuple(session.queries or ()), tuple(hidden))

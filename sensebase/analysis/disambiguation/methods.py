@@ -2,22 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from itertools import groupby
+from numbers import Integral, Real
 
-from sensebase.analysis.disambiguation.lexicon import Sense
+from sensebase.analysis.disambiguation.best import Best, Problem
+from sensebase.analysis.disambiguation.lexicon import Lexicon, Sense
 from sensebase.analysis.disambiguation.nearest import Scores, centroid_scores, knn_scores
-from sensebase.analysis.disambiguation.training import Loaded
-from sensebase.analysis.transforms import check_transform
-from sensebase.schema.errors import InputError
-from sensebase.schema.layers import Layers
-from sensebase.schema.passages import Matrix
+from sensebase.analysis.disambiguation.training import Loaded, Training
+from sensebase.analysis.transforms import Transform, check_transform
+from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.layers import Layers, format_layers
 from sensebase.store.entries import Space
 from sensebase.store.state import State
 
-METHODS = ("centroid", "knn")
+METHODS = ("centroid", "knn", "best")
 NEIGHBORS = 5
+SUMMED_LAYERS = 4
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """The centroid method, or with `neighbors` the vote."""
+
+    transform: Transform
+    neighbors: int | None
+
+    def scores(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Scores]:
+        for targets, senses in problems:
+            if self.neighbors is None:
+                yield centroid_scores(targets.vectors, senses, vectors)
+            else:
+                yield knn_scores(targets.vectors, senses, vectors, self.neighbors)
 
 
 @dataclass(frozen=True)
@@ -28,15 +46,27 @@ class Method:
     neighbors: int | None = None
     transform: str | None = None
     inventory: str | None = None
+    min_confidence: float | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.name, METHODS)
         check_transform(self.transform)
+        if self.is_best and self.transform is not None:
+            raise InputError("--method best standardises the vectors itself. Drop --transform.")
         if self.neighbors is not None:
             if self.name != "knn":
                 raise InputError(f"--neighbors is for --method knn, not {self.name}.")
             if not isinstance(self.neighbors, Integral) or self.neighbors < 1:
                 raise InputError(f"--neighbors is {self.neighbors!r}. Give 1 or more.")
+        if (least := self.min_confidence) is not None:
+            if not self.is_best:
+                raise InputError(f"--min-confidence needs --method best: {self.name} has none.")
+            if not isinstance(least, Real) or not 0 <= least <= 1:
+                raise InputError(f"--min-confidence is {least!r}. Give a number from 0 to 1.")
+
+    @property
+    def is_best(self) -> bool:
+        return self.name == "best"
 
     def runs(
         self,
@@ -45,18 +75,57 @@ class Method:
         layers: Layers | None,
         corpora: Sequence[str | None],
     ) -> list[list[Space]]:
-        """For each set of answers, the spaces that are summed for it."""
-        return [[space] for space in state.select_spaces(models, layers)]
+        """For each set of answers, the spaces that are summed for it. Only `best` sums several."""
+        spaces = state.select_spaces(models, layers)
+        if not self.is_best:
+            return [[space] for space in spaces]
+        check_inventory(state, "--method best")
+        for space in spaces:
+            if state.model(space.model).source is None:
+                raise QueryError(
+                    f"--method best embeds glosses, and the vectors of {space.model} were "
+                    "computed elsewhere. Name another --model or --method."
+                )
+        if layers is None:
+            return [_top_layers(state, space.model, corpora) for space in spaces]
+        return [list(own) for _, own in groupby(spaces, key=lambda space: space.model)]
 
     def candidates(self, senses: Iterable[Sense]) -> list[Sense]:
-        return [sense for sense in senses if len(sense.uses)]
+        return [sense for sense in senses if self.is_best or len(sense.uses)]
 
-    def scores(self, targets: Matrix, senses: Sequence[Sense], vectors: Loaded) -> Scores:
-        if self.name == "knn":
-            return knn_scores(targets, senses, vectors, self.neighbors or NEIGHBORS)
-        return centroid_scores(targets, senses, vectors)
+    def scorer(
+        self, training: Training, spaces: Sequence[Space], lexicon: Lexicon
+    ) -> Best | Nearest:
+        if self.is_best:
+            fallback = self.inventory or training.session.state.names("senses")[0]
+            return Best(training, spaces, lexicon.inventory or fallback)
+        neighbors = self.neighbors or NEIGHBORS if self.name == "knn" else None
+        return Nearest(training.transform(self.transform, spaces[0]), neighbors)
+
+
+def summed(spaces: Sequence[Space]) -> str:
+    layers = format_layers(space.layer for space in spaces)
+    return f"layer {layers}" if len(spaces) == 1 else f"the sum of layers {layers}"
 
 
 def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise InputError(f"--{option} is {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def check_inventory(state: State, option: str) -> None:
+    if not state.names("senses"):
+        raise QueryError(
+            f"{option} needs an inventory, and the store has none. Add your own dictionary, or "
+            "WordNet: sensebase inventory add wordnet"
+        )
+
+
+def _top_layers(state: State, model: str, corpora: Sequence[str | None]) -> list[Space]:
+    """The highest layer and the three below it, of those stored for most of the corpora's words."""
+    rows: Counter[int] = Counter()
+    for layer in state.stored_layers(model):
+        files = state.spaces[Space(model, layer)]
+        rows[layer] = sum(file.rows for file in files if file.partition.corpus in corpora)
+    full = [layer for layer, count in rows.items() if count == max(rows.values())]
+    return [Space(model, layer) for layer in full if layer > full[-1] - SUMMED_LAYERS]

@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from sensebase.schema.errors import InputError
 from sensebase.schema.result import Result
-from sensebase.store import disk
-from sensebase.store.log import MARKER
+from sensebase.store.destinations import replacing
 
 logger = logging.getLogger(__name__)
 
@@ -78,14 +77,6 @@ def read_key(path: Path) -> dict[str, set[str]]:
     return dict(senses)
 
 
-def check_key_path(path: Path) -> None:
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if any((parent / MARKER).exists() for parent in (folder, *folder.parents)):
-        raise InputError(f"{path} is inside a store, whose files are its own. Write it elsewhere.")
-
-
 def write_key(path: Path, answers: Iterable[tuple[str, str]]) -> None:
     """Write a line per (id, sense), whole or not at all."""
     lines = []
@@ -96,11 +87,5 @@ def write_key(path: Path, answers: Iterable[tuple[str, str]]) -> None:
                 "it in two. Keep the answers with --save instead."
             )
         lines.append(" ".join(answer) + "\n")
-    temporary = disk.temporary_beside(path)
-    try:
+    with replacing(path) as temporary:
         temporary.write_text("".join(lines), encoding="utf-8", newline="\n")
-        temporary.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        disk.discard(temporary)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sensebase.analysis.disambiguation.best import Problem
+from sensebase.analysis.disambiguation.evidence import Targets
 from sensebase.analysis.disambiguation.instances import Sides, read_instances, rows_by_word
 from sensebase.analysis.disambiguation.lemmas import Lemmatiser, candidate_lemmas, languages_of
 from sensebase.analysis.disambiguation.lexicon import (
@@ -18,8 +20,10 @@ from sensebase.analysis.disambiguation.lexicon import (
     most_frequent,
     read_lexicon,
 )
-from sensebase.analysis.disambiguation.methods import Method
+from sensebase.analysis.disambiguation.methods import Method, check_inventory
+from sensebase.analysis.disambiguation.surroundings import Surroundings
 from sensebase.analysis.disambiguation.training import Loaded, Training
+from sensebase.analysis.transforms import Transform
 from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids
 from sensebase.store.entries import Space
@@ -33,7 +37,7 @@ _VALUES_AT_ONCE = 150_000_000
 
 @dataclass(frozen=True)
 class Answers:
-    """A sense and its score for each instance. None is no answer, or an answer by back-off."""
+    """A sense and its score for each instance. An answer by back-off has no score."""
 
     senses: list[str | None]
     scores: list[float | None]
@@ -65,59 +69,76 @@ class Task:
         every_token: bool,
     ) -> None:
         self.session, self.sides, self.method, self._backoff = session, sides, method, backoff
+        self._uses_inventory = backoff or method.is_best
         self.training = Training(session, sides.train, spaces)
         self._check_sources()
         self.instances = read_instances(session, sides.test, every_token=every_token)
         self.ids: Ids = self.instances["token_id"].to_numpy()
         self._embedded = np.all([session.vectors(space).has(self.ids) for space in spaces], axis=0)
         self._check_vectors(spaces)
-        words, lexicon = self._words(guess)
+        words, self.lexicon = self._words(guess)
         self._groups = [
-            Group(rows, lexicon.senses(word)) for word, rows in rows_by_word(words).items()
+            Group(rows, self.lexicon.senses(word)) for word, rows in rows_by_word(words).items()
         ]
 
     def answers(self, spaces: Sequence[Space]) -> Answers:
         """The method's answers, from the sum of these spaces."""
-        answers = Answers(self._first_senses(), [None] * len(self.ids))
-        transform = self.training.transform(self.method.transform, spaces[0])
-        for batch in self._batches(self.session.vectors(spaces[0]).dimension):
-            wanted = [self.ids[group.rows] for group in batch]
-            wanted += [sense.uses for group in batch for sense in group.senses]
-            vectors = Loaded(self.session, spaces, transform, np.concatenate(wanted))
-            for group in batch:
-                scores = self.method.scores(vectors[self.ids[group.rows]], group.senses, vectors)
-                chosen = scores.order()[:, 0]
-                for row, column, values in zip(group.rows, chosen, scores.values, strict=True):
-                    answers.senses[row] = group.senses[column].name
-                    answers.scores[row] = float(values[column])
-            del vectors
+        answers = Answers(self._first_senses(self._backoff), [None] * len(self.ids))
+        scorer, least = (
+            self.method.scorer(self.training, spaces, self.lexicon),
+            self.method.min_confidence,
+        )
+        for batch in self.batches(spaces):
+            found = scorer.scores(*self.load(batch, spaces, scorer.transform))
+            for group, scores in zip(batch, found, strict=True):
+                kept = scores.values if scores.confidences is None else scores.confidences
+                for row, column, values in zip(group.rows, scores.order()[:, 0], kept, strict=True):
+                    sure = least is None or values[column] >= least
+                    answers.senses[row] = group.senses[column].name if sure else None
+                    answers.scores[row] = float(values[column]) if sure else None
         return answers
 
+    def load(
+        self, batch: Sequence[Group], spaces: Sequence[Space], transform: Transform
+    ) -> tuple[list[Problem], Loaded]:
+        wanted = [self.ids[group.rows] for group in batch]
+        wanted += [sense.uses for group in batch for sense in group.senses]
+        vectors = Loaded(self.session, spaces, transform, np.concatenate(wanted))
+        if not self.method.is_best:
+            return [(Targets.alone(vectors[self.ids[g.rows]]), g.senses) for g in batch], vectors
+        sentences = self.instances["sentence_id"].to_numpy()
+        needed = np.unique(np.concatenate([sentences[group.rows] for group in batch]))
+        around = Surroundings(self.session, spaces, transform, self.sides.test.corpus, needed)
+        targets = (around.of(vectors[self.ids[g.rows]], sentences[g.rows]) for g in batch)
+        return list(zip(targets, (group.senses for group in batch), strict=True)), vectors
+
     def baseline(self) -> list[str | None]:
-        """The most frequent sense, with the same back-off. It needs no vector."""
-        senses = self._first_senses()
+        """The most frequent sense, or the first if the method may use the inventory."""
+        senses = self._first_senses(self._uses_inventory)
         for group in self._groups:
             if sense := most_frequent(group.senses):
                 for row in group.rows:
                     senses[row] = sense.name
         return senses
 
-    def _first_senses(self) -> list[str | None]:
+    def _first_senses(self, wanted: bool) -> list[str | None]:
         senses: list[str | None] = [None] * len(self.ids)
-        for group in self._groups if self._backoff else ():
+        for group in self._groups if wanted else ():
             if sense := first_sense(group.senses):
                 for row in group.rows:
                     senses[row] = sense.name
         return senses
 
-    def _batches(self, dimension: int) -> Iterator[list[Group]]:
+    def batches(self, spaces: Sequence[Space]) -> Iterator[list[Group]]:
+        """The words that can be answered, in batches whose vectors fit in memory."""
+        dimension = self.session.vectors(spaces[0]).dimension
         batch: list[Group] = []
         size = 0
         for group in self._groups:
             rows = group.rows[self._embedded[group.rows]]
             if len(rows) and (senses := self.method.candidates(group.senses)):
                 batch.append(Group(rows, senses))
-                size += len(rows) + sum(len(sense.uses) for sense in senses)
+                size += 4 * len(rows) + sum(len(sense.uses) for sense in senses)
             if size * dimension >= _VALUES_AT_ONCE:
                 yield batch
                 batch, size = [], 0
@@ -147,18 +168,23 @@ class Task:
     def _lexicon(self, words: Sequence[Word]) -> Lexicon:
         lemmas = sorted({lemma for word in words for lemma in word.lemmas})
         return read_lexicon(
-            self.training, lemmas, inventory=self.method.inventory, one_inventory=self._backoff
+            self.training,
+            lemmas,
+            inventory=self.method.inventory,
+            one_inventory=self._uses_inventory,
         )
 
     def _check_sources(self) -> None:
-        if self._backoff and not self.session.state.names("senses"):
-            raise QueryError(
-                "--backoff first needs an inventory, and the store has none. Add one: "
-                "sensebase inventory add wordnet"
-            )
+        if self._backoff:
+            check_inventory(self.session.state, "--backoff first")
         train = self.sides.train
         if train is None:
-            raise QueryError("There is no corpus to learn senses from. Name one with --train.")
+            if self.method.is_best:
+                return
+            raise QueryError(
+                "There is no corpus to learn senses from. Name one with --train, or use an "
+                "inventory's glosses with --method best."
+            )
         if not len(self.training.all_uses):
             raise QueryError(
                 f"There is nothing to learn from: no selected token of {train.corpus} has both a "
