@@ -16,8 +16,7 @@ import pyarrow as pa
 from sensebase.analysis.fonts import add_fallback_fonts
 from sensebase.schema.display import printable
 from sensebase.schema.errors import InputError
-from sensebase.store import disk
-from sensebase.store.log import MARKER
+from sensebase.store.destinations import checked_destination, replacing
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -95,33 +94,14 @@ def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str])
 
 def check_figure_path(path: str | os.PathLike[str]) -> Path:
     """Refuse an image that cannot or must not be written, before any work is done for it."""
-    path = Path(path).expanduser()
-    if path.suffix.lower() not in _METADATA:
-        raise InputError(f"Cannot tell an image format from {path}. End it in .png, .pdf or .svg.")
-    folder = path.resolve().parent
-    if not folder.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if path.is_dir():
-        raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}: {path.parent} is read-only. Write it elsewhere.")
-    if any((parent / MARKER).exists() for parent in (folder, *folder.parents)):
-        raise InputError(f"{path} is inside a store, whose files are its own. Write it elsewhere.")
-    return path
+    return checked_destination(path, _METADATA)
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
     """Write the format of the path's extension, whole or not at all."""
     path = check_figure_path(path)
-    temporary = disk.temporary_beside(path)
-    try:
-        with temporary.open("wb") as stream:
-            write_figure(figure, stream, path.suffix.lower())
-        temporary.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
-    finally:
-        disk.discard(temporary)
+    with replacing(path) as temporary, temporary.open("wb") as stream:
+        write_figure(figure, stream, path.suffix.lower())
 
 
 def write_figure(figure: Figure, stream: BinaryIO, extension: str) -> None:

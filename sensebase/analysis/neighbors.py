@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numbers import Integral
+
 import numpy as np
 import pyarrow as pa
 
@@ -32,10 +34,12 @@ def neighbors(
     among = session.selected_ids(selection)
     if text is not None and token_id is None:
         query = embed_marked(session.embedder, space, [parse_marked(text)])
-    elif token_id is not None and text is None:
+    elif isinstance(token_id, Integral) and text is None:
         query = vectors.take(np.array([token_id]))
     else:
-        raise InputError("Give either a sentence with a [marked] word, or a --token-id.")
+        raise InputError(
+            "Give either a sentence with a [marked] word, or a --token-id (a whole number)."
+        )
     scores, ids = search(vectors, query, k=k + 1, among=among)
     others = np.flatnonzero(ids[0] != token_id)[:k]
 

@@ -44,7 +44,7 @@ def embedded_tokens(session: Session, rows: Rows, spaces: Sequence[Space]) -> pa
             lacking[space] = int((~present).sum())
     if lacking:
         worst = max(lacking, key=lacking.__getitem__)
-        unfinished = any(request.model == worst.model for request in session.state.requests)
+        unfinished = any(request.model == worst.model for request in session.state.unfinished)
         logger.warning(
             "%s of the %s selected tokens are left out: they have no vector from %s%s.",
             *(f"{len(ids) - shared.sum():,}", f"{len(ids):,}", worst),

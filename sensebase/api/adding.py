@@ -158,7 +158,9 @@ class Adding(Base):
         A token that has a different vector under this model and layer is refused.
         """
         space = Space(model, layer)
-        return add_vectors(self._log, self._session(), token_ids, vectors, space, dtype=dtype)
+        return add_vectors(
+            self._log.pinned(), self._session(), token_ids, vectors, space, dtype=dtype
+        )
 
     def add_inventory(
         self,
@@ -184,7 +186,7 @@ class Adding(Base):
         if name is None:
             name = "wordnet" if inventory.senses[0].synset else Path(found).name.partition(".")[0]
         checked_name("inventory", name)
-        return added(add_inventory(self._log, name, inventory, replace=replace))
+        return added(add_inventory(self._log.pinned(), name, inventory, replace=replace))
 
     @contextmanager
     def _pipeline(
@@ -200,7 +202,9 @@ class Adding(Base):
                 if workers is None and scheduler is None
                 else ClusterRunner(cleanup, self._models, scheduler=scheduler, workers=workers)
             )
-            yield Pipeline(self._log, self._models, runner, self._session_at, dry_run, progress)
+            yield Pipeline(
+                self._log.pinned(), self._models, runner, self._session_at, dry_run, progress
+            )
 
     def _job(
         self,

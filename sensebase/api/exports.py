@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
@@ -22,7 +23,8 @@ from sensebase.store.destinations import checked_destination, replacing
 EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
 
 # What a spreadsheet would run: it starts with an operator, and is no number or bare operator.
-_FORMULA = re.compile(r"(?![-+]?[\d.]+$)(?![-+=@]+$)\s*[-+=@]")
+# Text that only looks guarded is guarded too, so that taking one `'` off always restores it.
+_FORMULA = re.compile(r"(?![-+]?[\d.]+$)(?![-+=@]+$)'*\s*[-+=@]")
 
 
 def write_file(rows: pa.RecordBatchReader, path: Path) -> int:
@@ -119,7 +121,9 @@ def write_json(rows: pa.RecordBatchReader, stream: TextIO) -> None:
 
 def write_csv(rows: pa.RecordBatchReader, stream: TextIO, *, delimiter: str = ",") -> None:
     """Lists and maps are written as JSON. Text that could be a formula gets a `'` in front."""
-    writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
+    # The writer quotes a cell's carriage return only if its own lines end in one.
+    lines = SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n"))
+    writer = csv.writer(lines, delimiter=delimiter, lineterminator="\r\n")
     writer.writerow(map(_csv_cell, rows.schema.names))
     writer.writerows(map(_csv_cell, row) for row in _rows(rows))
 

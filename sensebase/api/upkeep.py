@@ -40,11 +40,13 @@ class Upkeep(Base):
         layers: Layers | None = None,
         labels: str | None = None,
         inventory: str | None = None,
+        unfinished: bool = False,
         dry_run: bool = False,
     ) -> Result:
         """Remove a model's vectors, a label set, an inventory, or a corpus with all that it has.
 
         With `model` or `labels`, `corpus` only narrows what goes. Returns what was removed.
+        `unfinished` gives up interrupted embeddings: their vectors stay, and their warnings end.
         """
         changes = []
 
@@ -57,6 +59,7 @@ class Upkeep(Base):
                     layers=layers,
                     labels=labels,
                     inventory=inventory,
+                    unfinished=unfinished,
                 )
             )
             return changes[-1]
@@ -67,12 +70,9 @@ class Upkeep(Base):
             for entry in changes[-1].put
             if isinstance(entry, Default)
         ]
-        notes.append(
-            "Dry run: nothing was dropped."
-            if dry_run
-            else "Dropped. To free the disk space now: sensebase compact --grace 0"
-        )
         files = [entry for entry in changes[-1].remove if isinstance(entry, DataFile)]
+        freeing = " To free the disk space now: sensebase compact --grace 0" if files else ""
+        notes.append("Dry run: nothing was dropped." if dry_run else f"Dropped.{freeing}")
         return summarize(amounts(files), notes)
 
     def compact(self, *, grace: float = 24) -> Result:

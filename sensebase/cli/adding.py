@@ -142,10 +142,10 @@ def ingest(
         corpus=corpus,
         reader=reader,
         parallel=parallel,
-        columns=_pairs("--column", column),
+        columns=o.pairs("--column", column),
         language=language,
         lemma=lemma,
-        meta=_pairs("--set", meta),
+        meta=o.pairs("--set", meta),
         encoding=encoding,
         spacy=spacy,
         limit=limit,
@@ -231,7 +231,7 @@ def inventory_add(
     """
     database = open_for_adding(store, device=None, trust_remote_code=False)
     result = database.add_inventory(
-        path, name=name, columns=_pairs("--column", column), encoding=encoding, replace=replace
+        path, name=name, columns=o.pairs("--column", column), encoding=encoding, replace=replace
     )
     show(result, style, out)
 
@@ -245,16 +245,6 @@ def download(
     Example: sensebase download semcor
     """
     print(sensebase.download(name))
-
-
-def _pairs(flag: str, items: list[str] | None) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for item in items or []:
-        key, equals, value = item.partition("=")
-        if not key or not equals or key in pairs:
-            raise sensebase.InputError(f"Cannot use {flag} {item}. Write each key once, as a=b.")
-        pairs[key] = value
-    return pairs
 
 
 COMMANDS = (download, ingest, embed)

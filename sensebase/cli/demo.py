@@ -50,6 +50,7 @@ def demo(store: o.Store = o.STORE) -> None:
     _step("Comparing models is a query.", store, "sql", _MODELS_COMPARED.strip())
     where = "" if store == o.STORE else f" --store {shlex.quote(str(store))}"
     print(f"\nThe store is in {store}. Try:\n  sensebase neighbors 'a [bright] child'{where}")
+    print("Give your own text another --store: in this one, the demo's model is the default.")
 
 
 def _refuse_a_store_in_use(store: Path) -> None:

@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 import sensebase
 from sensebase.cli import options as o
-from sensebase.cli.adding import _pairs
 from sensebase.cli.printing import say, show
 
 _Pos = Annotated[str | None, Option(metavar="TAG", help="Only this POS: NOUN, VERB.")]
@@ -110,7 +109,7 @@ def label(
 
     Example: sensebase label corrected.xlsx --save mine
     """
-    columns = _pairs("--column", column)
+    columns = o.pairs("--column", column)
     show(
         sensebase.open(store).label(file, save=save, columns=columns, encoding=encoding), style, out
     )

@@ -10,6 +10,7 @@ from typer import Option
 
 from sensebase.api.database import DEFAULT_STORE, STORE_VARIABLE
 from sensebase.api.exports import EXTENSIONS
+from sensebase.schema.errors import InputError
 from sensebase.store.destinations import checked_destination
 
 
@@ -17,6 +18,16 @@ class Style(StrEnum):
     table = "table"
     json = "json"
     csv = "csv"
+
+
+def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in items or []:
+        key, equals, value = item.partition("=")
+        if not key or not equals or key in found:
+            raise InputError(f"Cannot use {flag} {item}. Write each key once, as a=b.")
+        found[key] = value
+    return found
 
 
 def checked_out(path: Path | None) -> Path | None:

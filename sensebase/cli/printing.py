@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 from textwrap import dedent
+from types import SimpleNamespace
+from typing import TextIO, cast
 
 import pyarrow as pa
 
@@ -21,7 +23,7 @@ _PIPE_WIDTH = 100_000
 
 
 def say(message: str) -> None:
-    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
+    print(_escaped(message), file=sys.stderr, flush=True)
 
 
 class Notices(logging.Handler):
@@ -50,11 +52,21 @@ def show_rows(rows: pa.RecordBatchReader, style: Style, out: Path | None) -> Non
     if out is not None:
         say(f"Wrote {write_file(rows, out):,} rows to {out}.")
     elif style is Style.json:
-        write_json(rows, sys.stdout)
+        write_json(rows, _stdout())
     elif style is Style.csv:
-        write_csv(rows, sys.stdout)
+        write_csv(rows, _stdout())
     else:
         _print_table([rows.schema.empty_table(), *_first_rows(rows)])
+
+
+def _stdout() -> TextIO:
+    """Exact for a program to read; with control characters escaped for a terminal."""
+    escaping = SimpleNamespace(write=lambda text: sys.stdout.write(_escaped(text)))
+    return cast("TextIO", escaping) if sys.stdout.isatty() else sys.stdout
+
+
+def _escaped(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _first_rows(rows: pa.RecordBatchReader) -> Iterable[pa.Table]:

@@ -36,6 +36,9 @@ def drop(
     layers: o.Layers = None,
     labels: Annotated[str | None, Option(metavar="SET", help="A label set.")] = None,
     inventory: Annotated[str | None, Option(metavar="NAME", help="An inventory.")] = None,
+    unfinished: Annotated[
+        bool, Option("--unfinished", help="Give up interrupted embeddings, keeping their vectors.")
+    ] = False,
     dry_run: o.DryRun = False,
     store: o.Store = o.STORE,
     style: o.Format = o.Style.table,
@@ -51,6 +54,7 @@ def drop(
         layers=layers,
         labels=labels,
         inventory=inventory,
+        unfinished=unfinished,
         dry_run=dry_run,
     )
     show(result, style, out)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
+import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sensebase.ingest.chunks import Outcome, compute_chunk
 from sensebase.ingest.missing import Work
@@ -20,11 +21,20 @@ from sensebase.schema.errors import InputError, ModelError, SensebaseError, Stor
 from sensebase.store.entries import Model
 from sensebase.store.log import Log
 
+if TYPE_CHECKING:
+    from sensebase.ingest.encoding.encoder import Encoder
+
 logger = logging.getLogger(__name__)
+
+# The arguments of `_worker_models`.
+_Settings = tuple[str | None, bool, bool]
 
 # One chunk to work on, and one waiting while the last is being committed.
 _CHUNKS_PER_WORKER = 2
 _CONNECT_SECONDS = 10
+
+# A worker may run several tasks at once, and they share one copy of the model.
+_LOADING = threading.Lock()
 
 
 class ClusterRunner:
@@ -73,19 +83,26 @@ class ClusterRunner:
                 }
                 if not running:
                     return
-                done, running = self._dask.wait(running, return_when="FIRST_COMPLETED")
+                with self._reporting_losses(), self._client.as_current():
+                    done, running = self._dask.wait(running, return_when="FIRST_COMPLETED")
                 for outcome in map(self._result, done):
                     advance(outcome.steps)
                     yield outcome
         finally:
-            self._client.cancel(list(running))
+            with suppress(Exception):  # The cluster may be gone, and that error says more.
+                self._client.cancel(list(running))
 
     def _submit(self, task: Callable[..., object], *arguments: object) -> Any:
         return self._client.submit(task, *arguments, key=f"sensebase-{uuid.uuid4().hex}")
 
     def _result(self, future: Any) -> Any:
-        try:
+        with self._reporting_losses():
             return future.result()
+
+    @contextmanager
+    def _reporting_losses(self) -> Iterator[None]:
+        try:
+            yield
         except self._dask.KilledWorker as error:
             raise ModelError(
                 "Several workers died on the same task, most likely for lack of memory. "
@@ -151,15 +168,20 @@ def _worker_models(device: str | None, trust_remote_code: bool, one_gpu_each: bo
     return Models(device=device, trust_remote_code=trust_remote_code)
 
 
-def _load(model: Model, settings: tuple[str | None, bool, bool]) -> None:
-    with _worker_models(*settings).using(model):
+def _using(model: Model, settings: _Settings) -> AbstractContextManager[Encoder]:
+    with _LOADING:
+        return _worker_models(*settings).using(model)
+
+
+def _load(model: Model, settings: _Settings) -> None:
+    with _using(model, settings):
         pass
 
 
 def _compute(
     store: tuple[Path, str | None],
     model: Model,
-    settings: tuple[str | None, bool, bool],
+    settings: _Settings,
     chunk: Work,
     dtype: str,
 ) -> Outcome:
@@ -169,5 +191,5 @@ def _compute(
             f"A worker does not see this store at {root}. It must be on a filesystem that all "
             "workers share, under the same path."
         )
-    with _worker_models(*settings).using(model) as encoder:
+    with _using(model, settings) as encoder:
         return compute_chunk(root, encoder, chunk, dtype=dtype)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sensebase.ingest.chunks import Coverage, Pace, cut_chunks
 from sensebase.ingest.encoding.options import POOLINGS
@@ -15,7 +15,7 @@ from sensebase.ingest.progress import show_progress
 from sensebase.ingest.runners import Runner
 from sensebase.schema.errors import InputError
 from sensebase.schema.layers import Layers, parse_layers
-from sensebase.store.entries import Change, DataFile, Request
+from sensebase.store.entries import Change, DataFile, Request, Space
 from sensebase.store.log import Log
 from sensebase.store.session import Session
 from sensebase.store.state import State
@@ -62,7 +62,10 @@ def make_request(
         raise InputError(f"--pool has {min(unknown)!r}. Choose from: {', '.join(POOLINGS)}.")
     if like is not None:
         other = state.model(like).name
-        pools = pools or {s.pooling for s in state.spaces if s.model == other and s.pooling}
+        theirs = [p for p in state.partitions if p.model == other and corpus in (None, p.corpus)]
+        if not theirs:
+            raise InputError(f"--like {other} leaves nothing to embed: it has no vectors there.")
+        pools = pools or {partition.pooling for partition in theirs if partition.pooling}
     if tokens == "none" and not pools:
         raise InputError("--tokens none leaves nothing to embed. Add --pool cls or --pool mean.")
     real_layers = parse_layers(layers, model=record.name, highest=record.layers)
@@ -74,6 +77,14 @@ def run_job(
 ) -> list[DataFile]:
     """Embed what `session` lacks, and return the files that were added."""
     record, request = job.model.record, job.request
+    stored = (
+        f for n in request.layers for f in session.state.spaces.get(Space(record.name, n), [])
+    )
+    if job.dtype == "float32" and any(file.dtype == "float16" for file in stored):
+        logger.warning(
+            "The float16 vectors that %s has stay so. For float32, drop them or use --as.",
+            record.name,
+        )
     if not plan.steps:
         # The model's folder may have moved, which is worth recording even with nothing to add.
         if session.state.models.get(record.name, record) != record:
@@ -97,12 +108,16 @@ def run_job(
 
 def close_finished_requests(log: Log, latest: Session, job: Job) -> None:
     """Take the job's request out of the log, and any other that its work has completed."""
-    finished = [
-        request
-        for request in latest.state.requests
-        if request.model == job.request.model
-        and (request.key == job.request.key or next(job.missing(latest, request), None) is None)
-    ]
+
+    def is_finished(request: Request) -> bool:
+        if request.key == job.request.key or request not in latest.state.unfinished:
+            return True
+        # SQL that is kept in the log is never run. Without its condition a request only widens.
+        where = request.where if request.where == job.request.where else None
+        return next(job.missing(latest, replace(request, where=where)), None) is None
+
+    model = job.request.model
+    finished = [r for r in latest.state.requests if r.model == model and is_finished(r)]
     if finished:
         log.commit(lambda state: Change("finish", remove=finished))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from sensebase.ingest.progress import format_duration
 from sensebase.ingest.records import Source
 from sensebase.ingest.runners import Runner
 from sensebase.ingest.source_matching import match_sources
-from sensebase.ingest.staging import sentence_ranges, stage_text
+from sensebase.ingest.staging import stage_text
 from sensebase.ingest.text_commit import (
     OvertakenError,
     commit_text,
@@ -23,9 +23,12 @@ from sensebase.ingest.text_commit import (
 )
 from sensebase.schema.display import format_bytes
 from sensebase.schema.errors import QueryError
+from sensebase.schema.quoting import literal
 from sensebase.schema.result import Result
+from sensebase.schema.tables import ID_LIMIT
 from sensebase.store.entries import DataFile, StoredSource
 from sensebase.store.log import Log
+from sensebase.store.ranges import merged
 from sensebase.store.selection import Selection
 from sensebase.store.session import Session
 from sensebase.store.state import State
@@ -71,7 +74,8 @@ class Pipeline:
                 preview = self.session_at(staged.preview())
                 refuse_repeated_instances(preview, staged)
                 report_lost_labels(preview, staged)
-                plan = self._plan(preview, _narrowed(job, staged.sources)) if job else Estimate()
+                scoped = job and _narrowed(job, preview, staged.sources, staged.beyond_limit)
+                plan = self._plan(preview, scoped) if scoped else Estimate()
                 if self.dry_run:
                     return self._forecast(amounts(staged.files), job, plan)
                 refuse_if_too_large(self.log.root, amounts(staged.files) + plan.amounts)
@@ -84,7 +88,8 @@ class Pipeline:
                 except OvertakenError:
                     continue
         if job:
-            files += self._run(self.session_at(self.log.read()), _narrowed(job, records), plan)
+            session = self.session_at(self.log.read())
+            files += self._run(session, _narrowed(job, session, records, staged.beyond_limit), plan)
         return added(files)
 
     def _plan(self, session: Session, job: Job) -> Estimate:
@@ -123,6 +128,19 @@ def added(files: Sequence[DataFile]) -> Result:
     return summarize(amounts(files), [] if files else ["Nothing to add: it is all in the store."])
 
 
-def _narrowed(job: Job, sources: Sequence[StoredSource]) -> Job:
-    """An ingest embeds the sources that it was given, not the rest of their corpus."""
-    return replace(job, request=replace(job.request, sentences=sentence_ranges(sources)))
+def _narrowed(
+    job: Job, session: Session, sources: Sequence[StoredSource], beyond_limit: Mapping[str, int]
+) -> Job:
+    """An ingest embeds the sources that it was given, up to its limit, and not the whole corpus."""
+    ranges = []
+    for source in sources:
+        end = ID_LIMIT
+        if source.name in beyond_limit:
+            row = "parallel_id" if source.options.get("parallel") else "sentence_id"
+            end = session.ids(f"""
+                SELECT min(sentence_id) FROM sentences
+                WHERE corpus = {literal(source.corpus)} AND source = {literal(source.name)}
+                GROUP BY {row} UNION SELECT {ID_LIMIT} ORDER BY 1
+            """)[: beyond_limit[source.name] + 1].tolist()[-1]
+        ranges += [[start, min(stop, end)] for start, stop in source.sentences]
+    return replace(job, request=replace(job.request, sentences=merged(ranges)))

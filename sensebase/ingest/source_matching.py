@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from sensebase.ingest.records import Source
 from sensebase.schema.errors import InputError
@@ -27,26 +27,21 @@ class Match:
 def match_sources(
     corpus: str, sources: Sequence[Source], stored: Sequence[StoredSource], *, replace: bool
 ) -> list[Match]:
-    by_name = {record.name: record for record in stored}
-    by_origin = {record.origin: record for record in stored if record.origin}
-    by_content = {(r.content_hash, PurePosixPath(r.name).name): r for r in stored}
+    olds = _stored_versions(sources, stored)
+    taken = {record.name for record in stored}
     known_content = {record.content_hash: record.name for record in stored}
-    given = {source.name for source in sources}
-
-    matches, claimed = [], set()
-    for source in sources:
-        # A file's name depends on whether it or its folder was given, so look further.
-        renamed = by_origin.get(source.origin or "") or _moved(source, by_content)
-        old = by_name.get(source.name)
-        if old is None and renamed and renamed.name not in given and renamed.name not in claimed:
-            old = renamed
-            claimed.add(old.name)
+    matches = []
+    for number, source in enumerate(sources):
+        old = olds.get(number)
+        name = old.name if old else source.name
+        if old is None and name in taken:
+            name = source.origin or f"{name} ({source.content_hash[:8]})"
         options = json.loads(json.dumps(source.options))
-        fresh = StoredSource(corpus, source.name, source.content_hash, options, source.origin)
+        fresh = StoredSource(corpus, name, source.content_hash, options, source.origin)
         if old is None:
             if twin := known_content.get(source.content_hash):
-                logger.warning("%s has the same content as %s: both are kept.", source.name, twin)
-            known_content[source.content_hash] = source.name
+                logger.warning("%s has the same content as %s: both are kept.", name, twin)
+            known_content[source.content_hash] = name
             matches.append(Match(source, fresh))
         elif (old.content_hash, old.options) == (fresh.content_hash, fresh.options):
             matches.append(Match(source, old))
@@ -57,13 +52,42 @@ def match_sources(
     return matches
 
 
-def _moved(source: Source, by_content: dict[tuple[str, str], StoredSource]) -> StoredSource | None:
-    """The same content under a name that is the end of this one's, or ends in it."""
-    record = by_content.get((source.content_hash, PurePosixPath(source.name).name))
-    if record is None:
-        return None
-    shorter, longer = sorted((f"/{record.name}", f"/{source.name}"), key=len)
-    return record if longer.endswith(shorter) else None
+def _stored_versions(
+    sources: Sequence[Source], stored: Sequence[StoredSource]
+) -> dict[int, StoredSource]:
+    """The record of each source that has one, by the source's position. No two share one.
+
+    A file's name depends on whether it or its folder was given, so the place that it came from
+    counts first, then its content under a related name, and only then its name alone.
+    """
+    by_origin = {record.origin: record for record in stored if record.origin}
+    by_name = {record.name: record for record in stored}
+    by_content = defaultdict(list)
+    for record in stored:
+        by_content[record.content_hash].append(record)
+
+    found: dict[int, StoredSource] = {}
+    claimed = set()
+    rules: list[Callable[[Source], Iterable[StoredSource | None]]] = [
+        lambda source: [by_origin.get(source.origin or "")],
+        lambda source: (
+            r for r in by_content[source.content_hash] if _related(r.name, source.name)
+        ),
+        lambda source: [by_name.get(source.name)],
+    ]
+    for rule in rules:
+        for number, source in enumerate(sources):
+            free = (record for record in rule(source) if record and record.name not in claimed)
+            if number not in found and (match := next(free, None)):
+                found[number] = match
+                claimed.add(match.name)
+    return found
+
+
+def _related(name: str, other: str) -> bool:
+    """Whether one path is the end of the other."""
+    shorter, longer = sorted((f"/{name}", f"/{other}"), key=len)
+    return longer.endswith(shorter)
 
 
 def _changed_message(old: StoredSource, new: StoredSource) -> str:
@@ -77,8 +101,9 @@ def _changed_message(old: StoredSource, new: StoredSource) -> str:
         difference = f"was read with other options ({before})"
     else:
         difference = "had other content"
+    elsewhere = f" (from {old.origin})" if old.origin and old.origin != new.origin else ""
     return (
-        f"{new.name} is already in the corpus {old.corpus}, and {difference}. Give --replace to "
-        "store it anew, which drops its vectors and labels. To keep both, use another --corpus "
-        "or file name."
+        f"{new.name} is already in the corpus {old.corpus}{elsewhere}, and {difference}. Give "
+        "--replace to store it anew, which drops its vectors and labels. To keep both, give their "
+        "folders, or another --corpus."
     )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from sensebase.store.files import write_file
 from sensebase.store.ranges import merged
 from sensebase.store.state import State
 
+logger = logging.getLogger(__name__)
+
 _FILE_TOKENS = 200_000
 
 
@@ -30,6 +33,7 @@ class StagedText:
         sources: the record of every source given, whether or not it has new text.
         changed: those of the records that must be committed.
         replaced: the outdated records that they take the place of.
+        beyond_limit: for each source of which more is stored than was asked for, how much was.
     """
 
     corpus: str
@@ -39,6 +43,7 @@ class StagedText:
     sources: Sequence[StoredSource]
     changed: Sequence[StoredSource]
     replaced: Sequence[StoredSource]
+    beyond_limit: Mapping[str, int]
 
     def preview(self) -> State:
         """A state in which the new text can be queried. Replaced rows are still in it."""
@@ -56,17 +61,21 @@ def stage_text(
     if limit is not None and limit < 1:
         raise InputError(f"--limit must be 1 or more, not {limit}.")
     writer = _Writer(scratch, corpus, state.next_ids)
-    records, changed, replaced = [], [], []
+    records, changed, replaced, beyond_limit = [], [], [], {}
     remaining = limit
     for match in matches:
         record, parallel = match.record, match.source.parallel
         wanted = limit if parallel else remaining
         if not record.complete and (wanted is None or wanted > record.units):
             record = _extend(writer, match, wanted)
+        if wanted is not None and wanted < record.units:
+            beyond_limit[record.name] = wanted
         if remaining is not None and not parallel:
             remaining = max(0, remaining - record.units)
         if match.replaces:
             replaced.append(match.replaces)
+            if not record.units:
+                logger.warning("%s is dropped: nothing of its new version was read.", record.name)
         if record.units:
             records.append(record)
             changed += [record] if record is not match.record else []
@@ -74,7 +83,9 @@ def stage_text(
         names = ", ".join(match.source.name for match in matches[:3])
         raise InputError(f"There is no sentence in {names or 'the input'}.")
     writer.flush()
-    return StagedText(corpus, state, writer.next_ids, writer.files, records, changed, replaced)
+    return StagedText(
+        corpus, state, writer.next_ids, writer.files, records, changed, replaced, beyond_limit
+    )
 
 
 def _extend(writer: _Writer, match: Match, limit: int | None) -> StoredSource:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -46,7 +46,9 @@ class Result:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         return iter(self.to_pylist())
 
-    def __getitem__(self, key: int | str) -> Any:
+    def __getitem__(self, key: int | slice | str) -> Any:
+        if isinstance(key, slice):
+            return replace(self, table=self.table[key])
         if isinstance(key, str):
             return self.table[key].to_pylist()
         return self.table.slice(range(len(self))[key], 1).to_pylist()[0]

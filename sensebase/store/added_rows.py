@@ -22,6 +22,7 @@ from sensebase.store.search import as_matrix
 from sensebase.store.session import Session
 from sensebase.store.state import State
 from sensebase.store.vector_writes import checked_dtype, keep_new_rows, with_default, write_vectors
+from sensebase.store.vectors import Vectors
 
 _FILE_VALUES = 50_000_000
 
@@ -45,7 +46,7 @@ def add_vectors(
         raise InputError(f"There are {len(ids)} token ids but {len(matrix)} vectors.")
     space = Space(space.model, int(space.layer))
     _external_model(session.state, space, matrix.shape[1])
-    new = _not_yet_stored(session, space, ids, matrix)
+    new = _not_yet_stored(log, session.state, space, ids, matrix)
 
     pending: list[DataFile] = []
     step = max(1, _FILE_VALUES // matrix.shape[1])
@@ -60,6 +61,8 @@ def add_vectors(
 
     def decide(state: State) -> Change | None:
         model = _external_model(state, space, matrix.shape[1])
+        if state.spaces.get(space) != session.state.spaces.get(space):
+            _not_yet_stored(log, state, space, ids, matrix)
         pending[:] = keep_new_rows(log.root, state, pending)
         return Change("add_vectors", [model, *with_default(state, pending)]) if pending else None
 
@@ -79,11 +82,11 @@ def _external_model(state: State, space: Space, dimension: int) -> Model:
     return replace(model, layers=max(model.layers, space.layer))
 
 
-def _not_yet_stored(session: Session, space: Space, ids: Ids, matrix: np.ndarray) -> Ids:
+def _not_yet_stored(log: Log, state: State, space: Space, ids: Ids, matrix: np.ndarray) -> Ids:
     """The positions of the tokens without a vector. The others must be repeats."""
     new = np.ones(len(ids), bool)
-    if space in session.state.spaces:
-        for rows, stored in session.vectors(space).scan(ids):
+    if space in state.spaces:
+        for rows, stored in Vectors(log.root, state, space).scan(ids):
             rounding = 2e-3 * np.abs(stored).max(axis=1)
             differs = np.abs(stored - matrix[rows]).max(axis=1) > rounding
             if differs.any():

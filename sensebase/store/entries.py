@@ -127,6 +127,7 @@ class Request:
     """Vectors that were asked for. It stays in the log until none of them is missing.
 
     `sentences` narrows it to the sources of one ingest, and `like` to another model's rows.
+    For vectors lost to damage, `rows` is how many their corpus had at that layer.
     """
 
     model: str
@@ -137,11 +138,12 @@ class Request:
     where: str | None = None
     like: str | None = None
     sentences: Ranges | None = None
+    rows: int | None = None
 
     @property
     def key(self) -> Hashable:
         ranges = None if self.sentences is None else tuple(map(tuple, self.sentences))
-        scope = (self.corpus, self.where, self.like, ranges)
+        scope = (self.corpus, self.where, self.like, ranges, self.rows)
         return (self.model, tuple(self.layers), self.tokens, tuple(self.pools), scope)
 
 

@@ -6,6 +6,7 @@ rival took it, the writer looks at the new state and decides again. Readers take
 
 from __future__ import annotations
 
+import copy
 import json
 import re
 import uuid
@@ -32,7 +33,15 @@ class Log:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._folder = root / "log"
-        self._cached: tuple[str | None, State] = (None, State())
+        self._cached: tuple[object, State] | None = None
+        self._pinned = False
+
+    def pinned(self) -> Log:
+        """For a long write, whose ids would mean other words in a store made anew or restored."""
+        self.read()
+        log = copy.copy(self)
+        log._pinned = True
+        return log
 
     def exists(self) -> bool:
         return self.identity() is not None
@@ -51,20 +60,25 @@ class Log:
             )
 
     def create(self) -> None:
-        if not self.exists():
-            self.check_creatable()
-            marker = json.dumps({"format": FORMAT_VERSION, "id": uuid.uuid4().hex})
-            with disk.writing(self.root):
+        with disk.writing(self.root):
+            if not self.exists():
+                self.check_creatable()
+                marker = json.dumps({"format": FORMAT_VERSION, "id": uuid.uuid4().hex})
                 disk.publish(self.root / MARKER, f"{marker}\n".encode())
+            # With an entry before any data, a lost log cannot pass for that of an empty store.
+            if not self._has_data() and not self._path(1).exists():
+                disk.publish(self._path(1), dump_change(Change("create")))
 
     def read(self) -> State:
         """The latest committed state."""
-        identity = self.identity()
-        cached_identity, state = self._cached
+        seal, state = self._cached or (None, State())
         listed = 0
-        if identity != cached_identity:
+        if not state.version or seal != self._seal(state.version):
+            if self._pinned and state.version:
+                raise StoreError(f"The store at {self.root} was deleted or replaced meanwhile.")
+            has_data = self.exists() and self._has_data()
             entries, checkpoints = self._list()
-            listed = max(entries, default=0)
+            listed = max(entries, default=int(has_data))
             state = self._from_checkpoint(checkpoints)
         changes: list[Change] = []
         while change := self.entry(state.version + len(changes) + 1):
@@ -75,7 +89,7 @@ class Log:
                 f"The log entry {self._path(state.version + 1)} is missing. "
                 "Restore it from a copy of the store."
             )
-        self._cached = (identity, state)
+        self._cached = (self._seal(state.version), state)
         return state
 
     def commit(self, decide: Callable[[State], Change | None]) -> State:
@@ -116,6 +130,17 @@ class Log:
             return None
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise StoreError(f"Cannot read {path}: {error}") from error
+
+    def _seal(self, version: int) -> object:
+        """Changes if the log up to this version is no longer the one that was read."""
+        try:
+            status = self._path(version).stat()
+        except OSError:
+            return None
+        return (self.identity(), status.st_size, status.st_mtime_ns)
+
+    def _has_data(self) -> bool:
+        return (self.root / "data").exists()
 
     def _path(self, version: int, *, checkpoint: bool = False) -> Path:
         return self._folder / f"{version:012}{'.checkpoint' if checkpoint else ''}.json"

@@ -9,7 +9,9 @@ import duckdb
 from sensebase.schema.errors import QueryError
 
 _REMEDY = "To save a result, give --out FILE; to remove data, use sensebase drop."
-_EXPLAINED = re.compile(r"\s*explain\s+(?:analy[sz]e\s+)?(.+)", re.IGNORECASE | re.DOTALL)
+_EXPLAINED = re.compile(
+    r"\s*explain\s+(?:analy[sz]e\s+|\([\w\s,]*\)\s*(?=\S))?(.+)", re.IGNORECASE | re.DOTALL
+)
 _QUERY_OPENINGS = {"select", "from", "with", "pivot", "unpivot", "describe", "summarize"}
 
 

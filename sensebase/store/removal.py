@@ -10,7 +10,7 @@ from pathlib import Path
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.layers import Layers, format_layers, parse_layers
 from sensebase.schema.tables import id_column
-from sensebase.store.entries import Change, DataFile, Default, Entry, Request, StoredSource
+from sensebase.store.entries import Change, DataFile, Default, Entry, StoredSource
 from sensebase.store.files import filter_file
 from sensebase.store.ranges import merged, outside
 from sensebase.store.state import State, known
@@ -24,25 +24,36 @@ def drop_change(
     layers: Layers | None,
     labels: str | None,
     inventory: str | None,
+    unfinished: bool,
 ) -> Change:
     """Drop a model's vectors, a label set, an inventory, or else a corpus and all that it has."""
     if sum(name is not None for name in (model, labels, inventory)) > 1 or (inventory and corpus):
         raise InputError("Drop one thing at a time: a corpus, a model, labels or an inventory.")
+    if unfinished and (layers, labels, inventory) != (None, None, None):
+        raise InputError("--unfinished can be narrowed by --model and --corpus only.")
     if layers is not None and model is None:
         raise InputError("Say whose layers to drop, with --model.")
     files = state.files
     if corpus is not None:
         files = [file for file in files if file.partition.corpus == state.corpus(corpus)]
 
-    remove: list[Entry]
-    if model is not None:
-        remove = _model_entries(state, files, model, layers, corpus)
+    put: Sequence[Entry] = []
+    remove: Sequence[Entry]
+    if unfinished:
+        remove = [
+            request
+            for request in state.requests
+            if model in (None, request.model) and corpus in (None, request.corpus)
+        ]
+    elif model is not None:
+        change = _drop_vectors(state, files, model, layers, corpus)
+        put, remove = change.put, change.remove
     elif labels is not None:
         state.label_set(labels)
         remove = [f for f in files if f.partition.table == "labels" and f.partition.name == labels]
     elif inventory is not None:
         known("inventory", inventory, state.names("senses"))
-        remove = [*inventory_files(state, inventory)]
+        remove = inventory_files(state, inventory)
     elif corpus is not None:
         requests = [request for request in state.requests if request.corpus == corpus]
         remove = [*files, *state.corpora[state.corpus(corpus)], *requests]
@@ -50,7 +61,7 @@ def drop_change(
         raise InputError("Say what to drop: --corpus, --model, --labels or --inventory.")
     if not remove:
         raise QueryError("Nothing in the store matches all of that. See: sensebase info")
-    return _with_live_default(state, Change("drop", remove=remove))
+    return _with_live_default(state, Change("drop", put, remove))
 
 
 def inventory_files(state: State, name: str) -> list[DataFile]:
@@ -58,23 +69,20 @@ def inventory_files(state: State, name: str) -> list[DataFile]:
     return [file for file in files if file.partition.name == name]
 
 
-def _model_entries(
+def _drop_vectors(
     state: State, files: Sequence[DataFile], name: str, layers: Layers | None, corpus: str | None
-) -> list[Entry]:
+) -> Change:
     model = state.model(name)
     files = [file for file in files if file.partition.model == name]
-    requests: list[Request] = [
-        request
-        for request in state.requests
-        if name in (request.model, request.like) and corpus in (None, request.corpus)
-    ]
+    requests = [r for r in state.requests if r.model == name and corpus in (None, r.corpus)]
     if layers is None:
-        return [*files, *requests, *([model] if corpus is None else [])]
+        return Change("drop", remove=[*files, *requests, *([model] if corpus is None else [])])
     chosen = parse_layers(layers, model=name, highest=model.layers)
     dropped = [file for file in files if file.partition.layer in chosen]
     if not dropped:
         raise QueryError(f"{name} has no vectors at layer {format_layers(chosen)} to drop.")
-    return [*dropped, *(r for r in requests if r.model == name and set(r.layers) & set(chosen))]
+    left = (replace(r, layers=sorted(set(r.layers) - set(chosen))) for r in requests)
+    return Change("drop", [request for request in left if request.layers], [*dropped, *requests])
 
 
 def _with_live_default(state: State, change: Change) -> Change:
@@ -85,7 +93,7 @@ def _with_live_default(state: State, change: Change) -> Change:
     for model in (default.model, *left.models):
         layers = left.stored_layers(model) or [s.layer for s in left.spaces if s.model == model]
         if layers:
-            return replace(change, put=[Default(model, max(layers))])
+            return replace(change, put=[*change.put, Default(model, max(layers))])
     return replace(change, remove=[*change.remove, default])
 
 

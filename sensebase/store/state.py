@@ -89,6 +89,16 @@ class State:
         return self._all(Request)
 
     @property
+    def unfinished(self) -> list[Request]:
+        """The requests, less those for lost vectors whose number has been made up."""
+        return [r for r in self.requests if r.rows is None or self._stored_rows(r) < r.rows]
+
+    def _stored_rows(self, request: Request) -> int:
+        space = Space(request.model, request.layers[0], next(iter(request.pools), None))
+        files = self.partitions.get(Partition(space.table, request.corpus, *space), [])
+        return sum(file.rows for file in files)
+
+    @property
     def default(self) -> Default | None:
         return next(iter(self._all(Default)), None)
 
@@ -145,7 +155,10 @@ class State:
         self, model: str | None = None, layer: int | None = None, pooling: str | None = None
     ) -> Space:
         """The stored vectors that a user means by these options."""
-        return self.select_spaces(model, layer, pooling)[0]
+        space, *others = self.select_spaces(model, layer, pooling)
+        if others:
+            raise QueryError(f"Give one model and one layer, not {len(others) + 1} of them.")
+        return space
 
     def select_spaces(
         self,

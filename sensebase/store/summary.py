@@ -60,7 +60,7 @@ def describe(state: State) -> Result:
 
 
 def warn_if_unfinished(state: State, model: str | None = None) -> None:
-    for request in state.requests:
+    for request in state.unfinished:
         if model in (None, request.model):
             logger.warning("%s", _unfinished(request))
 
@@ -68,7 +68,8 @@ def warn_if_unfinished(state: State, model: str | None = None) -> None:
 def _unfinished(request: Request) -> str:
     return (
         f"Unfinished: {request.model}, layers {format_layers(request.layers)}, on "
-        f"{request.corpus or 'every corpus'}. Unless it is still running, repeat its command."
+        f"{request.corpus or 'every corpus'}. Unless it is still running, repeat its command "
+        "(or give it up: sensebase drop --unfinished)."
     )
 
 
@@ -81,7 +82,7 @@ def _notes(state: State) -> Iterator[str]:
             + (f"; language {', '.join(languages)}" if languages else "")
             + ("." if all(source.complete for source in sources) else "; cut short by --limit.")
         )
-    yield from map(_unfinished, state.requests)
+    yield from map(_unfinished, state.unfinished)
     if state.default:
         yield f"Default: {state.default.model}, layer {state.default.layer}."
     size = format_bytes(sum(file.bytes for file in state.files))

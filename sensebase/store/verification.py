@@ -15,7 +15,7 @@ from sensebase.schema.errors import StoreError
 from sensebase.schema.result import Result
 from sensebase.schema.tables import VECTOR_TABLES, id_column
 from sensebase.store import derived, disk
-from sensebase.store.entries import Change, DataFile, Partition
+from sensebase.store.entries import Change, DataFile, Partition, Request
 from sensebase.store.files import checksum, read_file, read_ids
 from sensebase.store.log import Log
 from sensebase.store.ranges import size, within
@@ -164,7 +164,23 @@ def _missing_text(state: State) -> Iterator[Problem]:
 
 def _set_aside(log: Log, files: Sequence[DataFile]) -> None:
     """Take files out of the store, so that their rows count as missing, and keep their bytes."""
-    log.commit(lambda _: Change("set_aside", remove=files) if files else None)
+
+    def decide(state: State) -> Change | None:
+        holes = [
+            Request(
+                space.model,
+                [space.layer],
+                tokens="none" if space.pooling else "all",
+                pools=[space.pooling] if space.pooling else [],
+                corpus=partition.corpus,
+                rows=sum(file.rows for file in state.partitions.get(partition, [])),
+            )
+            for partition in {file.partition for file in files}
+            if (space := partition.space)
+        ]
+        return Change("set_aside", holes, files) if files else None
+
+    log.commit(decide)
     with disk.writing(log.root):
         for path in (log.root / file.path for file in files):
             if path.exists():

@@ -95,14 +95,14 @@ def test_json_is_one_array_of_plain_values(cli):
 
 
 def test_text_is_neither_markup_nor_control_codes_nor_a_formula(db, cli):
-    texts = ["[bold red]a[/] \x1b[2J :smile:", "=SUM(A1)", "@x", "-1.5", "--", "<b>b</b>"]
+    texts = ["[bold red]a[/] \x1b[2J :smile:", "=SUM(A1)", "@x", "-1.5", "--", "<b>b</b>", "a\r=1"]
     values = ", ".join(f"('{text}')" for text in texts)
     query = f"FROM (VALUES {values}) t(text)"
     shown = cli("sql", query).out
     assert "[bold red]a[/] \\x1b[2J :smile:" in shown
     assert "\x1b" not in shown
     cells = [row[0] for row in csv.reader(io.StringIO(cli("sql", query, "--format", "csv").out))]
-    assert cells[2:] == ["'=SUM(A1)", "'@x", "-1.5", "--", "<b>b</b>"]
+    assert cells[2:] == ["'=SUM(A1)", "'@x", "-1.5", "--", "<b>b</b>", "a\r=1"]
     page = sensebase.Result(db.sql(query).to_arrow_table())._repr_html_()
     assert "&lt;b&gt;b&lt;/b&gt;" in page
 

@@ -97,6 +97,52 @@ def test_an_ingest_embeds_its_own_sources_only(banks, tiny_model):
     assert one(banks, "SELECT count(*) FROM sentence_embeddings") == 1
 
 
+def test_a_limit_also_holds_for_text_that_is_already_stored(banks, tiny_model):
+    banks.ingest(bank_records(), corpus="c", model=tiny_model, limit=2)
+    assert column(banks, "SELECT DISTINCT sentence_id FROM embeddings ORDER BY 1") == [0, 1]
+
+
+def interrupt_second_commit(monkeypatch, action):
+    commit, calls = embedding.commit_vectors, []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 2:
+            action()
+        return commit(*arguments)
+
+    monkeypatch.setattr(embedding, "commit_vectors", interrupted)
+
+
+def test_half_done_work_shows_until_it_is_done_or_given_up(
+    banks, tiny_model, small_chunks, monkeypatch, tmp_path
+):
+    words = tmp_path / "words.csv"
+    words.write_text("word\nbank\n")
+    interrupt_second_commit(monkeypatch, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        banks.embed(tiny_model, name="m", layers="1-3", where=f"lemma IN (FROM '{words}')")
+    words.unlink()
+    banks.drop(model="m", layers=1)
+    banks.embed("m", layers=3)
+    assert "Unfinished: m, layers 2-3" in str(banks.info())
+    banks.drop(unfinished=True)
+    assert "Unfinished" not in str(banks.info())
+    assert one(banks, "SELECT count(*) FROM embeddings WHERE layer = 2") == 1
+
+
+def test_vectors_never_land_in_a_store_made_anew(banks, tiny_model, small_chunks, monkeypatch):
+    def start_over():
+        shutil.rmtree(banks.path)
+        other = sensebase.open(banks.path, create=True)
+        other.ingest(bank_records()[::-1], corpus="c", model=tiny_model, layers=1)
+
+    interrupt_second_commit(monkeypatch, start_over)
+    with pytest.raises(StoreError, match="deleted or replaced"):
+        banks.embed(tiny_model)
+    assert column(banks, "SELECT DISTINCT layer FROM embeddings") == [1]
+
+
 def test_like_takes_another_models_rows(banks, tiny_model):
     banks.embed(tiny_model, name="a", tokens="targets", where="sense = 'money'", pool="cls")
     added = banks.embed(tiny_model, name="b", like="a", layers=1)

@@ -1,5 +1,8 @@
+import zipfile
+
 import pytest
 
+import sensebase
 from sensebase import InputError
 from sensebase.ingest import staging, text_commit
 from sensebase.store.added_rows import save_labels
@@ -42,6 +45,34 @@ def test_the_same_source_adds_nothing_however_it_is_named(db, folder):
     for again in (moved / "a.txt", moved / "b.txt"):
         assert len(db.ingest(again, corpus="c")) == 0
     assert files_of(db.path) == before
+
+
+def test_files_of_one_name_are_told_apart_by_where_they_came_from(db, tmp_path):
+    old, new = (tmp_path / year / "text.txt" for year in ("1900", "2000"))
+    for path in (old, new):
+        path.parent.mkdir()
+        path.write_text(f"Written in {path.parent.name}.")
+    db.ingest(old, corpus="c")
+    with pytest.raises(InputError, match=r"from .*1900"):
+        db.ingest(new, corpus="c")
+    db.ingest([old, new], corpus="c")
+    assert len(db.ingest(new, corpus="c", replace=True)) == 0
+    assert texts(db) == ["Written in 1900.", "Written in 2000."]
+
+
+def test_an_archives_members_are_sources_of_their_own(db, tmp_path):
+    for months in (["jan", "feb"], ["mar"]):
+        with zipfile.ZipFile(tmp_path / "batch.zip", "w") as archive:
+            for month in months:
+                archive.writestr(f"{month}.txt", f"It is {month}.")
+        db.ingest(tmp_path / "batch.zip", corpus="c", replace=True)
+    assert texts(db) == ["It is feb.", "It is jan.", "It is mar."]
+
+
+def test_a_store_inside_the_folder_is_not_read_as_text(folder):
+    db = sensebase.open(folder / "store", create=True)
+    db.ingest(folder, corpus="c")
+    assert len(db.ingest(folder, corpus="c")) == 0
 
 
 def test_a_new_name_appends_and_a_twin_is_reported(db, folder, caplog):

@@ -129,7 +129,7 @@ def test_a_read_only_store_answers(db):
 def test_checkpoints_spare_the_entries_and_entries_outlive_checkpoints(db, monkeypatch):
     monkeypatch.setattr(log_module, "CHECKPOINT_EVERY", 3)
     ids = fill(db)
-    for layer in range(2, 9):
+    for layer in range(2, 8):
         db.add_vectors(ids, vectors_for(ids), model="m", layer=layer)
     expected, read, entry = contents(db), [], Log.entry
     monkeypatch.setattr(Log, "entry", lambda log, n: read.append(n) or entry(log, n))
@@ -145,6 +145,26 @@ def test_a_gap_in_the_log_is_not_taken_for_its_end(db):
     (db.path / "log" / "000000000002.json").unlink()
     with pytest.raises(StoreError, match=r"000000000002\.json is missing"):
         sensebase.open(db.path).info()
+
+
+def test_a_lost_log_is_not_taken_for_an_empty_store(db, cli):
+    fill(db)
+    shutil.rmtree(db.path / "log")
+    before = files_of(db.path)
+    for command in (["verify"], ["compact", "--grace", 0]):
+        assert "000000000001.json is missing" in cli(*command).err
+    assert files_of(db.path) == before
+
+
+def test_a_backup_can_be_restored_under_an_open_database(db, tmp_path):
+    ids, backup = fill(db), copy_of(db, tmp_path / "backup")
+    for layer in (2, 3):
+        db.add_vectors(ids, vectors_for(ids), model="m", layer=layer)
+    db.info()
+    shutil.rmtree(db.path)
+    shutil.copytree(backup.path, db.path)
+    db.add_vectors(ids, vectors_for(ids), model="m", layer=4)
+    assert set(sensebase.open(db.path).info()["layer"]) == {None, 1, 4}
 
 
 def test_a_store_made_anew_is_not_mistaken_for_the_old(db):

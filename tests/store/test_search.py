@@ -29,6 +29,12 @@ def test_search_agrees_with_brute_force(db, ids, where):
     np.testing.assert_allclose(scores, np.take_along_axis(expected, order, 1), atol=1e-6)
 
 
+def test_several_layers_are_not_taken_for_the_first(db, ids):
+    db.add_vectors(ids, vectors_for(ids), model="m", layer=2)
+    with pytest.raises(QueryError, match="one model and one layer"):
+        db.vectors(layer=[1, 2])
+
+
 def test_no_match_is_no_hit(db, ids):
     scores, found = db.search(vectors_for([0])[0], where="false")
     assert scores.shape == found.shape == (1, 0)

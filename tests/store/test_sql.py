@@ -183,6 +183,7 @@ def test_sql_cannot_write(db, ids, cli, statement):
         "DESCRIBE tokens",
         "SUMMARIZE tokens",
         "EXPLAIN ANALYZE FROM tokens",
+        "EXPLAIN (FORMAT json) FROM tokens",
         "PIVOT (SELECT lemma, sense FROM tokens) ON sense",
         "SELECT 'é copy' AS \"copy\";",
     ],

@@ -157,7 +157,9 @@ def test_damaged_vectors_are_named_set_aside_and_recomputed(db, cli, tiny_model,
     assert path.name in report.out
     assert problem in report.out
     assert cli("verify", "--set-aside").code == 0
+    assert "Unfinished" in cli("info").out
     assert db.embed(tiny_model, layers=[1, 2])["layer"] == [1]
+    assert "Unfinished" not in cli("info").out
     assert cli("verify").code == 0
     assert contents(db) == before
 
