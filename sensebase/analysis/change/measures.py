@@ -38,7 +38,7 @@ def distances(vectors: Matrix, senses: Ids) -> dict[str, Distance]:
     points = vectors.astype(np.float64)
     if len(points) < points.shape[1]:
         # The same lengths and angles in fewer dimensions.
-        points = np.linalg.qr(points.T, mode="r").T
+        points = np.asarray(np.linalg.qr(points.T, mode="r")).T
     indicators = senses[:, None] == np.unique(senses[senses >= 0])
     return {
         "apd": partial(apd, _unit(points)),
@@ -103,8 +103,9 @@ def _group_means(points: Floats, members: Floats) -> Floats:
 def _mean_product(means: Floats) -> Floats:
     """The mean dot product over pairs of different groups, from |Σm|² = Σ|m|² + Σ m·m′."""
     groups = means.shape[1]
-    products: Floats = (means.sum(axis=1) ** 2).sum(axis=1) - (means**2).sum(axis=(1, 2))
-    return products / (groups * (groups - 1))
+    total = (means.sum(axis=1) ** 2).sum(axis=1) - (means**2).sum(axis=(1, 2))
+    mean: Floats = total / (groups * (groups - 1))
+    return mean
 
 
 def _unit(points: Floats) -> Floats:

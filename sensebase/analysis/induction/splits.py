@@ -40,7 +40,7 @@ def without_surface(units: Matrix, surface: Surface, form_weight: float) -> Floa
     Only part, since spelling can be evidence too: *glasses*. A rare spelling's offset is mostly
     its uses' own meaning, so it is shrunk further.
     """
-    points = units - units.mean(axis=0, dtype=np.float64)
+    points: Floats = units - units.mean(axis=0, dtype=np.float64)
     if surface.initial.sum() > 1:
         for rows in (surface.initial, ~surface.initial):
             points[rows] -= points[rows].sum(axis=0) / max(rows.sum(), 1)

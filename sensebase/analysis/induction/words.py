@@ -129,7 +129,7 @@ def with_vectors(
     ends = np.cumsum([len(word.rows) for word in words])
     batches = ends * vectors.dimension // _BATCH_VALUES
     for number in np.unique(batches):
-        batch = [words[place] for place in np.flatnonzero(batches == number)]
+        batch = [words[place] for place in np.flatnonzero(batches == number).tolist()]
         matrix, start = vectors.take(ids[np.concatenate([word.rows for word in batch])]), 0
         for word in batch:
             yield word, matrix[start : start + len(word.rows)].copy()
