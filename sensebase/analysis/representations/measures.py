@@ -78,7 +78,7 @@ def check_rows(measure: Measure, n: int, width: int, *, notes: Sequence[str] = (
         )
     if measure.fits_directions and n < _AMPLE_ROWS_PER_DIMENSION * width:
         logger.warning(
-            "%s rows are few for %s dimensions: unrelated data can score about %.2f. Compare "
-            "scores only at the same n, or use --metric debiased-cka.",
+            "%s rows are few for %s dimensions: unrelated data can score about %.2f or more. "
+            "Compare scores only at the same n, or use --metric debiased-cka.",
             *(f"{n:,}", f"{width:,}", 0.85 * math.sqrt(width / n)),
         )
