@@ -57,7 +57,7 @@ def _ids(file: InputFile, options: ReadOptions) -> dict[str | None, list[str]]:
     ids: dict[str | None, list[str]] = defaultdict(list)
     for table in corpus_tables(file, options):
         columns = table_columns(table, options, sample_rows(table))
-        languages = [role[5:] for role in columns if role.startswith("text:")]
+        languages: list[str | None] = [role[5:] for role in columns if role.startswith("text:")]
         for row in (row for row in table.rows() if row.cells):
             tag, name = (
                 cell_text(row.cells.get(columns.get(role, ""))).strip()

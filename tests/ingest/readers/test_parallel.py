@@ -6,15 +6,11 @@ from sensebase.ingest.readers.sources import open_sources
 from sensebase.schema.errors import InputError
 from tests.ingest.readers.reading import read, refusal, write
 
+pytestmark = pytest.mark.usefixtures("no_guessed_lemmas")
+
 
 def rows(data, **options):
     return [(s.parallel_id, s.language, s.text) for s in read(data, parallel=True, **options)]
-
-
-@pytest.fixture(autouse=True)
-def _no_dictionaries(monkeypatch):
-    """Loading a dictionary for each language would take most of these tests' time."""
-    monkeypatch.setattr("sensebase.ingest.readers.sources.with_lemmas", lambda s, language: s)
 
 
 @pytest.mark.parametrize(

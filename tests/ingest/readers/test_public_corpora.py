@@ -1,5 +1,6 @@
 """The counts are those that each corpus is published with."""
 
+import gc
 from collections import Counter
 
 import pytest
@@ -10,6 +11,15 @@ from sensebase.ingest.readers.sources import open_sources
 from tests.ingest.readers.reading import assert_well_formed, read, targets
 
 
+@pytest.fixture(autouse=True)
+def _no_cycle_collection():
+    """These tests hold a million small objects, which the collector would walk again and again."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.usefixtures("no_guessed_lemmas")
 def test_semcor_in_both_forms(shared):
     counts, senses, brown2 = Counter(), set(), []
     with open_sources(shared / "data" / "semcor3.0.tar.xz", ReadOptions()) as sources:
@@ -36,6 +46,7 @@ def test_raganato(public_corpus):
     assert part == [sentence for sentence in sentences if sentence.dataset == "semeval2007"]
 
 
+@pytest.mark.usefixtures("no_guessed_lemmas")
 @pytest.mark.parametrize(
     ("name", "files", "language", "rows"),
     [("ntrex", 30, "zho-CN", 1_997), ("xnli_extension", 23, "ur", 15_001)],
