@@ -10,6 +10,7 @@ best: it leaves most of the time to the steps that write. Needs `fork`.
 
 import argparse
 import hashlib
+import logging
 import multiprocessing
 import os
 import random
@@ -61,6 +62,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
+    logging.disable(logging.WARNING)
     os.environ["OMP_NUM_THREADS"] = "1"
     import transformers.modeling_utils  # noqa: F401
 

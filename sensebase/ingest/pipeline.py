@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sensebase.ingest.corpus_checks import check_against_corpus
 from sensebase.ingest.embedding import Job, close_finished_requests, run_job
 from sensebase.ingest.estimate import Amount, Estimate, free_bytes, refuse_if_too_large
 from sensebase.ingest.models import Models
@@ -15,12 +16,7 @@ from sensebase.ingest.records import Source
 from sensebase.ingest.runners import Runner
 from sensebase.ingest.source_matching import match_sources
 from sensebase.ingest.staging import stage_text
-from sensebase.ingest.text_commit import (
-    OvertakenError,
-    commit_text,
-    refuse_repeated_instances,
-    report_lost_labels,
-)
+from sensebase.ingest.text_commit import OvertakenError, commit_text
 from sensebase.schema.display import format_bytes
 from sensebase.schema.errors import QueryError
 from sensebase.schema.quoting import literal
@@ -72,8 +68,7 @@ class Pipeline:
                 matches = match_sources(corpus, sources, stored, replace=replace)
                 staged = stage_text(Path(scratch), state, corpus, matches, limit=limit)
                 preview = self.session_at(staged.preview())
-                refuse_repeated_instances(preview, staged)
-                report_lost_labels(preview, staged)
+                check_against_corpus(preview, staged)
                 scoped = job and _narrowed(job, preview, staged.sources, staged.beyond_limit)
                 plan = self._plan(preview, scoped) if scoped else Estimate()
                 if self.dry_run:

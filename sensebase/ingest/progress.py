@@ -46,7 +46,9 @@ def show_progress(
         now = time.monotonic()
         rate = max(done, 1) / max(now - started, 1e-6)
         left = format_duration(max(0, total - done) / rate)
-        status = f"{done / max(total, 1):.0%}, {rate:,.0f} {unit}/s, {left} left"
+        status = (
+            f"{done / max(total, 1):.0%}, {rate:,.{0 if rate >= 10 else 1}f} {unit}/s, {left} left"
+        )
         bar.update(task, completed=done, status=status)
         if not live and now - logged >= _LOG_EVERY_SECONDS:
             logged = now

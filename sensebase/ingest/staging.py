@@ -16,7 +16,6 @@ from sensebase.schema.errors import InputError
 from sensebase.schema.tables import TABLES
 from sensebase.store.entries import Change, DataFile, NextIds, Partition, StoredSource
 from sensebase.store.files import write_file
-from sensebase.store.ranges import merged
 from sensebase.store.state import State
 
 logger = logging.getLogger(__name__)
@@ -48,10 +47,6 @@ class StagedText:
     def preview(self) -> State:
         """A state in which the new text can be queried. Replaced rows are still in it."""
         return self.state.after([Change("preview", [*self.files, *self.changed], self.replaced)])
-
-
-def sentence_ranges(sources: Sequence[StoredSource]) -> list[list[int]]:
-    return merged([ids for source in sources for ids in source.sentences])
 
 
 def stage_text(

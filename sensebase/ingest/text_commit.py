@@ -2,57 +2,25 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.compute as pc
 
-from sensebase.ingest.staging import StagedText, sentence_ranges
-from sensebase.schema.errors import InputError, StoreError
-from sensebase.schema.quoting import literal
+from sensebase.ingest.staging import StagedText
+from sensebase.schema.errors import StoreError
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.store import disk
 from sensebase.store.entries import Change, DataFile, NextIds, Ranges, StoredSource
 from sensebase.store.files import read_file, write_file
 from sensebase.store.log import Log
-from sensebase.store.ranges import within
 from sensebase.store.removal import without_sources
-from sensebase.store.session import Session
 from sensebase.store.state import State
-
-logger = logging.getLogger(__name__)
 
 
 class OvertakenError(Exception):
     """Another writer changed the corpus since it was compared with the input."""
-
-
-def refuse_repeated_instances(preview: Session, staged: StagedText) -> None:
-    """The same test instance from two files would be scored, or trained on, twice."""
-    repeated = preview.query(f"""
-        SELECT instance_id, min(source), max(source), list(sentence_id) FROM occurrences
-        WHERE corpus = {literal(staged.corpus)} AND instance_id IS NOT NULL AND dataset IS NOT NULL
-        GROUP BY dataset, language, instance_id HAVING count(*) > 1 ORDER BY ALL
-    """)
-    outdated = sentence_ranges(staged.replaced)
-    for instance, first, second, sentences in zip(*repeated.columns, strict=True):
-        if (~within(sentences.values.to_numpy(), outdated)).sum() > 1:
-            raise InputError(
-                f"The instance {instance} is in both {first} and {second}, and would count twice "
-                f"in the corpus {staged.corpus}. Leave one out, or give it another --corpus."
-            )
-
-
-def report_lost_labels(preview: Session, staged: StagedText) -> None:
-    if not staged.replaced:
-        return
-    labels = preview.query("SELECT label_set, token_id FROM labels")
-    outdated = [ids for source in staged.replaced for ids in source.tokens]
-    lost = labels.filter(within(labels["token_id"].to_numpy(), outdated))
-    for row in lost.group_by("label_set").aggregate([([], "count_all")]).to_pylist():
-        logger.warning("Replacing loses %d labels of %s.", row["count_all"], row["label_set"])
 
 
 def commit_text(log: Log, staged: StagedText) -> tuple[list[DataFile], list[StoredSource]]:

@@ -115,6 +115,33 @@ def test_a_missing_translation_does_not_move_the_limit(db, tmp_path):
     assert files_of(db.path) == before
 
 
+def test_translations_added_later_must_line_up_with_the_stored_ones(db, tmp_path):
+    def add(folder, language, rows):
+        path = tmp_path / folder / f"news.{language}.txt"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("".join(f"{folder} {n}\n" for n in range(rows)))
+        db.ingest(path.parent, corpus="c", parallel=True)
+
+    add("first", "en", 3)
+    add("second", "de", 3)
+    with pytest.raises(InputError, match=r"news\.fr\.txt has 2 and the stored .* has 3"):
+        add("third", "fr", 2)
+    with pytest.raises(InputError, match="would count twice"):
+        add("fourth", "en", 3)
+    assert len(texts(db)) == 6
+
+
+def test_the_same_text_in_another_format_is_reported(db, folder, caplog):
+    db.ingest(folder, corpus="c")
+    db.ingest([{"text": "It closed."}, {"text": "A loan."}, {"text": "New."}], corpus="c")
+    assert "2 of the 3 new sentences are in the corpus c already" in caplog.text
+
+
+def test_a_lemma_without_uses_is_reported(db, folder, caplog):
+    db.ingest(folder, corpus="c", lemma="bnak")
+    assert "No use of 'bnak'" in caplog.text
+
+
 def test_a_changed_source_needs_replace_which_spares_the_others(db, folder, caplog):
     db.ingest(folder, corpus="c")
     ids = token_ids(db)

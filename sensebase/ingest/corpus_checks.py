@@ -1,0 +1,102 @@
+"""What only shows when new text is set beside the rest of its corpus, before it is committed."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+
+from sensebase.ingest.staging import StagedText
+from sensebase.schema.errors import InputError
+from sensebase.schema.quoting import literal
+from sensebase.store.entries import StoredSource
+from sensebase.store.ranges import merged, within
+from sensebase.store.session import Session
+
+logger = logging.getLogger(__name__)
+
+
+def check_against_corpus(preview: Session, staged: StagedText) -> None:
+    if staged.changed:
+        _refuse_repeats(preview, staged, "occurrences", "instance_id", "dataset")
+        if any(source.options.get("parallel") for source in staged.changed):
+            _refuse_repeats(preview, staged, "sentences", "parallel_id", "language")
+            _refuse_unequal_lengths(preview, staged)
+        if staged.corpus in staged.state.corpora:
+            _warn_of_repeated_text(preview, staged)
+        lemma = staged.changed[0].options.get("lemma")
+        if lemma and not any(source.targets for source in staged.sources):
+            logger.warning("No use of %r was found, so no word is a target. Check --lemma.", lemma)
+    if staged.replaced:
+        _report_lost_labels(preview, staged)
+
+
+def _live_rows(staged: StagedText, view: str) -> str:
+    """The preview still holds the rows that are being replaced."""
+    outdated = merged([ids for source in staged.replaced for ids in source.sentences])
+    gaps = "".join(f" AND sentence_id NOT BETWEEN {start} AND {end - 1}" for start, end in outdated)
+    return f"{view} WHERE corpus = {literal(staged.corpus)}{gaps}"
+
+
+def _refuse_repeats(preview: Session, staged: StagedText, view: str, key: str, scope: str) -> None:
+    """A test instance from two files would be scored twice, and a translation paired twice."""
+    repeated = preview.query(f"""
+        SELECT {key} AS id, min(source) AS first, max(source) AS second
+        FROM {_live_rows(staged, view)} AND {key} IS NOT NULL AND {scope} IS NOT NULL
+        GROUP BY {scope}, language, {key}
+        HAVING count(*) > 1 AND max(sentence_id) >= {staged.state.next_ids.sentence}
+        ORDER BY ALL LIMIT 1
+    """)
+    for row in repeated.to_pylist():
+        raise InputError(
+            f"The {key} {row['id']} is in both {row['first']} and {row['second']}, and would count "
+            f"twice in the corpus {staged.corpus}. Leave one out, or give it another --corpus."
+        )
+
+
+def _refuse_unequal_lengths(preview: Session, staged: StagedText) -> None:
+    """Files that are given together have been compared already, blank lines and all."""
+    last_ids = preview.query(f"""
+        SELECT source, arg_max(parallel_id, sentence_id) AS id
+        FROM {_live_rows(staged, "sentences")} AND parallel_id IS NOT NULL GROUP BY source
+    """)
+    records = {source.name: source for source in preview.state.corpora[staged.corpus]}
+    groups: dict[str, list[StoredSource]] = defaultdict(list)
+    for row in last_ids.to_pylist():
+        record, (prefix, _, number) = records[row["source"]], row["id"].rpartition(":")
+        if record.complete and number == str(record.units):
+            groups[prefix].append(record)
+    given = {source.name for source in staged.sources}
+    for group in groups.values():
+        by_length = sorted(group, key=lambda source: source.units)
+        ours = [source for source in by_length if source.name in given]
+        others = [source for source in by_length if source.name not in given]
+        if ours and others and ours[-1].units not in {source.units for source in others}:
+            raise InputError(
+                f"Parallel files must have the same number of rows, but {ours[-1].name} has "
+                f"{ours[-1].units:,} and the stored {others[-1].name} has {others[-1].units:,}. "
+                "If the last translations are only blank, give both files in one command."
+            )
+
+
+def _warn_of_repeated_text(preview: Session, staged: StagedText) -> None:
+    """The same corpus in another format has other names and hashes, but the same sentences."""
+    rows, first_new = _live_rows(staged, "sentences"), staged.state.next_ids.sentence
+    (counts,) = preview.query(f"""
+        SELECT count(*) AS new, count(*) FILTER (
+            text IN (SELECT text FROM {rows} AND sentence_id < {first_new})
+        ) AS repeated
+        FROM {rows} AND sentence_id >= {first_new}
+    """).to_pylist()
+    if counts["repeated"] * 2 > counts["new"]:
+        logger.warning(
+            "%s of the %s new sentences are in the corpus %s already, and will count twice.",
+            *(f"{counts['repeated']:,}", f"{counts['new']:,}", staged.corpus),
+        )
+
+
+def _report_lost_labels(preview: Session, staged: StagedText) -> None:
+    labels = preview.query("SELECT label_set, token_id FROM labels")
+    outdated = [ids for source in staged.replaced for ids in source.tokens]
+    lost = labels.filter(within(labels["token_id"].to_numpy(), outdated))
+    for row in lost.group_by("label_set").aggregate([([], "count_all")]).to_pylist():
+        logger.warning("Replacing loses %d labels of %s.", row["count_all"], row["label_set"])
