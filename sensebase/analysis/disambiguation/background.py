@@ -109,7 +109,7 @@ class Background:
         sample = session.query(
             "SELECT lemma, synonyms, gloss FROM senses"
             f" WHERE inventory = {literal(self._inventory)}"
-            f" ORDER BY sha256(sense) LIMIT {SAMPLED_GLOSSES}"
+            f" ORDER BY sha256(sense), sha256(lemma), pos LIMIT {SAMPLED_GLOSSES}"
         )
         passages = [gloss_passage(*row.values()) for row in sample.to_pylist()]
         moments = Moments(dimension, covariance=False)

@@ -48,7 +48,7 @@ def evaluate(task: Task, runs: Sequence[Sequence[Space]]) -> Evaluation:
         table = table.drop_columns("layers")
     hidden: tuple[str, ...] = () if report.scored else ("precision", "recall", "f1")
     if report.scored:
-        warn_of_overlap(task.session, task.sides)
+        warn_of_overlap(task.session, task.sides, report.scored)
     notes = tuple(_notes(task, report, answers))
     if task.method.is_best and len(runs) == 1:
         hidden, notes = (*hidden, "layer", "layers"), (f"From {summed(runs[0])}.", *notes)

@@ -19,6 +19,9 @@ from sensebase.store.session import Session
 
 logger = logging.getLogger(__name__)
 
+# Unrelated corpora share a few very short sentences ("Fine."), and that is no cause for alarm.
+_STOCK_PHRASE, _CHANCE_SHARE = 20, 0.01
+
 _COLUMNS = (
     "token_id, sentence_id, instance_id, dataset, form, lemma_key(coalesce(lemma, form)) AS lemma,"
     " sense_pos(pos) AS pos, senses"
@@ -83,7 +86,7 @@ def rows_by_word(words: list[Word]) -> dict[Word, Ids]:
     return {word: np.array(own, np.int64) for word, own in rows.items()}
 
 
-def warn_of_overlap(session: Session, sides: Sides) -> None:
+def warn_of_overlap(session: Session, sides: Sides, instances: int) -> None:
     """Look for gold test tokens whose lemma is tagged in the same text on the training side.
 
     Case, spacing and punctuation are ignored, since editions of a corpus differ in them.
@@ -101,10 +104,10 @@ def warn_of_overlap(session: Session, sides: Sides) -> None:
                 lemma_key(text || coalesce(text_pair, '')), '[\\pP\\pS\\s]+', '', 'g') AS letters
             FROM sentences WHERE corpus IN {literal_list(sides.corpora)}
         )
-        SELECT count(*) AS n, arg_min(text, sentence_id) AS text
+        SELECT count(*) AS n, arg_max(text, length(letters)) AS text, max(length(letters)) AS size
         FROM (FROM {test}) SEMI JOIN (FROM {train}) USING (lemma, letters)
     """).to_pylist()
-    if found["n"]:
+    if found["n"] and (found["size"] > _STOCK_PHRASE or found["n"] >= _CHANCE_SHARE * instances):
         logger.warning(
             "Training and test text overlap, which flatters the scores: %s of the test instances "
             "are in a sentence that is also learnt from, such as %r. To keep them apart, use "

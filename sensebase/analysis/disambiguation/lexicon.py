@@ -141,10 +141,10 @@ def _entries(session: Session, lemmas: Collection[str], inventory: str | None) -
 
 def _inventory_in_use(uses: pa.Table, entries: Sequence[Entry]) -> str:
     """The one that lists most of the training senses."""
-    seen = set(pc.list_flatten(uses["senses"]).unique().to_pylist())
+    seen = {(lemma, sense) for lemma, sense, _ in _uses_by_sense(uses)}
     counts: Counter[str] = Counter()
     for entry in entries:
-        counts[entry.inventory] += entry.sense in seen
+        counts[entry.inventory] += (entry.key, entry.sense) in seen
     (leader, most), (_, second) = counts.most_common(2)
     if most == second:
         raise QueryError(

@@ -53,7 +53,6 @@ def lookup(
     session, spaces = training.session, training.spaces
     form, limit = marked_word(question.passage), None if k is None else checked_k(k)
     corpus = training.selection and training.selection.corpus
-    hint = " --method best ranks them by their glosses."
     if corpus is None and not method.is_best:
         note = f"{form!r} has no stored sense: no corpus has senses."
         if session.state.names("senses"):
@@ -73,10 +72,10 @@ def lookup(
         notes.append(
             f"{form!r} has no stored sense in {searched} (tried: {', '.join(word.lemmas)})."
         )
-    if unseen := len({sense.name for sense in known} - {sense.name for sense in senses}):
+    if unseen := len(known) - len(senses):
         notes.append(
             f"Not ranked, for lack of uses in {corpus}: {unseen} more of the inventory's senses."
-            + hint
+            " --method best ranks them by their glosses."
         )
     if not senses:
         return _result(training, method, [], notes)
@@ -176,7 +175,8 @@ def _result(
         """,
         {"ranked": rows.append_column("place", pa.array(np.arange(len(rows))))},
     )
-    hidden = ["lemma", "pos"]
+    # A dictionary may number the senses of each lemma and POS from 1.
+    hidden = ["lemma", "pos"] if len(table["sense"].unique()) == len(table) else []
     hidden += [name for name in ("gloss", "example") if table[name].null_count == len(table)]
     if method.is_best:
         hidden += ["score", "layer", "layers"]

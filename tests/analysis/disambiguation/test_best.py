@@ -67,15 +67,17 @@ def db(store, tmp_path):
 
 
 @pytest.fixture
-def embedded(db, monkeypatch):
+def embedded(store, monkeypatch):
     """The texts that the model has been shown."""
-    texts, embed = [], db._models.embed
+    from sensebase.ingest.encoding.encoder import Encoder
 
-    def spy(model, passages, layers):
+    texts, encode = [], Encoder.encode
+
+    def spy(encoder, passages, *, layers):
         texts.extend(passage.text for passage in passages)
-        return embed(model, passages, layers)
+        return encode(encoder, passages, layers=layers)
 
-    monkeypatch.setattr(db._models, "embed", spy)
+    monkeypatch.setattr(Encoder, "encode", spy)
     return texts
 
 
@@ -85,13 +87,14 @@ def confidences(result):
 
 def brute_force(db, before=None):
     """The confidence of each sense of QUESTION's word, straight from the documented formula."""
+    session = db._session()
 
     def words(text):
         text, spans, start = text.replace("[", "").replace("]", ""), [], 0
         for word in text.split(" "):
             spans += [Span(start, start + len(word))] * (word != "-")
             start += len(word) + 1
-        layers = db._models.embed(db._log.read().model(), [Passage(text, spans)], [2, 3]).words
+        layers = session.embedder(session.state.model().name, [Passage(text, spans)], [2, 3]).words
         return (layers[2] + layers[3]).astype(np.float64)
 
     def place(text):
@@ -179,7 +182,7 @@ def test_a_gloss_is_embedded_once_and_only_when_needed(db, embedded, monkeypatch
     first = db.lookup(QUESTION, **BEST)
     assert len(embedded) == 1 + 3 + 2
     embedded.clear()
-    db._latest = None
+    db = sensebase.open(db.path)
     assert db.lookup(QUESTION, **BEST).table == first.table
     assert db.lookup(QUESTION, **BEST, layer=2)["layers"] == ["2"] * 3
     assert set(embedded) == {"she sat by the bank again"}
@@ -234,6 +237,14 @@ def test_glosses_alone_answer_for_inflected_forms(dictionary, cli):
     assert sum(row["confidence"] for row in rows) == pytest.approx(1)
     assert "no stored sense in the inventory" in dictionary.lookup("[a]", method="best").notes[0]
     assert "--method best" in dictionary.lookup("[geese]").notes[0]
+
+
+def test_senses_numbered_within_each_pos_stay_apart(dictionary, tmp_path):
+    rows = [("bank", "NOUN", "1", "by a river"), ("bank", "VERB", "1", "to pay in")]
+    dictionary.add_inventory(write_inventory(tmp_path / "net.tsv", rows), replace=True)
+    result = dictionary.lookup(QUESTION, method="best")
+    assert {(r["lemma"], r["pos"], r["sense"], r["gloss"]) for r in result} == set(rows)
+    assert "pos" not in result.hidden
 
 
 def test_a_test_corpus_is_never_learnt_from_unasked(db):
