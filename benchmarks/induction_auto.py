@@ -22,14 +22,14 @@ from sensebase.analysis.induction.methods import METHODS
 from sensebase.analysis.induction.partitions import sample_rows
 from sensebase.analysis.induction.splits import Surface, candidate_splits, without_surface
 from sensebase.analysis.induction.words import (
-    Scope,
+    COLUMNS,
     codes,
     generator,
     group_words,
-    select_uses,
     surface_of,
     with_vectors,
 )
+from sensebase.analysis.rows import Scope, select_uses
 from sensebase.store.search import unit_rows
 from sensebase.store.selection import Selection
 
@@ -53,7 +53,7 @@ def tuning_words(db):
     session = db._session()
     space = session.state.space()
     scope = Scope(Selection("semcor", f"sense IS NOT NULL AND {TUNING}"))
-    uses, _ = select_uses(session, scope, [space])
+    uses, _ = select_uses(session, scope, [space], COLUMNS)
     surface, senses = surface_of(uses), codes(uses["sense"])
     words = [word for word in group_words(uses) if len(word.rows) >= MIN_USES]
     for word, matrix in with_vectors(session.vectors(space), uses["token_id"].to_numpy(), words):

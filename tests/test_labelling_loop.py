@@ -38,7 +38,9 @@ def test_from_a_concordance_to_clusters_to_corrected_labels_to_lookup(
         writer = csv.DictWriter(stream, list(rows[0]), delimiter=";")
         writer.writeheader()
         writer.writerows(rows)
-    [counts] = json.loads(run("label", sheet, "--save", "mine", "--format", "json"))
+    done = cli("label", sheet, "--save", "mine", "--format", "json")
+    [counts] = json.loads(done.out)
+    assert "An empty label retracts" in done.err
     assert (counts["changed"], counts["retracted"]) == (7, 1)
 
     _, uses = db.vectors("is_target")

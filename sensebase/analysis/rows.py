@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sensebase.schema.errors import QueryError
+from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.layers import format_layers
+from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection
 from sensebase.store.session import Session
 
 logger = logging.getLogger(__name__)
+
+# A token without a lemma stands for its own spelling.
+LEMMA = "lemma_key(coalesce(lemma, form))"
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,16 @@ class Rows:
     selection: Selection
     columns: str = "*"
     condition: str = "true"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which uses: a selection, its `tokens` ("targets", "all" or None), and a lemma or POS."""
+
+    selection: Selection
+    tokens: str | None = None
+    lemma: str | None = None
+    pos: str | None = None
 
 
 def embedded_tokens(session: Session, rows: Rows, spaces: Sequence[Space]) -> pa.Table:
@@ -53,6 +69,68 @@ def embedded_tokens(session: Session, rows: Rows, spaces: Sequence[Space]) -> pa
     return table.filter(shared)
 
 
+def select_uses(
+    session: Session, scope: Scope, spaces: Sequence[Space], columns: str
+) -> tuple[pa.Table, list[str]]:
+    """The uses in scope that have vectors, of which there must be some, and notes.
+
+    This is what `--tokens` means: by default the scope's targets, or all of it if it has none.
+    """
+    if scope.tokens not in (None, "targets", "all"):
+        raise InputError(f"--tokens is targets or all, not {scope.tokens!r}.")
+    conditions = [] if scope.lemma is None else [f"{LEMMA} = {_key(scope.lemma)}"]
+    if scope.pos is not None:
+        tag = literal(scope.pos.upper())
+        conditions.append(f"(pos IS NULL OR sense_pos(pos) = sense_pos({tag}))")
+    counts = session.query(
+        "SELECT count(*), count(*) FILTER (is_target)"
+        f" FROM ({scope.selection.sql(session.state)}) WHERE {' AND '.join(conditions) or 'true'}"
+    )
+    total, targets = (column[0].as_py() for column in counts.columns)
+    if not total:
+        raise QueryError(_nothing_selected(session, scope))
+    if scope.tokens == "targets" and not targets:
+        raise QueryError(f"None of the {total:,} selected tokens is a target. Give --tokens all.")
+    notes = []
+    if targets and scope.tokens != "all":
+        conditions.append("is_target")
+        if scope.tokens is None and targets < total:
+            notes.append(
+                f"Uses left out as not targets: {total - targets:,}. --tokens all takes them too."
+            )
+    rows = Rows(scope.selection, columns, " AND ".join(conditions) or "true")
+    uses = embedded_tokens(session, rows, spaces)
+    if not len(uses):
+        raise QueryError(_nothing_embedded(spaces))
+    return uses, notes
+
+
+def background_ids(session: Session, scope: Scope, spaces: Sequence[Space]) -> Ids:
+    """The tokens to fit a transform on: those of every lemma and POS of the scope's selection.
+
+    One word's top components are its senses, so a transform fitted on it would remove them. A
+    concordance has no other targets, and there the words around them serve.
+    """
+    every_word, columns = replace(scope, lemma=None, pos=None), f"token_id, {LEMMA} AS lemma"
+    uses, left_out = select_uses(session, every_word, spaces, columns)
+    if left_out and _main_lemma(uses):
+        uses, _ = select_uses(session, replace(every_word, tokens="all"), spaces, columns)
+    if lemma := _main_lemma(uses):
+        logger.warning(
+            "The transform is fitted mostly on uses of %r, so it may remove what tells their "
+            "senses apart. Select and embed other words too, or leave out --transform.",
+            lemma,
+        )
+    ids: Ids = uses["token_id"].to_numpy()
+    return ids
+
+
+def pooling_notes(uses: pa.Table) -> list[str]:
+    """A note if the column `corpus` holds several."""
+    names = sorted(uses["corpus"].unique().to_pylist())
+    return [f"Corpora pooled: {', '.join(names)}. --corpus keeps one."] if len(names) > 1 else []
+
+
 def training_corpus(session: Session, train: str | None, labels: str | None) -> str | None:
     """The corpus to learn senses from, or None if none has any.
 
@@ -74,3 +152,42 @@ def training_corpus(session: Session, train: str | None, labels: str | None) -> 
             "--train, so that a test set's answers stay out of it."
         )
     return tagged[0] if tagged else None
+
+
+def _key(word: str) -> str:
+    return f"lemma_key({literal(' '.join(word.split()))})"
+
+
+def _main_lemma(uses: pa.Table) -> str | None:
+    """The lemma of more than half of the uses, if there is one."""
+    counts = uses["lemma"].value_counts()
+    main = counts.field("values").filter(pc.greater(counts.field("counts"), len(uses) // 2))
+    return next(iter(main.to_pylist()), None)
+
+
+def _nothing_selected(session: Session, scope: Scope) -> str:
+    if scope.lemma is None:
+        return f"No token is selected. Check --corpus{', --pos' * bool(scope.pos)} and --where."
+    near = session.query(f"""
+        SELECT concat_ws(' --pos ', {LEMMA}, sense_pos(pos))
+        FROM ({scope.selection.sql(session.state)})
+        WHERE {_key(scope.lemma)} IN ({LEMMA}, lemma_key(form))
+        GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3
+    """)[0].to_pylist()
+    return (
+        f"No selected token has the lemma {scope.lemma!r}"
+        + (f" and the POS {scope.pos}. " if scope.pos else ". ")
+        + (f"Try: {'; '.join(near)}" if near else "Check its spelling, --corpus and --where.")
+    )
+
+
+def _nothing_embedded(spaces: Sequence[Space]) -> str:
+    commands = (
+        f"sensebase embed --model {model} --layers "
+        + format_layers(space.layer for space in spaces if space.model == model)
+        for model in dict.fromkeys(space.model for space in spaces)
+    )
+    return (
+        f"No selected token has a vector from {' and '.join(map(str, spaces))}. "
+        f"Add them: {'; '.join(commands)}"
+    )

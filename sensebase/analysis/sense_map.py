@@ -15,14 +15,13 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.figures import check_figure_path, save_figure, write_figure
-from sensebase.analysis.geometry.tokens import LEMMA, narrow_to_targets, shared_tokens
+from sensebase.analysis.glosses import with_glosses
 from sensebase.analysis.projection import PROJECTIONS, TSNE_POINTS, pca, tsne
-from sensebase.analysis.rows import Rows
+from sensebase.analysis.rows import LEMMA, Scope, background_ids, pooling_notes, select_uses
 from sensebase.analysis.sense_map_drawing import Panel, SenseUses, draw_sense_map
-from sensebase.analysis.transforms import Transform, check_transform, fit_transform
-from sensebase.schema.errors import InputError, QueryError
+from sensebase.analysis.transforms import check_transform, fit_transform
+from sensebase.schema.errors import InputError
 from sensebase.schema.passages import Matrix
-from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection
@@ -31,6 +30,7 @@ from sensebase.store.session import Session
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_COLUMNS = f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, sense"
 _TEXT_WIDTH = 50
 
 
@@ -66,8 +66,10 @@ def sense_map(
     check_transform(transform)
     if out is not None:
         check_figure_path(out)
-    uses = _uses(session, spaces, selection, lemma, pos, tokens)
-    total, notes = len(uses), []
+    scope = Scope(selection, tokens, lemma, pos)
+    uses, notes = select_uses(session, scope, spaces, _COLUMNS)
+    notes += pooling_notes(uses)
+    total = len(uses)
     if total > limit:
         uses = uses.take(np.sort(np.random.default_rng(seed).choice(total, limit, replace=False)))
         notes.append(f"A random {limit:,} of the {total:,} uses are drawn. For more: --limit N")
@@ -78,18 +80,20 @@ def sense_map(
         notes.append("These uses have no senses. To colour them by a label set: --labels SET")
 
     ids = uses["token_id"].to_numpy()
-    transforms = _fit(session, spaces, selection, tokens, transform)
-    panels = [
-        _project(space, apply(session.vectors(space).take(ids)), method, seed)
-        for space, apply in zip(spaces, transforms, strict=True)
-    ]
+    background = ids if transform is None else background_ids(session, scope, spaces)
+    panels = []
+    for space in spaces:
+        vectors = session.vectors(space)
+        transformed = fit_transform(transform, vectors, background)(vectors.take(ids))
+        panels.append(_project(space, transformed, method, seed))
     title = (
         f"{lemma}{f' ({pos.upper()})' if pos else ''}: "
         + (f"{len(uses):,} of " if total > limit else "")
         + f"{total:,} use{'s' * (total != 1)}, {'t-SNE' if method == 'tsne' else 'PCA'}"
         + (f" after {transform}" if transform else "")
+        + (f", labels {selection.labels}" if selection.labels else "")
     )
-    figure = draw_sense_map(title, panels, _senses(session, lemma, uses))
+    figure = draw_sense_map(title, panels, _senses(session, uses, selection.labels))
     if out is not None:
         save_figure(figure, out)
     table = _points(session, uses, spaces, panels)
@@ -104,46 +108,6 @@ def _check_options(method: str, limit: object, seed: object) -> None:
             raise InputError(f"{name} is a whole number, {least} or more, not {value!r}.")
 
 
-def _uses(
-    session: Session,
-    spaces: list[Space],
-    selection: Selection,
-    lemma: str,
-    pos: str | None,
-    tokens: str | None,
-) -> pa.Table:
-    key = f"lemma_key({literal(lemma)})"
-    matching = f"{LEMMA} = {key}"
-    if pos is not None:
-        matching += f" AND (pos IS NULL OR sense_pos(pos) = sense_pos({literal(pos.upper())}))"
-    columns = "token_id, sense, sense_pos(pos) AS pos"
-    if rows := narrow_to_targets(session, Rows(selection, columns, matching), tokens):
-        return shared_tokens(session, rows, spaces)
-    near = session.query(f"""
-        SELECT concat_ws(' --pos ', {LEMMA}, sense_pos(pos)) FROM ({selection.sql(session.state)})
-        WHERE {key} IN ({LEMMA}, lemma_key(form)) GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3
-    """)[0].to_pylist()
-    raise QueryError(
-        f"No selected token has the lemma {lemma!r}{f' and the POS {pos}' if pos else ''}. "
-        + (f"Try: {'; '.join(near)}" if near else "Check its spelling, --corpus and --where.")
-    )
-
-
-def _fit(
-    session: Session,
-    spaces: list[Space],
-    selection: Selection,
-    tokens: str | None,
-    transform: str | None,
-) -> list[Transform]:
-    """Fitted on all the selected words: one word's top components are its senses."""
-    rows = transform and narrow_to_targets(session, Rows(selection, "token_id"), tokens)
-    if not rows:
-        return [Transform()] * len(spaces)
-    ids = shared_tokens(session, rows, spaces)["token_id"].to_numpy()
-    return [fit_transform(transform, session.vectors(space), ids) for space in spaces]
-
-
 def _project(space: Space, vectors: Matrix, method: str, seed: int) -> Panel:
     if method == "tsne":
         return Panel(str(space), tsne(vectors, seed=seed))
@@ -152,31 +116,28 @@ def _project(space: Space, vectors: Matrix, method: str, seed: int) -> Panel:
     return Panel(str(space), points, labels)
 
 
-def _senses(session: Session, lemma: str, uses: pa.Table) -> list[SenseUses]:
-    """Most frequent first. A corpus may number the noun's and the verb's senses alike."""
-    pairs = list(zip(uses["sense"].to_pylist(), uses["pos"].to_pylist(), strict=True))
-    tags: dict[str | None, set[str]] = defaultdict(set)
-    for sense, pos in pairs:
-        if sense is not None and pos is not None:
-            tags[sense].add(pos)
+def _senses(session: Session, uses: pa.Table, labels: str | None) -> list[SenseUses]:
+    """Most frequent first.
+
+    A corpus may number the noun's and the verb's senses alike, so they are kept apart. But a label
+    is one sense in every POS, as a cluster is, unless an inventory gives it several glosses.
+    """
+    rows = with_glosses(session, uses).to_pylist()
+    readings: dict[str | None, dict[str, str | None]] = defaultdict(dict)
+    for row in rows:
+        if row["sense"] is not None and row["pos"] is not None:
+            readings[row["sense"]][row["pos"]] = row["gloss"]
     members = defaultdict(list)
-    for row, (sense, pos) in enumerate(pairs):
-        members[sense, pos if len(tags[sense]) > 1 else min(tags[sense], default=None)].append(row)
-    listed = session.query(f"""
-        SELECT sense, sense_pos(pos) AS pos, gloss FROM senses
-        WHERE lemma_key(lemma) = lemma_key({literal(lemma)}) AND gloss IS NOT NULL
-            AND sense IN {literal_list(sorted(sense for sense in tags if sense is not None))}
-        ORDER BY inventory, rank
-    """).to_pylist()
+    for place, row in enumerate(rows):
+        name, glosses = row["sense"], readings[row["sense"]]
+        if len(glosses if labels is None else {*glosses.values()} - {None}) > 1:
+            name = f"{name}, {row['pos'] or 'no POS'}"
+        members[name].append(place)
     senses = []
-    for (sense, pos), rows in members.items():
-        glosses = (
-            entry["gloss"]
-            for entry in listed
-            if entry["sense"] == sense and (pos is None or entry["pos"] in (pos, None))
-        )
-        name = f"{sense}, {pos or 'no POS'}" if len(tags[sense]) > 1 else sense
-        senses.append(SenseUses(name, next(glosses, None), rows))
+    for name, places in members.items():
+        surest_first = sorted(places, key=lambda place: rows[place]["pos"] is None)
+        gloss = next(filter(None, (rows[place]["gloss"] for place in surest_first)), None)
+        senses.append(SenseUses(name, gloss, places))
     return sorted(senses, key=lambda sense: (-len(sense.rows), sense.name or ""))
 
 

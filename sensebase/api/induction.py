@@ -20,6 +20,7 @@ from sensebase.store.selection import Selection
 from sensebase.store.session import Session
 
 _OUTCOMES = ("added", "changed", "unchanged", "retracted")
+_RETRACTED = "An empty label retracts. To keep a token's label, leave its row out."
 
 
 class Induction(Base):
@@ -67,7 +68,8 @@ class Induction(Base):
         from sensebase.analysis.induction.clusters import cluster_lemma
         from sensebase.analysis.induction.evaluation import MIN_USES, evaluate
         from sensebase.analysis.induction.methods import chosen_methods
-        from sensebase.analysis.induction.words import Scope, check_count
+        from sensebase.analysis.induction.words import check_count
+        from sensebase.analysis.rows import Scope
         from sensebase.analysis.transforms import check_transform
 
         counts = {"-k": k, "--examples": examples, "--min-uses": min_uses, "--max-uses": max_uses}
@@ -155,7 +157,8 @@ class Induction(Base):
         rows = read_labels(data, session.state, columns=columns, encoding=encoding)
         ids, labels, scores, _ = zip(*rows, strict=True)
         counts = self._label(session, save, ids, labels, scores)
-        return Result(pa.Table.from_pylist([{"label_set": save, **counts}]))
+        notes = (_RETRACTED,) if counts["retracted"] else ()
+        return Result(pa.Table.from_pylist([{"label_set": save, **counts}]), notes)
 
     def change(
         self,
@@ -192,7 +195,8 @@ class Induction(Base):
             tokens: "targets" or "all". By default targets, if the selection has any.
         """
         from sensebase.analysis.change.results import change
-        from sensebase.analysis.induction.words import Scope, check_count
+        from sensebase.analysis.induction.words import check_count
+        from sensebase.analysis.rows import Scope
 
         counts = {"--permutations": permutations, "--min-uses": min_uses, "--examples": examples}
         for option, count in counts.items():

@@ -87,6 +87,15 @@ def test_senses_numbered_alike_keep_their_own_glosses(db, tmp_path):
     assert legend(db.plot("foot", method="pca", pos="verb"))[0].startswith("1 (3)\npay")
 
 
+def test_a_label_keeps_one_colour_across_parts_of_speech(db):
+    uses = add_uses(db, [("foot", "NOUN", [], 4), ("foot", "VERB", [], 3)])
+    add_clustered(db, uses)
+    save_labels(db._log, "mine", [use["id"] for use in uses], ["foot#1"] * 7)
+    result = db.plot("foot", method="pca", labels="mine")
+    assert legend(result) == ["foot#1 (7)"]
+    assert result.figure.get_suptitle() == "foot: 7 uses, PCA, labels mine"
+
+
 def test_forty_senses_keep_a_short_legend_and_every_point(db):
     words = [("run", "VERB", [f"s{number:02}"], 3 if number > 30 else 1) for number in range(40)]
     add_clustered(db, add_uses(db, words))
@@ -109,6 +118,13 @@ def test_unlabelled_text_is_drawn_plain_or_by_a_label_set(db):
     assert legend(db.plot("foot", method="pca", labels="set")) == ["_mine (4)", "no sense (2)"]
 
 
+def test_uses_that_are_not_targets_are_counted(db):
+    db.ingest([{"text": "A [bank] by a bank."}] * 2, corpus="c")
+    ids = [row[0] for row in db.sql("SELECT token_id FROM tokens").fetchall()]
+    db.add_vectors(ids, np.eye(len(ids)), model="m", layer=1)
+    assert "not targets: 2" in db.plot("bank", method="pca").notes[0]
+
+
 def test_a_sample_is_seeded_and_announced(db, vectors):
     first, again, other = (db.plot("foot", method="pca", limit=9, seed=s) for s in (0, 0, 1))
     assert first["token_id"] == again["token_id"] != other["token_id"]
@@ -116,7 +132,9 @@ def test_a_sample_is_seeded_and_announced(db, vectors):
 
 
 def test_a_transform_is_fitted_on_every_lemma(db, uses, vectors):
-    expected = PCA(2).fit_transform((vectors / vectors.std(axis=0))[foot_rows(uses)])
+    others = add_clustered(db, add_uses(db, [("elm", "NOUN", ["tree"], 20)], "more"), seed=1)
+    deviations = np.vstack([vectors, others]).std(axis=0)
+    expected = PCA(2).fit_transform((vectors / deviations)[foot_rows(uses)])
     result = db.plot("foot", method="pca", transform="standardize")
     np.testing.assert_allclose(points(result), expected, atol=1e-4)
 

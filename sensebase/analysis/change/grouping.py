@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.induction.words import COLUMNS, Scope, Word, group_words, select_uses
+from sensebase.analysis.induction.words import COLUMNS, Word, group_words
+from sensebase.analysis.rows import Scope, pooling_notes, select_uses
 from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
@@ -59,11 +60,11 @@ def group_uses(
             thinned += len(kept) < len(word.rows)
     if not words:
         subject = "No word has" if scope.lemma is None else f"{scope.lemma!r} does not have"
-        raise QueryError(
-            f"{subject} {min_uses} uses in each of two groups of {by} ({_listed(names)}). "
-            "Lower --min-uses, or select more tokens."
-        )
+        problem = f"{subject} {min_uses} uses in each of two groups of {by} ({_listed(names)})."
+        raise QueryError(" ".join([problem, "Lower --min-uses, or select more tokens.", *notes]))
     notes.insert(0, f"Groups of {by}: {_listed(names)}.")
+    if by != "corpus":
+        notes += pooling_notes(uses)
     if thinned:
         notes.append(f"A word is compared only among the groups where it has {min_uses} uses.")
     return Grouped(uses, names, groups, words, notes)

@@ -11,8 +11,10 @@ import pyarrow as pa
 from sensebase.analysis.change.comparison import SCORES, Comparison, compare_words
 from sensebase.analysis.change.grouping import Grouped, group_uses
 from sensebase.analysis.change.measures import MEASURES
+from sensebase.analysis.glosses import gloss_notes, with_glosses
 from sensebase.analysis.induction.partitions import typicality
-from sensebase.analysis.induction.words import Scope, with_text
+from sensebase.analysis.induction.words import with_text
+from sensebase.analysis.rows import Scope
 from sensebase.schema.errors import InputError
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
@@ -57,6 +59,8 @@ def change(
     grouped = group_uses(session, scope, spaces, by, min_uses)
     rows: list[dict[str, Any]] = []
     notes = list(grouped.notes)
+    if scope.selection.labels:
+        notes.append(f"The senses are those of the label set {scope.selection.labels}.")
     for space in spaces:
         comparisons = compare_words(
             session.vectors(space),
@@ -80,8 +84,9 @@ def change(
         notes.append(f"jsd compares shares of {' where a word has enough, else of '.join(kinds)}.")
         hidden = ["counts", "shares_of"]
     else:
-        table = with_text(session, pa.Table.from_pylist(rows, _EXAMPLES))
-        hidden = ["lemma", "token_id", "text", *SCORES.names[:-2]]
+        table = with_glosses(session, with_text(session, pa.Table.from_pylist(rows, _EXAMPLES)))
+        notes += gloss_notes(table)
+        hidden = ["lemma", "token_id", "text", "gloss", *SCORES.names[:-2]]
         hidden += ["pos"] if len(grouped.words) == 1 else []
     return Result(table, tuple(notes), tuple(session.queries or ()), tuple(hidden))
 

@@ -10,8 +10,8 @@ from sensebase.analysis.figures import check_figure_path, plot_comparison
 from sensebase.analysis.geometry import tables
 from sensebase.analysis.geometry.groups import Groups, group_tokens
 from sensebase.analysis.geometry.sorted_vectors import sort_vectors
-from sensebase.analysis.geometry.tokens import WORD_COLUMNS, narrow_to_targets, shared_tokens
-from sensebase.analysis.rows import Rows
+from sensebase.analysis.glosses import gloss_notes, with_glosses
+from sensebase.analysis.rows import LEMMA, Scope, select_uses
 from sensebase.analysis.transforms import check_transform, fit_transform
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.result import Result
@@ -20,6 +20,7 @@ from sensebase.store.selection import Selection
 from sensebase.store.session import Session
 from sensebase.store.vectors import Vectors
 
+_COLUMNS = f"token_id, corpus, is_target, {LEMMA} AS lemma, sense_pos(pos) AS pos, senses"
 _GROUPED = {None: tables.summary, "lemma": tables.by_lemma, "sense": tables.by_sense}
 _HEADLINE = ("avg_norm", "mean_vec_norm", "mev", "int_sim", "ext_sim", "anisotropy")
 _PLOTTED = (*_HEADLINE, "gap", "self_sim", "isoscore")
@@ -42,12 +43,7 @@ def geometry(
         if by is not None:
             raise InputError(f"--plot compares whole spaces. Leave out --plot or --by {by}.")
         check_figure_path(plot)
-    rows = narrow_to_targets(session, Rows(selection, WORD_COLUMNS), tokens)
-    if rows is None:
-        raise QueryError(
-            "No token is selected. Loosen --where, or check the corpus: sensebase info"
-        )
-    selected = shared_tokens(session, rows, spaces)
+    selected, _ = select_uses(session, Scope(selection, tokens), spaces, _COLUMNS)
     groups = group_tokens(selected)
     if by == "sense" and not len(groups.senses):
         raise QueryError(
@@ -58,6 +54,10 @@ def geometry(
     )
     notes = [_describe(selected, selection, transform)]
     hidden = ["transform"]
+    if by == "sense":
+        table = with_glosses(session, table)
+        notes += gloss_notes(table)
+        hidden.append("gloss")
     if by is None:
         if not len(groups.senses):
             notes.append("They have no senses, so the measures of senses are empty.")

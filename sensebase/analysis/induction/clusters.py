@@ -12,13 +12,8 @@ import pyarrow as pa
 
 from sensebase.analysis.induction.methods import SAMPLE, cluster, is_sampled
 from sensebase.analysis.induction.partitions import typicality
-from sensebase.analysis.induction.words import (
-    Scope,
-    generator,
-    select_uses,
-    surface_of,
-    with_text,
-)
+from sensebase.analysis.induction.words import COLUMNS, generator, surface_of, with_text
+from sensebase.analysis.rows import Scope, background_ids, pooling_notes, select_uses
 from sensebase.analysis.transforms import fit_transform
 from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids
@@ -79,14 +74,14 @@ def cluster_lemma(
 
     With `label_set`, the clusters are numbered after those that its other tokens still carry.
     """
-    uses, notes = select_uses(session, scope, spaces)
+    uses, notes = select_uses(session, scope, spaces, COLUMNS)
+    notes += pooling_notes(uses)
     ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
     count = _kmeans_count(uses, lemma, k) if method == "kmeans" else 0
     first = 1 + _last_number(session, label_set, lemma, ids)
     background = ids
     if transform is not None:
-        every_word, _ = select_uses(session, Scope(scope.selection, scope.tokens), spaces)
-        background = every_word["token_id"].to_numpy()
+        background = background_ids(session, scope, spaces)
         notes.append(f"Transform {transform}, fitted on the {len(background):,} selected tokens.")
 
     parts = []
@@ -110,6 +105,8 @@ def cluster_lemma(
     heading = f"Uses of {lemma}: {len(ids):,}. Clusters by {method}: {amount}."
     if method == "auto" and found_counts == [1]:
         heading += " No split is clear; -k N forces one."
+        if transform is not None:
+            notes.append("auto is tuned to plain vectors. Try it without --transform too.")
     if len(tags := sorted(uses["pos"].unique().drop_null().to_pylist())) > 1:
         notes.append(f"The uses are {', '.join(tags)}, clustered together. --pos keeps one.")
     if is_sampled(method, len(ids)):

@@ -12,17 +12,17 @@ import pyarrow as pa
 from sensebase.analysis.induction.agreement import Agreement, agreement
 from sensebase.analysis.induction.methods import SAMPLE, cluster, is_sampled
 from sensebase.analysis.induction.words import (
-    Scope,
+    COLUMNS,
     Word,
     codes,
     generator,
     group_words,
-    select_uses,
     surface_of,
     with_vectors,
 )
+from sensebase.analysis.rows import Scope, background_ids, pooling_notes, select_uses
 from sensebase.analysis.transforms import fit_transform
-from sensebase.schema.errors import QueryError
+from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.search import unit_rows
@@ -56,7 +56,9 @@ def evaluate(
     seed: int,
 ) -> Result:
     """All the methods and the baseline are scored on the same words, so rows can be compared."""
-    selected, _ = select_uses(session, scope, spaces)
+    if max_uses is not None and max_uses < min_uses:
+        raise InputError(f"--max-uses {max_uses} is below --min-uses {min_uses}. Lower that too.")
+    selected, _ = select_uses(session, scope, spaces, COLUMNS)
     uses = selected.filter(selected["sense"].is_valid())
     if not len(uses):
         raise QueryError(
@@ -77,10 +79,11 @@ def evaluate(
     if not words:
         raise QueryError(f"No word has {wanted}. Lower --min-uses, or select more tokens.")
 
+    background = ids if transform is None else background_ids(session, scope, spaces)
     rows: list[dict[str, Any]] = []
     for space in spaces:
         vectors = session.vectors(space)
-        transformed = fit_transform(transform, vectors, selected["token_id"].to_numpy())
+        transformed = fit_transform(transform, vectors, background)
         scores: dict[str, list[Agreement]] = defaultdict(list)
         for word, matrix in with_vectors(vectors, ids, words):
             units, gold = unit_rows(transformed(matrix)), senses[word.rows]
@@ -97,10 +100,13 @@ def evaluate(
     notes = [
         f"Means over the words with {wanted}: {len(words):,} words, "
         f"{sum(len(word.rows) for word in words):,} uses.",
+        *pooling_notes(uses),
         *_sampling_note(words, methods),
     ]
+    if scope.selection.labels:
+        notes.append(f"Scored against the label set {scope.selection.labels}.")
     if transform:
-        notes.append(f"Transform {transform}, fitted on the {len(selected):,} selected tokens.")
+        notes.append(f"Transform {transform}, fitted on the {len(background):,} selected tokens.")
     table = pa.Table.from_pylist(rows, _SCHEMA)
     return Result(table, tuple(notes), tuple(session.queries or ()), ("points", "senses"))
 

@@ -142,6 +142,28 @@ def test_corpora_can_be_compared_although_only_one_has_pos(db):
         db.change(by="era")
 
 
+def test_a_group_without_targets_is_not_dropped_in_silence(db):
+    vectors, _ = planted([6, 6, 6])
+    store_uses(db, uses_of("cell", [0] * 6), vectors[:6], corpus="a")
+    store_uses(db, uses_of("cell", [1] * 6), vectors[6:12], corpus="b")
+    db.ingest([{"text": "cell"}] * 6, corpus="plain")
+    options = {"by": "corpus", "where": "form = 'cell'"}
+    assert "not targets: 6. --tokens all" in " ".join(db.change(**options).notes)
+    with pytest.raises(SensebaseError, match="not targets: 6"):
+        db.change(**options, min_uses=7)
+
+
+def test_a_lemmas_senses_come_with_their_glosses(db, cli, tmp_path):
+    fill(db, tagged=True)
+    dictionary = tmp_path / "own.csv"
+    dictionary.write_text("sense,lemma,pos,gloss\nmouse%0,Mouse,,a rodent\nmouse%1,rat,,no\n")
+    db.add_inventory(dictionary)
+    for result in (db.change("mouse", by="period"), db.geometry(by="sense")):
+        glosses = {row["sense"]: row["gloss"] for row in result if row["lemma"] == "mouse"}
+        assert glosses == {"mouse%0": "a rodent", "mouse%1": None}
+    assert cli("change", "mouse", "--by", "period").out.count("mouse%0  a rodent") == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

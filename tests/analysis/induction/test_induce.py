@@ -96,6 +96,40 @@ def test_a_transform_is_fitted_on_the_selection_and_not_on_the_lemma(tagged):
     assert found["score"] == pytest.approx(sorted(expected, reverse=True), abs=1e-5)
 
 
+def test_a_pos_has_the_same_scores_under_a_transform_alone_or_among_the_others(tagged):
+    options = {"method": "kmeans", "layer": 0, "transform": "abtt"}
+    alone = tagged.induce(pos="VERB", **options)
+    assert by_method(alone, "VERB") == by_method(tagged.induce(**options), "VERB")
+    assert "fitted on the 114 selected" in alone.notes[-1]
+
+
+def test_a_transform_does_not_remove_the_senses_of_a_concordance(db, caplog):
+    vectors, senses = planted([12, 12], noise=0.1)
+    store_uses(db, uses_of("bank", senses, tagged=False), vectors)
+    db.induce("bank", transform="abtt")
+    assert "mostly on uses of 'bank'" in caplog.text
+
+    caplog.clear()
+    others = [row[0] for row in db.sql("FROM tokens WHERE NOT is_target").fetchall()]
+    around = np.random.default_rng(0).normal(size=(len(others), 48))
+    around[:, 0] *= 50
+    db.add_vectors(others, around, model="m", layer=1)
+    found = db.induce("bank", transform="abtt")
+    pairs = {(row["cluster"], row["text"][-2]) for row in found}
+    assert pairs == {(1, "0"), (2, "1")}
+    assert not caplog.text
+
+
+def test_pooled_corpora_and_a_label_set_are_named(db):
+    for corpus in ("a", "b"):
+        vectors, senses = planted([10, 10])
+        store_uses(db, uses_of("bank", senses), vectors, corpus=corpus)
+    for result in (db.induce(), db.induce("bank", save="mine"), db.plot("bank", method="pca")):
+        assert "Corpora pooled: a, b. --corpus keeps one." in result.notes
+    notes = db.induce(corpus="a", labels="mine").notes
+    assert notes[1:] == ("Scored against the label set mine.",)
+
+
 def test_layers_are_compared_in_one_table_and_a_plot(tagged, cli, tmp_path):
     plot = tmp_path / "scores.svg"
     options = ("--layers", "all", "--plot", plot, "--show-sql", "--format", "json")
@@ -117,6 +151,7 @@ def test_unlabelled_text_gives_rows_to_programs_and_a_summary_to_people(db, cli)
         assert lines[3].split()[:2] == ["2", "10"]
         assert rows[30]["kwic"] in lines[3]
     assert "No split is clear" in cli("induce", "oak").out
+    assert "without --transform" in cli("induce", "oak", "--transform", "center").out
     assert "give its lemma" in cli("induce").err
     assert "needs -k" in cli("induce", "oak", "--method", "kmeans").err
     assert set(db.induce("oak", k=3)["cluster"]) == {1, 2, 3}
@@ -150,9 +185,9 @@ def test_only_targets_are_clustered_unless_all_tokens_are_asked_for(db):
 @pytest.mark.parametrize(
     ("lemma", "options", "message"),
     [
-        ("nothing'", {}, "no use of"),
-        ("oak", {"pos": "VERB"}, "Check --corpus, --pos"),
-        ("use", {}, "has a vector"),
+        ("nothing'", {}, "Check its spelling"),
+        ("oak", {"pos": "VERB"}, "Try: oak --pos NOUN"),
+        ("use", {}, "sensebase embed --model m --layers 1$"),
         ("oak", {"k": 23}, "more clusters than"),
         ("oak", {"k": 0}, "-k must be"),
         ("oak", {"k": 2, "method": "auto"}, "-k is for kmeans"),
@@ -162,6 +197,7 @@ def test_only_targets_are_clustered_unless_all_tokens_are_asked_for(db):
         ("oak", {"tokens": "some"}, "targets or all"),
         (None, {"seed": -1}, "--seed must be"),
         (None, {"save": "s"}, "needs a lemma"),
+        (None, {"max_uses": 10}, "below --min-uses 20"),
         (None, {"min_uses": 41}, "Lower --min-uses"),
     ],
 )
