@@ -75,7 +75,7 @@ class Best:
     def evidence(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Evidence]:
         sizes = np.cumsum([len(senses) for _, senses in problems]) // _SENSES_AT_ONCE
         for size in np.unique(sizes):
-            part = [problems[row] for row in np.flatnonzero(sizes == size)]
+            part = [problems[row] for row in np.flatnonzero(sizes == size).tolist()]
             texts = self._texts([sense for _, senses in part for sense in senses])
             for targets, senses in part:
                 yield self._evidence(targets, senses, texts, vectors)

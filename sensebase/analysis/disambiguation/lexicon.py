@@ -67,7 +67,7 @@ class Lexicon:
         }
         seen = _uses_by_sense(uses)
         # Uses or an entry without a POS belong with the rest of their sense, if that has just one.
-        tags = defaultdict(set)
+        tags: dict[tuple[str, str], set[str | None]] = defaultdict(set)
         for lemma, name, pos in (*senses, *seen):
             tags[lemma, name] |= {pos} - {None}
         for (lemma, name, pos), ids in seen.items():
@@ -76,7 +76,7 @@ class Lexicon:
             if (lemma, name, pos) not in senses:
                 untagged = senses.pop((lemma, name, None), None) if pos else None
                 senses[lemma, name, pos] = Sense(
-                    name, lemma, pos, entry=untagged and untagged.entry
+                    name, lemma, pos, entry=untagged.entry if untagged else None
                 )
             sense = senses[lemma, name, pos]
             sense.uses = np.union1d(sense.uses, ids) if len(sense.uses) else np.unique(ids)

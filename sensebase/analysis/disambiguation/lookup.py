@@ -52,7 +52,7 @@ def lookup(
 ) -> Result:
     session, spaces = training.session, training.spaces
     form, limit = marked_word(question.passage), None if k is None else checked_k(k)
-    corpus = training.selection and training.selection.corpus
+    corpus = training.selection.corpus if training.selection else None
     if corpus is None and not method.is_best:
         note = f"{form!r} has no stored sense: no corpus has senses."
         if session.state.names("senses"):
@@ -68,7 +68,7 @@ def lookup(
     if not any(len(sense.uses) for sense in senses):
         _check_embedded(training, form, word)
     if not senses:
-        searched = " or ".join(filter(None, (corpus, method.is_best and "the inventory")))
+        searched = " or ".join(filter(None, (corpus, "the inventory" if method.is_best else None)))
         notes.append(
             f"{form!r} has no stored sense in {searched} (tried: {', '.join(word.lemmas)})."
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -37,7 +37,7 @@ class Report:
             *((TOTAL, tag, tags[tag]) for tag in in_order),
         ]
 
-    def rows(self, answers: dict[str, Sequence[str | None]]) -> Iterator[dict[str, Any]]:
+    def rows(self, answers: Mapping[str, Sequence[str | None]]) -> Iterator[dict[str, Any]]:
         """Each part's row for each method, so that a method stands beside its baseline."""
         credits = {
             method: [

@@ -52,7 +52,8 @@ class Surroundings:
             for rows, batch in session.vectors(space).scan(tokens[kept]):
                 add_rows(sums, owners[rows], batch)
         self._sizes = np.bincount(owners, minlength=len(self._ids)).astype(np.float32)[:, None]
-        self._sums = transform(sums / np.maximum(self._sizes, 1)) * self._sizes
+        sums /= np.maximum(self._sizes, 1)
+        self._sums = transform(sums) * self._sizes
 
     def of(self, vectors: Matrix, sentence_ids: Ids) -> Targets:
         """`vectors` are the targets' own, already transformed."""
