@@ -59,8 +59,6 @@ def change(
     grouped = group_uses(session, scope, spaces, by, min_uses)
     rows: list[dict[str, Any]] = []
     notes = list(grouped.notes)
-    if scope.selection.labels:
-        notes.append(f"The senses are those of the label set {scope.selection.labels}.")
     for space in spaces:
         comparisons = compare_words(
             session.vectors(space),
@@ -88,7 +86,19 @@ def change(
         notes += gloss_notes(table)
         hidden = ["lemma", "token_id", "text", "gloss", *SCORES.names[:-2]]
         hidden += ["pos"] if len(grouped.words) == 1 else []
+    if labels := scope.selection.labels:
+        notes.append(_label_note(labels, rows, min_uses))
     return Result(table, tuple(notes), tuple(session.queries or ()), tuple(hidden))
+
+
+def _label_note(labels: str, rows: list[dict[str, Any]], min_uses: int) -> str:
+    """Fresh clusters are named as saved ones are, and must not pass for them."""
+    if all(row["shares_of"] == "senses" for row in rows):
+        return f"The senses are those of the label set {labels}."
+    return (
+        f"The label set {labels} is used only for a word with {min_uses} labelled uses in each "
+        "group. Other words are clustered afresh."
+    )
 
 
 def _ranked(grouped: Grouped, comparisons: Iterator[Comparison]) -> list[dict[str, Any]]:

@@ -111,6 +111,9 @@ def test_without_senses_the_shares_are_of_clusters_or_of_labels(db, history):
     assert clustered["jsd"] == pytest.approx(gold["jsd"])
     db.label(db.sql("SELECT token_id, 'same' AS label FROM tokens WHERE is_target"), save="s")
     assert db.change(by="period", labels="s")["jsd"] == [0, 0, 0]
+    assert db.change("mouse", by="period", labels="s").notes[-1].startswith("The senses are")
+    db.label([{"token_id": 3, "label": "one"}], save="few")
+    assert "clustered afresh" in db.change("mouse", by="period", labels="few").notes[-1]
 
 
 def test_one_lemma_shows_examples_of_each_sense_in_each_group(history, cli):
