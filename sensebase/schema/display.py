@@ -56,14 +56,31 @@ def _format_cell(value: object, decimals: int = 3) -> str:
 
 
 def layout(table: pa.Table, width: int) -> RenderableType:
-    """A grid if one fits `width` without cutting a word or number, or else a block per row."""
+    """The first that fits `width`: a grid, a grid for each model, or a block for each row."""
+    from rich.console import Group
+    from rich.text import Text
+
+    if grid := _grid(table, width):
+        return grid
+    if table.column_names.count("model") == 1 and not table["model"].null_count:
+        parts: list[RenderableType | None] = []
+        for model in table["model"].unique().to_pylist():
+            rows = table.filter([name == model for name in table["model"].to_pylist()])
+            title = Text(("\n" if parts else "") + printable(str(model)), "bold")
+            parts += [title, _grid(rows.drop_columns("model"), width)]
+        if None not in parts:
+            return Group(*filter(None, parts))
+    return _blocks(table)
+
+
+def _grid(table: pa.Table, width: int) -> RenderableType | None:
+    """None if it cannot fit without cutting a word or number."""
     from rich import box
     from rich.cells import cell_len
     from rich.table import Table
     from rich.text import Text
 
-    names = [printable(name) for name in table.column_names]
-    columns = format_columns(table)
+    names, columns = list(map(printable, table.column_names)), format_columns(table)
     widest = [
         max(map(cell_len, [name, *cells])) for name, cells in zip(names, columns, strict=True)
     ]
@@ -75,20 +92,10 @@ def layout(table: pa.Table, width: int) -> RenderableType:
     ]
     spare = width - sum(narrowest) - _GAP * (len(names) - 1)
     if spare < 0 and len(table):
-        blocks = Table.grid(padding=(0, _GAP))
-        blocks.add_column(style="bold", no_wrap=True)
-        blocks.add_column(overflow="fold")
-        for number, row in enumerate(zip(*columns, strict=True)):
-            if number:
-                blocks.add_row()
-            for name, cell in zip(names, row, strict=True):
-                blocks.add_row(Text(name), Text(cell))
-        return blocks
-
+        return None
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, _GAP - 1, 0, 0))
-    for name, field, size in zip(
-        names, table.schema, _widen(narrowest, widest, spare), strict=True
-    ):
+    sizes = _widen(narrowest, widest, spare)
+    for name, field, size in zip(names, table.schema, sizes, strict=True):
         numeric = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
         grid.add_column(
             Text(name), justify="right" if numeric else "left", width=size, overflow="fold"
@@ -96,6 +103,21 @@ def layout(table: pa.Table, width: int) -> RenderableType:
     for row in zip(*columns, strict=True):
         grid.add_row(*map(Text, row))
     return grid
+
+
+def _blocks(table: pa.Table) -> RenderableType:
+    from rich.table import Table
+    from rich.text import Text
+
+    blocks = Table.grid(padding=(0, _GAP))
+    blocks.add_column(style="bold", no_wrap=True)
+    blocks.add_column(overflow="fold")
+    for number, row in enumerate(zip(*format_columns(table), strict=True)):
+        if number:
+            blocks.add_row()
+        for name, cell in zip(table.column_names, row, strict=True):
+            blocks.add_row(Text(printable(name)), Text(cell))
+    return blocks
 
 
 def _widen(narrowest: list[int], widest: list[int], spare: int) -> list[int]:

@@ -33,6 +33,7 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 _OUR_ERROR_IN_A_FUNCTION = re.compile(
     r"executing the UDF: (?:Input|Model|Query|Store)Error: (.*?)(?:\n\nAt:|\Z)", re.DOTALL
 )
+_UNKNOWN_COLUMN = re.compile(r'Referenced column "([^"]+)" not found')
 _STORE_FILE = re.compile(r"[/\\]data[/\\]\w+[/\\][\w-]*[0-9a-f]{32}\.parquet")
 
 
@@ -131,4 +132,6 @@ def query_errors(*wrappers: type[Exception]) -> Iterator[None]:
         if _STORE_FILE.search(message):
             cause = message.splitlines()[0]
             raise StoreError(f"{cause}\nCheck the store: sensebase verify") from None
+        if column := _UNKNOWN_COLUMN.search(message):
+            message += f"\nIf it is a column of your own file, write meta['{column[1]}']."
         raise QueryError(message) from None

@@ -33,7 +33,7 @@ def text_file(tmp_path):
         (["neighbors", "a [bank]", "--layer", "1"], "only at 3"),
         (["neighbors"], "--token-id"),
         (["sql", "SELEC 1"], "syntax error"),
-        (["sql", "SELECT colour FROM tokens"], "colour"),
+        (["sql", "SELECT colour FROM tokens"], "meta['colour']"),
         (["sql", "SELECT form::INTEGER FROM tokens"], "Conversion Error"),
         (["sql", "SELECT embed(text) FROM sentences"], "Error: No word is marked"),
         (["sql", "FROM neighbors([1, 2], 3)"], "Error: The query has 2 dimensions"),
@@ -113,6 +113,13 @@ def test_tables_fit_the_terminal(db, cli, monkeypatch, query):
     monkeypatch.setenv("COLUMNS", "80")
     lines = cli("sql", query).out.splitlines()
     assert 0 < max(map(len, lines)) <= 80
+
+
+def test_a_comparison_too_wide_for_one_grid_gets_one_per_model(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    query = "FROM (VALUES ('a/long-model-name', 1), ('another', 2), ('another', 3)) t(model, score)"
+    lines = [line.strip() for line in cli("sql", query).out.splitlines() if "─" not in line]
+    assert lines == ["a/long-model-name", "score", "1", "", "another", "score", "2", "3"]
 
 
 def test_a_table_that_is_cut_says_so(cli):
