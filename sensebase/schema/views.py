@@ -53,10 +53,11 @@ CREATE VIEW internal.kwic AS
            sentence[char_start + 1:char_end] AS _kwic_word, sentence[char_end + 1:] AS _kwic_right
     FROM (SELECT *, if(segment = 0, text, text_pair) AS sentence FROM occurrences);
 
+-- With a plain `WHERE _kwic_id = id`, DuckDB builds the line of every token before it looks.
 CREATE MACRO kwic(id, width := NULL) AS (
     SELECT if(length(_kwic_left) > width, '…' || right(_kwic_left, width), _kwic_left)
         || '[' || _kwic_word || ']'
         || if(length(_kwic_right) > width, left(_kwic_right, width) || '…', _kwic_right)
-    FROM internal.kwic WHERE _kwic_id = id
+    FROM internal.kwic JOIN unnest([id]) AS _kwic(_kwic_wanted) ON _kwic_id = _kwic_wanted
 );
 """

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.tables import TABLES
 from sensebase.store.entries import DataFile, Space
 from sensebase.store.files import open_file, read_ids, vector_matrix
 from sensebase.store.state import State
@@ -29,7 +30,15 @@ class Vectors:
         return np.sort(read_ids(self._root, self.files))
 
     def has(self, ids: Ids) -> NDArray[np.bool_]:
-        return np.isin(ids, read_ids(self._root, self._files_for(np.sort(ids))))
+        # A file with as many rows as its range has ids holds them all, and need not be read.
+        held, sparse = [], []
+        for file in self._files_for(np.sort(ids)):
+            low, high = file.id_range
+            if file.rows == high - low + 1:
+                held.append(np.arange(low, high + 1))
+            else:
+                sparse.append(file)
+        return np.isin(ids, np.concatenate([*held, read_ids(self._root, sparse)]))
 
     def scan(self, ids: Ids) -> Iterator[tuple[Ids, Matrix]]:
         """Stream the vectors of `ids` in storage order, a few thousand at a time.
@@ -40,10 +49,10 @@ class Vectors:
         order = np.argsort(ids, kind="stable")
         wanted = ids[order]
         for file in self._files_for(wanted):
-            stored = read_ids(self._root, [file])
-            first = np.searchsorted(wanted, stored, side="left")
-            counts = np.searchsorted(wanted, stored, side="right") - first
             with open_file(self._root, file) as parquet:
+                stored = parquet.read(TABLES[file.partition.table].names[:1])[0].to_numpy()
+                first = np.searchsorted(wanted, stored, side="left")
+                counts = np.searchsorted(wanted, stored, side="right") - first
                 stop = 0
                 for group in range(parquet.num_row_groups):
                     start, stop = stop, stop + parquet.metadata.row_group(group).num_rows
