@@ -74,12 +74,21 @@ class Senses(Base):
         from sensebase.analysis.disambiguation.methods import Method
         from sensebase.analysis.disambiguation.training import Training
         from sensebase.analysis.rows import training_corpus
+        from sensebase.ingest.readers.languages import checked_language
         from sensebase.ingest.readers.lemmas import guess_lemma
+        from sensebase.ingest.readers.tags import universal_pos
 
         session = self._session()
         chosen = Method(method, neighbors, transform, inventory, min_confidence)
-        question = Question(parse_marked(text), lemma, pos, language)
+        question = Question(
+            parse_marked(text),
+            lemma,
+            (universal_pos(pos) or pos) if pos else None,
+            checked_language(language, "--language") if language else None,
+        )
         corpus = training_corpus(session, train, labels)
+        if corpus and not (train or labels or where or chosen.suits(session, corpus)):
+            corpus = None
         spaces, *others = chosen.runs(session.state, model, either(layer, layers), [corpus])
         if others:
             raise InputError("A lookup is in one model and layer. Give just one of each.")
@@ -146,6 +155,9 @@ class Senses(Base):
         sides = choose_sides(
             session, train=train, test=test, where=where, train_where=train_where, labels=labels
         )
+        guessed = None if train or labels or train_where else sides.train
+        if guessed and guessed.corpus and not chosen.suits(session, guessed.corpus):
+            sides = replace(sides, train=None)
         runs = chosen.runs(session.state, model, either(layer, layers), sides.corpora)
         _check_outputs(len(runs), key_out, save, plot, labels)
         task = Task(

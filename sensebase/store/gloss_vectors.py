@@ -127,8 +127,10 @@ class _Shelf:
         for path in self._paths():
             try:
                 yield from _scan_file(path, keys)
-            except (OSError, pa.ArrowInvalid):
-                disk.discard(path)
+            except (OSError, pa.ArrowInvalid) as error:
+                # An error of the system, such as too many open files, says nothing of the file.
+                if getattr(error, "errno", None) is None:
+                    disk.discard(path)
 
     def add(self, table: pa.Table) -> None:
         if not self._write(table):

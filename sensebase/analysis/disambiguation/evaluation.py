@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.disambiguation.instances import warn_of_overlap
+from sensebase.analysis.disambiguation.lexicon import inventory_notes
 from sensebase.analysis.disambiguation.methods import summed
 from sensebase.analysis.disambiguation.report import SCHEMA, Report
 from sensebase.analysis.disambiguation.scoring import TOTAL
@@ -50,7 +51,11 @@ def evaluate(task: Task, runs: Sequence[Sequence[Space]]) -> Evaluation:
     if report.scored:
         warn_of_overlap(task.session, task.sides, report.scored)
     notes = tuple(_notes(task, report, answers))
-    if task.method.is_best and len(runs) == 1:
+    if task.uses_inventory:
+        notes = (*notes, *inventory_notes(task.session.state, task.lexicon))
+    if task.method.is_best and all(len(spaces) == 1 for spaces in runs):
+        hidden = (*hidden, "layers")
+    elif task.method.is_best and len(runs) == 1:
         hidden, notes = (*hidden, "layer", "layers"), (f"From {summed(runs[0])}.", *notes)
     elif task.method.is_best:
         hidden = (*hidden, "layer")
@@ -95,7 +100,8 @@ def _notes(task: Task, report: Report, answers: Answers) -> Iterator[str]:
     if not report.scored:
         yield f"{learnt}. These tokens of {test.corpus} have no senses to score against."
         return
-    yield f"{learnt}, and scored on {_describe(test)}. mfs is the most frequent sense."
+    baseline = "most frequent" if train else "inventory's first"
+    yield f"{learnt}, and scored on {_describe(test)}. mfs is the {baseline} sense."
     if others := len(answers.senses) - report.scored:
         yield f"Not scored, for lack of a sense to compare with: {others:,} more tokens."
 

@@ -19,6 +19,8 @@ _ENDINGS = (
 )
 _SHORTEST_STEM = 3
 _MOST_SPELT_OUT = 200
+# SemCor tags each name as a noun with one of these lemmas.
+_PLACEHOLDERS = ("person", "group", "location")
 
 
 def languages_of(session: Session, corpus: str | None) -> list[str]:
@@ -59,7 +61,10 @@ def candidate_lemmas(
     # ("Banks" as person), and one word of a split phrase ("took" as take_place).
     found = session.query(
         f"""
-        WITH given AS (FROM {listed}), readings AS (
+        WITH given AS (FROM {listed}), pairs AS (
+            SELECT DISTINCT form, lemma, pos FROM tokens WHERE corpus = {literal(corpus)}
+                AND lemma_key(form) IN (SELECT lemma_key(form) FROM given)
+        ), readings AS (
             SELECT form, lemma_key(before || word || after) AS lemma FROM given WHERE needs = ''
             UNION SELECT g.form, lemma_key(s.lemma) FROM given g JOIN senses s
                 ON lemma_key(s.lemma) = lemma_key(before || word || after)
@@ -69,8 +74,8 @@ def candidate_lemmas(
                 ON lemma_key(f.form) = lemma_key(word)
             WHERE needs = '' AND lemma_key(before || word || after) = lemma_key(g.form)
             UNION SELECT g.form, lemma_key(t.lemma) FROM (SELECT DISTINCT form FROM given) g
-                JOIN tokens t ON lemma_key(t.form) = lemma_key(g.form)
-            WHERE corpus = {literal(corpus)} AND pos IS DISTINCT FROM 'PROPN'
+                JOIN pairs t ON lemma_key(t.form) = lemma_key(g.form)
+            WHERE pos IS DISTINCT FROM 'PROPN' AND t.lemma NOT IN {literal_list(_PLACEHOLDERS)}
                 AND len(string_split_regex(t.lemma, '[ _-]'))
                     <= len(string_split_regex(g.form, '[ _-]'))
         ) SELECT form, list(lemma ORDER BY lemma) FROM readings WHERE lemma <> '' GROUP BY form

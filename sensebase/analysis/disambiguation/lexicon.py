@@ -16,7 +16,7 @@ from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.store.session import Session
-from sensebase.store.state import known
+from sensebase.store.state import State, known
 
 
 class Word(NamedTuple):
@@ -119,6 +119,13 @@ def read_lexicon(
         chosen = _inventory_in_use(uses, entries)
         entries = [entry for entry in entries if entry.inventory == chosen]
     return Lexicon(uses, entries)
+
+
+def inventory_notes(state: State, lexicon: Lexicon) -> list[str]:
+    """Which inventory gave the answers, if the store has several."""
+    if lexicon.inventory is None or len(state.names("senses")) < 2:
+        return []
+    return [f"The inventory is {lexicon.inventory}. --inventory names another."]
 
 
 def _entries(session: Session, lemmas: Collection[str], inventory: str | None) -> list[Entry]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from sensebase.analysis.disambiguation.evidence import Targets
 from sensebase.analysis.disambiguation.gloss_text import with_every_word
 from sensebase.analysis.disambiguation.lemmas import Lemmatiser, candidate_lemmas, languages_of
-from sensebase.analysis.disambiguation.lexicon import Sense, Word, read_lexicon
+from sensebase.analysis.disambiguation.lexicon import Sense, Word, inventory_notes, read_lexicon
 from sensebase.analysis.disambiguation.methods import Method, summed
 from sensebase.analysis.disambiguation.nearest import typical_use
 from sensebase.analysis.disambiguation.training import Loaded, Training, tagged_as
@@ -69,9 +69,10 @@ def lookup(
         _check_embedded(training, form, word)
     if not senses:
         searched = " or ".join(filter(None, (corpus, "the inventory" if method.is_best else None)))
-        notes.append(
-            f"{form!r} has no stored sense in {searched} (tried: {', '.join(word.lemmas)})."
-        )
+        tried = ", ".join(word.lemmas) + (f", as {word.pos}" if word.pos else "")
+        notes.append(f"{form!r} has no stored sense in {searched} (tried: {tried}).")
+        if not known and not question.lemma:
+            notes.append("If its lemma is another, give --lemma or --language.")
     if unseen := len(known) - len(senses):
         notes.append(
             f"Not ranked, for lack of uses in {corpus}: {unseen} more of the inventory's senses."
@@ -80,6 +81,10 @@ def lookup(
     if not senses:
         return _result(training, method, [], notes)
 
+    if method.is_best:
+        notes += inventory_notes(session.state, lexicon)
+        if unlisted := sum(sense.entry is None for sense in senses):
+            notes.append(f"Senses of {corpus} that the inventory does not list: {unlisted}.")
     scorer = method.scorer(training, spaces, lexicon)
     uses = np.concatenate([sense.uses for sense in senses])
     vectors = Loaded(session, spaces, scorer.transform, uses)
@@ -178,7 +183,9 @@ def _result(
     # A dictionary may number the senses of each lemma and POS from 1.
     hidden = ["lemma", "pos"] if len(table["sense"].unique()) == len(table) else []
     hidden += [name for name in ("gloss", "example") if table[name].null_count == len(table)]
-    if method.is_best:
+    if method.is_best and len(spaces) == 1:
+        hidden += ["score", "layers"]
+    elif method.is_best:
         hidden += ["score", "layer", "layers"]
         notes = [f"From {summed(spaces)}.", *notes] if ranked else notes
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,12 @@ from sensebase.analysis.disambiguation.training import Loaded, Training
 from sensebase.analysis.transforms import Transform, check_transform
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.layers import Layers, format_layers
+from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
+from sensebase.store.session import Session
 from sensebase.store.state import State
+
+logger = logging.getLogger(__name__)
 
 METHODS = ("centroid", "knn", "best")
 NEIGHBORS = 5
@@ -90,6 +95,27 @@ class Method:
             return [_top_layers(state, space.model, corpora) for space in spaces]
         return [list(own) for _, own in groupby(spaces, key=lambda space: space.model)]
 
+    def suits(self, session: Session, corpus: str) -> bool:
+        """Whether to learn from a corpus that the user has not named.
+
+        Under `best`, senses from another scheme than the inventory's would compete with its own.
+        """
+        stored = session.state.names("senses")
+        if not self.is_best or not stored or self.inventory not in (None, *stored):
+            return True
+        named = "" if self.inventory is None else f" AND inventory = {literal(self.inventory)}"
+        shared = session.query(
+            "SELECT 1 FROM (SELECT lemma, unnest(senses) AS sense FROM tokens"
+            f" WHERE corpus = {literal(corpus)}) t JOIN senses s ON s.sense = t.sense"
+            f" AND lemma_key(s.lemma) = lemma_key(t.lemma){named} LIMIT 1"
+        )
+        if not len(shared):
+            logger.warning(
+                "%s is not learnt from: the inventory lists none of its senses. --train uses it.",
+                corpus,
+            )
+        return len(shared) > 0
+
     def candidates(self, senses: Iterable[Sense]) -> list[Sense]:
         return [sense for sense in senses if self.is_best or len(sense.uses)]
 
@@ -104,8 +130,7 @@ class Method:
 
 
 def summed(spaces: Sequence[Space]) -> str:
-    layers = format_layers(space.layer for space in spaces)
-    return f"layer {layers}" if len(spaces) == 1 else f"the sum of layers {layers}"
+    return f"the sum of layers {format_layers(space.layer for space in spaces)}"
 
 
 def check_choice(option: str, value: str, choices: Sequence[str]) -> None:

@@ -69,7 +69,7 @@ class Task:
         every_token: bool,
     ) -> None:
         self.session, self.sides, self.method, self._backoff = session, sides, method, backoff
-        self._uses_inventory = backoff or method.is_best
+        self.uses_inventory = backoff or method.is_best
         self.training = Training(session, sides.train, spaces)
         self._check_sources()
         self.instances = read_instances(session, sides.test, every_token=every_token)
@@ -114,7 +114,7 @@ class Task:
 
     def baseline(self) -> list[str | None]:
         """The most frequent sense, or the first if the method may use the inventory."""
-        senses = self._first_senses(self._uses_inventory)
+        senses = self._first_senses(self.uses_inventory)
         for group in self._groups:
             if sense := most_frequent(group.senses):
                 for row in group.rows:
@@ -171,7 +171,7 @@ class Task:
             self.training,
             lemmas,
             inventory=self.method.inventory,
-            one_inventory=self._uses_inventory,
+            one_inventory=self.uses_inventory,
         )
 
     def _check_sources(self) -> None:

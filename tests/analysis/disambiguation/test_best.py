@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 
@@ -73,9 +74,9 @@ def embedded(store, monkeypatch):
 
     texts, encode = [], Encoder.encode
 
-    def spy(encoder, passages, *, layers):
+    def spy(encoder, passages, **options):
         texts.extend(passage.text for passage in passages)
-        return encode(encoder, passages, layers=layers)
+        return encode(encoder, passages, **options)
 
     monkeypatch.setattr(Encoder, "encode", spy)
     return texts
@@ -201,6 +202,39 @@ def test_an_answer_does_not_depend_on_the_cache(db, store, monkeypatch):
     assert not merged.exists()
 
 
+def test_kept_glosses_outlive_an_error_of_the_system(db, monkeypatch):
+    def fail(path, keys):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    db.lookup(QUESTION, **BEST)
+    kept = list((db.path / "derived").glob("glosses-*"))
+    monkeypatch.setattr(gloss_vectors, "_scan_file", fail)
+    assert len(db.lookup(QUESTION, **BEST)) == 3
+    assert {path.exists() for path in kept} == {True}
+
+
+def test_a_corpus_with_other_senses_is_learnt_from_only_if_named(db, tmp_path, caplog):
+    rows = [("Bank", "NOUN", "1", "ein Sitz"), ("Bank", "NOUN", "2", "ein Geldinstitut")]
+    db.add_inventory(write_inventory(tmp_path / "de.tsv", rows))
+    german = {"method": "best", "inventory": "de"}
+    assert set(db.lookup(QUESTION, **german)["sense"]) == {"1", "2"}
+    assert "uses is not learnt from" in caplog.text
+    assert "Learnt from no corpus" in " ".join(db.wsd(test="raw", **german).notes)
+    mixed = db.lookup(QUESTION, **german, train="uses")
+    assert set(mixed["sense"]) == {"1", "2", "side", "lender"}
+    assert "Senses of uses that the inventory does not list: 2." in mixed.notes
+
+    unnamed = db.lookup(QUESTION, method="best")
+    assert sum(unnamed["n"]) == 3
+    for result in (unnamed, db.wsd(test="raw", method="best")):
+        assert "The inventory is net" in result.notes[-1]
+
+
+def test_one_layer_is_named_as_by_any_method(db, cli):
+    assert "layer 2)" in cli("lookup", QUESTION, "--method", "best", "--layer", "2").out
+    assert db.lookup(QUESTION, **BEST).notes == ("From the sum of layers 2-3.",)
+
+
 def test_a_store_that_cannot_be_written_keeps_glosses_in_memory(db, embedded):
     (db.path / "derived").write_text("not a folder")
     first = db.lookup(QUESTION, **BEST)
@@ -217,6 +251,17 @@ def test_a_changed_gloss_is_embedded_anew(db, embedded, tmp_path):
         answers.append(confidences(db.lookup(QUESTION, **BEST)))
     assert answers[0] != pytest.approx(answers[1], rel=0.01)
     assert embedded.count("bank - by a river") == embedded.count("bank - a bright child") == 1
+
+
+def test_another_model_under_the_same_name_embeds_glosses_anew(db, embedded, tiny_model):
+    db.lookup(QUESTION, **BEST)
+    (name,) = db._session().state.models
+    db.drop(model=name)
+    db.embed(model=tiny_model, layers="2-3", subwords="first", progress=False)
+    answer = confidences(db.lookup(QUESTION, **BEST))
+    assert embedded.count("bank - by a river") == 2
+    shutil.rmtree(db.path / "derived")
+    assert confidences(sensebase.open(db.path).lookup(QUESTION, **BEST)) == pytest.approx(answer)
 
 
 @pytest.fixture
@@ -251,6 +296,7 @@ def test_a_test_corpus_is_never_learnt_from_unasked(db):
     db.drop(corpus="raw")
     result = db.wsd(test="uses", method="best")
     assert "Learnt from no corpus" in " ".join(result.notes)
+    assert "mfs is the inventory's first sense" in " ".join(result.notes)
     assert (result[0]["answered"], result[1]["f1"]) == (6, pytest.approx(100 * 4 / 6))
 
 

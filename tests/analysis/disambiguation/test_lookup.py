@@ -90,6 +90,7 @@ def test_knn_scores_are_shares_of_the_votes(store, plain):
         ("two [attorneys general]", {}, {"minister"}),
         ("two [attorney-general]", {}, {"minister"}),
         ("they [banked] it", {"pos": "aux"}, {"deposit"}),
+        (QUESTION, {"pos": "n"}, {"shore", "lender"}),
         (QUESTION, {"where": "text LIKE '%water%'"}, {"shore"}),
     ],
 )
@@ -102,6 +103,21 @@ def test_a_word_without_senses_gives_a_note_and_no_rows(store, word):
     result = store.lookup(f"the [{word}]")
     assert not len(result)
     assert f"{word!r} has no stored sense in uses" in result.notes[0]
+    assert "--lemma or --language" in result.notes[1]
+
+
+def test_the_note_names_the_pos_that_was_asked_for(store):
+    assert "(tried: bank, as ADJ)" in store.lookup(QUESTION, pos="adj").notes[0]
+
+
+def test_a_name_tagged_as_a_noun_lends_its_form_no_senses(db, tiny_model):
+    rows = [
+        {"text": "north of the [Bank]", "lemma": "group", "pos": "NOUN", "sense": "some"},
+        {"text": "by the [bank]", "lemma": "bank", "pos": "NOUN", "sense": "shore"},
+    ]
+    db.ingest(rows, corpus="semcor", language="en", model=tiny_model, layers=3, progress=False)
+    assert db.lookup(QUESTION, train="semcor")["sense"] == ["shore"]
+    assert db.lookup("two [groups]", train="semcor")["sense"] == ["some"]
 
 
 def test_several_tagged_corpora_need_train(db):
@@ -141,6 +157,7 @@ def test_a_label_set_stands_in_for_gold(db):
     [
         ("no mark", {}, "No word is marked"),
         (QUESTION, {"k": 0}, "1 or more"),
+        (QUESTION, {"language": "klingon"}, "'klingon' is not a language code"),
         (QUESTION, {"layers": "2-3"}, "one model and layer"),
         (QUESTION, {"transform": "pca"}, "no transform 'pca'"),
     ],
