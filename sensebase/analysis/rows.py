@@ -115,10 +115,15 @@ def background_ids(session: Session, scope: Scope, spaces: Sequence[Space]) -> I
     uses, left_out = select_uses(session, every_word, spaces, columns)
     if left_out and _main_lemma(uses):
         uses, _ = select_uses(session, replace(every_word, tokens="all"), spaces, columns)
+    return ids_to_fit_on(uses)
+
+
+def ids_to_fit_on(uses: pa.Table) -> Ids:
+    """The `token_id`s of a transform's rows, with a warning if one `lemma` has most of them."""
     if lemma := _main_lemma(uses):
         logger.warning(
             "The transform is fitted mostly on uses of %r, so it may remove what tells their "
-            "senses apart. Select and embed other words too, or leave out --transform.",
+            "senses apart. Give it other words too, or leave out --transform.",
             lemma,
         )
     ids: Ids = uses["token_id"].to_numpy()

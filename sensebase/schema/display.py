@@ -32,20 +32,21 @@ def format_bytes(count: float) -> str:
 
 
 def format_columns(table: pa.Table) -> list[list[str]]:
-    """Each column's cells. A column that reaches 10, as percentages do, has a decimal fewer."""
+    """Each column's cells, with as many decimals as suit its largest number."""
     columns = []
     for column in table.columns:
         values = column.to_pylist()
-        large = any(isinstance(value, float) and abs(value) >= 10 for value in values)
-        columns.append([_format_cell(value, 2 if large else 3) for value in values])
+        largest = max((abs(value) for value in values if isinstance(value, float)), default=1)
+        style = ".2f" if largest >= 10 else ".2e" if 0 < largest < 0.001 else ".3f"
+        columns.append([_format_cell(value, style) for value in values])
     return columns
 
 
-def _format_cell(value: object, decimals: int = 3) -> str:
+def _format_cell(value: object, style: str = ".3f") -> str:
     if value is None:
         return ""
     if isinstance(value, float):
-        return f"{value:.2e}" if 0 < abs(value) < 10**-decimals else f"{value:.{decimals}f}"
+        return format(value, style)
     if isinstance(value, tuple):
         return "=".join(map(_format_cell, value))
     if isinstance(value, list):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import json
+import os
 import re
 import uuid
 from collections.abc import Callable
@@ -146,8 +147,9 @@ class Log:
         return self._folder / f"{version:012}{'.checkpoint' if checkpoint else ''}.json"
 
     def _list(self) -> tuple[list[int], list[int]]:
-        paths = self._folder.iterdir() if self._folder.is_dir() else ()
-        names = [match for path in paths if (match := _NAME.fullmatch(path.name))]
+        # There may be many thousands, and a Path for each costs more than all else here.
+        found = os.listdir(self._folder) if self._folder.is_dir() else ()  # noqa: PTH208
+        names = [match for name in found if (match := _NAME.fullmatch(name))]
         return [int(m[1]) for m in names if not m[2]], sorted(int(m[1]) for m in names if m[2])
 
     def entry(self, version: int) -> Change | None:

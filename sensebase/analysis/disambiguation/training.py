@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.analysis.rows import Rows, embedded_tokens
+from sensebase.analysis.rows import Rows, embedded_tokens, ids_to_fit_on
 from sensebase.analysis.transforms import Transform, fit_transform
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.schema.quoting import literal_list
@@ -58,7 +58,7 @@ class Training:
         """Fitted on the uses of every lemma, so that it does not depend on the words asked for."""
         if name is None:
             return Transform()
-        ids, vectors = self.all_uses["token_id"].to_numpy(), self.session.vectors(space)
+        ids, vectors = ids_to_fit_on(self.all_uses), self.session.vectors(space)
         table = self.session.derived.table(
             "transform",
             vectors.files,

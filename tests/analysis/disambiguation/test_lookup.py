@@ -8,6 +8,7 @@ import sensebase
 from sensebase import InputError, QueryError
 from sensebase.store.added_rows import save_labels
 from tests.analysis.disambiguation.corpora import cosine, targets, write_inventory
+from tests.stores import bank_records
 
 USES = [
     ("we sat on the river [bank]", "bank", "NOUN", "shore"),
@@ -165,3 +166,9 @@ def test_a_label_set_stands_in_for_gold(db):
 def test_mistakes_are_named(store, text, options, message):
     with pytest.raises(InputError, match=message):
         store.lookup(text, **options)
+
+
+def test_a_transform_fitted_on_one_word_is_reported(db, tiny_model, caplog):
+    db.ingest(bank_records(), corpus="c", model=tiny_model)
+    db.lookup("a [bank]", transform="center")
+    assert "fitted mostly on uses of 'bank'" in caplog.text
