@@ -170,5 +170,5 @@ def test_mistakes_are_named(store, text, options, message):
 
 def test_a_transform_fitted_on_one_word_is_reported(db, tiny_model, caplog):
     db.ingest(bank_records(), corpus="c", model=tiny_model)
-    db.lookup("a [bank]", transform="center")
+    db.lookup("a [bank]", train="c", transform="center")
     assert "fitted mostly on uses of 'bank'" in caplog.text
