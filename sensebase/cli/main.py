@@ -11,7 +11,7 @@ import typer
 from sensebase import SensebaseError
 from sensebase.cli import adding, demo, geometry, induction, languages, querying, senses, upkeep
 from sensebase.cli.printing import Notices, say
-from sensebase.cli.start_up import keep_pandas_unloaded
+from sensebase.cli.start_up import trim_start_up
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 inventory = typer.Typer(no_args_is_help=True, help="Dictionaries of senses.")
@@ -42,7 +42,7 @@ def _before_any_command(
 
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
-        keep_pandas_unloaded()
+        trim_start_up()
     logger, notices = logging.getLogger("sensebase"), Notices()
     logger.addHandler(notices)
     try:

@@ -1,5 +1,6 @@
-"""pyarrow imports pandas, if installed, for its first array: a third of a quick command's time."""
+"""Start-up costs that a process of its own can spare, which are much of a quick command's time."""
 
+import gc
 import sys
 
 import pyarrow as pa
@@ -11,8 +12,11 @@ class _NoPandas:
             raise ModuleNotFoundError(name)
 
 
-def keep_pandas_unloaded() -> None:
-    """Let pyarrow look once and find nothing. Whatever needs pandas later can still import it."""
+def trim_start_up() -> None:
+    # What the imports made lives to the end, so the collector need not keep walking it.
+    gc.freeze()
+    # pyarrow imports pandas, if installed, for its first array. Let it look once and find nothing.
+    # Whatever needs pandas later can still import it.
     finder = _NoPandas()
     sys.meta_path.insert(0, finder)
     try:

@@ -70,8 +70,14 @@ def _select(
 
 def _scan(root: Path, files: Sequence[DataFile]) -> str:
     # Without both precautions, a parent folder named `layer=3` or `run[1]` changes the answer.
-    paths = literal_list(glob.escape(str(root / file.path)) for file in files)
+    folder = glob.escape(root.as_posix())
+    paths = literal_list(_absolute(folder, file.path) for file in files)
     return f"read_parquet({paths}, hive_partitioning = false)"
+
+
+def _absolute(folder: str, path: str) -> str:
+    """Committed paths are plain names below the folder. Staged text lies elsewhere."""
+    return f"{folder}/{path}" if path.startswith("data/") else glob.escape(path)
 
 
 def _vectors(root: Path, state: State, table: str) -> str:
