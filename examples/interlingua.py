@@ -104,7 +104,7 @@ class Study:
             shared.plot(depths, distances, "o-", color=colour, ms=4)
         for panel, target in ((known, "Glottolog"), (shared, "each overlap tree")):
             panel.set(xlabel="layer", ylabel=f"quartet distance to {target}", xticks=depths)
-            panel.set_ylim(0, 2 / 3)
+            panel.set_ylim(0, max(2 / 3, panel.get_ylim()[1]))
         figures.add_legend(figure, known.lines, ["[CLS]", *(f"{u} overlap" for u in UNITS)])
         figures.save_figure(figure, self.out / "tree-layers.png")
 

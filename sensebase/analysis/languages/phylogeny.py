@@ -10,6 +10,9 @@ from itertools import combinations
 
 import numpy as np
 
+# Averaging equal distances can change their last digits.
+_TIE = 1e-12
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -61,6 +64,15 @@ def prune(tree: Tree, kept: Mapping[str, str]) -> Tree | None:
         return Tree(kept[tree.name]) if tree.name in kept else None
     children = tuple(filter(None, (prune(child, kept) for child in tree.children)))
     return replace(tree, children=children) if len(children) > 1 else next(iter(children), None)
+
+
+def merge_ties(tree: Tree) -> Tree:
+    """A UPGMA tree without the clades that join at their parent's distance, in arbitrary order."""
+    children: list[Tree] = []
+    for child in map(merge_ties, tree.children):
+        tied = child.children and tree.distance - child.distance < _TIE
+        children += child.children if tied else [child]
+    return replace(tree, children=tuple(children))
 
 
 def with_support(tree: Tree, replicates: Sequence[Tree]) -> Tree:

@@ -33,8 +33,8 @@ class Reference:
         pruned = prune(self.tree, kept)
         if pruned is None or len(counts) < 4:
             raise InputError(
-                f"Scoring needs four languages in common, and {self.source} has {len(counts)} of "
-                f"{_some(list(languages))}. Its leaves, which must be language codes, are "
+                f"{self.source} has {len(counts)} of {_some(list(languages))}, and scoring needs "
+                "four. Its leaves, which must be language codes, are "
                 f"{_some(self.tree.leaves)}."
             )
         if quartet_distance(pruned, pruned) is None:
@@ -69,7 +69,13 @@ def read_reference(given: str | os.PathLike[str], code: Callable[[str], str]) ->
         except UnicodeDecodeError:
             raise InputError(f"{source} is not UTF-8 text. Give a tree in Newick.") from None
     tree = read_newick(text, source)
-    return Reference(source, tree, {leaf: code(leaf) for leaf in tree.leaves})
+    return Reference(source, tree, {leaf: _leaf_code(leaf, code) for leaf in tree.leaves})
+
+
+def _leaf_code(leaf: str, code: Callable[[str], str]) -> str:
+    # Newick reads the underscore of `deu_Latn` as a space.
+    tag = leaf.replace(" ", "_")
+    return leaf if code(tag) == tag else code(tag)
 
 
 def _some(names: Sequence[str]) -> str:

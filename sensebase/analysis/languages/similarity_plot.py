@@ -101,3 +101,4 @@ def _draw_matrix(panel: Axes, rows: _Rows, measure: Measure) -> None:
         order = upgma(order, distances).leaves
     matrix = np.array([[scores.get((a, b), np.nan) for b in order] for a in order])
     draw_heat_map(panel, matrix, order, order, label=measure.title)
+    panel.set(ylabel="from", xlabel="to")

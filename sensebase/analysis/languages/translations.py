@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import logging
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sensebase.analysis.representations.sentences import embedded, sentences_sql
 from sensebase.schema.errors import QueryError
@@ -49,7 +51,14 @@ def translations(
     )
     text = session.query(selected)
     usable = text.filter(embedded(session, text["sentence_id"].to_numpy(), spaces))
-    chosen = _choose(languages, _languages(text), _languages(usable), spaces)
+    chosen = choose_languages(languages, _languages(text), "parallel text")
+    ready = _languages(usable)
+    if lacking := [language for language in chosen if language not in ready]:
+        problem = _no_vectors(lacking, spaces)
+        if languages is not None or len(ready) < 2:
+            raise QueryError(f"{problem}. {_remedy(session, selection, text, lacking, spaces)}")
+        logger.warning("%s, so they are left out.", problem)
+        chosen = ready
     in_chosen = f"language IN {literal_list(chosen)}"
     _refuse_repeats(session, text, in_chosen)
     joined = session.query(
@@ -91,22 +100,40 @@ def choose_languages(asked: Sequence[str] | None, stored: Sequence[str], kind: s
     return chosen
 
 
-def _choose(
-    asked: Sequence[str] | None, stored: list[str], usable: list[str], spaces: Sequence[Space]
-) -> list[str]:
-    chosen = choose_languages(asked, stored, "parallel text")
-    if lacking := [language for language in chosen if language not in usable]:
-        models = " and ".join(dict.fromkeys(space.model for space in spaces))
-        layers = format_layers(space.layer for space in spaces)
-        where = f"layer {layers}" if layers.isdigit() else f"one or more of layers {layers}"
-        problem = f"There are no vectors for {', '.join(lacking)} from {models} at {where}"
-        if asked is not None or len(usable) < 2:
-            raise QueryError(
-                f"{problem}. Choose other --layers, or add them: sensebase embed --model "
-                f"{spaces[-1].model} --tokens none --pool {spaces[-1].pooling} --layers {layers}"
-            )
-        logger.warning("%s, so they are left out.", problem)
-    return [language for language in chosen if language in usable]
+def _no_vectors(languages: Sequence[str], spaces: Sequence[Space]) -> str:
+    names = list(dict.fromkeys(space.model for space in spaces))
+    models = names[0] if len(names) == 1 else f"one or more of {', '.join(names)}"
+    layers = format_layers({space.layer for space in spaces})
+    where = f"layer {layers}" if layers.isdigit() else f"one or more of layers {layers}"
+    return f"There are no vectors for {', '.join(languages)} from {models} at {where}"
+
+
+def _remedy(
+    session: Session,
+    selection: Selection,
+    text: pa.Table,
+    lacking: Sequence[str],
+    spaces: Sequence[Space],
+) -> str:
+    """The layers that would do, and a command that embeds these languages and no others."""
+    text = text.filter(pc.is_in(text["language"], pa.array(lacking)))
+
+    def covered(needed: Sequence[Space]) -> bool:
+        present = embedded(session, text["sentence_id"].to_numpy(), needed)
+        return len(_languages(text.filter(present))) == len(lacking)
+
+    models = {space.model: [s for s in spaces if s.model == space.model] for space in spaces}
+    model = next((name for name, own in models.items() if not covered(own)), spaces[-1].model)
+    pool = spaces[0].pooling
+    stored = session.state.stored_layers(model, pool)
+    others = format_layers(layer for layer in stored if covered([Space(model, layer, pool)]))
+    command = (
+        f"sensebase embed --model {shlex.quote(model)} --tokens none --pool {pool}"
+        f" --layers {format_layers(space.layer for space in models[model])}"
+        + ("" if selection.corpus is None else f" --corpus {shlex.quote(selection.corpus)}")
+        + f' --where "language IN {literal_list(lacking)}"'
+    )
+    return (f"Choose from --layers {others}, or add" if others else "Add") + f" them: {command}"
 
 
 def _languages(sentences: pa.Table) -> list[str]:

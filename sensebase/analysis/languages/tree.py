@@ -15,7 +15,7 @@ import pyarrow as pa
 from sensebase.analysis.languages import overlap
 from sensebase.analysis.languages.drawing import Dendrogram, draw_text, plot_trees
 from sensebase.analysis.languages.newick import write_newick
-from sensebase.analysis.languages.phylogeny import Tree, upgma, with_support
+from sensebase.analysis.languages.phylogeny import Tree, merge_ties, upgma, with_support
 from sensebase.analysis.languages.quartets import quartet_distance
 from sensebase.analysis.languages.reference import Reference
 from sensebase.analysis.languages.similarity import language_sides
@@ -183,7 +183,13 @@ class _Grove:
         self._rows.append(row)
         if found is None:
             return
-        tree, title = with_support(found.tree, replicates), f"{found.title}\n{self._n:,} rows"
+        # Every resample breaks a tie the same way, which is no support for it.
+        tree = with_support(found.tree, [merge_ties(replicate) for replicate in replicates])
+        title = f"{found.title}\n{self._n:,} rows"
+        for clade in merge_ties(tree).clades():
+            if len(clade.children) > 2:
+                tied = ", ".join("+".join(child.leaves) for child in clade.children)
+                self.notes.append(f"{found.title}: {tied} tie, so they join in an arbitrary order.")
         row["newick"] = write_newick(tree)
         if self._reference:
             row["quartet_distance"] = distance = quartet_distance(tree, self._reference)

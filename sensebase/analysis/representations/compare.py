@@ -15,10 +15,9 @@ from sensebase.analysis.representations import scores
 from sensebase.analysis.representations.heat_map import draw_heat_map
 from sensebase.analysis.representations.measures import Measure, check_rows, find_measure
 from sensebase.analysis.representations.sentences import checked_pool, embedded, sentences_sql
-from sensebase.analysis.rows import Rows, embedded_tokens
+from sensebase.analysis.rows import pooling_notes
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.layers import Layers
-from sensebase.schema.passages import Ids
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection
@@ -63,7 +62,8 @@ def compare(
     pool, tokens = _kind_of_rows(session, models, pool, tokens)
     first, second = (session.state.select_spaces(model, layers, pool) for model in models)
     spaces = list(dict.fromkeys([*first, *second]))
-    ids = _shared_rows(session, selection, spaces, tokens)
+    found = _shared_rows(session, selection, spaces, tokens)
+    ids = found[0].to_numpy()
     kind = _ROWS[pool or tokens or ""]
     described = f"{len(ids):,} {kind}"
     if len(ids) > sample:
@@ -83,6 +83,7 @@ def compare(
     table = pa.table(list(map(list, zip(*rows, strict=True))), schema=_COLUMNS)
     notes = [
         f"{measure.title} from {models[0]} (a) to {models[1]} (b), on {described}.",
+        *pooling_notes(found),
         *(scores.undefined_note(measure, space) for space in spaces if space not in sides),
         *(scores.repeats_note(space, count, len(ids)) for space, count in repeated.items()),
         *([scores.SAMPLED_BASELINES] if sampled else []),
@@ -112,29 +113,38 @@ def _kind_of_rows(
 
 def _shared_rows(
     session: Session, selection: Selection, spaces: Sequence[Space], tokens: str | None
-) -> Ids:
-    ids: Ids
+) -> pa.Table:
+    """The id and the `corpus` of each selected row that has a vector in every space."""
     if tokens is None:
         selected = sentences_sql(session.state, selection)
-        ids = session.ids(f"SELECT sentence_id FROM ({selected}) ORDER BY sentence_id")
-        present = embedded(session, ids, spaces)
-        if present.any() and not present.all():
-            logger.warning(
-                "%s of the %s selected sentences are left out: they lack a vector from one of "
-                "the models.",
-                *(f"{(~present).sum():,}", f"{len(ids):,}"),
-            )
-        ids = ids[present]
+        query = f"SELECT sentence_id, corpus FROM ({selected}) ORDER BY sentence_id"
     else:
-        rows = Rows(selection, "token_id", _TOKENS[tokens])
-        ids = embedded_tokens(session, rows, spaces)["token_id"].to_numpy()
-    if not len(ids):
-        a, b = spaces[0].model, spaces[-1].model
-        raise QueryError(
-            f"None of the selected rows has vectors from both {a} and {b}. Select others, or "
-            f"embed the same ones: sensebase embed --model {b} --like {a}"
+        query = (
+            f"SELECT token_id, corpus FROM ({selection.sql(session.state)})"
+            f" WHERE {_TOKENS[tokens]} ORDER BY token_id"
         )
-    return ids
+    rows = session.query(query)
+    kind = "sentences" if tokens is None else _ROWS[tokens]
+    if not len(rows):
+        raise QueryError(f"The selection has no {kind}. Check --corpus, --where and --tokens.")
+    present = {space: embedded(session, rows[0].to_numpy(), [space]) for space in spaces}
+    shared = rows.filter(np.all(list(present.values()), axis=0))
+    if len(shared) == len(rows):
+        return shared
+    worst = min(spaces, key=lambda space: int(present[space].sum()))
+    cause = f"{(~present[worst]).sum():,} have no vector from {worst}"
+    if not len(shared):
+        other = spaces[-1 if worst.model == spaces[0].model else 0].model
+        remedy = f", or embed the same rows: sensebase embed --model {worst.model} --like {other}"
+        raise QueryError(
+            f"None of the {len(rows):,} selected {kind} has vectors at all the layers: {cause}. "
+            f"Choose other rows or --layers{'.' if other == worst.model else remedy}"
+        )
+    logger.warning(
+        "%s of the %s selected %s are left out: %s.",
+        *(f"{len(rows) - len(shared):,}", f"{len(rows):,}", kind, cause),
+    )
+    return shared
 
 
 def _plot(

@@ -32,7 +32,7 @@ def draw_heat_map(
     if len(columns) > _MOST_NUMBERED:
         panel.tick_params(axis="x", labelrotation=90)
     if max(scores.shape) <= _MOST_NUMBERED:
-        digits = 0 if np.nanmax(scores, initial=0) > 1 else 2
+        digits = 0 if np.nanmax(scores, initial=0) >= 10 else 2
         for row, column in np.argwhere(np.isfinite(scores)):
             score = scores[row, column]
             shade = "black" if np.asarray(image.norm(score)) > 0.6 else "white"

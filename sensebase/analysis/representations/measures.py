@@ -77,8 +77,10 @@ def check_rows(measure: Measure, n: int, width: int, *, notes: Sequence[str] = (
             f"Embed or select more.{why}"
         )
     if measure.fits_directions and n < _AMPLE_ROWS_PER_DIMENSION * width:
+        chance = f"about {0.85 * math.sqrt(width / n):.2f} or more"
         logger.warning(
-            "%s rows are few for %s dimensions: unrelated data can score about %.2f or more. "
+            "%s rows are few for %s dimensions: unrelated data can score %s. "
             "Compare scores only at the same n, or use --metric debiased-cka.",
-            *(f"{n:,}", f"{width:,}", 0.85 * math.sqrt(width / n)),
+            # SVCCA keeps fewer directions, and how many is not yet known.
+            *(f"{n:,}", f"{width:,}", "well above 0" if measure.name == "svcca" else chance),
         )

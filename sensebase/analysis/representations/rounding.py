@@ -13,6 +13,8 @@ Doubles = NDArray[np.float64]
 # normalisation removes keeps 1e-7 in float32 and 2e-4 in float16; the weakest real one has 2e-5.
 _FLOAT32_NOISE = 1e-6
 _FLOAT16_NOISE = 5e-4
+# One text, embedded in two batches, differs from itself by less than this.
+_BATCH_NOISE = 1e-4
 
 
 def noise_floor(vectors: Matrix) -> float:
@@ -34,3 +36,13 @@ def centred(vectors: Matrix) -> Doubles | None:
     spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / len(vectors))
     varies = spread > noise_floor(vectors) * neuron_sizes(vectors)
     return deviations if varies.any() else None
+
+
+def count_distinct(vectors: Matrix) -> int:
+    """How many of the (n, d) rows differ by more than rounding."""
+    scaled = vectors / neuron_sizes(vectors).astype(np.float32)
+    # Along a random direction, the copies of a row come side by side.
+    direction = np.random.default_rng(0).normal(size=vectors.shape[1])
+    steps = np.diff(scaled[np.argsort(np.einsum("ij,j->i", scaled, direction))], axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->i", steps, steps) / vectors.shape[1])
+    return 1 + int((lengths > max(_BATCH_NOISE, noise_floor(vectors))).sum())

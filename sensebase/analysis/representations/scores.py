@@ -13,6 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from sensebase.analysis.representations.measures import Measure, Side
+from sensebase.analysis.representations.rounding import count_distinct
 from sensebase.schema.passages import Matrix
 from sensebase.store.entries import Space
 
@@ -51,7 +52,7 @@ def prepare_sides(
     def prepare(key: K) -> tuple[Side | None, int | None]:
         vectors = load(key)
         n, width = vectors.shape
-        distinct = len({hash(row.tobytes()) for row in vectors})
+        distinct = count_distinct(vectors)
         repeats = distinct <= max(n // 2, width if measure.fits_directions else 0)
         return measure.prepare(vectors), distinct if repeats else None
 

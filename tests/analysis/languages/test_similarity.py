@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -139,3 +140,20 @@ def test_plots_from_the_shell(cli, family, tmp_path, options, drawn):
     assert "GROUP BY corpus, parallel_id" in run.err
     picture = (tmp_path / "a.svg").read_text()
     assert [text for text in drawn if text not in picture] == []
+
+
+def test_missing_vectors_come_with_the_layers_that_exist_and_a_narrow_command(db, family):
+    add_text(db, ["da", "sv", "fr"], range(200), "my news")
+    add_sentence_vectors(db, family[1], corpus="my news")
+    add_sentence_vectors(db, family[2], model="other", layer=2, corpus="my news")
+    with pytest.raises(QueryError) as raised:
+        db.similarity(languages="da,sv", corpus="my news", model=["m", "other"], layer=2)
+    assert str(raised.value).endswith(
+        "Choose from --layers 1, or add them: sensebase embed --model m --tokens none --pool cls"
+        """ --layers 2 --corpus 'my news' --where "language IN ['da', 'sv']\""""
+    )
+
+
+def test_the_matrix_says_which_way_it_reads(db, family, tmp_path):
+    db.similarity(plot=tmp_path / "a.svg")
+    assert re.findall(r"(?:>|<!-- )(from|to)(?:<| -->)", (tmp_path / "a.svg").read_text())

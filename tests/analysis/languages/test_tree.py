@@ -157,3 +157,18 @@ def test_overlap_support_falls_when_a_clade_rests_on_one_row(db):
 def test_the_example_reference_is_the_public_one(shared):
     public = (shared / "data" / "glottolog.nwk").read_text()
     assert clades(GLOTTOLOG.read_text()) == clades(public)
+
+
+def test_a_tie_is_named_and_gets_no_support(db):
+    rows = {"da": "a", "sv": "a", "ar": "b", "th": "c", "zh": "d"}
+    add_texts(db, {code: [f"{word} {code}"] * 5 for code, word in rows.items()})
+    result = db.tree(overlap="word", bootstrap=10)
+    assert sorted(map(int, re.findall(r"\)(\d+):", result["newick"][0]))) == [0, 0, 100]
+    assert re.search(r"da\+sv.* tie, so they join in an arbitrary order", result.notes[-1])
+    assert not any("tie" in note for note in db.tree(overlap="word", languages="da,sv,zh").notes)
+
+
+def test_a_reference_may_name_scripts(db, family):
+    result = db.tree(reference="((dan_Latn,swe_Latn),Old_Norse,(spa_Latn,'fra_Latn'));")
+    assert result["quartet_distance"] == [0]
+    assert "4 shared languages, without Old Norse." in result.notes[0]

@@ -73,9 +73,20 @@ def test_sentences_are_compared_where_both_models_have_them(db, caplog):
     (row,) = db.compare("a", "b")
     assert (row["n"], row["pooling"]) == (90, "cls")
     assert row["score"] == pytest.approx(textbook.pwcca(x[10:100], (x + y)[10:100]), abs=1e-5)
-    assert "30 of the 120 selected sentences are left out" in caplog.text
-    with pytest.raises(QueryError, match="--like a"):
+    assert "30 of the 120 selected sentences are left out: 20 have no vector from a," in caplog.text
+    with pytest.raises(QueryError, match="--model b --like a"):
         db.compare("a", "b", where="parallel_id = '3'")
+    with pytest.raises(QueryError, match="--model a --like b"):
+        db.compare("a", "b", where="parallel_id = '110'")
+
+
+def test_pooled_corpora_are_named(db):
+    for seed, corpus in enumerate("cd"):
+        add_text(db, ["en"], range(N), corpus)
+        vectors = np.random.default_rng(seed).normal(size=(N, 5))
+        add_sentence_vectors(db, {"en": vectors}, corpus=corpus)
+    assert "Corpora pooled: c, d" in db.compare("m", "m").notes[1]
+    assert len(db.compare("m", "m", corpus="d").notes) == 1
 
 
 @pytest.mark.parametrize(
@@ -85,6 +96,7 @@ def test_sentences_are_compared_where_both_models_have_them(db, caplog):
         ({"tokens": "last"}, InputError, "'last'"),
         ({"pool": "max"}, InputError, "'max'"),
         ({"pool": "cls"}, QueryError, "no cls sentence vectors"),
+        ({"where": "form = 'nowhere'"}, QueryError, "The selection has no words"),
         ({"sample": 0}, InputError, "--sample is 0"),
         ({"sample": 10}, QueryError, "10 rows for 10"),
         ({"plot": "layers.bmp"}, InputError, "png"),

@@ -5,7 +5,9 @@ from scipy.stats import ortho_group
 from threadpoolctl import threadpool_limits
 
 from sensebase import InputError, QueryError
+from sensebase.analysis.figures import panel_grid
 from sensebase.analysis.representations import cca, scores
+from sensebase.analysis.representations.heat_map import draw_heat_map
 from sensebase.analysis.representations.measures import check_rows, find_measure
 from tests.analysis.representations import textbook
 
@@ -172,3 +174,26 @@ def test_a_sampled_baseline_is_shared_only_among_pairs_of_equal_rank():
 def test_threads_keep_the_order():
     with threadpool_limits(2, user_api="blas"):
         assert scores.in_parallel(str, range(9)) == list("012345678")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_copies_that_differ_by_rounding_are_repeats(dtype):
+    rng = np.random.default_rng(0)
+    copies = np.tile(rng.normal(size=(20, 300)), (20, 1)) * rng.normal(1, 3e-6, size=(400, 300))
+    data = {"copies": copies, "close": 100 + rng.normal(size=(400, 300))}
+    _, repeated = scores.prepare_sides(
+        find_measure("cka"), list(data), lambda key: data[key].astype(dtype).astype(np.float32)
+    )
+    assert repeated == {"copies": 20}
+
+
+def test_svcca_is_not_promised_the_chance_level_of_all_the_dimensions(caplog):
+    check_rows(find_measure("svcca"), 600, 100)
+    assert "600 rows are few" in caplog.text
+    assert "0.35" not in caplog.text
+
+
+def test_a_score_rounded_just_above_one_keeps_the_heat_maps_decimals():
+    _, (panel,) = panel_grid(1)
+    draw_heat_map(panel, np.array([[1 + 2e-16, 0.64]]), [1], [1, 2], label="PWCCA")
+    assert [text.get_text() for text in panel.texts] == ["1.00", "0.64"]
