@@ -1,10 +1,11 @@
 """Reproduce the figures of Singh et al. (2019), "BERT is Not an Interlingua".
 
-    python examples/interlingua.py --out figures --checkpoints nli      # everything
+    python examples/interlingua.py --pairs 3000 --checkpoints nli       # every part
     python examples/interlingua.py depth --pairs 3000 --against de      # one part, smaller
 
 Each part downloads, stores and embeds only what the store lacks, then writes its pictures and
-its numbers to --out. The checkpoints come from finetune_nli.py.
+its numbers to --out. The checkpoints come from finetune_nli.py, whose --skip should be at least
+--pairs: otherwise they are analysed on rows that they were trained on.
 """
 
 import argparse

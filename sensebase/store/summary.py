@@ -60,9 +60,9 @@ def describe(state: State) -> Result:
 
 
 def warn_if_unfinished(state: State, model: str | None = None) -> None:
-    for request in state.unfinished:
-        if model in (None, request.model):
-            logger.warning("%s", _unfinished(request))
+    notes = (_unfinished(r) for r in state.unfinished if model in (None, r.model))
+    for note in dict.fromkeys(notes):
+        logger.warning("%s", note)
 
 
 def _unfinished(request: Request) -> str:
@@ -82,7 +82,7 @@ def _notes(state: State) -> Iterator[str]:
             + (f"; language {', '.join(languages)}" if languages else "")
             + ("." if all(source.complete for source in sources) else "; cut short by --limit.")
         )
-    yield from map(_unfinished, state.unfinished)
+    yield from dict.fromkeys(map(_unfinished, state.unfinished))
     if state.default:
         yield f"Default: {state.default.model}, layer {state.default.layer}."
     size = format_bytes(sum(file.bytes for file in state.files))
