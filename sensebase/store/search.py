@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from sensebase.schema.errors import InputError
 from sensebase.schema.passages import Ids, Matrix
+from sensebase.store.files import read_ids
 from sensebase.store.vectors import Vectors
 
 
@@ -83,5 +84,5 @@ def search(
 ) -> tuple[Matrix, Ids]:
     """The k stored vectors nearest to each query, from `among` if given: (scores, ids)."""
     units, k = unit_queries(queries, vectors), checked_k(k)
-    ids = vectors.ids() if among is None else among
+    ids = np.sort(read_ids(vectors.root, vectors.files)) if among is None else among
     return top_cosines(units, ((ids[rows], batch) for rows, batch in vectors.scan(ids)), k)

@@ -21,7 +21,6 @@ from sensebase.schema.passages import Embedder, Ids
 from sensebase.schema.views import DEFINITIONS
 from sensebase.store.catalog import view_definitions
 from sensebase.store.derived import Derived
-from sensebase.store.entries import Space
 from sensebase.store.functions import register_functions
 from sensebase.store.read_only import check_read_only
 from sensebase.store.selection import Selection
@@ -50,6 +49,7 @@ class Session:
         self.embedder = embedder
         self.derived = Derived(root)
         self.queries: list[str] | None = None
+        self.vectors = cache(partial(Vectors, root, state))
         # A connection holds its functions' session where the garbage collector cannot see it.
         self._connection = cache(partial(_connect, weakref.proxy(self)))
         self._copied_from: Session | None = None
@@ -59,6 +59,10 @@ class Session:
         recorder = copy.copy(self)
         recorder.queries, recorder._copied_from = [], self
         return recorder
+
+    def setup(self) -> list[str]:
+        """Statements that each connection runs before its configuration is locked."""
+        return ["SET enable_progress_bar = false"]
 
     def query(self, sql: str, tables: Mapping[str, pa.Table] | None = None) -> pa.Table:
         """Run a query of ours, which may join `tables`. Values go in through `schema.quoting`."""
@@ -91,9 +95,6 @@ class Session:
             check_read_only(connection, sql)
             return connection.sql(sql, params=parameters)
 
-    def vectors(self, space: Space) -> Vectors:
-        return Vectors(self.root, self.state, space)
-
 
 def _connect(session: Session) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
@@ -109,7 +110,7 @@ def _connect(session: Session) -> duckdb.DuckDBPyConnection:
     register_functions(connection, session)
     views = view_definitions(session.root, session.state)
     # Once locked, no query can point DuckDB's logs or profiles at a file.
-    settings = ["SET enable_progress_bar = false", "SET lock_configuration = true"]
+    settings = [*session.setup(), "SET lock_configuration = true"]
     with query_errors():
         connection.execute(";".join([*settings, *views, DEFINITIONS]))
     return connection

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,13 @@ from numpy.typing import NDArray
 
 from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids, Matrix
-from sensebase.schema.tables import TABLES
 from sensebase.store.entries import DataFile, Space
-from sensebase.store.files import open_file, read_ids, vector_matrix
+from sensebase.store.files import VECTOR_GROUP_ROWS, read_ids, widened
+from sensebase.store.mapped import MappedFile
 from sensebase.store.state import State
+
+# Linux allows a process 65,530 mappings.
+_MOST_MAPPED = 8192
 
 
 class Vectors:
@@ -23,11 +27,8 @@ class Vectors:
         self.space = space
         self.dimension = state.models[space.model].dimension
         self.files = state.spaces.get(space, [])
-        self._root = root
-
-    def ids(self) -> Ids:
-        """Every id that has a vector, ascending."""
-        return np.sort(read_ids(self._root, self.files))
+        self.root = root
+        self.mapped = lru_cache(_MOST_MAPPED)(partial(MappedFile, root, dimension=self.dimension))
 
     def has(self, ids: Ids) -> NDArray[np.bool_]:
         # A file with as many rows as its range has ids holds them all, and need not be read.
@@ -38,7 +39,7 @@ class Vectors:
                 held.append(np.arange(low, high + 1))
             else:
                 sparse.append(file)
-        return np.isin(ids, np.concatenate([*held, read_ids(self._root, sparse)]))
+        return np.isin(ids, np.concatenate([*held, read_ids(self.root, sparse)]))
 
     def scan(self, ids: Ids) -> Iterator[tuple[Ids, Matrix]]:
         """Stream the vectors of `ids` in storage order, a few thousand at a time.
@@ -49,24 +50,15 @@ class Vectors:
         order = np.argsort(ids, kind="stable")
         wanted = ids[order]
         for file in self._files_for(wanted):
-            with open_file(self._root, file) as parquet:
-                stored = parquet.read(TABLES[file.partition.table].names[:1])[0].to_numpy()
-                first = np.searchsorted(wanted, stored, side="left")
-                counts = np.searchsorted(wanted, stored, side="right") - first
-                stop = 0
-                for group in range(parquet.num_row_groups):
-                    start, stop = stop, stop + parquet.metadata.row_group(group).num_rows
-                    hit = counts[start:stop] > 0
-                    if not hit.any():
-                        continue
-                    column = parquet.read_row_group(group, ["vector"], use_threads=False)[0]
-                    vectors = vector_matrix(column, None if hit.all() else hit)
-                    rows, repeats = first[start:stop][hit], counts[start:stop][hit]
-                    if repeats.max() > 1:
-                        vectors = np.repeat(vectors, repeats, axis=0)
-                        skipped = np.cumsum(repeats) - repeats
-                        rows = np.repeat(rows - skipped, repeats) + np.arange(len(vectors))
-                    yield order[rows], vectors
+            mapped = self.mapped(file)
+            first = np.searchsorted(wanted, mapped.ids, side="left")
+            counts = np.searchsorted(wanted, mapped.ids, side="right") - first
+            stored = np.repeat(np.arange(file.rows), counts)
+            earlier = np.cumsum(counts) - counts
+            rows = order[(first - earlier)[stored] + np.arange(len(stored))]
+            for start in range(0, len(rows), VECTOR_GROUP_ROWS):
+                batch = slice(start, start + VECTOR_GROUP_ROWS)
+                yield rows[batch], widened(mapped.read(stored[batch]))
 
     def take(self, ids: Ids) -> Matrix:
         """Float32 (len(ids), dimension), in the order of `ids`. Each must have a vector."""
