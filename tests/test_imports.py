@@ -6,7 +6,7 @@ import pytest
 import sensebase
 
 PACKAGE = Path(sensebase.__file__).parent
-RANKS = {"schema": 0, "store": 1, "ingest": 2, "analysis": 2, "api": 3, "cli": 4}
+RANKS = {"schema": 0, "store": 1, "ingest": 2, "analysis": 2, "api": 3, "web": 4, "cli": 5}
 
 
 def imported_parts(path):

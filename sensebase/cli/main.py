@@ -9,7 +9,17 @@ from typing import Annotated
 import typer
 
 from sensebase import SensebaseError
-from sensebase.cli import adding, demo, geometry, induction, languages, querying, senses, upkeep
+from sensebase.cli import (
+    adding,
+    demo,
+    explore,
+    geometry,
+    induction,
+    languages,
+    querying,
+    senses,
+    upkeep,
+)
 from sensebase.cli.printing import Notices, say
 from sensebase.cli.start_up import trim_start_up
 
@@ -18,7 +28,7 @@ inventory = typer.Typer(no_args_is_help=True, help="Dictionaries of senses.")
 inventory.command("add")(adding.inventory_add)
 app.add_typer(inventory, name="inventory")
 
-for topic in (demo, adding, querying, senses, geometry, induction, languages, upkeep):
+for topic in (demo, adding, querying, senses, geometry, induction, languages, explore, upkeep):
     for command in topic.COMMANDS:
         app.command()(command)
 

@@ -1,0 +1,1 @@
+"""What the explorer asks of a store, as plain data. None of it is public, or commits."""

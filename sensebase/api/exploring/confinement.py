@@ -1,0 +1,68 @@
+"""A session whose SQL can open the store's own files and nothing else."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from sensebase.schema.errors import QueryError
+from sensebase.schema.passages import Embedder
+from sensebase.schema.quoting import literal_list
+from sensebase.store.session import Parameters, Session
+from sensebase.store.state import State
+
+# What reads or extends DuckDB itself, and what would run SQL that is put together out of sight.
+_REFUSED = re.compile(
+    r"current_setting|\w+_settings|duckdb_secrets|which_secret|\w+_external_resource\w*"
+    r"|\w+_grammar_extension|query_table|json_execute_serialized_sql|json_serialize_plan",
+    re.IGNORECASE,
+)
+_NAME = re.compile(rb'"?(\w*)')
+
+
+class ConfinedSession(Session):
+    """The limits hold on every connection, so also for the `condition :=` of a search."""
+
+    def __init__(self, root: Path, state: State, embedder: Embedder, *, memory: int) -> None:
+        super().__init__(root, state, embedder)
+        self._memory = memory
+
+    def setup(self) -> list[str]:
+        paths = [f"{self.root.as_posix()}/{file.path}" for file in self.state.files]
+        return [
+            *super().setup(),
+            f"SET memory_limit = '{self._memory}B'",
+            # Nothing spills, so no query can fill the disk.
+            "SET temp_directory = ''",
+            "SET secret_directory = ''",
+            "SET allow_persistent_secrets = false",
+            f"SET allowed_paths = {literal_list({*paths, *map(glob.escape, paths)})}",
+            "SET enable_external_access = false",
+        ]
+
+    def query(self, sql: str, tables: Mapping[str, pa.Table] | None = None) -> pa.Table:
+        _check_names(sql)
+        return super().query(sql, tables)
+
+    def relation(self, sql: str, parameters: Parameters | None = None) -> duckdb.DuckDBPyRelation:
+        _check_names(sql)
+        return super().relation(sql, parameters)
+
+
+def _check_names(sql: str) -> None:
+    """A second line of defence: the settings are locked, and hold nothing from outside."""
+    encoded = sql.encode()
+    names = [
+        match[1].decode().lower() or match.string[offset : offset + 1].decode(errors="replace")
+        for offset, kind in duckdb.tokenize(sql)
+        if kind != duckdb.token_type.comment and (match := _NAME.match(encoded, offset))
+    ]
+    for name, following in zip(names, [*names[1:], ""], strict=False):
+        # `query` is also a likely name for a column.
+        if _REFUSED.fullmatch(name) or (name, following) == ("query", "("):
+            raise QueryError(f"{name} is not available in the explorer. Use: sensebase sql")

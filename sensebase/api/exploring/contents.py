@@ -1,0 +1,100 @@
+"""What a store offers to choose from: corpora, models, lemmas, languages and views."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import pyarrow as pa
+
+from sensebase.analysis.rows import LEMMA
+from sensebase.schema.quoting import literal, literal_list
+from sensebase.store.session import Session
+from sensebase.store.state import State
+
+Data = dict[str, Any]
+
+_SUGGESTED = 12
+
+
+def overview(session: Session) -> Data:
+    state = session.state
+    return {
+        "path": str(session.root),
+        "name": session.root.name,
+        "version": state.version,
+        "default": state.default and {"model": state.default.model, "layer": state.default.layer},
+        "corpora": [
+            {
+                "name": name,
+                "tagged": sum(source.tagged for source in sources),
+                "languages": sorted({code for source in sources for code in source.languages}),
+            }
+            for name, sources in state.corpora.items()
+        ],
+        "models": [
+            {
+                "name": name,
+                "embeds": model.source is not None,
+                "layers": state.stored_layers(name),
+                "pools": _pools(state, name),
+            }
+            for name, model in state.models.items()
+        ],
+        "inventories": state.names("senses"),
+        "label_sets": state.names("labels"),
+        "parallel": _parallel_corpora(session),
+    }
+
+
+def _pools(state: State, model: str) -> dict[str, list[int]]:
+    pools = sorted({s.pooling for s in state.spaces if s.model == model and s.pooling})
+    return {pool: state.stored_layers(model, pool) for pool in pools}
+
+
+def _parallel_corpora(session: Session) -> list[Data]:
+    rows: list[Data] = session.query("""
+        SELECT corpus AS name, list(DISTINCT language ORDER BY language) AS languages
+        FROM sentences WHERE parallel_id IS NOT NULL AND language IS NOT NULL
+        GROUP BY corpus HAVING count(DISTINCT language) > 1 ORDER BY corpus
+    """).to_pylist()
+    return rows
+
+
+def lemma_counts(session: Session) -> pa.Table:
+    """Each lemma of the corpora that have word vectors, with the uses that a map would draw."""
+    corpora = {part.corpus for part in session.state.partitions if part.table == "embeddings"}
+    return session.query(f"""
+        SELECT {LEMMA} AS lemma, count(DISTINCT sense) AS senses, entropy(sense) AS spread,
+               coalesce(nullif(count(*) FILTER (is_target), 0), count(*)) AS uses,
+               bool_or(is_target) AS is_target
+        FROM tokens WHERE corpus IN {literal_list(corpora)} GROUP BY 1
+    """)
+
+
+def suggest_lemmas(session: Session, counts: pa.Table, prefix: str) -> list[Data]:
+    """The most used lemmas that start so. With no prefix, those that make the richest maps."""
+    typed = f"lemma_key({literal(' '.join(prefix.split()))})"
+    # Senses that are evenly used, by a word that is frequent but whose map is still quick.
+    richest = "spread * ln(least(uses, 300)) / (1 + uses / 1000) DESC, is_target DESC"
+    rows: list[Data] = session.query(
+        f"""
+        SELECT lemma, uses, senses FROM counts
+        WHERE starts_with(lemma, {typed}) AND regexp_matches(lemma, '\\pL')
+        ORDER BY {f"lemma <> {typed}" if prefix.strip() else richest}, uses DESC, lemma
+        LIMIT {_SUGGESTED}
+        """,
+        {"counts": counts},
+    ).to_pylist()
+    return rows
+
+
+def views(session: Session) -> list[Data]:
+    """The SQL views, each with the name and type of its columns."""
+    columns = defaultdict(list)
+    for row in session.query("""
+        SELECT table_name, column_name, data_type FROM information_schema.columns
+        WHERE table_schema = 'main' ORDER BY table_name, ordinal_position
+    """).to_pylist():
+        columns[row["table_name"]].append({"name": row["column_name"], "type": row["data_type"]})
+    return [{"name": name, "columns": own} for name, own in columns.items()]

@@ -1,0 +1,76 @@
+"""The store in a browser."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Option
+
+import sensebase
+from sensebase.cli import options as o
+from sensebase.cli.printing import say
+
+_PORT = 8642
+
+
+def explore(
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes any free one.")
+    ] = _PORT,
+    browser: Annotated[bool, Option(help="Open the page, if there is a desktop.")] = True,
+    sql_seconds: Annotated[
+        int, Option(metavar="N", min=1, help="Stop a query of the SQL box after so long.")
+    ] = 30,
+    sql_memory: Annotated[
+        int, Option(metavar="MB", min=500, help="Stop one that takes so much memory.")
+    ] = 2000,
+    device: o.Device = None,
+    trust_remote_code: o.TrustRemoteCode = False,
+    store: o.Store = o.STORE,
+) -> None:
+    """Explore a store in the browser, read-only.
+
+    Look up words, map a lemma's uses, compare languages and run SQL. The page is served on
+    127.0.0.1 until Ctrl-C.
+
+    Example: sensebase explore --store playground
+    """
+    import webbrowser
+
+    from sensebase.api.exploring.explorer import Explorer
+    from sensebase.api.exploring.sql_worker import Limits
+    from sensebase.web.server import address, create_server, listen
+
+    database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
+    explorer = Explorer(database, Limits(seconds=sql_seconds, memory=sql_memory * 10**6))
+    listener, server = listen(port), create_server(explorer)
+    # Warnings go to the page that caused them, and only faults to the terminal.
+    faults = logging.StreamHandler()
+    faults.setLevel(logging.ERROR)
+    logging.getLogger("sensebase").handlers = [faults]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        say(f"Exploring {database.path}. Stop with Ctrl-C.")
+        print(address(listener), flush=True)
+        threading.Thread(target=explorer.warm_up, daemon=True).start()
+        if browser and _has_desktop():
+            threading.Thread(target=webbrowser.open, args=[address(listener)], daemon=True).start()
+        server.run([listener])
+    explorer.sandbox.close()
+    # A model that is loading, or a map half drawn, is not worth waiting for.
+    os._exit(0)
+
+
+def _has_desktop() -> bool:
+    """Without one, a text browser would take over the terminal."""
+    announced = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
+    return announced or sys.platform in ("darwin", "win32")
+
+
+COMMANDS = (explore,)

@@ -1,0 +1,42 @@
+// Stored uses of words as text: in a sentence, or lined up on the word.
+
+import { h } from "./dom.js";
+
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
+
+/** That of most of the letters: a sentence may well open with a name in another script. */
+export function direction(text) {
+  const letters = text.match(/\p{L}/gu) ?? [];
+  const leftward = letters.filter((letter) => RIGHT_TO_LEFT.test(letter));
+  return 2 * leftward.length > letters.length ? "rtl" : "ltr";
+}
+
+export function sentence({ before, word, after }) {
+  return h("p", { class: "sentence", dir: direction(before + word + after) },
+    before, h("mark", null, word), after);
+}
+
+/** A line from `kwic`. If the text has brackets of its own, nothing says which are the word's. */
+export function bracketed(text) {
+  const [, before, word, after] = text.match(/^([^[\]]*)\[([^[\]]*)\]([^[\]]*)$/) ?? [];
+  return word ? sentence({ before, word, after }) : h("p", { class: "sentence", dir: direction(text) }, text);
+}
+
+/**
+ * A row per use, whose word is a link to `addressOf(use)`.
+ * `lead` and `trail` give what stands at the start and the end of a row.
+ */
+export function concordance(uses, { addressOf, lead, trail }) {
+  const row = (use) => {
+    const { before, word, after } = use;
+    const dir = direction(before + word + after);
+    const [left, right] = dir === "rtl" ? [after, before] : [before, after];
+    return h("li", null,
+      h("span", { class: "lead" }, lead?.(use)),
+      h("span", { class: "left", title: before + word + after }, h("span", { dir }, left)),
+      h("a", { class: "word", dir, href: addressOf(use), title: "Look up this use" }, word),
+      h("span", { class: "right", title: before + word + after }, h("span", { dir }, right)),
+      h("span", { class: "trail" }, trail?.(use)));
+  };
+  return h("ol", { class: "concordance" }, uses.map(row));
+}

@@ -1,0 +1,76 @@
+// Controls that each stand for one parameter of the address, named as the commands' options are.
+
+import { change } from "./address.js";
+import { h } from "./dom.js";
+
+const MOST_BUTTONS = 13;
+const TAGS = ["NOUN", "VERB", "ADJ", "ADV", "ADP", "PRON", "DET", "NUM", "PART", "CCONJ", "SCONJ", "INTJ"];
+
+/** Choices are values, or [value, label]. One from an old bookmark shows, so it can be changed. */
+function listed(choices, value) {
+  const pairs = choices.map((choice) => (Array.isArray(choice) ? choice : [choice, choice]).map(String));
+  return pairs.some(([known]) => known === value) ? pairs : [...pairs, [value, value]];
+}
+
+/** `resets` are the parameters that another choice would make meaningless. */
+export function menu(label, name, choices, value, resets = {}) {
+  const chosen = String(value ?? "");
+  const onchange = (event) => change({ ...resets, [name]: event.target.value });
+  const options = listed(choices, chosen).map(([own, text]) =>
+    h("option", { value: own, selected: own === chosen }, text));
+  return h("label", { class: "control" },
+    h("span", null, label), h("select", { "data-key": name, "aria-label": label, onchange }, options));
+}
+
+export function switcher(label, name, choices, value) {
+  if (choices.length > MOST_BUTTONS) return menu(label, name, choices, value);
+  const chosen = String(value ?? "");
+  const buttons = listed(choices, chosen).map(([own, text]) =>
+    h("button", {
+      type: "button",
+      "data-key": `${name}=${own}`,
+      "aria-pressed": String(own === chosen),
+      onclick: () => change({ [name]: own }),
+    }, text));
+  return h("div", { class: "control", role: "group", "aria-label": label },
+    h("span", null, label), h("div", { class: "switcher" }, buttons));
+}
+
+/** A menu with a choice for "not given". It is left out when there is little to choose from. */
+export function optional(label, name, none, choices, value, fewest = 2) {
+  return (choices.length >= fewest || value !== undefined) && menu(label, name, [["", none], ...choices], value);
+}
+
+export function corpusMenu(store, values) {
+  return optional("Corpus", "corpus", "all", store.corpora.map((corpus) => corpus.name), values.corpus);
+}
+
+export function labelsMenu(store, values) {
+  return optional("Labels", "labels", "gold senses", store.label_sets, values.labels, 1);
+}
+
+export function posMenu(values) {
+  return optional("POS", "pos", "any", TAGS, values.pos);
+}
+
+/** The model and layer that the address asks for, or the library's default among `models`. */
+export function chooseSpace(store, models, values, layersOf = (model) => model.layers) {
+  const names = models.map((model) => model.name);
+  const model = values.model ?? (names.includes(store.default?.model) ? store.default.model : names[0]);
+  const stored = models.find((own) => own.name === model);
+  const layers = (stored && layersOf(stored)) ?? [];
+  const isDefault = model === store.default?.model && layers.includes(store.default.layer);
+  const layer = values.layer ?? (isDefault ? store.default.layer : layers.at(-1));
+  return { model, layer, names, layers };
+}
+
+export function spaceControls({ model, layer, names, layers }, resets = {}) {
+  return [
+    menu("Model", "model", names, model, { layer: undefined, ...resets }),
+    layer !== undefined && switcher("Layer", "layer", layers, layer),
+  ];
+}
+
+export function chip(label, onclick, attributes = {}) {
+  return h("button", { type: "button", class: "chip", onclick, ...attributes }, label);
+}

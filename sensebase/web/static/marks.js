@@ -1,0 +1,29 @@
+// A colour and a shape for each sense, so that colour alone never has to tell two apart.
+
+import { svg } from "./dom.js";
+
+const COLOURS = 8;
+const SHAPES = [
+  "M1,0A1,1 0 1 1 -1,0A1,1 0 1 1 1,0",
+  "M-.88,-.88H.88V.88H-.88Z",
+  "M0,-1.25L1.15,.85H-1.15Z",
+  "M0,-1.25L1.25,0L0,1.25L-1.25,0Z",
+  "M0,1.25L1.15,-.85H-1.15Z",
+  "M-.42,-1.15H.42V-.42H1.15V.42H.42V1.15H-.42V.42H-1.15V-.42H-.42Z",
+];
+
+/** More than this cannot be told apart, so the rest are grey. */
+export const DISTINCT_MARKS = 12;
+
+/** `rank` counts from 0, and is -1 for what has no sense. */
+export function markOf(rank) {
+  if (rank < 0) return { colour: "var(--no-sense)", shape: "M.7,0A.7,.7 0 1 1 -.7,0A.7,.7 0 1 1 .7,0" };
+  if (rank >= DISTINCT_MARKS) return { colour: "var(--rare-sense)", shape: SHAPES[0] };
+  return { colour: `var(--sense-${rank % COLOURS})`, shape: SHAPES[rank % SHAPES.length] };
+}
+
+export function swatch(rank) {
+  const { colour, shape } = markOf(rank);
+  return svg("svg", { class: "swatch", viewBox: "-1.4 -1.4 2.8 2.8", "aria-hidden": "true" },
+    svg("path", { d: shape, style: { fill: colour } }));
+}

@@ -1,0 +1,41 @@
+// Asking the server.
+
+const UNREACHABLE = "The explorer does not answer. Start it again: sensebase explore";
+
+async function request(path, question, { signal, ticket } = {}) {
+  const headers = { "Content-Type": "application/json", ...(ticket && { Ticket: ticket }) };
+  const posting = question && { method: "POST", body: JSON.stringify(question), headers };
+  let response;
+  try {
+    response = await fetch(`/api/${path}`, { signal, ...posting });
+  } catch (error) {
+    throw signal?.aborted ? error : new Error(UNREACHABLE);
+  }
+  if (response.ok) return response;
+  const isJson = response.headers.get("Content-Type")?.includes("json");
+  throw new Error(isJson ? (await response.json()).error : await response.text());
+}
+
+/** Fields that are undefined are left to their defaults. */
+export async function ask(path, question, options) {
+  return (await request(path, question, options)).json();
+}
+
+export async function fetchFile(path, question, options) {
+  return (await request(path, question, options)).blob();
+}
+
+/** A series of requests in which each cancels the one before, so a late answer never shows. */
+export class Latest {
+  #controller;
+
+  next() {
+    this.cancel();
+    this.#controller = new AbortController();
+    return this.#controller.signal;
+  }
+
+  cancel() {
+    this.#controller?.abort();
+  }
+}

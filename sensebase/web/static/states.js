@@ -1,0 +1,108 @@
+// What stands in for a result, or beside it: waiting, nothing, failure, notes, and its command.
+
+import { fill, h } from "./dom.js";
+import { Latest } from "./server.js";
+
+const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|$)|(?<![\w-])--[a-z][a-z-]+|(?<!\S)-k\b)/gm;
+
+/** The library's words, with its commands and options set as code. */
+function prose(text) {
+  return text.split(CODE).map((part, place) => (place % 2 ? h("code", null, part) : part));
+}
+
+export function waiting(label, ...more) {
+  return h("div", { class: "waiting", role: "status" }, h("span", { class: "spinner" }), label, more);
+}
+
+export function empty(title, text, ...more) {
+  return h("div", { class: "empty" }, h("h3", null, title), text && h("p", null, prose(text)), more);
+}
+
+export function failure(error, retry) {
+  return h("div", { class: "failure", role: "alert" },
+    h("p", null, prose(error.message)),
+    retry && h("button", { type: "button", onclick: () => retry() }, "Try again"));
+}
+
+/** Warnings, which belong above a result. */
+export function notices(...answers) {
+  const distinct = new Set(answers.flatMap((answer) => answer?.notices ?? []));
+  return [...distinct].map((text) => h("p", { class: "notice", role: "note" }, prose(text)));
+}
+
+export function notes(...answers) {
+  const distinct = [...new Set(answers.flatMap((answer) => answer?.notes ?? []))];
+  const items = distinct.map((text) => h("li", null, prose(text)));
+  return items.length > 0 && h("ul", { class: "notes" }, items);
+}
+
+function quoted(word) {
+  return /^[\w./,:=+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** The shell command that gives the same result. */
+export function command(store, name, argument, options) {
+  const flags = Object.entries({ ...options, store: store.path })
+    .filter(([, value]) => (value ?? "") !== "")
+    .flatMap(([flag, value]) => [(flag.length > 1 ? "--" : "-") + flag, String(value)]);
+  const given = argument ? [argument] : [];
+  const words = argument?.startsWith("-") ? [...flags, "--", ...given] : [...given, ...flags];
+  return ["sensebase", name, ...words].map(quoted).join(" ");
+}
+
+export function copyable(title, ...lines) {
+  const text = lines.filter(Boolean).join("\n");
+  const copy = async ({ target }) => {
+    await navigator.clipboard.writeText(text);
+    target.textContent = "Copied";
+  };
+  return h("details", { class: "copyable" },
+    h("summary", null, title),
+    h("div", null, h("pre", null, text), h("button", { type: "button", onclick: copy }, "Copy")));
+}
+
+/** A part of a view that shows the answer to its latest question. */
+export class Panel {
+  #latest = new Latest();
+  #asked = null;
+  #content = h("div", { class: "content" });
+  #status = h("div", { class: "status" });
+
+  constructor(name) {
+    this.element = h("div", { class: "panel", id: name }, this.#status, this.#content);
+  }
+
+  /** Show something that needs no question. */
+  set(...children) {
+    this.#latest.cancel();
+    this.#asked = null;
+    this.#settle(children);
+  }
+
+  /**
+   * Show `render(await work(signal))`, unless `key` says that it is what is shown already.
+   * Meanwhile the earlier answer is dimmed under `label`, and cannot be used.
+   */
+  async load(key, label, work, render) {
+    const asked = JSON.stringify(key);
+    if (asked === this.#asked) return;
+    this.#asked = asked;
+    const signal = this.#latest.next();
+    fill(this.#status, label);
+    this.element.ariaBusy = "true";
+    this.#content.inert = true;
+    try {
+      const answer = await work(signal);
+      if (!signal.aborted) this.#settle(render(answer));
+    } catch (error) {
+      if (!signal.aborted) this.set(failure(error, () => this.load(key, label, work, render)));
+    }
+  }
+
+  #settle(children) {
+    fill(this.#status);
+    fill(this.#content, children);
+    this.element.ariaBusy = "false";
+    this.#content.inert = false;
+  }
+}

@@ -1,0 +1,101 @@
+// How alike a model finds the translations of a parallel corpus, at one layer.
+
+import { change, pick } from "../address.js";
+import { chip, chooseSpace, menu, optional, spaceControls, switcher } from "../controls.js";
+import { count, fill, h, number, refill } from "../dom.js";
+import { ask } from "../server.js";
+import { command, copyable, empty, notes, notices, Panel, waiting } from "../states.js";
+import { heatMap, languageName } from "./heat_map.js";
+
+const METRICS = [
+  ["pwcca", "PWCCA"], ["cca", "CCA"], ["svcca", "SVCCA"], ["cka", "CKA"],
+  ["debiased-cka", "debiased CKA"], ["retrieval", "retrieval"],
+];
+
+export function languagesView(store) {
+  const models = store.models.filter((model) => Object.keys(model.pools).length);
+  if (!store.parallel.length || !models.length) return { element: lacking(store), show() {}, leave() {} };
+  const panel = new Panel("languages");
+  const controls = h("div", { class: "controls" });
+  const choices = h("div", { class: "chips", role: "group", "aria-label": "Languages" });
+
+  function show(values) {
+    const poolOf = (model) => values.pool ?? Object.keys(model.pools)[0];
+    const space = chooseSpace(store, models, values, (model) => model.pools[poolOf(model)]);
+    const model = models.find(({ name }) => name === space.model) ?? models[0];
+    const [pool, metric] = [poolOf(model), values.metric ?? "pwcca"];
+    const corpora = store.parallel.filter(({ name }) => (values.corpus ?? name) === name);
+    const stored = [...new Set(corpora.flatMap((corpus) => corpus.languages))];
+    const chosen = values.languages?.split(",").filter(Boolean);
+    refill(controls,
+      spaceControls(space, { pool: undefined }),
+      switcher("Pool", "pool", Object.keys(model.pools), pool),
+      menu("Metric", "metric", METRICS, metric),
+      optional("Corpus", "corpus", "all", store.parallel.map(({ name }) => name), values.corpus));
+    refill(choices, languageChips(stored, chosen));
+    if (chosen?.length < 2) return panel.set(empty("Choose two languages or more", "Or all of them."));
+    const question = { ...pick(space, "model", "layer"), pool, metric, corpus: values.corpus, languages: chosen };
+    const progress = h("small");
+    panel.load(question, waiting("Comparing languages…", progress),
+      (signal) => withProgress(question, signal, progress),
+      (answer) => result(store, question, answer));
+  }
+
+  const element = h("div", { class: "view" }, h("section", { class: "card" }, choices, controls), panel.element);
+  return { element, show, leave: () => panel.set() };
+}
+
+function lacking(store) {
+  return store.parallel.length
+    ? empty("The parallel text has no sentence vectors",
+      "Add them: sensebase embed --model NAME --tokens none --pool cls --layers all")
+    : empty("This store has no parallel text",
+      "This view compares the translations of the same sentences. Add some: " +
+      "sensebase ingest FILES --corpus NAME --parallel --model NAME --pool cls");
+}
+
+/** While all are compared, a click starts a choice of one's own. */
+function languageChips(stored, chosen) {
+  const toggled = (code) => {
+    const next = chosen?.includes(code) ? chosen.filter((own) => own !== code) : [...(chosen ?? []), code];
+    return next.sort().join(",");
+  };
+  const codes = [...new Set([...stored, ...(chosen ?? [])])];
+  codes.sort((a, b) => languageName(a).localeCompare(languageName(b)));
+  return [
+    chip("All languages", () => change({ languages: undefined }), { "data-key": "all", "aria-pressed": String(!chosen) }),
+    codes.map((code) => chip(languageName(code), () => change({ languages: toggled(code) }),
+      { "data-key": `language=${code}`, title: code, "aria-pressed": String(chosen?.includes(code) ?? false) })),
+  ];
+}
+
+async function withProgress(question, signal, element) {
+  const ticket = crypto.randomUUID();
+  const timer = setInterval(async () => {
+    const { done, total } = await ask("progress", { ticket }, { signal }).catch(() => ({}));
+    if (total) fill(element, h("progress", { value: done, max: total }), `${number(done)} of ${count(total, "pair")}`);
+  }, 500);
+  try {
+    return await ask("languages", question, { signal, ticket });
+  } finally {
+    clearInterval(timer);
+  }
+}
+
+function result(store, question, answer) {
+  const options = { ...question, languages: question.languages?.join(",") };
+  const isScored = answer.scores.flat().some((score) => score !== null);
+  if (!isScored) return [notices(answer), empty("No scores at this layer", "Choose another.", notes(answer))];
+  return [
+    notices(answer),
+    h("section", { class: "card" },
+      heatMap(answer),
+      h("p", { class: "caption" },
+        `${count(answer.n, "sentence")} a language. ${answer.model}, layer ${answer.layer}. `,
+        "A cell scores its row's language against its column's. ",
+        answer.tree && "The tree is UPGMA on the mean of both directions."),
+      notes(answer),
+      answer.newick && copyable("The tree in Newick", answer.newick),
+      copyable("As a command", command(store, "similarity", null, options), command(store, "tree", null, options))),
+  ];
+}

@@ -1,0 +1,183 @@
+// A word in a sentence: its senses, and its nearest stored uses.
+
+import { addressOf, change, parameters, pick } from "../address.js";
+import { bracketed, concordance } from "../concordance.js";
+import {
+  chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls,
+} from "../controls.js";
+import { count, h, refill } from "../dom.js";
+import { swatch } from "../marks.js";
+import { ask, Latest } from "../server.js";
+import { command, copyable, empty, failure, notes, notices, Panel, waiting } from "../states.js";
+import { parseMarked, sentenceBox } from "./sentence.js";
+
+const EXAMPLES = [
+  "She sat on the [bank] of the river.",
+  "Two [banks] raised their rates.",
+  "He is the [brightest] child in his class.",
+];
+const AMONG = [["", "any word"], ["tagged", "words with a sense"], ["others", "other words"]];
+const FIRST_TIME = "The first lookup waits for the model to load.";
+const NO_WORD = { token: undefined, start: undefined, end: undefined, lemma: undefined, pos: undefined };
+
+export function lookupView(store) {
+  const models = store.models.filter((model) => model.layers.length);
+  if (!models.length) return withoutWordVectors();
+  const tagged = store.corpora.filter((corpus) => corpus.tagged);
+  const [senses, neighbors, finding] = [new Panel("senses"), new Panel("neighbors"), new Latest()];
+  const [controls, senseControls, neighborControls] = [1, 2, 3].map(() => h("div", { class: "controls" }));
+  const start = new Panel("start");
+  const box = sentenceBox({
+    onchoose: (word) => change({ ...NO_WORD, ...word }),
+    // Typing is one step of the history, however many letters it has.
+    ontype: (text) => change({ ...NO_WORD, text }, { replace: results.hidden }),
+  });
+  const results = h("div", { class: "lookup-results", hidden: true },
+    h("section", { class: "card" }, h("h2", null, "Senses"), senseControls, senses.element),
+    h("section", { class: "card" }, h("h2", null, "Nearest uses"), neighborControls, neighbors.element));
+
+  function showNothing(...instead) {
+    results.hidden = true;
+    senses.set();
+    neighbors.set();
+    start.set(instead);
+  }
+
+  async function show(values) {
+    const space = chooseSpace(store, models, values);
+    refill(controls, spaceControls(space), labelsMenu(store, values));
+    const signal = finding.next();
+    let use = values;
+    try {
+      if (values.token) use = await ask("use", { token: values.token }, { signal });
+    } catch (error) {
+      if (!signal.aborted) showNothing(failure(error));
+      return;
+    }
+    const text = use.text ?? "";
+    const span = text && use.start !== undefined && use.end ? [Number(use.start), Number(use.end)] : null;
+    box.show(text, span);
+    if (!text) box.input.focus();
+    if (!span) return showNothing(!text && introduction(store));
+    results.hidden = false;
+    start.set();
+    const word = { text, span, labels: values.labels, model: space.model, layer: space.layer };
+    showSenses(values, word);
+    showNeighbors(values, word);
+  }
+
+  function showSenses(values, word) {
+    // With no tagged corpus, only the glosses can rank senses.
+    const usual = !tagged.length && !values.labels && store.inventories.length ? "best" : "centroid";
+    const method = values.method ?? usual;
+    const trainable = (values.labels ? store.corpora : tagged).map((corpus) => corpus.name);
+    refill(senseControls,
+      optional("Train", "train", "choose…", trainable, values.train),
+      menu("Method", "method", ["centroid", "knn", ...(store.inventories.length ? ["best"] : [])], method),
+      optional("Inventory", "inventory", "any", store.inventories, values.inventory),
+      posMenu(values),
+      lemmaBox(values));
+    if (tagged.length > 1 && !values.train && !values.labels) return senses.set(askForTrain(tagged));
+    const question = { ...word, ...pick(values, "train", "inventory", "lemma", "pos"), method };
+    // Unless one is chosen, `best` sums the top layers.
+    if (method === "best") question.layer = values.layer;
+    senses.load(question, waiting("Ranking senses…", h("small", null, FIRST_TIME)),
+      (signal) => ask("senses", question, { signal }),
+      (answer) => senseList(store, question, answer));
+  }
+
+  function showNeighbors(values, word) {
+    refill(neighborControls,
+      menu("Among", "among", AMONG, values.among),
+      corpusMenu(store, values),
+      menu("Show", "k", [20, 50, 200], values.k ?? 20));
+    const question = { ...word, ...pick(values, "token", "among", "corpus"), k: values.k ?? 20 };
+    neighbors.load(question, waiting("Searching…", h("small", null, FIRST_TIME)),
+      (signal) => ask("neighbors", question, { signal }),
+      (answer) => neighborList(store, question, answer));
+  }
+
+  const element = h("div", { class: "view" },
+    h("section", { class: "card" }, box.element, controls), start.element, results);
+  const leave = () => {
+    finding.cancel();
+    showNothing();
+  };
+  return { element, show, leave };
+}
+
+export function withoutWordVectors() {
+  const element = empty("This store has no word vectors",
+    "Add some for its text: sensebase embed --model NAME");
+  return { element, show() {}, leave() {} };
+}
+
+function introduction(store) {
+  const languages = store.corpora.flatMap((corpus) => corpus.languages);
+  const examples = (languages.length && !languages.includes("en") ? [] : EXAMPLES).map((marked) =>
+    chip(bracketed(marked), () => change({ ...NO_WORD, ...parseMarked(marked) })));
+  return empty("What does a word mean here?",
+    "Type a sentence and click a word, for its senses and the stored uses that are nearest to it.",
+    h("div", { class: "chips" }, examples));
+}
+
+function askForTrain(corpora) {
+  const choices = corpora.map(({ name, tagged }) =>
+    chip([h("bdi", null, name), h("small", null, count(tagged, "tagged word"))], () => change({ train: name })));
+  return empty("Learn senses from which corpus?",
+    "Several have senses, and a test set's answers should stay out of a lookup.",
+    h("div", { class: "chips" }, choices));
+}
+
+function lemmaBox(values) {
+  const onchange = (event) => change({ lemma: event.target.value.trim() });
+  return h("label", { class: "control" }, h("span", null, "Lemma"),
+    h("input", { type: "text", dir: "auto", size: 9, placeholder: "guessed", "data-key": "lemma", value: values.lemma, onchange }));
+}
+
+function senseList(store, question, answer) {
+  const { text, span, ...options } = question;
+  const shell = copyable("As a command", command(store, "lookup", answer.marked, options));
+  const [first] = answer.senses;
+  if (!first) return [notices(answer), empty("No senses to rank", null, notes(answer)), shell];
+  const measure = { best: "confidence", knn: "score" }[question.method] ?? "cosine";
+  const mapOf = (lemma) => addressOf("/map", { lemma, ...pick(parameters(), "model", "layer", "labels") });
+  const item = (sense) => {
+    const score = sense.confidence ?? sense.score;
+    return h("li", null,
+      h("div", { class: "heading" },
+        h("bdi", { class: "key" }, sense.sense),
+        h("span", { class: "facts" },
+          sense.n ? h("a", { href: mapOf(sense.lemma), dir: "auto", title: "Map this lemma" }, sense.lemma) : h("bdi", null, sense.lemma),
+          ` · ${[sense.pos, count(sense.n, "use")].filter(Boolean).join(" · ")}`),
+        h("span", { class: "score", title: measure }, score?.toFixed(3))),
+      h("div", { class: "bar" }, h("div", { style: { width: `${100 * Math.max(0, score)}%` } })),
+      sense.gloss && h("p", { class: "gloss", dir: "auto" }, sense.gloss),
+      sense.example && bracketed(sense.example));
+  };
+  return [
+    notices(answer),
+    h("ol", { class: "senses" }, answer.senses.map(item)),
+    h("p", { class: "caption" }, `By ${measure}. ${first.model}, layer ${first.layers ?? first.layer}.`),
+    notes(answer),
+    shell,
+  ];
+}
+
+function neighborList(store, question, answer) {
+  const options = { "token-id": question.token, where: answer.where, ...pick(question, "k", "corpus", "labels", "model", "layer") };
+  const shell = copyable("As a command", command(store, "neighbors", answer.marked, options));
+  const [first] = answer.uses;
+  if (!first) return [notices(answer), empty("No uses found", null, notes(answer)), shell];
+  const senses = [...new Set(answer.uses.map((use) => use.sense).filter(Boolean))];
+  const lines = concordance(answer.uses, {
+    addressOf: (use) => addressOf("/lookup", { ...parameters(), ...NO_WORD, text: undefined, token: use.token_id }),
+    lead: (use) => use.score.toFixed(3),
+    trail: (use) => [
+      use.sense && [swatch(senses.indexOf(use.sense)), h("bdi", { class: "key", title: use.sense }, use.sense)],
+      store.corpora.length > 1 && h("bdi", { class: "corpus" }, use.corpus),
+    ],
+  });
+  const caption = h("p", { class: "caption" }, `By cosine. ${first.model}, layer ${first.layer}.`);
+  return [notices(answer), lines, caption, notes(answer), shell];
+}

@@ -1,0 +1,157 @@
+// A map of one lemma's uses, coloured by sense or by induced cluster.
+
+import { addressOf, change, pick } from "../address.js";
+import { bracketed, concordance, sentence } from "../concordance.js";
+import {
+  chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, switcher,
+} from "../controls.js";
+import { count, debounced, fill, h, number, refill } from "../dom.js";
+import { DISTINCT_MARKS, swatch } from "../marks.js";
+import { ask, Latest } from "../server.js";
+import { command, copyable, empty, notes, notices, Panel, waiting } from "../states.js";
+import { withoutWordVectors } from "./lookup.js";
+import { scatter } from "./scatter.js";
+
+const LIMIT = 1000;
+const LISTED = 50;
+
+export function mapView(store) {
+  const models = store.models.filter((model) => model.layers.length);
+  if (!models.length) return withoutWordVectors();
+  const [panel, suggesting] = [new Panel("map"), new Latest()];
+  const controls = h("div", { class: "controls" });
+  const suggestions = h("div", { class: "chips", id: "suggestions", role: "group", "aria-label": "Suggested lemmas" });
+  let shownLemma = null;
+
+  const choose = (lemma) => change({ lemma, pos: undefined, k: undefined });
+  const input = h("input", {
+    id: "lemma", type: "text", dir: "auto", autocomplete: "off", spellcheck: "false",
+    placeholder: "Type a lemma", "aria-label": "Lemma",
+    oninput: debounced(() => suggest(input.value), 100),
+    onkeydown: (event) => event.key === "Enter" && !event.isComposing && choose(input.value.trim()),
+  });
+
+  async function suggest(prefix) {
+    const signal = suggesting.next();
+    try {
+      const { lemmas } = await ask("lemmas", { prefix }, { signal });
+      const chips = lemmas.map(({ lemma, uses, senses }) =>
+        chip([h("bdi", null, lemma), h("small", null, number(uses))], () => choose(lemma),
+          { "data-key": lemma, title: `${count(uses, "use")}, ${count(senses, "sense")}` }));
+      refill(suggestions, chips.length ? chips : h("span", { class: "hint" }, "No stored lemma starts like this."));
+    } catch (error) {
+      if (!signal.aborted) fill(suggestions, h("span", { class: "hint" }, error.message));
+    }
+  }
+
+  function show(values) {
+    const space = chooseSpace(store, models, values);
+    const hasSenses = values.labels || store.corpora.some((corpus) => corpus.tagged);
+    const colour = values.colour ?? (hasSenses ? "sense" : "cluster");
+    const [method, limit] = [values.method ?? "tsne", values.limit ?? LIMIT];
+    refill(controls,
+      spaceControls(space),
+      switcher("Colour by", "colour", ["sense", "cluster"], colour),
+      colour === "cluster" && optional("Clusters", "k", "auto", [2, 3, 4, 5, 6, 8, 10], values.k),
+      switcher("Method", "method", [["tsne", "t-SNE"], ["pca", "PCA"]], method),
+      posMenu(values), corpusMenu(store, values), labelsMenu(store, values),
+      optional("Tokens", "tokens", "auto", ["targets", "all"], values.tokens),
+      menu("Limit", "limit", [300, LIMIT, 2000, 5000], limit));
+    if (values.lemma !== shownLemma) {
+      shownLemma = values.lemma;
+      input.value = values.lemma ?? "";
+      suggest("");
+    }
+    if (!values.lemma) {
+      input.focus();
+      return panel.set(empty("How is a word used?",
+        "Pick a lemma for a map of its uses, on which those that the model finds alike lie together."));
+    }
+    const scope = { ...pick(values, "lemma", "pos", "tokens", "corpus", "labels"), ...pick(space, "model", "layer") };
+    const drawing = { ...scope, method, limit };
+    const clustering = colour === "cluster" ? { ...scope, k: values.k } : null;
+    panel.load([drawing, clustering], waiting("Drawing the map…", h("small", null, "t-SNE takes seconds for many uses. PCA is quicker.")),
+      (signal) => Promise.all([ask("map", drawing, { signal }), clustering && ask("clusters", clustering, { signal })]),
+      ([map, induced]) => result(store, { drawing, clustering }, map, induced));
+  }
+
+  const element = h("div", { class: "view" },
+    h("section", { class: "card" }, h("div", { class: "lemma-box" }, input, suggestions), controls),
+    panel.element);
+  const leave = () => {
+    suggesting.cancel();
+    panel.set();
+  };
+  return { element, show, leave };
+}
+
+/** The legend's entries, largest first, with what has no sense at the end. */
+function groupsOf(map, induced) {
+  const byToken = new Map(map.uses.map((use) => [use.token_id, use]));
+  const found = induced
+    ? induced.clusters.map(({ name, typical, tokens }) =>
+      ({ name, about: bracketed(typical), uses: tokens.map((token) => byToken.get(token)).filter(Boolean) }))
+    : map.senses.map(({ name, gloss, rows }) =>
+      ({ name, about: gloss && h("p", { dir: "auto" }, gloss), uses: rows.map((row) => map.uses[row]) }));
+  // An ingest may have added uses between the two answers.
+  const grouped = new Set(found.flatMap((group) => group.uses));
+  found.push({ name: null, uses: map.uses.filter((use) => !grouped.has(use)) });
+  const named = found.filter((group) => group.name !== null);
+  const unnamed = found.filter((group) => group.name === null && group.uses.length);
+  return [...named, ...unnamed].map((group) => {
+    const rank = named.length ? named.indexOf(group) : 0;
+    const depth = rank < DISTINCT_MARKS ? rank : -0.5;
+    return { ...group, rank, depth, label: group.name ?? (induced ? "no cluster" : "no sense") };
+  });
+}
+
+function commands(store, { drawing, clustering }) {
+  const line = (name, { lemma, ...options }) => command(store, name, lemma, options);
+  return copyable("As a command", line("plot", drawing), clustering && line("induce", clustering));
+}
+
+function result(store, questions, map, induced) {
+  const groups = groupsOf(map, induced);
+  const uses = groups.flatMap((group) => group.uses.map((use) => ({ ...use, group })));
+  const lookupOf = (use) =>
+    addressOf("/lookup", { token: use.token_id, ...pick(map, "model", "layer"), labels: questions.drawing.labels });
+  const [picked, listing] = [h("div", { id: "picked" }), h("section", { class: "card", id: "uses" })];
+
+  const onpick = (use) => fill(picked, use
+    ? [sentence(use), h("p", { class: "group" },
+      swatch(use.group.rank), h("bdi", { class: "key" }, use.group.label), h("a", { href: lookupOf(use) }, "Look up this use"))]
+    : h("p", { class: "hint" }, "Point at a use for its sentence, or use the arrow keys. Click to keep it here."));
+  const picture = scatter(uses, { axes: map.axes, onpick });
+
+  function list(group, most = LISTED) {
+    const own = uses.filter((use) => !group || use.group === group);
+    refill(listing,
+      h("h2", null, group ? [h("bdi", null, group.label), ": "] : null, count(own.length, "use")),
+      concordance(own.slice(0, most), { addressOf: lookupOf, lead: (use) => swatch(use.group.rank) }),
+      own.length > most && h("button", { type: "button", "data-key": "more", onclick: () => list(group, 4 * most) }, "Show more"));
+  }
+
+  function isolate(group) {
+    buttons.forEach((button, place) => (button.ariaPressed = String(groups[place] === group)));
+    picture.only(group);
+    list(group);
+  }
+
+  const buttons = groups.map((group) =>
+    h("button", { type: "button", onclick: ({ currentTarget }) => isolate(currentTarget.ariaPressed === "true" ? null : group) },
+      swatch(group.rank), h("bdi", { class: "key" }, group.label),
+      h("span", { class: "amount" }, number(group.uses.length)), group.about));
+  onpick(null);
+  isolate(null);
+  const legend = h("div", { class: "legend", role: "group", "aria-label": "Legend. Choose an entry to see only its uses." }, buttons);
+  return [
+    notices(map, induced),
+    h("section", { class: "card" },
+      h("div", { class: "map" }, h("div", null, picture.element, picked), legend),
+      h("p", { class: "caption" }, `${count(uses.length, "use")}. ${map.model}, layer ${map.layer}. `,
+        !map.axes[0] && "t-SNE keeps neighbours together; the distances between groups mean little."),
+      notes(map, induced),
+      commands(store, questions)),
+    listing,
+  ];
+}

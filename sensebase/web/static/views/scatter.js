@@ -1,0 +1,111 @@
+// The uses of a lemma as points, to be read by pointer, by touch or by the arrow keys.
+
+import { sentence } from "../concordance.js";
+import { fill, h, svg } from "../dom.js";
+import { markOf, swatch } from "../marks.js";
+
+const [WIDTH, HEIGHT, MARGIN] = [800, 560, 28];
+const REACH = 24;
+const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+/** Both axes get one scale, so that distances keep their proportions. */
+function placed(uses) {
+  const [xs, ys] = [uses.map((use) => use.x), uses.map((use) => use.y)];
+  const [left, right, low, high] = [Math.min(...xs), Math.max(...xs), Math.min(...ys), Math.max(...ys)];
+  const scale = 1 / (Math.max((right - left) / (WIDTH - 2 * MARGIN), (high - low) / (HEIGHT - 2 * MARGIN)) || 1);
+  return uses.map((use) => ({
+    use,
+    x: WIDTH / 2 + scale * (use.x - (left + right) / 2),
+    y: HEIGHT / 2 - scale * (use.y - (low + high) / 2),
+  }));
+}
+
+function least(points, cost) {
+  const found = points.reduce((best, point) => (cost(point) < cost(best) ? point : best), points[0]);
+  return found && cost(found) < Infinity ? found : null;
+}
+
+/** Each use has a `group` with a `rank` and a `label`. `onpick` gets the one clicked, or null. */
+export function scatter(uses, { axes, onpick }) {
+  const radius = Math.max(3, Math.min(7, 60 / Math.sqrt(uses.length)));
+  // Grey goes underneath, and a rare sense on top of a frequent one.
+  const points = placed(uses).sort((a, b) => a.use.group.depth - b.use.group.depth);
+  for (const point of points) {
+    const { colour, shape } = markOf(point.use.group.rank);
+    const transform = `translate(${point.x} ${point.y}) scale(${radius})`;
+    point.mark = svg("path", { class: "point", d: shape, transform, style: { fill: colour } });
+  }
+  let [visible, pointed, picked] = [points, null, null];
+  const [pointer, ring] = ["pointed", "picked"].map((name) => svg("circle", { class: name, r: radius + 5 }));
+  const tooltip = h("div", { class: "tooltip", role: "status", hidden: true });
+
+  function circle(element, point) {
+    element.style.display = point ? "" : "none";
+    if (point) element.setAttribute("transform", `translate(${point.x} ${point.y})`);
+  }
+
+  function pointAt(point) {
+    if (point === pointed) return;
+    pointed = point;
+    circle(pointer, point);
+    tooltip.hidden = !point;
+    if (!point) return;
+    const { group } = point.use;
+    fill(tooltip, sentence(point.use), h("p", { class: "group" }, swatch(group.rank), h("bdi", null, group.label)));
+    const [across, below] = [100 * point.x / WIDTH, point.y < HEIGHT / 2];
+    // Shifting by the same share of its own width keeps it inside the picture.
+    tooltip.style.left = `${across}%`;
+    tooltip.style.top = `${100 * point.y / HEIGHT}%`;
+    tooltip.style.transform = `translate(${-across}%, ${below ? "16px" : "calc(-100% - 16px)"})`;
+  }
+
+  function pick(point) {
+    picked = point;
+    circle(ring, point);
+    onpick(point?.use ?? null);
+  }
+
+  function under(event) {
+    const matrix = picture.getScreenCTM();
+    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(matrix.inverse());
+    const away = (point) => Math.hypot(point.x - x, point.y - y);
+    return least(visible, (point) => (away(point) * matrix.a < REACH ? away(point) : Infinity));
+  }
+
+  function onkeydown(event) {
+    if (event.key === "Enter") return pick(pointed);
+    if (event.key === "Escape") return pointAt(null);
+    if (!STEPS[event.key]) return;
+    event.preventDefault();
+    const [dx, dy] = STEPS[event.key];
+    const from = pointed ?? picked ?? { x: WIDTH / 2 * (1 - dx), y: HEIGHT / 2 * (1 - dy) };
+    const next = least(visible, ({ x, y }) => {
+      const ahead = (x - from.x) * dx + (y - from.y) * dy;
+      return ahead > 0 ? ahead + 2 * Math.abs((x - from.x) * dy + (y - from.y) * dx) : Infinity;
+    });
+    pointAt(next ?? pointed);
+  }
+
+  const picture = svg("svg", {
+    viewBox: `0 0 ${WIDTH} ${HEIGHT}`, tabindex: 0, role: "application",
+    "aria-label": "Map of the uses. Arrow keys move between them, and Enter picks one.",
+    onpointermove: (event) => pointAt(under(event)),
+    onpointerleave: () => pointAt(null),
+    onblur: () => pointAt(null),
+    onclick: (event) => pick(under(event)),
+    onkeydown,
+  },
+  svg("text", { x: WIDTH / 2, y: HEIGHT - 7 }, axes[0]),
+  svg("text", { transform: `translate(15 ${HEIGHT / 2}) rotate(-90)` }, axes[1]),
+  points.map((point) => point.mark), pointer, ring);
+  circle(pointer, null);
+  circle(ring, null);
+
+  /** Fade all but one group, or none. */
+  function only(group) {
+    visible = points.filter((point) => !group || point.use.group === group);
+    for (const point of points) point.mark.classList.toggle("faded", !!group && point.use.group !== group);
+  }
+
+  return { element: h("div", { class: "scatter" }, picture, tooltip), only };
+}

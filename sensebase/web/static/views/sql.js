@@ -1,0 +1,121 @@
+// A query over the store's views, with examples, the schema, and the result to download.
+
+import { change } from "../address.js";
+import { chip } from "../controls.js";
+import { count, fill, h, number } from "../dom.js";
+import { ask, fetchFile, Latest } from "../server.js";
+import { empty, failure, notices, Panel, waiting } from "../states.js";
+
+const FORMATS = { csv: "CSV", json: "JSON", parquet: "Parquet" };
+const FUNCTIONS = {
+  "kwic(token_id, 40)": "the word in its sentence",
+  "cosine(a, b)": "of two vectors",
+  "centroid(list(vector))": "a group's mean vector",
+  "embed('a [word] in context')": "the marked word's vector",
+  "neighbors(vector, 10)": "a table of the nearest tokens",
+  "nearest_senses(vector, 10)": "a table of the nearest senses",
+};
+
+export function sqlView() {
+  const [panel, schema, downloading] = [new Panel("result"), new Panel("schema"), new Latest()];
+  const [examples, limits] = [h("div", { class: "chips", id: "examples" }), h("span", { class: "hint" })];
+  // Counted, so that the same query runs again when it is asked for again.
+  let runs = 0;
+
+  const run = (query) => {
+    runs += 1;
+    change({ query: query.trim() });
+  };
+  const editor = h("textarea", {
+    id: "query", rows: 8, spellcheck: "false", autocapitalize: "off", "aria-label": "SQL query",
+    placeholder: "SELECT * FROM tokens LIMIT 10",
+    onkeydown: (event) => {
+      if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+      event.preventDefault();
+      run(editor.value);
+    },
+  });
+
+  function insert(text) {
+    editor.setRangeText(text, editor.selectionStart, editor.selectionEnd, "end");
+    editor.focus();
+  }
+
+  function showSchema(answer) {
+    fill(examples, answer.examples.map(({ title, query }) => chip(title, () => run(query))));
+    const { seconds, memory } = answer.limits;
+    fill(limits, `Ctrl+Enter. Read-only, and stopped at ${seconds} s or ${memory / 1e9} GB.`);
+    const entry = (text, about) =>
+      h("li", null, h("button", { type: "button", title: "Insert", onclick: () => insert(text) }, text), h("span", null, about));
+    return [
+      h("h2", null, "Views"),
+      answer.views.map(({ name, columns }) => h("details", null,
+        h("summary", null, name), h("ul", null, columns.map((column) => entry(column.name, column.type))))),
+      h("h2", null, "Functions"),
+      h("ul", { class: "functions" }, Object.entries(FUNCTIONS).map((pair) => entry(...pair))),
+    ];
+  }
+
+  function show({ query }) {
+    downloading.cancel();
+    editor.value = query ?? "";
+    schema.load("once", waiting("Reading the schema…"), (signal) => ask("schema", undefined, { signal }), showSchema);
+    if (!query) {
+      editor.focus();
+      return panel.set(empty("Ask the store anything", "Write a query in DuckDB's SQL, or start from an example."));
+    }
+    const stop = h("button", { type: "button", onclick: () => panel.set(empty("The query was stopped")) }, "Stop");
+    panel.load([query, runs], waiting("Running…", stop),
+      (signal) => ask("sql", { query }, { signal }),
+      (answer) => result(query, answer, downloading));
+  }
+
+  const element = h("div", { class: "view sql" },
+    h("div", { class: "view" },
+      h("section", { class: "card" }, examples, editor,
+        h("div", { class: "actions" },
+          h("button", { type: "button", class: "primary", onclick: () => run(editor.value) }, "Run"), limits)),
+      panel.element),
+    h("aside", { class: "card" }, schema.element));
+  const leave = () => {
+    downloading.cancel();
+    panel.set();
+    schema.set();
+  };
+  return { element, show, leave };
+}
+
+async function download(query, format, signal, status) {
+  fill(status, waiting("Preparing the file…"));
+  try {
+    const href = URL.createObjectURL(await fetchFile("download", { query, format }, { signal }));
+    h("a", { href, download: `result.${format}` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    fill(status);
+  } catch (error) {
+    if (!signal.aborted) fill(status, failure(error));
+  }
+}
+
+function result(query, answer, downloading) {
+  const { columns, rows, more, seconds } = answer;
+  const status = h("div");
+  const buttons = Object.entries(FORMATS).map(([format, label]) =>
+    h("button", { type: "button", onclick: () => download(query, format, downloading.next(), status) }, label));
+  const cell = (value, place) => value === null
+    ? h("td", { class: columns[place].numeric ? "null number" : "null" }, "null")
+    : h("td", columns[place].numeric ? { class: "number" } : { dir: "auto", class: value.length > 60 && "long" }, value);
+  const amount = more ? `The first ${number(rows.length)} rows` : count(rows.length, "row");
+  return [
+    notices(answer),
+    h("section", { class: "card" },
+      h("div", { class: "actions" },
+        h("strong", { id: "amount" }, amount),
+        h("span", { class: "hint" }, `in ${seconds.toFixed(2)} s`),
+        h("span", { class: "downloads" }, h("span", { class: "hint" }, "Download all as"), buttons)),
+      status,
+      h("div", { class: "rows", tabindex: 0 }, h("table", null,
+        h("thead", null, h("tr", null, columns.map(({ name, numeric }) => h("th", { class: numeric && "number" }, name)))),
+        h("tbody", null, rows.map((row) => h("tr", null, row.map(cell))))))),
+  ];
+}
