@@ -39,6 +39,8 @@ class SenseMap(Result):
     """The points as rows, and the matplotlib `figure`, which is what a notebook shows."""
 
     figure: Figure = field(kw_only=True)
+    panels: list[Panel] = field(kw_only=True)
+    senses: list[SenseUses] = field(kw_only=True)
 
     def _repr_html_(self) -> str:
         image = io.BytesIO()
@@ -93,11 +95,13 @@ def sense_map(
         + (f" after {transform}" if transform else "")
         + (f", labels {selection.labels}" if selection.labels else "")
     )
-    figure = draw_sense_map(title, panels, _senses(session, uses, selection.labels))
+    senses = _senses(session, uses, selection.labels)
+    figure = draw_sense_map(title, panels, senses)
     if out is not None:
         save_figure(figure, out)
     table = _points(session, uses, spaces, panels)
-    return SenseMap(table, tuple(notes), tuple(session.queries or ()), figure=figure)
+    queries = tuple(session.queries or ())
+    return SenseMap(table, tuple(notes), queries, figure=figure, panels=panels, senses=senses)
 
 
 def _check_options(method: str, limit: object, seed: object) -> None:
