@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from sensebase.api.base import Base
+from sensebase.api.defaults import PLOTTED_USES
 from sensebase.schema.layers import Layers, either
 from sensebase.schema.result import Result
 from sensebase.store.selection import Selection
 
 if TYPE_CHECKING:
     from sensebase.analysis.sense_map import SenseMap
-
-PLOTTED_USES = 2000
 
 
 class Geometry(Base):

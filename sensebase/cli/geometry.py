@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sensebase
-from sensebase.api.geometry import PLOTTED_USES
+from sensebase.api.defaults import PLOTTED_USES
 from sensebase.cli import options as o
 from sensebase.cli.printing import say, show
 
