@@ -15,10 +15,17 @@ def imported_parts(path):
         if isinstance(node, ast.Import):
             modules = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            modules = [node.module]
+            assert not node.level, f"{path} has a relative import"
+            modules = [f"{node.module}.{alias.name}" for alias in node.names]
         else:
             continue
-        yield from ([*m.split("."), "api"][1] for m in modules if m.split(".")[0] == "sensebase")
+        for package, part, *_ in ([*module.split("."), "api"] for module in modules):
+            if package == "sensebase":
+                yield part if part in RANKS else "api"
+
+
+def test_every_part_has_a_rank():
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(RANKS)
 
 
 @pytest.mark.parametrize("part", RANKS)

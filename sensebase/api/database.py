@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from sensebase.api.adding import Adding
+from sensebase.api.defaults import DEFAULT_STORE, STORE_VARIABLE
 from sensebase.api.geometry import Geometry
 from sensebase.api.induction import Induction
 from sensebase.api.languages import Languages
@@ -14,9 +15,6 @@ from sensebase.api.senses import Senses
 from sensebase.api.upkeep import Upkeep
 from sensebase.schema.errors import StoreError
 from sensebase.store.log import Log
-
-DEFAULT_STORE = "sensebase-store"
-STORE_VARIABLE = "SENSEBASE_STORE"
 
 
 class Database(Adding, Querying, Senses, Geometry, Induction, Languages, Upkeep):

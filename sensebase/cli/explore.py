@@ -56,7 +56,7 @@ def explore(
     logging.getLogger("sensebase").handlers = [faults]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        say(f"Exploring {database.path}. Stop with Ctrl-C.")
+        say("Open this address. Ctrl-C stops the explorer.")
         print(address(listener), flush=True)
         threading.Thread(target=explorer.warm_up, daemon=True).start()
         if browser and _has_desktop():

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
+from sensebase.analysis.rows import LEMMA
 from sensebase.api.exploring.contents import Data
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.passages import Passage, Span, parse_marked
@@ -41,7 +42,10 @@ def mark(text: str, start: int, end: int) -> str:
 
 
 def lines(session: Session, token_ids: Sequence[int]) -> list[Data]:
-    """For each token, in order: its `word`, and the text that comes `before` and `after` it."""
+    """For each token, in order: its `word`, and the text that comes `before` and `after` it.
+
+    Its `lemma` and `pos` are spelt as senses are matched.
+    """
     sentences = _sentences(session, token_ids)
     return [_line(**sentences[token_id]) for token_id in token_ids]
 
@@ -56,16 +60,21 @@ def stored_use(session: Session, token_id: int) -> Data:
 
 def _sentences(session: Session, token_ids: Sequence[int]) -> dict[int, Data]:
     rows = session.query(
-        "SELECT token_id, if(segment = 0, text, text_pair) AS text, char_start AS start,"
-        ' char_end AS "end" FROM occurrences SEMI JOIN wanted USING (token_id)',
+        f"""
+        SELECT token_id, if(segment = 0, text, text_pair) AS text, char_start AS start,
+               char_end AS "end", {LEMMA} AS lemma, sense_pos(pos) AS pos
+        FROM occurrences SEMI JOIN wanted USING (token_id)
+        """,
         {"wanted": pa.table({"token_id": pa.array(token_ids, pa.int64())})},
     )
     return {row.pop("token_id"): row for row in rows.to_pylist()}
 
 
-def _line(text: str, start: int, end: int) -> Data:
+def _line(text: str, start: int, end: int, lemma: str, pos: str | None) -> Data:
     before, after = text[:start], text[end:]
     return {
+        "lemma": lemma,
+        "pos": pos,
         "before": before if len(before) <= _CONTEXT else "…" + before[-_CONTEXT:],
         "word": text[start:end],
         "after": after if len(after) <= _CONTEXT else after[:_CONTEXT] + "…",

@@ -18,11 +18,12 @@ from sensebase.store.state import State
 
 # What reads or extends DuckDB itself, and what would run SQL that is put together out of sight.
 _REFUSED = re.compile(
-    r"current_setting|\w+_settings|duckdb_secrets|which_secret|\w+_external_resource\w*"
-    r"|\w+_grammar_extension|query_table|json_execute_serialized_sql|json_serialize_plan",
-    re.IGNORECASE,
+    r"current_setting|'?pg_settings|duckdb_\w*settings|duckdb_secrets|which_secret"
+    r"|\w+_external_resource\w*|\w+_grammar_extension"
+    r"|query_table|json_execute_serialized_sql|json_serialize_plan"
 )
-_NAME = re.compile(rb'"?(\w*)')
+# A string keeps its quote: only a view can be named by one.
+_NAME = re.compile(rb"\"?('?\w+|.)")
 
 
 class ConfinedSession(Session):
@@ -58,11 +59,12 @@ def _check_names(sql: str) -> None:
     """A second line of defence: the settings are locked, and hold nothing from outside."""
     encoded = sql.encode()
     names = [
-        match[1].decode().lower() or match.string[offset : offset + 1].decode(errors="replace")
+        match[1].decode(errors="replace").lower()
         for offset, kind in duckdb.tokenize(sql)
         if kind != duckdb.token_type.comment and (match := _NAME.match(encoded, offset))
     ]
     for name, following in zip(names, [*names[1:], ""], strict=False):
         # `query` is also a likely name for a column.
         if _REFUSED.fullmatch(name) or (name, following) == ("query", "("):
-            raise QueryError(f"{name} is not available in the explorer. Use: sensebase sql")
+            shown = name.lstrip("'")
+            raise QueryError(f"{shown} is not available in the explorer. Use: sensebase sql")

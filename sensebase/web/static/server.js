@@ -13,7 +13,8 @@ async function request(path, question, { signal, ticket } = {}) {
   }
   if (response.ok) return response;
   const isJson = response.headers.get("Content-Type")?.includes("json");
-  throw new Error(isJson ? (await response.json()).error : await response.text());
+  const message = isJson ? (await response.json()).error : await response.text();
+  throw Object.assign(new Error(message), { refused: response.status < 500 });
 }
 
 /** Fields that are undefined are left to their defaults. */

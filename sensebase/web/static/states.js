@@ -7,7 +7,8 @@ const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|$)|(?<![\w-])--[a-z][a-z-]+|(?<!
 
 /** The library's words, with its commands and options set as code. */
 function prose(text) {
-  return text.split(CODE).map((part, place) => (place % 2 ? h("code", null, part) : part));
+  return text.split(CODE).map((part, place) =>
+    place % 2 ? h("code", { class: part.startsWith("sensebase") && "command" }, part) : part);
 }
 
 export function waiting(label, ...more) {
@@ -18,10 +19,11 @@ export function empty(title, text, ...more) {
   return h("div", { class: "empty" }, h("h3", null, title), text && h("p", null, prose(text)), more);
 }
 
+/** Asking again is offered unless it was the question that the server refused. */
 export function failure(error, retry) {
   return h("div", { class: "failure", role: "alert" },
     h("p", null, prose(error.message)),
-    retry && h("button", { type: "button", onclick: () => retry() }, "Try again"));
+    retry && !error.refused && h("button", { type: "button", onclick: () => retry() }, "Try again"));
 }
 
 /** Warnings, which belong above a result. */

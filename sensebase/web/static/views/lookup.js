@@ -1,14 +1,14 @@
 // A word in a sentence: its senses, and its nearest stored uses.
 
-import { addressOf, change, parameters, pick } from "../address.js";
-import { bracketed, concordance } from "../concordance.js";
+import { change, pick } from "../address.js";
+import { bracketed } from "../concordance.js";
 import {
   chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls,
 } from "../controls.js";
 import { count, h, refill } from "../dom.js";
-import { swatch } from "../marks.js";
 import { ask, Latest } from "../server.js";
-import { command, copyable, empty, failure, notes, notices, Panel, waiting } from "../states.js";
+import { empty, failure, Panel, waiting } from "../states.js";
+import { markSenses, neighborList, senseList } from "./lookup_results.js";
 import { parseMarked, sentenceBox } from "./sentence.js";
 
 const EXAMPLES = [
@@ -27,6 +27,7 @@ export function lookupView(store) {
   const [senses, neighbors, finding] = [new Panel("senses"), new Panel("neighbors"), new Latest()];
   const [controls, senseControls, neighborControls] = [1, 2, 3].map(() => h("div", { class: "controls" }));
   const start = new Panel("start");
+  let ranked = [];
   const box = sentenceBox({
     onchoose: (word) => change({ ...NO_WORD, ...word }),
     // Typing is one step of the history, however many letters it has.
@@ -62,11 +63,13 @@ export function lookupView(store) {
     results.hidden = false;
     start.set();
     const word = { text, span, labels: values.labels, model: space.model, layer: space.layer };
-    showSenses(values, word);
-    showNeighbors(values, word);
+    // Either answer may come first, and the uses take their marks from the senses.
+    const mark = () => markSenses(neighbors.element, senses.element.querySelector(".senses") ? ranked : []);
+    showSenses(values, word).then(mark);
+    showNeighbors(values, word).then(mark);
   }
 
-  function showSenses(values, word) {
+  async function showSenses(values, word) {
     // With no tagged corpus, only the glosses can rank senses.
     const usual = !tagged.length && !values.labels && store.inventories.length ? "best" : "centroid";
     const method = values.method ?? usual;
@@ -81,24 +84,27 @@ export function lookupView(store) {
     const question = { ...word, ...pick(values, "train", "inventory", "lemma", "pos"), method };
     // Unless one is chosen, `best` sums the top layers.
     if (method === "best") question.layer = values.layer;
-    senses.load(question, waiting("Ranking senses…", h("small", null, FIRST_TIME)),
+    await senses.load(question, waiting("Ranking senses…", h("small", null, FIRST_TIME)),
       (signal) => ask("senses", question, { signal }),
-      (answer) => senseList(store, question, answer));
+      (answer) => {
+        ranked = answer.senses;
+        return senseList(store, question, answer);
+      });
   }
 
-  function showNeighbors(values, word) {
+  async function showNeighbors(values, word) {
     refill(neighborControls,
       menu("Among", "among", AMONG, values.among),
       corpusMenu(store, values),
       menu("Show", "k", [20, 50, 200], values.k ?? 20));
     const question = { ...word, ...pick(values, "token", "among", "corpus"), k: values.k ?? 20 };
-    neighbors.load(question, waiting("Searching…", h("small", null, FIRST_TIME)),
+    await neighbors.load(question, waiting("Searching…", h("small", null, FIRST_TIME)),
       (signal) => ask("neighbors", question, { signal }),
       (answer) => neighborList(store, question, answer));
   }
 
   const element = h("div", { class: "view" },
-    h("section", { class: "card" }, box.element, controls), start.element, results);
+    h("section", { class: "card asking" }, box.element, controls), start.element, results);
   const leave = () => {
     finding.cancel();
     showNothing();
@@ -133,51 +139,4 @@ function lemmaBox(values) {
   const onchange = (event) => change({ lemma: event.target.value.trim() });
   return h("label", { class: "control" }, h("span", null, "Lemma"),
     h("input", { type: "text", dir: "auto", size: 9, placeholder: "guessed", "data-key": "lemma", value: values.lemma, onchange }));
-}
-
-function senseList(store, question, answer) {
-  const { text, span, ...options } = question;
-  const shell = copyable("As a command", command(store, "lookup", answer.marked, options));
-  const [first] = answer.senses;
-  if (!first) return [notices(answer), empty("No senses to rank", null, notes(answer)), shell];
-  const measure = { best: "confidence", knn: "score" }[question.method] ?? "cosine";
-  const mapOf = (lemma) => addressOf("/map", { lemma, ...pick(parameters(), "model", "layer", "labels") });
-  const item = (sense) => {
-    const score = sense.confidence ?? sense.score;
-    return h("li", null,
-      h("div", { class: "heading" },
-        h("bdi", { class: "key" }, sense.sense),
-        h("span", { class: "facts" },
-          sense.n ? h("a", { href: mapOf(sense.lemma), dir: "auto", title: "Map this lemma" }, sense.lemma) : h("bdi", null, sense.lemma),
-          ` · ${[sense.pos, count(sense.n, "use")].filter(Boolean).join(" · ")}`),
-        h("span", { class: "score", title: measure }, score?.toFixed(3))),
-      h("div", { class: "bar" }, h("div", { style: { width: `${100 * Math.max(0, score)}%` } })),
-      sense.gloss && h("p", { class: "gloss", dir: "auto" }, sense.gloss),
-      sense.example && bracketed(sense.example));
-  };
-  return [
-    notices(answer),
-    h("ol", { class: "senses" }, answer.senses.map(item)),
-    h("p", { class: "caption" }, `By ${measure}. ${first.model}, layer ${first.layers ?? first.layer}.`),
-    notes(answer),
-    shell,
-  ];
-}
-
-function neighborList(store, question, answer) {
-  const options = { "token-id": question.token, where: answer.where, ...pick(question, "k", "corpus", "labels", "model", "layer") };
-  const shell = copyable("As a command", command(store, "neighbors", answer.marked, options));
-  const [first] = answer.uses;
-  if (!first) return [notices(answer), empty("No uses found", null, notes(answer)), shell];
-  const senses = [...new Set(answer.uses.map((use) => use.sense).filter(Boolean))];
-  const lines = concordance(answer.uses, {
-    addressOf: (use) => addressOf("/lookup", { ...parameters(), ...NO_WORD, text: undefined, token: use.token_id }),
-    lead: (use) => use.score.toFixed(3),
-    trail: (use) => [
-      use.sense && [swatch(senses.indexOf(use.sense)), h("bdi", { class: "key", title: use.sense }, use.sense)],
-      store.corpora.length > 1 && h("bdi", { class: "corpus" }, use.corpus),
-    ],
-  });
-  const caption = h("p", { class: "caption" }, `By cosine. ${first.model}, layer ${first.layer}.`);
-  return [notices(answer), lines, caption, notes(answer), shell];
 }

@@ -16,11 +16,15 @@ const FUNCTIONS = {
   "nearest_senses(vector, 10)": "a table of the nearest senses",
 };
 
+// What was typed but not run, kept while another view is visited.
+let draft = null;
+
 export function sqlView() {
   const [panel, schema, downloading] = [new Panel("result"), new Panel("schema"), new Latest()];
   const [examples, limits] = [h("div", { class: "chips", id: "examples" }), h("span", { class: "hint" })];
   // Counted, so that the same query runs again when it is asked for again.
   let runs = 0;
+  let shownQuery;
 
   const run = (query) => {
     runs += 1;
@@ -58,7 +62,8 @@ export function sqlView() {
 
   function show({ query }) {
     downloading.cancel();
-    editor.value = query ?? "";
+    editor.value = (draft && draft.over === query ? draft.text : query) ?? "";
+    [shownQuery, draft] = [query, null];
     schema.load("once", waiting("Reading the schema…"), (signal) => ask("schema", undefined, { signal }), showSchema);
     if (!query) {
       editor.focus();
@@ -78,6 +83,7 @@ export function sqlView() {
       panel.element),
     h("aside", { class: "card" }, schema.element));
   const leave = () => {
+    draft = { over: shownQuery, text: editor.value };
     downloading.cancel();
     panel.set();
     schema.set();
