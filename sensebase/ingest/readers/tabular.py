@@ -63,7 +63,10 @@ def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
     elif len(Roles(PARALLEL_ROLES, languages=True).find(header).keys() - PARALLEL_ROLES) > 1:
         remedy = "Add --parallel if they are translations, or name one with --column text=NAME."
     else:
-        remedy = "Name it with --column text=NAME, even below titles, or add a header row."
+        remedy = (
+            "Name it with --column text=NAME, even below titles, or add a header row. "
+            "For a concordance: --column left=NAME --column kwic=NAME --column right=NAME"
+        )
     raise NoTextColumnError(
         f"{label} has no column of text that is known by name: its columns are "
         f"{listed(header)}. {remedy}"

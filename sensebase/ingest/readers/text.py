@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 import sentencex
 
+from sensebase.ingest.readers.concordances import looks_like_concordance
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_head, read_lines
 from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.words import check_length, gap, split_words
 from sensebase.ingest.records import Sentence
+
+logger = logging.getLogger(__name__)
 
 _SENTENCE_END = re.compile(r"""[.!?…。！？؟۔।։።][\s"'”’»«“)\]」』]*$""")
 _BROKEN_AT_HYPHEN = re.compile(r"\w-")
@@ -22,7 +26,13 @@ _PARAGRAPH_LINES = 1000
 
 def read_text(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
     """A blank line always ends a sentence. So does a line's end, unless the file is wrapped."""
-    for number, paragraph in _paragraphs(file, options.encoding):
+    head = read_head(file, options.encoding).splitlines()
+    if looks_like_concordance(head):
+        logger.warning(
+            f"{file.label} has no known header, so it is read as prose. If it is a concordance, "
+            "save it as a table whose columns are headed left, kwic and right."
+        )
+    for number, paragraph in _paragraphs(file, options.encoding, wrapped=_is_wrapped(head)):
         for piece in sentencex.segment(options.language or "en", paragraph):
             yield from _sentence(piece, file.at(number), options, document=file.name)
 
@@ -52,8 +62,9 @@ def _sentence(
         )
 
 
-def _paragraphs(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str]]:
-    wrapped = _is_wrapped(read_head(file, encoding).splitlines())
+def _paragraphs(
+    file: InputFile, encoding: str | None, *, wrapped: bool
+) -> Iterator[tuple[int, str]]:
     first, lines = 0, list[str]()
     for number, raw in read_lines(file, encoding):
         if line := raw.strip():

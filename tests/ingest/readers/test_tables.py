@@ -303,3 +303,10 @@ def test_concordances_of_other_tools(tmp_path, header, cells, text):
     [sentence] = read(write(tmp_path / "a.csv", f"{header}\n{cells}\n"))
     assert sentence.text == text
     assert [token.form for token in targets([sentence])] == [cells.split(",")[2]]
+
+
+def test_a_concordance_with_unknown_headings_is_told_its_three_roles(tmp_path):
+    path = write(tmp_path / "a.csv", "davor;Treffer;danach\nSie saß auf der;Bank;im Park.\n")
+    assert "--column kwic=NAME" in refusal(path)
+    sentences = read(path, columns={"left": "davor", "kwic": "Treffer", "right": "danach"})
+    assert [token.form for token in targets(sentences)] == ["Bank"]

@@ -138,3 +138,19 @@ def test_a_dictionary_is_loaded_once_however_many_languages_alternate(monkeypatc
         for language in languages:
             guess_lemma(word, language)
     assert loads == languages
+
+
+@pytest.mark.parametrize(
+    ("line", "is_noticed"),
+    [
+        ("a.txt\tWorkers used a\tcrane\tto lift it.", True),
+        ("  17: Workers used a <crane> to lift it.", True),
+        ("\t\tWorkers used a crane to lift it.", False),
+        ("Workers used <i> a crane </i> to lift it.", False),
+    ],
+)
+def test_a_concordance_with_no_header_is_not_taken_for_prose_in_silence(
+    tmp_path, caplog, line, is_noticed
+):
+    read(write(tmp_path / "hits.txt", f"{line}\n" * 5))
+    assert ("If it is a concordance" in caplog.text) == is_noticed
