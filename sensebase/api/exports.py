@@ -20,16 +20,21 @@ import pyarrow.parquet as pq
 from sensebase.schema.errors import InputError
 from sensebase.store.destinations import checked_destination, replacing
 
-EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
+_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
 
 # What a spreadsheet would run: it starts with an operator, and is no number or bare operator.
 # Text that only looks guarded is guarded too, so that taking one `'` off always restores it.
 _FORMULA = re.compile(r"(?![-+]?[\d.]+$)(?![-+=@]+$)'*\s*[-+=@]")
 
 
+def checked_file(path: Path) -> Path:
+    """Refuse a path that `write_file` would, before any work is done for it."""
+    return checked_destination(path, _EXTENSIONS)
+
+
 def write_file(rows: pa.RecordBatchReader, path: Path) -> int:
     """Write the format of the path's extension, whole or not at all. Returns the row count."""
-    path = checked_destination(path, EXTENSIONS)
+    path = checked_file(path)
     count, extension = 0, path.suffix.lower()
 
     def counted() -> Iterator[pa.RecordBatch]:

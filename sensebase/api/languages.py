@@ -31,7 +31,7 @@ class Languages(Base):
         languages: Names | None = None,
         pairs: str | Sequence[str | tuple[str, str]] | None = None,
         metric: str = "pwcca",
-        pool: str = "cls",
+        pool: str | None = None,
         model: Names | None = None,
         layer: Layers | None = None,
         layers: Layers | None = None,
@@ -50,21 +50,21 @@ class Languages(Base):
             languages: compare every two of these, as in "en,de,fr"; by default, all.
             pairs: compare only these, as in "en-de,en-fr".
             metric: "pwcca", "cca", "svcca", "cka", "debiased-cka" or "retrieval" (a percentage).
-            pool: the sentence vectors to use: "cls" or "mean".
+            pool: the sentence vectors to use: "cls" or "mean". By default the first that is stored.
             where: only sentences with a token that meets this SQL condition.
             plot: an image to write: lines over several layers, or a heat map of one.
             progress: show progress on stderr.
         """
         from sensebase.analysis.languages.similarity import similarity
         from sensebase.analysis.representations.measures import find_measure
-        from sensebase.analysis.representations.sentences import checked_pool
+        from sensebase.analysis.representations.sentences import sentence_spaces
 
         if languages is not None and pairs is not None:
             raise InputError("Give --languages or --pairs, not both.")
         session, measure = self._session(), find_measure(metric)
         return similarity(
             session,
-            session.state.select_spaces(model, either(layer, layers), checked_pool(pool)),
+            sentence_spaces(session.state, model, either(layer, layers), pool),
             Selection(corpus, where, labels),
             measure,
             languages=_codes(languages),
@@ -97,7 +97,6 @@ class Languages(Base):
             overlap: use shared vocabulary in place of vectors: "subword", "word" or "char".
                 For sub-words, `model` names the tokenizer, and need not be in the store.
             metric: as for `similarity`; with `overlap`, "jaccard" (the default) or "count".
-            pool: "cls" (the default) or "mean".
             reference: a known tree, as a Newick file or text. `quartet_distance` is the share
                 of its resolved quartets that the tree gets wrong: 0 at best, 2/3 by chance.
             bootstrap: label each clade with its support in so many resamples of the rows.
@@ -108,7 +107,7 @@ class Languages(Base):
         from sensebase.analysis.languages.reference import read_reference
         from sensebase.analysis.languages.tree import TreeOptions, overlap_trees, vector_trees
         from sensebase.analysis.representations.measures import find_measure
-        from sensebase.analysis.representations.sentences import checked_pool
+        from sensebase.analysis.representations.sentences import sentence_spaces
 
         session, layers = self._session(), either(layer, layers)
         options = TreeOptions(
@@ -121,7 +120,7 @@ class Languages(Base):
         )
         if overlap is None:
             measure = find_measure(metric or "pwcca")
-            spaces = session.state.select_spaces(model, layers, checked_pool(pool or "cls"))
+            spaces = sentence_spaces(session.state, model, layers, pool)
             return vector_trees(session, spaces, measure, options)
         if layers is not None or pool is not None:
             raise InputError("--overlap reads only the text. Leave out --layers and --pool.")

@@ -13,15 +13,6 @@ from sensebase.api.defaults import PLOTTED_USES
 from sensebase.cli import options as o
 from sensebase.cli.printing import say, show
 
-_Tokens = Annotated[
-    str | None,
-    Option(metavar="targets|all", help="By default the targets, if the selection has any."),
-]
-_Transform = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Apply center, standardize, abtt or whiten to the vectors first."),
-]
-
 
 def geometry(
     by: Annotated[
@@ -32,11 +23,9 @@ def geometry(
     corpus: o.Corpus = None,
     where: o.Where = None,
     labels: o.Labels = None,
-    tokens: _Tokens = None,
-    transform: _Transform = None,
-    plot: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the comparison in a .png, .pdf or .svg.")
-    ] = None,
+    tokens: o.Tokens = None,
+    transform: o.Transform = None,
+    plot: o.Plot = None,
     show_sql: o.ShowSql = False,
     store: o.Store = o.STORE,
     style: o.Format = o.Style.table,
@@ -70,14 +59,14 @@ def plot(
     method: Annotated[
         str, Option(metavar="tsne|pca", help="How to reach two dimensions.")
     ] = "tsne",
-    pos: Annotated[str | None, Option(metavar="TAG", help="Only this POS: NOUN, VERB.")] = None,
+    pos: o.Pos = None,
     model: o.Models = None,
     layers: o.Layers = None,
     corpus: o.Corpus = None,
     where: o.Where = None,
     labels: o.Labels = None,
-    tokens: _Tokens = None,
-    transform: _Transform = None,
+    tokens: o.Tokens = None,
+    transform: o.Transform = None,
     limit: Annotated[
         int, Option(metavar="N", help="Draw a random sample if there are more uses.")
     ] = PLOTTED_USES,
@@ -85,7 +74,8 @@ def plot(
     show_sql: o.ShowSql = False,
     store: o.Store = o.STORE,
     style: Annotated[
-        o.Style | None, Option("--format", help="Also print the points, in this format.")
+        o.Style | None,
+        Option("--format", metavar=o.STYLES, help="Also print the points, in this format."),
     ] = None,
 ) -> None:
     """Draw the uses of a word, coloured by sense.

@@ -11,13 +11,6 @@ import sensebase
 from sensebase.cli import options as o
 from sensebase.cli.printing import say, show
 
-_Pos = Annotated[str | None, Option(metavar="TAG", help="Only this POS: NOUN, VERB.")]
-_Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
-_Tokens = Annotated[
-    str | None,
-    Option(metavar="targets|all", help="By default the targets, if the selection has any."),
-]
-
 
 def induce(
     lemma: Annotated[
@@ -28,7 +21,7 @@ def induce(
         Option(metavar="NAME", help="auto (default), kmeans or dominant-sets. Repeat to compare."),
     ] = None,
     k: Annotated[int | None, Option("-k", metavar="N", help="Make N clusters, by kmeans.")] = None,
-    pos: _Pos = None,
+    pos: o.Pos = None,
     save: Annotated[
         str | None, Option(metavar="SET", help="Save the lemma's clusters in this label set.")
     ] = None,
@@ -39,16 +32,14 @@ def induce(
     max_uses: Annotated[
         int | None, Option(metavar="N", help="Score only words with at most N uses.")
     ] = None,
-    transform: Annotated[
-        str | None, Option(metavar="NAME", help="Apply center, standardize, abtt or whiten first.")
-    ] = None,
-    seed: _Seed = 0,
+    transform: o.Transform = None,
+    seed: o.Seed = 0,
     model: o.Models = None,
     layers: o.Layers = None,
     corpus: o.Corpus = None,
     where: o.Where = None,
     labels: o.Labels = None,
-    tokens: _Tokens = None,
+    tokens: o.Tokens = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the scores in a .png, .pdf or .svg file.")
     ] = None,
@@ -64,8 +55,6 @@ def induce(
 
     Example: sensebase induce bank --save clusters
     """
-    from sensebase.analysis.induction.clusters import Clusters
-
     result = sensebase.open(store).induce(
         lemma,
         method=method,
@@ -85,8 +74,6 @@ def induce(
         tokens=tokens,
         plot=plot,
     )
-    if isinstance(result, Clusters) and style is o.Style.table and out is None:
-        result = result.summary()
     show(result, style, out, show_sql=show_sql)
     if plot is not None:
         say(f"Wrote {plot}.")
@@ -128,14 +115,14 @@ def change(
         int, Option(metavar="N", help="The uses that a word needs in a group to be compared there.")
     ] = 5,
     examples: Annotated[int, Option(metavar="N", help="Uses to show per group and sense.")] = 2,
-    pos: _Pos = None,
-    seed: _Seed = 0,
+    pos: o.Pos = None,
+    seed: o.Seed = 0,
     model: o.Models = None,
     layers: o.Layers = None,
     corpus: o.Corpus = None,
     where: o.Where = None,
     labels: o.Labels = None,
-    tokens: _Tokens = None,
+    tokens: o.Tokens = None,
     show_sql: o.ShowSql = False,
     store: o.Store = o.STORE,
     style: o.Format = o.Style.table,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -13,28 +12,29 @@ from sensebase.cli.printing import show
 
 _METRICS = "pwcca, cca, svcca, cka, debiased-cka or retrieval"
 
-Languages = Annotated[
+_Languages = Annotated[
     str | None, Option(metavar="CODES", help="Only these languages: en,de,fr. By default, all.")
 ]
-Metric = Annotated[str, Option(metavar="NAME", help=f"{_METRICS}.")]
-Plot = Annotated[
-    Path | None, Option(metavar="FILE", help="Also draw the result, in a .png, .pdf or .svg file.")
+_Pool = Annotated[
+    str | None,
+    Option(metavar="cls|mean", help="The sentence vectors; by default the first that is stored."),
 ]
+_Metric = Annotated[str, Option(metavar="NAME", help=f"{_METRICS}.")]
 
 
 def similarity(
-    languages: Languages = None,
+    languages: _Languages = None,
     pairs: Annotated[
         str | None, Option(metavar="A-B,...", help="Only these pairs: en-de,en-fr.")
     ] = None,
-    metric: Metric = "pwcca",
-    pool: Annotated[str, Option(metavar="cls|mean", help="The sentence vectors to use.")] = "cls",
+    metric: _Metric = "pwcca",
+    pool: _Pool = None,
     model: o.Models = None,
     layers: o.Layers = None,
     corpus: o.Corpus = None,
     where: o.Where = None,
     labels: o.Labels = None,
-    plot: Plot = None,
+    plot: o.Plot = None,
     show_sql: o.ShowSql = False,
     store: o.Store = o.STORE,
     style: o.Format = o.Style.table,
@@ -63,7 +63,7 @@ def similarity(
 
 
 def tree(
-    languages: Languages = None,
+    languages: _Languages = None,
     overlap: Annotated[
         str | None,
         Option(metavar="subword|word|char", help="Use shared vocabulary in place of vectors."),
@@ -75,9 +75,7 @@ def tree(
             help=f"{_METRICS}; with --overlap, jaccard or count. By default, the first.",
         ),
     ] = None,
-    pool: Annotated[
-        str | None, Option(metavar="cls|mean", help="The sentence vectors to use; cls by default.")
-    ] = None,
+    pool: _Pool = None,
     reference: Annotated[
         str | None, Option(metavar="FILE", help="A known tree in Newick, to score against.")
     ] = None,
@@ -95,7 +93,7 @@ def tree(
     corpus: o.Corpus = None,
     where: o.Where = None,
     labels: o.Labels = None,
-    plot: Plot = None,
+    plot: o.Plot = None,
     show_sql: o.ShowSql = False,
     trust_remote_code: o.TrustRemoteCode = False,
     store: o.Store = o.STORE,
@@ -132,7 +130,7 @@ def tree(
 def compare(
     model_a: Annotated[str, Argument(help="A stored model. PWCCA is weighted by its neurons.")],
     model_b: Annotated[str, Argument(help="Another, or the same one.")],
-    metric: Metric = "pwcca",
+    metric: _Metric = "pwcca",
     pool: Annotated[
         str | None,
         Option(metavar="cls|mean", help="Compare sentences: the default, if both models have any."),
@@ -147,7 +145,7 @@ def compare(
     corpus: o.Corpus = None,
     where: o.Where = None,
     labels: o.Labels = None,
-    plot: Plot = None,
+    plot: o.Plot = None,
     show_sql: o.ShowSql = False,
     store: o.Store = o.STORE,
     style: o.Format = o.Style.table,

@@ -8,10 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
-from sensebase.api.database import DEFAULT_STORE, STORE_VARIABLE
-from sensebase.api.exports import EXTENSIONS
+from sensebase.api.defaults import DEFAULT_STORE, STORE_VARIABLE
 from sensebase.schema.errors import InputError
-from sensebase.store.destinations import checked_destination
 
 
 class Style(StrEnum):
@@ -31,13 +29,18 @@ def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
 
 
 def checked_out(path: Path | None) -> Path | None:
-    return path and checked_destination(path, EXTENSIONS)
+    if path is None:
+        return None
+    from sensebase.api.exports import checked_file
+
+    return checked_file(path)
 
 
 STORE = Path(DEFAULT_STORE)
+STYLES = "|".join(Style)
 
 Store = Annotated[Path, Option(envvar=STORE_VARIABLE, metavar="DIR", help="The store's folder.")]
-Format = Annotated[Style, Option("--format", help="How to print the result.")]
+Format = Annotated[Style, Option("--format", metavar=STYLES, help="How to print the result.")]
 Out = Annotated[
     Path | None,
     Option(
@@ -76,4 +79,18 @@ Device = Annotated[
 ]
 TrustRemoteCode = Annotated[
     bool, Option("--trust-remote-code", help="Let the model run Python code that comes with it.")
+]
+
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Pos = Annotated[str | None, Option(metavar="TAG", help="Only this POS: NOUN, VERB.")]
+Tokens = Annotated[
+    str | None,
+    Option(metavar="targets|all", help="By default the targets, if the selection has any."),
+]
+Transform = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Apply center, standardize, abtt or whiten to the vectors first."),
+]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Also draw the result, in a .png, .pdf or .svg file.")
 ]

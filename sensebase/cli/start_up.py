@@ -1,9 +1,9 @@
-"""Start-up costs that a process of its own can spare, which are much of a quick command's time."""
+"""What a command may do, and a library may not: tune and quieten the whole process."""
 
 import gc
+import logging
 import sys
-
-import pyarrow as pa
+from importlib import import_module
 
 
 class _NoPandas:
@@ -12,14 +12,21 @@ class _NoPandas:
             raise ModuleNotFoundError(name)
 
 
-def trim_start_up() -> None:
-    # What the imports made lives to the end, so the collector need not keep walking it.
+def own_the_process() -> None:
+    # Libraries' warnings are for those who call them. PYTHONWARNINGS=default shows them.
+    if not sys.warnoptions and logging.lastResort:
+        logging.captureWarnings(True)
+        logging.lastResort.setLevel(logging.ERROR)
+    # What the imports make lives to the end, so the collector need not keep walking it.
+    gc.disable()
+    import_module("sensebase.api.database")
     gc.freeze()
+    gc.enable()
     # pyarrow imports pandas, if installed, for its first array. Let it look once and find nothing.
     # Whatever needs pandas later can still import it.
     finder = _NoPandas()
     sys.meta_path.insert(0, finder)
     try:
-        pa.array([])
+        import_module("pyarrow").array([])
     finally:
         sys.meta_path.remove(finder)

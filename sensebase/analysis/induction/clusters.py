@@ -14,6 +14,7 @@ from sensebase.analysis.induction.methods import SAMPLE, cluster, is_sampled
 from sensebase.analysis.induction.partitions import typicality
 from sensebase.analysis.induction.words import COLUMNS, generator, surface_of, with_text
 from sensebase.analysis.rows import Scope, background_ids, pooling_notes, select_uses
+from sensebase.analysis.summaries import Summarised
 from sensebase.analysis.transforms import fit_transform
 from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids
@@ -36,8 +37,8 @@ _SUMMARY = pa.schema(
 
 
 @dataclass(frozen=True, repr=False)
-class Clusters(Result):
-    """A row per use, by cluster and with its most typical use first. It shows as its `summary`."""
+class Clusters(Summarised):
+    """A row per use, by cluster and with its most typical use first."""
 
     examples: int = 3
 
@@ -50,12 +51,6 @@ class Clusters(Result):
                 heading = {"cluster": None} if place else {"n": len(members)}
                 rows.append(use | heading | {"typical": use["kwic"]})
         return Result(pa.Table.from_pylist(rows, _SUMMARY), self.notes, self.queries)
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def cluster_lemma(

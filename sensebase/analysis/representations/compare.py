@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,14 @@ from sensebase.analysis.figures import FONT_SIZE, panel_grid, plain, save_figure
 from sensebase.analysis.representations import scores
 from sensebase.analysis.representations.heat_map import draw_heat_map
 from sensebase.analysis.representations.measures import Measure, check_rows, find_measure
-from sensebase.analysis.representations.sentences import checked_pool, embedded, sentences_sql
+from sensebase.analysis.representations.sentences import (
+    checked_pool,
+    embedded,
+    sentences_sql,
+    shared_pool,
+)
 from sensebase.analysis.rows import pooling_notes
+from sensebase.analysis.summaries import Summarised
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.layers import Layers
 from sensebase.schema.result import Result
@@ -41,6 +47,28 @@ _COLUMNS = pa.schema(
         *[(name, pa.string()) for name in ("model_a", "model_b", "metric", "pooling", "tokens")],
     ]
 )
+
+_MOST_SHOWN = 16
+
+
+class Comparison(Summarised):
+    """A row per pair of layers."""
+
+    def summary(self) -> Result:
+        """Of many pairs between two models, those that say how far each layer has moved."""
+        if len(self) <= _MOST_SHOWN or self[0]["model_a"] == self[0]["model_b"]:
+            return Result(self.table, self.notes, self.queries, self.hidden)
+        shown = []
+        for layer, group in groupby(self, lambda row: row["layer_a"]):
+            rows = list(group)
+            best = max((row["score"] for row in rows if row["score"] is not None), default=np.nan)
+            shown += [row for row in rows if row["layer_b"] == layer or row["score"] == best]
+        note = (
+            "Each layer of a is shown with the same layer of b, and with its best match. "
+            f"For all {len(self):,} pairs: --format csv, --out FILE or --plot FILE."
+        )
+        table = pa.Table.from_pylist(shown, _COLUMNS)
+        return Result(table, (*self.notes, note), self.queries, self.hidden)
 
 
 def compare(
@@ -90,7 +118,7 @@ def compare(
     ]
     if plot is not None:
         _plot(table, first, second, measure, described, plot)
-    return Result(table, tuple(notes), tuple(session.queries or ()), tuple(_COLUMNS.names[5:]))
+    return Comparison(table, tuple(notes), tuple(session.queries or ()), tuple(_COLUMNS.names[5:]))
 
 
 def _kind_of_rows(
@@ -102,10 +130,8 @@ def _kind_of_rows(
     if pool is not None:
         return checked_pool(pool), None
     if tokens is None:
-        for stored in ("cls", "mean"):
-            if all(session.state.stored_layers(model, stored) for model in models):
-                return stored, None
-        return None, "all"
+        pool = shared_pool(session.state, models)
+        return pool, None if pool else "all"
     if tokens not in _TOKENS:
         raise InputError(f"--tokens is {tokens!r}. Choose one of: {', '.join(_TOKENS)}.")
     return None, tokens

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.schema.errors import InputError
+from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.layers import Layers
 from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
@@ -15,11 +16,33 @@ from sensebase.store.selection import Selection
 from sensebase.store.session import Session
 from sensebase.store.state import State
 
+_POOLS = ("cls", "mean")
+
 
 def checked_pool(pool: str) -> str:
-    if pool not in ("cls", "mean"):
+    if pool not in _POOLS:
         raise InputError(f"--pool is {pool!r}. Choose one of: cls, mean.")
     return pool
+
+
+def shared_pool(state: State, models: Sequence[str]) -> str | None:
+    """The first kind of sentence vector that all the models have."""
+    return next((p for p in _POOLS if all(state.stored_layers(m, p) for m in models)), None)
+
+
+def sentence_spaces(
+    state: State, model: str | Sequence[str] | None, layers: Layers | None, pool: str | None
+) -> list[Space]:
+    """The sentence vectors that a user means. Unless told: `cls`, or failing that `mean`."""
+    if not state.models:
+        raise QueryError(
+            "The store has no sentence vectors yet. Add some: "
+            f"sensebase embed --model NAME --tokens none --pool {pool or 'cls'}"
+        )
+    if pool is None:
+        names = [model] if isinstance(model, str) else model or [state.model().name]
+        pool = shared_pool(state, names) or "cls"
+    return state.select_spaces(model, layers, checked_pool(pool))
 
 
 def sentences_sql(state: State, selection: Selection) -> str:

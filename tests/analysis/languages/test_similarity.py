@@ -157,3 +157,17 @@ def test_missing_vectors_come_with_the_layers_that_exist_and_a_narrow_command(db
 def test_the_matrix_says_which_way_it_reads(db, family, tmp_path):
     db.similarity(plot=tmp_path / "a.svg")
     assert re.findall(r"(?:>|<!-- )(from|to)(?:<| -->)", (tmp_path / "a.svg").read_text())
+
+
+def test_mean_pooling_answers_where_it_is_all_there_is(db):
+    vectors = evolved()
+    add_text(db, vectors, range(200))
+    with pytest.raises(QueryError, match="--model NAME --tokens none --pool cls"):
+        db.similarity()
+    add_sentence_vectors(db, vectors, pool="mean")
+    row = db.similarity(languages="da,fr")[0]
+    expected = textbook.pwcca(vectors["da"], vectors["fr"])
+    assert (row["pooling"], row["score"]) == ("mean", pytest.approx(expected, abs=1e-5))
+    assert db.tree()["pooling"] == ["mean"]
+    add_sentence_vectors(db, evolved(seed=1), pool="cls")
+    assert db.tree()["pooling"] == ["cls"]

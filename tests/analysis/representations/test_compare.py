@@ -123,3 +123,18 @@ def test_two_checkpoints_from_the_shell(db, cli, tiny_model, tmp_path):
     # Before any context, the first word has as many vectors as there are words.
     distinct = len({text["text"].split()[0] for text in texts})
     assert f"only {distinct} distinct" in cli("compare", "a", "b$", "--tokens", "first").out
+
+
+def test_many_layers_show_as_the_same_layer_and_the_best_match(db, cli):
+    db.ingest([{"text": f"w{row}"} for row in range(N)], corpus="c", progress=False)
+    ids = [row[0] for row in db.sql("SELECT token_id FROM tokens ORDER BY 1").fetchall()]
+    layers = np.random.default_rng(0).normal(size=(5, N, 4))
+    for layer, source in enumerate([0, 1, 2, 4, 3]):
+        db.add_vectors(ids, layers[layer], model="a", layer=layer)
+        db.add_vectors(ids, layers[source], model="b", layer=layer)
+    shown = cli("compare", "a", "b").out
+    pairs = ["".join(line.split()[:2]) for line in shown.splitlines() if line.startswith(" ")]
+    assert pairs == ["00", "11", "22", "33", "34", "43", "44"]
+    assert "For all 25 pairs" in shown
+    assert len(json.loads(cli("compare", "a", "b", "--format", "json").out)) == 25
+    assert len(db.compare("a", "a").summary()) == 25
