@@ -13,7 +13,8 @@ from sensebase.schema.quoting import literal
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.fresh_text import embed_marked
-from sensebase.store.search import checked_k, search
+from sensebase.store.index.searcher import search
+from sensebase.store.search import checked_k
 from sensebase.store.selection import Selection
 from sensebase.store.session import Session
 
@@ -28,10 +29,10 @@ def neighbors(
     token_id: int | None,
     *,
     k: int,
+    exact: bool,
 ) -> Result:
     """A stored token is not listed as its own neighbour."""
     vectors, k = session.vectors(space), checked_k(k)
-    among = session.selected_ids(selection)
     if text is not None and token_id is None:
         query = embed_marked(session.embedder, space, [parse_marked(text)])
     elif isinstance(token_id, Integral) and text is None:
@@ -40,8 +41,9 @@ def neighbors(
         raise InputError(
             "Give either a sentence with a [marked] word, or a --token-id (a whole number)."
         )
-    scores, ids = search(vectors, query, k=k + 1, among=among)
-    others = np.flatnonzero(ids[0] != token_id)[:k]
+    found = search(session, space, query, selection, k=k + (text is None), exact=exact)
+    (scores,), (ids,) = found.scores, found.ids
+    others = np.flatnonzero(ids != token_id)[:k]
 
     table = session.query(
         f"""
@@ -51,8 +53,10 @@ def neighbors(
         FROM hits JOIN ({Selection(labels=selection.labels).sql(session.state)}) USING (token_id)
         ORDER BY score DESC, token_id
         """,
-        {"hits": pa.table({"token_id": ids[0, others], "score": scores[0, others]})},
+        {"hits": pa.table({"token_id": ids[others], "score": scores[others]})},
     )
-    notes = () if len(table) else (f"No token with a vector from {space} matches.",)
+    notes = [] if len(table) else [f"No token with a vector from {space} matches."]
+    if not found.is_exact:
+        notes.append("Found through the index, which may miss a few. --exact compares them all.")
     hidden = ("form", "lemma", "pos", "corpus", "text")
-    return Result(table, notes, tuple(session.queries or ()), hidden)
+    return Result(table, tuple(notes), tuple(session.queries or ()), hidden)

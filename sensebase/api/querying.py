@@ -17,7 +17,7 @@ from sensebase.api.base import Base
 from sensebase.api.exports import write_file
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.schema.result import Result
-from sensebase.store.search import search
+from sensebase.store.index.searcher import search
 from sensebase.store.selection import Selection
 from sensebase.store.session import Parameters, query_errors
 from sensebase.store.summary import describe, warn_if_unfinished
@@ -78,16 +78,19 @@ class Querying(Base):
         model: str | None = None,
         layer: int | None = None,
         corpus: str | None = None,
+        exact: bool = False,
     ) -> tuple[Matrix, Ids]:
         """The k nearest tokens to each query by cosine, among those that meet `where`.
 
         `queries` is (queries, dimension), or one vector. Returns scores and token ids, best
-        first, both (queries, k), or narrower if fewer than k tokens match.
+        first, both (queries, k), or narrower if fewer than k tokens match. Scores are true
+        cosines. An index may miss a few of the nearest, unless `exact` is given.
         """
         session = self._session()
-        vectors = session.vectors(session.state.space(model, layer))
-        warn_if_unfinished(session.state, vectors.space.model)
-        return search(vectors, queries, k=k, among=session.selected_ids(Selection(corpus, where)))
+        space = session.state.space(model, layer)
+        warn_if_unfinished(session.state, space.model)
+        found = search(session, space, queries, Selection(corpus, where), k=k, exact=exact)
+        return found.scores, found.ids
 
     def neighbors(
         self,
@@ -100,12 +103,14 @@ class Querying(Base):
         layer: int | None = None,
         corpus: str | None = None,
         labels: str | None = None,
+        exact: bool = False,
     ) -> Result:
         """The stored words nearest to the one marked in `text`, or to a stored token."""
         session = self._session()
         space = session.state.space(model, layer)
         warn_if_unfinished(session.state, space.model)
-        return neighbors(session, space, Selection(corpus, where, labels), text, token_id, k=k)
+        selection = Selection(corpus, where, labels)
+        return neighbors(session, space, selection, text, token_id, k=k, exact=exact)
 
 
 def streamed(relation: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:

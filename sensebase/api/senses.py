@@ -53,6 +53,7 @@ class Senses(Base):
         model: str | None = None,
         layer: Layers | None = None,
         layers: Layers | None = None,
+        exact: bool = False,
     ) -> Result:
         """Rank the senses of the word marked in `text`, as in "She sat on the [bank].".
 
@@ -67,6 +68,7 @@ class Senses(Base):
             language: the language to find the lemma in; by default the corpus's.
             where: only uses that meet this SQL condition.
             labels: a label set to use in place of the gold senses.
+            exact: taken as by the other searches. A lookup is exact either way.
 
         The other arguments are those of `wsd`.
         """

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pyarrow as pa
 
-from sensebase.api.base import Base
+from sensebase.api.indexing import Indexing
 from sensebase.schema.display import format_bytes
 from sensebase.schema.errors import InputError
 from sensebase.schema.layers import Layers
@@ -14,13 +15,14 @@ from sensebase.schema.result import Result
 from sensebase.store import verification
 from sensebase.store.compaction import merge_small_files
 from sensebase.store.entries import Change, DataFile, Default
+from sensebase.store.index.upkeep import discard_damaged, indexed_spaces
 from sensebase.store.removal import drop_change
 from sensebase.store.state import State
 from sensebase.store.summary import amounts, summarize
 from sensebase.store.sweeping import sweep
 
 
-class Upkeep(Base):
+class Upkeep(Indexing):
     def default(self, model: str | None = None, *, layer: int | None = None) -> Result:
         """The model and layer that answer when none is named. Give either to change them."""
 
@@ -75,14 +77,18 @@ class Upkeep(Base):
         notes.append("Dry run: nothing was dropped." if dry_run else f"Dropped.{freeing}")
         return summarize(amounts(files), notes)
 
-    def compact(self, *, grace: float = 24) -> Result:
+    def compact(self, *, grace: float = 24, progress: bool = True) -> Result:
         """Merge small files, and delete those that have been unreferenced for `grace` hours.
 
         The grace protects queries and writes in progress. With 0, those may fail with an error.
+        An index over merged files is built again.
         """
         if not 0 <= grace <= 1e6:
             raise InputError(f"--grace is a number of hours, 0 or more, not {grace}.")
         groups = merge_small_files(self._log)
+        merged = {group[0].partition.space for group in groups}
+        outdated = merged.intersection(indexed_spaces(self.path, self._log.read()))
+        notes = self._update_indexes(sorted(filter(None, outdated)), progress=progress)
         deleted, waiting = sweep(self._log, timedelta(hours=grace))
         counts = {
             "merged": sum(map(len, groups)),
@@ -90,16 +96,25 @@ class Upkeep(Base):
             "deleted": len(deleted),
             "bytes": sum(deleted),
         }
-        note = (
-            f"{len(waiting):,} unreferenced files ({format_bytes(sum(waiting))}) are kept for "
-            "readers that may still use them. To delete them now: --grace 0"
-        )
-        return Result(pa.Table.from_pylist([counts]), (note,) if waiting else ())
+        if waiting:
+            notes.append(
+                f"{len(waiting):,} unreferenced files ({format_bytes(sum(waiting))}) are kept for "
+                "readers that may still use them. To delete them now: --grace 0"
+            )
+        return Result(pa.Table.from_pylist([counts]), tuple(notes))
 
-    def verify(self, *, set_aside: bool = False) -> Result:
+    def verify(self, *, set_aside: bool = False, progress: bool = True) -> Result:
         """Check every file's checksum, rows and references. Returns a row for each problem.
 
         With `set_aside`, damaged vector files move to the folder `damaged`, and the command that
-        made them recomputes just their rows when it is run again.
+        made them recomputes just their rows when it is run again. A damaged index is rebuilt.
         """
-        return verification.verify(self._log, set_aside=set_aside)
+        result = verification.verify(self._log, set_aside=set_aside)
+        damaged = [
+            space
+            for space in indexed_spaces(self.path, self._log.read())
+            if discard_damaged(self.path, space, thorough=True)
+        ]
+        notes = [f"The index of {space} was damaged." for space in damaged]
+        notes += self._update_indexes(damaged, progress=progress)
+        return replace(result, notes=(*result.notes, *notes))

@@ -9,7 +9,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sensebase
-from sensebase.api.querying import streamed
 from sensebase.cli import options as o
 from sensebase.cli.printing import show, show_rows
 
@@ -34,6 +33,8 @@ def sql(
 
     Example: sensebase sql "SELECT sense, count(*) FROM tokens WHERE lemma = 'bank' GROUP BY ALL"
     """
+    from sensebase.api.querying import streamed
+
     database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
     show_rows(streamed(database.sql(sys.stdin.read() if query == "-" else query)), style, out)
 
@@ -70,6 +71,9 @@ def neighbors(
     corpus: o.Corpus = None,
     where: o.Where = None,
     labels: o.Labels = None,
+    exact: Annotated[
+        bool, Option("--exact", help="Compare every matching vector, without the index.")
+    ] = False,
     show_sql: o.ShowSql = False,
     device: o.Device = None,
     trust_remote_code: o.TrustRemoteCode = False,
@@ -91,6 +95,7 @@ def neighbors(
         layer=layer,
         corpus=corpus,
         labels=labels,
+        exact=exact,
     )
     show(result, style, out, show_sql=show_sql)
 

@@ -8,7 +8,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sensebase
-from sensebase.api import senses
 from sensebase.cli import options as o
 from sensebase.cli.printing import show
 
@@ -56,6 +55,9 @@ def lookup(
     layers: o.Layers = None,
     where: o.Where = None,
     labels: o.Labels = None,
+    exact: Annotated[
+        bool, Option("--exact", help="Always so: a lookup compares every use of the word.")
+    ] = False,
     show_sql: o.ShowSql = False,
     device: o.Device = None,
     trust_remote_code: o.TrustRemoteCode = False,
@@ -84,6 +86,7 @@ def lookup(
         labels=labels,
         model=model,
         layers=layers,
+        exact=exact,
     )
     show(result, style, out, show_sql=show_sql)
 
@@ -169,7 +172,7 @@ def score(
 
     Example: sensebase score answers.key ALL.gold.key.txt
     """
-    show(senses.score(predicted, gold), style, out)
+    show(sensebase.score(predicted, gold), style, out)
 
 
 COMMANDS = (lookup, wsd, score)

@@ -60,6 +60,23 @@ def drop(
     show(result, style, out)
 
 
+def index(
+    model: o.Models = None,
+    layers: o.Layers = None,
+    rebuild: Annotated[
+        bool, Option("--rebuild", help="Start anew, not just add new rows.")
+    ] = False,
+    store: o.Store = o.STORE,
+    style: o.Format = o.Style.table,
+    out: o.Out = None,
+) -> None:
+    """Build the index that makes search fast, and report its recall.
+
+    Example: sensebase index --layers 9-12
+    """
+    show(sensebase.open(store).index(model, layers=layers, rebuild=rebuild), style, out)
+
+
 def compact(
     grace: Annotated[
         float, Option(metavar="HOURS", help="Keep unreferenced files this long, for their readers.")
@@ -93,4 +110,4 @@ def verify(
         raise Exit(1)
 
 
-COMMANDS = (default, drop, compact, verify)
+COMMANDS = (default, drop, index, compact, verify)

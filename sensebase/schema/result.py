@@ -38,7 +38,10 @@ class Result:
         return rows
 
     def to_pandas(self) -> Any:
-        return self.table.to_pandas()
+        return self.table.to_pandas(maps_as_pydicts="lossy")
+
+    # What DuckDB's relations, which `sql` returns, call it.
+    df = to_pandas
 
     def __len__(self) -> int:
         return len(self.table)
@@ -50,6 +53,10 @@ class Result:
         if isinstance(key, slice):
             return replace(self, table=self.table[key])
         if isinstance(key, str):
+            if key not in self.table.column_names:
+                raise KeyError(
+                    f"No column {key!r}. There are: {', '.join(self.table.column_names)}"
+                )
             return self.table[key].to_pylist()
         return self.table.slice(range(len(self))[key], 1).to_pylist()[0]
 

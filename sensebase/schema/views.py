@@ -24,11 +24,18 @@ CREATE MACRO centroid(vectors) AS _centroid(vectors::FLOAT[][]);
 
 CREATE MACRO embed(marked, model := NULL, layer := NULL) AS _embed(marked, model, layer);
 
-CREATE MACRO neighbors(vector, k, model := NULL, layer := NULL, condition := NULL) AS TABLE
-    SELECT unnest(_neighbors(vector::FLOAT[], k, model, layer, condition), recursive := true);
+CREATE MACRO neighbors(
+    vector, k, model := NULL, layer := NULL, condition := NULL, exact := false
+) AS TABLE SELECT unnest(
+    _neighbors(vector::FLOAT[], k, model, layer, condition, exact), recursive := true
+);
 
-CREATE MACRO nearest_senses(vector, k, model := NULL, layer := NULL, condition := NULL) AS TABLE
-    SELECT unnest(_nearest_senses(vector::FLOAT[], k, model, layer, condition), recursive := true);
+-- Senses are few enough to compare them all, so this is exact whatever is asked.
+CREATE MACRO nearest_senses(
+    vector, k, model := NULL, layer := NULL, condition := NULL, exact := false
+) AS TABLE SELECT unnest(
+    _nearest_senses(vector::FLOAT[], k, model, layer, condition), recursive := true
+);
 
 CREATE VIEW occurrences AS
     SELECT t.*, {_SENTENCE_COLUMNS} FROM tokens t JOIN sentences s USING (sentence_id);

@@ -17,7 +17,8 @@ from sensebase.schema.quoting import condition
 from sensebase.store.entries import Space
 from sensebase.store.files import vector_matrix
 from sensebase.store.fresh_text import embed_marked
-from sensebase.store.search import checked_k, search, top_cosines, unit_queries
+from sensebase.store.index.searcher import search
+from sensebase.store.search import checked_k, top_cosines, unit_queries
 from sensebase.store.selection import Selection
 from sensebase.store.sense_vectors import SENSE_KEY, sense_vectors
 
@@ -49,7 +50,7 @@ def register_functions(connection: duckdb.DuckDBPyConnection, session: Session) 
     definitions: list[tuple[str, Callable[..., pa.Array], list[str], str]] = [
         ("_centroid", _centroid, ["FLOAT[][]"], "FLOAT[]"),
         ("_embed", bound.embed, ["VARCHAR", "VARCHAR", "BIGINT"], "FLOAT[]"),
-        ("_neighbors", bound.neighbors, _SEARCH_ARGUMENTS, _NEIGHBOR),
+        ("_neighbors", bound.neighbors, [*_SEARCH_ARGUMENTS, "BOOLEAN"], _NEIGHBOR),
         ("_nearest_senses", bound.nearest_senses, _SEARCH_ARGUMENTS, _SENSE),
         ("_sense_vector", bound.sense_vector, ["VARCHAR", "BIGINT", *["VARCHAR"] * 4], "FLOAT[]"),
     ]
@@ -129,9 +130,9 @@ class _Functions:
         return pa.array(result, _VECTOR)
 
     def neighbors(
-        self, vector: Column, k: Column, model: Column, layer: Column, where: Column
+        self, vector: Column, k: Column, model: Column, layer: Column, where: Column, exact: Column
     ) -> pa.Array:
-        return self._search(self._find_tokens, vector, k, model, layer, where)
+        return self._search(self._find_tokens, vector, k, model, layer, where, exact)
 
     def nearest_senses(
         self, vector: Column, k: Column, model: Column, layer: Column, where: Column
@@ -140,18 +141,18 @@ class _Functions:
 
     def _search(
         self,
-        find: Callable[[Space, Matrix, int, str | None], Hits],
+        find: Callable[..., Hits],
         vector: Column,
         *options: Column,
     ) -> pa.Array:
         result: Hits = [[] for _ in range(len(vector))]
-        for (k, model, layer, where), rows in _batches(vector, *options).items():
+        for (k, model, layer, *narrowing), rows in _batches(vector, *options).items():
             space = self._session.state.space(model, layer)
             queries = [vector[row].values.to_numpy(zero_copy_only=False) for row in rows]
             for query in queries:
                 self._check_origin(query, space)
             units = unit_queries(queries, self._session.vectors(space))
-            for row, hits in zip(rows, find(space, units, checked_k(k), where), strict=True):
+            for row, hits in zip(rows, find(space, units, checked_k(k), *narrowing), strict=True):
                 result[row] = [hit | {"model": space.model, "layer": space.layer} for hit in hits]
         return pa.array(result)
 
@@ -163,12 +164,15 @@ class _Functions:
                 "Give embed() and the search the same model := and layer :=."
             )
 
-    def _find_tokens(self, space: Space, queries: Matrix, k: int, where: str | None) -> Hits:
+    def _find_tokens(
+        self, space: Space, queries: Matrix, k: int, where: str | None, exact: bool
+    ) -> Hits:
         session = self._session
-        among = session.selected_ids(Selection(where=where))
-        scores, ids = search(session.vectors(space), queries, k=k, among=among)
-        found = session.query(_NEIGHBOR_ROWS, {"found": pa.table({"token_id": np.unique(ids)})})
-        return _hits(scores, ids, {row["token_id"]: row for row in found.to_pylist()})
+        found = search(session, space, queries, Selection(where=where), k=k, exact=exact)
+        rows = session.query(
+            _NEIGHBOR_ROWS, {"found": pa.table({"token_id": np.unique(found.ids)})}
+        )
+        return _hits(found.scores, found.ids, {row["token_id"]: row for row in rows.to_pylist()})
 
     def _find_senses(self, space: Space, queries: Matrix, k: int, where: str | None) -> Hits:
         senses = sense_vectors(self._session, space)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 import numpy as np
@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from sensebase.schema.errors import InputError
 from sensebase.schema.passages import Ids, Matrix
-from sensebase.store.files import read_ids
+from sensebase.store.gpu import largest_products
 from sensebase.store.vectors import Vectors
+
+_MERGED_AT_ONCE = 8
 
 
 def checked_k(k: int) -> int:
@@ -60,29 +62,30 @@ def top_cosines(
 
     Both are (queries, k), or narrower if there are fewer than k non-zero vectors.
     """
-    import faiss
-
-    scores = np.empty((len(queries), 0), np.float32)
-    best = np.empty((len(queries), 0), np.int64)
+    found = [(np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64))]
     for ids, vectors in batches:
-        directed = vectors.any(axis=1)
-        if not directed.all():
-            ids, vectors = ids[directed], vectors[directed]
-        if not len(ids):
-            continue
-        found, rows = faiss.knn(
-            queries, unit_rows(vectors), min(k, len(ids)), metric=faiss.METRIC_INNER_PRODUCT
-        )
-        scores, best = np.hstack([scores, found]), np.hstack([best, ids[rows]])
-        order = np.lexsort((best, -scores), axis=1)[:, :k]
-        scores, best = np.take_along_axis(scores, order, 1), np.take_along_axis(best, order, 1)
-    return scores.clip(-1, 1), best
+        ids, units = _directions(ids, vectors)
+        if len(ids):
+            scores, rows = largest_products(queries, units, min(k, len(ids)))
+            found.append((scores, ids[rows]))
+        if len(found) > _MERGED_AT_ONCE:
+            found = [best_of(found, k)]
+    scores, ids = best_of(found, k)
+    return scores.clip(-1, 1), ids
 
 
-def search(
-    vectors: Vectors, queries: ArrayLike, *, k: int, among: Ids | None = None
-) -> tuple[Matrix, Ids]:
-    """The k stored vectors nearest to each query, from `among` if given: (scores, ids)."""
-    units, k = unit_queries(queries, vectors), checked_k(k)
-    ids = np.sort(read_ids(vectors.root, vectors.files)) if among is None else among
-    return top_cosines(units, ((ids[rows], batch) for rows, batch in vectors.scan(ids)), k)
+def best_of(found: Sequence[tuple[Matrix, Ids]], k: int) -> tuple[Matrix, Ids]:
+    """Merge several (scores, ids) of the same queries. Among equal scores, lower ids go first."""
+    scores, ids = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
+    best = np.arange(len(ids))[:, None], np.lexsort((ids, -scores), axis=1)[:, :k]
+    return scores[best], ids[best]
+
+
+def _directions(ids: Ids, vectors: Matrix) -> tuple[Ids, Matrix]:
+    """The unit rows, less the zero vectors."""
+    with np.errstate(over="ignore"):
+        squares = np.vecdot(vectors, vectors)
+    if len(ids) and squares.min() > 1e-30 and squares.max() < 1e30:
+        return ids, vectors / np.sqrt(squares)[:, None]
+    directed = vectors.any(axis=1)
+    return ids[directed], unit_rows(vectors[directed])

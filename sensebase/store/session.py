@@ -22,8 +22,8 @@ from sensebase.schema.views import DEFINITIONS
 from sensebase.store.catalog import view_definitions
 from sensebase.store.derived import Derived
 from sensebase.store.functions import register_functions
+from sensebase.store.index.searcher import Index
 from sensebase.store.read_only import check_read_only
-from sensebase.store.selection import Selection
 from sensebase.store.state import State
 from sensebase.store.vectors import Vectors
 
@@ -40,6 +40,7 @@ class Session:
     """All that an analysis may use: SQL, vectors by id, derived tables and an embedder.
 
     Attributes:
+        vectors, index: those of a space. They keep its files mapped while the session lasts.
         queries: what `query` has run since `recording`, for `--show-sql`.
     """
 
@@ -49,7 +50,8 @@ class Session:
         self.embedder = embedder
         self.derived = Derived(root)
         self.queries: list[str] | None = None
-        self.vectors = cache(partial(Vectors, root, state))
+        self.vectors = vectors = cache(partial(Vectors, root, state))
+        self.index = cache(lambda space: Index(vectors(space)))
         # A connection holds its functions' session where the garbage collector cannot see it.
         self._connection = cache(partial(_connect, weakref.proxy(self)))
         self._copied_from: Session | None = None
@@ -79,12 +81,6 @@ class Session:
         """The first column of a query."""
         ids: Ids = self.query(sql)[0].to_numpy()
         return ids
-
-    def selected_ids(self, selection: Selection) -> Ids | None:
-        """The tokens that a selection narrows a search to, or None if it takes them all."""
-        if selection.corpus is None and selection.where is None:
-            return None
-        return self.ids(f"SELECT token_id FROM ({selection.sql(self.state)})")
 
     def relation(self, sql: str, parameters: Parameters | None = None) -> duckdb.DuckDBPyRelation:
         """A user's query, which must only read."""

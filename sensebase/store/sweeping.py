@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sensebase.store import derived, disk
 from sensebase.store.entries import Change, DataFile, Sweep
+from sensebase.store.index.upkeep import unused_files
 from sensebase.store.log import Log
 from sensebase.store.state import State
 
@@ -57,6 +58,7 @@ def _removed_since(log: Log, state: State, cutoff: datetime) -> Iterator[str]:
 
 def _litter(root: Path, state: State) -> Iterator[Path]:
     yield from root.rglob(f"{disk.TEMPORARY_PREFIX}*.tmp")
+    yield from unused_files(root, state)
     live = {file.sha256 for file in state.files}
     for path in (root / derived.FOLDER).glob("*.parquet"):
         if derived.is_stale(path, live):

@@ -17,6 +17,7 @@ from sensebase.schema.tables import VECTOR_TABLES, id_column
 from sensebase.store import derived, disk
 from sensebase.store.entries import Change, DataFile, Partition, Request
 from sensebase.store.files import checksum, read_file, read_ids
+from sensebase.store.index import segments
 from sensebase.store.log import Log
 from sensebase.store.ranges import size, within
 from sensebase.store.serialization import dump_change
@@ -192,6 +193,8 @@ def _clear_damaged_derived(root: Path) -> int:
     """Delete derived files that do not read back. They are rebuilt when next needed."""
     cleared = 0
     for path in (root / derived.FOLDER).rglob("*.parquet"):
+        if path.is_relative_to(root / segments.FOLDER):
+            continue
         try:
             with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
                 for _ in parquet.iter_batches():

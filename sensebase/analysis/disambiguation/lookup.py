@@ -55,6 +55,8 @@ def lookup(
     corpus = training.selection.corpus if training.selection else None
     if corpus is None and not method.is_best:
         note = f"{form!r} has no stored sense: no corpus has senses."
+        if label_sets := session.state.names("labels"):
+            note += f" --labels {label_sets[-1]} uses that label set."
         if session.state.names("senses"):
             note += " --method best uses the inventory's."
         return _result(training, method, [], [note])

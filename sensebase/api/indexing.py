@@ -1,0 +1,105 @@
+"""Building indexes: when asked, and after large additions."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from sensebase.api.base import Base
+from sensebase.schema.errors import StoreError
+from sensebase.schema.layers import Layers
+from sensebase.schema.result import Result
+from sensebase.store.entries import Space
+from sensebase.store.index import upkeep
+from sensebase.store.index.segments import cover, folder_of, read_segments
+from sensebase.store.summary import warn_if_unfinished
+from sensebase.store.vectors import Vectors
+
+logger = logging.getLogger(__name__)
+
+_REPORT = pa.schema(
+    {"model": pa.string(), "layer": pa.int32(), "rows": pa.int64(), "kind": pa.string()}
+    | {"segments": pa.int64(), "recall": pa.float64(), "bytes": pa.int64()}
+)
+_RECALL = (
+    "recall: the percentage of the exact top 10 that is found, for words of held-out passages."
+)
+
+
+class Indexing(Base):
+    def index(
+        self,
+        model: str | Sequence[str] | None = None,
+        *,
+        layers: Layers | None = None,
+        rebuild: bool = False,
+        progress: bool = True,
+    ) -> Result:
+        """Index the word vectors that lack it, and report each index with its measured recall.
+
+        Args:
+            model: one or several; by default the store's default.
+            layers: 12, [8, 12], "9-12" or "all"; by default the one that the model answers with.
+            rebuild: start anew, which gives the fewest segments.
+            progress: show progress on stderr.
+        """
+        session = self._session()
+        rows = []
+        for space in session.state.select_spaces(model, layers):
+            warn_if_unfinished(session.state, space.model)
+            upkeep.discard_damaged(self.path, space, thorough=False)
+            _run(upkeep.plan(session.vectors(space), rebuild=rebuild), progress)
+            rows.append(_describe(session.vectors(space)))
+        return Result(pa.Table.from_pylist(rows, _REPORT), (_RECALL,))
+
+    def _index_if_large(self, model: str, *, progress: bool) -> list[str]:
+        """The layer that a model answers with, and those that have an index. Returns notes."""
+        state = self._log.read()
+        if not state.stored_layers(model):
+            return []
+        spaces = [state.space(model), *upkeep.indexed_spaces(self.path, state)]
+        own = [space for space in dict.fromkeys(spaces) if space.model == model]
+        return self._update_indexes(own, fewest_rows=upkeep.LARGE_ROWS, progress=progress)
+
+    def _update_indexes(
+        self, spaces: Iterable[Space], *, fewest_rows: int = 1, progress: bool
+    ) -> list[str]:
+        """For callers whose own work is committed, and must not fail for want of an index."""
+        session, notes = self._session(), []
+        for space in (space for space in spaces if space in session.state.spaces):
+            plan = upkeep.plan(session.vectors(space), fewest_rows=fewest_rows)
+            try:
+                _run(plan, progress)
+            except StoreError as error:
+                logger.warning("%s could not be indexed, so its search is slower. %s", space, error)
+                continue
+            if plan.rows:
+                recall = _describe(plan.vectors)["recall"]
+                notes.append(f"Indexed {space}" + (f": recall {recall:.1f}%." if recall else "."))
+        return notes
+
+
+def _run(plan: upkeep.Plan, progress: bool) -> None:
+    from sensebase.ingest.progress import show_progress
+
+    title = f"Indexing layer {plan.vectors.space.layer}"
+    with show_progress(title, plan.rows, "vectors", visible=progress and plan.rows > 0) as advance:
+        plan.run(advance)
+
+
+def _describe(vectors: Vectors) -> dict[str, Any]:
+    covered, _ = cover(vectors, read_segments(folder_of(vectors.root, vectors.space)))
+    measured = [(s.recall, group.live) for s, group in covered if s.recall is not None]
+    weight = sum(rows for _, rows in measured)
+    return vectors.space._asdict() | {
+        "rows": sum(group.live for _, group in covered),
+        "kind": covered[0][0].kind if covered else None,
+        "segments": len(covered),
+        "recall": 100 * sum(recall * rows for recall, rows in measured) / weight
+        if weight
+        else None,
+        "bytes": sum(segment.bytes + segment.path.stat().st_size for segment, _ in covered),
+    }

@@ -1,0 +1,1 @@
+"""Persistent FAISS indexes, and the search that goes through them."""

@@ -1,0 +1,133 @@
+"""Building one segment: train on a sample, add every row, tune the search and measure it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.schema.passages import Ids, Matrix
+from sensebase.store import gpu
+from sensebase.store.index.groups import FileGroup
+from sensebase.store.index.probing import TUNED_K, Prober
+from sensebase.store.index.segments import Segment, Tuning, write_segment
+from sensebase.store.search import top_cosines, unit_rows
+
+Advance = Callable[[int], None]
+
+_FEWEST_CLUSTERED = 10_000
+# More lists would make building grow faster than the data.
+_MOST_LISTS = 1280
+_TRAINING_ROWS_PER_LIST, _TRAINING_ROUNDS = 40, 8
+# A sign for each of so few dimensions says too little.
+_NARROWEST_FOR_BITS = 128
+_ADDED_AT_ONCE = 8192
+
+_HELD_OUT_STRETCHES, _HELD_OUT_SHARE = 25, 0.05
+_TUNING_QUERIES, _MEASURING_QUERIES = 500, 300
+# The shares of true neighbours that the probed lists hold, and then that the shortlist keeps.
+_IN_LISTS, _IN_SHORTLIST = 0.985, 0.995
+_SHORTLISTS = (20, 30, 40, 60, 80, 120, 160, 240, 320, 640)
+_TIE = 1e-6
+
+
+def kind_for(rows: int, dimension: int) -> str:
+    """A FAISS factory string. A small segment is one list, which a search scans whole."""
+    if rows < _FEWEST_CLUSTERED:
+        return "IVF1,SQ8"
+    codes = "RaBitQ" if dimension >= _NARROWEST_FOR_BITS else "SQ8"
+    return f"IVF{min(_MOST_LISTS, round(2 * math.sqrt(rows)))},{codes}"
+
+
+def build_segment(group: FileGroup, advance: Advance) -> Segment:
+    """`advance` is called with each number of rows added."""
+    random, kind = np.random.default_rng(0), kind_for(group.size, group.vectors.dimension)
+    is_held_out = _held_out(group)
+    first, last = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
+    index = _trained(kind, group, first, random)
+
+    queries = _sample(group, last, _TUNING_QUERIES + _MEASURING_QUERIES, random)
+    queries = random.permutation(queries[queries.any(axis=1)])
+    true_scores, true_rows = top_cosines(queries, _adding(index, group, first, advance), TUNED_K)
+    tuning, recall = Tuning(_MOST_LISTS, _SHORTLISTS[-1]), None
+    if len(queries) > 1 and true_rows.shape[1] == TUNED_K:
+        prober = Prober(index, group)
+        cut = len(queries) * _TUNING_QUERIES // (_TUNING_QUERIES + _MEASURING_QUERIES)
+        tuning = _tuned(prober, group, queries[:cut], true_rows[:cut])
+        recall = _recall(prober, tuning, queries[cut:], true_scores[cut:])
+    for _ in _adding(index, group, last, advance):
+        pass
+    return write_segment(group, index, kind, tuning, recall)
+
+
+def _held_out(group: FileGroup) -> NDArray[np.bool_]:
+    """Stretches of running text, whose words serve as queries before they are added.
+
+    A stored word's neighbours are often in its own passage, and easier to find than a new word's.
+    """
+    ids = np.concatenate([group.vectors.mapped(file).ids for file in group.files])
+    place = (np.argsort(np.argsort(ids)) + 0.5) * _HELD_OUT_STRETCHES / len(ids) % 1
+    return (abs(place - 0.5) < _HELD_OUT_SHARE / 2) & (len(ids) > 2 * TUNED_K)
+
+
+def _sample(group: FileGroup, rows: Ids, count: int, random: np.random.Generator) -> Matrix:
+    chosen = np.sort(random.choice(rows, min(count, len(rows)), replace=False))
+    nothing = np.empty((0, group.vectors.dimension), np.float32)
+    return np.concatenate([nothing, *(unit_rows(batch) for _, batch in group.batches(chosen))])
+
+
+def _trained(kind: str, group: FileGroup, rows: Ids, random: np.random.Generator) -> Any:
+    import faiss
+
+    # The rotation spreads the few outsize dimensions that transformers have over all the bits.
+    dimension = group.vectors.dimension
+    index = faiss.index_factory(dimension, f"RR{dimension},{kind}")
+    ivf = faiss.extract_index_ivf(index)
+    ivf.cp.niter, ivf.cp.min_points_per_centroid = _TRAINING_ROUNDS, 1
+    ivf.cp.max_points_per_centroid = count = max(
+        _FEWEST_CLUSTERED, _TRAINING_ROWS_PER_LIST * ivf.nlist
+    )
+    with gpu.clustering(ivf):
+        index.train(_sample(group, rows, count, random))
+    return index
+
+
+def _adding(
+    index: Any, group: FileGroup, rows: Ids, advance: Advance
+) -> Iterator[tuple[Ids, Matrix]]:
+    """Add rows to the index, and pass them on."""
+    for start in range(0, len(rows), _ADDED_AT_ONCE):
+        part = rows[start : start + _ADDED_AT_ONCE]
+        units = np.concatenate([unit_rows(batch) for _, batch in group.batches(part)])
+        directed = units.any(axis=1)
+        index.add_with_ids(units[directed], part[directed])
+        advance(len(part))
+        yield part, units
+
+
+def _tuned(prober: Prober, group: FileGroup, queries: Matrix, true_rows: Ids) -> Tuning:
+    places = prober.places(queries, true_rows)
+    probes = int(np.quantile(places, _IN_LISTS, method="higher")) + 1
+    shortlists = prober.shortlists(queries, probes, _SHORTLISTS[-1], None)
+    # The longest shortlist's own best are the measure, since copies of a vector are as good as it.
+    positions = []
+    for query, rows in zip(queries, shortlists, strict=True):
+        if len(order := np.argsort(rows[rows >= 0])):
+            scores = unit_rows(group.read(rows[order])[1]) @ query
+            good = order[scores >= np.sort(scores)[-TUNED_K:][0] - _TIE]
+            positions += np.sort(good)[:TUNED_K].tolist()
+    needed = np.quantile(positions or [0], _IN_SHORTLIST, method="higher") + 1
+    return Tuning(probes, next(length for length in _SHORTLISTS if length >= needed))
+
+
+def _recall(prober: Prober, tuning: Tuning, queries: Matrix, true_scores: Matrix) -> float:
+    found = prober.search(queries, TUNED_K, tuning)
+    # Where too few rows come up, the search is done again exactly.
+    shares = [
+        1.0 if best is None else np.mean(best[0] >= true[-1] - _TIE)
+        for best, true in zip(found, true_scores, strict=True)
+    ]
+    return float(np.mean(shares))

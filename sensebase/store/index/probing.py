@@ -1,0 +1,112 @@
+"""Approximate search in one segment: FAISS draws up a shortlist, and the stored vectors rank it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.schema.passages import Ids, Matrix
+from sensebase.store.index.groups import FileGroup
+from sensebase.store.index.segments import Tuning
+from sensebase.store.search import top_cosines
+
+TUNED_K = 10
+# Where a filter rejects the rows near a query, the best of the rest are spread over more lists,
+# and their codes tell them apart less well.
+_MOST_EFFORT = 4
+
+
+@dataclass(frozen=True)
+class Mask:
+    """The rows that a search may return, as FAISS's bitmap, and how many each list has."""
+
+    bitmap: NDArray[np.uint8]
+    counts: Ids
+
+
+class Prober:
+    """`index` is a rotation followed by an inverted file, by L2 distance between unit vectors.
+
+    That ranks as the cosine does, and lets lists and codes ignore the vectors' large shared mean.
+    """
+
+    def __init__(self, index: Any, group: FileGroup) -> None:
+        import faiss
+
+        self._owner, self._group = index, group
+        self._rotation, self._ivf = index.chain.at(0), faiss.downcast_index(index.index)
+
+    def search(
+        self, queries: Matrix, k: int, tuning: Tuning, mask: Mask | None = None
+    ) -> list[tuple[Matrix, Ids] | None]:
+        """Each query's true (scores, token ids), both (1, k), or None if too few rows came up."""
+        growth = max(1.0, k / TUNED_K)
+        probes = min(self._ivf.nlist, math.ceil(tuning.probes * growth**0.5))
+        length = math.ceil(tuning.shortlist * growth)
+        found = []
+        for query, rows in zip(
+            queries, self.shortlists(queries, probes, length, mask), strict=True
+        ):
+            rows = np.sort(rows[rows >= 0])
+            best = top_cosines(query[None], self._group.batches(rows), k)
+            found.append(best if best[1].shape[1] == k else None)
+        return found
+
+    def shortlists(self, queries: Matrix, probes: int, length: int, mask: Mask | None) -> Ids:
+        """For each query, `length` rows or more, the likeliest first, padded with -1."""
+        import faiss
+
+        rotated = self._rotation.apply(queries)
+        if mask is None:
+            options = faiss.SearchParametersIVF(nprobe=probes)
+            rows: Ids = self._ivf.search(rotated, length, params=options)[1]
+            return rows
+        selector = faiss.IDSelectorBitmap(mask.bitmap)
+        rows = np.full((len(queries), length * _MOST_EFFORT), -1)
+        for number, query in enumerate(rotated[:, None]):
+            wider, effort = self._effort_under(mask, query, probes)
+            options = faiss.SearchParametersIVF(nprobe=wider, sel=selector)
+            longer = int(length * effort)
+            rows[number, :longer] = self._ivf.search(query, longer, params=options)[1]
+        return rows
+
+    def _effort_under(self, mask: Mask, rotated: Matrix, probes: int) -> tuple[int, float]:
+        """The lists to probe, which hold `effort` times the matches that no filter would scan."""
+        (nearest,) = self._ivf.quantizer.search(rotated, self._ivf.nlist)[1]
+        matching = np.cumsum(mask.counts[nearest])
+        scanned = max(1, self._list_sizes[nearest[:probes]].sum())
+        effort = _MOST_EFFORT - (_MOST_EFFORT - 1) * matching[probes - 1] / scanned
+        needed = int(matching.searchsorted(scanned * effort)) + 1
+        return min(len(nearest), max(probes, needed)), effort
+
+    def mask(self, rows: Ids) -> Mask:
+        allowed = np.zeros(self._group.size, bool)
+        allowed[rows] = True
+        lists = self._list_of_row[rows]
+        counts = np.bincount(lists[lists >= 0], minlength=self._ivf.nlist)
+        return Mask(np.packbits(allowed, bitorder="little"), counts)
+
+    def places(self, queries: Matrix, rows: Ids) -> Ids:
+        """How many lists come before the list of each of a query's `rows`, (queries, any)."""
+        nearest = self._ivf.quantizer.search(self._rotation.apply(queries), self._ivf.nlist)[1]
+        return np.take_along_axis(np.argsort(nearest, axis=1), self._list_of_row[rows], axis=1)
+
+    @cached_property
+    def _list_sizes(self) -> Ids:
+        return np.array([self._ivf.invlists.list_size(n) for n in range(self._ivf.nlist)])
+
+    @cached_property
+    def _list_of_row(self) -> NDArray[np.int16]:
+        """-1 for a zero vector, which is in no list."""
+        import faiss
+
+        lists = np.full(self._group.size, -1, np.int16)
+        for number, size in enumerate(self._list_sizes.tolist()):
+            if size:
+                lists[faiss.rev_swig_ptr(self._ivf.invlists.get_ids(number), size)] = number
+        return lists

@@ -1,0 +1,145 @@
+"""Searching a space: through its index where that covers it, and exactly everywhere else."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sensebase.schema.passages import Ids, Matrix
+from sensebase.store import gpu
+from sensebase.store.entries import Space
+from sensebase.store.index.groups import FileGroup
+from sensebase.store.index.probing import Mask, Prober
+from sensebase.store.index.row_lists import RowLists, Term, plain_terms, shared_rows
+from sensebase.store.index.segments import Segment, cover, folder_of, read_segment, segment_names
+from sensebase.store.search import best_of, checked_k, top_cosines, unit_queries
+from sensebase.store.selection import Selection
+from sensebase.store.vectors import Vectors
+
+if TYPE_CHECKING:
+    from sensebase.store.session import Session
+
+logger = logging.getLogger(__name__)
+
+# A filter that leaves a segment no more rows than this is searched exactly.
+FEW_ROWS = 20_000
+_FILTERS_KEPT = 16
+
+
+@dataclass(frozen=True)
+class Found:
+    """`scores` and token `ids` are (queries, k), best first, or narrower if fewer rows match."""
+
+    scores: Matrix
+    ids: Ids
+    is_exact: bool
+
+
+def search(
+    session: Session, space: Space, queries: ArrayLike, selection: Selection, *, k: int, exact: bool
+) -> Found:
+    units, k = unit_queries(queries, session.vectors(space)), checked_k(k)
+    exact = exact or gpu.outruns_index(len(units))
+    choose = _chooser(session, selection)
+    found = [part.search(units, k, choose(part), exact) for part in session.index(space).parts()]
+    scores, ids = best_of([(own.scores, own.ids) for own in found], k)
+    return Found(scores, ids, all(own.is_exact for own in found))
+
+
+def _chooser(session: Session, selection: Selection) -> Callable[[Part], Chosen]:
+    terms = () if selection.where is None else plain_terms(selection.where)
+    if terms is None or selection.labels is not None:
+        ids = np.sort(session.ids(f"SELECT token_id FROM ({selection.sql(session.state)})"))
+        return lambda part: Chosen(part, part.group.rows_of(ids))
+    if selection.corpus is not None:
+        terms += (Term("corpus", frozenset([session.state.corpus(selection.corpus)])),)
+    return lambda part: part.chosen_by(terms)
+
+
+class Index:
+    """The parts of a space, which follow the segments on disk as they come and go."""
+
+    def __init__(self, vectors: Vectors) -> None:
+        self._vectors, self._folder = vectors, folder_of(vectors.root, vectors.space)
+        self._known: tuple[list[str] | None, list[Part]] = (None, [])
+
+    def parts(self) -> list[Part]:
+        names = segment_names(self._folder)
+        if names != self._known[0]:
+            segments = [found for name in names if (found := read_segment(self._folder / name))]
+            covered, rest = cover(self._vectors, segments)
+            parts = [Part(group, segment) for segment, group in covered]
+            self._known = (names, [*parts, Part(rest, None)] if rest.size else parts)
+        return self._known[1]
+
+
+class Part:
+    """Files that share a segment, or those that no segment covers."""
+
+    def __init__(self, group: FileGroup, segment: Segment | None) -> None:
+        self.group, self._segment = group, segment
+        self._row_lists = cache(self._read_row_lists)
+        self.chosen_by = lru_cache(_FILTERS_KEPT)(self._choose)
+
+    def search(self, queries: Matrix, k: int, chosen: Chosen, exact: bool) -> Found:
+        rows = chosen.rows
+        is_few = len(rows) <= FEW_ROWS and len(rows) < self.group.size
+        if (
+            exact
+            or is_few
+            or self._segment is None
+            or k * self._segment.tuning.shortlist > len(rows)
+            or self.prober is None
+        ):
+            return Found(*top_cosines(queries, self.group.batches(rows), k), is_exact=True)
+        found = self.prober.search(queries, k, self._segment.tuning, chosen.mask)
+        if short := [number for number, best in enumerate(found) if best is None]:
+            scores, ids = top_cosines(queries[short], self.group.batches(rows), k)
+            for place, number in enumerate(short):
+                found[number] = (scores[place : place + 1], ids[place : place + 1])
+        scores, ids = map(np.concatenate, zip(*filter(None, found), strict=True))
+        return Found(scores, ids, is_exact=False)
+
+    @cached_property
+    def prober(self) -> Prober | None:
+        return self._opened and Prober(self._opened[0], self.group)
+
+    @cached_property
+    def _opened(self) -> tuple[Any, RowLists] | None:
+        opened = self._segment and self._segment.open()
+        if self._segment and not opened and self._segment.path.exists():
+            logger.warning(
+                "The index of %s is damaged, so the search is exact and slower. "
+                "Rebuild it: sensebase verify",
+                self.group.vectors.space,
+            )
+        return opened
+
+    def _choose(self, terms: Sequence[Term]) -> Chosen:
+        lists = [self._row_lists(term.column).rows(term.values) for term in terms]
+        rows = shared_rows(lists) if lists else np.arange(self.group.size)
+        return Chosen(self, self.group.still_live(rows))
+
+    def _read_row_lists(self, column: str) -> RowLists:
+        if column == "lemma" and self._opened:
+            return self._opened[1]
+        return RowLists.of(self.group.column(column))
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The ascending rows of a part that a search may return."""
+
+    part: Part
+    rows: Ids
+
+    @cached_property
+    def mask(self) -> Mask | None:
+        is_all = len(self.rows) == self.part.group.size
+        return None if is_all or self.part.prober is None else self.part.prober.mask(self.rows)

@@ -1,0 +1,178 @@
+"""An index on disk. It is a set of segments, each built once over some of a space's files.
+
+A segment is NAME.faiss, whose ids are row numbers in those files, and NAME.parquet, which has the
+rows of each lemma and says which files they were. It holds for just those that are still live.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pyarrow.parquet as pq
+
+from sensebase.store import derived, disk
+from sensebase.store.entries import Space
+from sensebase.store.files import checksum, parquet_options
+from sensebase.store.index.groups import FileGroup
+from sensebase.store.index.row_lists import RowLists
+from sensebase.store.vectors import Vectors
+
+FOLDER = f"{derived.FOLDER}/index-1"
+_DESCRIPTION = b"sensebase.segment"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A search for the top 10 scans `probes` lists, and rescores a `shortlist` of their rows."""
+
+    probes: int
+    shortlist: int
+
+
+@dataclass(frozen=True)
+class Segment:
+    """What NAME.parquet, at `path`, says.
+
+    Attributes:
+        inputs, sizes: the checksum and the number of rows of each of its files.
+        recall: out of 1, or None if it is too small to measure.
+        sha256, bytes, modified: those of the FAISS file as it was written.
+    """
+
+    path: Path
+    inputs: Sequence[str]
+    sizes: Sequence[int]
+    kind: str
+    tuning: Tuning
+    recall: float | None
+    sha256: str
+    bytes: int
+    modified: int
+
+    @property
+    def faiss_path(self) -> Path:
+        return self.path.with_suffix(".faiss")
+
+    def open(self) -> tuple[Any, RowLists] | None:
+        """The mapped FAISS index and the rows of each lemma, or None if they are damaged."""
+        import faiss
+
+        try:
+            status = self.faiss_path.stat()
+            # Reading it all would undo the mapping, so that is kept for a file that has changed.
+            is_untouched = (status.st_size, status.st_mtime_ns) == (self.bytes, self.modified)
+            if not is_untouched and not self.is_sound():
+                return None
+            index = faiss.read_index(str(self.faiss_path), faiss.IO_FLAG_MMAP_IFC)
+            with pq.ParquetFile(self.path, page_checksum_verification=True) as parquet:
+                return index, RowLists(parquet.read())
+        except (OSError, ValueError, RuntimeError):
+            return None
+
+    def is_sound(self) -> bool:
+        try:
+            return checksum(self.faiss_path) == self.sha256
+        except OSError:
+            return False
+
+    def discard(self) -> None:
+        disk.discard(self.path)
+        disk.discard(self.faiss_path)
+
+
+def folder_of(root: Path, space: Space) -> Path:
+    return root / FOLDER / hashlib.sha256(json.dumps(space).encode()).hexdigest()[:32]
+
+
+def segment_names(folder: Path) -> list[str]:
+    # Asked before every search, and Path objects would cost more than the listing.
+    with suppress(OSError):
+        return sorted(name for name in os.listdir(folder) if name.endswith(".parquet"))  # noqa: PTH208
+    return []
+
+
+def read_segment(path: Path) -> Segment | None:
+    try:
+        text, digest = pq.read_schema(path).metadata[_DESCRIPTION].rsplit(b" ", 1)
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    # Parquet's checksums do not cover its metadata.
+    if hashlib.sha256(text).hexdigest().encode() != digest:
+        return None
+    fields = json.loads(text)
+    return Segment(path, **fields | {"tuning": Tuning(**fields["tuning"])})
+
+
+def read_segments(folder: Path) -> list[Segment]:
+    return [found for name in segment_names(folder) if (found := read_segment(folder / name))]
+
+
+def cover(
+    vectors: Vectors, segments: Iterable[Segment]
+) -> tuple[list[tuple[Segment, FileGroup]], FileGroup]:
+    """Give each live file to one segment, the fullest first. Also returns the files left over."""
+    left = {file.sha256: file for file in vectors.files}
+
+    def fullness(segment: Segment) -> tuple[int, int]:
+        live = sum(left[name].rows for name in segment.inputs if name in left)
+        return live, -sum(segment.sizes)
+
+    used = []
+    for segment in sorted(segments, key=fullness, reverse=True):
+        group = FileGroup(vectors, [left.pop(name, None) for name in segment.inputs], segment.sizes)
+        if group.live:
+            used.append((segment, group))
+    return used, FileGroup.of(vectors, sorted(left.values(), key=lambda file: file.id_range))
+
+
+def write_segment(
+    group: FileGroup, index: Any, kind: str, tuning: Tuning, recall: float | None
+) -> Segment:
+    """Searches find it once both of its files are whole."""
+    import faiss
+
+    path = folder_of(group.vectors.root, group.vectors.space) / f"{uuid.uuid4().hex}.parquet"
+    faiss_path = path.with_suffix(".faiss")
+    lemmas = RowLists.of(group.column("lemma")).table
+    with disk.writing(group.vectors.root):
+        try:
+            _write(
+                faiss_path, lambda to: faiss.write_index(index, faiss.PyCallbackIOWriter(to.write))
+            )
+            status = faiss_path.stat()
+            segment = Segment(
+                path,
+                [file.sha256 for file in group.files],
+                [file.rows for file in group.files],
+                *(kind, tuning, recall),
+                *(checksum(faiss_path), status.st_size, status.st_mtime_ns),
+            )
+            text = json.dumps({k: v for k, v in asdict(segment).items() if k != "path"})
+            described = lemmas.replace_schema_metadata(
+                {_DESCRIPTION: f"{text} {hashlib.sha256(text.encode()).hexdigest()}"}
+            )
+            _write(path, lambda to: pq.write_table(described, to, **parquet_options(described)))
+        except BaseException:
+            disk.discard(faiss_path)
+            raise
+    return segment
+
+
+def _write(path: Path, fill: Callable[[BinaryIO], None]) -> None:
+    disk.make_folder(path.parent)
+    temporary = disk.temporary_beside(path)
+    try:
+        with temporary.open("xb") as stream:
+            fill(stream)
+        disk.sync(temporary)
+        temporary.replace(path)
+    finally:
+        disk.discard(temporary)

@@ -1,0 +1,124 @@
+"""Keeping an index in step with its space: what to build, and what to clear away."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sensebase.store import disk
+from sensebase.store.entries import DataFile, Space
+from sensebase.store.index.building import Advance, build_segment
+from sensebase.store.index.groups import FileGroup
+from sensebase.store.index.segments import (
+    FOLDER,
+    Segment,
+    cover,
+    folder_of,
+    read_segment,
+    read_segments,
+    segment_names,
+)
+from sensebase.store.state import State
+from sensebase.store.vectors import Vectors
+
+# Up to here an exact search takes a twentieth of a second, and nobody need wait for an index.
+LARGE_ROWS = 50_000
+# A segment's codes are in memory while it is built.
+_SEGMENT_ROWS = 1_000_000
+_MERGED_AT_ONCE = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Build segments over `files`, and then discard the `replaced` ones."""
+
+    vectors: Vectors
+    files: Sequence[DataFile]
+    replaced: Sequence[Segment]
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    def run(self, advance: Advance) -> None:
+        for files in _even_runs(sorted(self.files, key=lambda file: file.id_range)):
+            _check_writable(self.vectors)
+            build_segment(FileGroup.of(self.vectors, files), advance)
+        for segment in self.replaced:
+            segment.discard()
+
+
+def plan(vectors: Vectors, *, fewest_rows: int = 1, rebuild: bool = False) -> Plan:
+    """Index the rows that lack it, if there are enough.
+
+    Segments that are mostly dropped rows are built again, and so are small ones once several
+    are of a size. Each row is then indexed a few times at most, however it came.
+    """
+    segments = read_segments(folder_of(vectors.root, vectors.space))
+    if rebuild:
+        return Plan(vectors, vectors.files, segments)
+    covered, rest = cover(vectors, segments)
+    redone = [pair for pair in covered if pair[1].live * 2 < pair[1].size]
+    if (rows := rest.live + sum(group.live for _, group in redone)) < fewest_rows:
+        return Plan(vectors, [], [])
+    while True:
+        limit = min(2 * rows, _SEGMENT_ROWS // 2)
+        peers = [pair for pair in covered if pair not in redone and pair[1].live < limit]
+        if len(peers) < _MERGED_AT_ONCE:
+            break
+        redone += peers
+        rows += sum(group.live for _, group in peers)
+    files = [*rest.files, *(file for _, group in redone for file in group.files)]
+    return Plan(vectors, files, [segment for segment, _ in redone])
+
+
+def _even_runs(files: Sequence[DataFile]) -> list[list[DataFile]]:
+    ends = np.cumsum([file.rows for file in files])
+    total = int(ends[-1]) if files else 0
+    runs: list[list[DataFile]] = [[] for _ in range(-(-total // _SEGMENT_ROWS))]
+    for file, end in zip(files, ends.tolist(), strict=True):
+        runs[(end - 1 - file.rows // 2) * len(runs) // total].append(file)
+    return [run for run in runs if run]
+
+
+def _check_writable(vectors: Vectors) -> None:
+    """Before the long part."""
+    folder = folder_of(vectors.root, vectors.space)
+    with disk.writing(vectors.root):
+        disk.make_folder(folder)
+        (probe := disk.temporary_beside(folder / "probe")).touch()
+        probe.unlink()
+
+
+def indexed_spaces(root: Path, state: State) -> list[Space]:
+    """Those that have an index, even one that covers nothing now."""
+    return [space for space in state.spaces if segment_names(folder_of(root, space))]
+
+
+def discard_damaged(root: Path, space: Space, *, thorough: bool) -> list[Path]:
+    """Only a `thorough` check reads a FAISS file whose size and time are as they were written."""
+    folder, damaged = folder_of(root, space), []
+    for path in (folder / name for name in segment_names(folder)):
+        segment = read_segment(path)
+        if segment is None or (thorough and not segment.is_sound()) or not segment.open():
+            damaged.append(path)
+            disk.discard(path)
+            disk.discard(path.with_suffix(".faiss"))
+    return damaged
+
+
+def unused_files(root: Path, state: State) -> Iterator[Path]:
+    """The index files that no search in this state would read."""
+    used = {
+        path
+        for space in indexed_spaces(root, state)
+        for segment, _ in cover(Vectors(root, state, space), read_segments(folder_of(root, space)))[
+            0
+        ]
+        for path in (segment.path, segment.faiss_path)
+    }
+    for pattern in ("*/*.parquet", "*/*.faiss"):
+        yield from (path for path in (root / FOLDER).glob(pattern) if path not in used)
