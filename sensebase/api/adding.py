@@ -50,6 +50,7 @@ class Adding(Base):
         tokens: str = "all",
         subwords: str | None = None,
         context: int | None = None,
+        fast: bool | None = None,
         pool: str | Sequence[str] | None = None,
         dtype: str = "float16",
         workers: int | None = None,
@@ -85,9 +86,9 @@ class Adding(Base):
         checked_name("corpus", corpus)
         job = None
         if model is not None:
-            shape = {"subwords": subwords, "context": context}
+            shape = {"subwords": subwords, "context": context, "fast": fast}
             job = self._job(model, name, shape, layers, tokens, pool, corpus, where, like, dtype)
-        elif any((name, like, where, subwords, context, pool, workers, scheduler)) or (
+        elif any((name, like, where, subwords, context, fast, pool, workers, scheduler)) or (
             (str(layers), tokens, dtype) != ("-1", "all", "float16")
         ):
             raise InputError("Options for embedding were given, but no model. Add --model NAME.")
@@ -113,6 +114,7 @@ class Adding(Base):
         tokens: str = "all",
         subwords: str | None = None,
         context: int | None = None,
+        fast: bool | None = None,
         pool: str | Sequence[str] | None = None,
         dtype: str = "float16",
         workers: int | None = None,
@@ -132,6 +134,8 @@ class Adding(Base):
             tokens: "all", "targets" or "none".
             subwords: a word is the "mean" (the default) of its sub-words, the "first" or "last".
             context: how many neighbouring sentences the model sees on each side; 0 by default.
+            fast: use the device's quicker arithmetic, if it keeps this model's vectors. It is
+                part of the model's identity, and a stored model keeps it unless this is False.
             pool: also store sentence vectors: "cls", "mean" or both.
             dtype: "float16" or "float32", for word vectors.
             workers: start a Dask cluster of this many processes here, one to a GPU.
@@ -139,7 +143,7 @@ class Adding(Base):
             dry_run: write nothing, and return what would be added, with its disk and time.
             progress: show progress on stderr.
         """
-        shape = {"subwords": subwords, "context": context}
+        shape = {"subwords": subwords, "context": context, "fast": fast}
         job = self._job(model, name, shape, layers, tokens, pool, corpus, where, like, dtype)
         with self._pipeline(workers, scheduler, dry_run=dry_run, progress=progress) as pipeline:
             return pipeline.embed(job)

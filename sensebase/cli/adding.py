@@ -44,6 +44,10 @@ _Context = Annotated[
     int | None,
     Option(metavar="N", help="Neighbouring sentences seen on each side; 0 by default."),
 ]
+_Fast = Annotated[
+    bool | None,
+    Option("--fast/--no-fast", help="Quicker arithmetic that gives nearly the same vectors."),
+]
 _Pool = Annotated[
     str | None,
     Option(metavar="cls,mean", help="Also store sentence vectors."),
@@ -120,6 +124,7 @@ def ingest(
     tokens: _Tokens = "all",
     subwords: _Subwords = None,
     context: _Context = None,
+    fast: _Fast = None,
     pool: _Pool = None,
     dtype: _Dtype = "float16",
     workers: _Workers = None,
@@ -158,6 +163,7 @@ def ingest(
         tokens=tokens,
         subwords=subwords,
         context=context,
+        fast=fast,
         pool=pool,
         dtype=dtype,
         workers=workers,
@@ -176,6 +182,7 @@ def embed(
     tokens: _Tokens = "all",
     subwords: _Subwords = None,
     context: _Context = None,
+    fast: _Fast = None,
     pool: _Pool = None,
     dtype: _Dtype = "float16",
     workers: _Workers = None,
@@ -204,6 +211,7 @@ def embed(
         tokens=tokens,
         subwords=subwords,
         context=context,
+        fast=fast,
         pool=pool,
         dtype=dtype,
         workers=workers,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,9 +23,10 @@ from sensebase.store.vector_writes import write_vectors
 if TYPE_CHECKING:
     from sensebase.ingest.encoding.encoder import Encoder
 
-# An interrupted run loses one chunk, and a chunk's vectors are all in memory at once.
+# An interrupted run loses one chunk, and two chunks' vectors are in memory at once:
+# those being computed, and those being written.
 _CHUNK_SECONDS = 40
-_CHUNK_BYTES = 384_000_000
+_CHUNK_BYTES = 256_000_000
 _FIRST_CHUNK_CHARACTERS = 20_000
 
 
@@ -43,16 +46,20 @@ def cut_chunks(windows: Iterable[Work], pace: Pace, *, dimension: int) -> Iterat
     for work in windows:
         layers = len({space.layer for space in work.missing})
         pools = len({space.pooling for space in work.missing if space.pooling})
-        numbers = np.arange(len(work.sentences) + 1)
-        memory = (work.token_bounds() + numbers * pools) * layers * dimension * 4
-        text = np.append(0, np.cumsum(work.characters()))
+        # A repeated sentence goes with its first use, so that the model reads it once.
+        order = np.argsort(work.first_uses(), kind="stable")
+        vectors = (np.diff(work.token_bounds()) + pools) * layers
+        memory = np.append(0, np.cumsum(vectors[order])) * dimension * 4
+        text = np.append(0, np.cumsum(work.characters()[order]))
         start = 0
-        while start < len(work.sentences):
+        while start < len(order):
             fits = (memory - memory[start] <= _CHUNK_BYTES) & (
                 text - text[start] <= pace.characters
             )
             stop = max(start + 1, int(fits.sum()) - 1)
-            yield work.only((start <= numbers[:-1]) & (numbers[:-1] < stop))
+            kept = np.zeros(len(order), bool)
+            kept[order[start:stop]] = True
+            yield work.only(kept)
             start = stop
 
 
@@ -83,34 +90,38 @@ class Outcome:
     seconds: float
 
 
-def compute_chunk(
-    root: Path,
-    encoder: Encoder,
-    chunk: Work,
-    *,
-    dtype: str,
-    on_progress: Callable[[int], None] | None = None,
-) -> Outcome:
-    started = time.monotonic()
-    encoded = encode_chunk(encoder, chunk, on_progress)
-    return Outcome(
-        _write_files(root, chunk, encoded, dtype=dtype),
-        Coverage(encoded.subwords, encoded.unknown_subwords, int(encoded.unknown.sum())),
-        chunk.steps(),
-        int(chunk.characters().sum()),
-        time.monotonic() - started,
-    )
+class Computation:
+    """A chunk's three stages. The model's may run on another thread than the two around it."""
 
+    def __init__(self, encoder: Encoder, chunk: Work) -> None:
+        self._encoder, self._chunk = encoder, chunk
+        self._seconds = 0.0
+        with self._timed():
+            self._prepared = encoder.prepare(
+                chunk.passages(),
+                layers=sorted({space.layer for space in chunk.missing}),
+                pools=sorted({space.pooling for space in chunk.missing if space.pooling}),
+            )
 
-def encode_chunk(
-    encoder: Encoder, chunk: Work, on_progress: Callable[[int], None] | None = None
-) -> Encoded:
-    return encoder.encode(
-        chunk.passages(),
-        layers=sorted({space.layer for space in chunk.missing}),
-        pools=sorted({space.pooling for space in chunk.missing if space.pooling}),
-        on_progress=on_progress,
-    )
+    def run_model(
+        self, on_progress: Callable[[int], None] | None = None, stop: Event | None = None
+    ) -> Computation:
+        with self._timed():
+            self._encoded = self._encoder.run(self._prepared, on_progress, stop)
+        return self
+
+    def write(self, root: Path, *, dtype: str) -> Outcome:
+        chunk, encoded = self._chunk, self._encoded
+        with self._timed():
+            files = _write_files(root, chunk, encoded, dtype=dtype)
+        coverage = Coverage(encoded.subwords, encoded.unknown_subwords, int(encoded.unknown.sum()))
+        return Outcome(files, coverage, chunk.steps(), int(chunk.characters().sum()), self._seconds)
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._seconds += time.monotonic() - started
 
 
 def _write_files(root: Path, chunk: Work, encoded: Encoded, *, dtype: str) -> list[DataFile]:

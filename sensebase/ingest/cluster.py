@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sensebase.ingest.chunks import Outcome, compute_chunk
+from sensebase.ingest.chunks import Computation, Outcome
 from sensebase.ingest.missing import Work
 from sensebase.ingest.models import BoundModel, Models
 from sensebase.schema.errors import InputError, ModelError, SensebaseError, StoreError
@@ -71,7 +71,7 @@ class ClusterRunner:
         *,
         dtype: str,
         advance: Callable[[int], None],
-    ) -> Iterator[Outcome]:
+    ) -> Generator[Outcome, None, None]:
         waiting, running = iter(chunks), set[Any]()
         store = (root, Log(root).identity())
         try:
@@ -170,7 +170,7 @@ def _worker_models(device: str | None, trust_remote_code: bool, one_gpu_each: bo
 
 def _using(model: Model, settings: _Settings) -> AbstractContextManager[Encoder]:
     with _LOADING:
-        return _worker_models(*settings).using(model)
+        return _worker_models(*settings).using(model, to_store=True)
 
 
 def _load(model: Model, settings: _Settings) -> None:
@@ -192,4 +192,4 @@ def _compute(
             "workers share, under the same path."
         )
     with _using(model, settings) as encoder:
-        return compute_chunk(root, encoder, chunk, dtype=dtype)
+        return Computation(encoder, chunk).run_model().write(root, dtype=dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from sensebase.ingest.chunks import Coverage, Pace, cut_chunks
@@ -98,10 +99,12 @@ def run_job(
     title = record.name.rstrip("/").rpartition("/")[2]
     with show_progress(title, plan.steps, unit, visible=progress) as advance:
         chunks = cut_chunks(job.missing(session), pace, dimension=record.dimension)
-        for outcome in runner.run(log.root, job.model, chunks, dtype=job.dtype, advance=advance):
-            added += commit_vectors(log, record, outcome.files)
-            coverage += outcome.coverage
-            pace.observe(outcome.characters, outcome.seconds)
+        outcomes = runner.run(log.root, job.model, chunks, dtype=job.dtype, advance=advance)
+        with closing(outcomes):
+            for outcome in outcomes:
+                added += commit_vectors(log, record, outcome.files)
+                coverage += outcome.coverage
+                pace.observe(outcome.characters, outcome.seconds)
     _warn(job, added, coverage)
     return added
 

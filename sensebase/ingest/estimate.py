@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensebase.ingest.chunks import encode_chunk
+from sensebase.ingest.chunks import Computation
 from sensebase.ingest.missing import Work
 from sensebase.schema.display import format_bytes
 from sensebase.schema.errors import StoreError
@@ -41,10 +41,11 @@ class Estimate:
         """Time the model on sentences spread over the work, and scale that to all of it."""
         sampled = sum(int(work.characters().sum()) for work in self.samples)
         # The first batch of a process pays for setting the model up.
-        encode_chunk(encoder, self.samples[0].only(np.arange(len(self.samples[0].sentences)) == 0))
+        first = self.samples[0].only(np.arange(len(self.samples[0].sentences)) == 0)
+        Computation(encoder, first).run_model()
         start = time.perf_counter()
         for work in self.samples:
-            encode_chunk(encoder, work)
+            Computation(encoder, work).run_model()
         return (time.perf_counter() - start) * self.characters / sampled
 
 

@@ -51,11 +51,22 @@ class Work:
         return int(np.diff(self.token_bounds()).clip(min=1).sum())
 
     def characters(self) -> Ids:
-        """How much text the model reads for each sentence, which is what its time depends on."""
+        """How much text the model reads for each sentence, which sets its time; 0 for a repeat."""
         parts = [self.sentences["text"], self.sentences["text_pair"]]
         parts += [pc.binary_join(self.sentences[side], " ") for side in ("before", "after")]
         lengths: Ids = np.sum([pc.utf8_length(p).fill_null(0).to_numpy() for p in parts], axis=0)
-        return lengths + 1
+        return np.where(self.first_uses() == np.arange(len(lengths)), lengths + 1, 0)
+
+    def first_uses(self) -> Ids:
+        """For each sentence, the number of the first one with the same text and neighbours."""
+        names = ("text", "text_pair", "before", "after")
+        texts = zip(*(self.sentences[name].to_pylist() for name in names), strict=True)
+        first: dict[object, int] = {}
+        uses = [
+            first.setdefault((text, pair, tuple(before), tuple(after)), number)
+            for number, (text, pair, before, after) in enumerate(texts)
+        ]
+        return np.array(uses, np.int64)
 
     def only(self, kept: Mask) -> Work:
         """The part for some of the sentences."""
@@ -117,7 +128,7 @@ def _window_work(
     tokens = session.query(
         f"SELECT {', '.join(TOKENS.names)} FROM {selected} AND {wanted} ORDER BY token_id"
     )
-    sentences = session.query(_sentences_query(corpus, in_window, context))
+    sentences = session.query(_sentences_query(corpus, low, high, context))
     if request.sentences is not None:
         tokens = tokens.filter(within(tokens["sentence_id"].to_numpy(), request.sentences))
         sentences = sentences.filter(within(sentences["sentence_id"].to_numpy(), request.sentences))
@@ -160,20 +171,33 @@ def _window_work(
     return Work(sentences, tokens, missing).only(needs_sentence)
 
 
-def _sentences_query(corpus: str, in_window: str, context: int) -> str:
+def _sentences_query(corpus: str, low: int, high: int, context: int) -> str:
+    in_window = f"sentence_id BETWEEN {low} AND {high}"
     columns = "sentence_id, corpus, language, parallel_id, text, text_pair"
     rows = f"sentences WHERE corpus = {literal(corpus)}"
     if not context:
         sides = "[]::VARCHAR[] AS before, []::VARCHAR[] AS after"
         return f"SELECT {columns}, {sides} FROM {rows} AND {in_window} ORDER BY sentence_id"
-    # A document may reach beyond the window, so neighbours are found before it is cut.
+    # A document may reach far beyond the window. Only its nearest sentences there are read.
     return f"""
+        WITH outside AS (
+            SELECT unnest(list_concat(
+                max(sentence_id, {context}) FILTER (sentence_id < {low}),
+                min(sentence_id, {context}) FILTER (sentence_id > {high})
+            )) AS sentence_id
+            FROM {rows} AND (source, document) IN (
+                SELECT (source, document) FROM {rows} AND {in_window} AND document IS NOT NULL
+            )
+            GROUP BY source, document, language
+        )
         SELECT {columns},
             coalesce(list(text) FILTER (document IS NOT NULL)
                 OVER (document ROWS BETWEEN {context} PRECEDING AND 1 PRECEDING), []) AS before,
             coalesce(list(text) FILTER (document IS NOT NULL)
                 OVER (document ROWS BETWEEN 1 FOLLOWING AND {context} FOLLOWING), []) AS after
-        FROM {rows} AND source IN (SELECT source FROM {rows} AND {in_window})
+        FROM (
+            FROM {rows} AND {in_window} UNION ALL FROM {rows} AND sentence_id IN (FROM outside)
+        )
         WINDOW document AS (PARTITION BY source, document, language ORDER BY sentence_id)
         QUALIFY {in_window} ORDER BY sentence_id
     """

@@ -6,7 +6,7 @@ import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,8 +45,10 @@ def check_binding(state: State, model: Model) -> None:
     options = [
         f"--{name} {stored.options[name]}"
         for name in stored.options
-        if stored.options[name] != model.options.get(name)
+        if name != "fast" and stored.options[name] != model.options.get(name)
     ]
+    if stored.options.get("fast") != model.options.get("fast"):
+        options.append("--fast" if stored.options.get("fast") else "--no-fast")
     if stored.fingerprint is None:
         difference = "vectors that were computed elsewhere"
     elif options:
@@ -64,7 +66,7 @@ class Models:
 
     def __init__(self, *, device: str | None = None, trust_remote_code: bool = False) -> None:
         self.device, self.trust_remote_code = device, trust_remote_code
-        self._loaded: dict[str | None, Encoder] = {}
+        self._loaded: dict[tuple[str | None, bool], Encoder] = {}
         self._lock = threading.RLock()
 
     def bind(
@@ -84,7 +86,7 @@ class Models:
         chosen = EncoderOptions(**{**(basis.options if basis else {}), **given})
         if chosen != EncoderOptions(**given):
             logger.warning(
-                "%s keeps the options that it was stored with: %s.", name, asdict(chosen)
+                "%s keeps the options that it was stored with: %s.", name, chosen.stored()
             )
 
         found = self._find(source, revision)
@@ -95,27 +97,51 @@ class Models:
             source=found.source,
             revision=found.revision,
             fingerprint=found.fingerprint(chosen),
-            options=asdict(chosen),
+            options=chosen.stored(),
         )
         check_binding(state, record)
         return BoundModel(record, found)
 
     def encoder(self, model: BoundModel) -> Encoder:
+        return self._load(model, model.options)
+
+    @contextmanager
+    def using(self, model: Model, *, to_store: bool = False) -> Iterator[Encoder]:
+        """A stored model, for one thread at a time, once its files prove to be the same as then.
+
+        Unless its vectors are `to_store`, a fast model runs in float32 where it cannot run fast.
+        """
+        with self._lock:
+            encoder = self._loaded.get((model.fingerprint, bool(model.options.get("fast"))))
+            if to_store:
+                yield encoder or self.encoder(self._verified(model))
+            else:
+                stand_in = self._loaded.get((model.fingerprint, False))
+                yield encoder or stand_in or self._for_queries(self._verified(model))
+
+    def _for_queries(self, model: BoundModel) -> Encoder:
+        from sensebase.ingest.encoding.fast import FastRefusedError
+
+        try:
+            return self.encoder(model)
+        except FastRefusedError:
+            logger.warning(
+                "%s was stored with --fast, which cannot be had on this device. Fresh text is "
+                "embedded in float32, which --fast approximates.",
+                model.record.name,
+            )
+        return self._load(model, replace(model.options, fast=False))
+
+    def _load(self, model: BoundModel, options: EncoderOptions) -> Encoder:
         from sensebase.ingest.encoding.encoder import Encoder
 
         with self._lock:
-            key = model.record.fingerprint
+            key = (model.record.fingerprint, options.fast)
             if key not in self._loaded:
                 if len(self._loaded) == _KEPT_LOADED:
                     del self._loaded[next(iter(self._loaded))]
-                self._loaded[key] = Encoder(model.checkpoint, model.options, device=self.device)
+                self._loaded[key] = Encoder(model.checkpoint, options, device=self.device)
             return self._loaded[key]
-
-    @contextmanager
-    def using(self, model: Model) -> Iterator[Encoder]:
-        """A stored model, for one thread at a time, once its files prove to be the same as then."""
-        with self._lock:
-            yield self._loaded.get(model.fingerprint) or self.encoder(self._verified(model))
 
     def _verified(self, model: Model) -> BoundModel:
         if model.source is None:

@@ -115,7 +115,10 @@ class Pipeline:
         if job and plan.steps:
             encoder = self.models.encoder(job.model)
             duration = format_duration(plan.seconds(encoder))
-            notes.append(f"Embedding takes about {duration} in one process on {encoder.device}.")
+            how = f", in {encoder.engine.arithmetic}" if encoder.options.fast else ""
+            notes.append(
+                f"Embedding takes about {duration} in one process on {encoder.device}{how}."
+            )
         return summarize(text + plan.amounts, notes)
 
 

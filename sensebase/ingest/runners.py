@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Event
 from typing import Protocol
 
-from sensebase.ingest.chunks import Outcome, compute_chunk
+from sensebase.ingest.chunks import Computation, Outcome
 from sensebase.ingest.missing import Work
 from sensebase.ingest.models import BoundModel, Models
 
@@ -24,8 +27,11 @@ class Runner(Protocol):
         *,
         dtype: str,
         advance: Callable[[int], None],
-    ) -> Iterator[Outcome]:
-        """One outcome for each chunk, in any order. Chunks are drawn only as they are needed."""
+    ) -> Generator[Outcome, None, None]:
+        """One outcome for each chunk, in any order. Chunks are drawn only as they are needed.
+
+        Closing the generator stops the work in hand.
+        """
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,20 @@ class LocalRunner:
         *,
         dtype: str,
         advance: Callable[[int], None],
-    ) -> Iterator[Outcome]:
-        encoder = self.models.encoder(model)
-        return (compute_chunk(root, encoder, c, dtype=dtype, on_progress=advance) for c in chunks)
+    ) -> Generator[Outcome, None, None]:
+        """The model has its own thread, so that it goes on while this one tokenizes and writes."""
+        encoder, stop = self.models.encoder(model), Event()
+        model_thread = ThreadPoolExecutor(1, "sensebase-model")
+        queued: deque[Future[Computation]] = deque()
+        try:
+            for chunk in chunks:
+                queued.append(
+                    model_thread.submit(Computation(encoder, chunk).run_model, advance, stop)
+                )
+                if len(queued) == 2:
+                    yield queued.popleft().result().write(root, dtype=dtype)
+            while queued:
+                yield queued.popleft().result().write(root, dtype=dtype)
+        finally:
+            stop.set()
+            model_thread.shutdown(cancel_futures=True)

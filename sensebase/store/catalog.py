@@ -34,6 +34,7 @@ _MODEL_COLUMNS = {
     "subwords": "VARCHAR",
     "context": "INTEGER",
     "window": "INTEGER",
+    "fast": "BOOLEAN",
 }
 
 
@@ -49,6 +50,7 @@ def view_definitions(root: Path, state: State) -> Iterator[str]:
     models = (
         [m.name, m.source, m.revision, m.fingerprint, m.dimension, m.layers]
         + [m.options.get(option) for option in ("subwords", "context", "window")]
+        + [m.options.get("fast", False) if m.source else None]
         for m in state.models.values()
     )
     yield f"CREATE VIEW models AS {_constants(_MODEL_COLUMNS, models)}"

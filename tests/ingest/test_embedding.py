@@ -27,13 +27,13 @@ def banks(db):
 @pytest.fixture
 def encoded(monkeypatch):
     """Every passage that goes through a model."""
-    passages, encode = [], Encoder.encode
+    passages, prepare = [], Encoder.prepare
 
     def recording(self, given, **options):
         passages.extend(given)
-        return encode(self, given, **options)
+        return prepare(self, given, **options)
 
-    monkeypatch.setattr(Encoder, "encode", recording)
+    monkeypatch.setattr(Encoder, "prepare", recording)
     return passages
 
 

@@ -5,27 +5,35 @@ from __future__ import annotations
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
-import torch
 
 from sensebase.ingest.encoding.alignment import Aligned, align, excerpt
 from sensebase.ingest.encoding.checkpoint import Checkpoint
-from sensebase.ingest.encoding.network import Network
+from sensebase.ingest.encoding.devices import choose_device
+from sensebase.ingest.encoding.engine import Engine, Pooled
 from sensebase.ingest.encoding.options import POOLINGS, EncoderOptions
 from sensebase.ingest.encoding.pooling import Plan, Reading
-from sensebase.ingest.encoding.quiet import first_line, quiet_transformers
+from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.schema.errors import InputError, ModelError
 from sensebase.schema.passages import Encoded, Matrix, Passage
 
 logger = logging.getLogger(__name__)
 
-# Positions in a batch, padding included. A CPU is fastest while a batch stays in its cache.
-_CPU_BUDGET = 768
-_ACCELERATOR_BUDGET = 8192
+
+@dataclass(frozen=True)
+class Prepared:
+    """Tokenized passages. The model adds into `vectors`, and the arrays of `encoded` view those."""
+
+    passages: Sequence[Passage]
+    readings: list[Reading]
+    vectors: dict[int, Matrix]
+    encoded: Encoded
 
 
 class Encoder:
@@ -35,19 +43,18 @@ class Encoder:
         self, checkpoint: Checkpoint, options: EncoderOptions, *, device: str | None = None
     ) -> None:
         self.checkpoint, self.options = checkpoint, options
-        self.device: str = _choose_device(device)
+        self.device: str = choose_device(device)
         self.tokenizer = Tokenizer(
             checkpoint.path,
             source=checkpoint.source,
             trust_remote_code=checkpoint.trust_remote_code,
         )
         with quiet_transformers():
-            self.network = Network(checkpoint, self.tokenizer, self.device)
-        self.limit = min(self.network.limit, options.window or self.network.limit)
-        self._budget = _CPU_BUDGET if self.device == "cpu" else _ACCELERATOR_BUDGET
+            self.engine = Engine(checkpoint, self.tokenizer, options, self.device)
+        self.network, self.limit = self.engine.network, self.engine.limit
         self._explained_cls = False
-        # The model's hooks and the tokenizer's settings belong to one call at a time.
-        self._lock = threading.Lock()
+        # One thread may prepare text while another runs the model, but each serves one at a time.
+        self._tokenizing, self._running = threading.Lock(), threading.Lock()
 
     def encode(
         self,
@@ -62,19 +69,16 @@ class Encoder:
         `on_progress` is given the number of spans of the passages just finished, a passage
         without spans counting as one.
         """
-        layers, pools = list(dict.fromkeys(layers)), list(dict.fromkeys(pools))
-        with self._lock:
-            self._check_request(layers, pools)
-            return self._encode(passages, layers, pools, on_progress)
+        return self.run(self.prepare(passages, layers=layers, pools=pools), on_progress)
 
-    def _encode(
-        self,
-        passages: Sequence[Passage],
-        layers: list[int],
-        pools: list[str],
-        on_progress: Callable[[int], None] | None,
-    ) -> Encoded:
-        aligned = align(passages, self.tokenizer)
+    def prepare(
+        self, passages: Sequence[Passage], *, layers: Sequence[int], pools: Sequence[str] = ()
+    ) -> Prepared:
+        """The first half of `encode`, which needs only the tokenizer."""
+        layers, pools = list(dict.fromkeys(layers)), list(dict.fromkeys(pools))
+        with self._tokenizing:
+            self._check_request(layers, pools)
+            aligned = align(passages, self.tokenizer)
 
         # Each layer's matrix holds the words, then the passages under each pooling in turn.
         first_rows = list(accumulate((len(passage.spans) for passage in passages), initial=0))
@@ -92,13 +96,10 @@ class Encoder:
         for number, passage in enumerate(aligned):
             pool_rows = {pool: start + number for pool, start in pool_starts.items()}
             plan.add(number, passage, first_row=first_rows[number], pool_rows=pool_rows)
-        for finished in self._run(plan.readings, passages, vectors):
-            if on_progress and finished:
-                on_progress(sum(max(1, len(passages[number].spans)) for number in finished))
 
         unknown_id = self.tokenizer.unknown_id
         words = [_ids(passage, word) for passage in aligned for word in passage.words]
-        return Encoded(
+        encoded = Encoded(
             words={layer: matrix[:n_words] for layer, matrix in vectors.items()},
             found=np.array([bool(ids) for ids in words], dtype=np.bool_),
             unknown=np.array([set(ids) == {unknown_id} for ids in words], dtype=np.bool_),
@@ -112,6 +113,31 @@ class Encoder:
                 id_ == unknown_id for passage in aligned for id_ in _ids(passage, passage.own)
             ),
         )
+        return Prepared(passages, plan.readings, vectors, encoded)
+
+    def run(
+        self,
+        prepared: Prepared,
+        on_progress: Callable[[int], None] | None = None,
+        stop: threading.Event | None = None,
+    ) -> Encoded:
+        """The second half of `encode`, once for each `prepared`. Setting `stop` makes it raise."""
+        passages, readings = prepared.passages, prepared.readings
+
+        def report(finished: list[int]) -> None:
+            if on_progress and finished:
+                on_progress(sum(max(1, len(passages[number].spans)) for number in finished))
+
+        waiting = Counter(number for reading in readings for number in reading.passages)
+        report([number for number in range(len(passages)) if number not in waiting])
+        batches = self.engine.run(readings, list(prepared.vectors), stop or threading.Event())
+        with self._running, quiet_transformers(), closing(batches):
+            for pooled in batches:
+                self._add(pooled, prepared)
+                numbers = [number for reading in pooled.batch for number in reading.passages]
+                waiting.subtract(numbers)
+                report([number for number in set(numbers) if not waiting[number]])
+        return prepared.encoded
 
     def _check_request(self, layers: Sequence[int], pools: Sequence[str]) -> None:
         source, highest = self.checkpoint.source, self.checkpoint.layers
@@ -136,85 +162,23 @@ class Encoder:
                     else f"the closing token {self.tokenizer.token(closing)}",
                 )
 
-    def _run(
-        self, readings: list[Reading], passages: Sequence[Passage], vectors: dict[int, Matrix]
-    ) -> Iterator[list[int]]:
-        """Fill `vectors` batch by batch, giving the numbers of the passages each one finishes."""
-        waiting = Counter(number for reading in readings for number in reading.passages)
-        yield [number for number in range(len(passages)) if number not in waiting]
-        for batch in self._batches(readings):
-            with quiet_transformers():
-                self._add_batch(batch, passages, vectors)
-            numbers = [number for reading in batch for number in reading.passages]
-            waiting.subtract(numbers)
-            yield [number for number in set(numbers) if not waiting[number]]
-
-    def _batches(self, readings: list[Reading]) -> Iterator[list[Reading]]:
-        """Longest first, so that a lack of memory shows at once."""
-        batch: list[Reading] = []
-        for reading in sorted(readings, key=lambda r: (not r.segment_ids, -len(r.ids))):
-            if batch and not self._can_join(batch, reading):
-                yield batch
-                batch = []
-            batch.append(reading)
-        if batch:
-            yield batch
-
-    def _can_join(self, batch: list[Reading], reading: Reading) -> bool:
-        longest = len(batch[0].ids)
-        return (
-            (len(batch) + 1) * longest <= self._budget
-            and (self.network.ignores_padding or len(reading.ids) == longest)
-            and bool(reading.segment_ids) == bool(batch[0].segment_ids)
-        )
-
-    def _add_batch(
-        self, batch: list[Reading], passages: Sequence[Passage], vectors: dict[int, Matrix]
-    ) -> None:
-        states = self.network.states(
-            [reading.ids for reading in batch],
-            [reading.segment_ids for reading in batch],
-            list(vectors),
-        )
-        sequences = np.repeat(np.arange(len(batch)), [len(reading.rows) for reading in batch])
-        rows, targets = np.unique(np.concatenate([r.rows for r in batch]), return_inverse=True)
-        sequence, position, target, weight = (
-            torch.as_tensor(values, device=self.device)
-            for values in (
-                sequences,
-                np.concatenate([reading.positions for reading in batch]),
-                targets,
-                np.concatenate([reading.weights for reading in batch], dtype=np.float32),
-            )
-        )
-        for (layer, matrix), state in zip(vectors.items(), states, strict=True):
-            terms = state[sequence, position] * weight[:, None]
-            sums = terms.new_zeros(len(rows), terms.shape[1]).index_add_(0, target, terms)
-            pooled = sums.cpu().numpy()
-            finite = np.isfinite(pooled).all(axis=1)
+    def _add(self, pooled: Pooled, prepared: Prepared) -> None:
+        for (layer, matrix), sums in zip(prepared.vectors.items(), pooled.sums, strict=True):
+            finite = np.isfinite(sums).all(axis=1)
             if not finite.all():
-                culprit = batch[sequences[np.argmin(finite[targets])]].passages[0]
+                row = pooled.rows[np.argmin(finite)]
+                culprit = next(r for r in pooled.batch if row in r.rows).passages[0]
+                remedy = (
+                    f"It may overflow in {self.engine.arithmetic}: try --no-fast."
+                    if self.options.fast
+                    else "Its weights may be damaged: try a lower layer or another checkpoint."
+                )
                 raise ModelError(
                     f"The model {self.checkpoint.source!r} gave NaN or infinity at layer {layer} "
-                    f"for the sentence {excerpt(passages[culprit].text)}. Its weights may be "
-                    "damaged: try a lower layer or another checkpoint."
+                    f"for the sentence {excerpt(prepared.passages[culprit].text)}. {remedy}"
                 )
-            matrix[rows] += pooled
+            matrix[pooled.rows] += sums
 
 
 def _ids(passage: Aligned, part: range) -> list[int]:
     return passage.ids[part.start : part.stop]
-
-
-def _choose_device(device: str | None) -> str:
-    if device is None:
-        if torch.cuda.is_available():
-            return "cuda"
-        return "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        torch.zeros(1, device=device).cpu()
-    except Exception as error:  # The type depends on the back end that is missing.
-        raise InputError(
-            f"The device {device!r} cannot be used ({first_line(error)}). Try 'cpu'."
-        ) from error
-    return device

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from threading import Event
 from typing import Any
 
 import torch
@@ -12,6 +14,8 @@ from torch import Tensor, nn
 
 from sensebase.ingest.encoding import onednn
 from sensebase.ingest.encoding.checkpoint import Checkpoint
+from sensebase.ingest.encoding.devices import is_out_of_memory
+from sensebase.ingest.encoding.linears import sharing_weights
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.ingest.encoding.weights import load_model
@@ -31,8 +35,12 @@ class _HighestLayerReached(Exception):
     pass
 
 
+class Stopped(Exception):
+    """A batch was given up, because its caller no longer wants it."""
+
+
 class Network:
-    """A loaded model.
+    """A loaded model, for one thread at a time.
 
     Attributes:
         limit: the most positions that one sequence may have.
@@ -43,11 +51,13 @@ class Network:
     """
 
     @torch.no_grad()
-    def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer, device: str) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, tokenizer: Tokenizer, device: str, *, pack: bool = True
+    ) -> None:
         onednn.keep_few_kernels()
-        self._checkpoint, self._device = checkpoint, device
-        self._model = load_model(checkpoint).to(device)
-        self.limit = _length_limit(self._model, tokenizer.stated_limit)
+        self.checkpoint, self.device = checkpoint, device
+        self.model = load_model(checkpoint).to(device)
+        self.limit = _length_limit(self.model, tokenizer.stated_limit)
 
         # The second row is the first with another ending, and the third is padded.
         a, b, c, d, e = tokenizer.ordinary_ids(5)
@@ -58,32 +68,54 @@ class Network:
         alone = self._plain(self._inputs(ids[2:], segment_ids[2:]))
         self.causal = _agree([expected[1][0, :1]], [expected[1][1, :1]], tolerance=1e-5)
         self.ignores_padding = _agree(alone, [states[2:, : len(ids[2])] for states in expected])
-        self.packed = device == "cpu" and onednn.is_available() and self._pack(probe, expected)
-        self._blocks = _find_blocks(self._model, checkpoint.layers)
+        can_pack = pack and device == "cpu" and onednn.is_available()
+        self.packed = can_pack and self._pack(probe, expected)
+        self._blocks = _find_blocks(self.model, checkpoint.layers)
         self.stops_early = self._can_stop_early(probe, expected)
 
+    def twin(self) -> Network:
+        """The same weights, for another thread: some models change their own state as they run."""
+        twin = copy.copy(self)
+        twin.model = sharing_weights(self.model)
+        twin._blocks = _find_blocks(twin.model, self.checkpoint.layers)
+        return twin
+
     @torch.inference_mode()
-    def states(self, ids: Rows, segment_ids: Rows, layers: Sequence[int]) -> list[Tensor]:
-        """For each layer, float32 (sequences, longest, dimension), padded on the right."""
+    def states(
+        self, ids: Rows, segment_ids: Rows, layers: Sequence[int], stop: Event | None = None
+    ) -> list[Tensor]:
+        """For each layer, float32 (sequences, longest, dimension), padded on the right.
+
+        Once `stop` is set, the next block raises `Stopped`.
+        """
+
+        def check(*_: object) -> None:
+            if stop and stop.is_set():
+                raise Stopped
+
+        check()
         inputs = self._inputs(ids, segment_ids)
-        if self.stops_early:
-            return self._up_to(inputs, layers)
-        states = self._plain(inputs)
+        with ExitStack() as hooks:
+            for block in self._blocks:
+                hooks.callback(block.register_forward_pre_hook(check).remove)
+            if self.stops_early:
+                return self._up_to(inputs, layers)
+            states = self._plain(inputs)
         return [states[layer] for layer in layers]
 
     def _inputs(self, ids: Rows, segment_ids: Rows) -> Inputs:
         longest, highest_id = max(map(len, ids)), max(map(max, ids))
-        known = getattr(self._model.config.get_text_config(), "vocab_size", None)
+        known = getattr(self.model.config.get_text_config(), "vocab_size", None)
         if known and highest_id >= known:
             raise ModelError(
-                f"The tokenizer of {self._checkpoint.source!r} gave the id {highest_id}, but the "
+                f"The tokenizer of {self.checkpoint.source!r} gave the id {highest_id}, but the "
                 f"model knows only {known} sub-words. Save the model with its own tokenizer."
             )
 
         def padded(rows: Rows) -> Tensor:
             # Any id will do under the mask, and some models have no padding token.
             filled = [[*row, *[0] * (longest - len(row))] for row in rows]
-            return torch.tensor(filled, device=self._device)
+            return torch.tensor(filled, device=self.device)
 
         inputs = {"input_ids": padded(ids), "attention_mask": padded([[1] * len(r) for r in ids])}
         if segment_ids[0]:
@@ -91,7 +123,7 @@ class Network:
         return inputs
 
     def _plain(self, inputs: Inputs) -> list[Tensor]:
-        output = self._model(**inputs, output_hidden_states=True, return_dict=True)
+        output = self.model(**inputs, output_hidden_states=True, return_dict=True)
         return list(output.hidden_states)
 
     def _up_to(self, inputs: Inputs, layers: Sequence[int]) -> list[Tensor]:
@@ -109,20 +141,22 @@ class Network:
             for layer in set(layers) - {len(self._blocks)}:
                 hook = self._blocks[layer].register_forward_pre_hook(record, with_kwargs=True)
                 hooks.callback(hook.remove)
-            states[len(self._blocks)] = self._model(**inputs, return_dict=True).last_hidden_state
+            states[len(self._blocks)] = self.model(**inputs, return_dict=True).last_hidden_state
         return [states[layer] for layer in layers]
 
     def _first_pass(self, probe: Inputs) -> list[Tensor]:
-        source = self._checkpoint.source
+        source = self.checkpoint.source
         try:
             states = self._plain(probe)
         except Exception as error:
+            if is_out_of_memory(error):
+                raise
             raise ModelError(
                 f"The model {source!r} does not run on text alone ({first_line(error)}). "
                 "Choose a text model."
             ) from error
-        shape = (*probe["input_ids"].shape, self._checkpoint.dimension)
-        if [layer.shape for layer in states] != [shape] * (self._checkpoint.layers + 1):
+        shape = (*probe["input_ids"].shape, self.checkpoint.dimension)
+        if [layer.shape for layer in states] != [shape] * (self.checkpoint.layers + 1):
             raise ModelError(
                 f"The model {source!r} does not give one vector of {shape[-1]} numbers per "
                 "sub-word at each of its layers. Compute its vectors yourself and store them "
@@ -132,13 +166,13 @@ class Network:
 
     def _pack(self, probe: Inputs, expected: list[Tensor]) -> bool:
         try:
-            onednn.pack_linear_layers(self._model)
+            onednn.pack_linear_layers(self.model)
             if _agree(self._plain(probe), expected):
                 return True
         except Exception:  # The operators are private to torch, and a model may read its weights.
             logger.debug("oneDNN cannot run this model", exc_info=True)
-        del self._model
-        self._model = load_model(self._checkpoint)
+        del self.model
+        self.model = load_model(self.checkpoint)
         return False
 
     def _can_stop_early(self, probe: Inputs, expected: list[Tensor]) -> bool:

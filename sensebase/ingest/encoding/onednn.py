@@ -6,10 +6,11 @@ import os
 
 import torch
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
+
+from sensebase.ingest.encoding.linears import replace_linears, weight_of
 
 # The packed layout is chosen for about this many rows, and works for any number.
-_TYPICAL_ROWS = 512
+TYPICAL_ROWS = 384
 _KERNELS_KEPT = 64
 
 
@@ -17,7 +18,7 @@ class PackedLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         """`weight` is (outputs, inputs)."""
         super().__init__()
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), TYPICAL_ROWS)
         self.bias = None if bias is None else bias.detach().clone()
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -41,13 +42,4 @@ def keep_few_kernels() -> None:
 
 
 def pack_linear_layers(module: nn.Module) -> None:
-    """Replace the layers in place, one at a time, so that the weights are never held twice."""
-    for name in [name for name, _ in module.named_children()]:
-        child = getattr(module, name)
-        # Exact types: a subclass may compute something else.
-        if type(child) is nn.Linear:
-            setattr(module, name, PackedLinear(child.weight.detach(), child.bias))
-        elif type(child) is Conv1D:
-            setattr(module, name, PackedLinear(child.weight.detach().T, child.bias))
-        else:
-            pack_linear_layers(child)
+    replace_linears(module, lambda linear: PackedLinear(weight_of(linear), linear.bias))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from sensebase.schema.errors import InputError
 
@@ -22,13 +23,17 @@ class EncoderOptions:
         context: how many neighbouring sentences the model sees on each side.
         window: the most positions in one sequence, special tokens included. The model's own
             limit applies when this is larger or None.
+        fast: whether the linear layers use the device's quicker, slightly less exact arithmetic.
     """
 
     subwords: str = "mean"
     context: int = 0
     window: int | None = None
+    fast: bool = False
 
     def __post_init__(self) -> None:
+        if type(self.fast) is not bool:
+            raise InputError(f"fast is {self.fast!r}. Give True or False.")
         if self.subwords not in SUBWORD_POOLINGS:
             raise InputError(
                 f"--subwords is {self.subwords!r}. Choose one of: {', '.join(SUBWORD_POOLINGS)}."
@@ -44,3 +49,7 @@ class EncoderOptions:
                 f"The window is {self.window!r}. Give a whole number of sub-words, "
                 f"{SMALLEST_WINDOW} or more."
             )
+
+    def stored(self) -> dict[str, Any]:
+        """As the log keeps them: an exact model's entry has no `fast`, whoever wrote it."""
+        return {name: value for name, value in asdict(self).items() if name != "fast" or value}

@@ -3,32 +3,67 @@
 from __future__ import annotations
 
 import logging
+import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+_LOCK = threading.Lock()
+_USERS: Counter[str] = Counter()
+_UNDO: dict[str, ExitStack] = {}
+
+
+@contextmanager
+def _shared(key: str, setting: Callable[[], AbstractContextManager[object]]) -> Iterator[None]:
+    """A setting of the whole process: the first thread in makes it, and the last out undoes it."""
+    with _LOCK:
+        if not _USERS[key]:
+            _UNDO[key] = ExitStack()
+            _UNDO[key].enter_context(setting())
+        _USERS[key] += 1
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _USERS[key] -= 1
+            if not _USERS[key]:
+                _UNDO.pop(key).close()
 
 
 @contextmanager
 def quiet_logger(name: str) -> Iterator[None]:
     """Silence a library that is already imported, and Python's warnings, for a while."""
-    logger = logging.getLogger(name)
+    with (
+        _shared(f"logger {name}", lambda: _critical_only(logging.getLogger(name))),
+        _shared("warnings", lambda: warnings.catch_warnings(action="ignore")),
+    ):
+        yield
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    with _shared("progress bars", _no_progress_bars), quiet_logger("transformers"):
+        yield
+
+
+@contextmanager
+def _critical_only(logger: logging.Logger) -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     finally:
         logger.setLevel(level)
 
 
 @contextmanager
-def quiet_transformers() -> Iterator[None]:
+def _no_progress_bars() -> Iterator[None]:
     from transformers.utils.logging import set_tqdm_hook
 
     previous = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **{**kwargs, "disable": True}))
     try:
-        with quiet_logger("transformers"):
-            yield
+        yield
     finally:
         set_tqdm_hook(previous)
 

@@ -1,9 +1,11 @@
 from functools import cache
 
 import pytest
+import torch
 
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
+from sensebase.ingest.encoding.network import Network
 from sensebase.ingest.encoding.options import EncoderOptions
 from tests.ingest.encoding.families import FAMILIES, save_family
 from tests.ingest.encoding.plain import Plain
@@ -33,3 +35,24 @@ def family(request, family_named):
 @pytest.fixture(scope="session")
 def bert(family_named):
     return family_named("bert")
+
+
+@pytest.fixture
+def batches(bert, monkeypatch):
+    """The lengths of the sequences in each batch that a model is given."""
+    seen, states = [], Network.states
+
+    def recording(self, ids, *rest):
+        seen.append([len(row) for row in ids])
+        return states(self, ids, *rest)
+
+    monkeypatch.setattr(Network, "states", recording)
+    return seen
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)

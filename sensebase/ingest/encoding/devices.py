@@ -1,0 +1,57 @@
+"""Which device a model runs on, and how much of a batch it can take."""
+
+from __future__ import annotations
+
+import torch
+
+from sensebase.ingest.encoding.quiet import first_line
+from sensebase.schema.errors import InputError
+
+# Positions in a batch, padding included. A CPU is fastest while a batch stays in its cache, and
+# an accelerator gains nothing beyond the largest.
+_CPU_BUDGET = 384
+_SMALLEST_BUDGET, _LARGEST_BUDGET = 512, 32_768
+_BUDGET_IF_MEMORY_IS_UNKNOWN = 8192
+# About how many vectors of the model's width a block holds at once for each position.
+_WORKING_VECTORS = 32
+
+
+def choose_device(device: str | None) -> str:
+    if device is None:
+        if torch.cuda.is_available():
+            return "cuda"
+        return "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=device).cpu()
+    except Exception as error:  # The type depends on the back end that is missing.
+        raise InputError(
+            f"The device {device!r} cannot be used ({first_line(error)}). Try 'cpu'."
+        ) from error
+    return device
+
+
+def device_kind(device: str) -> str:
+    return device.partition(":")[0]
+
+
+def batch_budget(device: str, *, dimension: int, layers: int) -> int:
+    """How many positions a batch may have: on a GPU, what half of its free memory holds."""
+    kind = device_kind(device)
+    if kind == "cpu":
+        return _CPU_BUDGET
+    if kind == "cuda":
+        free = torch.cuda.mem_get_info(device)[0]
+    elif kind == "mps":
+        free = torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    else:
+        return _BUDGET_IF_MEMORY_IS_UNKNOWN
+    position_bytes = 4 * dimension * (_WORKING_VECTORS + layers + 1)
+    return max(_SMALLEST_BUDGET, min(_LARGEST_BUDGET, free // 2 // position_bytes))
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """MPS and cuBLAS raise a plain RuntimeError for it."""
+    return isinstance(error, torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError)
+        and any(sign in str(error) for sign in ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED"))
+    )

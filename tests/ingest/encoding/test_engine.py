@@ -1,0 +1,180 @@
+"""Batches, streams, and what a GPU needs. A GPU is played by the CPU under another name."""
+
+import logging
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from sensebase.ingest.encoding import devices, network
+from sensebase.ingest.encoding.batches import cut_batches, positions
+from sensebase.ingest.encoding.network import Network, Stopped
+from sensebase.ingest.encoding.pooling import Reading
+from sensebase.ingest.encoding.quiet import quiet_transformers
+from sensebase.schema.errors import ModelError
+from tests.ingest.encoding.plain import assert_same, spaced
+from tests.tiny_models import WORDS
+
+
+def sentences(count=40, longest=40):
+    random = np.random.default_rng(0)
+    return [list(random.choice(WORDS, random.integers(1, longest))) for _ in range(count)]
+
+
+def encode(encoder, texts, **options):
+    return encoder.encode([spaced(words) for words in texts], layers=[2], **options).words[2]
+
+
+def plain(family, texts):
+    return np.concatenate([family.plain.means(words)[2] for words in texts])
+
+
+@pytest.mark.parametrize(("padded", "waste"), [(True, 0.03), (False, 0)])
+def test_batches_hold_every_input_once_with_little_padding(padded, waste):
+    lengths = np.random.default_rng(0).lognormal(3.2, 0.6, 1000).astype(int) + 2
+    readings = [Reading((number,) * n, ()) for number, n in enumerate([*lengths, 500])]
+    batches = cut_batches(readings, budget=384, padded=padded)
+    assert sorted(r.ids[0] for batch in batches for r in batch) == list(range(1001))
+    assert all(positions(batch) <= 384 or len(batch) == 1 for batch in batches)
+    assert sum(map(positions, batches)) <= (1 + waste) * (lengths.sum() + 500)
+    assert len(batches) < 200
+
+
+def test_streams_give_the_same_vectors(family, two_threads, monkeypatch):
+    seen, states = set(), Network.states
+
+    def recording(self, *arguments):
+        seen.add((threading.current_thread().name.partition("_")[0], torch.get_num_threads()))
+        return states(self, *arguments)
+
+    monkeypatch.setattr(Network, "states", recording)
+    monkeypatch.setattr(family.encoder.engine, "budget", 32)
+    texts = sentences(16, 12)
+    vectors = encode(family.encoder, texts)
+    assert seen == {("sensebase-stream", 1)}
+    with ThreadPoolExecutor(1) as later:
+        assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 2
+    torch.set_num_threads(1)
+    assert_same(vectors, plain(family, texts))
+
+
+def test_a_twin_shares_the_weights_and_nothing_else(bert):
+    original = bert.encoder.network.model
+    twin = bert.encoder.network.twin().model
+    for ours, theirs in zip(original.modules(), twin.modules(), strict=True):
+        assert ours is not theirs
+        assert getattr(ours, "weight", None) is getattr(theirs, "weight", None)
+
+
+def test_a_model_that_cannot_be_copied_runs_in_one_stream(bert, two_threads):
+    encoder = bert.encoder_with()
+    encoder.network.model.lock = threading.Lock()
+    encoder.engine.budget = 1
+    assert_same(encode(encoder, sentences(4)), plain(bert, sentences(4)))
+
+
+def test_an_interruption_ends_the_streams(bert, two_threads, batches, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(bert.encoder.engine, "budget", 1)
+    with pytest.raises(KeyboardInterrupt):
+        encode(bert.encoder, sentences(1000), on_progress=interrupt)
+    assert len(batches) < 500
+    assert not [thread for thread in threading.enumerate() if "sensebase" in thread.name]
+    assert_same(encode(bert.encoder, sentences(4)), plain(bert, sentences(4)))
+
+
+def test_a_stop_takes_effect_within_a_batch(bert):
+    stop, blocks = threading.Event(), []
+
+    def after_a_block(module, inputs, output):
+        if type(module).__name__ == "BertLayer":
+            blocks.append(module)
+            stop.set()
+
+    prepared = bert.encoder.prepare([spaced(WORDS)], layers=[3])
+    with (
+        torch.nn.modules.module.register_module_forward_hook(after_a_block),
+        pytest.raises(Stopped),
+    ):
+        bert.encoder.run(prepared, stop=stop)
+    assert len(blocks) == 1
+
+
+def test_silence_ends_with_its_last_user_whoever_began_it():
+    before = (logging.getLogger("transformers").level, list(warnings.filters))
+    first, second = quiet_transformers(), quiet_transformers()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert logging.getLogger("transformers").level == logging.CRITICAL
+    second.__exit__(None, None, None)
+    assert (logging.getLogger("transformers").level, warnings.filters) == before
+
+
+@pytest.fixture
+def gpu(bert, monkeypatch):
+    """Gives an encoder on a device that reports `free` bytes and fails beyond `room` positions."""
+
+    def encoder(*, free, room, error=torch.OutOfMemoryError):
+        states = Network.states
+
+        def limited(self, ids, *rest):
+            if len(ids) * max(map(len, ids)) > room:
+                failures.append(len(ids))
+                raise error
+            return states(self, ids, *rest)
+
+        failures = encoder.failures = []
+        monkeypatch.setattr(Network, "states", limited)
+        monkeypatch.setattr(devices, "device_kind", lambda _: "cuda")
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 2 * free))
+        return bert.encoder_with()
+
+    return encoder
+
+
+def test_a_gpus_batches_follow_its_free_memory(monkeypatch):
+    budgets = []
+    for free in (0, 1e9, 2e9, 80e9):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _, free=free: (int(free), 0))
+        budgets.append(devices.batch_budget("cuda:1", dimension=768, layers=12))
+    assert budgets[0] == 512 < budgets[1] == budgets[2] // 2 < budgets[3] == 32_768
+
+
+@pytest.mark.parametrize(
+    "error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")]
+)
+def test_batches_shrink_after_running_out_of_memory_and_stay_so(bert, gpu, error):
+    encoder, texts, progress = gpu(free=10**10, room=200, error=error), sentences(), []
+    assert_same(encode(encoder, texts, on_progress=progress.append), plain(bert, texts))
+    assert sum(progress) == sum(map(len, texts))
+    assert 100 <= encoder.engine.budget <= 400
+    assert 1 <= len(gpu.failures) <= 5
+    gpu.failures.clear()
+    encode(encoder, texts)
+    assert not gpu.failures
+
+
+def test_one_text_too_large_for_the_device_is_reported(gpu):
+    with pytest.raises(ModelError, match="One text of 42 sub-words is too much"):
+        encode(gpu(free=10**10, room=20), [["bank"] * 40, ["a"]])
+
+
+def test_other_errors_are_not_taken_for_a_lack_of_memory(gpu):
+    with pytest.raises(RuntimeError, match="assert"):
+        encode(gpu(free=10**10, room=20, error=RuntimeError("device-side assert")), sentences())
+    assert len(gpu.failures) == 1
+
+
+def test_a_model_too_large_for_the_device_is_reported(bert, monkeypatch):
+    def load(_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(network, "load_model", load)
+    with pytest.raises(ModelError, match="does not fit in the memory of cpu"):
+        bert.encoder_with()

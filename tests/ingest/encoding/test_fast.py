@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from sensebase.ingest.encoding import fast
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import Encoder
+from sensebase.ingest.encoding.int8 import Int8Linear
+from sensebase.ingest.encoding.options import EncoderOptions
+from sensebase.schema.errors import ModelError
+from tests.ingest.encoding.plain import Plain, spaced
+from tests.tiny_models import WORDS
+
+needs_int8 = pytest.mark.skipif("int8" not in fast.arithmetics("cpu"), reason="needs AVX2")
+SENTENCES = [WORDS[start : start + 4 + start] for start in range(12)]
+
+
+def cosines(these, those):
+    return torch.cosine_similarity(torch.as_tensor(these), torch.as_tensor(those), dim=-1)
+
+
+def encode(encoder, texts, layer):
+    return encoder.encode([spaced(words) for words in texts], layers=[layer]).words[layer]
+
+
+def offer(monkeypatch, *names):
+    monkeypatch.setattr(fast, "arithmetics", lambda _: list(names))
+
+
+def linear(inputs, outputs):
+    torch.manual_seed(0)
+    return nn.Linear(inputs, outputs).requires_grad_(False)
+
+
+def relative_error(layer, rows, peaks):
+    expected = layer(rows)
+    return ((Int8Linear(layer, peaks)(rows) - expected).norm(dim=-1) / expected.norm(dim=-1)).max()
+
+
+@needs_int8
+@pytest.mark.parametrize("inputs", [1, 7, 256])
+def test_the_largest_products_do_not_saturate(inputs):
+    layer = linear(inputs, 4)
+    layer.weight[:] = torch.tensor([[1.0], [-1.0], [0.5], [0.0]])
+    assert relative_error(layer, torch.full((3, inputs), 5.0), torch.ones(inputs)) < 0.01
+
+
+@needs_int8
+def test_outlier_dimensions_and_rows_do_not_drown_the_rest():
+    layer, rows = linear(256, 64), torch.randn(2, 50, 256)
+    rows[..., [3, 77]] *= 1000
+    layer.weight[:, [3, 77]] /= 1000
+    peaks = rows.abs().amax(dim=(0, 1))
+    rows[0, 0] *= 1e4
+    rows[0, 1] = 0
+    assert relative_error(layer, rows, peaks) < 0.02
+
+
+@needs_int8
+def test_a_row_does_not_depend_on_the_others_and_keeps_its_nan():
+    layer, rows = Int8Linear(linear(64, 16), torch.ones(64)), torch.randn(9, 64)
+    rows[1] *= 1e6
+    rows[2, 40] = torch.nan
+    with np.errstate(invalid="ignore"):
+        together = layer(rows)
+    torch.testing.assert_close(together[:1], layer(rows[:1]))
+    assert together[2].isnan().all()
+
+
+@pytest.mark.parametrize("arithmetic", [pytest.param("int8", marks=needs_int8), "float16"])
+def test_every_family_keeps_its_vectors(family, arithmetic, monkeypatch):
+    offer(monkeypatch, arithmetic)
+    actual = encode(family.encoder_with(fast=True), SENTENCES, 2)
+    expected = np.concatenate([family.plain.means(words)[2] for words in SENTENCES])
+    assert cosines(actual, expected).mean() > 0.99
+    assert not np.array_equal(actual, encode(family.encoder, SENTENCES, 2))
+
+
+@needs_int8
+def test_a_real_model_keeps_its_vectors_alone_and_in_a_batch(monkeypatch):
+    offer(monkeypatch, "int8")
+    checkpoint = find_checkpoint("sentence-transformers/all-MiniLM-L6-v2")
+    encoder, plain = (
+        Encoder(checkpoint, EncoderOptions(fast=True), device="cpu"),
+        Plain(checkpoint.path),
+    )
+    together = encode(encoder, SENTENCES, 6)
+    alone = np.concatenate([encode(encoder, [words], 6) for words in SENTENCES])
+    expected = np.concatenate([plain.means(words)[6] for words in SENTENCES])
+    assert cosines(together, expected).min() > 0.995
+    assert cosines(together, alone).min() > 0.995
+
+
+def spoil(monkeypatch, dtype, change):
+    forward = fast.HalfLinear.forward
+
+    def spoilt(self, inputs):
+        outputs = forward(self, inputs)
+        return change(outputs) if self.rounded.dtype == dtype else outputs
+
+    monkeypatch.setattr(fast.HalfLinear, "forward", spoilt)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x: x.round(), r"in float16, layer \d has a mean cosine of 0\.\d+ to float32"),
+        (lambda x: x * torch.inf, "mean cosine of 0.000"),
+        (lambda x: 1 / 0, r"float16 does not run \(division by zero\)"),
+    ],
+)
+def test_an_arithmetic_that_fails_gives_way_or_is_refused(bert, monkeypatch, change, message):
+    spoil(monkeypatch, torch.float16, change)
+    offer(monkeypatch, "float16", "bfloat16")
+    assert bert.encoder_with(fast=True).engine.arithmetic == "bfloat16"
+    offer(monkeypatch, "float16")
+    with pytest.raises(ModelError, match=f"{message}.*--no-fast"):
+        bert.encoder_with(fast=True)
+
+
+def test_a_large_shared_mean_does_not_hide_damage(bert, monkeypatch):
+    states = fast.Network.states
+    monkeypatch.setattr(fast.Network, "states", lambda *a: [s + 100 for s in states(*a)])
+    spoil(monkeypatch, torch.float16, lambda x: x.round())
+    offer(monkeypatch, "float16")
+    with pytest.raises(ModelError, match="mean cosine"):
+        bert.encoder_with(fast=True)
+
+
+def test_text_that_fares_worse_than_the_trial_is_refused(bert, monkeypatch):
+    offer(monkeypatch, "float16")
+    encoder = bert.encoder_with(fast=True)
+    spoil(monkeypatch, torch.float16, lambda x: x.round())
+    with pytest.raises(ModelError, match=r"on this text: in float16, layer 3"):
+        encode(encoder, SENTENCES, 3)
+
+
+def test_a_short_window_and_the_embedding_layer(bert, monkeypatch):
+    offer(monkeypatch, "float16")
+    quick, exact = (bert.encoder_with(window=8, fast=choice) for choice in (True, False))
+    np.testing.assert_array_equal(encode(quick, SENTENCES, 0), encode(exact, SENTENCES, 0))
+
+
+@pytest.mark.parametrize(
+    ("features", "expected"),
+    [
+        ({"avx2"}, ["int8"]),
+        ({"avx2", "avx512_bf16"}, ["int8", "bfloat16"]),
+        ({"avx2", "avx512_bf16", "amx_bf16"}, ["bfloat16", "int8"]),
+        ({"arm_bf16"}, ["bfloat16"]),
+        (set(), []),
+    ],
+)
+def test_a_processor_is_offered_what_it_has(monkeypatch, features, expected):
+    monkeypatch.setattr(fast.onednn, "is_available", lambda: True)
+    monkeypatch.setattr(fast, "_processor_features", lambda: features)
+    assert fast.arithmetics("cpu") == expected
+
+
+@pytest.mark.parametrize(
+    ("major", "expected"), [(6, []), (7, ["float16"]), (9, ["bfloat16", "float16"])]
+)
+def test_a_gpu_is_offered_what_it_has(monkeypatch, major, expected):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
+    assert fast.arithmetics("cuda:0") == expected

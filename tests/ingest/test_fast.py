@@ -1,0 +1,91 @@
+"""`--fast` in a store: recorded with the model, and never mixed with exact vectors."""
+
+import numpy as np
+import pytest
+
+import sensebase
+from sensebase import InputError, ModelError
+from sensebase.ingest.encoding import fast
+from tests.stores import bank_records, column, cosines, files_of, one
+
+
+@pytest.fixture(autouse=True)
+def bfloat16(monkeypatch):
+    """Any processor can emulate it."""
+    monkeypatch.setattr(fast, "arithmetics", lambda _: ["bfloat16"])
+
+
+@pytest.fixture
+def both(db, tiny_model):
+    options = {"tokens": "targets", "dtype": "float32"}
+    db.ingest(bank_records(), corpus="c", model=tiny_model, name="exact", **options)
+    db.embed("exact", name="quick", like="exact", fast=True, dtype="float32")
+    return db
+
+
+def fresh(db, model):
+    return np.array(one(db, "SELECT embed('The [bank] closed.', model := ?)", model))
+
+
+def test_fast_is_another_model_with_nearly_the_same_vectors(both):
+    (rows, exact), (same_rows, quick) = (both.vectors(model=m) for m in ("exact", "quick"))
+    assert rows["token_id"] == same_rows["token_id"]
+    assert np.diag(cosines(exact, quick)).min() > 0.99
+    assert np.abs(exact - quick).max() > 1e-4
+    assert len(set(column(both, "SELECT fingerprint FROM models"))) == 2
+    both.add_vectors(rows["token_id"], exact, model="outside", layer=1)
+    recorded = dict(both.sql("SELECT model, fast FROM models").fetchall())
+    assert recorded == {"exact": False, "quick": True, "outside": None}
+
+
+def test_the_two_are_never_mixed(both, cli):
+    before = files_of(both.path)
+    run = cli("embed", "--model", "exact", "--fast")
+    assert run.code
+    assert "with --no-fast, and the two must not be mixed" in " ".join(run.err.split())
+    with pytest.raises(ModelError, match="with --fast, and"):
+        both.embed("quick", fast=False)
+    assert files_of(both.path) == before
+
+
+def test_a_name_stays_fast_unless_told_otherwise(both, cli):
+    assert "'fast': True" in " ".join(cli("embed", "--model", "quick").err.split())
+    assert cli("embed", "--model", "quick", "--as", "again", "--no-fast").code == 0
+    models = dict(both.sql("SELECT model, fingerprint FROM models").fetchall())
+    assert models["again"] == models["exact"] != models["quick"]
+
+
+def test_fresh_text_is_embedded_as_the_stored_text_was(both):
+    both.ingest([{"text": "The [bank] closed."}], corpus="one", model="quick", dtype="float32")
+    stored = both.vectors("corpus = 'one' AND is_target", model="quick")[1][0]
+    reopened = sensebase.open(both.path)
+    np.testing.assert_allclose(fresh(reopened, "quick"), stored, atol=1e-6)
+    assert np.abs(fresh(reopened, "exact") - stored).max() > 1e-4
+
+
+def test_a_device_without_it_can_query_but_not_add(both, monkeypatch, caplog):
+    monkeypatch.setattr(fast, "arithmetics", lambda _: [])
+    db, before = sensebase.open(both.path), files_of(both.path)
+    np.testing.assert_array_equal(fresh(db, "quick"), fresh(db, "exact"))
+    assert "Fresh text is embedded in float32" in caplog.text
+    fresh(db, "quick")
+    with pytest.raises(ModelError, match="this cpu has none"):
+        db.ingest([{"text": "More"}], corpus="new", model="quick")
+    with (
+        pytest.raises(ModelError, match="this cpu has none"),
+        db._models.using(db._log.read().model("quick"), to_store=True),
+    ):
+        pass
+    assert files_of(both.path) == before
+
+
+def test_a_dry_run_names_the_arithmetic(db, tiny_model):
+    planned = db.ingest(bank_records(), corpus="c", model=tiny_model, fast=True, dry_run=True)
+    assert planned.notes[-1].endswith("on cpu, in bfloat16.")
+
+
+def test_bad_uses(db, tiny_model):
+    with pytest.raises(InputError, match="no model"):
+        db.ingest(bank_records(), corpus="c", fast=True)
+    with pytest.raises(InputError, match="True or False"):
+        db.ingest(bank_records(), corpus="c", model=tiny_model, fast="int8")

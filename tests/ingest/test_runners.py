@@ -1,0 +1,84 @@
+"""The model works on one chunk while the last is written, and stops when its caller does."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from sensebase.ingest import chunks, embedding, missing
+from sensebase.ingest.encoding.encoder import Encoder
+from sensebase.ingest.encoding.network import Network
+from tests.stores import bank_records, column, files_of, one
+
+PATIENCE = 60
+
+
+@pytest.fixture
+def second_chunk(db, monkeypatch):
+    """Holds the second chunk in the model until it is told to stop."""
+    db.ingest(bank_records(), corpus="c")
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 1)
+    run, runs, started = Encoder.run, [], threading.Event()
+
+    def held(self, prepared, on_progress, stop):
+        runs.append(prepared)
+        if len(runs) == 2:
+            started.set()
+            started.stopped = stop.wait(PATIENCE)
+        return run(self, prepared, on_progress, stop)
+
+    monkeypatch.setattr(Encoder, "run", held)
+    return started
+
+
+def test_a_chunk_commits_while_the_next_runs_and_an_interruption_stops_that(
+    db, tiny_model, second_chunk, monkeypatch
+):
+    commit = embedding.commit_vectors
+
+    def commit_and_interrupt(*arguments):
+        assert second_chunk.wait(PATIENCE)
+        commit(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(embedding, "commit_vectors", commit_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        db.embed(tiny_model)
+    assert second_chunk.stopped
+    assert not [thread for thread in threading.enumerate() if "sensebase" in thread.name]
+    assert column(db, "SELECT DISTINCT sentence_id FROM embeddings") == [0]
+    assert len([name for name in files_of(db.path) if "embeddings" in str(name)]) == 1
+
+
+def test_a_sentence_repeated_far_away_is_run_once(db, tiny_model, monkeypatch):
+    texts = [f"The bank closed {n} times." for n in range(12)]
+    db.ingest([{"text": text} for text in texts * 3], corpus="c")
+    monkeypatch.setattr(chunks, "_FIRST_CHUNK_CHARACTERS", 60)
+    run, states = [], Network.states
+    monkeypatch.setattr(Network, "states", lambda *a: run.extend(a[1]) or states(*a))
+    db.embed(tiny_model)
+    assert len(run) == len(set(run)) == 12
+    assert len(list(db.path.glob("data/embeddings/*"))) > 1
+    rows, vectors = db.vectors()
+    first, second, third = np.split(vectors[np.argsort(rows["token_id"])], 3)
+    np.testing.assert_array_equal([second, third], [first, first])
+    assert len(rows) == one(db, "SELECT count(*) FROM tokens")
+    assert len(db.embed(tiny_model)) == len(db.verify()) == 0
+
+
+def test_context_crosses_windows_in_documents_that_interleave(db, tiny_model, monkeypatch):
+    random = np.random.default_rng(0)
+    keys = [(random.choice(["x", "y", None]), str(random.choice(["en", "de"]))) for _ in range(40)]
+    records = [{"text": f"s{n}", "document": d, "language": x} for n, (d, x) in enumerate(keys)]
+    monkeypatch.setattr(missing, "_WINDOW_SENTENCES", 5)
+    passages, prepare = [], Encoder.prepare
+    monkeypatch.setattr(
+        Encoder, "prepare", lambda self, p, **o: passages.extend(p) or prepare(self, p, **o)
+    )
+    db.ingest(records, corpus="c", model=tiny_model, context=2)
+    assert len(passages) == 40
+    for passage in passages:
+        number = int(passage.text[1:])
+        kin = [n for n, key in enumerate(keys) if key == keys[number] and key[0]]
+        assert passage.before == [f"s{n}" for n in kin if n < number][-2:]
+        assert passage.after == [f"s{n}" for n in kin if n > number][:2]
