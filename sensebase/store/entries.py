@@ -65,6 +65,10 @@ class DataFile:
     revision: int = 0
     schema_version: int = FORMAT_VERSION
 
+    def __hash__(self) -> int:
+        # A search looks up dozens of files, and hashing every field would show in its time.
+        return hash(self.path)
+
     @property
     def key(self) -> Hashable:
         return self.path

@@ -74,7 +74,8 @@ class Log:
         """The latest committed state."""
         seal, state = self._cached or (None, State())
         listed = 0
-        if not state.version or seal != self._seal(state.version):
+        is_cached = state.version and seal == self._seal(state.version)
+        if not is_cached:
             if self._pinned and state.version:
                 raise StoreError(f"The store at {self.root} was deleted or replaced meanwhile.")
             has_data = self.exists() and self._has_data()
@@ -84,6 +85,8 @@ class Log:
         changes: list[Change] = []
         while change := self.entry(state.version + len(changes) + 1):
             changes.append(change)
+        if is_cached and not changes:
+            return state
         state = state.after(changes)
         if state.version < listed:
             raise StoreError(

@@ -86,6 +86,6 @@ def _directions(ids: Ids, vectors: Matrix) -> tuple[Ids, Matrix]:
     with np.errstate(over="ignore"):
         squares = np.vecdot(vectors, vectors)
     if len(ids) and squares.min() > 1e-30 and squares.max() < 1e30:
-        return ids, vectors / np.sqrt(squares)[:, None]
+        return ids, vectors * squares[:, None] ** -0.5
     directed = vectors.any(axis=1)
     return ids[directed], unit_rows(vectors[directed])

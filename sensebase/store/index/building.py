@@ -26,7 +26,7 @@ _TRAINING_ROWS_PER_LIST, _TRAINING_ROUNDS = 40, 8
 _NARROWEST_FOR_BITS = 128
 _ADDED_AT_ONCE = 8192
 
-_HELD_OUT_STRETCHES, _HELD_OUT_SHARE = 25, 0.05
+_HELD_OUT_STRETCHES, _HELD_OUT_SHARE = 20, 0.1
 _TUNING_QUERIES, _MEASURING_QUERIES = 500, 300
 # The shares of true neighbours that the probed lists hold, and then that the shortlist keeps.
 _IN_LISTS, _IN_SHORTLIST = 0.985, 0.995
@@ -49,8 +49,7 @@ def build_segment(group: FileGroup, advance: Advance) -> Segment:
     first, last = np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
     index = _trained(kind, group, first, random)
 
-    queries = _sample(group, last, _TUNING_QUERIES + _MEASURING_QUERIES, random)
-    queries = random.permutation(queries[queries.any(axis=1)])
+    queries = _queries(group, last, random)
     true_scores, true_rows = top_cosines(queries, _adding(index, group, first, advance), TUNED_K)
     tuning, recall = Tuning(_MOST_LISTS, _SHORTLISTS[-1]), None
     if len(queries) > 1 and true_rows.shape[1] == TUNED_K:
@@ -73,10 +72,22 @@ def _held_out(group: FileGroup) -> NDArray[np.bool_]:
     return (abs(place - 0.5) < _HELD_OUT_SHARE / 2) & (len(ids) > 2 * TUNED_K)
 
 
-def _sample(group: FileGroup, rows: Ids, count: int, random: np.random.Generator) -> Matrix:
-    chosen = np.sort(random.choice(rows, min(count, len(rows)), replace=False))
+def _queries(group: FileGroup, rows: Ids, random: np.random.Generator) -> Matrix:
+    """Unit vectors in random order. People ask about words, far more than about commas and "the".
+
+    Those are a text's commonest tokens and its easiest, so a form's uses are weighted down.
+    """
+    forms = group.column("form").take(rows).combine_chunks().dictionary_encode().indices.to_numpy()
+    weights = np.bincount(forms)[forms] ** -0.5
+    count = min(len(rows), _TUNING_QUERIES + _MEASURING_QUERIES)
+    chosen = rows[np.argsort(random.exponential(size=len(rows)) / weights)[:count]]
+    queries = _units(group, np.sort(chosen))
+    return random.permutation(queries[queries.any(axis=1)])
+
+
+def _units(group: FileGroup, rows: Ids) -> Matrix:
     nothing = np.empty((0, group.vectors.dimension), np.float32)
-    return np.concatenate([nothing, *(unit_rows(batch) for _, batch in group.batches(chosen))])
+    return np.concatenate([nothing, *(unit_rows(batch) for _, batch in group.batches(rows))])
 
 
 def _trained(kind: str, group: FileGroup, rows: Ids, random: np.random.Generator) -> Any:
@@ -91,7 +102,7 @@ def _trained(kind: str, group: FileGroup, rows: Ids, random: np.random.Generator
         _FEWEST_CLUSTERED, _TRAINING_ROWS_PER_LIST * ivf.nlist
     )
     with gpu.clustering(ivf):
-        index.train(_sample(group, rows, count, random))
+        index.train(_units(group, np.sort(random.permutation(rows)[:count])))
     return index
 
 
@@ -101,7 +112,7 @@ def _adding(
     """Add rows to the index, and pass them on."""
     for start in range(0, len(rows), _ADDED_AT_ONCE):
         part = rows[start : start + _ADDED_AT_ONCE]
-        units = np.concatenate([unit_rows(batch) for _, batch in group.batches(part)])
+        units = _units(group, part)
         directed = units.any(axis=1)
         index.add_with_ids(units[directed], part[directed])
         advance(len(part))

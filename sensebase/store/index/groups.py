@@ -10,10 +10,12 @@ import pyarrow as pa
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.store.entries import DataFile
 from sensebase.store.files import read_file, widened
+from sensebase.store.search import top_cosines
 from sensebase.store.vectors import Vectors
 
-# As float32, a batch of 768 dimensions then stays in the processor's cache.
-_BATCH_ROWS = 1024
+# For one query a larger batch only leaves the processor's cache, and takes twice as long a row.
+_BATCH_VALUES = 200_000
+_MOST_GROWTH = 32
 
 
 class FileGroup:
@@ -48,9 +50,16 @@ class FileGroup:
                 vectors.append(mapped.read(own))
         return np.concatenate(ids), widened(np.concatenate(vectors))
 
-    def batches(self, rows: Ids) -> Iterator[tuple[Ids, Matrix]]:
-        for start in range(0, len(rows), _BATCH_ROWS):
-            yield self.read(rows[start : start + _BATCH_ROWS])
+    def batches(self, rows: Ids, *, queries: int = 1) -> Iterator[tuple[Ids, Matrix]]:
+        """`read`, in pieces that suit a comparison with so many queries."""
+        growth = min(_MOST_GROWTH, 1 + queries // 8)
+        step = 1 + growth * _BATCH_VALUES // self.vectors.dimension
+        for start in range(0, len(rows), step):
+            yield self.read(rows[start : start + step])
+
+    def nearest(self, queries: Matrix, rows: Ids, k: int) -> tuple[Matrix, Ids]:
+        """The exact top k of these rows for each unit query: (scores, token ids)."""
+        return top_cosines(queries, self.batches(rows, queries=len(queries)), k)
 
     def still_live(self, rows: Ids) -> Ids:
         if self.live == self.size:

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.segments import Tuning
-from sensebase.store.search import top_cosines
 
 TUNED_K = 10
 # Where a filter rejects the rows near a query, the best of the rest are spread over more lists,
@@ -53,7 +52,7 @@ class Prober:
             queries, self.shortlists(queries, probes, length, mask), strict=True
         ):
             rows = np.sort(rows[rows >= 0])
-            best = top_cosines(query[None], self._group.batches(rows), k)
+            best = self._group.nearest(query[None], rows, k)
             found.append(best if best[1].shape[1] == k else None)
         return found
 

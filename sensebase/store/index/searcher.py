@@ -18,7 +18,7 @@ from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.probing import Mask, Prober
 from sensebase.store.index.row_lists import RowLists, Term, plain_terms, shared_rows
 from sensebase.store.index.segments import Segment, cover, folder_of, read_segment, segment_names
-from sensebase.store.search import best_of, checked_k, top_cosines, unit_queries
+from sensebase.store.search import best_of, checked_k, unit_queries
 from sensebase.store.selection import Selection
 from sensebase.store.vectors import Vectors
 
@@ -97,10 +97,10 @@ class Part:
             or k * self._segment.tuning.shortlist > len(rows)
             or self.prober is None
         ):
-            return Found(*top_cosines(queries, self.group.batches(rows), k), is_exact=True)
+            return Found(*self.group.nearest(queries, rows, k), is_exact=True)
         found = self.prober.search(queries, k, self._segment.tuning, chosen.mask)
         if short := [number for number, best in enumerate(found) if best is None]:
-            scores, ids = top_cosines(queries[short], self.group.batches(rows), k)
+            scores, ids = self.group.nearest(queries[short], rows, k)
             for place, number in enumerate(short):
                 found[number] = (scores[place : place + 1], ids[place : place + 1])
         scores, ids = map(np.concatenate, zip(*filter(None, found), strict=True))
