@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace as changed
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
-from sensebase.api.base import Base
+from sensebase.api.indexing import Indexing
 from sensebase.schema.errors import InputError
 from sensebase.schema.layers import Layers
 from sensebase.schema.quoting import checked_name
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 ModelName = str | os.PathLike[str]
 
 
-class Adding(Base):
+class Adding(Indexing):
     def ingest(
         self,
         data: object,
@@ -53,6 +54,7 @@ class Adding(Base):
         fast: bool | None = None,
         pool: str | Sequence[str] | None = None,
         dtype: str = "float16",
+        index: bool = True,
         workers: int | None = None,
         scheduler: object = None,
         dry_run: bool = False,
@@ -100,7 +102,8 @@ class Adding(Base):
             self._pipeline(workers, scheduler, dry_run=dry_run, progress=progress) as pipeline,
             open_sources(data, options) as sources,
         ):
-            return pipeline.ingest(corpus, sources, job, limit=limit, replace=replace)
+            added = pipeline.ingest(corpus, sources, job, limit=limit, replace=replace)
+        return self._indexed(added, job, progress) if job and index and not dry_run else added
 
     def embed(
         self,
@@ -117,6 +120,7 @@ class Adding(Base):
         fast: bool | None = None,
         pool: str | Sequence[str] | None = None,
         dtype: str = "float16",
+        index: bool = True,
         workers: int | None = None,
         scheduler: object = None,
         dry_run: bool = False,
@@ -138,6 +142,7 @@ class Adding(Base):
                 part of the model's identity, and a stored model keeps it unless this is False.
             pool: also store sentence vectors: "cls", "mean" or both.
             dtype: "float16" or "float32", for word vectors.
+            index: build the search index afterwards, if many rows lack it.
             workers: start a Dask cluster of this many processes here, one to a GPU.
             scheduler: use a running Dask cluster: its address, or a `distributed.Client`.
             dry_run: write nothing, and return what would be added, with its disk and time.
@@ -146,7 +151,8 @@ class Adding(Base):
         shape = {"subwords": subwords, "context": context, "fast": fast}
         job = self._job(model, name, shape, layers, tokens, pool, corpus, where, like, dtype)
         with self._pipeline(workers, scheduler, dry_run=dry_run, progress=progress) as pipeline:
-            return pipeline.embed(job)
+            added = pipeline.embed(job)
+        return self._indexed(added, job, progress) if index and not dry_run else added
 
     def add_vectors(
         self,
@@ -156,15 +162,18 @@ class Adding(Base):
         model: str,
         layer: int,
         dtype: str = "float16",
+        index: bool = True,
     ) -> int:
         """Store vectors computed elsewhere, (len(token_ids), dimension). Returns how many were new.
 
-        A token that has a different vector under this model and layer is refused.
+        A token that has a different vector under this model and layer is refused. `dtype` and
+        `index` are as in `embed`.
         """
-        space = Space(model, layer)
-        return add_vectors(
-            self._log.pinned(), self._session(), token_ids, vectors, space, dtype=dtype
-        )
+        log, space = self._log.pinned(), Space(model, layer)
+        added = add_vectors(log, self._session(), token_ids, vectors, space, dtype=dtype)
+        if index and added:
+            self._index_if_large(model, progress=False)
+        return added
 
     def add_inventory(
         self,
@@ -191,6 +200,10 @@ class Adding(Base):
             name = "wordnet" if inventory.senses[0].synset else Path(found).name.partition(".")[0]
         checked_name("inventory", name)
         return added(add_inventory(self._log.pinned(), name, inventory, replace=replace))
+
+    def _indexed(self, added: Result, job: Job, progress: bool) -> Result:
+        notes = self._index_if_large(job.model.name, progress=progress)
+        return changed(added, notes=(*added.notes, *notes))
 
     @contextmanager
     def _pipeline(

@@ -56,6 +56,7 @@ _Dtype = Annotated[
     str,
     Option(metavar="float16|float32", help="How word vectors are stored."),
 ]
+_Index = Annotated[bool, Option("--index/--no-index", help="Index the vectors, if they are many.")]
 _Workers = Annotated[
     int | None, Option(metavar="N", help="Start a Dask cluster of N processes, one to a GPU.")
 ]
@@ -127,6 +128,7 @@ def ingest(
     fast: _Fast = None,
     pool: _Pool = None,
     dtype: _Dtype = "float16",
+    index: _Index = True,
     workers: _Workers = None,
     scheduler: _Scheduler = None,
     where: o.Where = None,
@@ -166,6 +168,7 @@ def ingest(
         fast=fast,
         pool=pool,
         dtype=dtype,
+        index=index,
         workers=workers,
         scheduler=scheduler,
         dry_run=dry_run,
@@ -185,6 +188,7 @@ def embed(
     fast: _Fast = None,
     pool: _Pool = None,
     dtype: _Dtype = "float16",
+    index: _Index = True,
     workers: _Workers = None,
     scheduler: _Scheduler = None,
     corpus: o.Corpus = None,
@@ -214,6 +218,7 @@ def embed(
         fast=fast,
         pool=pool,
         dtype=dtype,
+        index=index,
         workers=workers,
         scheduler=scheduler,
         dry_run=dry_run,

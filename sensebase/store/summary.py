@@ -82,6 +82,8 @@ def _notes(state: State) -> Iterator[str]:
             + (f"; language {', '.join(languages)}" if languages else "")
             + ("." if all(source.complete for source in sources) else "; cut short by --limit.")
         )
+    if fast := [model.name for model in state.models.values() if model.options.get("fast")]:
+        yield f"Embedded with --fast: {', '.join(fast)}."
     if state.names("labels"):
         yield "A label set's rows include replaced labels, until the store is compacted."
     yield from dict.fromkeys(map(_unfinished, state.unfinished))
