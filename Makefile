@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install bench gpu
 
 demo: $(INSTALLED)
 	$(BIN)/sensebase demo
@@ -16,6 +16,19 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 install: $(INSTALLED)
+
+bench: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# The two builds of FAISS share their files, so both must go before one comes.
+gpu: $(INSTALLED)
+	$(BIN)/python -m pip install --dry-run --quiet faiss-gpu
+	$(BIN)/python -m pip uninstall --quiet --yes faiss-cpu faiss-gpu
+	$(BIN)/python -m pip install --quiet faiss-gpu
+	$(BIN)/python -c "import faiss, torch; faiss.StandardGpuResources; \
+		print('GPUs found by FAISS:', faiss.get_num_gpus(), 'and by torch:', torch.cuda.device_count()); \
+		torch.version.cuda or print('This torch is a CPU build. For models, install a CUDA one.')"
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

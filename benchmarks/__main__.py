@@ -1,0 +1,64 @@
+"""Measure ingest, search and scale beside their peers: python -m benchmarks [PART...]
+
+It downloads SemCor and the WSD test sets and embeds their targets, unless --store has them.
+Run nothing else meanwhile. Memory is read from /proc, so it needs Linux.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+
+import sensebase
+from benchmarks import commands, ingest, scale, search
+from benchmarks.targets import MODEL
+
+PARTS = ("ingest", "search", "scale")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"by default {', '.join(PARTS)}; also commands")
+    add("--store", default="benchmark-store", help="where SemCor's vectors are, or will be kept")
+    add("--semcor", type=Path, help="its files, in place of a download")
+    add("--test", type=Path, help="the files of ALL, in place of a download")
+    add("--lance", nargs="+", choices=search.LANCE_KINDS, default=list(search.LANCE_KINDS))
+    options = parser.parse_args()
+    if unknown := set(options.parts) - {*PARTS, "commands"}:
+        parser.error(f"There is no part {unknown.pop()!r}.")
+
+    for part in options.parts or PARTS:
+        if part == "ingest":
+            rows = ingest.run(options.semcor or Path(sensebase.download("semcor")))
+        elif part == "commands":
+            rows = commands.run(options.store)
+        else:
+            source = embedded(options)
+            with tempfile.TemporaryDirectory(dir=source.path.parent) as folder:
+                rows = (
+                    search.run(source, Path(folder), options.lance)
+                    if part == "search"
+                    else scale.run(source, Path(folder))
+                )
+        print(f"\n{part}\n{sensebase.Result(pa.Table.from_pylist(rows))!r}", flush=True)
+
+
+def embedded(options: argparse.Namespace) -> sensebase.Database:
+    db = sensebase.open(options.store, create=True)
+    for corpus, data in (
+        ("semcor", options.semcor or "semcor"),
+        ("all", options.test or "wsd-eval"),
+    ):
+        if corpus not in db.info()["corpus"]:
+            db.ingest(data, corpus=corpus)
+        db.embed(MODEL, corpus=corpus, tokens="targets", index=False)
+    return db
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except sensebase.SensebaseError as error:
+        raise SystemExit(f"Error: {error}") from None
