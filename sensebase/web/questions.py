@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sensebase.api.exploring.explorer import Among
+from sensebase.api.exploring.lookups import Among
 from sensebase.api.exploring.sql_worker import LONGEST_TEXT
 
 Name = Annotated[str, Field(max_length=500)]
@@ -53,6 +53,7 @@ class Neighbors(_AboutWord):
     token: TokenId | None = None
     k: Annotated[int, Field(ge=1, le=500)] = 20
     among: Among = "all"
+    exact: bool = False
     corpus: Name | None = None
 
 

@@ -11,7 +11,7 @@ from tests.analysis.representations.stores import add_sentence_vectors, add_text
 from tests.stores import bank_records
 
 # Long enough for a machine under load. Nothing waits for it when all is well.
-PATIENCE = 40
+PATIENCE = 120
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>"
 ODD = [
     {"text": f"𝒜 😀 {MARKUP} the [bank] rose.", "lemma": "bank", "sense": f"money{MARKUP}"},

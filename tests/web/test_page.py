@@ -67,7 +67,7 @@ def test_clicking_a_word_shows_its_senses_and_neighbors(page, store):
 
 
 def test_the_command_that_is_shown_gives_the_same_rows(page, cli):
-    page.goto("/lookup?among=others")
+    page.goto("/lookup?among=others&exact=true")
     page.get_by_label("Sentence").fill("-It's a [bank] $HOME")
     page.keyboard.press("Enter")
     _, *arguments = shlex.split(page.locator("#neighbors pre").text_content())
@@ -91,7 +91,7 @@ def test_stored_text_is_text_and_runs_in_its_own_direction(page):
     expect(page.locator("#senses")).to_contain_text(f"money{MARKUP}")
     expect(page.locator("main img, main b")).to_have_count(0)
     hebrew = page.locator("#neighbors li", has_text="גדת")
-    expect(hebrew.locator(".right")).to_have_text("ישבה על")
+    expect(hebrew.locator(".right span")).to_have_text("ישבה על")
     hebrew.get_by_role("link").click()
     expect(page.locator("#words")).to_have_attribute("dir", "rtl")
     expect(button(page, "גדת")).to_have_attribute("aria-pressed", "true")

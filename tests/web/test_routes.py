@@ -7,12 +7,16 @@ import threading
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from starlette.requests import ClientDisconnect
 
 from sensebase.api.exploring.concordance import mark
+from sensebase.api.exploring.explorer import Explorer
 from sensebase.api.exploring.notices import collected_notices
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.store.entries import Change, Request
 from sensebase.store.log import Log
+from sensebase.web.questions import Languages
+from sensebase.web.work import Task
 from tests import stores
 from tests.analysis.representations.stores import add_sentence_vectors, add_text
 from tests.web.serving import MARKUP, serving
@@ -24,8 +28,8 @@ MARKED = "😀 She sat on the [bank]."
 def test_the_overview_lists_what_can_be_chosen(client, tiny_model):
     overview = client.get("/api/store").json()
     assert overview["models"] == [
-        {"name": tiny_model, "embeds": True, "layers": [2, 3], "pools": {}},
-        {"name": "m", "embeds": False, "layers": [], "pools": {"cls": [1, 2]}},
+        {"name": tiny_model, "embeds": True, "dimension": 32, "layers": [2, 3], "pools": {}},
+        {"name": "m", "embeds": False, "dimension": 8, "layers": [], "pools": {"cls": [1, 2]}},
     ]
     assert [(c["name"], c["tagged"]) for c in overview["corpora"]] == [("c", 7), ("parallel", 0)]
     assert overview["parallel"][0]["languages"] == ["da", "de", "es", "fr", "nl", "sv"]
@@ -100,6 +104,16 @@ def test_a_warning_comes_with_a_remembered_answer_too(client):
     for _ in range(2):
         (notice,) = client.ask("languages", model="m", languages=["da", "sv"])["notices"]
         assert "60 rows are few for 8 dimensions" in notice
+
+
+def test_a_comparison_counts_its_pairs_and_stops_once_abandoned(store):
+    task, question = Task(), dict(Languages(model="m"))
+    Explorer(store).languages(**question, progress=task.progress)
+    assert (task.done, task.total) == (15, 15)
+    task.abandoned = True
+    with pytest.raises(ClientDisconnect):
+        Explorer(store).languages(**question, progress=task.progress)
+    assert task.done == 0
 
 
 def test_another_threads_warnings_are_not_collected():

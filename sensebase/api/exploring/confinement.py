@@ -22,6 +22,8 @@ _REFUSED = re.compile(
     r"|\w+_external_resource\w*|\w+_grammar_extension"
     r"|query_table|json_execute_serialized_sql|json_serialize_plan"
 )
+# Likely names for a column too. `histogram` takes a table's name as a string.
+_REFUSED_CALLS = ("query", "histogram", "histogram_values")
 # A string keeps its quote: only a view can be named by one.
 _NAME = re.compile(rb"\"?('?\w+|.)")
 
@@ -64,7 +66,6 @@ def _check_names(sql: str) -> None:
         if kind != duckdb.token_type.comment and (match := _NAME.match(encoded, offset))
     ]
     for name, following in zip(names, [*names[1:], ""], strict=False):
-        # `query` is also a likely name for a column.
-        if _REFUSED.fullmatch(name) or (name, following) == ("query", "("):
+        if _REFUSED.fullmatch(name) or (name in _REFUSED_CALLS and following == "("):
             shown = name.lstrip("'")
             raise QueryError(f"{shown} is not available in the explorer. Use: sensebase sql")

@@ -14,7 +14,7 @@ from sensebase.store.state import State
 
 Data = dict[str, Any]
 
-_SUGGESTED = 12
+_SUGGESTED = 10
 
 
 def overview(session: Session) -> Data:
@@ -36,6 +36,7 @@ def overview(session: Session) -> Data:
             {
                 "name": name,
                 "embeds": model.source is not None,
+                "dimension": model.dimension,
                 "layers": state.stored_layers(name),
                 "pools": _pools(state, name),
             }
@@ -54,7 +55,8 @@ def _pools(state: State, model: str) -> dict[str, list[int]]:
 
 def _parallel_corpora(session: Session) -> list[Data]:
     rows: list[Data] = session.query("""
-        SELECT corpus AS name, list(DISTINCT language ORDER BY language) AS languages
+        SELECT corpus AS name, list(DISTINCT language ORDER BY language) AS languages,
+               count(DISTINCT parallel_id) AS rows
         FROM sentences WHERE parallel_id IS NOT NULL AND language IS NOT NULL
         GROUP BY corpus HAVING count(DISTINCT language) > 1 ORDER BY corpus
     """).to_pylist()

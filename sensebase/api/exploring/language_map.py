@@ -51,7 +51,6 @@ def language_map(
         # Clades that tie are drawn as one, since the order in which they joined means nothing.
         "tree": tree and _nested(merge_ties(tree)),
         "newick": tree and write_newick(tree),
-        "measure": measure.title,
         "best": measure.best,
         "n": scored[0]["n"],
         "notes": scored.notes,

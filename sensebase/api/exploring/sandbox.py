@@ -6,6 +6,7 @@ cannot interrupt a long function call.
 
 from __future__ import annotations
 
+import math
 import multiprocessing
 import tempfile
 import threading
@@ -19,7 +20,7 @@ from typing import Any
 import psutil
 
 from sensebase.api.exploring.contents import Data
-from sensebase.api.exploring.sql_worker import EmbedRequest, Job, Limits, serve_queries
+from sensebase.api.exploring.sql_worker import Begun, EmbedRequest, Job, Limits, serve_queries
 from sensebase.schema.display import format_bytes
 from sensebase.schema.errors import QueryError, SensebaseError
 from sensebase.schema.passages import Embedder, Encoded
@@ -33,7 +34,7 @@ class Sandbox:
 
     def __init__(self, root: Path, embedder: Embedder, limits: Limits) -> None:
         self._root, self._embedder, self._limits = root, embedder, limits
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._embedding = ThreadPoolExecutor(1)
         self._worker: _Worker | None = None
 
@@ -82,15 +83,18 @@ class Sandbox:
 
     def _watch(self, worker: _Worker, job: Job, check: Callable[[], None]) -> Data | SensebaseError:
         limits, embedding = self._limits, None
-        worker.submit(job)
-        deadline = time.monotonic() + limits.seconds
+        worker.pipe.send(job)
+        deadline = math.inf
         while True:
             if worker.pipe.poll(_WATCH_SECONDS):
-                message: Data | SensebaseError | EmbedRequest = worker.pipe.recv()
-                if not isinstance(message, EmbedRequest):
+                message: Begun | EmbedRequest | Data | SensebaseError = worker.pipe.recv()
+                if isinstance(message, Begun):
+                    deadline = time.monotonic() + limits.seconds
+                elif isinstance(message, EmbedRequest):
+                    # In another thread, so that the watch goes on while a model loads or runs.
+                    embedding = self._embedding.submit(self._embedder, *message)
+                else:
                     return message
-                # In another thread, so that the watch goes on while a model loads or runs.
-                embedding = self._embedding.submit(self._embedder, *message)
             if embedding is not None and embedding.done():
                 worker.pipe.send(_outcome(embedding))
                 embedding = None
@@ -120,11 +124,6 @@ class _Worker:
         self._process.start()
         theirs.close()
         self._usage = psutil.Process(self._process.pid)
-
-    def submit(self, job: Job) -> None:
-        """Returns once the job has begun, so that starting up is not counted as its time."""
-        self.pipe.send(job)
-        self.pipe.recv()
 
     def memory(self) -> int:
         """Resident bytes, less mapped files such as an index, where the system tells them apart."""

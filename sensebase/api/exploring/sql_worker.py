@@ -59,6 +59,10 @@ class Job(NamedTuple):
     out: Path | None = None
 
 
+class Begun:
+    """The job's time counts from this message, so that starting up is no part of it."""
+
+
 class EmbedRequest(NamedTuple):
     model: str
     passages: Sequence[Passage]
@@ -67,23 +71,29 @@ class EmbedRequest(NamedTuple):
 
 def serve_queries(pipe: Connection, root: Path, limits: Limits) -> None:
     _detach()
-    log, embedder = Log(root), partial(_embed, pipe, threading.Lock())
+    log, talking = Log(root), threading.Lock()
+    embedder = partial(_embed, pipe, talking)
     # The rest is for Python, and for what DuckDB does not count.
     confined = partial(ConfinedSession, root, embedder=embedder, memory=limits.memory * 3 // 4)
     session_at = lru_cache(maxsize=1)(confined)
+    answer: Data | SensebaseError | None = None
     while True:
+        # A query that was left unfinished may still have a thread that wants an embedding.
+        with talking:
+            if answer is not None:
+                pipe.send(answer)
+            try:
+                job = pipe.recv()
+            except EOFError:
+                return
+            pipe.send(Begun())
         try:
-            job = pipe.recv()
-        except EOFError:
-            return
-        pipe.send("begun")
-        try:
-            pipe.send(_answer(session_at(log.read()), job, limits))
+            answer = _answer(session_at(log.read()), job, limits)
         except SensebaseError as error:
-            pipe.send(type(error)(_explained(str(error), limits)))
+            answer = type(error)(_explained(str(error), limits))
         # Arrow and Python have no value for some of DuckDB's, such as an infinite date.
         except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
-            pipe.send(QueryError(f"The result cannot be shown: {error}. Cast it to VARCHAR."))
+            answer = QueryError(f"The result cannot be shown: {error}. Cast it to VARCHAR.")
 
 
 def _detach() -> None:

@@ -30,12 +30,14 @@ export function concordance(uses, { addressOf, lead, trail }) {
   const row = (use) => {
     const { before, word, after } = use;
     const dir = direction(before + word + after);
-    const [left, right] = dir === "rtl" ? [after, before] : [before, after];
+    const [left, right] = (dir === "rtl" ? [after, before] : [before, after]).map((side) => side.replace(/\s+/g, " "));
+    const title = before + word + after;
     return h("li", null,
       h("span", { class: "lead" }, lead?.(use)),
-      h("span", { class: "left", title: before + word + after }, h("span", { dir }, left)),
-      h("a", { class: "word", dir, href: addressOf(use), title: "Look up this use" }, word),
-      h("span", { class: "right", title: before + word + after }, h("span", { dir }, right)),
+      h("span", { class: "left", title }, h("span", { dir }, left)),
+      h("span", { class: "right", title },
+        h("a", { class: "word", dir, href: addressOf(use), title: "Look up this use" }, word),
+        h("span", { dir }, right)),
       h("span", { class: "trail" }, trail?.(use)));
   };
   return h("ol", { class: "concordance" }, uses.map(row));

@@ -3,6 +3,7 @@
 import { svg } from "./dom.js";
 
 const COLOURS = 8;
+const DOT = "M.7,0A.7,.7 0 1 1 -.7,0A.7,.7 0 1 1 .7,0";
 const SHAPES = [
   "M1,0A1,1 0 1 1 -1,0A1,1 0 1 1 1,0",
   "M-.88,-.88H.88V.88H-.88Z",
@@ -15,15 +16,17 @@ const SHAPES = [
 /** More than this cannot be told apart, so the rest are grey. */
 export const DISTINCT_MARKS = 12;
 
-/** `rank` counts from 0, and is -1 for what has no sense. */
+/** A path's attributes. `rank` counts from 0, and is -1 for what has no sense. */
 export function markOf(rank) {
-  if (rank < 0) return { colour: "var(--no-sense)", shape: "M.7,0A.7,.7 0 1 1 -.7,0A.7,.7 0 1 1 .7,0" };
-  if (rank >= DISTINCT_MARKS) return { colour: "var(--rare-sense)", shape: SHAPES[0] };
-  return { colour: `var(--sense-${rank % COLOURS})`, shape: SHAPES[rank % SHAPES.length] };
+  if (rank < 0) return { d: DOT, style: { fill: "var(--no-sense)" } };
+  if (rank >= DISTINCT_MARKS) return { d: SHAPES[0], style: { fill: "var(--rare-sense)" } };
+  const colour = `var(--sense-${rank % COLOURS})`;
+  // A colour's second use is hollow.
+  const style = rank < COLOURS ? { fill: colour } : { fill: "var(--card)", stroke: colour, "stroke-width": 0.38 };
+  return { d: SHAPES[rank % SHAPES.length], style };
 }
 
 export function swatch(rank) {
-  const { colour, shape } = markOf(rank);
-  return svg("svg", { class: "swatch", viewBox: "-1.4 -1.4 2.8 2.8", "aria-hidden": "true" },
-    svg("path", { d: shape, style: { fill: colour } }));
+  return svg("svg", { class: "swatch", viewBox: "-1.5 -1.5 3 3", "aria-hidden": "true" },
+    svg("path", markOf(rank)));
 }

@@ -3,7 +3,7 @@
 import { fill, h } from "./dom.js";
 import { Latest } from "./server.js";
 
-const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|$)|(?<![\w-])--[a-z][a-z-]+|(?<!\S)-k\b)/gm;
+const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|$)|(?<![\w-])--(?:metric|method|tokens) [a-z][a-z-]+|(?<![\w-])--[a-z][a-z-]+|(?<!\S)-k\b)/gm;
 
 /** The library's words, with its commands and options set as code. */
 function prose(text) {
@@ -38,15 +38,20 @@ export function notes(...answers) {
   return items.length > 0 && h("ul", { class: "notes" }, items);
 }
 
+/** What a result is made from, what a reader of it must know, and how to get it again. */
+export function smallPrint(caption, ...more) {
+  return h("div", { class: "small-print" }, h("p", { class: "caption" }, caption), more);
+}
+
 function quoted(word) {
   return /^[\w./,:=+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-/** The shell command that gives the same result. */
+/** The shell command that gives the same result. An option that is `true` is a bare flag. */
 export function command(store, name, argument, options) {
   const flags = Object.entries({ ...options, store: store.path })
-    .filter(([, value]) => (value ?? "") !== "")
-    .flatMap(([flag, value]) => [(flag.length > 1 ? "--" : "-") + flag, String(value)]);
+    .filter(([, value]) => value !== false && (value ?? "") !== "")
+    .flatMap(([flag, value]) => [(flag.length > 1 ? "--" : "-") + flag, ...(value === true ? [] : [String(value)])]);
   const given = argument ? [argument] : [];
   const words = argument?.startsWith("-") ? [...flags, "--", ...given] : [...given, ...flags];
   return ["sensebase", name, ...words].map(quoted).join(" ");

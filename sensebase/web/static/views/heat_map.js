@@ -25,19 +25,31 @@ function range(matrix) {
   return [Math.min(...values), Math.max(...values)];
 }
 
-/** The root is at the left, and a clade joins at its distance from the leaves. */
-function dendrogram(tree, rowOf) {
-  const across = (node) => 14 + (TREE - 14) * (1 - node.distance / (tree.distance || 1));
+function closestJoin(node) {
+  return node.children.length ? Math.min(node.distance, ...node.children.map(closestJoin)) : Infinity;
+}
+
+/** The axis spans only the scores at which clades join, which often lie close together. */
+function dendrogram(tree, rowOf, foot, scoreAt) {
+  const [root, closest] = [tree.distance, closestJoin(tree)];
+  const across = ({ distance }) => 20 + (TREE - 44) * (root > closest ? (root - distance) / (root - closest) : 1);
+  const end = (node) => (node.children.length ? across(node) : TREE);
   const lines = [];
   const draw = (node) => {
     if (!node.children.length) return rowOf(node.name);
     const rows = node.children.map(draw);
-    node.children.forEach((child, place) => lines.push(`M${across(node)},${rows[place]}H${across(child)}`));
+    node.children.forEach((child, place) => lines.push(`M${across(node)},${rows[place]}H${end(child)}`));
     lines.push(`M${across(node)},${rows[0]}V${rows.at(-1)}`);
     return (rows[0] + rows.at(-1)) / 2;
   };
   draw(tree);
-  return svg("path", { class: "tree", d: lines.join("") });
+  const ticks = [...new Set([root, closest])].map((distance) => [across({ distance }), scoreAt(distance)]);
+  return [
+    svg("path", { class: "tree", d: lines.join("") }),
+    svg("path", { class: "ruler", d: `M${ticks[0][0]},${foot}v-4H${ticks.at(-1)[0]}v4` }),
+    ticks.map(([x, score]) => svg("text", { class: "code", x, y: foot + 10 }, score)),
+    svg("text", { class: "code", x: TREE / 2 - 2, y: foot + 10 }, "joins at"),
+  ];
 }
 
 /** The colours' range, on an axis that reaches to the baseline, so that the two can be compared. */
@@ -45,7 +57,7 @@ function scale([low, high], chance, written) {
   const [from, to] = [Math.min(low, chance[0]), Math.max(high, chance[1])];
   const share = (value) => 100 * (value - from) / (to - from || 1);
   const between = ([a, b]) => ({ left: `${share(a)}%`, width: `${share(b) - share(a)}%` });
-  const span = (ends) => [...new Set(ends.map(written))].join(" to ");
+  const span = (ends) => [...new Set(ends.map((end) => written(end)))].join(" to ");
   const background = `linear-gradient(to right, ${RAMP.map((colour) => `rgb(${colour})`)})`;
   return h("div", { class: "scale" },
     h("div", { class: "axis" },
@@ -58,7 +70,7 @@ function scale([low, high], chance, written) {
 
 export function heatMap({ languages, scores, baselines, tree, best }) {
   const size = languages.length;
-  const cell = Math.max(18, Math.min(64, Math.floor(720 / size)));
+  const cell = Math.max(18, Math.min(56, Math.floor(760 / size)));
   const left = (tree ? TREE : 0) + NAMES;
   const [width, height] = [left + size * cell, TOP + size * cell + 26];
   const middle = (place) => (place + 0.5) * cell;
@@ -108,18 +120,13 @@ export function heatMap({ languages, scores, baselines, tree, best }) {
       svg("text", { class: "code", x: left + middle(place), y: TOP - 12 }, code),
     ];
   });
-  const foot = TOP + size * cell + 16;
+  const foot = TOP + size * cell + 6;
   const picture = svg("svg", {
     viewBox: `0 0 ${width} ${height}`, tabindex: 0, role: "application", onkeydown,
     "aria-label": "Heat map of the languages. Arrow keys move between its cells.",
     style: { "max-width": `${width}px`, "min-width": `${Math.round(0.7 * width)}px` },
   },
-  tree && [
-    dendrogram(tree, (code) => TOP + middle(languages.indexOf(code))),
-    svg("text", { class: "code", x: 16, y: foot }, written(best * (1 - tree.distance), 0)),
-    svg("text", { class: "code", x: TREE / 2 + 7, y: foot }, "joins at score"),
-    svg("text", { class: "code", x: TREE, y: foot }, String(best)),
-  ],
+  tree && dendrogram(tree, (code) => TOP + middle(languages.indexOf(code)), foot, (distance) => written(best * (1 - distance))),
   cells, labels, frame);
   return [
     h("div", { class: "heat-key" }, readout, scale([low, high], range(baselines), written)),

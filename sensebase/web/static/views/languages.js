@@ -4,7 +4,7 @@ import { change, pick } from "../address.js";
 import { chip, chooseSpace, menu, optional, spaceControls, switcher } from "../controls.js";
 import { count, fill, h, number, refill } from "../dom.js";
 import { ask } from "../server.js";
-import { command, copyable, empty, notes, notices, Panel, waiting } from "../states.js";
+import { command, copyable, empty, notes, notices, Panel, smallPrint, waiting } from "../states.js";
 import { heatMap, languageName } from "./heat_map.js";
 
 const METRICS = [
@@ -23,8 +23,10 @@ export function languagesView(store) {
     const poolOf = (model) => values.pool ?? Object.keys(model.pools)[0];
     const space = chooseSpace(store, models, values, (model) => model.pools[poolOf(model)]);
     const model = models.find(({ name }) => name === space.model) ?? models[0];
-    const [pool, metric] = [poolOf(model), values.metric ?? "pwcca"];
     const corpora = store.parallel.filter(({ name }) => (values.corpus ?? name) === name);
+    // PWCCA needs more rows than dimensions.
+    const rows = corpora.reduce((sum, corpus) => sum + corpus.rows, 0);
+    const [pool, metric] = [poolOf(model), values.metric ?? (rows > model.dimension ? "pwcca" : "debiased-cka")];
     const stored = [...new Set(corpora.flatMap((corpus) => corpus.languages))];
     const chosen = values.languages?.split(",").filter(Boolean);
     refill(controls,
@@ -86,16 +88,17 @@ function result(store, question, answer) {
   const options = { ...question, languages: question.languages?.join(",") };
   const isScored = answer.scores.flat().some((score) => score !== null);
   if (!isScored) return [notices(answer), empty("No scores at this layer", "Choose another.", notes(answer))];
+  const caption = [
+    `${count(answer.n, "sentence")} a language. ${answer.model}, layer ${answer.layer}. `,
+    "A cell scores its row's language against its column's. ",
+    answer.tree && "The tree is UPGMA on the mean of both directions.",
+  ];
   return [
     notices(answer),
     h("section", { class: "card" },
       heatMap(answer),
-      h("p", { class: "caption" },
-        `${count(answer.n, "sentence")} a language. ${answer.model}, layer ${answer.layer}. `,
-        "A cell scores its row's language against its column's. ",
-        answer.tree && "The tree is UPGMA on the mean of both directions."),
-      notes(answer),
-      answer.newick && copyable("The tree in Newick", answer.newick),
-      copyable("As a command", command(store, "similarity", null, options), command(store, "tree", null, options))),
+      smallPrint(caption, notes(answer),
+        answer.newick && copyable("The tree in Newick", answer.newick),
+        copyable("As a command", command(store, "similarity", null, options), command(store, "tree", null, options)))),
   ];
 }

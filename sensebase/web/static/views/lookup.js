@@ -96,8 +96,9 @@ export function lookupView(store) {
     refill(neighborControls,
       menu("Among", "among", AMONG, values.among),
       corpusMenu(store, values),
-      menu("Show", "k", [20, 50, 200], values.k ?? 20));
-    const question = { ...word, ...pick(values, "token", "among", "corpus"), k: values.k ?? 20 };
+      menu("Show", "k", [20, 50, 200], values.k ?? 20),
+      menu("Search", "exact", [["", "quick"], ["true", "exact"]], values.exact));
+    const question = { ...word, ...pick(values, "token", "among", "corpus", "exact"), k: values.k ?? 20 };
     await neighbors.load(question, waiting("Searching…", h("small", null, FIRST_TIME)),
       (signal) => ask("neighbors", question, { signal }),
       (answer) => neighborList(store, question, answer));
@@ -138,5 +139,5 @@ function askForTrain(corpora) {
 function lemmaBox(values) {
   const onchange = (event) => change({ lemma: event.target.value.trim() });
   return h("label", { class: "control" }, h("span", null, "Lemma"),
-    h("input", { type: "text", dir: "auto", size: 9, placeholder: "guessed", "data-key": "lemma", value: values.lemma, onchange }));
+    h("input", { type: "text", dir: "auto", placeholder: "guessed", "data-key": "lemma", value: values.lemma, onchange }));
 }

@@ -4,9 +4,10 @@ import { addressOf, parameters, pick } from "../address.js";
 import { bracketed, concordance } from "../concordance.js";
 import { count, fill, h } from "../dom.js";
 import { DISTINCT_MARKS, swatch } from "../marks.js";
-import { command, copyable, empty, notes, notices } from "../states.js";
+import { command, copyable, empty, notes, notices, smallPrint } from "../states.js";
 
 const MEASURES = { centroid: "cosine to the sense's mean", knn: "the vote of the nearest uses", best: "confidence" };
+const STORED = "This use is from the store. If it is among the tagged uses that are learnt from, it favours its own sense.";
 
 function senseItem(sense, rank) {
   const score = sense.confidence ?? sense.score;
@@ -34,19 +35,20 @@ export function senseList(store, question, answer) {
   return [
     notices(answer),
     h("ol", { class: "senses" }, answer.senses.map(senseItem)),
-    h("p", { class: "caption" },
-      `By ${MEASURES[question.method]}. ${first.model}, layer${/\D/.test(layers) ? "s" : ""} ${layers}.`),
-    notes(answer),
-    shell,
+    smallPrint(`By ${MEASURES[question.method]}. ${first.model}, layer${/\D/.test(layers) ? "s" : ""} ${layers}.`,
+      notes(answer, parameters().token && { notes: [STORED] }), shell),
   ];
 }
 
 export function neighborList(store, question, answer) {
-  const options = { "token-id": question.token, where: answer.where, ...pick(question, "k", "corpus", "labels", "model", "layer") };
+  const options = {
+    "token-id": question.token, where: answer.where, exact: !!question.exact,
+    ...pick(question, "k", "corpus", "labels", "model", "layer"),
+  };
   const shell = copyable("As a command", command(store, "neighbors", answer.marked, options));
   const [first] = answer.uses;
   if (!first) return [notices(answer), empty("No uses found", null, notes(answer)), shell];
-  const kept = pick(parameters(), "model", "layer", "labels", "train", "method", "inventory", "among", "corpus", "k");
+  const kept = pick(parameters(), "model", "layer", "labels", "train", "method", "inventory", "among", "corpus", "k", "exact");
   const lines = concordance(answer.uses, {
     addressOf: (use) => addressOf("/lookup", { token: use.token_id, ...kept }),
     lead: (use) => use.score.toFixed(3),
@@ -58,8 +60,7 @@ export function neighborList(store, question, answer) {
       store.corpora.length > 1 && h("bdi", { class: "corpus" }, corpus),
     ],
   });
-  const caption = h("p", { class: "caption" }, `By cosine. ${first.model}, layer ${first.layer}.`);
-  return [notices(answer), lines, caption, notes(answer), shell];
+  return [notices(answer), lines, smallPrint(`By cosine. ${first.model}, layer ${first.layer}.`, notes(answer), shell)];
 }
 
 /** Give each use the mark of its sense among those ranked, or else grey. */

@@ -8,12 +8,13 @@ import {
 import { count, debounced, fill, h, number, refill } from "../dom.js";
 import { DISTINCT_MARKS, swatch } from "../marks.js";
 import { ask, Latest } from "../server.js";
-import { command, copyable, empty, notes, notices, Panel, waiting } from "../states.js";
+import { command, copyable, empty, notes, notices, Panel, smallPrint, waiting } from "../states.js";
 import { withoutWordVectors } from "./lookup.js";
 import { scatter } from "./scatter.js";
 
 const LIMIT = 1000;
 const LISTED = 50;
+const TSNE = "t-SNE keeps neighbours together; the distances between groups mean little.";
 
 export function mapView(store) {
   const models = store.models.filter((model) => model.layers.length);
@@ -101,7 +102,7 @@ function groupsOf(map, induced) {
   return [...named, ...unnamed].map((group) => {
     const rank = named.length ? named.indexOf(group) : 0;
     const depth = rank < DISTINCT_MARKS ? rank : -0.5;
-    return { ...group, rank, depth, label: group.name ?? (induced ? "no cluster" : "no sense") };
+    return { ...group, rank, depth, isCluster: !!induced, label: group.name ?? (induced ? "no cluster" : "no sense") };
   });
 }
 
@@ -127,7 +128,11 @@ function result(store, questions, map, induced) {
     const own = uses.filter((use) => !group || use.group === group);
     refill(listing,
       h("h2", null, group ? [h("bdi", null, group.label), ": "] : null, count(own.length, "use")),
-      concordance(own.slice(0, most), { addressOf: lookupOf, lead: (use) => swatch(use.group.rank) }),
+      concordance(own.slice(0, most), {
+        addressOf: lookupOf,
+        lead: (use) => swatch(use.group.rank),
+        trail: (use) => use.sense && h("bdi", { class: "key", title: use.sense }, use.sense),
+      }),
       own.length > most && h("button", { type: "button", "data-key": "more", onclick: () => list(group, 4 * most) }, "Show more"));
   }
 
@@ -147,11 +152,8 @@ function result(store, questions, map, induced) {
   return [
     notices(map, induced),
     h("section", { class: "card" },
-      h("div", { class: "map" }, h("div", null, picture.element, picked), legend),
-      h("p", { class: "caption" }, `${count(uses.length, "use")}. ${map.model}, layer ${map.layer}. `,
-        !map.axes[0] && "t-SNE keeps neighbours together; the distances between groups mean little."),
-      notes(map, induced),
-      commands(store, questions)),
+      h("div", { class: "map" }, picture.element, h("div", { class: "beside" }, legend, picked)),
+      smallPrint([`${map.model}, layer ${map.layer}. `, !map.axes[0] && TSNE], notes(map, induced), commands(store, questions))),
     listing,
   ];
 }

@@ -4,7 +4,7 @@ import { sentence } from "../concordance.js";
 import { fill, h, svg } from "../dom.js";
 import { markOf, swatch } from "../marks.js";
 
-const [WIDTH, HEIGHT, MARGIN] = [800, 560, 28];
+const [WIDTH, HEIGHT, MARGIN] = [800, 520, 28];
 const REACH = 24;
 const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
@@ -27,13 +27,12 @@ function least(points, cost) {
 
 /** Each use has a `group` with a `rank` and a `label`. `onpick` gets the one clicked, or null. */
 export function scatter(uses, { axes, onpick }) {
-  const radius = Math.max(3, Math.min(7, 60 / Math.sqrt(uses.length)));
+  const radius = Math.max(3, Math.min(7, 85 / Math.sqrt(uses.length)));
   // Grey goes underneath, and a rare sense on top of a frequent one.
   const points = placed(uses).sort((a, b) => a.use.group.depth - b.use.group.depth);
   for (const point of points) {
-    const { colour, shape } = markOf(point.use.group.rank);
     const transform = `translate(${point.x} ${point.y}) scale(${radius})`;
-    point.mark = svg("path", { class: "point", d: shape, transform, style: { fill: colour } });
+    point.mark = svg("path", { class: "point", transform, ...markOf(point.use.group.rank) });
   }
   let [visible, pointed, picked] = [points, null, null];
   const [pointer, ring] = ["pointed", "picked"].map((name) => svg("circle", { class: name, r: radius + 5 }));
@@ -51,7 +50,8 @@ export function scatter(uses, { axes, onpick }) {
     tooltip.hidden = !point;
     if (!point) return;
     const { group } = point.use;
-    fill(tooltip, sentence(point.use), h("p", { class: "group" }, swatch(group.rank), h("bdi", null, group.label)));
+    fill(tooltip, sentence(point.use), h("p", { class: "group" }, swatch(group.rank), h("bdi", null, group.label),
+      group.isCluster && point.use.sense && h("bdi", null, `· ${point.use.sense}`)));
     const [across, below] = [100 * point.x / WIDTH, point.y < HEIGHT / 2];
     // Shifting by the same share of its own width keeps it inside the picture.
     tooltip.style.left = `${across}%`;
