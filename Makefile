@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install bench gpu
+.PHONY: demo test lint install package bench gpu
 
 demo: $(INSTALLED)
 	$(BIN)/sensebase demo
@@ -16,6 +16,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 install: $(INSTALLED)
+
+package:
+	PYTHON=$(PYTHON) .ci/package
 
 bench: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[bench]"
