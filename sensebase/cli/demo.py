@@ -8,6 +8,7 @@ from pathlib import Path
 
 import sensebase
 from sensebase.cli import options as o
+from sensebase.cli.help_pages import continued
 
 _CORPUS = "demo"
 _FIRST_MODEL = "distilbert/distilbert-base-uncased"
@@ -49,8 +50,9 @@ def demo(store: o.Store = o.STORE) -> None:
     )
     _step("Comparing models is a query.", store, "sql", _MODELS_COMPARED.strip())
     where = "" if store == o.STORE else f" --store {shlex.quote(str(store))}"
-    print(f"\nThe store is in {store}. Try:\n  sensebase neighbors 'a [bright] child'{where}")
-    print("Give your own text another --store: in this one, the demo's model is the default.")
+    print(f"\nThe store is in {store}. Try:")
+    print(f"  sensebase neighbors 'a [bright] child'{where}\n  sensebase explore{where}")
+    print("Give your own text another --store, or the demo's model will be its default.")
 
 
 def _refuse_a_store_in_use(store: Path) -> None:
@@ -68,7 +70,7 @@ def _step(title: str, store: Path, *arguments: str | Path) -> None:
 
     words = (a.name if isinstance(a, Path) else a for a in arguments)
     shown = " ".join(f'"{word}"' if " " in word else word for word in words)
-    print(f"\n# {title}\n$ sensebase {shown}", flush=True)
+    print(f"\n# {title}\n{continued(f'sensebase {shown}', prompt='$')}", flush=True)
     app([*map(str, arguments), "--store", str(store)], standalone_mode=False)
 
 

@@ -36,7 +36,7 @@ class CommandWithExample(TyperCommand):
         with formatter.indentation():
             formatter.write_text(self.description)
         with formatter.section("Example"):
-            formatter.write(_continued(self.example, formatter.width) + "\n")
+            formatter.write(continued(self.example, width=formatter.width) + "\n")
 
     def help_rows(self, ctx: Any) -> tuple[_Rows, _Rows]:
         """The arguments and the options, each as its name and its meaning."""
@@ -74,11 +74,11 @@ def _argument_name(argument: TyperArgument) -> str:
     return name if argument.required else f"[{name}]"
 
 
-def _continued(command: str, width: int) -> str:
+def continued(command: str, *, prompt: str = " ", width: int = 78) -> str:
     """Broken as a shell allows, and never inside quotes or between an option and its value."""
-    lines = [" "]
+    lines = [prompt]
     for part in _UNBROKEN.findall(command):
-        if len(f"{lines[-1]} {part} \\") > width:
+        if len(f"{lines[-1]} {part} \\".partition("\n")[0]) > width:
             lines.append("   ")
         lines[-1] += f" {part}"
     return " \\\n".join(lines)

@@ -42,11 +42,13 @@ class _Command(CommandWithExample):
             complete_values(self.params)
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: Any) -> Any:
+    def invoke(self, ctx: Any) -> None:
         # Here, and no earlier, it is certain that more than help is wanted.
         if ctx.obj and ctx.obj.get("is_process"):
             own_the_process()
-        return super().invoke(ctx)
+        super().invoke(ctx)
+        # Typer ends quietly on a closed pipe, which the flush at exit would complain of.
+        sys.stdout.flush()
 
 
 app = typer.Typer(

@@ -1,6 +1,7 @@
 """What a command may do, and a library may not: tune and quieten the whole process."""
 
 import gc
+import io
 import logging
 import sys
 from importlib import import_module
@@ -17,6 +18,9 @@ def own_the_process() -> None:
     if not sys.warnoptions and logging.lastResort:
         logging.captureWarnings(True)
         logging.lastResort.setLevel(logging.ERROR)
+    # Text is in any script, and a pipe's default encoding may be a local one, as on Windows.
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")
     # What the imports make lives to the end, so the collector need not keep walking it.
     gc.disable()
     import_module("sensebase.api.database")

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
@@ -93,9 +94,18 @@ def test_a_long_message_wraps_but_its_remedy_can_be_pasted(db, cli, monkeypatch)
 @pytest.mark.parametrize("rows", [3, 100_000])
 def test_a_reader_that_stops_early_causes_no_complaint(db, rows):
     command = [EXECUTABLE, "sql", f"FROM range({rows})", "--format", "csv", "--store", db.path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, env=buffered) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_a_pipe_gets_utf_8_whatever_the_locale(db):
+    command = [EXECUTABLE, "sql", "SELECT chr(27827) AS word", "--store", db.path]
+    run = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert run.stdout.decode().split() == ["word", "────", "河"]
 
 
 def test_libraries_warn_only_when_asked_to(db):
