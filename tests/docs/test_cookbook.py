@@ -1,0 +1,167 @@
+"""Each query of the cookbook gives what the page shows, and what plain Python and NumPy give."""
+
+import re
+import shutil
+from collections import Counter, defaultdict
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sensebase
+from sensebase.schema.display import to_text
+from tests.docs.manual import assert_shows, blocks, section, text_of
+from tests.stores import cosines, one
+
+QUESTIONS = re.findall(r"^## (.*)", text_of("cookbook.md"), re.MULTILINE)
+
+
+def ask(db, words):
+    """The rows that answer the question with these words in it."""
+    (question,) = (question for question in QUESTIONS if words in question)
+    recipe = section("cookbook.md", question)
+    answer = db.sql(blocks(recipe, "sql")[0]).to_arrow_table()
+    for shown in blocks(recipe, "text"):
+        assert_shows(to_text(answer, 80), shown)
+    return [tuple(row.values()) for row in answer.to_pylist()]
+
+
+def close(rows):
+    assert rows
+    return [pytest.approx(tuple(row), abs=1e-4) for row in rows]
+
+
+def tokens(db, where="true", **space):
+    rows, matrix = db.vectors(where, **space)
+    return [row | {"vector": vector} for row, vector in zip(rows.to_pylist(), matrix, strict=True)]
+
+
+def grouped(rows, key):
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[key]].append(row)
+    return dict(sorted(groups.items()))
+
+
+def mean(rows):
+    return np.mean([row["vector"] for row in rows], axis=0)
+
+
+def cosine(a, b):
+    return cosines([a], [b]).item()
+
+
+def marked(row):
+    return f"{row['text'][: row['char_start']]}[{row['form']}]{row['text'][row['char_end'] :]}"
+
+
+@pytest.fixture(scope="module")
+def targets(demo):
+    return tokens(demo, "is_target")
+
+
+@pytest.fixture(scope="module")
+def senses(targets):
+    return {sense: mean(uses) for sense, uses in grouped(targets, "sense").items()}
+
+
+def test_each_question_has_a_test_below():
+    assert len(QUESTIONS) == Path(__file__).read_text().count("\ndef test_") - 1
+
+
+def test_senses_by_genre(demo, sample):
+    counts = Counter((row["sense"], row["genre"]) for row in sample if row["lemma"] == "bank")
+    assert ask(demo, "by genre") == [
+        (sense, *(counts[sense, genre] for genre in ("conversation", "fiction", "news")))
+        for sense in sorted({sense for sense, _ in counts})
+    ]
+
+
+def test_preceding_words(demo, targets):
+    lemmas = {(row["sentence_id"], row["position"]): row["lemma"] for row in tokens(demo)}
+    assert dict(ask(demo, "just before")) == {
+        sense: sorted({lemmas[u["sentence_id"], u["position"] - 1] for u in uses if u["position"]})
+        for sense, uses in grouped(grouped(targets, "lemma")["plant"], "sense").items()
+    }
+
+
+def test_typical_examples(demo, targets, senses):
+    cranes = grouped(grouped(targets, "lemma")["crane"], "sense")
+    assert {example for _, example in ask(demo, "most typical")} == {
+        marked(max(uses, key=lambda use: cosine(use["vector"], senses[use["sense"]])))
+        for uses in cranes.values()
+    }
+
+
+def test_doubtful_labels(demo, targets, senses):
+    fits = [(u["sense"], cosine(u["vector"], senses[u["sense"]]), marked(u)) for u in targets]
+    assert ask(demo, "second look") == close(sorted(fits, key=lambda row: row[1])[:3])
+
+
+def test_closest_senses(demo, senses):
+    pairs = [(a, b) for a, b in combinations(senses, 2) if a.split("%")[0] == b.split("%")[0]]
+    scored = [(a, b, cosine(senses[a], senses[b])) for a, b in pairs]
+    assert ask(demo, "hardest") == close(sorted(scored, key=lambda row: -row[2])[:3])
+
+
+def test_spread(demo, targets):
+    spreads = [
+        (lemma, len(uses), 1 - cosines([use["vector"] for use in uses], [mean(uses)]).mean())
+        for lemma, uses in grouped(targets, "lemma").items()
+    ]
+    assert ask(demo, "vary most") == close(sorted(spreads, key=lambda row: -row[2])[:3])
+
+
+def test_other_words(demo):
+    query = one(demo, "SELECT embed('She is a [bright] student.')")
+    others = [row for row in tokens(demo) if row["lemma"] != "bright"]
+    scored = [(cosine(query, row["vector"]), marked(row)) for row in others]
+    assert ask(demo, "used like") == close(sorted(scored, reverse=True)[:3])
+
+
+def test_nearest_sense(demo):
+    query = one(demo, "SELECT embed('A [heron] waded by.', model := 'minilm')")
+    senses = grouped(tokens(demo, "is_target", model="minilm"), "sense")
+    scored = [(sense, cosine(query, mean(uses))) for sense, uses in senses.items()]
+    assert ask(demo, "known sense") == close(sorted(scored, key=lambda row: -row[1])[:2])
+
+
+def test_nearest_neighbours(demo, targets):
+    everything, expected = tokens(demo), []
+    for sense, uses in grouped(grouped(targets, "lemma")["bank"], "sense").items():
+        scores = cosines([use["vector"] for use in uses], [row["vector"] for row in everything])
+        nearest = [everything[place]["sense"] for place in scores.argsort()[:, -2]]
+        expected.append((sense, len(uses), nearest.count(sense)))
+    assert ask(demo, "nearest neighbour") == expected
+
+
+def test_clusters_against_gold(demo, targets, follow, tmp_path, monkeypatch):
+    monkeypatch.setenv("SENSEBASE_STORE", str(shutil.copytree(demo.path, tmp_path / "copy")))
+    follow(text_of("cookbook.md"))
+    gold = {use["token_id"]: use["sense"] for use in targets}
+    counts = Counter((gold[use["token_id"]], use["cluster"]) for use in demo.induce("bank", k=3))
+    assert ask(sensebase.open(), "induced clusters") == [
+        (sense, *(counts[sense, cluster] for cluster in (1, 2, 3)))
+        for sense in sorted({sense for sense, _ in counts})
+    ]
+
+
+def test_words_that_fine_tuning_moved(follow):
+    db = follow(section("README.md", "A fine-tuned checkpoint and its base"), skip=["--plot"])["db"]
+    tuned = {row["token_id"]: row["vector"] for row in tokens(db, model="tuned")}
+    moved = [
+        (lemma, len(uses), 1 - np.mean([cosine(u["vector"], tuned[u["token_id"]]) for u in uses]))
+        for lemma, uses in grouped(tokens(db, model="base"), "lemma").items()
+        if len(uses) >= 5
+    ]
+    assert ask(db, "fine-tuning") == close(sorted(moved, key=lambda row: -row[2])[:10])
+
+
+def test_loose_translations(follow):
+    db = follow(section("README.md", "Parallel text"), skip=["--metric"])["db"]
+    stored = "sentences JOIN sentence_embeddings USING (sentence_id) WHERE layer = 8"
+    vectors = dict(db.sql(f"SELECT text, vector FROM {stored}").fetchall())
+    english, german = (Path(f"news.{code}.txt").read_text().splitlines() for code in ("en", "de"))
+    scored = [(cosine(vectors[a], vectors[b]), a, b) for a, b in zip(english, german, strict=True)]
+    assert ask(db, "translations") == close(sorted(scored)[:10])
