@@ -202,7 +202,7 @@ class Adding(Indexing):
         return added(add_inventory(self._log.pinned(), name, inventory, replace=replace))
 
     def _indexed(self, added: Result, job: Job, progress: bool) -> Result:
-        notes = self._index_if_large(job.model.name, progress=progress)
+        notes = self._index_if_large(job.request.model, progress=progress)
         return changed(added, notes=(*added.notes, *notes))
 
     @contextmanager
