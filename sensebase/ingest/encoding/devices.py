@@ -9,11 +9,14 @@ from sensebase.schema.errors import InputError
 
 # Positions in a batch, padding included. A CPU is fastest while a batch stays in its cache, and
 # an accelerator gains nothing beyond the largest.
-_CPU_BUDGET = 384
+_CPU_BUDGET = 640
 _SMALLEST_BUDGET, _LARGEST_BUDGET = 512, 32_768
 _BUDGET_IF_MEMORY_IS_UNKNOWN = 8192
 # About how many vectors of the model's width a block holds at once for each position.
 _WORKING_VECTORS = 32
+_CPU_PADDING = 16
+# Just below the 32 MiB at which glibc stops adapting.
+_LARGEST_KEPT_BYTES = 31 << 20
 
 
 def choose_device(device: str | None) -> str:
@@ -47,6 +50,19 @@ def batch_budget(device: str, *, dimension: int, layers: int) -> int:
         return _BUDGET_IF_MEMORY_IS_UNKNOWN
     position_bytes = 4 * dimension * (_WORKING_VECTORS + layers + 1)
     return max(_SMALLEST_BUDGET, min(_LARGEST_BUDGET, free // 2 // position_bytes))
+
+
+def padding_allowed(device: str, budget: int) -> int:
+    """The positions that cost as much as one more batch would."""
+    return _CPU_PADDING if device_kind(device) == "cpu" else budget // 10
+
+
+def keep_freed_memory() -> None:
+    """Spare every layer of every batch the page faults of fresh memory.
+
+    glibc hands a large freed block back to the system, unless it has seen a larger one freed.
+    """
+    torch.empty(_LARGEST_KEPT_BYTES, dtype=torch.uint8)
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:

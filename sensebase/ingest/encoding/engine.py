@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from queue import SimpleQueue
 from threading import Event
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sensebase.ingest.encoding import devices
+from sensebase.ingest.encoding import blas, devices
 from sensebase.ingest.encoding.batches import Batch, cut_batches, positions
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.fast import Fast
@@ -53,7 +53,7 @@ class Engine:
     ) -> None:
         self._source, self._device = checkpoint.source, device
         try:
-            exact = Network(checkpoint, tokenizer, device, pack=not options.fast)
+            exact = Network(checkpoint, tokenizer, device, tune=not options.fast)
             self.limit = min(exact.limit, options.window or exact.limit)
             self._fast = Fast(exact, tokenizer, limit=self.limit) if options.fast else None
         except RuntimeError as error:
@@ -69,6 +69,7 @@ class Engine:
             device, dimension=checkpoint.dimension, layers=checkpoint.layers
         )
         self._networks = [self.network]
+        devices.keep_freed_memory()
 
     def run(
         self, readings: list[Reading], layers: Sequence[int], stop: Event
@@ -85,12 +86,15 @@ class Engine:
             yield from self._within_memory(batches, layers, stop)
 
     def _cut(self, readings: list[Reading], budget: int) -> list[Batch]:
-        return cut_batches(readings, budget=budget, padded=self.network.ignores_padding)
+        padding = devices.padding_allowed(self._device, budget)
+        return cut_batches(
+            readings, budget=budget, padding=padding if self.network.ignores_padding else 0
+        )
 
     def _in_streams(
         self, batches: list[Batch], layers: Sequence[int], stop: Event
     ) -> Iterator[Pooled]:
-        networks = self._twins(stream_count(len(batches)))
+        networks = self._twins(stream_count(list(map(positions, batches))))
         idle: SimpleQueue[Network] = SimpleQueue()
         for network in networks:
             idle.put(network)
@@ -102,7 +106,11 @@ class Engine:
             finally:
                 idle.put(network)
 
-        with closing(in_streams(work, batches, streams=len(networks), stop=stop)) as answers:
+        uses_blas = self.network.back_end == "OpenBLAS" and torch.get_num_threads() == len(networks)
+        with (
+            blas.on_one_thread() if uses_blas else nullcontext(),
+            closing(in_streams(work, batches, streams=len(networks), stop=stop)) as answers,
+        ):
             yield from answers
 
     def _twins(self, count: int) -> list[Network]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from threading import Event
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from sensebase.ingest.encoding import onednn
+from sensebase.ingest.encoding import blas, onednn
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.devices import is_out_of_memory
 from sensebase.ingest.encoding.linears import sharing_weights
@@ -47,12 +47,12 @@ class Network:
         causal: whether a position sees only those before it.
         ignores_padding: whether sequences of different lengths can share a batch.
         stops_early: whether the layers above the highest one wanted are left out.
-        packed: whether the linear layers run through oneDNN.
+        back_end: what computes the linear layers: `OpenBLAS`, `oneDNN`, or `torch` as loaded.
     """
 
     @torch.no_grad()
     def __init__(
-        self, checkpoint: Checkpoint, tokenizer: Tokenizer, device: str, *, pack: bool = True
+        self, checkpoint: Checkpoint, tokenizer: Tokenizer, device: str, *, tune: bool = True
     ) -> None:
         onednn.keep_few_kernels()
         self.checkpoint, self.device = checkpoint, device
@@ -68,8 +68,7 @@ class Network:
         alone = self._plain(self._inputs(ids[2:], segment_ids[2:]))
         self.causal = _agree([expected[1][0, :1]], [expected[1][1, :1]], tolerance=1e-5)
         self.ignores_padding = _agree(alone, [states[2:, : len(ids[2])] for states in expected])
-        can_pack = pack and device == "cpu" and onednn.is_available()
-        self.packed = can_pack and self._pack(probe, expected)
+        self.back_end = self._tune(probe, expected) if tune and device == "cpu" else "torch"
         self._blocks = _find_blocks(self.model, checkpoint.layers)
         self.stops_early = self._can_stop_early(probe, expected)
 
@@ -96,6 +95,9 @@ class Network:
         check()
         inputs = self._inputs(ids, segment_ids)
         with ExitStack() as hooks:
+            # With more threads, those of OpenBLAS and of torch would fight for the cores.
+            if self.back_end == "OpenBLAS" and torch.get_num_threads() == 1:
+                hooks.enter_context(blas.in_use())
             for block in self._blocks:
                 hooks.callback(block.register_forward_pre_hook(check).remove)
             if self.stops_early:
@@ -164,16 +166,24 @@ class Network:
             )
         return states
 
-    def _pack(self, probe: Inputs, expected: list[Tensor]) -> bool:
+    def _tune(self, probe: Inputs, expected: list[Tensor]) -> str:
+        """By the kind of processor and not by a timing, so that every run rounds alike."""
+        if blas.is_preferred():
+            name, convert = "OpenBLAS", blas.use_for_linear_layers
+        elif onednn.is_available():
+            name, convert = "oneDNN", onednn.pack_linear_layers
+        else:
+            return "torch"
         try:
-            onednn.pack_linear_layers(self.model)
-            if _agree(self._plain(probe), expected):
-                return True
-        except Exception:  # The operators are private to torch, and a model may read its weights.
-            logger.debug("oneDNN cannot run this model", exc_info=True)
+            convert(self.model)
+            with blas.in_use() if name == "OpenBLAS" else nullcontext():
+                if _agree(self._plain(probe), expected):
+                    return name
+        except Exception:  # Some operators are private to torch, and a model may read its weights.
+            logger.debug("%s cannot run this model", name, exc_info=True)
         del self.model
         self.model = load_model(self.checkpoint)
-        return False
+        return "torch"
 
     def _can_stop_early(self, probe: Inputs, expected: list[Tensor]) -> bool:
         try:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from sensebase.ingest.encoding.linears import replace_linears, weight_of
 
 # The packed layout is chosen for about this many rows, and works for any number.
-TYPICAL_ROWS = 384
+TYPICAL_ROWS = 512
 _KERNELS_KEPT = 64
 
 

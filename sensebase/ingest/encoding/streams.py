@@ -16,12 +16,14 @@ Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
 # Each stream holds a batch in memory, and they all share one interpreter.
-_MOST_STREAMS = 4
+_MOST_STREAMS = 16
+_MOST_POSITIONS = 16_384
 
 
-def stream_count(tasks: int) -> int:
-    """As many as divide torch's threads evenly, and have two tasks each."""
-    most = max(1, min(_MOST_STREAMS, tasks // 2))
+def stream_count(batch_positions: Sequence[int]) -> int:
+    """As many as divide torch's threads evenly, and have two batches each."""
+    room = _MOST_POSITIONS // max(batch_positions, default=1)
+    most = max(1, min(_MOST_STREAMS, len(batch_positions) // 2, room))
     return max(n for n in range(1, most + 1) if torch.get_num_threads() % n == 0)
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from sensebase.ingest.encoding import onednn
+from sensebase.ingest.encoding import blas, onednn
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
 from sensebase.ingest.encoding.options import EncoderOptions
@@ -42,7 +42,7 @@ def test_rows_keep_their_order_across_sorted_batches(bert, batches):
     assert_same(encoded.words[3], np.concatenate(expected))
     lengths = [length for batch in sorted(batches, reverse=True) for length in batch]
     assert lengths == sorted(lengths, reverse=True)
-    assert 1 < len(batches) == len(progress) < 15
+    assert 1 < len(batches) == len(progress) < 20
     assert sum(progress) == sum(map(len, sentences))
 
 
@@ -112,17 +112,30 @@ def test_layers_above_the_highest_are_not_run(bert):
     assert ran.count("BertLayer") == 2
 
 
-@pytest.mark.skipif(not onednn.is_available(), reason="this build of torch has no oneDNN")
-def test_linear_layers_run_through_onednn(family):
-    assert family.encoder.network.packed
+BACK_ENDS = {"OpenBLAS": blas.BlasLinear, "oneDNN": onednn.PackedLinear}
+
+
+@pytest.fixture(params=BACK_ENDS)
+def back_end(request, monkeypatch):
+    if request.param == "oneDNN" and not onednn.is_available():
+        pytest.skip("this build of torch has no oneDNN")
+    monkeypatch.setattr(blas, "is_preferred", lambda: request.param == "OpenBLAS")
+    return request.param
+
+
+def test_linear_layers_run_through_either_back_end(family, back_end):
+    encoder = family.encoder_with()
+    assert encoder.network.back_end == back_end
+    encoded = encoder.encode([spaced(SENTENCE)], layers=[2])
+    assert_same(encoded.words[2], family.plain.means(SENTENCE)[2])
 
 
 @pytest.mark.parametrize("fault", [lambda inputs: 1 / 0, lambda inputs: inputs * 1.01])
-def test_a_faulty_back_end_is_not_used(bert, monkeypatch, fault):
-    forward = onednn.PackedLinear.forward
-    monkeypatch.setattr(onednn.PackedLinear, "forward", lambda self, x: forward(self, fault(x)))
+def test_a_faulty_back_end_is_not_used(bert, monkeypatch, back_end, fault):
+    forward = BACK_ENDS[back_end].forward
+    monkeypatch.setattr(BACK_ENDS[back_end], "forward", lambda self, x: forward(self, fault(x)))
     encoder = bert.encoder_with()
-    assert not encoder.network.packed
+    assert encoder.network.back_end == "torch"
     encoded = encoder.encode([spaced(SENTENCE)], layers=[3])
     assert_same(encoded.words[3], bert.plain.means(SENTENCE)[3])
 

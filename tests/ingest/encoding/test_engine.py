@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from sensebase.ingest.encoding import devices, network
 from sensebase.ingest.encoding.batches import cut_batches, positions
@@ -32,11 +33,11 @@ def plain(family, texts):
     return np.concatenate([family.plain.means(words)[2] for words in texts])
 
 
-@pytest.mark.parametrize(("padded", "waste"), [(True, 0.03), (False, 0)])
-def test_batches_hold_every_input_once_with_little_padding(padded, waste):
+@pytest.mark.parametrize(("padding", "waste"), [(16, 0.03), (0, 0)])
+def test_batches_hold_every_input_once_with_little_padding(padding, waste):
     lengths = np.random.default_rng(0).lognormal(3.2, 0.6, 1000).astype(int) + 2
     readings = [Reading((number,) * n, ()) for number, n in enumerate([*lengths, 500])]
-    batches = cut_batches(readings, budget=384, padded=padded)
+    batches = cut_batches(readings, budget=384, padding=padding)
     assert sorted(r.ids[0] for batch in batches for r in batch) == list(range(1001))
     assert all(positions(batch) <= 384 or len(batch) == 1 for batch in batches)
     assert sum(map(positions, batches)) <= (1 + waste) * (lengths.sum() + 500)
@@ -59,6 +60,15 @@ def test_streams_give_the_same_vectors(family, two_threads, monkeypatch):
         assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 2
     torch.set_num_threads(1)
     assert_same(vectors, plain(family, texts))
+
+
+def test_numpys_threads_are_given_back(bert, two_threads, monkeypatch):
+    monkeypatch.setattr(bert.encoder.engine, "budget", 32)
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        for _ in range(5):
+            encode(bert.encoder, sentences(8))
+            assert threadpool_info() == before
 
 
 def test_a_twin_shares_the_weights_and_nothing_else(bert):
