@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TypeGuard
 
 from sensebase.ingest.downloads import DATASETS, download
 from sensebase.schema.errors import InputError
@@ -40,5 +41,5 @@ def fetch_inventory(path: str | os.PathLike[str]) -> Path:
     return fetch("wordnet", progress=True) if path == "wordnet" and _is_name(path) else Path(path)
 
 
-def _is_name(item: object) -> bool:
+def _is_name(item: object) -> TypeGuard[str]:
     return isinstance(item, str) and item in DATASETS and not Path(item).exists()

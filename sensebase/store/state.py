@@ -67,7 +67,7 @@ class State:
 
     @cached_property
     def spaces(self) -> dict[Space, list[DataFile]]:
-        groups = defaultdict(list)
+        groups: dict[Space, list[DataFile]] = defaultdict(list)
         for partition, files in self.partitions.items():
             if partition.space:
                 groups[partition.space] += files
@@ -170,10 +170,10 @@ class State:
 
         Without `layers`, the default model is at the default layer and any other at its highest.
         """
-        names: list[str | None] = [models] if isinstance(models, str) else list(models or [None])
+        names: list[str | None] = [models] if isinstance(models, str) else [*(models or ())]
         return [
             Space(model.name, layer, pooling)
-            for model in map(self.model, dict.fromkeys(names))
+            for model in map(self.model, dict.fromkeys(names or [None]))
             for layer in self._select_layers(model, layers, pooling)
         ]
 

@@ -17,7 +17,7 @@ from sensebase.store.index.segments import Tuning
 TUNED_K = 10
 # Where a filter rejects the rows near a query, the best of the rest are spread over more lists,
 # and their codes tell them apart less well.
-_MOST_EFFORT = 4
+_MOST_EFFORT = 6
 
 
 @dataclass(frozen=True)

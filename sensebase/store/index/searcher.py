@@ -112,8 +112,10 @@ class Part:
 
     @cached_property
     def _opened(self) -> tuple[Any, RowLists] | None:
-        opened = self._segment and self._segment.open()
-        if self._segment and not opened and self._segment.path.exists():
+        if self._segment is None:
+            return None
+        opened = self._segment.open()
+        if not opened and self._segment.path.exists():
             logger.warning(
                 "The index of %s is damaged, so the search is exact and slower. "
                 "Rebuild it: sensebase verify",
