@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import format_layers
+from sensebase.schema.options import check_choice
 from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
@@ -76,8 +77,8 @@ def select_uses(
 
     This is what `--tokens` means: by default the scope's targets, or all of it if it has none.
     """
-    if scope.tokens not in (None, "targets", "all"):
-        raise InputError(f"--tokens is targets or all, not {scope.tokens!r}.")
+    if scope.tokens is not None:
+        check_choice("--tokens", scope.tokens, ("targets", "all"))
     conditions = [] if scope.lemma is None else [f"{LEMMA} = {_key(scope.lemma)}"]
     if scope.pos is not None:
         tag = literal(scope.pos.upper())

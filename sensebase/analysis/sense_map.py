@@ -8,7 +8,6 @@ import io
 import os
 from collections import defaultdict
 from dataclasses import dataclass, field
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +19,7 @@ from sensebase.analysis.projection import PROJECTIONS, TSNE_POINTS, pca, tsne
 from sensebase.analysis.rows import LEMMA, Scope, background_ids, pooling_notes, select_uses
 from sensebase.analysis.sense_map_drawing import Panel, SenseUses, draw_sense_map
 from sensebase.analysis.transforms import check_transform, fit_transform
-from sensebase.schema.errors import InputError
+from sensebase.schema.options import check_choice, check_count
 from sensebase.schema.passages import Matrix
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
@@ -64,7 +63,9 @@ def sense_map(
     seed: int,
     out: str | os.PathLike[str] | None,
 ) -> SenseMap:
-    _check_options(method, limit, seed)
+    check_choice("--method", method, PROJECTIONS)
+    check_count("--limit", limit)
+    check_count("--seed", seed, least=0)
     check_transform(transform)
     if out is not None:
         check_figure_path(out)
@@ -102,14 +103,6 @@ def sense_map(
     table = _points(session, uses, spaces, panels)
     queries = tuple(session.queries or ())
     return SenseMap(table, tuple(notes), queries, figure=figure, panels=panels, senses=senses)
-
-
-def _check_options(method: str, limit: object, seed: object) -> None:
-    if method not in PROJECTIONS:
-        raise InputError(f"--method is {' or '.join(PROJECTIONS)}, not {method!r}.")
-    for name, value, least in (("--limit", limit, 1), ("--seed", seed, 0)):
-        if not isinstance(value, Integral) or int(value) < least:
-            raise InputError(f"{name} is a whole number, {least} or more, not {value!r}.")
 
 
 def _project(space: Space, vectors: Matrix, method: str, seed: int) -> Panel:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensebase.analysis.moments import Floats, Moments
-from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.errors import QueryError
+from sensebase.schema.options import check_choice
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.store.vectors import Vectors
 
@@ -50,8 +51,8 @@ class Transform:
 
 
 def check_transform(name: str | None) -> None:
-    if name is not None and name not in TRANSFORMS:
-        raise InputError(f"There is no transform {name!r}. Choose from: {', '.join(TRANSFORMS)}.")
+    if name is not None:
+        check_choice("--transform", name, TRANSFORMS)
 
 
 def fit_transform(name: str | None, vectors: Vectors, ids: Ids) -> Transform:

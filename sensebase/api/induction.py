@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from sensebase.api.base import Base
 from sensebase.schema.errors import InputError
 from sensebase.schema.layers import Layers, either
+from sensebase.schema.options import check_count
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.result import Result
 from sensebase.store.added_rows import save_labels
@@ -68,14 +69,14 @@ class Induction(Base):
         from sensebase.analysis.induction.clusters import cluster_lemma
         from sensebase.analysis.induction.evaluation import MIN_USES, evaluate
         from sensebase.analysis.induction.methods import chosen_methods
-        from sensebase.analysis.induction.words import check_count
         from sensebase.analysis.rows import Scope
         from sensebase.analysis.transforms import check_transform
 
-        counts = {"-k": k, "--examples": examples, "--min-uses": min_uses, "--max-uses": max_uses}
-        for option, count in counts.items():
-            check_count(option, count, 1)
-        check_count("--seed", seed, 0)
+        for option, count in {"-k": k, "--min-uses": min_uses, "--max-uses": max_uses}.items():
+            if count is not None:
+                check_count(option, count)
+        check_count("--examples", examples)
+        check_count("--seed", seed, least=0)
         check_transform(transform)
         methods, session = chosen_methods(method, k), self._session()
         spaces = session.state.select_spaces(model, either(layer, layers))
@@ -195,13 +196,12 @@ class Induction(Base):
             tokens: "targets" or "all". By default targets, if the selection has any.
         """
         from sensebase.analysis.change.results import change
-        from sensebase.analysis.induction.words import check_count
         from sensebase.analysis.rows import Scope
 
-        counts = {"--permutations": permutations, "--min-uses": min_uses, "--examples": examples}
-        for option, count in counts.items():
-            check_count(option, count, 1)
-        check_count("--seed", seed, 0)
+        check_count("--permutations", permutations)
+        check_count("--min-uses", min_uses)
+        check_count("--examples", examples)
+        check_count("--seed", seed, least=0)
         session = self._session()
         return change(
             session,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from sensebase.api.base import Base
 from sensebase.schema.errors import InputError, ModelError
 from sensebase.schema.layers import Layers, either
+from sensebase.schema.options import check_choice
 from sensebase.schema.result import Result
 from sensebase.store.selection import Selection
 from sensebase.store.state import State
@@ -179,10 +180,9 @@ class Languages(Base):
     ) -> dict[str | None, Splitter]:
         from sensebase.analysis.languages.overlap import split_characters, split_words
 
-        if unit in ("word", "char"):
-            return {None: split_words if unit == "word" else split_characters}
+        check_choice("--overlap", unit, ("subword", "word", "char"))
         if unit != "subword":
-            raise InputError(f"--overlap is {unit!r}. Choose one of: subword, word, char.")
+            return {None: split_words if unit == "word" else split_characters}
         if not model and state.default is None:
             raise InputError("--overlap subword needs a tokenizer. Name its model with --model.")
         names = [model] if isinstance(model, str) else model or [state.model().name]

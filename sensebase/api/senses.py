@@ -10,6 +10,7 @@ from pathlib import Path
 from sensebase.api.base import Base
 from sensebase.schema.errors import InputError
 from sensebase.schema.layers import Layers, either
+from sensebase.schema.options import check_choice
 from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.result import Result
@@ -144,7 +145,7 @@ class Senses(Base):
         """
         from sensebase.analysis.disambiguation import evaluation
         from sensebase.analysis.disambiguation.instances import choose_sides
-        from sensebase.analysis.disambiguation.methods import Method, check_choice
+        from sensebase.analysis.disambiguation.methods import Method
         from sensebase.analysis.disambiguation.scoring import write_key
         from sensebase.analysis.disambiguation.wsd import Task
         from sensebase.analysis.figures import plot_comparison
@@ -152,8 +153,8 @@ class Senses(Base):
 
         session = self._session()
         chosen = Method(method, neighbors, transform, inventory, min_confidence)
-        check_choice("backoff", backoff, ("none", "first"))
-        check_choice("tokens", tokens, ("targets", "all"))
+        check_choice("--backoff", backoff, ("none", "first"))
+        check_choice("--tokens", tokens, ("targets", "all"))
         sides = choose_sides(
             session, train=train, test=test, where=where, train_where=train_where, labels=labels
         )

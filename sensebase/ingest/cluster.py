@@ -18,6 +18,7 @@ from sensebase.ingest.chunks import Computation, Outcome
 from sensebase.ingest.missing import Work
 from sensebase.ingest.models import BoundModel, Models
 from sensebase.schema.errors import InputError, ModelError, SensebaseError, StoreError
+from sensebase.schema.options import check_count
 from sensebase.store.entries import Model
 from sensebase.store.log import Log
 
@@ -50,8 +51,8 @@ class ClusterRunner:
             raise InputError(
                 "Give --workers to start a cluster or --scheduler to use one, not both."
             )
-        if workers is not None and workers < 1:
-            raise InputError(f"--workers must be 1 or more, not {workers}.")
+        if workers is not None:
+            check_count("--workers", workers)
         self._dask = _import_dask()
         self._cleanup, self._scheduler, self._workers = cleanup, scheduler, workers
         self._settings = (models.device, models.trust_remote_code, workers is not None)

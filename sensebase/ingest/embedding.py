@@ -16,6 +16,7 @@ from sensebase.ingest.progress import show_progress
 from sensebase.ingest.runners import Runner
 from sensebase.schema.errors import InputError
 from sensebase.schema.layers import Layers, parse_layers
+from sensebase.schema.options import check_choice
 from sensebase.store.entries import Change, DataFile, Request, Space
 from sensebase.store.log import Log
 from sensebase.store.session import Session
@@ -23,8 +24,6 @@ from sensebase.store.state import State
 from sensebase.store.vector_writes import commit_vectors
 
 logger = logging.getLogger(__name__)
-
-TOKEN_CHOICES = ("all", "targets", "none")
 
 
 @dataclass(frozen=True)
@@ -56,11 +55,10 @@ def make_request(
 ) -> Request:
     """Check a user's options, and put them as the log keeps them."""
     record = model.record
-    if tokens not in TOKEN_CHOICES:
-        raise InputError(f"--tokens is {tokens!r}. Choose one of: {', '.join(TOKEN_CHOICES)}.")
+    check_choice("--tokens", tokens, ("all", "targets", "none"))
     pools = {name.strip() for name in (pool.split(",") if isinstance(pool, str) else pool or ())}
-    if unknown := pools - set(POOLINGS):
-        raise InputError(f"--pool has {min(unknown)!r}. Choose from: {', '.join(POOLINGS)}.")
+    for pooling in sorted(pools):
+        check_choice("--pool", pooling, POOLINGS)
     if like is not None:
         other = state.model(like).name
         theirs = [p for p in state.partitions if p.model == other and corpus in (None, p.corpus)]

@@ -13,6 +13,7 @@ import pyarrow as pa
 from sensebase.ingest.records import Sentence
 from sensebase.ingest.source_matching import Match
 from sensebase.schema.errors import InputError
+from sensebase.schema.options import check_count
 from sensebase.schema.tables import TABLES
 from sensebase.store.entries import Change, DataFile, NextIds, Partition, StoredSource
 from sensebase.store.files import write_file
@@ -53,8 +54,8 @@ def stage_text(
     scratch: Path, state: State, corpus: str, matches: Sequence[Match], *, limit: int | None
 ) -> StagedText:
     """Read what the store lacks of each source, up to `limit` sentences or aligned rows."""
-    if limit is not None and limit < 1:
-        raise InputError(f"--limit must be 1 or more, not {limit}.")
+    if limit is not None:
+        check_count("--limit", limit)
     writer = _Writer(scratch, corpus, state.next_ids)
     records, changed, replaced, beyond_limit = [], [], [], {}
     remaining = limit

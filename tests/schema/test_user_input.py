@@ -1,10 +1,12 @@
 import duckdb
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sensebase import InputError, QueryError
 from sensebase.schema.layers import format_layers, parse_layers
+from sensebase.schema.options import check_count
 from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import condition, literal
 
@@ -65,3 +67,10 @@ def test_a_condition_cannot_reshape_the_query(where):
 
 def test_a_comment_ends_with_its_condition():
     assert duckdb.sql(f"SELECT {condition('true -- why')} AND false").fetchall() == [(False,)]
+
+
+@pytest.mark.parametrize("value", [0, 1.0, True, "2", None])
+def test_a_count_is_a_whole_number(value):
+    check_count("-k", np.int64(1))
+    with pytest.raises(InputError, match=r"-k is .*\. Give a whole number, 1 or more"):
+        check_count("-k", value)

@@ -15,7 +15,7 @@ from sensebase.analysis.glosses import gloss_notes, with_glosses
 from sensebase.analysis.induction.partitions import typicality
 from sensebase.analysis.induction.words import with_text
 from sensebase.analysis.rows import Scope
-from sensebase.schema.errors import InputError
+from sensebase.schema.options import check_choice
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.session import Session
@@ -54,8 +54,7 @@ def change(
     examples: int,
     seed: int,
 ) -> Result:
-    if measure not in MEASURES:
-        raise InputError(f"There is no measure {measure!r}. Choose from: {', '.join(MEASURES)}.")
+    check_choice("--measure", measure, MEASURES)
     grouped = group_uses(session, scope, spaces, by, min_uses)
     rows: list[dict[str, Any]] = []
     notes = list(grouped.notes)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from numbers import Integral, Real
+from numbers import Real
 
 from sensebase.analysis.disambiguation.best import Best, Problem
 from sensebase.analysis.disambiguation.lexicon import Lexicon, Sense
@@ -16,6 +16,7 @@ from sensebase.analysis.disambiguation.training import Loaded, Training
 from sensebase.analysis.transforms import Transform, check_transform
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.layers import Layers, format_layers
+from sensebase.schema.options import check_choice, check_count
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
 from sensebase.store.session import Session
@@ -54,15 +55,14 @@ class Method:
     min_confidence: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("method", self.name, METHODS)
+        check_choice("--method", self.name, METHODS)
         check_transform(self.transform)
         if self.is_best and self.transform is not None:
             raise InputError("--method best standardises the vectors itself. Drop --transform.")
         if self.neighbors is not None:
             if self.name != "knn":
                 raise InputError(f"--neighbors is for --method knn, not {self.name}.")
-            if not isinstance(self.neighbors, Integral) or self.neighbors < 1:
-                raise InputError(f"--neighbors is {self.neighbors!r}. Give 1 or more.")
+            check_count("--neighbors", self.neighbors)
         if (least := self.min_confidence) is not None:
             if not self.is_best:
                 raise InputError(f"--min-confidence needs --method best: {self.name} has none.")
@@ -131,11 +131,6 @@ class Method:
 
 def summed(spaces: Sequence[Space]) -> str:
     return f"the sum of layers {format_layers(space.layer for space in spaces)}"
-
-
-def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise InputError(f"--{option} is {value!r}. Choose from: {', '.join(choices)}.")
 
 
 def check_inventory(state: State, option: str) -> None:

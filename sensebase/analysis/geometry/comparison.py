@@ -14,6 +14,7 @@ from sensebase.analysis.glosses import gloss_notes, with_glosses
 from sensebase.analysis.rows import LEMMA, Scope, select_uses
 from sensebase.analysis.transforms import check_transform, fit_transform
 from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.options import check_choice
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection
@@ -37,8 +38,8 @@ def geometry(
     plot: str | os.PathLike[str] | None,
 ) -> Result:
     check_transform(transform)
-    if by not in (*_GROUPED, "dimension"):
-        raise InputError(f"--by is lemma, sense or dimension, not {by!r}.")
+    if by is not None:
+        check_choice("--by", by, ("lemma", "sense", "dimension"))
     if plot is not None:
         if by is not None:
             raise InputError(f"--plot compares whole spaces. Leave out --plot or --by {by}.")

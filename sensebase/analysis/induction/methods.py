@@ -12,6 +12,7 @@ from sensebase.analysis.induction.kmeans import kmeans
 from sensebase.analysis.induction.partitions import by_size, extend, sample_rows
 from sensebase.analysis.induction.splits import Surface
 from sensebase.schema.errors import InputError
+from sensebase.schema.options import check_choice
 from sensebase.schema.passages import Ids, Matrix
 
 METHODS = ("auto", "kmeans", "dominant-sets")
@@ -25,8 +26,7 @@ def chosen_methods(given: str | Sequence[str] | None, k: int | None) -> list[str
     default = "auto" if k is None else "kmeans"
     methods = [given] if isinstance(given, str) else list(dict.fromkeys(given or [default]))
     for method in methods:
-        if method not in METHODS:
-            raise InputError(f"There is no method {method!r}. Choose from: {', '.join(METHODS)}.")
+        check_choice("--method", method, METHODS)
     if k is not None and "kmeans" not in methods:
         raise InputError(f"{methods[0]} finds the number of clusters itself. -k is for kmeans.")
     return methods

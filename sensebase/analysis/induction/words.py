@@ -5,14 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.induction.splits import Surface
 from sensebase.analysis.rows import LEMMA
-from sensebase.schema.errors import InputError
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.store.session import Session
 from sensebase.store.vectors import Vectors
@@ -91,8 +89,3 @@ def with_text(session: Session, rows: pa.Table) -> pa.Table:
         {"shown": pa.table({"token_id": rows["token_id"], "place": place})},
     )
     return rows.append_column("text", texts["text"]).append_column("kwic", texts["kwic"])
-
-
-def check_count(option: str, value: int | None, least: int) -> None:
-    if value is not None and (not isinstance(value, Integral) or value < least):
-        raise InputError(f"{option} must be a whole number of {least} or more, not {value!r}.")

@@ -24,6 +24,7 @@ from sensebase.analysis.representations.measures import Measure, Side, check_row
 from sensebase.analysis.representations.scores import Advance, Progress, score_pairs
 from sensebase.schema.display import printable
 from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.options import check_count
 from sensebase.schema.passages import Ids
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
@@ -66,8 +67,7 @@ class TreeOptions:
     progress: Progress
 
     def __post_init__(self) -> None:
-        if type(self.bootstrap) is not int or self.bootstrap < 0:
-            raise InputError(f"--bootstrap is {self.bootstrap!r}. Give a number of resamples.")
+        check_count("--bootstrap", self.bootstrap, least=0)
 
 
 def vector_trees(

@@ -24,6 +24,7 @@ from sensebase.analysis.rows import pooling_notes
 from sensebase.analysis.summaries import Summarised
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.layers import Layers
+from sensebase.schema.options import check_choice, check_count
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection
@@ -85,8 +86,7 @@ def compare(
     progress: scores.Progress,
 ) -> Result:
     measure = find_measure(metric, shared_axes=False)
-    if type(sample) is not int or sample < 1:
-        raise InputError(f"--sample is {sample!r}. Give a whole number of rows, 1 or more.")
+    check_count("--sample", sample)
     pool, tokens = _kind_of_rows(session, models, pool, tokens)
     first, second = (session.state.select_spaces(model, layers, pool) for model in models)
     spaces = list(dict.fromkeys([*first, *second]))
@@ -132,8 +132,7 @@ def _kind_of_rows(
     if tokens is None:
         pool = shared_pool(session.state, models)
         return pool, None if pool else "all"
-    if tokens not in _TOKENS:
-        raise InputError(f"--tokens is {tokens!r}. Choose one of: {', '.join(_TOKENS)}.")
+    check_choice("--tokens", tokens, _TOKENS)
     return None, tokens
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sensebase.analysis.representations import cca, cka, retrieval
-from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.errors import QueryError
+from sensebase.schema.options import check_choice
 from sensebase.schema.passages import Matrix
 
 logger = logging.getLogger(__name__)
@@ -54,8 +55,7 @@ _MEASURES = (
 def find_measure(name: str, *, shared_axes: bool = True) -> Measure:
     """`shared_axes` says that both sides come from one model, so that cosines mean something."""
     measures = {measure.name: measure for measure in _MEASURES}
-    if name not in measures:
-        raise InputError(f"--metric is {name!r}. Choose one of: {', '.join(measures)}.")
+    check_choice("--metric", name, measures)
     if name == "retrieval" and not shared_axes:
         return replace(measures[name], score=retrieval.rotated_retrieval)
     return measures[name]

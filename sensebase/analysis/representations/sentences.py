@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import Layers
+from sensebase.schema.options import check_choice
 from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
@@ -20,8 +21,7 @@ _POOLS = ("cls", "mean")
 
 
 def checked_pool(pool: str) -> str:
-    if pool not in _POOLS:
-        raise InputError(f"--pool is {pool!r}. Choose one of: cls, mean.")
+    check_choice("--pool", pool, _POOLS)
     return pool
 
 

@@ -173,8 +173,8 @@ def test_a_lemmas_senses_come_with_their_glosses(db, cli, tmp_path):
         ({"by": "era'"}, "choose from: period, corpus"),
         ({"by": "corpus"}, "only 'c' for corpus"),
         ({"by": "period", "lemma": "rare"}, "'rare' does not have 5 uses"),
-        ({"by": "period", "measure": "cosine"}, "no measure 'cosine'"),
-        ({"by": "period", "permutations": 0}, "--permutations must be"),
+        ({"by": "period", "measure": "cosine"}, "--measure is 'cosine'"),
+        ({"by": "period", "permutations": 0}, "--permutations is 0"),
     ],
 )
 def test_mistakes_are_explained(history, options, message):

@@ -160,7 +160,7 @@ def test_a_label_set_stands_in_for_gold(db):
         (QUESTION, {"k": 0}, "1 or more"),
         (QUESTION, {"language": "klingon"}, "'klingon' is not a language code"),
         (QUESTION, {"layers": "2-3"}, "one model and layer"),
-        (QUESTION, {"transform": "pca"}, "no transform 'pca'"),
+        (QUESTION, {"transform": "pca"}, "--transform is 'pca'"),
     ],
 )
 def test_mistakes_are_named(store, text, options, message):

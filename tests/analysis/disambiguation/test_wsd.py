@@ -238,7 +238,7 @@ def test_two_inventories_are_never_mixed(made, db, tmp_path):
         ({"method": "svm"}, InputError, "Choose from: centroid, knn"),
         ({"backoff": "last"}, InputError, "Choose from: none, first"),
         ({"neighbors": 3}, InputError, "for --method knn"),
-        ({"method": "knn", "neighbors": 0}, InputError, "Give 1 or more"),
+        ({"method": "knn", "neighbors": 0}, InputError, "--neighbors is 0"),
         ({"where": "false"}, QueryError, "No token of test meets false"),
         ({"train_where": "false"}, QueryError, "nothing to learn from"),
         ({"layers": "1,2", "save": "s"}, InputError, "one model and layer"),
