@@ -15,7 +15,7 @@ from sensebase.analysis.moments import Moments
 from sensebase.analysis.transforms import Transform
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.schema.quoting import literal
-from sensebase.store.entries import Space
+from sensebase.store.entries import DataFile, Partition, Space
 from sensebase.store.files import vector_column, vector_matrix
 from sensebase.store.gloss_vectors import gloss_vectors
 from sensebase.store.search import unit_rows
@@ -35,18 +35,21 @@ class Background:
         self._training, self._spaces, self._inventory = training, spaces, inventory
         session, ids = training.session, training.all_uses["token_id"].to_numpy()
         self.has_corpus = len(ids) >= ENOUGH_USES
-        side = training.selection
-        inputs = [f for f in session.state.table_files("senses") if f.partition.name == inventory]
+        side, state = training.selection, session.state
+        inputs = [f for f in state.table_files("senses") if f.partition.name == inventory]
+        labels: list[DataFile] = []
         if side is not None:
             files = [file for space in spaces for file in session.vectors(space).files]
-            files += [f for f in session.state.table_files("labels") if side.labels]
             inputs += [file for file in files if file.partition.corpus == side.corpus]
+            labels = state.partitions.get(Partition("labels", side.corpus, name=side.labels), [])
         settings = [
-            session.state.model(spaces[0].model).fingerprint,
+            state.model(spaces[0].model).fingerprint,
             [space.layer for space in spaces],
-            side and side.labels,
+            # The latest label wins, so the order of these files counts too.
+            [file.sha256 for file in sorted(labels, key=lambda file: file.revision)] or None,
             hashlib.sha256(ids.tobytes()).hexdigest(),
         ]
+        inputs += labels
         table = session.derived.table("background", inputs, self._compute, settings=settings)
         self._vectors = vector_matrix(table["vector"])
         self._rows = {name: row for row, name in enumerate(table["name"].to_pylist())}

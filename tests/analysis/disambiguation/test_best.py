@@ -202,6 +202,20 @@ def test_an_answer_does_not_depend_on_the_cache(db, store, monkeypatch):
     assert not merged.exists()
 
 
+def test_the_same_labels_in_another_order_give_their_own_answer(db):
+    gold = db.sql("SELECT token_id, sense AS label FROM tokens WHERE sense IS NOT NULL")
+    right = gold.to_arrow_table().to_pylist()
+    wrong = [row | {"label": "side"} for row in right]
+    expected = confidences(db.lookup(QUESTION, **BEST))
+    for rows in (right, wrong):
+        db.label(rows, save="mine")
+    db.lookup(QUESTION, **BEST, labels="mine")
+    db.drop(labels="mine")
+    for rows in (wrong, right):
+        db.label(rows, save="mine")
+    assert confidences(db.lookup(QUESTION, **BEST, labels="mine")) == pytest.approx(expected)
+
+
 def test_kept_glosses_outlive_an_error_of_the_system(db, monkeypatch):
     def fail(path, keys):
         raise OSError(errno.EMFILE, "Too many open files")
