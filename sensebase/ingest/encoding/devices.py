@@ -19,18 +19,19 @@ _CPU_PADDING = 16
 _LARGEST_KEPT_BYTES = 31 << 20
 
 
-def choose_device(device: str | None) -> str:
+def choose_device(device: str | torch.device | None) -> str:
+    """A GPU is named with its number: plain `cuda` means another one in each thread."""
     if device is None:
-        if torch.cuda.is_available():
-            return "cuda"
-        return "mps" if torch.backends.mps.is_available() else "cpu"
+        others = "mps" if torch.backends.mps.is_available() else "cpu"
+        device = "cuda" if torch.cuda.is_available() else others
     try:
-        torch.zeros(1, device=device).cpu()
+        trial = torch.zeros(1, device=device)
+        trial.cpu()
     except Exception as error:  # The type depends on the back end that is missing.
         raise InputError(
-            f"The device {device!r} cannot be used ({first_line(error)}). Try 'cpu'."
+            f"The device {str(device)!r} cannot be used ({first_line(error)}). Try 'cpu'."
         ) from error
-    return device
+    return str(trial.device)
 
 
 def device_kind(device: str) -> str:

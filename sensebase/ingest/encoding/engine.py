@@ -79,7 +79,12 @@ class Engine:
         if self._fast and len(readings) >= _INPUTS_WORTH_A_CHECK:
             small = self._cut(readings, _SPOT_POSITIONS)
             typical = small[len(small) // 2]
-            self._fast.spot_check(*_inputs(typical), layers, stop)
+            try:
+                self._fast.spot_check(*_inputs(typical), layers, stop)
+            except RuntimeError as error:
+                if not devices.is_out_of_memory(error):
+                    raise
+                raise self._too_long(typical) from error
         if devices.device_kind(self._device) == "cpu":
             yield from self._in_streams(batches, layers, stop)
         else:
@@ -132,11 +137,7 @@ class Engine:
                 if not devices.is_out_of_memory(error):
                     raise
                 if len(batch) == 1:
-                    raise ModelError(
-                        f"One text of {positions(batch):,} sub-words is too much for "
-                        f"{self._source!r} in the memory of {self._device}. Free some, split the "
-                        "text, or name another --device."
-                    ) from error
+                    raise self._too_long(batch) from error
                 # The next try comes after this block, whose traceback holds the batch's tensors.
                 self.budget = positions(batch) // 2
                 rest = [reading for later in batches[done:] for reading in later]
@@ -144,6 +145,12 @@ class Engine:
             else:
                 done += 1
                 yield pooled
+
+    def _too_long(self, batch: Batch) -> ModelError:
+        return ModelError(
+            f"One text of {len(batch[0].ids):,} sub-words is too much for {self._source!r} in the "
+            f"memory of {self._device}. Free some, split the text, or name another --device."
+        )
 
 
 def _inputs(batch: Batch) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:

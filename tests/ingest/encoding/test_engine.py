@@ -4,13 +4,14 @@ import logging
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sensebase.ingest.encoding import devices, network
+from sensebase.ingest.encoding import devices, fast, network
 from sensebase.ingest.encoding.batches import cut_batches, positions
 from sensebase.ingest.encoding.network import Network, Stopped
 from sensebase.ingest.encoding.pooling import Reading
@@ -130,7 +131,7 @@ def test_silence_ends_with_its_last_user_whoever_began_it():
 def gpu(bert, monkeypatch):
     """Gives an encoder on a device that reports `free` bytes and fails beyond `room` positions."""
 
-    def encoder(*, free, room, error=torch.OutOfMemoryError):
+    def encoder(*, free, room, error=torch.OutOfMemoryError, **options):
         states = Network.states
 
         def limited(self, ids, *rest):
@@ -143,9 +144,22 @@ def gpu(bert, monkeypatch):
         monkeypatch.setattr(Network, "states", limited)
         monkeypatch.setattr(devices, "device_kind", lambda _: "cuda")
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 2 * free))
-        return bert.encoder_with()
+        return bert.encoder_with(**options)
 
     return encoder
+
+
+@pytest.mark.parametrize("device", [None, "cuda", torch.device("cuda")])
+def test_the_callers_gpu_is_named_so_that_the_models_thread_finds_it(monkeypatch, device):
+    on_the_second = SimpleNamespace(device=torch.device("cuda:1"), cpu=lambda: None)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "zeros", lambda *_, device: on_the_second)
+    assert devices.choose_device(device) == "cuda:1"
+
+
+@pytest.mark.parametrize("device", [torch.device("cpu"), "cpu:0"])
+def test_a_device_may_be_given_in_any_way_that_torch_takes(device):
+    assert devices.choose_device(device) == "cpu"
 
 
 def test_a_gpus_batches_follow_its_free_memory(monkeypatch):
@@ -173,6 +187,14 @@ def test_batches_shrink_after_running_out_of_memory_and_stay_so(bert, gpu, error
 def test_one_text_too_large_for_the_device_is_reported(gpu):
     with pytest.raises(ModelError, match="One text of 42 sub-words is too much"):
         encode(gpu(free=10**10, room=20), [["bank"] * 40, ["a"]])
+
+
+def test_a_text_too_large_for_the_check_on_fast_is_reported(gpu, monkeypatch):
+    monkeypatch.setattr(fast, "arithmetics", lambda _: ["float16"])
+    encoder = gpu(free=10**10, room=1000, fast=True)
+    gpu(free=10**10, room=20)
+    with pytest.raises(ModelError, match="One text of 42 sub-words is too much"):
+        encode(encoder, [["bank"] * n + ["a"] * (40 - n) for n in range(10)])
 
 
 def test_other_errors_are_not_taken_for_a_lack_of_memory(gpu):
