@@ -59,4 +59,4 @@ def neighbors(
     if not found.is_exact:
         notes.append("Found through the index, which may miss a few. --exact compares them all.")
     hidden = ("form", "lemma", "pos", "corpus", "text")
-    return Result(table, tuple(notes), tuple(session.queries or ()), hidden)
+    return Result(table, tuple(notes), session.queries, hidden)

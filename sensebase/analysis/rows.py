@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import format_layers
@@ -42,6 +43,20 @@ class Scope:
     tokens: str | None = None
     lemma: str | None = None
     pos: str | None = None
+
+
+def has_vectors(session: Session, ids: Ids, spaces: Sequence[Space]) -> NDArray[np.bool_]:
+    """Which of the tokens, or sentences, have a vector in every one of the spaces."""
+    present = np.ones(len(ids), bool)
+    for space in spaces:
+        present &= session.vectors(space).has(ids)
+    return present
+
+
+def space_columns(space: Space, rows: int) -> dict[str, pa.Array]:
+    """`model` and `layer`, by which a result names its space."""
+    layer = pa.scalar(space.layer, pa.int32())
+    return {"model": pa.repeat(space.model, rows), "layer": pa.repeat(layer, rows)}
 
 
 def embedded_tokens(session: Session, rows: Rows, spaces: Sequence[Space]) -> pa.Table:

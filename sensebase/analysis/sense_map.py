@@ -16,7 +16,14 @@ import pyarrow as pa
 from sensebase.analysis.figures import check_figure_path, save_figure, write_figure
 from sensebase.analysis.glosses import with_glosses
 from sensebase.analysis.projection import PROJECTIONS, TSNE_POINTS, pca, tsne
-from sensebase.analysis.rows import LEMMA, Scope, background_ids, pooling_notes, select_uses
+from sensebase.analysis.rows import (
+    LEMMA,
+    Scope,
+    background_ids,
+    pooling_notes,
+    select_uses,
+    space_columns,
+)
 from sensebase.analysis.sense_map_drawing import Panel, SenseUses, draw_sense_map
 from sensebase.analysis.transforms import check_transform, fit_transform
 from sensebase.schema.options import check_choice, check_count
@@ -101,8 +108,9 @@ def sense_map(
     if out is not None:
         save_figure(figure, out)
     table = _points(session, uses, spaces, panels)
-    queries = tuple(session.queries or ())
-    return SenseMap(table, tuple(notes), queries, figure=figure, panels=panels, senses=senses)
+    return SenseMap(
+        table, tuple(notes), session.queries, figure=figure, panels=panels, senses=senses
+    )
 
 
 def _project(space: Space, vectors: Matrix, method: str, seed: int) -> Panel:
@@ -150,8 +158,7 @@ def _points(session: Session, uses: pa.Table, spaces: list[Space], panels: list[
                 "x": panel.points[:, 0],
                 "y": panel.points[:, 1],
                 "text": texts,
-                "model": pa.repeat(space.model, len(uses)),
-                "layer": pa.repeat(pa.scalar(space.layer, pa.int32()), len(uses)),
+                **space_columns(space, len(uses)),
             }
         )
         for space, panel in zip(spaces, panels, strict=True)

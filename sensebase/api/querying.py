@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from sensebase.analysis.neighbors import neighbors
-from sensebase.analysis.rows import Rows, embedded_tokens
+from sensebase.analysis.rows import Rows, embedded_tokens, space_columns
 from sensebase.api.base import Base
 from sensebase.api.exports import write_file
 from sensebase.schema.passages import Ids, Matrix
@@ -65,8 +65,8 @@ class Querying(Base):
         session = self._session()
         space = session.state.space(model, layer)
         rows = embedded_tokens(session, Rows(Selection(corpus, where, labels)), [space])
-        for column, value in (("model", space.model), ("layer", pa.scalar(space.layer, "int32"))):
-            rows = rows.append_column(column, pa.repeat(value, len(rows)))
+        for name, column in space_columns(space, len(rows)).items():
+            rows = rows.append_column(name, column)
         return rows, session.vectors(space).take(rows["token_id"].to_numpy())
 
     def search(

@@ -66,7 +66,10 @@ class Upkeep(Indexing):
             )
             return changes[-1]
 
-        decide(self._log.read()) if dry_run else self._log.commit(decide)
+        if dry_run:
+            decide(self._log.read())
+        else:
+            self._log.commit(decide)
         notes = [
             f"The default {'would be' if dry_run else 'is now'} {entry.model}, layer {entry.layer}."
             for entry in changes[-1].put

@@ -17,11 +17,11 @@ from sensebase.ingest.missing import Work
 from sensebase.schema.display import format_bytes
 from sensebase.schema.errors import StoreError
 from sensebase.store.entries import Partition
+from sensebase.store.summary import Amount
 
 if TYPE_CHECKING:
     from sensebase.ingest.encoding.encoder import Encoder
 
-Amount = tuple[Partition, int, int]
 
 # What a row's token columns take beside its vector, compressed, rounded up.
 _ROW_BYTES = 40

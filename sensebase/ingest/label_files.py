@@ -16,10 +16,10 @@ import numpy as np
 from sensebase.ingest.readers.cells import cell_text
 from sensebase.ingest.readers.columns import Roles, listed
 from sensebase.ingest.readers.files import find_files, readable
-from sensebase.ingest.readers.formats import detect_table
+from sensebase.ingest.readers.formats import table_format
 from sensebase.ingest.readers.frames import iterate
 from sensebase.ingest.readers.lines import checked_encoding
-from sensebase.ingest.readers.tables import TABLE_FORMATS, read_tables
+from sensebase.ingest.readers.tables import read_tables
 from sensebase.schema.errors import InputError
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.store.ranges import within
@@ -61,8 +61,7 @@ def read_labels(
     if not labels:
         name = data if isinstance(data, str | os.PathLike) else "The input"
         raise InputError(f"{name} has no rows. Add one for each token to label.")
-    ranges = [r for sources in state.corpora.values() for source in sources for r in source.tokens]
-    stored = within(np.array([label.token_id for label in labels], np.int64), ranges)
+    stored = within(np.array([label.token_id for label in labels], np.int64), state.token_ranges)
     if not stored.all():
         unknown = labels[int(stored.argmin())]
         raise InputError(
@@ -77,7 +76,7 @@ def _file_rows(path: Path, scratch: Path, roles: Roles, encoding: str | None) ->
     tables = [
         (table, reader in _GUARDED_FORMATS)
         for file in files
-        if (reader := detect_table(file) or ("tsv" if file.named else "")) in TABLE_FORMATS
+        if (reader := table_format(file))
         for table in read_tables(file, reader, roles, encoding)
     ]
     if not tables:

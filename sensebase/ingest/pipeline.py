@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sensebase.ingest.corpus_checks import check_against_corpus
 from sensebase.ingest.embedding import Job, close_finished_requests, run_job
-from sensebase.ingest.estimate import Amount, Estimate, free_bytes, refuse_if_too_large
+from sensebase.ingest.estimate import Estimate, free_bytes, refuse_if_too_large
 from sensebase.ingest.models import Models
 from sensebase.ingest.progress import format_duration
 from sensebase.ingest.records import Source
@@ -28,7 +28,7 @@ from sensebase.store.ranges import merged
 from sensebase.store.selection import Selection
 from sensebase.store.session import Session
 from sensebase.store.state import State
-from sensebase.store.summary import amounts, summarize
+from sensebase.store.summary import Amount, amounts, summarize
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ def save_labels(
     ]
 
     def decide(state: State) -> Change | None:
-        if not _is_stored(state, ids).all():
+        if not within(ids, state.token_ranges).all():
             raise StoreError("Some of the text was dropped while it was being labelled.")
         revised = [replace(file, revision=state.version + 1) for file in files]
         return Change("label", revised) if files else None
@@ -135,13 +135,9 @@ def _checked_ids(state: State, token_ids: ArrayLike) -> Ids:
     distinct, counts = np.unique(ids, return_counts=True)
     if (counts > 1).any():
         raise InputError(f"Token {distinct[counts > 1][0]} is given more than once.")
-    if len(unknown := ids[~_is_stored(state, ids)]):
+    if len(unknown := ids[~within(ids, state.token_ranges)]):
         raise InputError(f"The store has no token {unknown[0]}. Take ids from the tokens view.")
     return ids
-
-
-def _is_stored(state: State, ids: Ids) -> np.ndarray:
-    return within(ids, [r for corpus in state.corpora for r in state.id_ranges(corpus, "token_id")])
 
 
 def _by_corpus(state: State, ids: Ids, rows: Ids) -> Iterator[tuple[str, Ids]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,10 +19,15 @@ _INPUTS = b"sensebase.inputs"
 
 
 class Derived:
-    """Keyed by its inputs, so a stale copy is never found. Read-only stores keep it in memory."""
+    """Keyed by its inputs, so a stale copy is never found. Read-only stores keep it in memory.
+
+    Attributes:
+        unsaved_glosses: the tables of `gloss_vectors` that could not be written.
+    """
 
     def __init__(self, root: Path) -> None:
-        self._folder = root / FOLDER
+        self.folder = root / FOLDER
+        self.unsaved_glosses: list[pa.Table] = []
         self._loaded: dict[Path, pa.Table] = {}
 
     def table(
@@ -37,24 +41,34 @@ class Derived:
         """`settings` are JSON values for all that shapes the table besides its input files."""
         checksums = sorted(file.sha256 for file in inputs)
         described = json.dumps([checksums, settings])
-        path = self._folder / f"{kind}-{hashlib.sha256(described.encode()).hexdigest()}.parquet"
+        path = self.folder / f"{kind}-{hashlib.sha256(described.encode()).hexdigest()}.parquet"
         if path not in self._loaded:
             try:
-                with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
-                    self._loaded[path] = parquet.read()
+                self._loaded[path] = read(path)
             except (OSError, pa.ArrowInvalid):
-                self._loaded[path] = compute()
-                self._save(path, self._loaded[path], checksums)
+                self._loaded[path] = table = compute()
+                save(path, table.replace_schema_metadata({_INPUTS: json.dumps(checksums)}))
         return self._loaded[path]
 
-    def _save(self, path: Path, table: pa.Table, inputs: list[str]) -> None:
-        temporary = disk.temporary_beside(path)
-        with suppress(OSError):
-            self._folder.mkdir(exist_ok=True)
-            table = table.replace_schema_metadata({_INPUTS: json.dumps(inputs)})
-            pq.write_table(table, temporary, **parquet_options(table))
-            temporary.replace(path)
+
+def read(path: Path) -> pa.Table:
+    with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
+        return parquet.read()
+
+
+def save(path: Path, table: pa.Table, *, group_rows: int | None = None) -> bool:
+    """Write a derived file whole, or return False: the store may be read-only or full."""
+    options = parquet_options(table) | ({"row_group_size": group_rows} if group_rows else {})
+    temporary = disk.temporary_beside(path)
+    try:
+        path.parent.mkdir(exist_ok=True)
+        pq.write_table(table, temporary, **options)
+        temporary.replace(path)
+    except OSError:
+        return False
+    finally:
         disk.discard(temporary)
+    return True
 
 
 def is_stale(path: Path, live_checksums: set[str]) -> bool:

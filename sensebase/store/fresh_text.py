@@ -20,9 +20,13 @@ def embed_marked(embedder: Embedder, space: Space, passages: Sequence[Passage]) 
     """Float32 (passages, dimension), for passages of one span each."""
     encoded = embedder(space.model, passages, [space.layer])
     for passage, found, unknown in zip(passages, encoded.found, encoded.unknown, strict=True):
-        word = marked_word(passage)
-        if not found:
-            raise InputError(f"{space.model} has no sub-word for {word!r}, so it has no vector.")
-        if unknown:
-            logger.warning("%s does not know %r: only its context counts.", space.model, word)
+        check_subwords(space.model, marked_word(passage), found=found, unknown=unknown)
     return encoded.words[space.layer]
+
+
+def check_subwords(model: str, word: str, *, found: bool, unknown: bool) -> None:
+    """`found` and `unknown` are what `Encoded` says of the word."""
+    if not found:
+        raise InputError(f"{model} has no sub-word for {word!r}, so it has no vector.")
+    if unknown:
+        logger.warning("%s does not know %r: only its context counts.", model, word)

@@ -15,7 +15,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +23,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from sensebase.schema.passages import Ids, Matrix, Passage
-from sensebase.store import disk
-from sensebase.store.derived import Derived
-from sensebase.store.files import parquet_options, vector_column, vector_matrix
+from sensebase.store import derived, disk
+from sensebase.store.files import vector_column, vector_matrix
 
 if TYPE_CHECKING:
     from sensebase.store.session import Session
@@ -39,9 +37,6 @@ _GROUP_ROWS = 256
 # Each lookup of a new word adds a small file. So many of them are merged into one.
 _SMALL_FILES, _SMALL_BYTES = 32, 1_000_000
 _SECONDS_BETWEEN_NOTICES = 60
-
-# What could not be written lives as long as the session's other derived data.
-_unsaved: WeakKeyDictionary[Derived, list[pa.Table]] = WeakKeyDictionary()
 
 
 def gloss_vectors(
@@ -111,10 +106,10 @@ class _Shelf:
     """One model's files."""
 
     def __init__(self, session: Session, fingerprint: str) -> None:
-        self._folder = session.root / "derived"
+        self._folder = session.derived.folder
         self._fingerprint = fingerprint
         self._prefix = "glosses-" + hashlib.sha256(fingerprint.encode()).hexdigest()[:16]
-        self._unsaved = _unsaved.setdefault(session.derived, [])
+        self._unsaved = session.derived.unsaved_glosses
 
     def key(self, name: str, layer: int) -> bytes:
         return hashlib.sha256(f"{self._fingerprint} {layer} {name}".encode()).digest()[:16]
@@ -140,7 +135,7 @@ class _Shelf:
         with suppress(OSError, pa.ArrowException):
             small = [path for path in self._paths() if path.stat().st_size < _SMALL_BYTES]
             if len(small) >= _SMALL_FILES:
-                tables = {path: _read(path) for path in small}
+                tables = {path: derived.read(path) for path in small}
                 alike = [path for path in small if tables[path].schema.types == table.schema.types]
                 if self._write(pa.concat_tables(tables[path] for path in alike)):
                     for path in alike:
@@ -151,22 +146,7 @@ class _Shelf:
 
     def _write(self, table: pa.Table) -> bool:
         path = self._folder / f"{self._prefix}-{uuid.uuid4().hex}.parquet"
-        temporary = disk.temporary_beside(path)
-        try:
-            self._folder.mkdir(exist_ok=True)
-            options = parquet_options(table) | {"row_group_size": _GROUP_ROWS}
-            pq.write_table(table, temporary, **options)
-            temporary.replace(path)
-        except OSError:
-            return False
-        finally:
-            disk.discard(temporary)
-        return True
-
-
-def _read(path: Path) -> pa.Table:
-    with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
-        return parquet.read()
+        return derived.save(path, table, group_rows=_GROUP_ROWS)
 
 
 def _scan_file(path: Path, keys: pa.Array) -> Iterator[tuple[Ids, Matrix]]:

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids
+from sensebase.schema.passages import Ids, Matrix
 from sensebase.store.entries import Space
 from sensebase.store.files import vector_column
-from sensebase.store.vectors import Vectors
 
 if TYPE_CHECKING:
     from sensebase.store.session import Session
@@ -27,18 +26,14 @@ FROM (
 """
 
 
-def group_sums(
-    vectors: Vectors, ids: Ids, groups: Ids, count: int
-) -> tuple[NDArray[np.float64], Ids]:
-    """Sum the vector of each id into its group, streaming: (count, dimension) sums, and sizes."""
+def add_rows(sums: NDArray[np.floating], owners: Ids, vectors: Matrix) -> None:
+    """Add each vector to the row of `sums` that owns it."""
     from scipy.sparse import csr_array
 
-    sums, sizes = np.zeros((count, vectors.dimension)), np.zeros(count, np.int64)
-    for rows, batch in vectors.scan(ids):
-        present, members = np.unique(groups[rows], return_inverse=True)
-        sums[present] += csr_array((np.ones(len(rows)), (members, np.arange(len(rows))))) @ batch
-        sizes[present] += np.bincount(members)
-    return sums, sizes
+    if len(owners):
+        present, members = np.unique(owners, return_inverse=True)
+        ones = np.ones(len(owners), sums.dtype)
+        sums[present] += csr_array((ones, (members, np.arange(len(owners))))) @ vectors
 
 
 def sense_vectors(session: Session, space: Space) -> pa.Table:
@@ -48,8 +43,11 @@ def sense_vectors(session: Session, space: Space) -> pa.Table:
     def compute() -> pa.Table:
         senses = session.query(_USES)
         uses = senses["token_ids"].combine_chunks()
-        groups = uses.value_parent_indices().to_numpy()
-        sums, sizes = group_sums(vectors, uses.flatten().to_numpy(), groups, len(senses))
+        owners = uses.value_parent_indices().to_numpy()
+        sums, sizes = np.zeros((len(senses), vectors.dimension)), np.zeros(len(senses), np.int64)
+        for rows, batch in vectors.scan(uses.flatten().to_numpy()):
+            add_rows(sums, owners[rows], batch)
+            np.add.at(sizes, owners[rows], 1)
         seen = sizes > 0
         means = (sums[seen] / sizes[seen, None]).astype(np.float32)
         table = senses.select(SENSE_KEY).filter(seen).append_column("n", pa.array(sizes[seen]))

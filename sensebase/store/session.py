@@ -49,17 +49,18 @@ class Session:
         self.state = state
         self.embedder = embedder
         self.derived = Derived(root)
-        self.queries: list[str] | None = None
+        self.queries: tuple[str, ...] = ()
         self.vectors = vectors = cache(partial(Vectors, root, state))
         self.index = cache(lambda space: Index(vectors(space)))
         # A connection holds its functions' session where the garbage collector cannot see it.
         self._connection = cache(partial(_connect, weakref.proxy(self)))
-        self._copied_from: Session | None = None
+        # Only a recording has one. Holding it keeps the shared connection's functions working.
+        self._original: Session | None = None
 
     def recording(self) -> Session:
-        """The same session, with a list of queries of its own."""
+        """The same session, with `queries` of its own."""
         recorder = copy.copy(self)
-        recorder.queries, recorder._copied_from = [], self
+        recorder.queries, recorder._original = (), self
         return recorder
 
     def setup(self) -> list[str]:
@@ -68,8 +69,8 @@ class Session:
 
     def query(self, sql: str, tables: Mapping[str, pa.Table] | None = None) -> pa.Table:
         """Run a query of ours, which may join `tables`. Values go in through `schema.quoting`."""
-        if self.queries is not None and sql not in self.queries:
-            self.queries.append(sql)
+        if self._original is not None and sql not in self.queries:
+            self.queries += (sql,)
         connection = self._connection()
         # Each query has its own cursor: this is also called from threads and from SQL functions.
         with query_errors(), connection.cursor() as cursor:

@@ -121,6 +121,11 @@ class State:
             for ids in (source.tokens if column == "token_id" else source.sentences)
         ]
 
+    @property
+    def token_ranges(self) -> Ranges:
+        """The live `token_id`s of every corpus."""
+        return [ids for source in self._all(StoredSource) for ids in source.tokens]
+
     def table_files(self, table: str) -> list[DataFile]:
         return [
             file

@@ -17,6 +17,9 @@ from sensebase.store.state import State
 
 logger = logging.getLogger(__name__)
 
+# A number of rows, and their bytes.
+Amount = tuple[Partition, int, int]
+
 _SUMMARY = pa.schema(
     [
         ("view", pa.string()),
@@ -31,8 +34,8 @@ _SUMMARY = pa.schema(
 )
 
 
-def summarize(amounts: Iterable[tuple[Partition, int, int]], notes: Iterable[str] = ()) -> Result:
-    """Total (partition, rows, bytes) by partition: the table of `info`, `embed` and `drop`."""
+def summarize(amounts: Iterable[Amount], notes: Iterable[str] = ()) -> Result:
+    """Total the amounts by partition: the table of `info`, `embed` and `drop`."""
     totals: dict[Partition, tuple[int, int]] = {}
     for partition, rows, size in amounts:
         rows_before, size_before = totals.get(partition, (0, 0))
@@ -46,7 +49,7 @@ def summarize(amounts: Iterable[tuple[Partition, int, int]], notes: Iterable[str
     return Result(table, tuple(notes), hidden=unused if len(table) else ())
 
 
-def amounts(files: Iterable[DataFile]) -> list[tuple[Partition, int, int]]:
+def amounts(files: Iterable[DataFile]) -> list[Amount]:
     return [(file.partition, file.rows, file.bytes) for file in files]
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from sensebase.analysis.induction.words import COLUMNS, Word, group_words
 from sensebase.analysis.rows import Scope, pooling_notes, select_uses
+from sensebase.schema.display import abridged
 from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
@@ -17,7 +18,6 @@ from sensebase.store.entries import Space
 from sensebase.store.session import Session
 
 _SENTENCE_COLUMNS = ("corpus", "source", "dataset", "document", "language")
-_NAMES_SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +58,12 @@ def group_uses(
             kept = word.rows[sizes[groups[word.rows]] >= min_uses]
             words.append(replace(word, rows=kept))
             thinned += len(kept) < len(word.rows)
+    listed = abridged(names, 8)
     if not words:
         subject = "No word has" if scope.lemma is None else f"{scope.lemma!r} does not have"
-        problem = f"{subject} {min_uses} uses in each of two groups of {by} ({_listed(names)})."
+        problem = f"{subject} {min_uses} uses in each of two groups of {by} ({listed})."
         raise QueryError(" ".join([problem, "Lower --min-uses, or select more tokens.", *notes]))
-    notes.insert(0, f"Groups of {by}: {_listed(names)}.")
+    notes.insert(0, f"Groups of {by}: {listed}.")
     if by != "corpus":
         notes += pooling_notes(uses)
     if thinned:
@@ -88,8 +89,3 @@ def _natural(name: str) -> tuple[list[str | int], str]:
     """900 before 1900."""
     parts = re.split("([0-9]{1,18})", name)
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more

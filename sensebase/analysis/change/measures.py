@@ -12,11 +12,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sensebase.analysis.moments import Floats
 from sensebase.schema.passages import Ids, Matrix
 
-Floats = NDArray[np.float64]
 Distance = Callable[[Floats], Floats]
 
 MEASURES = ("apd", "prt", "jsd")

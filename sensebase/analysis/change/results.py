@@ -87,7 +87,7 @@ def change(
         hidden += ["pos"] if len(grouped.words) == 1 else []
     if labels := scope.selection.labels:
         notes.append(_label_note(labels, rows, min_uses))
-    return Result(table, tuple(notes), tuple(session.queries or ()), tuple(hidden))
+    return Result(table, tuple(notes), session.queries, tuple(hidden))
 
 
 def _label_note(labels: str, rows: list[dict[str, Any]], min_uses: int) -> str:

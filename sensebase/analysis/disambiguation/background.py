@@ -19,6 +19,7 @@ from sensebase.store.entries import DataFile, Partition, Space
 from sensebase.store.files import vector_column, vector_matrix
 from sensebase.store.gloss_vectors import gloss_vectors
 from sensebase.store.search import unit_rows
+from sensebase.store.sense_vectors import add_rows
 
 # With fewer training uses, a fixed sample of the inventory's glosses sets the mean and the scale.
 ENOUGH_USES = 200
@@ -118,13 +119,3 @@ class Background:
         moments = Moments(dimension, covariance=False)
         moments.add(np.vstack(gloss_vectors(session, self._spaces[0].model, layers, passages)))
         return moments
-
-
-def add_rows(sums: np.ndarray, owners: Ids, vectors: Matrix) -> None:
-    """Add each vector to the row of `sums` that owns it."""
-    from scipy.sparse import csr_array
-
-    if len(owners):
-        present, members = np.unique(owners, return_inverse=True)
-        ones = np.ones(len(owners), np.float32)
-        sums[present] += csr_array((ones, (members, np.arange(len(owners))))) @ vectors

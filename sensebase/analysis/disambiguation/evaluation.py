@@ -59,7 +59,7 @@ def evaluate(task: Task, runs: Sequence[Sequence[Space]]) -> Evaluation:
         hidden, notes = (*hidden, "layer", "layers"), (f"From {summed(runs[0])}.", *notes)
     elif task.method.is_best:
         hidden = (*hidden, "layer")
-    return Evaluation(Result(table, notes, tuple(task.session.queries or ()), hidden), answers)
+    return Evaluation(Result(table, notes, task.session.queries, hidden), answers)
 
 
 def totals(table: pa.Table) -> pa.Table:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,15 +17,13 @@ from sensebase.analysis.disambiguation.methods import Method, summed
 from sensebase.analysis.disambiguation.nearest import typical_use
 from sensebase.analysis.disambiguation.training import Loaded, Training, tagged_as
 from sensebase.analysis.transforms import Transform
-from sensebase.schema.errors import InputError, QueryError
+from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Passage
 from sensebase.schema.quoting import literal
 from sensebase.schema.result import Result
-from sensebase.store.fresh_text import marked_word
+from sensebase.store.fresh_text import check_subwords, marked_word
 from sensebase.store.search import checked_k
-
-logger = logging.getLogger(__name__)
 
 _EXAMPLE_WIDTH = 50
 
@@ -114,12 +111,7 @@ def _embed(training: Training, passage: Passage, transform: Transform) -> Target
     marked, *words = with_every_word(passage.text, passage.spans[0]).spans
     others = [span for span in words if span.end <= marked.start or marked.end <= span.start]
     encoded = training.session.embedder(model, [Passage(passage.text, [marked, *others])], layers)
-    if not encoded.found[0]:
-        raise InputError(
-            f"{model} has no sub-word for {marked_word(passage)!r}, so it has no vector."
-        )
-    if encoded.unknown[0]:
-        logger.warning("%s does not know %r: only its context counts.", model, marked_word(passage))
+    check_subwords(model, marked_word(passage), found=encoded.found[0], unknown=encoded.unknown[0])
     vectors = transform(np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found])
     return Targets(vectors[:1], vectors[1:].sum(axis=0, keepdims=True), np.zeros_like(vectors[:1]))
 
@@ -192,4 +184,4 @@ def _result(
         notes = [f"From {summed(spaces)}.", *notes] if ranked else notes
     else:
         table = table.drop_columns(["confidence", "layers"])
-    return Result(table, tuple(notes), tuple(session.queries or ()), tuple(hidden))
+    return Result(table, tuple(notes), session.queries, tuple(hidden))

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensebase.analysis.disambiguation.background import add_rows
 from sensebase.analysis.disambiguation.evidence import Targets
+from sensebase.analysis.rows import has_vectors
 from sensebase.analysis.transforms import Transform
 from sensebase.schema.passages import Ids, Matrix
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
+from sensebase.store.sense_vectors import add_rows
 from sensebase.store.session import Session
 
 SENTENCES_EACH_SIDE = 5
@@ -41,8 +42,7 @@ class Surroundings:
         )
         tokens, sentences, documents = (column.to_numpy() for column in words.columns)
         kept = np.isin(sentences, self._ids)
-        for space in spaces:
-            kept[kept] = session.vectors(space).has(tokens[kept])
+        kept[kept] = has_vectors(session, tokens[kept], spaces)
         owners = np.searchsorted(self._ids, sentences[kept])
         self._documents = np.zeros(len(self._ids), np.int64)
         self._documents[owners] = documents[kept]

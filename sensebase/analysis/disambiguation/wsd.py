@@ -23,6 +23,7 @@ from sensebase.analysis.disambiguation.lexicon import (
 from sensebase.analysis.disambiguation.methods import Method, check_inventory
 from sensebase.analysis.disambiguation.surroundings import Surroundings
 from sensebase.analysis.disambiguation.training import Loaded, Training
+from sensebase.analysis.rows import has_vectors
 from sensebase.analysis.transforms import Transform
 from sensebase.schema.errors import QueryError
 from sensebase.schema.passages import Ids
@@ -74,7 +75,7 @@ class Task:
         self._check_sources()
         self.instances = read_instances(session, sides.test, every_token=every_token)
         self.ids: Ids = self.instances["token_id"].to_numpy()
-        self._embedded = np.all([session.vectors(space).has(self.ids) for space in spaces], axis=0)
+        self._embedded = has_vectors(session, self.ids, spaces)
         self._check_vectors(spaces)
         words, self.lexicon = self._words(guess)
         self._groups = [

@@ -11,7 +11,7 @@ from sensebase.analysis.geometry import tables
 from sensebase.analysis.geometry.groups import Groups, group_tokens
 from sensebase.analysis.geometry.sorted_vectors import sort_vectors
 from sensebase.analysis.glosses import gloss_notes, with_glosses
-from sensebase.analysis.rows import LEMMA, Scope, select_uses
+from sensebase.analysis.rows import LEMMA, Scope, select_uses, space_columns
 from sensebase.analysis.transforms import check_transform, fit_transform
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.options import check_choice
@@ -69,7 +69,7 @@ def geometry(
             notes.append("The other measures are in the data: --format csv, or --out FILE.")
     if plot is not None:
         plot_comparison(table, _PLOTTED, plot)
-    return Result(table, tuple(notes), tuple(session.queries or ()), tuple(hidden))
+    return Result(table, tuple(notes), session.queries, tuple(hidden))
 
 
 def _measure(vectors: Vectors, groups: Groups, by: str | None, transform: str | None) -> pa.Table:
@@ -80,12 +80,9 @@ def _measure(vectors: Vectors, groups: Groups, by: str | None, transform: str | 
     else:
         with sort_vectors(batches, len(groups.ids), vectors.dimension) as ordered:
             table = _GROUPED[by](ordered, groups)
-    count, space = len(table), vectors.space
-    return (
-        table.add_column(0, "model", pa.repeat(space.model, count))
-        .add_column(1, "layer", pa.repeat(pa.scalar(space.layer, pa.int32()), count))
-        .append_column("transform", pa.repeat(pa.scalar(transform, pa.string()), count))
-    )
+    measures = dict(zip(table.column_names, table.columns, strict=True))
+    applied = pa.repeat(pa.scalar(transform, pa.string()), len(table))
+    return pa.table(space_columns(vectors.space, len(table)) | measures | {"transform": applied})
 
 
 def _describe(selected: pa.Table, selection: Selection, transform: str | None) -> str:

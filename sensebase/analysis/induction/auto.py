@@ -6,12 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensebase.analysis.induction.splits import (
-    Floats,
-    Surface,
-    candidate_splits,
-    without_surface,
-)
+from sensebase.analysis.induction.splits import Surface, candidate_splits, without_surface
+from sensebase.analysis.moments import Floats
 from sensebase.schema.passages import Ids, Matrix
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from sensebase.analysis.induction.methods import SAMPLE, cluster, is_sampled
 from sensebase.analysis.induction.partitions import typicality
 from sensebase.analysis.induction.words import COLUMNS, generator, surface_of, with_text
-from sensebase.analysis.rows import Scope, background_ids, pooling_notes, select_uses
+from sensebase.analysis.rows import Scope, background_ids, pooling_notes, select_uses, space_columns
 from sensebase.analysis.summaries import Summarised
 from sensebase.analysis.transforms import fit_transform
 from sensebase.schema.errors import QueryError
@@ -90,8 +90,7 @@ def cluster_lemma(
             "cluster": found + first,
             "label": [f"{lemma}#{number}" for number in found + first],
             "score": scores,
-            "model": pa.repeat(space.model, len(ids)),
-            "layer": pa.repeat(pa.scalar(space.layer, pa.int32()), len(ids)),
+            **space_columns(space, len(ids)),
         }
         parts.append(pa.table(part).take(np.lexsort((ids, -scores, found))))
 
@@ -109,7 +108,7 @@ def cluster_lemma(
             f"A random {SAMPLE:,} uses were clustered, and the others joined the nearest cluster."
         )
     table = with_text(session, pa.concat_tables(parts)).select(_COLUMNS)
-    return Clusters(table, (heading, *notes), tuple(session.queries or ()), examples=examples)
+    return Clusters(table, (heading, *notes), session.queries, examples=examples)
 
 
 def _kmeans_count(uses: pa.Table, lemma: str, k: int | None) -> int:

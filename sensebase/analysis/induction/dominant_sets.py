@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sensebase.analysis.moments import Floats
 from sensebase.schema.passages import Ids, Matrix
-
-Floats = NDArray[np.float64]
 
 # The dynamics stop when a step moves the shares by less than this, in Euclidean length.
 TOLERANCE = 1e-6

@@ -108,7 +108,7 @@ def evaluate(
     if transform:
         notes.append(f"Transform {transform}, fitted on the {len(background):,} selected tokens.")
     table = pa.Table.from_pylist(rows, _SCHEMA)
-    return Result(table, tuple(notes), tuple(session.queries or ()), ("points", "senses"))
+    return Result(table, tuple(notes), session.queries, ("points", "senses"))
 
 
 def _means(words: Sequence[Word], scores: Sequence[Agreement]) -> Iterator[dict[str, Any]]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sensebase.analysis.moments import Floats
 from sensebase.schema.passages import Ids, Matrix
 
-Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 EVIDENCE = ("separation", "links", "spread", "share", "uses", "forms")

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.languages.translations import Translations, choose_languages, translations
-from sensebase.analysis.representations.rounding import Doubles
+from sensebase.analysis.moments import Floats
 from sensebase.analysis.representations.sentences import sentences_sql
 from sensebase.schema.passages import Ids
 from sensebase.store.selection import Selection
@@ -37,7 +37,7 @@ class Vocabularies:
 
     uses: Mapping[str, Any]
 
-    def shared(self, rows: Mapping[str, Ids]) -> Doubles:
+    def shared(self, rows: Mapping[str, Ids]) -> Floats:
         """(languages, languages) counts of the types that both have in these of their sentences."""
         from scipy import sparse
 
@@ -47,14 +47,14 @@ class Vocabularies:
                 for language, uses in self.uses.items()
             ]
         )
-        counts: Doubles = (present @ present.T).toarray()
+        counts: Floats = (present @ present.T).toarray()
         return counts
 
 
-def jaccard(shared: Doubles) -> Doubles:
+def jaccard(shared: Floats) -> Floats:
     """|A ∩ B| / |A ∪ B|, from the counts of shared types, whose diagonal is each one's own."""
     own = np.diag(shared)
-    index: Doubles = shared / np.maximum(own[:, None] + own - shared, 1)
+    index: Floats = shared / np.maximum(own[:, None] + own - shared, 1)
     return index
 
 

@@ -11,9 +11,8 @@ from pathlib import Path
 from sensebase.analysis.languages.newick import read_newick
 from sensebase.analysis.languages.phylogeny import Tree, prune
 from sensebase.analysis.languages.quartets import quartet_distance
+from sensebase.schema.display import abridged
 from sensebase.schema.errors import InputError
-
-_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -79,5 +78,4 @@ def _leaf_code(leaf: str, code: Callable[[str], str]) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more
+    return abridged(names, 12)

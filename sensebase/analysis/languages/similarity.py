@@ -61,8 +61,7 @@ def similarity(
     table = pa.table(list(map(list, zip(*rows, strict=True))), schema=_COLUMNS)
     if plot is not None:
         plot_similarity(table, measure, plot)
-    queries = tuple(session.queries or ())
-    return Result(table, tuple(dict.fromkeys(notes)), queries, ("metric", "pooling"))
+    return Result(table, tuple(dict.fromkeys(notes)), session.queries, ("metric", "pooling"))
 
 
 def language_sides(

@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.analysis.representations.sentences import embedded, sentences_sql
+from sensebase.analysis.representations.sentences import sentences_sql
+from sensebase.analysis.rows import has_vectors
 from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Ids
@@ -50,7 +51,7 @@ def translations(
         " WHERE parallel_id IS NOT NULL AND language IS NOT NULL"
     )
     text = session.query(selected)
-    usable = text.filter(embedded(session, text["sentence_id"].to_numpy(), spaces))
+    usable = text.filter(has_vectors(session, text["sentence_id"].to_numpy(), spaces))
     chosen = choose_languages(languages, _languages(text), "parallel text")
     ready = _languages(usable)
     if lacking := [language for language in chosen if language not in ready]:
@@ -119,7 +120,7 @@ def _remedy(
     text = text.filter(pc.is_in(text["language"], pa.array(lacking)))
 
     def covered(needed: Sequence[Space]) -> bool:
-        present = embedded(session, text["sentence_id"].to_numpy(), needed)
+        present = has_vectors(session, text["sentence_id"].to_numpy(), needed)
         return len(_languages(text.filter(present))) == len(lacking)
 
     models = {space.model: [s for s in spaces if s.model == space.model] for space in spaces}

@@ -208,4 +208,4 @@ class _Grove:
             for d in self._dendrograms
         )
         hidden = tuple(dict.fromkeys(["newick", *empty]))
-        return Trees(table, tuple(self.notes), tuple(session.queries or ()), hidden, drawings)
+        return Trees(table, tuple(self.notes), session.queries, hidden, drawings)

@@ -10,12 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensebase.analysis.representations.rounding import (
-    Doubles,
-    centred,
-    neuron_sizes,
-    noise_floor,
-)
+from sensebase.analysis.moments import Floats
+from sensebase.analysis.representations.rounding import centred, neuron_sizes, noise_floor
 from sensebase.schema.passages import Matrix
 
 SVCCA_VARIANCE = 0.99
@@ -77,7 +73,7 @@ def pwcca(a: Whitened, b: Whitened) -> tuple[float, float]:
     """Σαᵢρᵢ / Σαᵢ with αᵢ = Σⱼ |⟨hᵢ, xⱼ⟩|: weighted by the neurons of `a`, and by those of `b`."""
     left, correlations, right = _singular_vectors((a.rows.T @ b.rows).astype(np.float64))
 
-    def weighted(side: Whitened, directions: Doubles) -> float:
+    def weighted(side: Whitened, directions: Floats) -> float:
         # The variates are h = rows @ directions, so their products with x need no pass over n.
         products = directions.astype(np.float32).T @ side.loadings
         weights = np.abs(products).sum(axis=1, dtype=np.float64)
@@ -86,7 +82,7 @@ def pwcca(a: Whitened, b: Whitened) -> tuple[float, float]:
     return weighted(a, left), weighted(b, right)
 
 
-def _singular_vectors(cross: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+def _singular_vectors(cross: Floats) -> tuple[Floats, Floats, Floats]:
     """The thin SVD (U, s, V) in any order, through an eigendecomposition at half the cost."""
     if len(cross) > len(cross.T):
         right, values, left = _singular_vectors(cross.T)

@@ -14,12 +14,7 @@ from sensebase.analysis.figures import FONT_SIZE, panel_grid, plain, save_figure
 from sensebase.analysis.representations import scores
 from sensebase.analysis.representations.heat_map import draw_heat_map
 from sensebase.analysis.representations.measures import Measure, check_rows, find_measure
-from sensebase.analysis.representations.sentences import (
-    checked_pool,
-    embedded,
-    sentences_sql,
-    shared_pool,
-)
+from sensebase.analysis.representations.sentences import checked_pool, sentences_sql, shared_pool
 from sensebase.analysis.rows import pooling_notes
 from sensebase.analysis.summaries import Summarised
 from sensebase.schema.errors import InputError, QueryError
@@ -118,7 +113,7 @@ def compare(
     ]
     if plot is not None:
         _plot(table, first, second, measure, described, plot)
-    return Comparison(table, tuple(notes), tuple(session.queries or ()), tuple(_COLUMNS.names[5:]))
+    return Comparison(table, tuple(notes), session.queries, tuple(_COLUMNS.names[5:]))
 
 
 def _kind_of_rows(
@@ -152,7 +147,7 @@ def _shared_rows(
     kind = "sentences" if tokens is None else _ROWS[tokens]
     if not len(rows):
         raise QueryError(f"The selection has no {kind}. Check --corpus, --where and --tokens.")
-    present = {space: embedded(session, rows[0].to_numpy(), [space]) for space in spaces}
+    present = {space: session.vectors(space).has(rows[0].to_numpy()) for space in spaces}
     shared = rows.filter(np.all(list(present.values()), axis=0))
     if len(shared) == len(rows):
         return shared

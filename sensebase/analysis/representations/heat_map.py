@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sensebase.analysis.figures import FONT_SIZE, plain
-from sensebase.analysis.representations.rounding import Doubles
+from sensebase.analysis.moments import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +17,7 @@ _MOST_NUMBERED = 14
 
 
 def draw_heat_map(
-    panel: Axes, scores: Doubles, rows: Sequence[object], columns: Sequence[object], *, label: str
+    panel: Axes, scores: Floats, rows: Sequence[object], columns: Sequence[object], *, label: str
 ) -> None:
     """Draw (rows, columns) scores. NaN, for a score that does not exist, is left grey."""
     from matplotlib import colormaps

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import Layers
 from sensebase.schema.options import check_choice
-from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection
-from sensebase.store.session import Session
 from sensebase.store.state import State
 
 _POOLS = ("cls", "mean")
@@ -53,11 +48,3 @@ def sentences_sql(state: State, selection: Selection) -> str:
     if selection.corpus is not None:
         return f"FROM sentences WHERE corpus = {literal(selection.corpus)}"
     return "FROM sentences"
-
-
-def embedded(session: Session, ids: Ids, spaces: Sequence[Space]) -> NDArray[np.bool_]:
-    """Which of the sentences have a vector in every one of the spaces."""
-    present = np.ones(len(ids), bool)
-    for space in spaces:
-        present &= session.vectors(space).has(ids)
-    return present

@@ -26,6 +26,7 @@ from sensebase.ingest.readers.tabular import (
 )
 from sensebase.ingest.readers.text import read_sentence_lines, read_text
 from sensebase.ingest.records import Sentence
+from sensebase.schema.display import abridged
 from sensebase.schema.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -92,8 +93,14 @@ def assign_readers(
     return readers
 
 
-def detect_table(file: InputFile) -> str | None:
-    """The table format that a file's name or first bytes show."""
+def table_format(file: InputFile) -> str | None:
+    """For input that must be a table. A file that the user named needs no known ending."""
+    reader = _evident_format(file) or ("tsv" if file.named else None)
+    return reader if reader in TABLE_FORMATS else None
+
+
+def _evident_format(file: InputFile) -> str | None:
+    """The format that a file's name or first bytes show."""
     with file.path.open("rb") as stream:
         is_parquet = stream.read(5) == b"PAR1\x15"
     return "parquet" if is_parquet else _ENDINGS.get(file.path.suffix.lower())
@@ -121,7 +128,7 @@ def _reader(file: InputFile, options: ReadOptions, refusals: list[InputError]) -
 
 
 def _detect(file: InputFile, options: ReadOptions) -> str | None:
-    by_name = detect_table(file)
+    by_name = _evident_format(file)
     if by_name in ("parquet", "xlsx", "conllu"):
         return by_name
     head = read_head(file, options.encoding).lstrip().replace("\r\n", "\n")
@@ -190,5 +197,4 @@ def _nothing_to_read(others: Sequence[InputFile]) -> InputError:
 
 
 def _names(files: Sequence[InputFile]) -> str:
-    names = list(dict.fromkeys(file.path.name for file in files))
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+    return abridged(list(dict.fromkeys(file.path.name for file in files)), 8)

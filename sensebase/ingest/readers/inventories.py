@@ -14,9 +14,9 @@ from pathlib import Path
 from sensebase.ingest.readers.cells import cell_items, cell_text
 from sensebase.ingest.readers.columns import DICTIONARY_ROLES, Roles, listed
 from sensebase.ingest.readers.files import InputFile, find_files, readable
-from sensebase.ingest.readers.formats import detect_table
+from sensebase.ingest.readers.formats import table_format
 from sensebase.ingest.readers.lines import checked_encoding
-from sensebase.ingest.readers.tables import TABLE_FORMATS, Table, read_tables
+from sensebase.ingest.readers.tables import Table, read_tables
 from sensebase.ingest.readers.tags import universal_pos
 from sensebase.ingest.readers.targets import as_lemma
 from sensebase.ingest.readers.wordnet import SENSE_INDEX, read_wordnet
@@ -57,7 +57,7 @@ def _tables(
     tables = [
         table
         for file in files
-        if (reader := detect_table(file) or ("tsv" if file.named else "")) in TABLE_FORMATS
+        if (reader := table_format(file))
         for table in read_tables(file, reader, roles, encoding)
     ]
     if not tables:

@@ -18,10 +18,11 @@ from sensebase.ingest.readers.languages import (
     stated_language,
 )
 from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.parallel_checks import check_ids, check_lengths, some
+from sensebase.ingest.readers.parallel_checks import check_ids, check_lengths
 from sensebase.ingest.readers.tables import TABLE_FORMATS
 from sensebase.ingest.readers.tabular import corpus_tables, sample_rows, table_columns
 from sensebase.ingest.records import Sentence
+from sensebase.schema.display import abridged
 from sensebase.schema.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -134,9 +135,10 @@ def _groups(alignments: Mapping[InputFile, Alignment]) -> dict[str, list[InputFi
         if len(prefixes) == 1:
             return {prefix: list(alignments) for prefix in prefixes}
         if 1 in prefixes.values():
+            names = abridged([file.path.name for file in alignments], 3)
             logger.warning(
-                f"{some([file.path.name for file in alignments])} are read as translations of "
-                "each other, although they are not named alike."
+                f"{names} are read as translations of each other, "
+                "although they are not named alike."
             )
             return {"": list(alignments)}
     by_name = len({(own.prefix, own.language) for own in alignments.values()}) == len(alignments)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 
 from sensebase.ingest.readers.cells import cell_text
@@ -13,6 +13,7 @@ from sensebase.ingest.readers.languages import language_code
 from sensebase.ingest.readers.lines import read_lines
 from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.tabular import corpus_tables, sample_rows, table_columns
+from sensebase.schema.display import abridged
 from sensebase.schema.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -34,7 +35,9 @@ def check_lengths(files: Mapping[InputFile, ReadOptions]) -> None:
         by_count: dict[int, list[str]] = defaultdict(list)
         for file, length in lengths.items():
             by_count[length].append(file.label)
-        counts = "; ".join(f"{n:,} in {some(labels)}" for n, labels in sorted(by_count.items()))
+        counts = "; ".join(
+            f"{n:,} in {abridged(labels, 3)}" for n, labels in sorted(by_count.items())
+        )
         raise InputError(
             f"Parallel files must have the same number of rows, but there are {counts}. "
             "Leave a blank line where a translation is missing."
@@ -47,8 +50,8 @@ def check_lengths(files: Mapping[InputFile, ReadOptions]) -> None:
             if 0 in rows[:longest]
         ]
         logger.warning(
-            f"Blank rows are taken as missing translations in {some(gaps)}. If they are not, "
-            "the rows after them are out of line: remove them, and ingest with --replace."
+            f"Blank rows are taken as missing translations in {abridged(gaps, 3)}. If they are "
+            "not, the rows after them are out of line: remove them, and ingest with --replace."
         )
 
 
@@ -91,7 +94,3 @@ def check_ids(files: Mapping[InputFile, ReadOptions]) -> None:
                 "file's first."
             )
             return
-
-
-def some(labels: Sequence[str]) -> str:
-    return ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if len(labels) > 3 else "")

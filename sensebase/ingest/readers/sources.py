@@ -27,6 +27,7 @@ from sensebase.ingest.readers.tagging import Tagger
 from sensebase.ingest.readers.targets import with_uses_marked
 from sensebase.ingest.readers.words import check_length
 from sensebase.ingest.records import Sentence, Source
+from sensebase.schema.display import abridged
 from sensebase.schema.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -129,8 +130,7 @@ def _distinct(hashes: dict[InputFile, str], options: ReadOptions) -> list[InputF
         distinct.setdefault((digest, file.path.name, folder), file)
     kept = set(distinct.values())
     if copies := [file.label for file in hashes if file not in kept]:
-        more = f" and {len(copies) - 1:,} more" if len(copies) > 1 else ""
-        logger.warning(f"Passed over {copies[0]}{more}: the same file is read once already.")
+        logger.warning(f"Passed over {abridged(copies, 1)}: the same file is read once already.")
     return list(distinct.values())
 
 

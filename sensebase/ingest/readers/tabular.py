@@ -16,6 +16,7 @@ from sensebase.ingest.readers.rows import RowReader
 from sensebase.ingest.readers.tables import Row, Table, read_tables
 from sensebase.ingest.readers.targets import RowError, marked_words
 from sensebase.ingest.records import Sentence
+from sensebase.schema.display import abridged
 from sensebase.schema.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -216,6 +217,5 @@ def _suggest_targets(table: Table, sample: Sequence[Row], columns: dict[str, str
 
 
 def _places(table: Table, numbers: Sequence[int]) -> str:
-    more = f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else ""
     plural = "s" if len(numbers) > 1 else ""
-    return f"{table.file.unit}{plural} {', '.join(map(str, numbers[:10]))}{more}"
+    return f"{table.file.unit}{plural} {abridged(numbers, 10)}"
