@@ -9,7 +9,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sensebase
-from sensebase.api.database import open_for_adding
 from sensebase.cli import options as o
 from sensebase.cli.printing import say, show
 
@@ -143,6 +142,8 @@ def ingest(
 
     Example: sensebase ingest novel.txt --corpus novel --model google-bert/bert-base-cased
     """
+    from sensebase.api.database import open_for_adding
+
     database = open_for_adding(store, device=device, trust_remote_code=trust_remote_code)
     result = database.ingest(
         paths,
@@ -242,6 +243,8 @@ def inventory_add(
 
     Example: sensebase inventory add WordNet-3.0.tar.gz
     """
+    from sensebase.api.database import open_for_adding
+
     database = open_for_adding(store, device=None, trust_remote_code=False)
     result = database.add_inventory(
         path, name=name, columns=o.pairs("--column", column), encoding=encoding, replace=replace
