@@ -15,7 +15,7 @@ _FIRST_MODEL = "distilbert/distilbert-base-uncased"
 _SECOND_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 _NEAREST_TO_A_BIRD = """
-SELECT score, sense, kwic(token_id, 24) AS context
+SELECT score, sense, kwic(token_id) AS context
 FROM neighbors(embed('A [crane] flew over the lake.'), 3)
 """
 _MODELS_COMPARED = """

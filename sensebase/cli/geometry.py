@@ -46,9 +46,7 @@ def geometry(
         transform=transform,
         plot=plot,
     )
-    show(result, style, out, show_sql=show_sql)
-    if plot is not None:
-        say(f"Wrote {plot}.")
+    show(result, style, out, show_sql=show_sql, plot=plot)
 
 
 def plot(

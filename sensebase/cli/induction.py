@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import sensebase
 from sensebase.cli import options as o
-from sensebase.cli.printing import say, show
+from sensebase.cli.printing import show
 
 
 def induce(
@@ -74,9 +74,7 @@ def induce(
         tokens=tokens,
         plot=plot,
     )
-    show(result, style, out, show_sql=show_sql)
-    if plot is not None:
-        say(f"Wrote {plot}.")
+    show(result, style, out, show_sql=show_sql, plot=plot)
 
 
 def label(

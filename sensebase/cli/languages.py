@@ -59,7 +59,7 @@ def similarity(
         labels=labels,
         plot=plot,
     )
-    show(result, style, out, show_sql=show_sql)
+    show(result, style, out, show_sql=show_sql, plot=plot)
 
 
 def tree(
@@ -124,7 +124,7 @@ def tree(
     if out is None and style is o.Style.table:
         for drawing in result.drawings:
             print(drawing, end="\n\n")
-    show(result, style, out, show_sql=show_sql)
+    show(result, style, out, show_sql=show_sql, plot=plot)
 
 
 def compare(
@@ -168,7 +168,7 @@ def compare(
         labels=labels,
         plot=plot,
     )
-    show(result, style, out, show_sql=show_sql)
+    show(result, style, out, show_sql=show_sql, plot=plot)
 
 
 COMMANDS = (similarity, tree, compare)

@@ -19,10 +19,20 @@ if TYPE_CHECKING:
 __all__ = ["say", "show", "show_rows"]
 
 
-def show(result: Result, style: Style, out: Path | None, *, show_sql: bool = False) -> None:
+def show(
+    result: Result,
+    style: Style,
+    out: Path | None,
+    *,
+    show_sql: bool = False,
+    plot: Path | None = None,
+) -> None:
+    """`plot` is the file that the result was also drawn in."""
     from sensebase.cli.tables import print_result
 
     print_result(result, style, out, show_sql=show_sql)
+    if plot is not None:
+        say(f"Wrote {plot}.")
 
 
 def show_rows(rows: pa.RecordBatchReader, style: Style, out: Path | None) -> None:

@@ -122,6 +122,25 @@ def test_a_comparison_too_wide_for_one_grid_gets_one_per_model(cli, monkeypatch)
     assert lines == ["a/long-model-name", "score", "1", "", "another", "score", "2", "3"]
 
 
+def test_a_table_of_uses_has_whole_words_and_no_empty_senses(db, cli, tiny_model):
+    text = "riverside " * 9 + "a [bank] a" + " riverside" * 9
+    records = [{"text": text + "!" * n, "lemma": "bank"} for n in range(3)]
+    db.ingest(records, corpus="c", model=tiny_model, tokens="targets")
+    for command in (["neighbors", "a [bank]"], ["induce", "bank", "-k", "1"]):
+        heading, _, first, *_ = cli(*command).out.splitlines()
+        assert "sense" not in heading
+        assert set(first.split()[2:]) == {"…", "riverside", "a", "[bank]"}
+    assert json.loads(cli("neighbors", "a [bank]", "--format", "json").out)[0]["sense"] is None
+
+
+def test_a_picture_that_is_written_is_named(db, cli, tmp_path):
+    fill(db)
+    picture = tmp_path / "layers.svg"
+    run = cli("compare", "m", "m", "--metric", "cka", "--plot", picture)
+    assert run.err.endswith(f"Wrote {picture}.\n")
+    assert picture.exists()
+
+
 def test_a_table_that_is_cut_says_so(cli):
     run = cli("sql", "FROM range(5000)")
     assert len(run.out.splitlines()) == 1002

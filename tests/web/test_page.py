@@ -175,12 +175,30 @@ def test_no_view_is_wider_than_a_phone(page):
         page.goto(address)
         expect(page.locator(shown).first).to_be_attached()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+    page.goto("/languages")
+    corner = page.locator(".cell").last.bounding_box()
+    assert corner["x"] + corner["width"] <= 360
+
+
+def test_ones_own_labels_are_shown_where_there_are_no_other_senses(page, db, tiny_model):
+    records = [{"text": record["text"], "lemma": "bank"} for record in stores.bank_records()]
+    db.ingest(records, corpus="hits", model=tiny_model, progress=False)
+    db.induce("bank", k=2, save="mine")
+    with serving(db) as client:
+        page.goto(f"{client.base_url}lookup?text=bank&start=0&end=4")
+        expect(page.locator(".senses li")).to_have_count(2)
+        expect(page.get_by_label("Labels").locator("option")).to_have_text(["mine"])
+        page.get_by_title("Map this lemma").first.click()
+        expect(button(page, "sense")).to_have_attribute("aria-pressed", "true")
+        expect(page.locator(".legend .key")).to_have_text(["bank#1", "bank#2"])
 
 
 def test_a_growing_store_and_a_server_that_has_gone(page, db, tiny_model):
     with serving(db) as client:
-        page.goto(f"{client.base_url}lookup")
-        expect(page.locator("main")).to_contain_text("no word vectors")
+        page.goto(str(client.base_url))
+        expect(page.locator("main")).to_contain_text("This store is empty")
+        remedy = shlex.split(page.locator("code.command").text_content())
+        assert remedy[:2] + remedy[-2:] == ["sensebase", "ingest", "--store", str(db.path)]
         page.get_by_role("link", name="Languages").click()
         expect(page.locator("main")).to_contain_text("no parallel text")
 

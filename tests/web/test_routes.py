@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from starlette.requests import ClientDisconnect
 
-from sensebase.api.exploring.concordance import mark
+from sensebase.api.exploring.concordance import mark, whole_words
 from sensebase.api.exploring.explorer import Explorer
 from sensebase.api.exploring.notices import collected_notices
 from sensebase.schema.passages import Passage, Span, parse_marked
@@ -45,9 +45,36 @@ def test_a_sentences_own_brackets_mark_nothing(text):
     assert parse_marked(mark(text, span.start, span.end)) == Passage(text, [span])
 
 
+@pytest.mark.parametrize(
+    ("line", "shown"),
+    [
+        ("…he river [bank] was mud…", "… river [bank] was …"),
+        ("… the [bank] was …", "… the [bank] was …"),
+        ("Well… the [bank] … closed.", "Well… the [bank] … closed."),
+        ("…ver-[bank side]'s ed…", "…ver-[bank side]'s …"),
+        ("…a [bank side]s…", "… [bank side]s…"),
+        (f"…{'河' * 30} [银行] {'河' * 30}…", f"…{'河' * 30} [银行] {'河' * 30}…"),
+    ],
+)
+def test_a_cut_line_loses_its_broken_words_and_never_its_own(line, shown):
+    assert whole_words(line) == shown
+
+
+def test_examples_of_senses_and_clusters_have_whole_words(db, tiny_model):
+    text = "riverside " * 9 + "a [bank] a" + " riverside" * 9
+    records = [{"text": text + "!" * n, "lemma": "bank", "sense": "river"} for n in range(3)]
+    db.ingest(records, corpus="c", model=tiny_model, progress=False)
+    with serving(db) as client:
+        example = client.ask("senses", **BANK)["senses"][0]["example"]
+        typical = client.ask("clusters", lemma="bank", k=1)["clusters"][0]["typical"]
+    assert set(example.split()) == set(typical.split()) == {"…", "riverside", "a", "[bank]"}
+
+
 def test_senses_are_those_of_lookup(client, store):
     answer = client.ask("senses", **BANK, layer=2)
-    assert answer["senses"] == store.lookup(MARKED, layer=2).to_pylist()
+    for sense, expected in zip(answer["senses"], store.lookup(MARKED, layer=2), strict=True):
+        assert sense.pop("example").strip("… ") in expected.pop("example")
+        assert sense == expected
     assert {sense["gloss"] for sense in answer["senses"]} == {"land beside water", None}
 
 

@@ -16,6 +16,9 @@ from sensebase.store.session import Session
 
 # Characters on each side of a word. A text with no sentence breaks may have any number.
 _CONTEXT = 400
+# What a cut may have left of a word. Anything longer is in a script that has no spaces.
+_STUMP = r"[^\s\[\]]{0,20}"
+_CUT_END = re.compile(rf"^…{_STUMP}\s+|\s+{_STUMP}…$")
 
 
 def word_spans(text: str, language: str | None) -> list[tuple[int, int]]:
@@ -39,6 +42,11 @@ def mark(text: str, start: int, end: int) -> str:
         f"{text[start:end]!r} cannot be looked up: it holds a square bracket, starts or ends with "
         "a space, or follows a backslash. Change the sentence, or choose another word."
     )
+
+
+def whole_words(line: str) -> str:
+    """A line from `kwic`, which cuts by characters, less the broken word at each cut."""
+    return _CUT_END.sub(lambda cut: "… " if cut[0].startswith("…") else " …", line)
 
 
 def lines(session: Session, token_ids: Sequence[int]) -> list[Data]:
@@ -75,7 +83,7 @@ def _line(text: str, start: int, end: int, lemma: str, pos: str | None) -> Data:
     return {
         "lemma": lemma,
         "pos": pos,
-        "before": before if len(before) <= _CONTEXT else "…" + before[-_CONTEXT:],
+        "before": before if len(before) <= _CONTEXT else whole_words("…" + before[-_CONTEXT:]),
         "word": text[start:end],
-        "after": after if len(after) <= _CONTEXT else after[:_CONTEXT] + "…",
+        "after": after if len(after) <= _CONTEXT else whole_words(after[:_CONTEXT] + "…"),
     }

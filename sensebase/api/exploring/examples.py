@@ -47,7 +47,7 @@ def _about_words(state: State, lemma: str | None) -> Iterator[tuple[str, str]]:
     yield (
         "A concordance",
         f"""
-        SELECT token_id, sense, kwic(token_id, 50) AS context
+        SELECT token_id, sense, kwic(token_id) AS context
         FROM tokens WHERE {is_lemma}
         ORDER BY sense, token_id LIMIT 200
         """,
@@ -60,7 +60,7 @@ def _about_words(state: State, lemma: str | None) -> Iterator[tuple[str, str]]:
             WHERE {in_space}
               AND {is_lemma}
         ), centre AS (SELECT centroid(list(vector)) AS mean FROM uses)
-        SELECT cosine(vector, mean) AS fit, sense, kwic(token_id, 40) AS context
+        SELECT cosine(vector, mean) AS fit, sense, kwic(token_id) AS context
         FROM uses, centre ORDER BY fit LIMIT 20
         """,
     )
@@ -71,7 +71,7 @@ def _about_words(state: State, lemma: str | None) -> Iterator[tuple[str, str]]:
         yield (
             "Other words used alike",
             f"""
-            SELECT score, form, kwic(token_id, 40) AS context
+            SELECT score, form, kwic(token_id) AS context
             FROM neighbors(embed('She is a [bright] student.'{space}), 20{space},
                            condition := 'lower(form) <> ''bright''')
             ORDER BY score DESC

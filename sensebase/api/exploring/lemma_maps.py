@@ -7,6 +7,7 @@ from itertools import groupby
 
 from sensebase.api.exploring import contents
 from sensebase.api.exploring.base import Base
+from sensebase.api.exploring.concordance import whole_words
 from sensebase.api.exploring.contents import Data
 
 
@@ -75,7 +76,11 @@ class LemmaMaps(Base):
         )
         groups = [(name, list(uses)) for name, uses in groupby(found, lambda use: use["label"])]
         clusters = [
-            {"name": name, "typical": uses[0]["kwic"], "tokens": [use["token_id"] for use in uses]}
+            {
+                "name": name,
+                "typical": whole_words(uses[0]["kwic"]),
+                "tokens": [use["token_id"] for use in uses],
+            }
             for name, uses in groups
         ]
         return {"clusters": clusters, "notes": found.notes}

@@ -45,7 +45,18 @@ export function corpusMenu(store, values) {
   return optional("Corpus", "corpus", "all", store.corpora.map((corpus) => corpus.name), values.corpus);
 }
 
+/** A label set, if the store has no other senses to show. */
+function onlyLabels(store) {
+  const hasOthers = store.inventories.length || store.corpora.some((corpus) => corpus.tagged);
+  return hasOthers ? undefined : store.label_sets[0];
+}
+
+export function withUsualLabels(store, values) {
+  return { labels: onlyLabels(store), ...values };
+}
+
 export function labelsMenu(store, values) {
+  if (onlyLabels(store)) return menu("Labels", "labels", store.label_sets, values.labels);
   return optional("Labels", "labels", "gold senses", store.label_sets, values.labels, 1);
 }
 

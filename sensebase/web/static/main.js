@@ -17,9 +17,9 @@ const tabs = [...document.querySelectorAll("nav a")];
 const opening = new Latest();
 let current = null;
 
-/** The first view that this store has something for. */
+/** The first view that this store has something for. Lookup tells how to fill an empty one. */
 function home(store) {
-  if (store.models.some((model) => model.layers.length && model.embeds)) return "/lookup";
+  if (!store.corpora.length || store.models.some((model) => model.layers.length && model.embeds)) return "/lookup";
   if (store.models.some((model) => model.layers.length)) return "/map";
   return store.parallel.length && store.models.length ? "/languages" : "/sql";
 }

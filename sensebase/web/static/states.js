@@ -3,7 +3,7 @@
 import { fill, h } from "./dom.js";
 import { Latest } from "./server.js";
 
-const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|$)|(?<![\w-])--(?:metric|method|tokens) [a-z][a-z-]+|(?<![\w-])--[a-z][a-z-]+|(?<!\S)-k\b)/gm;
+const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|$)|(?<![\w-])--(?:(?:metric|method|tokens) [a-z][a-z-]+|pos [A-Z]+)|(?<![\w-])--[a-z][a-z-]+|(?<!\S)-k\b)/gm;
 
 /** The library's words, with its commands and options set as code. */
 function prose(text) {

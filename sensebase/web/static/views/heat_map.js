@@ -3,6 +3,9 @@
 import { fill, h, svg } from "../dom.js";
 
 const [TREE, NAMES, TOP] = [190, 128, 34];
+// The picture shrinks to this share of its size, and then scrolls.
+const SMALLEST = 0.7;
+const PAGE_MARGINS = 48;
 const RAMP = [[253, 248, 225], [168, 219, 184], [66, 168, 190], [35, 98, 166], [16, 36, 96]];
 const NAMED = new Intl.DisplayNames(["en"], { type: "language", fallback: "code" });
 
@@ -70,8 +73,9 @@ function scale([low, high], chance, written) {
 
 export function heatMap({ languages, scores, baselines, tree, best }) {
   const size = languages.length;
-  const cell = Math.max(18, Math.min(56, Math.floor(760 / size)));
   const left = (tree ? TREE : 0) + NAMES;
+  const room = Math.min(760, (innerWidth - PAGE_MARGINS) / SMALLEST - left);
+  const cell = Math.max(18, Math.min(56, Math.floor(room / size)));
   const [width, height] = [left + size * cell, TOP + size * cell + 26];
   const middle = (place) => (place + 0.5) * cell;
   const [low, high] = range(scores);
@@ -124,7 +128,7 @@ export function heatMap({ languages, scores, baselines, tree, best }) {
   const picture = svg("svg", {
     viewBox: `0 0 ${width} ${height}`, tabindex: 0, role: "application", onkeydown,
     "aria-label": "Heat map of the languages. Arrow keys move between its cells.",
-    style: { "max-width": `${width}px`, "min-width": `${Math.round(0.7 * width)}px` },
+    style: { "max-width": `${width}px`, "min-width": `${Math.round(SMALLEST * width)}px` },
   },
   tree && dendrogram(tree, (code) => TOP + middle(languages.indexOf(code)), foot, (distance) => written(best * (1 - distance))),
   cells, labels, frame);

@@ -48,12 +48,13 @@ export function languagesView(store) {
 }
 
 function lacking(store) {
+  const vectors = { model: "NAME", tokens: "none", pool: "mean", layers: "all" };
   return store.parallel.length
     ? empty("The parallel text has no sentence vectors",
-      "Add them: sensebase embed --model NAME --tokens none --pool cls --layers all")
+      `Add them: ${command(store, "embed", null, vectors)}`)
     : empty("This store has no parallel text",
       "This view compares the translations of the same sentences. Add some: " +
-      "sensebase ingest FILES --corpus NAME --parallel --model NAME --pool cls");
+      command(store, "ingest", "FILES", { corpus: "NAME", parallel: true, ...vectors }));
 }
 
 /** While all are compared, a click starts a choice of one's own. */

@@ -3,11 +3,11 @@
 import { change, pick } from "../address.js";
 import { bracketed } from "../concordance.js";
 import {
-  chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls,
+  chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, withUsualLabels,
 } from "../controls.js";
 import { count, h, refill } from "../dom.js";
 import { ask, Latest } from "../server.js";
-import { empty, failure, Panel, waiting } from "../states.js";
+import { command, empty, failure, Panel, waiting } from "../states.js";
 import { markSenses, neighborList, senseList } from "./lookup_results.js";
 import { parseMarked, sentenceBox } from "./sentence.js";
 
@@ -22,7 +22,7 @@ const NO_WORD = { token: undefined, start: undefined, end: undefined, lemma: und
 
 export function lookupView(store) {
   const models = store.models.filter((model) => model.layers.length);
-  if (!models.length) return withoutWordVectors();
+  if (!models.length) return withoutWordVectors(store);
   const tagged = store.corpora.filter((corpus) => corpus.tagged);
   const [senses, neighbors, finding] = [new Panel("senses"), new Panel("neighbors"), new Latest()];
   const [controls, senseControls, neighborControls] = [1, 2, 3].map(() => h("div", { class: "controls" }));
@@ -44,7 +44,8 @@ export function lookupView(store) {
     start.set(instead);
   }
 
-  async function show(values) {
+  async function show(given) {
+    const values = withUsualLabels(store, given);
     const space = chooseSpace(store, models, values);
     refill(controls, spaceControls(space), labelsMenu(store, values));
     const signal = finding.next();
@@ -113,9 +114,12 @@ export function lookupView(store) {
   return { element, show, leave };
 }
 
-export function withoutWordVectors() {
-  const element = empty("This store has no word vectors",
-    "Add some for its text: sensebase embed --model NAME");
+export function withoutWordVectors(store) {
+  const element = store.corpora.length
+    ? empty("This store has no word vectors",
+      `Add some for its text: ${command(store, "embed", null, { model: "NAME" })}`)
+    : empty("This store is empty",
+      `Add text and its vectors: ${command(store, "ingest", "FILE", { corpus: "NAME", model: "NAME" })}`);
   return { element, show() {}, leave() {} };
 }
 

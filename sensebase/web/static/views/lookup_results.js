@@ -49,6 +49,7 @@ export function neighborList(store, question, answer) {
   const [first] = answer.uses;
   if (!first) return [notices(answer), empty("No uses found", null, notes(answer)), shell];
   const kept = pick(parameters(), "model", "layer", "labels", "train", "method", "inventory", "among", "corpus", "k", "exact");
+  const isMixed = answer.uses.some((use) => use.corpus !== first.corpus);
   const lines = concordance(answer.uses, {
     addressOf: (use) => addressOf("/lookup", { token: use.token_id, ...kept }),
     lead: (use) => use.score.toFixed(3),
@@ -57,10 +58,12 @@ export function neighborList(store, question, answer) {
         h("span", { "data-sense": sense, "data-lemma": lemma, "data-pos": pos, title: sense }),
         h("bdi", { class: "key", title: sense }, sense),
       ],
-      store.corpora.length > 1 && h("bdi", { class: "corpus" }, corpus),
+      isMixed && h("bdi", { class: "corpus" }, corpus),
     ],
   });
-  return [notices(answer), lines, smallPrint(`By cosine. ${first.model}, layer ${first.layer}.`, notes(answer), shell)];
+  const origin = !isMixed && store.corpora.length > 1 && ` All are from ${first.corpus}.`;
+  const caption = [`By cosine. ${first.model}, layer ${first.layer}.`, origin];
+  return [notices(answer), lines, smallPrint(caption, notes(answer), shell)];
 }
 
 /** Give each use the mark of its sense among those ranked, or else grey. */

@@ -3,7 +3,7 @@
 import { addressOf, change, pick } from "../address.js";
 import { bracketed, concordance, sentence } from "../concordance.js";
 import {
-  chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, switcher,
+  chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, switcher, withUsualLabels,
 } from "../controls.js";
 import { count, debounced, fill, h, number, refill } from "../dom.js";
 import { DISTINCT_MARKS, swatch } from "../marks.js";
@@ -18,7 +18,7 @@ const TSNE = "t-SNE keeps neighbours together; the distances between groups mean
 
 export function mapView(store) {
   const models = store.models.filter((model) => model.layers.length);
-  if (!models.length) return withoutWordVectors();
+  if (!models.length) return withoutWordVectors(store);
   const [panel, suggesting] = [new Panel("map"), new Latest()];
   const controls = h("div", { class: "controls" });
   const suggestions = h("div", { class: "chips", id: "suggestions", role: "group", "aria-label": "Suggested lemmas" });
@@ -45,7 +45,8 @@ export function mapView(store) {
     }
   }
 
-  function show(values) {
+  function show(given) {
+    const values = withUsualLabels(store, given);
     const space = chooseSpace(store, models, values);
     const hasSenses = values.labels || store.corpora.some((corpus) => corpus.tagged);
     const colour = values.colour ?? (hasSenses ? "sense" : "cluster");

@@ -8,7 +8,7 @@ import { empty, failure, notices, Panel, waiting } from "../states.js";
 
 const FORMATS = { csv: "CSV", json: "JSON", parquet: "Parquet" };
 const FUNCTIONS = {
-  "kwic(token_id, 40)": "the word in its sentence",
+  "kwic(token_id)": "the word in its sentence",
   "cosine(a, b)": "of two vectors",
   "centroid(list(vector))": "a group's mean vector",
   "embed('a [word] in context')": "the marked word's vector",
