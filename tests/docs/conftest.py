@@ -70,8 +70,8 @@ def _files(rows):
     yield "belege.xlsx", samples.workbook(Belege=[["Satz", "Wort"], ["Die Bank ist nass.", "Bank"]])
     yield "wordnet", (_SAMPLE / "glosses.tsv").read_bytes()
     yield "examples/glottolog.nwk", (ROOT / "examples" / "glottolog.nwk").read_bytes()
-    yield "EVAL/Evaluation_Datasets/ALL/ALL.data.xml", samples.RAGANATO
-    yield "EVAL/Evaluation_Datasets/ALL/ALL.gold.key.txt", samples.GOLD
+    yield "EVAL/ALL/ALL.data.xml", samples.RAGANATO
+    yield "EVAL/ALL/ALL.gold.key.txt", samples.GOLD
 
 
 @pytest.fixture
