@@ -7,8 +7,13 @@ const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|$)|(?<![\w-])--(?:(?:metric|meth
 
 /** The library's words, with its commands and options set as code. */
 function prose(text) {
-  return text.split(CODE).map((part, place) =>
-    place % 2 ? h("code", { class: part.startsWith("sensebase") && "command" }, part) : part);
+  return text.split(CODE).map((part, place) => (place % 2 ? code(part) : part));
+}
+
+/** A command wraps between its options, and never after their hyphens. */
+function code(text) {
+  if (!text.startsWith("sensebase")) return h("code", null, text);
+  return h("code", { class: "command" }, text.split(/ (?=--)/).map((part, place) => [place > 0 && " ", h("span", null, part)]));
 }
 
 export function waiting(label, ...more) {
