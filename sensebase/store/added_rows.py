@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from sensebase.schema.arrays import Ids
 from sensebase.schema.errors import InputError, ModelError, StoreError
-from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.tables import LABELS
 from sensebase.store.entries import Change, DataFile, Model, Partition, Space

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.errors import StoreError
-from sensebase.schema.passages import Ids, Matrix
 from sensebase.schema.tables import TABLES, VECTOR_TABLES, id_column
 from sensebase.store import disk
 from sensebase.store.entries import DataFile, Partition

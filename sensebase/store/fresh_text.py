@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 
+from sensebase.schema.arrays import Matrix
 from sensebase.schema.errors import InputError
-from sensebase.schema.passages import Embedder, Matrix, Passage
+from sensebase.schema.passages import Embedder, Passage
 from sensebase.store.entries import Space
 
 logger = logging.getLogger(__name__)

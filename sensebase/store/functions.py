@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.errors import InputError, QueryError
-from sensebase.schema.passages import Ids, Matrix, parse_marked
+from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import condition
 from sensebase.store.entries import Space
 from sensebase.store.files import vector_matrix

@@ -22,7 +22,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids, Matrix, Passage
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.passages import Passage
 from sensebase.store import derived, disk
 from sensebase.store.files import vector_column, vector_matrix
 

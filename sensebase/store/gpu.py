@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.store.faiss_loading import load_faiss
 
 # Fewer queries do not repay copying the vectors to the GPU.
 _FEWEST_QUERIES = 64
@@ -22,8 +23,7 @@ _turn = threading.Lock()
 
 @cache
 def _resources() -> Any:
-    import faiss
-
+    faiss = load_faiss()
     return faiss.StandardGpuResources() if faiss.get_num_gpus() else None
 
 
@@ -33,8 +33,7 @@ def outruns_index(queries: int) -> bool:
 
 def largest_products(queries: Matrix, vectors: Matrix, k: int) -> tuple[Matrix, Ids]:
     """Each query's k largest inner products, and the rows of `vectors` that give them."""
-    import faiss
-
+    faiss = load_faiss()
     found: tuple[Matrix, Ids]
     if len(queries) >= _FEWEST_QUERIES and k <= _LARGEST_K and _resources() is not None:
         with _turn:
@@ -49,8 +48,7 @@ def largest_products(queries: Matrix, vectors: Matrix, k: int) -> tuple[Matrix, 
 @contextmanager
 def clustering(ivf: Any) -> Iterator[None]:
     """Within this, an inverted file's k-means runs on the GPU."""
-    import faiss
-
+    faiss = load_faiss()
     if _resources() is None:
         yield
         return

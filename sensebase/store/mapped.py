@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids
+from sensebase.schema.arrays import Ids
 from sensebase.store.entries import DataFile
 from sensebase.store.files import reading
 from sensebase.store.pages import vector_pages

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids
+from sensebase.schema.arrays import Ids
 from sensebase.store.entries import Ranges
 
 

@@ -8,8 +8,8 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.errors import InputError
-from sensebase.schema.passages import Ids, Matrix
 from sensebase.store.gpu import largest_products
 from sensebase.store.vectors import Vectors
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.entries import Space
 from sensebase.store.files import vector_column
 

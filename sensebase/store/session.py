@@ -16,8 +16,9 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from sensebase.schema.arrays import Ids
 from sensebase.schema.errors import QueryError, StoreError
-from sensebase.schema.passages import Embedder, Ids
+from sensebase.schema.passages import Embedder
 from sensebase.schema.views import DEFINITIONS
 from sensebase.store.catalog import view_definitions
 from sensebase.store.derived import Derived

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.errors import InputError, ModelError, StoreError
-from sensebase.schema.passages import Ids, Matrix
 from sensebase.schema.tables import TABLES, id_column
 from sensebase.store import disk
 from sensebase.store.entries import Change, DataFile, Default, Entry, Model, Partition, Space

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.errors import QueryError
-from sensebase.schema.passages import Ids, Matrix
 from sensebase.store.entries import DataFile, Space
 from sensebase.store.files import VECTOR_GROUP_ROWS, read_ids, widened
 from sensebase.store.mapped import MappedFile

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store import gpu
+from sensebase.store.faiss_loading import load_faiss
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.probing import TUNED_K, Prober
 from sensebase.store.index.segments import Segment, Tuning, write_segment
@@ -91,8 +92,7 @@ def _units(group: FileGroup, rows: Ids) -> Matrix:
 
 
 def _trained(kind: str, group: FileGroup, rows: Ids, random: np.random.Generator) -> Any:
-    import faiss
-
+    faiss = load_faiss()
     # The rotation spreads the few outsize dimensions that transformers have over all the bits.
     dimension = group.vectors.dimension
     index = faiss.index_factory(dimension, f"RR{dimension},{kind}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.entries import DataFile
 from sensebase.store.files import read_file, widened
 from sensebase.store.search import top_cosines
@@ -40,14 +40,13 @@ class FileGroup:
 
     def read(self, rows: Ids) -> tuple[Ids, Matrix]:
         """The token ids and vectors of one or more live rows, which must ascend."""
-        cuts = rows.searchsorted(self._starts).tolist()
+        cuts = rows.searchsorted(self._starts)
         ids, vectors = [], []
-        for number, file in enumerate(self._files):
-            if cuts[number] < cuts[number + 1]:
-                mapped = self.vectors.mapped(file)
-                own = rows[cuts[number] : cuts[number + 1]] - self._starts[number]
-                ids.append(mapped.ids[own])
-                vectors.append(mapped.read(own))
+        for number in (cuts[:-1] < cuts[1:]).nonzero()[0].tolist():
+            mapped = self.vectors.mapped(self._files[number])
+            own = rows[cuts[number] : cuts[number + 1]] - self._starts[number]
+            ids.append(mapped.ids[own])
+            vectors.append(mapped.read(own))
         return np.concatenate(ids), widened(np.concatenate(vectors))
 
     def batches(self, rows: Ids, *, queries: int = 1) -> Iterator[tuple[Ids, Matrix]]:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.store.faiss_loading import load_faiss
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.segments import Tuning
 
@@ -18,6 +19,7 @@ TUNED_K = 10
 # Where a filter rejects the rows near a query, the best of the rest are spread over more lists,
 # and their codes tell them apart less well.
 _MOST_EFFORT = 6
+_QUERIES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,12 @@ class Prober:
     """
 
     def __init__(self, index: Any, group: FileGroup) -> None:
-        import faiss
-
+        faiss = load_faiss()
+        # The rotation and the lists are only pointers into the index, so it must be kept.
         self._owner, self._group = index, group
         self._rotation, self._ivf = index.chain.at(0), faiss.downcast_index(index.index)
+        # Threads share one query's lists. By default they would share only a batch's queries.
+        self._ivf.parallel_mode = 1
 
     def search(
         self, queries: Matrix, k: int, tuning: Tuning, mask: Mask | None = None
@@ -48,18 +52,16 @@ class Prober:
         probes = min(self._ivf.nlist, math.ceil(tuning.probes * growth**0.5))
         length = math.ceil(tuning.shortlist * growth)
         found = []
-        for query, rows in zip(
-            queries, self.shortlists(queries, probes, length, mask), strict=True
-        ):
-            rows = np.sort(rows[rows >= 0])
-            best = self._group.nearest(query[None], rows, k)
-            found.append(best if best[1].shape[1] == k else None)
+        for start in range(0, len(queries), _QUERIES_AT_ONCE):
+            some = queries[start : start + _QUERIES_AT_ONCE]
+            for query, rows in zip(some, self.shortlists(some, probes, length, mask), strict=True):
+                best = self._group.nearest(query[None], np.sort(rows[rows >= 0]), k)
+                found.append(best if best[1].shape[1] == k else None)
         return found
 
     def shortlists(self, queries: Matrix, probes: int, length: int, mask: Mask | None) -> Ids:
         """For each query, `length` rows or more, the likeliest first, padded with -1."""
-        import faiss
-
+        faiss = load_faiss()
         rotated = self._rotation.apply(queries)
         if mask is None:
             options = faiss.SearchParametersIVF(nprobe=probes)
@@ -102,8 +104,7 @@ class Prober:
     @cached_property
     def _list_of_row(self) -> NDArray[np.int16]:
         """-1 for a zero vector, which is in no list."""
-        import faiss
-
+        faiss = load_faiss()
         lists = np.full(self._group.size, -1, np.int16)
         for number, size in enumerate(self._list_sizes.tolist()):
             if size:

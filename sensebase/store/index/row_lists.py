@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.schema.passages import Ids
+from sensebase.schema.arrays import Ids
 
 _COLUMN = "lemma|form|pos|sense|language|corpus"
 _TEXT = re.compile(r"'((?:[^'\0\ud800-\udfff]|'')*+)'")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store import gpu
 from sensebase.store.entries import Space
 from sensebase.store.index.groups import FileGroup
@@ -93,6 +93,7 @@ class Part:
         if (
             exact
             or is_few
+            or not len(queries)
             or self._segment is None
             or k * self._segment.tuning.shortlist > len(rows)
             or self.prober is None

@@ -20,6 +20,7 @@ import pyarrow.parquet as pq
 
 from sensebase.store import derived, disk
 from sensebase.store.entries import Space
+from sensebase.store.faiss_loading import load_faiss
 from sensebase.store.files import checksum, parquet_options
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.row_lists import RowLists
@@ -63,8 +64,7 @@ class Segment:
 
     def open(self) -> tuple[Any, RowLists] | None:
         """The mapped FAISS index and the rows of each lemma, or None if they are damaged."""
-        import faiss
-
+        faiss = load_faiss()
         try:
             status = self.faiss_path.stat()
             # Reading it all would undo the mapping, so that is kept for a file that has changed.
@@ -137,8 +137,7 @@ def write_segment(
     group: FileGroup, index: Any, kind: str, tuning: Tuning, recall: float | None
 ) -> Segment:
     """Searches find it once both of its files are whole."""
-    import faiss
-
+    faiss = load_faiss()
     path = folder_of(group.vectors.root, group.vectors.space) / f"{uuid.uuid4().hex}.parquet"
     faiss_path = path.with_suffix(".faiss")
     lemmas = RowLists.of(group.column("lemma")).table
@@ -150,10 +149,14 @@ def write_segment(
             status = faiss_path.stat()
             segment = Segment(
                 path,
-                [file.sha256 for file in group.files],
-                [file.rows for file in group.files],
-                *(kind, tuning, recall),
-                *(checksum(faiss_path), status.st_size, status.st_mtime_ns),
+                inputs=[file.sha256 for file in group.files],
+                sizes=[file.rows for file in group.files],
+                kind=kind,
+                tuning=tuning,
+                recall=recall,
+                sha256=checksum(faiss_path),
+                bytes=status.st_size,
+                modified=status.st_mtime_ns,
             )
             text = json.dumps({k: v for k, v in asdict(segment).items() if k != "path"})
             described = lemmas.replace_schema_metadata(

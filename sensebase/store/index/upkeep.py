@@ -112,13 +112,9 @@ def discard_damaged(root: Path, space: Space, *, thorough: bool) -> list[Path]:
 
 def unused_files(root: Path, state: State) -> Iterator[Path]:
     """The index files that no search in this state would read."""
-    used = {
-        path
-        for space in indexed_spaces(root, state)
-        for segment, _ in cover(Vectors(root, state, space), read_segments(folder_of(root, space)))[
-            0
-        ]
-        for path in (segment.path, segment.faiss_path)
-    }
+    used = set()
+    for space in indexed_spaces(root, state):
+        covered, _ = cover(Vectors(root, state, space), read_segments(folder_of(root, space)))
+        used |= {path for segment, _ in covered for path in (segment.path, segment.faiss_path)}
     for pattern in ("*/*.parquet", "*/*.faiss"):
         yield from (path for path in (root / FOLDER).glob(pattern) if path not in used)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sensebase
-from sensebase.store.index import building
+from sensebase.store.index import building, probing
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.probing import Prober
 from tests.store.index.clustered import add_corpus, add_text, drawn, nearest, recall
@@ -66,6 +66,16 @@ def test_every_way_in_uses_the_index_unless_told_not_to(db, stored, cli, monkeyp
             read.clear()
             way(exact)
             assert sum(read) == 3000 if exact else 0 < sum(read) < 700
+
+
+def test_no_queries_have_no_answers(db, stored, queries):
+    assert db.search(queries[:0])[1].shape == (0, 10)
+
+
+def test_a_batch_in_pieces_has_the_answers_of_its_queries(db, stored, queries, monkeypatch):
+    monkeypatch.setattr(probing, "_QUERIES_AT_ONCE", 7)
+    alone = [db.search(query)[1][0] for query in queries]
+    np.testing.assert_array_equal(db.search(queries)[1], alone)
 
 
 def test_an_approximate_answer_says_so(db, stored):
