@@ -7,6 +7,7 @@ from numbers import Integral
 import numpy as np
 import pyarrow as pa
 
+from sensebase.schema.display import in_whole_words
 from sensebase.schema.errors import InputError
 from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import literal
@@ -59,4 +60,4 @@ def neighbors(
     if not found.is_exact:
         notes.append("Found through the index, which may miss a few. --exact compares them all.")
     hidden = ("form", "lemma", "pos", "corpus", "text")
-    return Result(table, tuple(notes), session.queries, hidden)
+    return Result(in_whole_words(table, "kwic"), tuple(notes), session.queries, hidden)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sensebase.analysis.moments import Floats
-from sensebase.schema.passages import Matrix
+from sensebase.schema.arrays import Floats, Matrix
 
 PROJECTIONS = ("tsne", "pca")
 

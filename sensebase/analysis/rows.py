@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sensebase.schema.arrays import Ids
 from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import format_layers
 from sensebase.schema.options import check_choice
-from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection

@@ -26,8 +26,8 @@ from sensebase.analysis.rows import (
 )
 from sensebase.analysis.sense_map_drawing import Panel, SenseUses, draw_sense_map
 from sensebase.analysis.transforms import check_transform, fit_transform
+from sensebase.schema.arrays import Matrix
 from sensebase.schema.options import check_choice, check_count
-from sensebase.schema.passages import Matrix
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection
@@ -87,7 +87,8 @@ def sense_map(
         method = "pca"
         notes.append(f"t-SNE needs at least {TSNE_POINTS} uses, so this is PCA.")
     if uses["sense"].null_count == len(uses):
-        notes.append("These uses have no senses. To colour them by a label set: --labels SET")
+        advice = "" if selection.labels else " To colour them by a label set: --labels SET"
+        notes.append(f"These uses have no senses.{advice}")
 
     ids = uses["token_id"].to_numpy()
     background = ids if transform is None else background_ids(session, scope, spaces)

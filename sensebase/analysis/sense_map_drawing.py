@@ -19,7 +19,7 @@ from sensebase.analysis.figures import (
     panel_grid,
     plain,
 )
-from sensebase.analysis.moments import Floats
+from sensebase.schema.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensebase.analysis.moments import Floats, Moments
+from sensebase.analysis.moments import Moments
+from sensebase.schema.arrays import Floats, Ids, Matrix
 from sensebase.schema.errors import QueryError
 from sensebase.schema.options import check_choice
-from sensebase.schema.passages import Ids, Matrix
 from sensebase.store.vectors import Vectors
 
 logger = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from sensebase.analysis.neighbors import neighbors
 from sensebase.analysis.rows import Rows, embedded_tokens, space_columns
 from sensebase.api.base import Base
 from sensebase.api.exports import write_file
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.result import Result
 from sensebase.store.index.searcher import search
 from sensebase.store.selection import Selection

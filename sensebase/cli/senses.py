@@ -42,7 +42,7 @@ def lookup(
         Option("--train", "--corpus", metavar="CORPUS", help="The corpus whose senses to use."),
     ] = None,
     lemma: Annotated[str | None, Option(metavar="WORD", help="Only this lemma.")] = None,
-    pos: Annotated[str | None, Option(metavar="TAG", help="Only this POS: NOUN, VERB.")] = None,
+    pos: o.Pos = None,
     language: Annotated[
         str | None, Option(metavar="CODE", help="The word's language, if not the corpus's.")
     ] = None,

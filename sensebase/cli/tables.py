@@ -12,7 +12,6 @@ from typing import TextIO, cast
 import pyarrow as pa
 
 from sensebase.analysis.summaries import Summarised
-from sensebase.api.exploring.concordance import whole_words
 from sensebase.api.exports import write_csv, write_file, write_json
 from sensebase.cli.messages import escaped, say, width_of, wrapped
 from sensebase.cli.options import Style
@@ -20,7 +19,6 @@ from sensebase.schema.display import format_bytes, layout, printable, to_text
 from sensebase.schema.result import Result
 
 _TABLE_ROWS = 1000
-_CONTEXT_COLUMNS = ("kwic", "example", "typical")
 
 
 def print_result(result: Result, style: Style, out: Path | None, *, show_sql: bool = False) -> None:
@@ -80,14 +78,10 @@ def _print_table(parts: list[pa.Table]) -> None:
 
 
 def _for_people(result: Result) -> tuple[pa.Table, list[str]]:
-    """Sizes get units, contexts whole words, and a shared model or layer moves to a caption."""
+    """Sizes get units, and a shared model or layer moves to a caption."""
     table = result.table.drop_columns(list(result.hidden))
     if "sense" in table.column_names and 0 < len(table) == table["sense"].null_count:
         table = table.drop_columns("sense")
-    for place, name in enumerate(table.column_names):
-        if name in _CONTEXT_COLUMNS:
-            lines = [line and whole_words(line) for line in table[name].to_pylist()]
-            table = table.set_column(place, name, pa.array(lines, pa.string()))
     if "bytes" in table.column_names:
         sizes = pa.array([format_bytes(size) for size in table["bytes"].to_pylist()], pa.string())
         table = table.set_column(table.column_names.index("bytes"), "size", sizes)

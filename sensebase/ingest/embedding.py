@@ -137,13 +137,16 @@ def _warn(job: Job, added: Sequence[DataFile], coverage: Coverage) -> None:
             *(name, f"{skipped:,}"),
         )
     if coverage.unknown_subwords:
-        logger.warning(
-            "%s does not know %.2f%% of the sub-words (%s). Tokens with only unknown ones, whose "
-            "vectors reflect nothing but their context: %s.",
-            name,
-            100 * coverage.unknown_subwords / coverage.subwords,
-            *(f"{coverage.unknown_subwords:,}", f"{coverage.unknown_words:,}"),
+        share = coverage.unknown_subwords / coverage.subwords
+        notice = (
+            f"{name} does not know {share:.2%} of the sub-words ({coverage.unknown_subwords:,})."
         )
+        if coverage.unknown_words:
+            notice += (
+                " Tokens with only unknown ones, whose vectors reflect nothing but their context: "
+                f"{coverage.unknown_words:,}."
+            )
+        logger.warning("%s", notice)
     if job.dtype == "float16" and any(
         file.partition.table == "embeddings" and file.dtype == "float32" for file in added
     ):

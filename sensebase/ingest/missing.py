@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids, Passage, Span
+from sensebase.schema.arrays import Ids
+from sensebase.schema.passages import Passage, Span
 from sensebase.schema.quoting import literal
 from sensebase.schema.tables import TOKENS
 from sensebase.store.entries import Partition, Request, Space

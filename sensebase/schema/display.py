@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 # C0 and C1 controls, line separators, and the overrides that reorder a line.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+# What a cut may have left of a word. Anything longer is in a script that has no spaces.
+_STUMP = r"[^\s\[\]]{0,20}"
+_CUT_END = re.compile(rf"^…{_STUMP}\s+|\s+{_STUMP}…$")
 _LIST_PREVIEW = 4
 _GAP = 2
 # Text of several words can wrap, but not usefully into less than this.
@@ -22,6 +25,16 @@ _NARROWEST_PROSE = 18
 
 def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def whole_words(line: str) -> str:
+    """A line from `kwic`, which cuts by characters, less the broken word at each cut."""
+    return _CUT_END.sub(lambda cut: "… " if cut[0].startswith("…") else " …", line)
+
+
+def in_whole_words(table: pa.Table, column: str) -> pa.Table:
+    lines = [line and whole_words(line) for line in table[column].to_pylist()]
+    return table.set_column(table.column_names.index(column), column, pa.array(lines, pa.string()))
 
 
 def format_bytes(count: float) -> str:

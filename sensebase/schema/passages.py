@@ -10,10 +10,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from sensebase.schema.arrays import Matrix
 from sensebase.schema.errors import InputError
-
-Matrix = NDArray[np.float32]
-Ids = NDArray[np.int64]
 
 
 class Span(NamedTuple):

@@ -8,10 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from sensebase.api.exploring.lookups import Among
 from sensebase.api.exploring.sql_worker import LONGEST_TEXT
+from sensebase.schema.tables import ID_LIMIT
 
 Name = Annotated[str, Field(max_length=500)]
 Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
-TokenId = Annotated[int, Field(ge=0, lt=2**53)]
+TokenId = Annotated[int, Field(ge=0, lt=ID_LIMIT)]
 
 
 class Question(BaseModel):

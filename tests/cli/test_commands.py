@@ -130,7 +130,9 @@ def test_a_table_of_uses_has_whole_words_and_no_empty_senses(db, cli, tiny_model
         heading, _, first, *_ = cli(*command).out.splitlines()
         assert "sense" not in heading
         assert set(first.split()[2:]) == {"…", "riverside", "a", "[bank]"}
-    assert json.loads(cli("neighbors", "a [bank]", "--format", "json").out)[0]["sense"] is None
+    row = json.loads(cli("neighbors", "a [bank]", "--format", "json").out)[0]
+    assert row["sense"] is None
+    assert set(row["kwic"].split()) == {"…", "riverside", "a", "[bank]"}
 
 
 def test_a_picture_that_is_written_is_named(db, cli, tmp_path):

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from starlette.requests import ClientDisconnect
 
-from sensebase.api.exploring.concordance import mark, whole_words
+from sensebase.api.exploring.concordance import mark
 from sensebase.api.exploring.explorer import Explorer
 from sensebase.api.exploring.notices import collected_notices
 from sensebase.schema.passages import Passage, Span, parse_marked
@@ -43,21 +43,6 @@ def test_words_are_found_at_code_points(client):
 def test_a_sentences_own_brackets_mark_nothing(text):
     span = Span(text.index("bank"), text.index("bank") + 4)
     assert parse_marked(mark(text, span.start, span.end)) == Passage(text, [span])
-
-
-@pytest.mark.parametrize(
-    ("line", "shown"),
-    [
-        ("…he river [bank] was mud…", "… river [bank] was …"),
-        ("… the [bank] was …", "… the [bank] was …"),
-        ("Well… the [bank] … closed.", "Well… the [bank] … closed."),
-        ("…ver-[bank side]'s ed…", "…ver-[bank side]'s …"),
-        ("…a [bank side]s…", "… [bank side]s…"),
-        (f"…{'河' * 30} [银行] {'河' * 30}…", f"…{'河' * 30} [银行] {'河' * 30}…"),
-    ],
-)
-def test_a_cut_line_loses_its_broken_words_and_never_its_own(line, shown):
-    assert whole_words(line) == shown
 
 
 def test_examples_of_senses_and_clusters_have_whole_words(db, tiny_model):

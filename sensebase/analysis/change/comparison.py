@@ -13,7 +13,7 @@ from sensebase.analysis.change.grouping import Grouped
 from sensebase.analysis.change.measures import distances, membership, permutation_test
 from sensebase.analysis.induction.methods import cluster
 from sensebase.analysis.induction.words import Word, codes, generator, surface_of, with_vectors
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.search import unit_rows
 from sensebase.store.vectors import Vectors
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from sensebase.analysis.induction.words import COLUMNS, Word, group_words
 from sensebase.analysis.rows import Scope, pooling_notes, select_uses
+from sensebase.schema.arrays import Ids
 from sensebase.schema.display import abridged
 from sensebase.schema.errors import QueryError
-from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
 from sensebase.store.session import Session

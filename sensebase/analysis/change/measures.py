@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sensebase.analysis.moments import Floats
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Floats, Ids, Matrix
 
 Distance = Callable[[Floats], Floats]
 

@@ -13,7 +13,7 @@ from sensebase.analysis.disambiguation.gloss_text import gloss_passage
 from sensebase.analysis.disambiguation.training import Loaded, Training
 from sensebase.analysis.moments import Moments
 from sensebase.analysis.transforms import Transform
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import DataFile, Partition, Space
 from sensebase.store.files import vector_column, vector_matrix

@@ -15,7 +15,8 @@ from sensebase.analysis.disambiguation.gloss_text import example_passage, gloss_
 from sensebase.analysis.disambiguation.lexicon import Sense
 from sensebase.analysis.disambiguation.nearest import Scores, blocks
 from sensebase.analysis.disambiguation.training import Loaded, Training
-from sensebase.schema.passages import Matrix, Passage
+from sensebase.schema.arrays import Matrix
+from sensebase.schema.passages import Passage
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
 from sensebase.store.gloss_vectors import gloss_vectors

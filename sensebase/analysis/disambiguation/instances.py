@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from sensebase.analysis.disambiguation.lexicon import Word
 from sensebase.analysis.rows import training_corpus
+from sensebase.schema.arrays import Ids
 from sensebase.schema.errors import QueryError
-from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal_list
 from sensebase.store.selection import Selection
 from sensebase.store.session import Session

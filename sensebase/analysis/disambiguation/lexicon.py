@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.disambiguation.training import FEW_LEMMAS, Training
+from sensebase.schema.arrays import Ids
 from sensebase.schema.errors import QueryError
-from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.store.session import Session
 from sensebase.store.state import State, known

@@ -17,6 +17,7 @@ from sensebase.analysis.disambiguation.methods import Method, summed
 from sensebase.analysis.disambiguation.nearest import typical_use
 from sensebase.analysis.disambiguation.training import Loaded, Training, tagged_as
 from sensebase.analysis.transforms import Transform
+from sensebase.schema.display import in_whole_words
 from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Passage
@@ -184,4 +185,4 @@ def _result(
         notes = [f"From {summed(spaces)}.", *notes] if ranked else notes
     else:
         table = table.drop_columns(["confidence", "layers"])
-    return Result(table, tuple(notes), session.queries, tuple(hidden))
+    return Result(in_whole_words(table, "example"), tuple(notes), session.queries, tuple(hidden))

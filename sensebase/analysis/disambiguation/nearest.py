@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from sensebase.analysis.disambiguation.lexicon import Sense
 from sensebase.analysis.disambiguation.training import Loaded
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.search import unit_rows
 
 _COSINES_AT_ONCE = 20_000_000

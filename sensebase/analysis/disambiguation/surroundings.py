@@ -9,7 +9,7 @@ import numpy as np
 from sensebase.analysis.disambiguation.evidence import Targets
 from sensebase.analysis.rows import has_vectors
 from sensebase.analysis.transforms import Transform
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import literal
 from sensebase.store.entries import Space
 from sensebase.store.sense_vectors import add_rows

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sensebase.analysis.rows import Rows, embedded_tokens, ids_to_fit_on
 from sensebase.analysis.transforms import Transform, fit_transform
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import literal_list
 from sensebase.store.entries import Space
 from sensebase.store.files import vector_column, vector_matrix

@@ -25,8 +25,8 @@ from sensebase.analysis.disambiguation.surroundings import Surroundings
 from sensebase.analysis.disambiguation.training import Loaded, Training
 from sensebase.analysis.rows import has_vectors
 from sensebase.analysis.transforms import Transform
+from sensebase.schema.arrays import Ids
 from sensebase.schema.errors import QueryError
-from sensebase.schema.passages import Ids
 from sensebase.store.entries import Space
 from sensebase.store.session import Session
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from sensebase.schema.passages import Ids
+from sensebase.schema.arrays import Ids
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.errors import StoreError
-from sensebase.schema.passages import Ids, Matrix
 
 MEMORY_BYTES = 768 * 2**20
 SLICE_ROWS = 2048

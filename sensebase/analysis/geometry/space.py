@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensebase.analysis.moments import Floats, Moments
-from sensebase.schema.passages import Matrix
+from sensebase.analysis.moments import Moments
+from sensebase.schema.arrays import Floats, Matrix
 
 # A variance this small beside the squared mean is rounding error in float32.
 _NO_VARIANCE = 1e-12

@@ -14,8 +14,7 @@ from sensebase.analysis.geometry.groups import Groups
 from sensebase.analysis.geometry.sorted_vectors import SortedVectors
 from sensebase.analysis.geometry.space import isoscore, measure_space, variance_shares
 from sensebase.analysis.geometry.words import measure_similarities, word_mev
-from sensebase.analysis.moments import Floats
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Floats, Ids, Matrix
 
 logger = logging.getLogger(__name__)
 

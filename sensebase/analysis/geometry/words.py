@@ -15,7 +15,8 @@ import numpy as np
 from sensebase.analysis.geometry.groups import Groups
 from sensebase.analysis.geometry.sorted_vectors import SLICE_ROWS, SortedVectors
 from sensebase.analysis.geometry.space import normalize, variance_shares
-from sensebase.analysis.moments import Floats, Moments
+from sensebase.analysis.moments import Moments
+from sensebase.schema.arrays import Floats
 
 
 @dataclass(frozen=True)

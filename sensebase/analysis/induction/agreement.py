@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.schema.passages import Ids
+from sensebase.schema.arrays import Ids
 
 
 class Agreement(NamedTuple):

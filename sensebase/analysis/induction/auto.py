@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensebase.analysis.induction.splits import Surface, candidate_splits, without_surface
-from sensebase.analysis.moments import Floats
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Floats, Ids, Matrix
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from sensebase.analysis.induction.words import COLUMNS, generator, surface_of, w
 from sensebase.analysis.rows import Scope, background_ids, pooling_notes, select_uses, space_columns
 from sensebase.analysis.summaries import Summarised
 from sensebase.analysis.transforms import fit_transform
+from sensebase.schema.arrays import Ids
 from sensebase.schema.errors import QueryError
-from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space

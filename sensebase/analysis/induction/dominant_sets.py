@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sensebase.analysis.moments import Floats
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Floats, Ids, Matrix
 
 # The dynamics stop when a step moves the shares by less than this, in Euclidean length.
 TOLERANCE = 1e-6

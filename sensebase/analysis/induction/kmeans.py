@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sensebase.analysis.induction.partitions import cluster_sums
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.search import unit_rows
 
 _MOST_ROUNDS = 300

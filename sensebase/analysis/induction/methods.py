@@ -11,9 +11,9 @@ from sensebase.analysis.induction.dominant_sets import dominant_sets
 from sensebase.analysis.induction.kmeans import kmeans
 from sensebase.analysis.induction.partitions import by_size, extend, sample_rows
 from sensebase.analysis.induction.splits import Surface
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.errors import InputError
 from sensebase.schema.options import check_choice
-from sensebase.schema.passages import Ids, Matrix
 
 METHODS = ("auto", "kmeans", "dominant-sets")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.search import unit_rows
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.analysis.moments import Floats
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Floats, Ids, Matrix
 
 Mask = NDArray[np.bool_]
 

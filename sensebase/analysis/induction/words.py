@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from sensebase.analysis.induction.splits import Surface
 from sensebase.analysis.rows import LEMMA
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.display import in_whole_words
 from sensebase.store.session import Session
 from sensebase.store.vectors import Vectors
 
@@ -88,4 +89,5 @@ def with_text(session: Session, rows: pa.Table) -> pa.Table:
         " FROM shown JOIN occurrences USING (token_id) ORDER BY place",
         {"shown": pa.table({"token_id": rows["token_id"], "place": place})},
     )
+    texts = in_whole_words(texts, "kwic")
     return rows.append_column("text", texts["text"]).append_column("kwic", texts["kwic"])

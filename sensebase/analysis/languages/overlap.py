@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.languages.translations import Translations, choose_languages, translations
-from sensebase.analysis.moments import Floats
 from sensebase.analysis.representations.sentences import sentences_sql
-from sensebase.schema.passages import Ids
+from sensebase.schema.arrays import Floats, Ids
 from sensebase.store.selection import Selection
 from sensebase.store.session import Session
 

@@ -12,7 +12,7 @@ from sensebase.analysis.languages.similarity_plot import plot_similarity
 from sensebase.analysis.languages.translations import translations
 from sensebase.analysis.representations import scores
 from sensebase.analysis.representations.measures import Measure, Side, check_rows
-from sensebase.schema.passages import Ids
+from sensebase.schema.arrays import Ids
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection
@@ -49,7 +49,7 @@ def similarity(
     pairs = pairs or list(combinations(aligned.ids, 2))
     directed = list(dict.fromkeys(way for a, b in pairs for way in ((a, b), (b, a))))
 
-    rows, notes = [], [f"{measure.title} on {spaces[0].pooling} pooling.", *aligned.notes]
+    rows, notes = [], [f"By {measure.title} on {spaces[0].pooling} pooling.", *aligned.notes]
     with progress("Comparing languages", len(spaces) * len(pairs), "pairs") as advance:
         for space in spaces:
             sides, remarks = language_sides(session, space, measure, aligned.ids)

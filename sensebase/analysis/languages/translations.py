@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from sensebase.analysis.representations.sentences import sentences_sql
 from sensebase.analysis.rows import has_vectors
+from sensebase.schema.arrays import Ids
 from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import format_layers
-from sensebase.schema.passages import Ids
 from sensebase.schema.quoting import literal_list
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection

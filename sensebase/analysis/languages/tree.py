@@ -22,10 +22,10 @@ from sensebase.analysis.languages.similarity import language_sides
 from sensebase.analysis.languages.translations import Translations, translations
 from sensebase.analysis.representations.measures import Measure, Side, check_rows
 from sensebase.analysis.representations.scores import Advance, Progress, score_pairs
+from sensebase.schema.arrays import Ids
 from sensebase.schema.display import printable
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.options import check_count
-from sensebase.schema.passages import Ids
 from sensebase.schema.result import Result
 from sensebase.store.entries import Space
 from sensebase.store.selection import Selection

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensebase.analysis.moments import Floats
 from sensebase.analysis.representations.rounding import centred, neuron_sizes, noise_floor
-from sensebase.schema.passages import Matrix
+from sensebase.schema.arrays import Floats, Matrix
 
 SVCCA_VARIANCE = 0.99
 

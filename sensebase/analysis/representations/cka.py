@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensebase.analysis.representations.rounding import centred
-from sensebase.schema.passages import Matrix
+from sensebase.schema.arrays import Matrix
 
 # Below this share of the plain statistic, the unbiased one is lost in float32's rounding.
 _VANISHING = 1e-5

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sensebase.analysis.figures import FONT_SIZE, plain
-from sensebase.analysis.moments import Floats
+from sensebase.schema.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

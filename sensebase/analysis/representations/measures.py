@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sensebase.analysis.representations import cca, cka, retrieval
+from sensebase.schema.arrays import Matrix
 from sensebase.schema.errors import QueryError
 from sensebase.schema.options import check_choice
-from sensebase.schema.passages import Matrix
 
 logger = logging.getLogger(__name__)
 

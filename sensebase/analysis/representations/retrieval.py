@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sensebase.analysis.representations.rounding import centred
-from sensebase.schema.passages import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.search import top_cosines, unit_rows
 
 

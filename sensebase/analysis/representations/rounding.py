@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sensebase.analysis.moments import Floats
-from sensebase.schema.passages import Matrix
+from sensebase.schema.arrays import Floats, Matrix
 
 # Standard deviations, as a share of a neuron's size. In BERT, the direction that layer
 # normalisation removes keeps 1e-7 in float32 and 2e-4 in float16; the weakest real one has 2e-5.

@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from sensebase.analysis.representations.measures import Measure, Side
 from sensebase.analysis.representations.rounding import count_distinct
-from sensebase.schema.passages import Matrix
+from sensebase.schema.arrays import Matrix
 from sensebase.store.entries import Space
 
 K = TypeVar("K", bound=Hashable)

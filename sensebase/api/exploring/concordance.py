@@ -10,15 +10,13 @@ import pyarrow as pa
 
 from sensebase.analysis.rows import LEMMA
 from sensebase.api.exploring.contents import Data
+from sensebase.schema.display import whole_words
 from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.store.session import Session
 
 # Characters on each side of a word. A text with no sentence breaks may have any number.
 _CONTEXT = 400
-# What a cut may have left of a word. Anything longer is in a script that has no spaces.
-_STUMP = r"[^\s\[\]]{0,20}"
-_CUT_END = re.compile(rf"^…{_STUMP}\s+|\s+{_STUMP}…$")
 
 
 def word_spans(text: str, language: str | None) -> list[tuple[int, int]]:
@@ -42,11 +40,6 @@ def mark(text: str, start: int, end: int) -> str:
         f"{text[start:end]!r} cannot be looked up: it holds a square bracket, starts or ends with "
         "a space, or follows a backslash. Change the sentence, or choose another word."
     )
-
-
-def whole_words(line: str) -> str:
-    """A line from `kwic`, which cuts by characters, less the broken word at each cut."""
-    return _CUT_END.sub(lambda cut: "… " if cut[0].startswith("…") else " …", line)
 
 
 def lines(session: Session, token_ids: Sequence[int]) -> list[Data]:

@@ -7,7 +7,6 @@ from itertools import groupby
 
 from sensebase.api.exploring import contents
 from sensebase.api.exploring.base import Base
-from sensebase.api.exploring.concordance import whole_words
 from sensebase.api.exploring.contents import Data
 
 
@@ -78,7 +77,7 @@ class LemmaMaps(Base):
         clusters = [
             {
                 "name": name,
-                "typical": whole_words(uses[0]["kwic"]),
+                "typical": uses[0]["kwic"],
                 "tokens": [use["token_id"] for use in uses],
             }
             for name, uses in groups

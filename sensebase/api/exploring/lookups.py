@@ -48,11 +48,7 @@ class Lookups(Base):
             model=model,
             layer=layer,
         )
-        senses = [
-            sense | {"example": sense["example"] and concordance.whole_words(sense["example"])}
-            for sense in ranked
-        ]
-        return {"marked": marked, "senses": senses, "notes": ranked.notes}
+        return {"marked": marked, "senses": ranked.to_pylist(), "notes": ranked.notes}
 
     def neighbors(
         self,

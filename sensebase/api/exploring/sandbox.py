@@ -20,13 +20,19 @@ from typing import Any
 import psutil
 
 from sensebase.api.exploring.contents import Data
-from sensebase.api.exploring.sql_worker import Begun, EmbedRequest, Job, Limits, serve_queries
+from sensebase.api.exploring.sql_worker import (
+    ELSEWHERE,
+    Begun,
+    EmbedRequest,
+    Job,
+    Limits,
+    serve_queries,
+)
 from sensebase.schema.display import format_bytes
 from sensebase.schema.errors import QueryError, SensebaseError
 from sensebase.schema.passages import Embedder, Encoded
 
 _WATCH_SECONDS = 0.01
-_ELSEWHERE = "Narrow it, or run it without limits: sensebase sql"
 
 
 class Sandbox:
@@ -72,7 +78,7 @@ class Sandbox:
             except BaseException as error:
                 worker.kill()
                 if isinstance(error, EOFError | ConnectionError):
-                    raise QueryError(f"The query's process ended early. {_ELSEWHERE}") from None
+                    raise QueryError(f"The query's process ended early. {ELSEWHERE}") from None
                 raise
             # Memory that was not handed back would count against the next query.
             if worker.memory() > self._limits.memory / 2:
@@ -100,10 +106,10 @@ class Sandbox:
                 embedding = None
             check()
             if time.monotonic() > deadline:
-                raise QueryError(f"The query was stopped after {limits.seconds:g} s. {_ELSEWHERE}")
+                raise QueryError(f"The query was stopped after {limits.seconds:g} s. {ELSEWHERE}")
             if worker.memory() > limits.memory:
                 size = format_bytes(limits.memory)
-                raise QueryError(f"The query was stopped at {size} of memory. {_ELSEWHERE}")
+                raise QueryError(f"The query was stopped at {size} of memory. {ELSEWHERE}")
 
 
 def _outcome(embedding: Future[Encoded]) -> Encoded | SensebaseError:

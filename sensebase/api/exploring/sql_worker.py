@@ -32,6 +32,7 @@ from sensebase.store.summary import warn_if_unfinished
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
+ELSEWHERE = "Narrow it, or run it without limits: sensebase sql"
 LONGEST_TEXT = 10_000
 _LONGEST_CELL = 2000
 _LONGEST_MESSAGE = 4000
@@ -175,10 +176,7 @@ def _cut(text: str, longest: int) -> str:
 def _explained(message: str, limits: Limits) -> str:
     """DuckDB's advice is to change settings, which cannot be done here."""
     if "Out of Memory Error" in message:
-        return (
-            f"The query needs more than {format_bytes(limits.memory)} of memory. "
-            "Narrow it, or run it without limits: sensebase sql"
-        )
+        return f"The query needs more than {format_bytes(limits.memory)} of memory. {ELSEWHERE}"
     if "Permission Error" in message:
         return "The explorer reads only the store's own tables. For other files: sensebase sql"
     return _cut(message, _LONGEST_MESSAGE)

@@ -20,8 +20,10 @@ from sensebase.ingest.encoding.options import POOLINGS, EncoderOptions
 from sensebase.ingest.encoding.pooling import Plan, Reading
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.tokenizer import Tokenizer
+from sensebase.schema.arrays import Matrix
 from sensebase.schema.errors import InputError, ModelError
-from sensebase.schema.passages import Encoded, Matrix, Passage
+from sensebase.schema.options import check_choice
+from sensebase.schema.passages import Encoded, Passage
 
 logger = logging.getLogger(__name__)
 
@@ -147,8 +149,7 @@ class Encoder:
             if not 0 <= layer <= highest:
                 raise InputError(f"There is no layer {layer}: {source!r} has 0 to {highest}.")
         for pool in pools:
-            if pool not in POOLINGS:
-                raise InputError(f"--pool is {pool!r}. Choose from: {', '.join(POOLINGS)}.")
+            check_choice("--pool", pool, POOLINGS)
         if "cls" in pools and not self._explained_cls:
             self._explained_cls = True
             template = self.tokenizer.single

@@ -21,8 +21,8 @@ from sensebase.ingest.encoding.options import EncoderOptions
 from sensebase.ingest.encoding.pooling import Reading
 from sensebase.ingest.encoding.streams import in_streams, stream_count
 from sensebase.ingest.encoding.tokenizer import Tokenizer
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.errors import ModelError
-from sensebase.schema.passages import Ids, Matrix
 
 logger = logging.getLogger(__name__)
 

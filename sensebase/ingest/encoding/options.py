@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sensebase.schema.errors import InputError
+from sensebase.schema.options import check_choice
 
 POOLINGS = ("cls", "mean")
 SUBWORD_POOLINGS = ("mean", "first", "last")
@@ -34,10 +35,7 @@ class EncoderOptions:
     def __post_init__(self) -> None:
         if type(self.fast) is not bool:
             raise InputError(f"fast is {self.fast!r}. Give True or False.")
-        if self.subwords not in SUBWORD_POOLINGS:
-            raise InputError(
-                f"--subwords is {self.subwords!r}. Choose one of: {', '.join(SUBWORD_POOLINGS)}."
-            )
+        check_choice("--subwords", self.subwords, SUBWORD_POOLINGS)
         if type(self.context) is not int or self.context < 0:
             raise InputError(
                 f"--context is {self.context!r}. Give a whole number of sentences, 0 or more."
