@@ -15,6 +15,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -23,6 +24,7 @@ import torch
 import transformers
 
 import sensebase
+from sensebase.ingest.encoding import onednn
 
 MODEL = "google-bert/bert-base-cased"
 BATCH = 32
@@ -109,6 +111,8 @@ class MatrixProducts:
             "NumPy": lambda: np.matmul(a.numpy(), b.numpy(), out=out.numpy()),
             "torch": lambda: torch.matmul(a, b, out=out),
         }
+        if onednn.is_available():
+            products["oneDNN"] = partial(onednn.PackedLinear(b.T, None), a)
         for name, product in products.items():
             for _ in range(6):
                 started = time.perf_counter()

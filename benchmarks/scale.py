@@ -1,4 +1,7 @@
-"""Time and memory at one and at ten times SemCor's annotated vectors, through `add_vectors`."""
+"""Time and memory at one and at ten times SemCor's annotated vectors, through `add_vectors`.
+
+Times are of whole commands. That of `info` is about what starting one costs.
+"""
 
 import time
 from pathlib import Path
@@ -9,6 +12,7 @@ from benchmarks.targets import Targets
 
 COPIES = 10
 COMMANDS = (
+    "info",
     "index --rebuild",
     "neighbors --token-id 1000",
     "neighbors --token-id 1000 --exact",

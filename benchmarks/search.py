@@ -1,7 +1,7 @@
 """Search over SemCor's annotated vectors beside LanceDB, one query at a time.
 
 The queries are words of the WSD test sets. sensebase runs as it comes. Each LanceDB index gets
-the quickest of its settings that reaches the recall on those very queries.
+the quickest of its settings that reaches the recall on the first 250 of them.
 """
 
 import time
@@ -54,11 +54,11 @@ class Questions:
         return milliseconds, float(np.mean(shares))
 
     def report(self, name: str, search: Search, seconds: float, size: int) -> dict:
-        """The first pass opens and checks files. The second is what a session goes on to see."""
-        first, _ = self.ask(search, in_lemma=False)
+        """A first pass opens and checks files, and is not counted."""
+        self.ask(search, in_lemma=False)
         overall, recall = self.ask(search, in_lemma=False)
         in_lemma, lemma_recall = self.ask(search, in_lemma=True)
-        row = {"system": name, "first_ms": first, "ms": overall, "recall": recall}
+        row = {"system": name, "ms": overall, "recall": recall}
         row |= {"lemma_ms": in_lemma, "lemma_recall": lemma_recall}
         row |= {"build_s": seconds, "MB": round(size / 1e6)}
         print(row, flush=True)
@@ -139,5 +139,6 @@ def run(source: sensebase.Database, folder: Path, kinds: Sequence[str]) -> list[
     for kind in kinds:
         peer = lance(kind, stored, questions, folder)
         ratios = {key: peer[key] / rows[0][key] for key in ("ms", "lemma_ms", "build_s", "MB")}
-        rows += [peer, {"system": "  ratio", **ratios}]
+        is_fair = min(peer["recall"], rows[0]["recall"]) >= RECALL
+        rows += [peer, {"system": "  ratio" if is_fair else "  ratio, recall missed", **ratios}]
     return rows
