@@ -34,15 +34,13 @@ def outruns_index(queries: int) -> bool:
 def largest_products(queries: Matrix, vectors: Matrix, k: int) -> tuple[Matrix, Ids]:
     """Each query's k largest inner products, and the rows of `vectors` that give them."""
     faiss = load_faiss()
-    found: tuple[Matrix, Ids]
+    metric = faiss.METRIC_INNER_PRODUCT
     if len(queries) >= _FEWEST_QUERIES and k <= _LARGEST_K and _resources() is not None:
         with _turn:
-            found = faiss.knn_gpu(
-                _resources(), queries, vectors, k, metric=faiss.METRIC_INNER_PRODUCT
-            )
+            products, rows = faiss.knn_gpu(_resources(), queries, vectors, k, metric=metric)
     else:
-        found = faiss.knn(queries, vectors, k, metric=faiss.METRIC_INNER_PRODUCT)
-    return found
+        products, rows = faiss.knn(queries, vectors, k, metric=metric)
+    return products, rows
 
 
 @contextmanager

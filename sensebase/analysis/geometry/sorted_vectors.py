@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -53,12 +54,21 @@ def sort_vectors(
     try:
         with tempfile.TemporaryFile(prefix="sensebase-") as file:
             for rows, batch in batches:
-                for row, vector in zip(rows.tolist(), batch, strict=True):
-                    file.seek(row * row_bytes)
-                    file.write(vector.tobytes())
+                for first, run in _runs(rows, batch):
+                    file.seek(first * row_bytes)
+                    file.write(run.data)
             yield SortedVectors(dimension, read)
     except OSError as error:
         raise StoreError(
             f"Cannot sort {count * row_bytes / 1e9:.1f} GB of vectors in {tempfile.gettempdir()}: "
             f"{error.strerror}. Set TMPDIR to a folder with room, or select fewer tokens."
         ) from error
+
+
+def _runs(rows: Ids, batch: Matrix) -> Iterator[tuple[int, Matrix]]:
+    """Vectors whose rows follow one another, each run with its first row."""
+    order = np.argsort(rows)
+    rows, batch = rows[order], batch[order]
+    starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
+    for start, stop in pairwise([*starts, len(rows)]):
+        yield int(rows[start]), batch[start:stop]

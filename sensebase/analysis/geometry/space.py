@@ -13,6 +13,7 @@ from sensebase.schema.arrays import Floats, Matrix
 
 # A variance this small beside the squared mean is rounding error in float32.
 _NO_VARIANCE = 1e-12
+_SMALLEST_FOR_LANCZOS = 160
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,17 @@ def variance_shares(covariance: Floats, mean: Floats) -> Floats:
         return np.full(len(covariance), math.nan)
     shares: Floats = np.maximum(np.linalg.eigvalsh(covariance)[::-1], 0) / total
     return shares
+
+
+def first_share(covariance: Floats, mean: Floats) -> float:
+    """The first of `variance_shares`, by Lanczos's method where that is quicker than them all."""
+    from scipy.sparse.linalg import eigsh
+
+    total = np.trace(covariance)
+    if len(covariance) < _SMALLEST_FOR_LANCZOS or total <= _NO_VARIANCE * (mean @ mean):
+        return float(variance_shares(covariance, mean)[0])
+    start = np.random.default_rng(0).normal(size=len(covariance))
+    return float(eigsh(covariance / total, 1, which="LA", v0=start, return_eigenvectors=False)[0])
 
 
 def isoscore(shares: Floats) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 
 from sensebase.analysis.geometry.groups import Groups
 from sensebase.analysis.geometry.sorted_vectors import SLICE_ROWS, SortedVectors
-from sensebase.analysis.geometry.space import normalize, variance_shares
+from sensebase.analysis.geometry.space import first_share, normalize
 from sensebase.analysis.moments import Moments
 from sensebase.schema.arrays import Floats
 
@@ -55,12 +55,12 @@ def word_mev(vectors: SortedVectors, groups: Groups, *, min_uses: int) -> Floats
             uses = vectors.read(start, stop).astype(np.float64)
             mean = uses.mean(axis=0)
             uses -= mean
-            mev[word] = variance_shares(uses @ uses.T / len(uses), mean)[0]
+            mev[word] = first_share(uses @ uses.T / len(uses), mean)
         else:
             moments = Moments(vectors.dimension)
             for _, batch in vectors.slices(start, stop):
                 moments.add(batch)
-            mev[word] = variance_shares(moments.covariance, moments.mean)[0]
+            mev[word] = first_share(moments.covariance, moments.mean)
     return mev
 
 
