@@ -15,23 +15,25 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 import sensebase
-from sensebase.analysis.induction.agreement import agreement
-from sensebase.analysis.induction.auto import Settings, auto
-from sensebase.analysis.induction.evaluation import MIN_USES
-from sensebase.analysis.induction.methods import METHODS
-from sensebase.analysis.induction.partitions import sample_rows
-from sensebase.analysis.induction.splits import Surface, candidate_splits, without_surface
+from sensebase.analysis.induction.auto import (
+    Settings,
+    Surface,
+    auto,
+    candidate_splits,
+    without_surface,
+)
+from sensebase.analysis.induction.methods import METHODS, sample_rows
+from sensebase.analysis.induction.scores import MIN_USES, agreement
 from sensebase.analysis.induction.words import (
     COLUMNS,
-    codes,
     generator,
     group_words,
     surface_of,
     with_vectors,
 )
-from sensebase.analysis.rows import Scope, select_uses
-from sensebase.store.search import unit_rows
-from sensebase.store.selection import Selection
+from sensebase.analysis.uses import Scope, select_uses
+from sensebase.schema.arrays import codes, unit_rows
+from sensebase.store.sql.selection import Selection
 
 # The first byte of the lemma's SHA-256 is even.
 TUNING = "contains('02468ace', sha256(lemma_key(lemma))[2])"

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import sensebase
-from sensebase.store.entries import Change, Space
-from sensebase.store.log import Log
-from sensebase.store.vector_writes import write_vectors
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change, Space
+from sensebase.store.writes import write_vectors
 
 # The worst case: as many commits since the last checkpoint as there can be.
 COMMITS, LAYERS = 10_099, 10

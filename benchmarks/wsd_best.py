@@ -19,13 +19,13 @@ from scipy.optimize import minimize
 from scipy.stats import rankdata
 
 import sensebase
-from sensebase.analysis.disambiguation import best
-from sensebase.analysis.disambiguation.evidence import Evidence, Targets, features
-from sensebase.analysis.disambiguation.instances import Sides
-from sensebase.analysis.disambiguation.methods import Method
-from sensebase.analysis.disambiguation.wsd import Task
-from sensebase.ingest.readers.lemmas import guess_lemma
-from sensebase.store.selection import Selection
+from sensebase.analysis.wsd import best
+from sensebase.analysis.wsd.best import Evidence, features
+from sensebase.analysis.wsd.methods import Method
+from sensebase.analysis.wsd.nearest import Targets
+from sensebase.analysis.wsd.predictions import Sides, Task
+from sensebase.schema.lemmas import guess_lemma
+from sensebase.store.sql.selection import Selection
 
 HELD_OUT = "document IN ('br-c01', 'br-e30', 'br-f43', 'br-j07', 'br-k21')"
 TUNING_SET = "semeval2007"

@@ -17,9 +17,9 @@ import pyarrow as pa
 from pyarrow import csv
 
 import sensebase
-from sensebase.analysis import figures
 from sensebase.analysis.languages.newick import read_newick
-from sensebase.analysis.languages.quartets import quartet_distance
+from sensebase.analysis.languages.phylogeny import quartet_distance
+from sensebase.output import figures
 
 GLOTTOLOG = Path(__file__).with_name("glottolog.nwk")
 MBERT = "google-bert/bert-base-multilingual-uncased"

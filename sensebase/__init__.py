@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from sensebase.schema.errors import InputError, ModelError, QueryError, SensebaseError, StoreError
+from sensebase.errors import InputError, ModelError, QueryError, SensebaseError, StoreError
 
 __version__ = "0.1.0"
 __all__ = [

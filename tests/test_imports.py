@@ -6,7 +6,16 @@ import pytest
 import sensebase
 
 PACKAGE = Path(sensebase.__file__).parent
-RANKS = {"schema": 0, "store": 1, "ingest": 2, "analysis": 2, "api": 3, "web": 4, "cli": 5}
+RANKS = {
+    "schema": 0,
+    "store": 1,
+    "ingest": 2,
+    "analysis": 2,
+    "output": 3,
+    "api": 4,
+    "web": 5,
+    "cli": 6,
+}
 
 
 def imported_parts(path):

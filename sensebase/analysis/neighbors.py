@@ -7,17 +7,17 @@ from numbers import Integral
 import numpy as np
 import pyarrow as pa
 
+from sensebase.errors import InputError
+from sensebase.messages import option
 from sensebase.schema.display import in_whole_words
-from sensebase.schema.errors import InputError
 from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import literal
 from sensebase.schema.result import Result
-from sensebase.store.entries import Space
-from sensebase.store.fresh_text import embed_marked
-from sensebase.store.index.searcher import search
-from sensebase.store.search import checked_k
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
+from sensebase.store.index.exact import checked_k
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.search import embed_marked, search
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 _KWIC_WIDTH = 50
 
@@ -40,7 +40,8 @@ def neighbors(
         query = vectors.take(np.array([token_id]))
     else:
         raise InputError(
-            "Give either a sentence with a [marked] word, or a --token-id (a whole number)."
+            f"Give either a sentence with a [marked] word, or a {option('token_id')} (a whole "
+            "number)."
         )
     found = search(session, space, query, selection, k=k + (text is None), exact=exact)
     (scores,), (ids,) = found.scores, found.ids
@@ -58,6 +59,9 @@ def neighbors(
     )
     notes = [] if len(table) else [f"No token with a vector from {space} matches."]
     if not found.is_exact:
-        notes.append("Found through the index, which may miss a few. --exact compares them all.")
+        notes.append(
+            f"Found through the index, which may miss a few. {option('exact', True)} compares "
+            "them all."
+        )
     hidden = ("form", "lemma", "pos", "corpus", "text")
     return Result(in_whole_words(table, "kwic"), tuple(notes), session.queries, hidden)

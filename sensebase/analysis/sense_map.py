@@ -1,4 +1,4 @@
-"""`plot`: a map of the uses of one word, coloured by sense, in each model and layer."""
+"""`plot`: the uses of one word as points in a plane, in each model and layer."""
 
 from __future__ import annotations
 
@@ -13,28 +13,70 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.figures import check_figure_path, save_figure, write_figure
-from sensebase.analysis.glosses import with_glosses
-from sensebase.analysis.projection import PROJECTIONS, TSNE_POINTS, pca, tsne
-from sensebase.analysis.rows import (
+from sensebase.analysis.transforms import check_transform, fit_transform
+from sensebase.analysis.uses import (
     LEMMA,
     Scope,
     background_ids,
     pooling_notes,
     select_uses,
     space_columns,
+    with_glosses,
 )
-from sensebase.analysis.sense_map_drawing import Panel, SenseUses, draw_sense_map
-from sensebase.analysis.transforms import check_transform, fit_transform
-from sensebase.schema.arrays import Matrix
-from sensebase.schema.options import check_choice, check_count
+from sensebase.errors import check_choice, check_count
+from sensebase.messages import option
+from sensebase.output.figures import check_figure_path, save_figure, write_figure
+from sensebase.output.sense_map import Panel, SenseUses, draw_sense_map
+from sensebase.schema.arrays import Floats, Matrix
 from sensebase.schema.result import Result
-from sensebase.store.entries import Space
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+PROJECTIONS = ("tsne", "pca")
+
+# Below this a point has too few neighbours for t-SNE to keep.
+TSNE_POINTS = 5
+_PERPLEXITY = 30
+
+
+def pca(vectors: Matrix) -> tuple[Floats, Floats]:
+    """The (rows, 2) coordinates on the first two components, and their shares of the variance."""
+    centred = vectors - vectors.mean(axis=0, dtype=np.float64)
+    points, shares = np.zeros((len(vectors), 2)), np.zeros(2)
+    if not np.ptp(vectors, axis=0).any():
+        return points, shares
+    left, singular, axes = np.linalg.svd(centred, full_matrices=False)
+    for number, axis in enumerate(axes[:2]):
+        # An axis has no sign of its own. Fixing one makes the picture the same everywhere.
+        sign = np.sign(axis[np.abs(axis).argmax()])
+        points[:, number] = sign * singular[number] * left[:, number]
+        shares[number] = singular[number] ** 2 / (singular @ singular)
+    return points, shares
+
+
+def tsne(vectors: Matrix, *, seed: int) -> Floats:
+    """(rows, 2), from cosine distances, starting at the PCA picture shaken by the seed."""
+    from sklearn.manifold import TSNE
+    from threadpoolctl import threadpool_limits
+
+    start, shares = pca(vectors)
+    if not shares.any():
+        return start
+    start = start / start[:, 0].std() + np.random.default_rng(seed).normal(0, 0.1, start.shape)
+    projector = TSNE(
+        metric="cosine",
+        perplexity=min(_PERPLEXITY, (len(vectors) - 1) / 3),
+        init=(1e-4 * start).astype(np.float32),
+    )
+    # Threads would add in varying order, and t-SNE magnifies any difference.
+    with threadpool_limits(1):
+        points: Floats = projector.fit_transform(vectors).astype(np.float64)
+    return points
+
 
 _COLUMNS = f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, sense"
 _TEXT_WIDTH = 50
@@ -70,9 +112,9 @@ def sense_map(
     seed: int,
     out: str | os.PathLike[str] | None,
 ) -> SenseMap:
-    check_choice("--method", method, PROJECTIONS)
-    check_count("--limit", limit)
-    check_count("--seed", seed, least=0)
+    check_choice("method", method, PROJECTIONS)
+    check_count("limit", limit)
+    check_count("seed", seed, least=0)
     check_transform(transform)
     if out is not None:
         check_figure_path(out)
@@ -82,12 +124,16 @@ def sense_map(
     total = len(uses)
     if total > limit:
         uses = uses.take(np.sort(np.random.default_rng(seed).choice(total, limit, replace=False)))
-        notes.append(f"A random {limit:,} of the {total:,} uses are drawn. For more: --limit N")
+        notes.append(
+            f"A random {limit:,} of the {total:,} uses are drawn. For more: {option('limit', 'N')}"
+        )
     if method == "tsne" and len(uses) < TSNE_POINTS:
         method = "pca"
         notes.append(f"t-SNE needs at least {TSNE_POINTS} uses, so this is PCA.")
     if uses["sense"].null_count == len(uses):
-        advice = "" if selection.labels else " To colour them by a label set: --labels SET"
+        advice = (
+            "" if selection.labels else f" To colour them by a label set: {option('labels', 'SET')}"
+        )
         notes.append(f"These uses have no senses.{advice}")
 
     ids = uses["token_id"].to_numpy()

@@ -2,18 +2,57 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sensebase.analysis.moments import Moments
+from sensebase.errors import QueryError, check_choice
+from sensebase.messages import warn
 from sensebase.schema.arrays import Floats, Ids, Matrix
-from sensebase.schema.errors import QueryError
-from sensebase.schema.options import check_choice
-from sensebase.store.vectors import Vectors
+from sensebase.store.files.vectors import Vectors
 
-logger = logging.getLogger(__name__)
+
+class Moments:
+    """Sums in float64, taken about the first row so that a large mean costs no precision.
+
+    Without `covariance` only the mean and the variances are kept, which is much cheaper.
+    """
+
+    def __init__(self, dimension: int, *, covariance: bool = True) -> None:
+        self.count = 0
+        self._origin, self._sum, self._squares = np.zeros((3, dimension))
+        self._products = np.zeros((dimension, dimension)) if covariance else None
+
+    def add(self, batch: NDArray[np.floating]) -> None:
+        """Take in (rows, dimension) vectors."""
+        if not len(batch):
+            return
+        if not self.count:
+            self._origin = batch[0].astype(np.float64)
+        shifted = batch - self._origin
+        self.count += len(batch)
+        self._sum += shifted.sum(axis=0)
+        self._squares += np.einsum("ij,ij->j", shifted, shifted)
+        if self._products is not None:
+            self._products += shifted.T @ shifted
+
+    @property
+    def mean(self) -> Floats:
+        return self._origin + self._sum / self.count
+
+    @property
+    def variances(self) -> Floats:
+        """(dimension,), divided by the count."""
+        return np.maximum(self._squares / self.count - (self._sum / self.count) ** 2, 0)
+
+    @property
+    def covariance(self) -> Floats:
+        """(dimension, dimension), divided by the count."""
+        assert self._products is not None
+        offset = self._sum / self.count
+        return self._products / self.count - np.outer(offset, offset)
+
 
 TRANSFORMS = ("center", "standardize", "abtt", "whiten")
 
@@ -52,7 +91,7 @@ class Transform:
 
 def check_transform(name: str | None) -> None:
     if name is not None:
-        check_choice("--transform", name, TRANSFORMS)
+        check_choice("transform", name, TRANSFORMS)
 
 
 def fit_transform(name: str | None, vectors: Vectors, ids: Ids) -> Transform:
@@ -92,10 +131,10 @@ def fit_transform(name: str | None, vectors: Vectors, ids: Ids) -> Transform:
             )
         return Transform(mean, removed=axes[:, :top].astype(np.float32))
     if moments.count <= vectors.dimension + 1:
-        logger.warning(
-            "Whitening is fitted on only %s vectors of %s dimensions, which makes them all about "
-            "equally far apart. Select more tokens, or use another transform.",
-            *(f"{moments.count:,}", f"{vectors.dimension:,}"),
+        warn(
+            f"Whitening is fitted on only {moments.count:,} vectors of {vectors.dimension:,} "
+            "dimensions, which makes them all about equally far apart. Select more tokens, or use "
+            "another transform."
         )
     return Transform(mean, mixing=((axes / np.sqrt(variances)) @ axes.T).astype(np.float32))
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike
 
 from sensebase.api.indexing import Indexing
-from sensebase.schema.errors import InputError
+from sensebase.errors import InputError
+from sensebase.messages import option
 from sensebase.schema.layers import Layers
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.result import Result
-from sensebase.store.added_rows import add_vectors
-from sensebase.store.entries import Space
-from sensebase.store.vector_writes import checked_dtype
+from sensebase.store.log.entries import Space
+from sensebase.store.writes import add_vectors, checked_dtype
 
 if TYPE_CHECKING:
     from sensebase.ingest.embedding import Job
@@ -93,7 +93,9 @@ class Adding(Indexing):
         elif any((name, like, where, subwords, context, fast, pool, workers, scheduler)) or (
             (str(layers), tokens, dtype) != ("-1", "all", "float16")
         ):
-            raise InputError("Options for embedding were given, but no model. Add --model NAME.")
+            raise InputError(
+                f"Options for embedding were given, but no model. Add {option('model', 'NAME')}."
+            )
         data, aligned = fetch_named(data, progress=progress)
         options = ReadOptions(
             reader, parallel or aligned, columns or {}, language, lemma, meta or {}, encoding, spacy

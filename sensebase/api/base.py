@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sensebase.schema.passages import Encoded, Passage
-from sensebase.store.log import Log
-from sensebase.store.session import Session
-from sensebase.store.state import State
+from sensebase.store.log.commits import Log
+from sensebase.store.log.state import State
+from sensebase.store.sql.session import Session
 
 if TYPE_CHECKING:
     from sensebase.ingest.models import Models

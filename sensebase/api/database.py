@@ -13,8 +13,8 @@ from sensebase.api.languages import Languages
 from sensebase.api.querying import Querying
 from sensebase.api.senses import Senses
 from sensebase.api.upkeep import Upkeep
-from sensebase.schema.errors import StoreError
-from sensebase.store.log import Log
+from sensebase.errors import StoreError
+from sensebase.store.log.commits import Log
 
 
 class Database(Adding, Querying, Senses, Geometry, Induction, Languages, Upkeep):

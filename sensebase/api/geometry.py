@@ -10,7 +10,7 @@ from sensebase.api.base import Base
 from sensebase.api.defaults import PLOTTED_USES
 from sensebase.schema.layers import Layers, either
 from sensebase.schema.result import Result
-from sensebase.store.selection import Selection
+from sensebase.store.sql.selection import Selection
 
 if TYPE_CHECKING:
     from sensebase.analysis.sense_map import SenseMap
@@ -44,7 +44,7 @@ class Geometry(Base):
             transform: "center", "standardize", "abtt" or "whiten", fitted on the same tokens.
             plot: a .png, .pdf or .svg file to draw the comparison in.
         """
-        from sensebase.analysis.geometry.comparison import geometry
+        from sensebase.analysis.geometry.tables import geometry
 
         session = self._session()
         return geometry(

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from sensebase.api.base import Base
-from sensebase.schema.errors import StoreError
+from sensebase.errors import StoreError
+from sensebase.messages import warn
 from sensebase.schema.layers import Layers
 from sensebase.schema.result import Result
-from sensebase.store.entries import Space
+from sensebase.store.files.vectors import Vectors
 from sensebase.store.index import upkeep
 from sensebase.store.index.segments import cover, folder_of, read_segments
-from sensebase.store.summary import warn_if_unfinished
-from sensebase.store.vectors import Vectors
-
-logger = logging.getLogger(__name__)
+from sensebase.store.log.entries import Space
+from sensebase.store.maintenance.summary import warn_if_unfinished
 
 _REPORT = pa.schema(
     {"model": pa.string(), "layer": pa.int32(), "rows": pa.int64(), "kind": pa.string()}
@@ -74,7 +72,7 @@ class Indexing(Base):
             try:
                 _run(plan, progress)
             except StoreError as error:
-                logger.warning("%s could not be indexed, so its search is slower. %s", space, error)
+                warn(f"{space} could not be indexed, so its search is slower. {error}")
                 continue
             if plan.rows:
                 recall = _describe(plan.vectors)["recall"]
@@ -83,7 +81,7 @@ class Indexing(Base):
 
 
 def _run(plan: upkeep.Plan, progress: bool) -> None:
-    from sensebase.ingest.progress import show_progress
+    from sensebase.progress import show_progress
 
     title = f"Indexing layer {plan.vectors.space.layer}"
     with show_progress(title, plan.rows, "vectors", visible=progress and plan.rows > 0) as advance:

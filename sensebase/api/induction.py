@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.api.base import Base
-from sensebase.schema.errors import InputError
+from sensebase.errors import InputError, check_count
+from sensebase.messages import option
 from sensebase.schema.layers import Layers, either
-from sensebase.schema.options import check_count
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.result import Result
-from sensebase.store.added_rows import save_labels
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
+from sensebase.store.writes import save_labels
 
 _OUTCOMES = ("added", "changed", "unchanged", "retracted")
 _RETRACTED = "An empty label retracts. To keep a token's label, leave its row out."
@@ -65,18 +65,22 @@ class Induction(Base):
             tokens: "targets" or "all". By default targets, if the selection has any.
             plot: an image file in which to draw the scores.
         """
-        from sensebase.analysis.figures import check_figure_path, plot_comparison
         from sensebase.analysis.induction.clusters import cluster_lemma
-        from sensebase.analysis.induction.evaluation import MIN_USES, evaluate
         from sensebase.analysis.induction.methods import chosen_methods
-        from sensebase.analysis.rows import Scope
+        from sensebase.analysis.induction.scores import MIN_USES, evaluate
         from sensebase.analysis.transforms import check_transform
+        from sensebase.analysis.uses import Scope
+        from sensebase.output.figures import check_figure_path, plot_comparison
 
-        for option, count in {"-k": k, "--min-uses": min_uses, "--max-uses": max_uses}.items():
+        for name, count in {
+            option("k"): k,
+            option("min_uses"): min_uses,
+            option("max_uses"): max_uses,
+        }.items():
             if count is not None:
-                check_count(option, count)
-        check_count("--examples", examples)
-        check_count("--seed", seed, least=0)
+                check_count(name, count)
+        check_count("examples", examples)
+        check_count("seed", seed, least=0)
         check_transform(transform)
         methods, session = chosen_methods(method, k), self._session()
         spaces = session.state.select_spaces(model, either(layer, layers))
@@ -105,13 +109,16 @@ class Induction(Base):
 
         if len(methods) > 1 or plot is not None or min_uses or max_uses:
             raise InputError(
-                "--plot, --min-uses, --max-uses and several methods are for scoring all words. "
-                f"Leave them out, or leave out the lemma {lemma!r}."
+                f"{option('plot')}, {option('min_uses')}, {option('max_uses')} and several "
+                "methods are for scoring all words. Leave them out, or leave out the lemma "
+                f"{lemma!r}."
             )
         if save is not None:
             checked_name("label set", save)
             if len(spaces) > 1:
-                raise InputError(f"--save needs one model and layer, and {len(spaces)} are given.")
+                raise InputError(
+                    f"{option('save')} needs one model and layer, and {len(spaces)} are given."
+                )
         clusters = cluster_lemma(
             session,
             spaces,
@@ -195,13 +202,13 @@ class Induction(Base):
             pos: only uses of this Universal POS tag.
             tokens: "targets" or "all". By default targets, if the selection has any.
         """
-        from sensebase.analysis.change.results import change
-        from sensebase.analysis.rows import Scope
+        from sensebase.analysis.change.ranking import change
+        from sensebase.analysis.uses import Scope
 
-        check_count("--permutations", permutations)
-        check_count("--min-uses", min_uses)
-        check_count("--examples", examples)
-        check_count("--seed", seed, least=0)
+        check_count("permutations", permutations)
+        check_count("min_uses", min_uses)
+        check_count("examples", examples)
+        check_count("seed", seed, least=0)
         session = self._session()
         return change(
             session,

@@ -9,17 +9,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sensebase.api.base import Base
-from sensebase.schema.errors import InputError, ModelError
+from sensebase.errors import InputError, ModelError, check_choice
+from sensebase.messages import option
 from sensebase.schema.layers import Layers, either
-from sensebase.schema.options import check_choice
 from sensebase.schema.result import Result
-from sensebase.store.selection import Selection
-from sensebase.store.state import State
+from sensebase.store.log.state import State
+from sensebase.store.sql.selection import Selection
 
 if TYPE_CHECKING:
+    from sensebase.analysis.cca.measures import Progress
     from sensebase.analysis.languages.overlap import Splitter
     from sensebase.analysis.languages.tree import Trees
-    from sensebase.analysis.representations.scores import Progress
 
 Names = str | Sequence[str]
 File = str | os.PathLike[str]
@@ -56,12 +56,12 @@ class Languages(Base):
             plot: an image to write: lines over several layers, or a heat map of one.
             progress: show progress on stderr.
         """
+        from sensebase.analysis.cca.measures import find_measure
+        from sensebase.analysis.cca.sentences import sentence_spaces
         from sensebase.analysis.languages.similarity import similarity
-        from sensebase.analysis.representations.measures import find_measure
-        from sensebase.analysis.representations.sentences import sentence_spaces
 
         if languages is not None and pairs is not None:
-            raise InputError("Give --languages or --pairs, not both.")
+            raise InputError(f"Give {option('languages')} or {option('pairs')}, not both.")
         session, measure = self._session(), find_measure(metric)
         return similarity(
             session,
@@ -105,10 +105,10 @@ class Languages(Base):
 
         The other arguments are those of `similarity`.
         """
-        from sensebase.analysis.languages.reference import read_reference
+        from sensebase.analysis.cca.measures import find_measure
+        from sensebase.analysis.cca.sentences import sentence_spaces
+        from sensebase.analysis.languages.newick import read_reference
         from sensebase.analysis.languages.tree import TreeOptions, overlap_trees, vector_trees
-        from sensebase.analysis.representations.measures import find_measure
-        from sensebase.analysis.representations.sentences import sentence_spaces
 
         session, layers = self._session(), either(layer, layers)
         options = TreeOptions(
@@ -124,7 +124,10 @@ class Languages(Base):
             spaces = sentence_spaces(session.state, model, layers, pool)
             return vector_trees(session, spaces, measure, options)
         if layers is not None or pool is not None:
-            raise InputError("--overlap reads only the text. Leave out --layers and --pool.")
+            raise InputError(
+                f"{option('overlap')} reads only the text. Leave out {option('layers')} and "
+                f"{option('pool')}."
+            )
         splitters = self._splitters(session.state, overlap, model)
         return overlap_trees(session, overlap, splitters, metric or "jaccard", options)
 
@@ -159,7 +162,7 @@ class Languages(Base):
 
         The other arguments are those of `similarity`.
         """
-        from sensebase.analysis.representations.compare import compare
+        from sensebase.analysis.cca.compare import compare
 
         layers = either(layer, layers)
         return compare(
@@ -180,11 +183,14 @@ class Languages(Base):
     ) -> dict[str | None, Splitter]:
         from sensebase.analysis.languages.overlap import split_characters, split_words
 
-        check_choice("--overlap", unit, ("subword", "word", "char"))
+        check_choice("overlap", unit, ("subword", "word", "char"))
         if unit != "subword":
             return {None: split_words if unit == "word" else split_characters}
         if not model and state.default is None:
-            raise InputError("--overlap subword needs a tokenizer. Name its model with --model.")
+            raise InputError(
+                f"{option('overlap', 'subword')} needs a tokenizer. Name its model with "
+                f"{option('model')}."
+            )
         names = [model] if isinstance(model, str) else model or [state.model().name]
         return {name: self._subwords(state, name) for name in names}
 
@@ -195,8 +201,8 @@ class Languages(Base):
         source, revision = (stored.source, stored.revision) if stored else (name, None)
         if source is None:
             raise ModelError(
-                f"The vectors of {name} were computed elsewhere, so it has no tokenizer. "
-                "Name another --model."
+                f"The vectors of {name} were computed elsewhere, so it has no tokenizer. Name "
+                f"another {option('model')}."
             )
         found = find_tokenizer(source, revision=revision, trust_remote_code=self._trust_remote_code)
         # That two languages both have unknown characters is no vocabulary in common.
@@ -213,7 +219,7 @@ def _items(given: str | Sequence[str | tuple[str, str]]) -> list[str]:
 
 def _code(tag: str) -> str:
     """A language as the store spells it, so that `deu` finds `de`."""
-    from sensebase.ingest.readers.languages import language_code
+    from sensebase.schema.tags import language_code
 
     return language_code(tag) or tag
 
@@ -225,17 +231,19 @@ def _codes(languages: Names | None) -> list[str] | None:
 def _pair(text: str) -> tuple[str, str]:
     codes = [_code(tag.strip()) for tag in text.split("-")]
     if len(codes) != 2 or codes[0] == codes[1]:
-        raise InputError(f"{text!r} is not a pair of two languages. Write --pairs en-de,en-fr.")
+        raise InputError(
+            f"{text!r} is not a pair of two languages. Write {option('pairs')} en-de,en-fr."
+        )
     return codes[0], codes[1]
 
 
 def _image(plot: File | None) -> Path | None:
-    from sensebase.analysis.figures import check_figure_path
+    from sensebase.output.figures import check_figure_path
 
     return None if plot is None else check_figure_path(plot)
 
 
 def _progress(visible: bool) -> Progress:
-    from sensebase.ingest.progress import show_progress
+    from sensebase.progress import show_progress
 
     return partial(show_progress, visible=visible)

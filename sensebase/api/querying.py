@@ -12,15 +12,15 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from sensebase.analysis.neighbors import neighbors
-from sensebase.analysis.rows import Rows, embedded_tokens, space_columns
+from sensebase.analysis.uses import Rows, embedded_tokens, space_columns
 from sensebase.api.base import Base
-from sensebase.api.exports import write_file
+from sensebase.output.exports import write_file
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.result import Result
-from sensebase.store.index.searcher import search
-from sensebase.store.selection import Selection
-from sensebase.store.session import Parameters, query_errors
-from sensebase.store.summary import describe, warn_if_unfinished
+from sensebase.store.maintenance.summary import describe, warn_if_unfinished
+from sensebase.store.sql.search import search
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Parameters, query_errors
 
 _BATCH_ROWS = 2048
 _READS_VECTORS = re.compile("embeddings|sense_vectors|neighbors|nearest_senses", re.IGNORECASE)

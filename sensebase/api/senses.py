@@ -8,15 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from sensebase.api.base import Base
-from sensebase.schema.errors import InputError
+from sensebase.errors import InputError, check_choice
+from sensebase.messages import option
 from sensebase.schema.layers import Layers, either
-from sensebase.schema.options import check_choice
 from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.result import Result
-from sensebase.store.added_rows import save_labels
-from sensebase.store.destinations import checked_destination
-from sensebase.store.selection import Selection
+from sensebase.store.files.destinations import checked_destination
+from sensebase.store.sql.selection import Selection
+from sensebase.store.writes import save_labels
 
 File = str | os.PathLike[str]
 
@@ -27,7 +27,7 @@ def score(predicted: File, gold: File) -> Result:
     An instance earns the share of its answers that are gold. Precision is over the answered
     instances, and recall over all that `gold` has.
     """
-    from sensebase.analysis.disambiguation.scoring import score_keys
+    from sensebase.analysis.wsd.scores import score_keys
 
     return score_keys(Path(predicted).expanduser(), Path(gold).expanduser())
 
@@ -73,13 +73,12 @@ class Senses(Base):
 
         The other arguments are those of `wsd`.
         """
-        from sensebase.analysis.disambiguation.lookup import Question, lookup
-        from sensebase.analysis.disambiguation.methods import Method
-        from sensebase.analysis.disambiguation.training import Training
-        from sensebase.analysis.rows import training_corpus
-        from sensebase.ingest.readers.languages import checked_language
-        from sensebase.ingest.readers.lemmas import guess_lemma
-        from sensebase.ingest.readers.tags import universal_pos
+        from sensebase.analysis.uses import training_corpus
+        from sensebase.analysis.wsd.lexicon import Training
+        from sensebase.analysis.wsd.lookup import Question, lookup
+        from sensebase.analysis.wsd.methods import Method
+        from sensebase.schema.lemmas import guess_lemma
+        from sensebase.schema.tags import checked_language, universal_pos
 
         session = self._session()
         chosen = Method(method, neighbors, transform, inventory, min_confidence)
@@ -87,7 +86,7 @@ class Senses(Base):
             parse_marked(text),
             lemma,
             (universal_pos(pos) or pos) if pos else None,
-            checked_language(language, "--language") if language else None,
+            checked_language(language, option("language")) if language else None,
         )
         corpus = training_corpus(session, train, labels)
         if corpus and not (train or labels or where or chosen.suits(session, corpus)):
@@ -143,18 +142,17 @@ class Senses(Base):
             save: a label set to keep the answers in.
             plot: a .png, .pdf or .svg file to draw the totals in.
         """
-        from sensebase.analysis.disambiguation import evaluation
-        from sensebase.analysis.disambiguation.instances import choose_sides
-        from sensebase.analysis.disambiguation.methods import Method
-        from sensebase.analysis.disambiguation.scoring import write_key
-        from sensebase.analysis.disambiguation.wsd import Task
-        from sensebase.analysis.figures import plot_comparison
-        from sensebase.ingest.readers.lemmas import guess_lemma
+        from sensebase.analysis.wsd import scores as evaluation
+        from sensebase.analysis.wsd.methods import Method
+        from sensebase.analysis.wsd.predictions import Task, choose_sides
+        from sensebase.analysis.wsd.scores import write_key
+        from sensebase.output.figures import plot_comparison
+        from sensebase.schema.lemmas import guess_lemma
 
         session = self._session()
         chosen = Method(method, neighbors, transform, inventory, min_confidence)
-        check_choice("--backoff", backoff, ("none", "first"))
-        check_choice("--tokens", tokens, ("targets", "all"))
+        check_choice("backoff", backoff, ("none", "first"))
+        check_choice("tokens", tokens, ("targets", "all"))
         sides = choose_sides(
             session, train=train, test=test, where=where, train_where=train_where, labels=labels
         )
@@ -191,12 +189,12 @@ def _check_outputs(
     runs: int, key_out: File | None, save: str | None, plot: File | None, labels: str | None
 ) -> None:
     """Refuse what cannot be written before any work is done for it."""
-    from sensebase.analysis.figures import check_figure_path
+    from sensebase.output.figures import check_figure_path
 
     if runs > 1 and (key_out is not None or save is not None):
         raise InputError(
-            f"--key-out and --save take the answers of one model and layer, and {runs} were "
-            "chosen. Give just one of each."
+            f"{option('key_out')} and {option('save')} take the answers of one model and layer, "
+            f"and {runs} were chosen. Give just one of each."
         )
     if key_out is not None:
         checked_destination(key_out)
@@ -204,5 +202,6 @@ def _check_outputs(
         check_figure_path(plot)
     if save is not None and checked_name("label set", save) == labels:
         raise InputError(
-            f"--save {save} would overwrite the labels that are being read. Give another name."
+            f"{option('save', save)} would overwrite the labels that are being read. Give another "
+            "name."
         )

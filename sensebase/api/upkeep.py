@@ -8,18 +8,17 @@ from datetime import timedelta
 import pyarrow as pa
 
 from sensebase.api.indexing import Indexing
-from sensebase.schema.display import format_bytes
-from sensebase.schema.errors import InputError
+from sensebase.errors import InputError
+from sensebase.messages import format_bytes, option
 from sensebase.schema.layers import Layers
 from sensebase.schema.result import Result
-from sensebase.store import verification
-from sensebase.store.compaction import merge_small_files
-from sensebase.store.entries import Change, DataFile, Default
 from sensebase.store.index.upkeep import discard_damaged, indexed_spaces
-from sensebase.store.removal import drop_change
-from sensebase.store.state import State
-from sensebase.store.summary import amounts, summarize
-from sensebase.store.sweeping import sweep
+from sensebase.store.log.entries import Change, DataFile, Default
+from sensebase.store.log.state import State
+from sensebase.store.maintenance import verification
+from sensebase.store.maintenance.compaction import merge_small_files, sweep
+from sensebase.store.maintenance.removal import drop_change
+from sensebase.store.maintenance.summary import amounts, summarize
 
 
 class Upkeep(Indexing):
@@ -87,7 +86,7 @@ class Upkeep(Indexing):
         An index over merged files is built again.
         """
         if not 0 <= grace <= 1e6:
-            raise InputError(f"--grace is a number of hours, 0 or more, not {grace}.")
+            raise InputError(f"{option('grace')} is a number of hours, 0 or more, not {grace}.")
         groups = merge_small_files(self._log)
         merged = {group[0].partition.space for group in groups}
         outdated = merged.intersection(indexed_spaces(self.path, self._log.read()))
@@ -102,7 +101,7 @@ class Upkeep(Indexing):
         if waiting:
             notes.append(
                 f"{len(waiting):,} unreferenced files ({format_bytes(sum(waiting))}) are kept for "
-                "readers that may still use them. To delete them now: --grace 0"
+                f"readers that may still use them. To delete them now: {option('grace', 0)}"
             )
         return Result(pa.Table.from_pylist([counts]), tuple(notes))
 

@@ -25,7 +25,7 @@ class Notices(logging.Handler):
 
 
 def escaped(text: str) -> str:
-    from sensebase.schema.display import printable
+    from sensebase.messages import printable
 
     return "\n".join(map(printable, text.split("\n")))
 

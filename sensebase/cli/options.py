@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from sensebase.api.defaults import DEFAULT_STORE, STORE_VARIABLE
-from sensebase.schema.errors import InputError
+from sensebase.errors import InputError
 
 
 class Style(StrEnum):
@@ -31,7 +31,7 @@ def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
 def checked_out(path: Path | None) -> Path | None:
     if path is None:
         return None
-    from sensebase.api.exports import checked_file
+    from sensebase.output.exports import checked_file
 
     return checked_file(path)
 

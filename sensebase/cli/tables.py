@@ -12,10 +12,11 @@ from typing import TextIO, cast
 import pyarrow as pa
 
 from sensebase.analysis.summaries import Summarised
-from sensebase.api.exports import write_csv, write_file, write_json
 from sensebase.cli.messages import escaped, say, width_of, wrapped
 from sensebase.cli.options import Style
-from sensebase.schema.display import format_bytes, layout, printable, to_text
+from sensebase.messages import format_bytes, printable
+from sensebase.output.exports import write_csv, write_file, write_json
+from sensebase.schema.display import layout, to_text
 from sensebase.schema.result import Result
 
 _TABLE_ROWS = 1000

@@ -16,9 +16,9 @@ import pyarrow as pa
 from sensebase.ingest.missing import Work
 from sensebase.schema.passages import Encoded
 from sensebase.schema.tables import SKIPPED
-from sensebase.store.entries import DataFile, Partition
-from sensebase.store.files import write_file
-from sensebase.store.vector_writes import write_vectors
+from sensebase.store.files.parquet import write_file
+from sensebase.store.log.entries import DataFile, Partition
+from sensebase.store.writes import write_vectors
 
 if TYPE_CHECKING:
     from sensebase.ingest.encoding.encoder import Encoder

@@ -14,18 +14,17 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sensebase.errors import InputError, ModelError, SensebaseError, StoreError, check_count
 from sensebase.ingest.chunks import Computation, Outcome
 from sensebase.ingest.missing import Work
 from sensebase.ingest.models import BoundModel, Models
-from sensebase.schema.errors import InputError, ModelError, SensebaseError, StoreError
-from sensebase.schema.options import check_count
-from sensebase.store.entries import Model
-from sensebase.store.log import Log
+from sensebase.messages import option, warn
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Model
 
 if TYPE_CHECKING:
     from sensebase.ingest.encoding.encoder import Encoder
 
-logger = logging.getLogger(__name__)
 
 # The arguments of `_worker_models`.
 _Settings = tuple[str | None, bool, bool]
@@ -49,10 +48,11 @@ class ClusterRunner:
     ) -> None:
         if scheduler is not None and workers is not None:
             raise InputError(
-                "Give --workers to start a cluster or --scheduler to use one, not both."
+                f"Give {option('workers')} to start a cluster or {option('scheduler')} to use "
+                "one, not both."
             )
         if workers is not None:
-            check_count("--workers", workers)
+            check_count("workers", workers)
         self._dask = _import_dask()
         self._cleanup, self._scheduler, self._workers = cleanup, scheduler, workers
         self._settings = (models.device, models.trust_remote_code, workers is not None)
@@ -61,7 +61,7 @@ class ClusterRunner:
     def prepare(self, model: BoundModel) -> None:
         self._client = self._client or self._connect()
         if not self._client.nthreads():
-            logger.warning("The cluster has no workers yet. Waiting for one.")
+            warn("The cluster has no workers yet. Waiting for one.")
         self._result(self._submit(_load, model.record, self._settings))
 
     def run(

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 
+from sensebase.errors import InputError
 from sensebase.ingest.staging import StagedText
-from sensebase.schema.errors import InputError
+from sensebase.messages import option, warn
 from sensebase.schema.quoting import literal
-from sensebase.store.entries import StoredSource
-from sensebase.store.ranges import merged, within
-from sensebase.store.session import Session
-
-logger = logging.getLogger(__name__)
+from sensebase.store.log.entries import StoredSource, merged, within
+from sensebase.store.sql.session import Session
 
 
 def check_against_corpus(preview: Session, staged: StagedText) -> None:
@@ -25,7 +22,7 @@ def check_against_corpus(preview: Session, staged: StagedText) -> None:
             _warn_of_repeated_text(preview, staged)
         lemma = staged.changed[0].options.get("lemma")
         if lemma and not any(source.targets for source in staged.sources):
-            logger.warning("No use of %r was found, so no word is a target. Check --lemma.", lemma)
+            warn(f"No use of {lemma!r} was found, so no word is a target. Check {option('lemma')}.")
     if staged.replaced:
         _report_lost_labels(preview, staged)
 
@@ -48,8 +45,9 @@ def _refuse_repeats(preview: Session, staged: StagedText, view: str, key: str, s
     """)
     for row in repeated.to_pylist():
         raise InputError(
-            f"The {key} {row['id']} is in both {row['first']} and {row['second']}, and would count "
-            f"twice in the corpus {staged.corpus}. Leave one out, or give it another --corpus."
+            f"The {key} {row['id']} is in both {row['first']} and {row['second']}, and would "
+            f"count twice in the corpus {staged.corpus}. Leave one out, or give it another "
+            f"{option('corpus')}."
         )
 
 
@@ -88,9 +86,9 @@ def _warn_of_repeated_text(preview: Session, staged: StagedText) -> None:
         FROM {rows} AND sentence_id >= {first_new}
     """).to_pylist()
     if counts["repeated"] * 2 > counts["new"]:
-        logger.warning(
-            "%s of the %s new sentences are in the corpus %s already, and will count twice.",
-            *(f"{counts['repeated']:,}", f"{counts['new']:,}", staged.corpus),
+        warn(
+            f"{counts['repeated']:,} of the {counts['new']:,} new sentences are in the corpus "
+            f"{staged.corpus} already, and will count twice."
         )
 
 
@@ -99,4 +97,4 @@ def _report_lost_labels(preview: Session, staged: StagedText) -> None:
     outdated = [ids for source in staged.replaced for ids in source.tokens]
     lost = labels.filter(within(labels["token_id"].to_numpy(), outdated))
     for row in lost.group_by("label_set").aggregate([([], "count_all")]).to_pylist():
-        logger.warning("Replacing loses %d labels of %s.", row["count_all"], row["label_set"])
+        warn(f"Replacing loses {row['count_all']} labels of {row['label_set']}.")

@@ -1,7 +1,6 @@
 """Fetches public datasets into a cache. A file gets its name there only once it is checked."""
 
 import http.client
-import logging
 import os
 import shutil
 import urllib.error
@@ -15,13 +14,13 @@ from urllib.parse import urlsplit
 
 import platformdirs
 
+from sensebase.errors import InputError
 from sensebase.ingest.download_catalogue import DATASETS, Dataset, RemoteFile
 from sensebase.ingest.download_checks import find_fault
-from sensebase.schema.errors import InputError
+from sensebase.messages import warn
 
 __all__ = ["DATASETS", "Dataset", "download"]
 
-logger = logging.getLogger(__name__)
 
 MAX_DOWNLOAD_BYTES = 2 * 2**30
 TIMEOUT_SECONDS = 30
@@ -42,7 +41,7 @@ def download(name: str, *, on_progress: OnProgress | None = None) -> Path:
     if name not in DATASETS:
         raise InputError(f"There is no dataset {name!r}. Choose from: {', '.join(DATASETS)}.")
     dataset = DATASETS[name]
-    logger.warning("%s was made by %s. Licence: %s.", name, dataset.makers, dataset.licence)
+    warn(f"{name} was made by {dataset.makers}. Licence: {dataset.licence}.")
     folder = _cache_folder() / name
     try:
         if dataset.subfolder:

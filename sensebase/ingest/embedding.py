@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from sensebase.errors import InputError, check_choice
 from sensebase.ingest.chunks import Coverage, Pace, cut_chunks
 from sensebase.ingest.encoding.options import POOLINGS
 from sensebase.ingest.estimate import Estimate, estimate
 from sensebase.ingest.missing import Work, missing_work
 from sensebase.ingest.models import BoundModel, check_binding
-from sensebase.ingest.progress import show_progress
 from sensebase.ingest.runners import Runner
-from sensebase.schema.errors import InputError
+from sensebase.messages import option, warn
+from sensebase.progress import show_progress
 from sensebase.schema.layers import Layers, parse_layers
-from sensebase.schema.options import check_choice
-from sensebase.store.entries import Change, DataFile, Request, Space
-from sensebase.store.log import Log
-from sensebase.store.session import Session
-from sensebase.store.state import State
-from sensebase.store.vector_writes import commit_vectors
-
-logger = logging.getLogger(__name__)
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change, DataFile, Request, Space
+from sensebase.store.log.state import State
+from sensebase.store.sql.session import Session
+from sensebase.store.writes import commit_vectors
 
 
 @dataclass(frozen=True)
@@ -55,18 +52,23 @@ def make_request(
 ) -> Request:
     """Check a user's options, and put them as the log keeps them."""
     record = model.record
-    check_choice("--tokens", tokens, ("all", "targets", "none"))
+    check_choice("tokens", tokens, ("all", "targets", "none"))
     pools = {name.strip() for name in (pool.split(",") if isinstance(pool, str) else pool or ())}
     for pooling in sorted(pools):
-        check_choice("--pool", pooling, POOLINGS)
+        check_choice("pool", pooling, POOLINGS)
     if like is not None:
         other = state.model(like).name
         theirs = [p for p in state.partitions if p.model == other and corpus in (None, p.corpus)]
         if not theirs:
-            raise InputError(f"--like {other} leaves nothing to embed: it has no vectors there.")
+            raise InputError(
+                f"{option('like', other)} leaves nothing to embed: it has no vectors there."
+            )
         pools = pools or {partition.pooling for partition in theirs if partition.pooling}
     if tokens == "none" and not pools:
-        raise InputError("--tokens none leaves nothing to embed. Add --pool cls or --pool mean.")
+        raise InputError(
+            f"{option('tokens', 'none')} leaves nothing to embed. Add {option('pool', 'cls')} or "
+            f"{option('pool', 'mean')}."
+        )
     real_layers = parse_layers(layers, model=record.name, highest=record.layers)
     return Request(record.name, real_layers, tokens, sorted(pools), corpus, where, like)
 
@@ -80,9 +82,9 @@ def run_job(
         f for n in request.layers for f in session.state.spaces.get(Space(record.name, n), [])
     )
     if job.dtype == "float32" and any(file.dtype == "float16" for file in stored):
-        logger.warning(
-            "The float16 vectors that %s has stay so. For float32, drop them or use --as.",
-            record.name,
+        warn(
+            f"The float16 vectors that {record.name} has stay so. For float32, drop them or use "
+            f"{option('name')}."
         )
     if not plan.steps:
         # The model's folder may have moved, which is worth recording even with nothing to add.
@@ -131,10 +133,9 @@ def _register(state: State, job: Job) -> Change:
 def _warn(job: Job, added: Sequence[DataFile], coverage: Coverage) -> None:
     name = job.request.model
     if skipped := sum(file.rows for file in added if file.partition.table == "skipped"):
-        logger.warning(
-            "%s has no sub-word for %s of the tokens, so they have no vector. "
-            "The view `skipped` lists them.",
-            *(name, f"{skipped:,}"),
+        warn(
+            f"{name} has no sub-word for {skipped:,} of the tokens, so they have no vector. The "
+            "view `skipped` lists them."
         )
     if coverage.unknown_subwords:
         share = coverage.unknown_subwords / coverage.subwords
@@ -146,8 +147,8 @@ def _warn(job: Job, added: Sequence[DataFile], coverage: Coverage) -> None:
                 " Tokens with only unknown ones, whose vectors reflect nothing but their context: "
                 f"{coverage.unknown_words:,}."
             )
-        logger.warning("%s", notice)
+        warn(f"{notice}")
     if job.dtype == "float16" and any(
         file.partition.table == "embeddings" and file.dtype == "float32" for file in added
     ):
-        logger.warning("%s gave values beyond float16's range, which are kept as float32.", name)
+        warn(f"{name} gave values beyond float16's range, which are kept as float32.")

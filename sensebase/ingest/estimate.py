@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sensebase.errors import StoreError
 from sensebase.ingest.chunks import Computation
 from sensebase.ingest.missing import Work
-from sensebase.schema.display import format_bytes
-from sensebase.schema.errors import StoreError
-from sensebase.store.entries import Partition
-from sensebase.store.summary import Amount
+from sensebase.messages import format_bytes, option
+from sensebase.store.log.entries import Partition
+from sensebase.store.maintenance.summary import Amount
 
 if TYPE_CHECKING:
     from sensebase.ingest.encoding.encoder import Encoder
@@ -78,6 +78,7 @@ def refuse_if_too_large(root: Path, amounts: Iterable[Amount]) -> None:
     if needed > free:
         raise StoreError(
             f"This needs about {format_bytes(needed)}, and the disk of {root} has "
-            f"{format_bytes(free)} free. Ask for fewer --layers, for --tokens targets or for part "
-            "of the text, or use a --store elsewhere."
+            f"{format_bytes(free)} free. Ask for fewer {option('layers')}, for "
+            f"{option('tokens', 'targets')} or for part of the text, or use a {option('store')} "
+            "elsewhere."
         )

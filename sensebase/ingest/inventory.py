@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import pyarrow as pa
 
+from sensebase.errors import InputError
 from sensebase.ingest.records import Inventory
-from sensebase.schema.errors import InputError
+from sensebase.messages import option
 from sensebase.schema.tables import FORMS, SENSES
-from sensebase.store.entries import Change, DataFile, Partition
-from sensebase.store.files import read_file, write_file
-from sensebase.store.log import Log
-from sensebase.store.removal import inventory_files
-from sensebase.store.state import State
+from sensebase.store.files.parquet import read_file, write_file
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change, DataFile, Partition
+from sensebase.store.log.state import State
+from sensebase.store.maintenance.removal import inventory_files
 
 
 def add_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool) -> list[DataFile]:
@@ -30,8 +31,8 @@ def add_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool) -
             return None
         if old and not replace:
             raise InputError(
-                f"The store has another inventory named {name}. Give --replace to put this one "
-                "in its place, or another --name to keep both."
+                f"The store has another inventory named {name}. Give {option('replace', True)} to "
+                f"put this one in its place, or another {option('name')} to keep both."
             )
         written[:] = written or [
             write_file(log.root, Partition(table, name=name), rows)

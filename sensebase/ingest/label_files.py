@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.cells import cell_text
 from sensebase.ingest.readers.columns import Roles, listed
 from sensebase.ingest.readers.files import find_files, readable
@@ -20,10 +21,10 @@ from sensebase.ingest.readers.formats import table_format
 from sensebase.ingest.readers.frames import iterate
 from sensebase.ingest.readers.lines import checked_encoding
 from sensebase.ingest.readers.tables import read_tables
-from sensebase.schema.errors import InputError
+from sensebase.messages import option
 from sensebase.schema.tables import ID_LIMIT
-from sensebase.store.ranges import within
-from sensebase.store.state import State
+from sensebase.store.log.entries import within
+from sensebase.store.log.state import State
 
 _ROLES = {"token_id": "token_id", "label": "label", "score": "score"}
 _REQUIRED = ("token_id", "label")
@@ -114,8 +115,8 @@ def _column_names(header: Sequence[str], roles: Roles, place: str) -> dict[str, 
     names = roles.resolve(header, place)
     if absent := [role for role in _REQUIRED if role not in names]:
         raise InputError(
-            f"{place} has no column {absent[0]}: its columns are {listed(header)}. Rename one, "
-            f"or name it with --column {absent[0]}=COLUMN."
+            f"{place} has no column {absent[0]}: its columns are {listed(header)}. Rename one, or "
+            f"name it with {option('columns', {absent[0]: 'COLUMN'})}."
         )
     return names
 

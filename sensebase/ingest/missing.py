@@ -14,11 +14,10 @@ from sensebase.schema.arrays import Ids
 from sensebase.schema.passages import Passage, Span
 from sensebase.schema.quoting import literal
 from sensebase.schema.tables import TOKENS
-from sensebase.store.entries import Partition, Request, Space
-from sensebase.store.ranges import within
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
-from sensebase.store.vector_writes import stored_ids
+from sensebase.store.log.entries import Partition, Request, Space, within
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
+from sensebase.store.writes import stored_ids
 
 Mask = NDArray[np.bool_]
 

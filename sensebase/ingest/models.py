@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,17 +9,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding.checkpoint import Checkpoint, find_checkpoint
 from sensebase.ingest.encoding.options import EncoderOptions
-from sensebase.schema.errors import ModelError
+from sensebase.messages import option, warn
 from sensebase.schema.quoting import checked_name
-from sensebase.store.entries import Model
-from sensebase.store.state import State
+from sensebase.store.log.entries import Model
+from sensebase.store.log.state import State
 
 if TYPE_CHECKING:
     from sensebase.ingest.encoding.encoder import Encoder
 
-logger = logging.getLogger(__name__)
 
 _KEPT_LOADED = 2
 
@@ -43,12 +42,12 @@ def check_binding(state: State, model: Model) -> None:
     if stored is None or stored.fingerprint == model.fingerprint:
         return
     options = [
-        f"--{name} {stored.options[name]}"
+        option(name, stored.options[name])
         for name in stored.options
         if name != "fast" and stored.options[name] != model.options.get(name)
     ]
     if stored.options.get("fast") != model.options.get("fast"):
-        options.append("--fast" if stored.options.get("fast") else "--no-fast")
+        options.append(option("fast", bool(stored.options.get("fast"))))
     if stored.fingerprint is None:
         difference = "vectors that were computed elsewhere"
     elif options:
@@ -56,8 +55,8 @@ def check_binding(state: State, model: Model) -> None:
     else:
         difference = "a model with other weights or another tokenizer"
     raise ModelError(
-        f"In this store, {model.name} names {difference}, and the two must not be mixed. "
-        "Keep both with --as NEW_NAME, or drop the old one."
+        f"In this store, {model.name} names {difference}, and the two must not be mixed. Keep "
+        f"both with {option('name', 'NEW_NAME')}, or drop the old one."
     )
 
 
@@ -85,9 +84,7 @@ class Models:
         given = {option: value for option, value in options.items() if value is not None}
         chosen = EncoderOptions(**{**(basis.options if basis else {}), **given})
         if chosen != EncoderOptions(**given):
-            logger.warning(
-                "%s keeps the options that it was stored with: %s.", name, chosen.stored()
-            )
+            warn(f"{name} keeps the options that it was stored with: {chosen.stored()}.")
 
         found = self._find(source, revision)
         record = Model(
@@ -125,10 +122,10 @@ class Models:
         try:
             return self.encoder(model)
         except FastRefusedError:
-            logger.warning(
-                "%s was stored with --fast, which cannot be had on this device. Fresh text is "
-                "embedded in float32, which --fast approximates.",
-                model.record.name,
+            warn(
+                f"{model.record.name} was stored with {option('fast', True)}, which cannot be had "
+                f"on this device. Fresh text is embedded in float32, which {option('fast', True)} "
+                "approximates."
             )
         return self._load(model, replace(model.options, fast=False))
 
@@ -147,13 +144,14 @@ class Models:
         if model.source is None:
             raise ModelError(
                 f"The vectors of {model.name} were computed elsewhere, so it cannot embed text. "
-                "Search with a stored token or a vector, or name another --model."
+                f"Search with a stored token or a vector, or name another {option('model')}."
             )
         bound = BoundModel(model, self._find(model.source, model.revision))
         if bound.checkpoint.fingerprint(bound.options) != model.fingerprint:
             raise ModelError(
                 f"{model.source} has changed since it made the vectors of {model.name}, so new "
-                "ones cannot be compared with them. Restore it, or embed it again with --as NAME."
+                "ones cannot be compared with them. Restore it, or embed it again with "
+                f"{option('name', 'NAME')}."
             )
         return bound
 

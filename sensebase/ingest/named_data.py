@@ -6,8 +6,9 @@ import os
 from pathlib import Path
 from typing import TypeGuard
 
+from sensebase.errors import InputError
 from sensebase.ingest.downloads import DATASETS, download
-from sensebase.schema.errors import InputError
+from sensebase.messages import call
 
 
 def fetch(name: str, *, progress: bool) -> Path:
@@ -32,7 +33,9 @@ def fetch_named(data: object, *, progress: bool) -> tuple[object, bool]:
     if not names:
         return data, False
     if "wordnet" in names:
-        raise InputError("wordnet is a dictionary, not a corpus: sensebase inventory add wordnet")
+        raise InputError(
+            f"wordnet is a dictionary, not a corpus: {call('add_inventory', path='wordnet')}"
+        )
     paths = [fetch(item, progress=progress) if _is_name(item) else item for item in items]
     return paths, all(DATASETS[name].parallel for name in names)
 

@@ -7,28 +7,27 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sensebase.errors import QueryError
 from sensebase.ingest.corpus_checks import check_against_corpus
 from sensebase.ingest.embedding import Job, close_finished_requests, run_job
 from sensebase.ingest.estimate import Estimate, free_bytes, refuse_if_too_large
 from sensebase.ingest.models import Models
-from sensebase.ingest.progress import format_duration
 from sensebase.ingest.records import Source
 from sensebase.ingest.runners import Runner
 from sensebase.ingest.source_matching import match_sources
 from sensebase.ingest.staging import stage_text
 from sensebase.ingest.text_commit import OvertakenError, commit_text
-from sensebase.schema.display import format_bytes
-from sensebase.schema.errors import QueryError
+from sensebase.messages import call, format_bytes, option
+from sensebase.progress import format_duration
 from sensebase.schema.quoting import literal
 from sensebase.schema.result import Result
 from sensebase.schema.tables import ID_LIMIT
-from sensebase.store.entries import DataFile, StoredSource
-from sensebase.store.log import Log
-from sensebase.store.ranges import merged
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
-from sensebase.store.state import State
-from sensebase.store.summary import Amount, amounts, summarize
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import DataFile, StoredSource, merged
+from sensebase.store.log.state import State
+from sensebase.store.maintenance.summary import Amount, amounts, summarize
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Pipeline:
         session = self.session_at(self.log.read())
         if not session.state.corpora:
             raise QueryError(
-                "The store has no text yet. Add some: sensebase ingest PATH --corpus C"
+                f"The store has no text yet. Add some: {call('ingest', data='PATH', corpus='NAME')}"
             )
         plan = self._plan(session, job)
         if self.dry_run:
@@ -97,7 +96,7 @@ class Pipeline:
                 matching = f" where {request.where}" if request.where else ""
                 raise QueryError(
                     f"There is no {kind} in {request.corpus or 'the store'}{matching}, so there "
-                    "is nothing to embed. Check --where and --tokens."
+                    f"is nothing to embed. Check {option('where')} and {option('tokens')}."
                 )
         return plan
 

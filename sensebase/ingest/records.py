@@ -30,7 +30,7 @@ class Token:
 class Sentence:
     """A sentence or sentence pair, with its tokens in reading order across both segments.
 
-    Consecutive sentences with the same non-null `document` are neighbours for `--context`.
+    Consecutive sentences with the same non-null `document` are neighbours for `context`.
     In text that is aligned by place, `row` counts from 0, missing translations included.
     """
 

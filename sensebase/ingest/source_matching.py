@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from sensebase.errors import InputError
 from sensebase.ingest.records import Source
-from sensebase.schema.errors import InputError
-from sensebase.store.entries import StoredSource
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import option, warn
+from sensebase.store.log.entries import StoredSource
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def match_sources(
         fresh = StoredSource(corpus, name, source.content_hash, options, source.origin)
         if old is None:
             if twin := known_content.get(source.content_hash):
-                logger.warning("%s has the same content as %s: both are kept.", name, twin)
+                warn(f"{name} has the same content as {twin}: both are kept.")
             known_content[source.content_hash] = name
             matches.append(Match(source, fresh))
         elif (old.content_hash, old.options) == (fresh.content_hash, fresh.options):
@@ -104,6 +102,6 @@ def _changed_message(old: StoredSource, new: StoredSource) -> str:
     elsewhere = f" (from {old.origin})" if old.origin and old.origin != new.origin else ""
     return (
         f"{new.name} is already in the corpus {old.corpus}{elsewhere}, and {difference}. Give "
-        "--replace to store it anew, which drops its vectors and labels. To keep both, give their "
-        "folders, or another --corpus."
+        f"{option('replace', True)} to store it anew, which drops its vectors and labels. To keep "
+        f"both, give their folders, or another {option('corpus')}."
     )

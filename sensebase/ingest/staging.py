@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,16 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from sensebase.errors import InputError, check_count
 from sensebase.ingest.records import Sentence
 from sensebase.ingest.source_matching import Match
-from sensebase.schema.errors import InputError
-from sensebase.schema.options import check_count
+from sensebase.messages import warn
 from sensebase.schema.tables import TABLES
-from sensebase.store.entries import Change, DataFile, NextIds, Partition, StoredSource
-from sensebase.store.files import write_file
-from sensebase.store.state import State
-
-logger = logging.getLogger(__name__)
+from sensebase.store.files.parquet import write_file
+from sensebase.store.log.entries import Change, DataFile, NextIds, Partition, StoredSource
+from sensebase.store.log.state import State
 
 _FILE_TOKENS = 200_000
 
@@ -55,7 +52,7 @@ def stage_text(
 ) -> StagedText:
     """Read what the store lacks of each source, up to `limit` sentences or aligned rows."""
     if limit is not None:
-        check_count("--limit", limit)
+        check_count("limit", limit)
     writer = _Writer(scratch, corpus, state.next_ids)
     records, changed, replaced, beyond_limit = [], [], [], {}
     remaining = limit
@@ -71,7 +68,7 @@ def stage_text(
         if match.replaces:
             replaced.append(match.replaces)
             if not record.units:
-                logger.warning("%s is dropped: nothing of its new version was read.", record.name)
+                warn(f"{record.name} is dropped: nothing of its new version was read.")
         if record.units:
             records.append(record)
             changed += [record] if record is not match.record else []

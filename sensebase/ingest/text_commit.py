@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 
+from sensebase.errors import StoreError
 from sensebase.ingest.staging import StagedText
-from sensebase.schema.errors import StoreError
 from sensebase.schema.tables import ID_LIMIT
-from sensebase.store import disk
-from sensebase.store.entries import Change, DataFile, NextIds, Ranges, StoredSource
-from sensebase.store.files import read_file, write_file
-from sensebase.store.log import Log
-from sensebase.store.removal import without_sources
-from sensebase.store.state import State
+from sensebase.store.files import disk
+from sensebase.store.files.parquet import read_file, write_file
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change, DataFile, NextIds, Ranges, StoredSource
+from sensebase.store.log.state import State
+from sensebase.store.maintenance.removal import without_sources
 
 
 class OvertakenError(Exception):

@@ -1,8 +1,40 @@
-"""Names for the kinds of array that pass between the parts."""
+"""The kinds of array that pass between the parts, and the few operations that all share."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    pass
 
 Matrix = NDArray[np.float32]
 Floats = NDArray[np.float64]
 Ids = NDArray[np.int64]
+
+
+def unit_rows(matrix: Matrix) -> Matrix:
+    """Each row at length 1. A zero row stays zero."""
+    # Squares of large float32 values overflow.
+    norms = np.sqrt(np.einsum("ij,ij->i", matrix, matrix, dtype=np.float64))
+    return np.ascontiguousarray(matrix / np.where(norms, norms, 1).astype(np.float32)[:, None])
+
+
+def add_rows(sums: NDArray[np.floating], owners: Ids, vectors: Matrix) -> None:
+    """Add each vector to the row of `sums` that owns it."""
+    from scipy.sparse import csr_array
+
+    if len(owners):
+        present, members = np.unique(owners, return_inverse=True)
+        ones = np.ones(len(owners), sums.dtype)
+        sums[present] += csr_array((ones, (members, np.arange(len(owners))))) @ vectors
+
+
+def codes(column: pa.ChunkedArray) -> Ids:
+    """A number for each distinct value, and -1 for null."""
+    indices = column.combine_chunks().dictionary_encode().indices
+    numbers: Ids = indices.fill_null(-1).to_numpy().astype(np.int64)
+    return numbers

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from sensebase.messages import printable
+
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-# C0 and C1 controls, line separators, and the overrides that reorder a line.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # What a cut may have left of a word. Anything longer is in a script that has no spaces.
 _STUMP = r"[^\s\[\]]{0,20}"
 _CUT_END = re.compile(rf"^…{_STUMP}\s+|\s+{_STUMP}…$")
@@ -21,10 +20,6 @@ _LIST_PREVIEW = 4
 _GAP = 2
 # Text of several words can wrap, but not usefully into less than this.
 _NARROWEST_PROSE = 18
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def whole_words(line: str) -> str:
@@ -35,20 +30,6 @@ def whole_words(line: str) -> str:
 def in_whole_words(table: pa.Table, column: str) -> pa.Table:
     lines = [line and whole_words(line) for line in table[column].to_pylist()]
     return table.set_column(table.column_names.index(column), column, pa.array(lines, pa.string()))
-
-
-def format_bytes(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 1000:
-            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
-        count /= 1000
-    return f"{count:,.1f} TB"
-
-
-def abridged(items: Sequence[object], most: int) -> str:
-    """For a message: "a, b, c and 4 more"."""
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + more
 
 
 def format_columns(table: pa.Table) -> list[list[str]]:

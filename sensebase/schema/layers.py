@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from numbers import Integral
 
-from sensebase.schema.errors import InputError
+from sensebase.errors import InputError
 
 Layers = int | str | Iterable[int]
 

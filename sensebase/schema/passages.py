@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from sensebase.errors import InputError
 from sensebase.schema.arrays import Matrix
-from sensebase.schema.errors import InputError
 
 
 class Span(NamedTuple):

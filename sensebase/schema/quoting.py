@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import duckdb
 
-from sensebase.schema.errors import InputError, QueryError
+from sensebase.errors import InputError, QueryError
 
 
 def literal(value: str | int | None) -> str:

@@ -20,7 +20,7 @@ from starlette.types import ASGIApp
 from sensebase.api.exploring.contents import Data
 from sensebase.api.exploring.explorer import Explorer
 from sensebase.api.exploring.notices import collected_notices
-from sensebase.schema.errors import InputError, SensebaseError
+from sensebase.errors import InputError, SensebaseError
 from sensebase.web import questions as q
 from sensebase.web.guard import Guard
 from sensebase.web.work import Lane, Recent, Task

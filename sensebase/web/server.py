@@ -8,7 +8,8 @@ import socket
 import uvicorn
 
 from sensebase.api.exploring.explorer import Explorer
-from sensebase.schema.errors import InputError
+from sensebase.errors import InputError
+from sensebase.messages import option
 from sensebase.web.app import create_app
 
 HOST = "127.0.0.1"
@@ -23,7 +24,8 @@ def listen(port: int) -> socket.socket:
     except OSError as error:
         cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error})"
         raise InputError(
-            f"Port {port} {cause}. Give another --port, or --port 0 for any free one."
+            f"Port {port} {cause}. Give another {option('port')}, or {option('port', 0)} for any "
+            "free one."
         ) from None
 
 

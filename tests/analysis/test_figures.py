@@ -4,8 +4,8 @@ import sys
 import pyarrow as pa
 import pytest
 
-from sensebase.analysis.figures import check_figure_path, panel_grid, plot_comparison, save_figure
-from sensebase.schema.errors import InputError
+from sensebase.errors import InputError
+from sensebase.output.figures import check_figure_path, panel_grid, plot_comparison, save_figure
 
 
 def table(*rows):

@@ -5,9 +5,9 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.metrics import pairwise_distances
 
-from sensebase.analysis.projection import pca, tsne
-from sensebase.schema.errors import InputError, QueryError
-from sensebase.store.added_rows import save_labels
+from sensebase.analysis.sense_map import pca, tsne
+from sensebase.errors import InputError, QueryError
+from sensebase.store.writes import save_labels
 from tests.analysis.geometry.corpus import add_clustered, add_uses
 
 FOOT = [

@@ -3,9 +3,8 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from sensebase.analysis.moments import Moments
-from sensebase.analysis.transforms import TRANSFORMS, fit_transform
-from sensebase.schema.errors import InputError, QueryError
+from sensebase.analysis.transforms import TRANSFORMS, Moments, fit_transform
+from sensebase.errors import InputError, QueryError
 
 
 @pytest.fixture

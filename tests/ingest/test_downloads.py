@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from sensebase.errors import InputError
 from sensebase.ingest import download_checks, downloads
 from sensebase.ingest.download_checks import find_fault
 from sensebase.ingest.downloads import DATASETS, download
-from sensebase.schema.errors import InputError
 
 SEMCOR = "/~mihalcea/downloads/semcor/semcor3.0.tar.gz"
 WSD_EVAL = "/wsdeval/data/WSD_Evaluation_Framework.zip"

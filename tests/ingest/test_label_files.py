@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sensebase import SensebaseError
-from sensebase.api.exports import write_file
+from sensebase.output.exports import write_file
 
 AWKWARD = ["=SUM(A1)", "+animate", "-er", "@home", "'tis", "-1", "Ufer, „steil“", 'a "b"', "NA"]
 

@@ -5,8 +5,8 @@ import pytest
 import sensebase
 from sensebase import InputError
 from sensebase.ingest import staging, text_commit
-from sensebase.store.added_rows import save_labels
-from sensebase.store.log import Log
+from sensebase.store.log.commits import Log
+from sensebase.store.writes import save_labels
 from tests.stores import column, files_of, one, token_ids, vectors_for
 
 

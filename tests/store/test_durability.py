@@ -10,8 +10,8 @@ import pytest
 
 import sensebase
 from sensebase import StoreError
-from sensebase.store import log as log_module
-from sensebase.store.log import Log
+from sensebase.store.log import commits as log_module
+from sensebase.store.log.commits import Log
 from tests.store.faults import OPERATIONS, at_step, watching
 from tests.stores import contents, files_of, fill, one, token_ids, vectors_for
 

@@ -4,7 +4,7 @@ import pytest
 
 import sensebase
 from sensebase import StoreError
-from sensebase.store.files import widened
+from sensebase.store.files.parquet import widened
 from tests.stores import token_ids
 
 

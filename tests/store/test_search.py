@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from sensebase import InputError, ModelError, QueryError
-from sensebase.store import files
-from sensebase.store.entries import Space
+from sensebase.store.files import parquet as files
+from sensebase.store.log.entries import Space
 from tests.stores import bank_records, column, cosines, fill, one, token_ids, vectors_for
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import sensebase
 from sensebase import QueryError
-from sensebase.store.added_rows import save_labels
-from sensebase.store.log import Log
+from sensebase.store.log.commits import Log
+from sensebase.store.writes import save_labels
 from tests.stores import bank_records, column, cosines, files_of, fill, one, token_ids, vectors_for
 
 

@@ -6,9 +6,9 @@ import pytest
 
 import sensebase
 from sensebase import InputError, QueryError, StoreError
-from sensebase.store.entries import Change, Space, Sweep
-from sensebase.store.log import Log
-from sensebase.store.vector_writes import commit_vectors, write_vectors
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change, Space, Sweep
+from sensebase.store.writes import commit_vectors, write_vectors
 from tests.stores import bank_records, column, contents, files_of, fill, one, token_ids, vectors_for
 
 

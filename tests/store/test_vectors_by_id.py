@@ -1,6 +1,6 @@
 import numpy as np
 
-from sensebase.store.entries import Space
+from sensebase.store.log.entries import Space
 
 
 def test_has_tells_the_gaps_in_a_file_from_a_file_without_any(db):

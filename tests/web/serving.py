@@ -7,7 +7,7 @@ import httpx2
 
 from sensebase.api.exploring.explorer import Explorer
 from sensebase.web.server import address, create_server, listen
-from tests.analysis.representations.stores import add_sentence_vectors, add_text, evolved
+from tests.analysis.cca.stores import add_sentence_vectors, add_text, evolved
 from tests.stores import bank_records
 
 # Long enough for a machine under load. Nothing waits for it when all is well.

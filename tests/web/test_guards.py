@@ -5,10 +5,10 @@ import pytest
 
 from sensebase.api.exploring.confinement import ConfinedSession
 from sensebase.api.exploring.sql_worker import Limits
-from sensebase.schema.errors import QueryError
+from sensebase.errors import QueryError
 from sensebase.schema.quoting import literal
-from sensebase.store.log import Log
-from sensebase.store.session import Session
+from sensebase.store.log.commits import Log
+from sensebase.store.sql.session import Session
 from tests import stores
 from tests.web.serving import PATIENCE, serving
 

@@ -13,12 +13,12 @@ from sensebase.api.exploring.concordance import mark
 from sensebase.api.exploring.explorer import Explorer
 from sensebase.api.exploring.notices import collected_notices
 from sensebase.schema.passages import Passage, Span, parse_marked
-from sensebase.store.entries import Change, Request
-from sensebase.store.log import Log
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change, Request
 from sensebase.web.questions import Languages
 from sensebase.web.work import Task
 from tests import stores
-from tests.analysis.representations.stores import add_sentence_vectors, add_text
+from tests.analysis.cca.stores import add_sentence_vectors, add_text
 from tests.web.serving import MARKUP, serving
 
 BANK = {"text": "😀 She sat on the bank.", "span": [17, 21]}

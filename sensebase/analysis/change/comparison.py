@@ -1,21 +1,110 @@
-"""One word, compared across its groups."""
+"""The groups that uses fall into, and each word compared across them."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.change.grouping import Grouped
 from sensebase.analysis.change.measures import distances, membership, permutation_test
 from sensebase.analysis.induction.methods import cluster
-from sensebase.analysis.induction.words import Word, codes, generator, surface_of, with_vectors
-from sensebase.schema.arrays import Ids, Matrix
-from sensebase.store.search import unit_rows
-from sensebase.store.vectors import Vectors
+from sensebase.analysis.induction.words import (
+    COLUMNS,
+    Word,
+    generator,
+    group_words,
+    surface_of,
+    with_vectors,
+)
+from sensebase.analysis.uses import Scope, pooling_notes, select_uses
+from sensebase.errors import QueryError
+from sensebase.messages import abridged, option
+from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
+from sensebase.schema.quoting import literal
+from sensebase.store.files.vectors import Vectors
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.session import Session
+
+_SENTENCE_COLUMNS = ("corpus", "source", "dataset", "document", "language")
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped:
+    """`groups` gives each row of `uses` its place in `names`. A word has only its compared rows."""
+
+    uses: pa.Table
+    names: list[str]
+    groups: Ids
+    words: list[Word]
+    notes: list[str]
+
+
+def group_uses(
+    session: Session, scope: Scope, spaces: list[Space], by: str, min_uses: int
+) -> Grouped:
+    columns = f"{COLUMNS}, nullif({_expression(session, by)}, '') AS group_name"
+    selected, notes = select_uses(session, scope, spaces, columns)
+    uses = selected.filter(selected["group_name"].is_valid())
+    if len(uses) < len(selected):
+        notes.append(f"Uses left out for having no {by}: {len(selected) - len(uses):,}.")
+    names = sorted(uses["group_name"].unique().to_pylist(), key=_natural)
+    if len(names) < 2:
+        held = f"only {names[0]!r}" if names else "no value"
+        raise QueryError(
+            f"The selected uses have {held} for {by}, so there is nothing to compare. Select more "
+            f"of them: check {option('corpus')} and {option('where')}, or give "
+            f"{option('tokens', 'all')}."
+        )
+    places = {name: place for place, name in enumerate(names)}
+    groups = np.array([places[name] for name in uses["group_name"].to_pylist()])
+
+    words, thinned = [], 0
+    for word in group_words(uses):
+        if scope.lemma is None and not any(map(str.isalnum, word.lemma)):
+            continue
+        sizes = np.bincount(groups[word.rows])
+        if np.count_nonzero(sizes >= min_uses) >= 2:
+            kept = word.rows[sizes[groups[word.rows]] >= min_uses]
+            words.append(replace(word, rows=kept))
+            thinned += len(kept) < len(word.rows)
+    listed = abridged(names, 8)
+    if not words:
+        subject = "No word has" if scope.lemma is None else f"{scope.lemma!r} does not have"
+        problem = f"{subject} {min_uses} uses in each of two groups of {by} ({listed})."
+        raise QueryError(
+            " ".join([problem, f"Lower {option('min_uses')}, or select more tokens.", *notes])
+        )
+    notes.insert(0, f"Groups of {by}: {listed}.")
+    if by != "corpus":
+        notes += pooling_notes(uses)
+    if thinned:
+        notes.append(f"A word is compared only among the groups where it has {min_uses} uses.")
+    return Grouped(uses, names, groups, words, notes)
+
+
+def _expression(session: Session, by: str) -> str:
+    """The user's own key wins over a column of that name, except for `corpus`."""
+    if by == "corpus":
+        return by
+    listing = "SELECT DISTINCT unnest(map_keys(meta)) FROM sentences ORDER BY 1"
+    keys = session.query(listing)[0].to_pylist()
+    if by in keys:
+        return f"meta[{literal(by)}]"
+    if by in _SENTENCE_COLUMNS:
+        return by
+    choices = ", ".join(dict.fromkeys([*keys, *_SENTENCE_COLUMNS]))
+    raise QueryError(f"No sentence has the key {by!r}. For {option('by')}, choose from: {choices}.")
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    """900 before 1900."""
+    parts = re.split("([0-9]{1,18})", name)
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
+
 
 SCORES = pa.schema(
     [

@@ -1,22 +1,41 @@
-"""The rows that `geometry` gives for one space: in all, or by lemma, sense or dimension."""
+"""`geometry`: the same measures for each model and layer, on the tokens that they share."""
 
 from __future__ import annotations
 
-import logging
 import math
+import os
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.geometry.groups import Groups
-from sensebase.analysis.geometry.sorted_vectors import SortedVectors
-from sensebase.analysis.geometry.space import isoscore, measure_space, variance_shares
-from sensebase.analysis.geometry.words import measure_similarities, word_mev
+from sensebase.analysis.geometry.groups import Groups, SortedVectors, group_tokens, sort_vectors
+from sensebase.analysis.geometry.measures import (
+    isoscore,
+    measure_similarities,
+    measure_space,
+    variance_shares,
+    word_mev,
+)
+from sensebase.analysis.transforms import check_transform, fit_transform
+from sensebase.analysis.uses import (
+    LEMMA,
+    Scope,
+    gloss_notes,
+    select_uses,
+    space_columns,
+    with_glosses,
+)
+from sensebase.errors import InputError, QueryError, check_choice
+from sensebase.messages import WHOLE_TABLE, option, warn
+from sensebase.output.figures import check_figure_path, plot_comparison
 from sensebase.schema.arrays import Floats, Ids, Matrix
-
-logger = logging.getLogger(__name__)
+from sensebase.schema.result import Result
+from sensebase.store.files.vectors import Vectors
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 # The MEV of n uses is at least 1/(n-1), so a mean over rare words would measure their rarity.
 MEV_USES = 20
@@ -28,7 +47,7 @@ def summary(vectors: SortedVectors, groups: Groups) -> pa.Table:
     shape = measure_space((batch for _, batch in vectors.slices(0, count)), vectors.dimension)
     if shape.directed < count:
         zeros = count - shape.directed
-        logger.warning("Zero vectors have no cosine: %s left out of the similarities.", zeros)
+        warn(f"Zero vectors have no cosine: {zeros} left out of the similarities.")
     shares = variance_shares(shape.moments.covariance, shape.moments.mean)
     similar = measure_similarities(vectors, groups)
     top = np.argsort(-shape.cosine_parts, kind="stable")[:_TOP_DIMENSIONS]
@@ -132,3 +151,82 @@ def _extended(table: pa.Table, columns: dict[str, Floats | Ids]) -> pa.Table:
     for name, values in columns.items():
         table = table.append_column(name, _column(values))
     return table
+
+
+_COLUMNS = f"token_id, corpus, is_target, {LEMMA} AS lemma, sense_pos(pos) AS pos, senses"
+_GROUPED = {None: summary, "lemma": by_lemma, "sense": by_sense}
+_HEADLINE = ("avg_norm", "mean_vec_norm", "mev", "int_sim", "ext_sim", "anisotropy")
+_PLOTTED = (*_HEADLINE, "gap", "self_sim", "isoscore")
+
+
+def geometry(
+    session: Session,
+    spaces: list[Space],
+    selection: Selection,
+    *,
+    tokens: str | None,
+    by: str | None,
+    transform: str | None,
+    plot: str | os.PathLike[str] | None,
+) -> Result:
+    check_transform(transform)
+    if by is not None:
+        check_choice("by", by, ("lemma", "sense", "dimension"))
+    if plot is not None:
+        if by is not None:
+            raise InputError(
+                f"{option('plot')} compares whole spaces. Leave out {option('plot')} or "
+                f"{option('by', by)}."
+            )
+        check_figure_path(plot)
+    selected, _ = select_uses(session, Scope(selection, tokens), spaces, _COLUMNS)
+    groups = group_tokens(selected)
+    if by == "sense" and not len(groups.senses):
+        raise QueryError(
+            f"None of the selected tokens has a sense. Use {option('by', 'lemma')}, or a label "
+            f"set: {option('labels', 'SET')}"
+        )
+    table = pa.concat_tables(
+        _measure(session.vectors(space), groups, by, transform) for space in spaces
+    )
+    notes = [_describe(selected, selection, transform)]
+    hidden = ["transform"]
+    if by == "sense":
+        table = with_glosses(session, table)
+        notes += gloss_notes(table)
+        hidden.append("gloss")
+    if by is None:
+        if not len(groups.senses):
+            notes.append("They have no senses, so the measures of senses are empty.")
+        if len(selected) <= max(session.vectors(space).dimension for space in spaces):
+            notes.append("With no more tokens than dimensions, isoscore is low and mev is high.")
+        if len(spaces) > 1:
+            hidden = [c for c in table.column_names if c not in ("model", "layer", *_HEADLINE)]
+            notes.append(f"The other measures are in the data: {WHOLE_TABLE}.")
+    if plot is not None:
+        plot_comparison(table, _PLOTTED, plot)
+    return Result(table, tuple(notes), session.queries, tuple(hidden))
+
+
+def _measure(vectors: Vectors, groups: Groups, by: str | None, transform: str | None) -> pa.Table:
+    apply = fit_transform(transform, vectors, groups.ids)
+    batches = ((rows, apply(batch)) for rows, batch in vectors.scan(groups.ids))
+    if by == "dimension":
+        table = by_dimension((batch for _, batch in batches), vectors.dimension)
+    else:
+        with sort_vectors(batches, len(groups.ids), vectors.dimension) as ordered:
+            table = _GROUPED[by](ordered, groups)
+    measures = dict(zip(table.column_names, table.columns, strict=True))
+    applied = pa.repeat(pa.scalar(transform, pa.string()), len(table))
+    return pa.table(space_columns(vectors.space, len(table)) | measures | {"transform": applied})
+
+
+def _describe(selected: pa.Table, selection: Selection, transform: str | None) -> str:
+    kind = "target token" if selected["is_target"].to_numpy().all() else "token"
+    corpora = ", ".join(sorted(selected["corpus"].unique().to_pylist()))
+    return (
+        f"Measured on {len(selected):,} {kind}{'s' * (len(selected) != 1)} of {corpora}"
+        + (f", with the label set {selection.labels} as senses" if selection.labels else "")
+        + (f", after the transform {transform}, fitted on them" if transform else "")
+        + "."
+    )

@@ -10,19 +10,18 @@ from itertools import groupby, islice
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.induction.methods import SAMPLE, cluster, is_sampled
-from sensebase.analysis.induction.partitions import typicality
+from sensebase.analysis.induction.methods import SAMPLE, cluster, is_sampled, typicality
 from sensebase.analysis.induction.words import COLUMNS, generator, surface_of, with_text
-from sensebase.analysis.rows import Scope, background_ids, pooling_notes, select_uses, space_columns
 from sensebase.analysis.summaries import Summarised
 from sensebase.analysis.transforms import fit_transform
-from sensebase.schema.arrays import Ids
-from sensebase.schema.errors import QueryError
+from sensebase.analysis.uses import Scope, background_ids, pooling_notes, select_uses, space_columns
+from sensebase.errors import QueryError
+from sensebase.messages import option
+from sensebase.schema.arrays import Ids, unit_rows
 from sensebase.schema.quoting import literal
 from sensebase.schema.result import Result
-from sensebase.store.entries import Space
-from sensebase.store.search import unit_rows
-from sensebase.store.session import Session
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.session import Session
 
 _COLUMNS = ("token_id", "cluster", "label", "score", "kwic", "text", "model", "layer")
 _SUMMARY = pa.schema(
@@ -98,11 +97,15 @@ def cluster_lemma(
     amount = " or ".join(map(str, found_counts))
     heading = f"Uses of {lemma}: {len(ids):,}. Clusters by {method}: {amount}."
     if method == "auto" and found_counts == [1]:
-        heading += " No split is clear; -k N forces one."
+        heading += f" No split is clear; {option('k', 'N')} forces one."
         if transform is not None:
-            notes.append("auto is tuned to plain vectors. Try it without --transform too.")
+            notes.append(
+                f"auto is tuned to plain vectors. Try it without {option('transform')} too."
+            )
     if len(tags := sorted(uses["pos"].unique().drop_null().to_pylist())) > 1:
-        notes.append(f"The uses are {', '.join(tags)}, clustered together. --pos keeps one.")
+        notes.append(
+            f"The uses are {', '.join(tags)}, clustered together. {option('pos')} keeps one."
+        )
     if is_sampled(method, len(ids)):
         notes.append(
             f"A random {SAMPLE:,} uses were clustered, and the others joined the nearest cluster."
@@ -115,11 +118,13 @@ def _kmeans_count(uses: pa.Table, lemma: str, k: int | None) -> int:
     count = k or len(uses["sense"].unique().drop_null())
     if not count:
         raise QueryError(
-            f"The uses of {lemma!r} have no senses to count, so kmeans needs -k N. "
-            "--method auto finds the number itself."
+            f"The uses of {lemma!r} have no senses to count, so kmeans needs {option('k', 'N')}. "
+            f"{option('method', 'auto')} finds the number itself."
         )
     if count > len(uses):
-        raise QueryError(f"-k {count} is more clusters than {lemma!r} has uses: {len(uses):,}.")
+        raise QueryError(
+            f"{option('k', count)} is more clusters than {lemma!r} has uses: {len(uses):,}."
+        )
     return count
 
 

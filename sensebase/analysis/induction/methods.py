@@ -1,4 +1,8 @@
-"""The clustering methods by name, and what each does with a very frequent word."""
+"""The ways to cluster a word's uses. Each gives every use its cluster, counted from 0.
+
+Cosine k-means (Lloyd 1982) runs from one k-means++ start (Arthur and Vassilvitskii 2007).
+Dominant sets (Pavan and Pelillo 2007) are found by replicator dynamics and peeled off in turn.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,151 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensebase.analysis.induction.auto import auto
-from sensebase.analysis.induction.dominant_sets import dominant_sets
-from sensebase.analysis.induction.kmeans import kmeans
-from sensebase.analysis.induction.partitions import by_size, extend, sample_rows
-from sensebase.analysis.induction.splits import Surface
-from sensebase.schema.arrays import Ids, Matrix
-from sensebase.schema.errors import InputError
-from sensebase.schema.options import check_choice
+from sensebase.analysis.induction.auto import Surface, auto
+from sensebase.errors import InputError, check_choice
+from sensebase.messages import option
+from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
+
+
+def by_size(clusters: Ids) -> Ids:
+    """Renumbered without gaps, the largest cluster first. Ties go by the first member."""
+    _, firsts, members, sizes = np.unique(
+        clusters, return_index=True, return_inverse=True, return_counts=True
+    )
+    return np.argsort(np.lexsort((firsts, -sizes)))[members]
+
+
+def cluster_sums(points: Matrix, clusters: Ids, count: int) -> Matrix:
+    """The sum of each cluster's rows: (count, dimension)."""
+    sums: Matrix = (clusters == np.arange(count)[:, None]).astype(points.dtype) @ points
+    return sums
+
+
+def directions(units: Matrix, clusters: Ids) -> Matrix:
+    """Each cluster's mean at length 1: (clusters, dimension)."""
+    return unit_rows(cluster_sums(units, clusters, int(clusters.max()) + 1))
+
+
+def typicality(units: Matrix, clusters: Ids) -> Matrix:
+    """The cosine of each use to the mean of its own cluster: (uses,)."""
+    cosines: Matrix = np.einsum("ij,ij->i", units, directions(units, clusters)[clusters])
+    return cosines.clip(-1, 1)
+
+
+def sample_rows(count: int, most: int, random: np.random.Generator) -> Ids:
+    """All rows, or a random `most` of them, ascending."""
+    return np.arange(count) if count <= most else np.sort(random.choice(count, most, replace=False))
+
+
+def extend(units: Matrix, sample: Ids, clusters: Ids) -> Ids:
+    """From the clusters of a sample to those of all uses: the rest join the nearest by cosine."""
+    if len(sample) == len(units):
+        return clusters
+    nearest: Ids = (units @ directions(units[sample], clusters).T).argmax(axis=1)
+    nearest[sample] = clusters
+    return nearest
+
+
+_MOST_ROUNDS = 300
+# Below this, a cosine distance in float32 is rounding.
+_SAME = 1e-6
+
+
+def kmeans(units: Matrix, k: int, random: np.random.Generator) -> Ids:
+    """The cluster of each unit row. There are fewer than k if fewer than k rows differ."""
+    return lloyd(units, units[plus_plus(units, k, random)])
+
+
+def plus_plus(units: Matrix, k: int, random: np.random.Generator) -> list[int]:
+    """The rows to start from, each drawn in proportion to its distance from those before it.
+
+    Between unit vectors the cosine distance is half the squared Euclidean one, so it is the
+    weight D² of k-means++ as it stands.
+    """
+    chosen = [int(random.integers(len(units)))]
+    distances = np.ones(len(units)) * units.any(axis=1) * 2
+    while len(chosen) < k:
+        distances = np.minimum(distances, 1 - units @ units[chosen[-1]])
+        distances[distances < _SAME] = distances[chosen] = 0
+        if not distances.any():
+            break
+        chosen.append(int(random.choice(len(units), p=distances / distances.sum())))
+    return chosen
+
+
+def lloyd(units: Matrix, centres: Matrix) -> Ids:
+    """Move each row to the nearest centre, and each centre to its rows' mean, until none moves."""
+    clusters = np.full(len(units), -1)
+    for _ in range(_MOST_ROUNDS):
+        cosines = units @ centres.T
+        nearest = cosines.argmax(axis=1)
+        _fill_empty(nearest, cosines)
+        if np.array_equal(nearest, clusters):
+            break
+        clusters = nearest
+        centres = unit_rows(cluster_sums(units, clusters, len(centres)))
+    return clusters
+
+
+def _fill_empty(clusters: Ids, cosines: Matrix) -> None:
+    """An emptied cluster takes the worst-placed row that another can spare."""
+    count = cosines.shape[1]
+    for empty in np.flatnonzero(np.bincount(clusters, minlength=count) == 0):
+        spare = np.flatnonzero(np.bincount(clusters, minlength=count)[clusters] > 1)
+        clusters[spare[cosines[spare, clusters[spare]].argmin()]] = empty
+
+
+# The dynamics stop when a step moves the shares by less than this, in Euclidean length.
+TOLERANCE = 1e-6
+# A use whose share is then above this belongs to the set.
+CUTOFF = 1e-5
+_MOST_STEPS = 100_000
+# Testing for convergence costs more than a step, so it is done only this often.
+_STEPS_A_TEST = 10
+# A share this small cannot return before the dynamics stop. Dropping it shrinks the matrix.
+_EXTINCT = 1e-30
+
+
+def dominant_sets(units: Matrix) -> Ids:
+    """The cluster of each unit row, numbered in the order that they were peeled off."""
+    weights = cosine_weights(units)
+    clusters = np.empty(len(units), np.int64)
+    left, found = np.arange(len(units)), 0
+    while weights.any():
+        inside = replicate(weights) > CUTOFF
+        clusters[left[inside]] = found
+        left, weights, found = left[~inside], weights[np.ix_(~inside, ~inside)], found + 1
+    # No edge joins the uses that remain, so each stands alone.
+    clusters[left] = found + np.arange(len(left))
+    return clusters
+
+
+def cosine_weights(units: Matrix) -> Floats:
+    """The graph: (uses, uses), with a zero diagonal. A negative cosine is no edge."""
+    precise = units.astype(np.float64)
+    weights: Floats = np.maximum(precise @ precise.T, 0)
+    np.fill_diagonal(weights, 0)
+    return weights
+
+
+def replicate(weights: Floats) -> Floats:
+    """Repeat x ← x ∘ Ax / xᵀAx from equal shares, towards a local maximum of xᵀAx: (uses,)."""
+    result, alive = np.zeros(len(weights)), np.arange(len(weights))
+    shares = np.full(len(weights), 1 / len(weights))
+    for _ in range(_MOST_STEPS // _STEPS_A_TEST):
+        for _ in range(_STEPS_A_TEST):
+            before, payoffs = shares, weights.dot(shares)
+            shares = before * payoffs
+            shares /= before.dot(payoffs)
+        step = shares - before
+        if step.dot(step) < TOLERANCE**2:
+            break
+        if shares.min() < _EXTINCT:
+            kept = shares >= _EXTINCT
+            alive, shares, weights = alive[kept], shares[kept], weights[kept][:, kept]
+    result[alive] = shares
+    return result
+
 
 METHODS = ("auto", "kmeans", "dominant-sets")
 
@@ -26,9 +167,11 @@ def chosen_methods(given: str | Sequence[str] | None, k: int | None) -> list[str
     default = "auto" if k is None else "kmeans"
     methods = [given] if isinstance(given, str) else list(dict.fromkeys(given or [default]))
     for method in methods:
-        check_choice("--method", method, METHODS)
+        check_choice("method", method, METHODS)
     if k is not None and "kmeans" not in methods:
-        raise InputError(f"{methods[0]} finds the number of clusters itself. -k is for kmeans.")
+        raise InputError(
+            f"{methods[0]} finds the number of clusters itself. {option('k')} is for kmeans."
+        )
     return methods
 
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.induction.splits import Surface
-from sensebase.analysis.rows import LEMMA
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.analysis.induction.auto import Surface
+from sensebase.analysis.uses import LEMMA
+from sensebase.schema.arrays import Ids, Matrix, codes
 from sensebase.schema.display import in_whole_words
-from sensebase.store.session import Session
-from sensebase.store.vectors import Vectors
+from sensebase.store.files.vectors import Vectors
+from sensebase.store.sql.session import Session
 
 COLUMNS = (
     f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, form, sense,"
@@ -63,13 +63,6 @@ def with_vectors(
             yield word, matrix[start : start + len(word.rows)].copy()
             start += len(word.rows)
         del matrix
-
-
-def codes(column: pa.ChunkedArray) -> Ids:
-    """A number for each distinct value, and -1 for null."""
-    indices = column.combine_chunks().dictionary_encode().indices
-    numbers: Ids = indices.fill_null(-1).to_numpy().astype(np.int64)
-    return numbers
 
 
 def surface_of(uses: pa.Table) -> Surface:

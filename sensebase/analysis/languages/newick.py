@@ -1,11 +1,17 @@
-"""Trees in Newick notation."""
+"""Trees in Newick notation, and a known tree cut down to the languages at hand."""
 
 from __future__ import annotations
 
+import os
 import re
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from sensebase.analysis.languages.phylogeny import Tree
-from sensebase.schema.errors import InputError
+from sensebase.analysis.languages.phylogeny import Tree, prune, quartet_distance
+from sensebase.errors import InputError
+from sensebase.messages import abridged
 
 _TOKEN = re.compile(
     r"""(?P<skipped>\s+|\[[^\]]*\])
@@ -70,3 +76,69 @@ def read_newick(text: str, source: str) -> Tree:
     if node is None or open_clades:
         raise fault("a bracket is never closed" if open_clades else "it is empty")
     return node
+
+
+@dataclass(frozen=True)
+class Reference:
+    """`codes` gives the language code that each leaf's name stands for, as `de` for `deu`."""
+
+    source: str
+    tree: Tree
+    codes: dict[str, str]
+
+    def over(self, languages: Collection[str]) -> tuple[Tree, list[str]]:
+        """The tree over those of the languages that it has, and notes on what either side lacks."""
+        kept = {name: code for name, code in self.codes.items() if code in languages}
+        counts = Counter(kept[leaf] for leaf in self.tree.leaves if leaf in kept)
+        if twice := [code for code, count in counts.items() if count > 1]:
+            raise InputError(f"{self.source} has {_some(twice)} more than once. Keep one of each.")
+        pruned = prune(self.tree, kept)
+        if pruned is None or len(counts) < 4:
+            raise InputError(
+                f"{self.source} has {len(counts)} of {_some(list(languages))}, and scoring needs "
+                "four. Its leaves, which must be language codes, are "
+                f"{_some(self.tree.leaves)}."
+            )
+        if quartet_distance(pruned, pruned) is None:
+            raise InputError(
+                f"{self.source} splits no four of {_some(list(counts))} into two pairs, so no tree "
+                "can be wrong by it. Choose more languages."
+            )
+        notes = []
+        if unused := [name for name in self.codes if name not in kept]:
+            notes.append(
+                f"The reference is pruned to the {len(counts)} shared languages, "
+                f"without {_some(unused)}."
+            )
+        if unknown := [language for language in languages if language not in counts]:
+            notes.append(
+                f"The reference lacks {_some(unknown)}: the tree is pruned to the {len(counts)} "
+                "shared languages for scoring."
+            )
+        return pruned, notes
+
+
+def read_reference(given: str | os.PathLike[str], code: Callable[[str], str]) -> Reference:
+    """From a Newick file, or from Newick text itself."""
+    if isinstance(given, str) and given.lstrip().startswith("(") and given.rstrip()[-1] in ");":
+        source, text = "The reference", given
+    else:
+        source = os.fspath(given)
+        try:
+            text = Path(given).expanduser().read_text("utf-8-sig")
+        except OSError as error:
+            raise InputError(f"Cannot read the reference {source}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{source} is not UTF-8 text. Give a tree in Newick.") from None
+    tree = read_newick(text, source)
+    return Reference(source, tree, {leaf: _leaf_code(leaf, code) for leaf in tree.leaves})
+
+
+def _leaf_code(leaf: str, code: Callable[[str], str]) -> str:
+    # Newick reads the underscore of `deu_Latn` as a space.
+    tag = leaf.replace(" ", "_")
+    return leaf if code(tag) == tag else code(tag)
+
+
+def _some(names: Sequence[str]) -> str:
+    return abridged(names, 12)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sensebase.analysis.cca.sentences import sentences_sql
 from sensebase.analysis.languages.translations import Translations, choose_languages, translations
-from sensebase.analysis.representations.sentences import sentences_sql
 from sensebase.schema.arrays import Floats, Ids
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 # From texts to the units of each.
 Splitter = Callable[[Sequence[str]], Iterable[Iterable[Hashable]]]

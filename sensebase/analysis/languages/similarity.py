@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from sensebase.analysis.languages.similarity_plot import plot_similarity
+from sensebase.analysis.cca import measures
+from sensebase.analysis.cca.measures import Measure, Side, check_rows
 from sensebase.analysis.languages.translations import translations
-from sensebase.analysis.representations import scores
-from sensebase.analysis.representations.measures import Measure, Side, check_rows
+from sensebase.output.similarity import plot_similarity
 from sensebase.schema.arrays import Ids
 from sensebase.schema.result import Result
-from sensebase.store.entries import Space
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 _COLUMNS = pa.schema(
     [
@@ -38,7 +38,7 @@ def similarity(
     languages: Sequence[str] | None,
     pairs: Sequence[tuple[str, str]] | None,
     plot: Path | None,
-    progress: scores.Progress,
+    progress: measures.Progress,
 ) -> Result:
     """A row per space and direction, for `pairs` or else for every two of the `languages`."""
     if pairs is not None:
@@ -53,11 +53,11 @@ def similarity(
     with progress("Comparing languages", len(spaces) * len(pairs), "pairs") as advance:
         for space in spaces:
             sides, remarks = language_sides(session, space, measure, aligned.ids)
-            scored = scores.score_pairs(measure, sides, pairs, advance)
-            chance, sampled = scores.baselines(measure, sides, pairs)
+            scored = measures.score_pairs(measure, sides, pairs, advance)
+            chance, sampled = measures.baselines(measure, sides, pairs)
             shared = (len(aligned), space.model, measure.name, space.pooling)
             rows += [(space.layer, *p, scored.get(p), chance.get(p), *shared) for p in directed]
-            notes += [*remarks, *([scores.SAMPLED_BASELINES] if sampled else [])]
+            notes += [*remarks, *([measures.SAMPLED_BASELINES] if sampled else [])]
     table = pa.table(list(map(list, zip(*rows, strict=True))), schema=_COLUMNS)
     if plot is not None:
         plot_similarity(table, measure, plot)
@@ -69,12 +69,14 @@ def language_sides(
 ) -> tuple[dict[str, Side], list[str]]:
     """Each language prepared once, unless its vectors are constant; and notes on what is amiss."""
     vectors = session.vectors(space)
-    sides, repeated = scores.prepare_sides(measure, list(ids), lambda code: vectors.take(ids[code]))
+    sides, repeated = measures.prepare_sides(
+        measure, list(ids), lambda code: vectors.take(ids[code])
+    )
     notes = []
     if constant := [language for language in ids if language not in sides]:
         whose = f" for {', '.join(constant)}" if sides else ""
-        notes.append(scores.undefined_note(measure, space, whose))
+        notes.append(measures.undefined_note(measure, space, whose))
     if repeated:
         worst = min(repeated, key=repeated.__getitem__)
-        notes.append(scores.repeats_note(space, repeated[worst], len(ids[worst]), f" in {worst}"))
+        notes.append(measures.repeats_note(space, repeated[worst], len(ids[worst]), f" in {worst}"))
     return sides, notes

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,17 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.analysis.representations.sentences import sentences_sql
-from sensebase.analysis.rows import has_vectors
+from sensebase.analysis.cca.sentences import sentences_sql
+from sensebase.analysis.uses import has_vectors
+from sensebase.errors import QueryError
+from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Ids
-from sensebase.schema.errors import QueryError
 from sensebase.schema.layers import format_layers
 from sensebase.schema.quoting import literal_list
-from sensebase.store.entries import Space
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
-
-logger = logging.getLogger(__name__)
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 _LISTED = 5
 
@@ -58,7 +56,7 @@ def translations(
         problem = _no_vectors(lacking, spaces)
         if languages is not None or len(ready) < 2:
             raise QueryError(f"{problem}. {_remedy(session, selection, text, lacking, spaces)}")
-        logger.warning("%s, so they are left out.", problem)
+        warn(f"{problem}, so they are left out.")
         chosen = ready
     in_chosen = f"language IN {literal_list(chosen)}"
     _refuse_repeats(session, text, in_chosen)
@@ -73,7 +71,8 @@ def translations(
     if not len(joined):
         raise QueryError(
             f"No row{' with vectors' if spaces else ''} is in all of {', '.join(chosen)}. Rows "
-            "pair by parallel_id within a corpus: name one with --corpus, or fewer --languages."
+            f"pair by parallel_id within a corpus: name one with {option('corpus')}, or fewer "
+            f"{option('languages')}."
         )
     matrix = joined["sentence_ids"].combine_chunks().flatten().to_numpy().reshape(len(joined), -1)
     columns = dict(zip(sorted(chosen), np.ascontiguousarray(matrix.T), strict=True))
@@ -81,7 +80,9 @@ def translations(
     notes = _dropped(session, text, usable, chosen, kept=len(joined))
     if len(corpora) > 1:
         parts = ", ".join(f"{count:,} from {corpus}" for corpus, count in corpora.items())
-        notes.append(f"The rows come from several corpora: {parts}. For one, give --corpus.")
+        notes.append(
+            f"The rows come from several corpora: {parts}. For one, give {option('corpus')}."
+        )
     return Translations({language: columns[language] for language in chosen}, tuple(notes))
 
 
@@ -96,7 +97,8 @@ def choose_languages(asked: Sequence[str] | None, stored: Sequence[str], kind: s
     if len(chosen) < 2:
         raise QueryError(
             f"This needs {kind} in two languages or more, and has {', '.join(chosen) or 'none'}. "
-            "Select more, or add some: sensebase ingest FILES --corpus NAME --parallel"
+            "Select more, or add some: "
+            f"{call('ingest', data='FILES', corpus='NAME', parallel=True)}"
         )
     return chosen
 
@@ -131,10 +133,16 @@ def _remedy(
     command = (
         f"sensebase embed --model {shlex.quote(model)} --tokens none --pool {pool}"
         f" --layers {format_layers(space.layer for space in models[model])}"
-        + ("" if selection.corpus is None else f" --corpus {shlex.quote(selection.corpus)}")
-        + f' --where "language IN {literal_list(lacking)}"'
+        + (
+            ""
+            if selection.corpus is None
+            else f" {option('corpus', shlex.quote(selection.corpus))}"
+        )
+        + f' {option("where")} "language IN {literal_list(lacking)}"'
     )
-    return (f"Choose from --layers {others}, or add" if others else "Add") + f" them: {command}"
+    return (
+        f"Choose from {option('layers', others)}, or add" if others else "Add"
+    ) + f" them: {command}"
 
 
 def _languages(sentences: pa.Table) -> list[str]:
@@ -151,8 +159,8 @@ def _refuse_repeats(session: Session, text: pa.Table, in_chosen: str) -> None:
         corpus, row, language, count = (column[0].as_py() for column in repeats.columns)
         raise QueryError(
             f"{count} sentences of {corpus} in {language} have the parallel_id {row!r}, so its "
-            "translation is ambiguous. Keep one with --where, or store each set of translations "
-            "as a corpus of its own."
+            f"translation is ambiguous. Keep one with {option('where')}, or store each set of "
+            "translations as a corpus of its own."
         )
 
 

@@ -12,24 +12,33 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sensebase.analysis.cca.measures import (
+    Advance,
+    Measure,
+    Progress,
+    Side,
+    check_rows,
+    score_pairs,
+)
 from sensebase.analysis.languages import overlap
-from sensebase.analysis.languages.drawing import Dendrogram, draw_text, plot_trees
-from sensebase.analysis.languages.newick import write_newick
-from sensebase.analysis.languages.phylogeny import Tree, merge_ties, upgma, with_support
-from sensebase.analysis.languages.quartets import quartet_distance
-from sensebase.analysis.languages.reference import Reference
+from sensebase.analysis.languages.newick import Reference, write_newick
+from sensebase.analysis.languages.phylogeny import (
+    Tree,
+    merge_ties,
+    quartet_distance,
+    upgma,
+    with_support,
+)
 from sensebase.analysis.languages.similarity import language_sides
 from sensebase.analysis.languages.translations import Translations, translations
-from sensebase.analysis.representations.measures import Measure, Side, check_rows
-from sensebase.analysis.representations.scores import Advance, Progress, score_pairs
+from sensebase.errors import InputError, QueryError, check_count
+from sensebase.messages import option, printable
+from sensebase.output.trees import Dendrogram, draw_text, plot_trees
 from sensebase.schema.arrays import Ids
-from sensebase.schema.display import printable
-from sensebase.schema.errors import InputError, QueryError
-from sensebase.schema.options import check_count
 from sensebase.schema.result import Result
-from sensebase.store.entries import Space
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 _OVERLAP_METRICS = {"jaccard": "Jaccard index", "count": "shared types"}
 _COLUMNS = pa.schema(
@@ -67,7 +76,7 @@ class TreeOptions:
     progress: Progress
 
     def __post_init__(self) -> None:
-        check_count("--bootstrap", self.bootstrap, least=0)
+        check_count("bootstrap", self.bootstrap, least=0)
 
 
 def vector_trees(
@@ -84,7 +93,7 @@ def vector_trees(
         raise QueryError(
             f"A resample of {len(aligned):,} rows has as few as {distinct:,} distinct ones, and "
             f"{measure.title} needs more than the {width:,} dimensions. Use more rows, or "
-            "--bootstrap with --metric cka."
+            f"{option('bootstrap')} with {option('metric', 'cka')}."
         )
     languages = list(aligned.ids)
     pairs = list(combinations(languages, 2))
@@ -122,7 +131,9 @@ def overlap_trees(
 ) -> Trees:
     """A tree for each splitter, whose key is the model that it comes from, if any."""
     if metric not in _OVERLAP_METRICS:
-        raise InputError(f"--metric is {metric!r}. With --overlap, choose jaccard or count.")
+        raise InputError(
+            f"{option('metric')} is {metric!r}. With {option('overlap')}, choose jaccard or count."
+        )
     texts = overlap.texts_to_compare(session, options.selection, options.languages)
     grove, languages = _Grove(texts, options), list(texts.ids)
 

@@ -9,7 +9,7 @@ from importlib import import_module
 from sensebase.api.database import Database
 from sensebase.api.exploring import concordance, contents
 from sensebase.api.exploring.contents import Data
-from sensebase.store.session import Session
+from sensebase.store.sql.session import Session
 
 _NUMERICS = ("scipy.cluster.hierarchy", "sklearn.cluster", "sklearn.manifold")
 _importing = threading.Lock()

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from sensebase.analysis.rows import LEMMA
+from sensebase.analysis.uses import LEMMA
 from sensebase.api.exploring.contents import Data
+from sensebase.errors import InputError, QueryError
 from sensebase.schema.display import whole_words
-from sensebase.schema.errors import InputError, QueryError
 from sensebase.schema.passages import Passage, Span, parse_marked
-from sensebase.store.session import Session
+from sensebase.store.sql.session import Session
 
 # Characters on each side of a word. A text with no sentence breaks may have any number.
 _CONTEXT = 400

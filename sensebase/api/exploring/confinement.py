@@ -10,11 +10,12 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from sensebase.schema.errors import QueryError
+from sensebase.errors import QueryError
+from sensebase.messages import call
 from sensebase.schema.passages import Embedder
 from sensebase.schema.quoting import literal_list
-from sensebase.store.session import Parameters, Session
-from sensebase.store.state import State
+from sensebase.store.log.state import State
+from sensebase.store.sql.session import Parameters, Session
 
 # What reads or extends DuckDB itself, and what would run SQL that is put together out of sight.
 _REFUSED = re.compile(
@@ -68,4 +69,4 @@ def _check_names(sql: str) -> None:
     for name, following in zip(names, [*names[1:], ""], strict=False):
         if _REFUSED.fullmatch(name) or (name in _REFUSED_CALLS and following == "("):
             shown = name.lstrip("'")
-            raise QueryError(f"{shown} is not available in the explorer. Use: sensebase sql")
+            raise QueryError(f"{shown} is not available in the explorer. Use: {call('sql')}")

@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from sensebase.analysis.rows import LEMMA
+from sensebase.analysis.uses import LEMMA
 from sensebase.schema.quoting import literal, literal_list
-from sensebase.store.session import Session
-from sensebase.store.state import State
+from sensebase.store.log.state import State
+from sensebase.store.sql.session import Session
 
 Data = dict[str, Any]
 

@@ -7,7 +7,7 @@ from textwrap import dedent
 
 from sensebase.api.exploring.contents import Data
 from sensebase.schema.quoting import literal
-from sensebase.store.state import State
+from sensebase.store.log.state import State
 
 
 def sql_examples(state: State, lemma: str | None) -> list[Data]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 
-from sensebase.analysis.representations.scores import Progress
-from sensebase.analysis.representations.sentences import checked_pool
+from sensebase.analysis.cca.measures import Progress
+from sensebase.analysis.cca.sentences import checked_pool
 from sensebase.api.database import Database
 from sensebase.api.exploring import contents
 from sensebase.api.exploring.contents import Data
@@ -17,9 +17,9 @@ from sensebase.api.exploring.lemma_maps import LemmaMaps
 from sensebase.api.exploring.lookups import Lookups
 from sensebase.api.exploring.sandbox import Sandbox
 from sensebase.api.exploring.sql_worker import Limits
-from sensebase.schema.errors import SensebaseError
+from sensebase.errors import SensebaseError
 from sensebase.schema.passages import Encoded, Passage, Span
-from sensebase.store.summary import warn_if_unfinished
+from sensebase.store.maintenance.summary import warn_if_unfinished
 
 _WARM_UP = "She sat on the [bank]."
 

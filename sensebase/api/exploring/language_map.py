@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sensebase.analysis.cca.measures import Progress, find_measure
 from sensebase.analysis.languages.newick import write_newick
 from sensebase.analysis.languages.phylogeny import Tree, merge_ties, upgma
 from sensebase.analysis.languages.similarity import similarity
-from sensebase.analysis.representations.measures import find_measure
-from sensebase.analysis.representations.scores import Progress
 from sensebase.api.exploring.contents import Data
-from sensebase.store.entries import Space
-from sensebase.store.selection import Selection
-from sensebase.store.session import Session
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 
 def language_map(

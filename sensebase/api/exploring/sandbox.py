@@ -28,8 +28,8 @@ from sensebase.api.exploring.sql_worker import (
     Limits,
     serve_queries,
 )
-from sensebase.schema.display import format_bytes
-from sensebase.schema.errors import QueryError, SensebaseError
+from sensebase.errors import QueryError, SensebaseError
+from sensebase.messages import format_bytes
 from sensebase.schema.passages import Embedder, Encoded
 
 _WATCH_SECONDS = 0.01

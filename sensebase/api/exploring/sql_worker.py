@@ -20,19 +20,20 @@ import pyarrow as pa
 from sensebase.api.exploring.confinement import ConfinedSession
 from sensebase.api.exploring.contents import Data
 from sensebase.api.exploring.notices import collected_notices
-from sensebase.api.exports import write_file
 from sensebase.api.querying import streamed
-from sensebase.schema.display import format_bytes, format_columns
-from sensebase.schema.errors import InputError, QueryError, SensebaseError
+from sensebase.errors import InputError, QueryError, SensebaseError
+from sensebase.messages import call, format_bytes
+from sensebase.output.exports import write_file
+from sensebase.schema.display import format_columns
 from sensebase.schema.passages import Encoded, Passage
-from sensebase.store.log import Log
-from sensebase.store.session import Session
-from sensebase.store.summary import warn_if_unfinished
+from sensebase.store.log.commits import Log
+from sensebase.store.maintenance.summary import warn_if_unfinished
+from sensebase.store.sql.session import Session
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-ELSEWHERE = "Narrow it, or run it without limits: sensebase sql"
+ELSEWHERE = f"Narrow it, or run it without limits: {call('sql')}"
 LONGEST_TEXT = 10_000
 _LONGEST_CELL = 2000
 _LONGEST_MESSAGE = 4000
@@ -132,7 +133,7 @@ def _within(rows: pa.RecordBatchReader, limits: Limits) -> Iterator[pa.RecordBat
         if count > limits.download_rows or size > limits.download_bytes:
             raise QueryError(
                 f"The result is over the limit for a download, {limits.download_rows:,} rows or "
-                f"{format_bytes(limits.download_bytes)}. Narrow it, or use: sensebase export"
+                f"{format_bytes(limits.download_bytes)}. Narrow it, or use: {call('export')}"
             )
         yield batch
 
@@ -178,7 +179,7 @@ def _explained(message: str, limits: Limits) -> str:
     if "Out of Memory Error" in message:
         return f"The query needs more than {format_bytes(limits.memory)} of memory. {ELSEWHERE}"
     if "Permission Error" in message:
-        return "The explorer reads only the store's own tables. For other files: sensebase sql"
+        return f"The explorer reads only the store's own tables. For other files: {call('sql')}"
     return _cut(message, _LONGEST_MESSAGE)
 
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from sensebase.errors import InputError
 from sensebase.ingest.encoding.composition import ComposedText
 from sensebase.ingest.encoding.tokenizer import Subword, Tokenizer
-from sensebase.schema.errors import InputError
 from sensebase.schema.passages import Passage
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.fingerprint import fingerprint
 from sensebase.ingest.encoding.hub import Location, locate
 from sensebase.ingest.encoding.options import EncoderOptions
 from sensebase.ingest.encoding.own_code import do_without_own_code, has_own_code
 from sensebase.ingest.encoding.quiet import first_line, quiet_transformers
-from sensebase.schema.errors import ModelError
 
 _DIMENSION_KEYS = ("hidden_size", "d_model", "n_embd", "emb_dim", "dim")
 _LAYER_KEYS = ("encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers")

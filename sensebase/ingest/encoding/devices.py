@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import torch
 
+from sensebase.errors import InputError
 from sensebase.ingest.encoding.quiet import first_line
-from sensebase.schema.errors import InputError
 
 # Positions in a batch, padding included. A CPU is fastest while a batch stays in its cache, and
 # an accelerator gains nothing beyond the largest.

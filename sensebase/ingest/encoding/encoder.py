@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,6 +11,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from sensebase.errors import InputError, ModelError, check_choice
 from sensebase.ingest.encoding.alignment import Aligned, align, excerpt
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.devices import choose_device
@@ -20,12 +20,9 @@ from sensebase.ingest.encoding.options import POOLINGS, EncoderOptions
 from sensebase.ingest.encoding.pooling import Plan, Reading
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.tokenizer import Tokenizer
+from sensebase.messages import option, warn
 from sensebase.schema.arrays import Matrix
-from sensebase.schema.errors import InputError, ModelError
-from sensebase.schema.options import check_choice
 from sensebase.schema.passages import Encoded, Passage
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -149,19 +146,18 @@ class Encoder:
             if not 0 <= layer <= highest:
                 raise InputError(f"There is no layer {layer}: {source!r} has 0 to {highest}.")
         for pool in pools:
-            check_choice("--pool", pool, POOLINGS)
+            check_choice("pool", pool, POOLINGS)
         if "cls" in pools and not self._explained_cls:
             self._explained_cls = True
             template = self.tokenizer.single
             if template.sentence_token(self.tokenizer.cls_id, causal=self.network.causal) is None:
                 closing = template.slots[-1]
-                logger.warning(
-                    "%s has no sentence token, so 'cls' pooling uses %s.",
-                    source,
+                used = (
                     "each sentence's last sub-word"
                     if closing is None
-                    else f"the closing token {self.tokenizer.token(closing)}",
+                    else f"the closing token {self.tokenizer.token(closing)}"
                 )
+                warn(f"{source} has no sentence token, so 'cls' pooling uses {used}.")
 
     def _add(self, pooled: Pooled, prepared: Prepared) -> None:
         for (layer, matrix), sums in zip(prepared.vectors.items(), pooled.sums, strict=True):
@@ -170,7 +166,7 @@ class Encoder:
                 row = pooled.rows[np.argmin(finite)]
                 culprit = next(r for r in pooled.batch if row in r.rows).passages[0]
                 remedy = (
-                    f"It may overflow in {self.engine.arithmetic}: try --no-fast."
+                    f"It may overflow in {self.engine.arithmetic}: try {option('fast', False)}."
                     if self.options.fast
                     else "Its weights may be damaged: try a lower layer or another checkpoint."
                 )

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import blas, devices
 from sensebase.ingest.encoding.batches import Batch, cut_batches, positions
 from sensebase.ingest.encoding.checkpoint import Checkpoint
@@ -21,8 +22,8 @@ from sensebase.ingest.encoding.options import EncoderOptions
 from sensebase.ingest.encoding.pooling import Reading
 from sensebase.ingest.encoding.streams import in_streams, stream_count
 from sensebase.ingest.encoding.tokenizer import Tokenizer
+from sensebase.messages import option
 from sensebase.schema.arrays import Ids, Matrix
-from sensebase.schema.errors import ModelError
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +61,8 @@ class Engine:
             if not devices.is_out_of_memory(error):
                 raise
             raise ModelError(
-                f"The model {self._source!r} does not fit in the memory of {device}. "
-                "Free some, or name another --device."
+                f"The model {self._source!r} does not fit in the memory of {device}. Free some, "
+                f"or name another {option('device')}."
             ) from error
         self.network = self._fast.network if self._fast else exact
         self.arithmetic = self._fast.arithmetic if self._fast else "float32"
@@ -149,7 +150,8 @@ class Engine:
     def _too_long(self, batch: Batch) -> ModelError:
         return ModelError(
             f"One text of {len(batch[0].ids):,} sub-words is too much for {self._source!r} in the "
-            f"memory of {self._device}. Free some, split the text, or name another --device."
+            f"memory of {self._device}. Free some, split the text, or name another "
+            f"{option('device')}."
         )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import int8, onednn
 from sensebase.ingest.encoding.devices import device_kind, is_out_of_memory
 from sensebase.ingest.encoding.linears import replace_linears, weight_of
@@ -18,7 +19,7 @@ from sensebase.ingest.encoding.probe_text import CALIBRATION, TRIAL
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.ingest.encoding.template import Filled
 from sensebase.ingest.encoding.tokenizer import Tokenizer
-from sensebase.schema.errors import ModelError
+from sensebase.messages import option
 
 logger = logging.getLogger(__name__)
 
@@ -103,8 +104,9 @@ class Fast:
         candidates = arithmetics(exact.device)
         if not candidates:
             raise FastRefusedError(
-                f"--fast needs instructions for int8 or 16-bit products, and this {exact.device} "
-                "has none that sensebase can use. Embed with --no-fast."
+                f"{option('fast', True)} needs instructions for int8 or 16-bit products, and this "
+                f"{exact.device} has none that sensebase can use. Embed with "
+                f"{option('fast', False)}."
             )
         room = max(1, min(limit, _LONGEST_PROBE) - len(tokenizer.single.specials))
         self._calibration, trial = (
@@ -130,8 +132,8 @@ class Fast:
                 return
             failures.append(failure)
         raise FastRefusedError(
-            f"--fast cannot keep the vectors of {self._source!r} on this {exact.device}: "
-            f"{'; '.join(failures)}. Embed with --no-fast."
+            f"{option('fast', True)} cannot keep the vectors of {self._source!r} on this "
+            f"{exact.device}: {'; '.join(failures)}. Embed with {option('fast', False)}."
         )
 
     def spot_check(self, ids: Rows, segment_ids: Rows, layers: Sequence[int], stop: Event) -> None:
@@ -142,8 +144,9 @@ class Fast:
         )
         if failure := self._shortfall(actual, expected, layers, _SPOT_COSINE):
             raise FastRefusedError(
-                f"--fast does not keep the vectors of {self._source!r} on this text: {failure}. "
-                "Embed it with --no-fast, and --as another name."
+                f"{option('fast', True)} does not keep the vectors of {self._source!r} on this "
+                f"text: {failure}. Embed it with {option('fast', False)}, and {option('name')} "
+                "another name."
             )
 
     def _converted(self, arithmetic: str) -> Network:

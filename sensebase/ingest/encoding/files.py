@@ -8,7 +8,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from sensebase.schema.errors import ModelError
+from sensebase.errors import ModelError
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import blas, onednn
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.devices import is_out_of_memory
@@ -19,7 +20,6 @@ from sensebase.ingest.encoding.linears import sharing_weights
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.ingest.encoding.weights import load_model
-from sensebase.schema.errors import ModelError
 
 logger = logging.getLogger(__name__)
 

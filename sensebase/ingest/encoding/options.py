@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sensebase.schema.errors import InputError
-from sensebase.schema.options import check_choice
+from sensebase.errors import InputError, check_choice
+from sensebase.messages import option
 
 POOLINGS = ("cls", "mean")
 SUBWORD_POOLINGS = ("mean", "first", "last")
@@ -35,10 +35,11 @@ class EncoderOptions:
     def __post_init__(self) -> None:
         if type(self.fast) is not bool:
             raise InputError(f"fast is {self.fast!r}. Give True or False.")
-        check_choice("--subwords", self.subwords, SUBWORD_POOLINGS)
+        check_choice("subwords", self.subwords, SUBWORD_POOLINGS)
         if type(self.context) is not int or self.context < 0:
             raise InputError(
-                f"--context is {self.context!r}. Give a whole number of sentences, 0 or more."
+                f"{option('context')} is {self.context!r}. Give a whole number of sentences, 0 or "
+                "more."
             )
         if self.window is not None and (
             type(self.window) is not int or self.window < SMALLEST_WINDOW

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 from pathlib import Path
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
-from sensebase.schema.errors import ModelError
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import option, warn
 
 
 def has_own_code(folder: Path) -> bool:
@@ -31,10 +29,9 @@ def do_without_own_code(folder: Path, source: str) -> None:
     ):
         raise ModelError(
             f"The model {source!r} needs to run Python code of its own. Read that code, and if "
-            "you trust it, pass --trust-remote-code."
+            f"you trust it, pass {option('trust_remote_code', True)}."
         )
-    logger.warning(
-        "%s comes with code of its own, which may compute something else than the built-in code "
-        "used here. To run it instead, pass --trust-remote-code.",
-        source,
+    warn(
+        f"{source} comes with code of its own, which may compute something else than the built-in "
+        f"code used here. To run it instead, pass {option('trust_remote_code', True)}."
     )

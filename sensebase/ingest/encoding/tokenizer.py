@@ -9,6 +9,7 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.composition import ComposedText
 from sensebase.ingest.encoding.hub import locate
@@ -16,7 +17,6 @@ from sensebase.ingest.encoding.offsets import OffsetFinder, Offsets
 from sensebase.ingest.encoding.own_code import do_without_own_code
 from sensebase.ingest.encoding.quiet import first_line, quiet_logger, quiet_transformers
 from sensebase.ingest.encoding.template import Template
-from sensebase.schema.errors import ModelError
 
 _SPACE_MARK = "▁"
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 import transformers
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.quiet import first_line
-from sensebase.schema.errors import ModelError
 
 
 def load_model(checkpoint: Checkpoint) -> Any:

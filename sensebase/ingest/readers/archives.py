@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers import limits
-from sensebase.schema.errors import InputError
 
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {

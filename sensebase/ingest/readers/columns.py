@@ -7,8 +7,9 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.languages import named_language
-from sensebase.schema.errors import InputError
+from sensebase.messages import option
 
 _TEXT = "text sentence premise sentence1 text_a sent utterance example quotation"
 # Role → its usual names, the likeliest first. Case, spaces and punctuation do not count.
@@ -68,8 +69,8 @@ class Roles:
         for role in self.mapped:
             if role not in self.usual and not (self.languages and self._mapped_role(role)):
                 raise InputError(
-                    f"--column {role}={self.mapped[role]}: {role!r} is not a role. Write "
-                    f"ROLE=COLUMN, where the role is one of {', '.join(self.usual)}."
+                    f"{option('columns', {role: self.mapped[role]})}: {role!r} is not a role. "
+                    f"Write ROLE=COLUMN, where the role is one of {', '.join(self.usual)}."
                 )
 
     def find(self, header: Sequence[str]) -> dict[str, str]:
@@ -96,7 +97,7 @@ class Roles:
         for role, name in self.mapped.items():
             if name and (plain_name(name) or name) not in keys:
                 raise InputError(
-                    f"{where} has no column {name!r} (from --column {role}={name}). "
+                    f"{where} has no column {name!r} (from {option('columns', {role: name})}). "
                     f"Its columns are {listed(header)}."
                 )
         return self.find(header)

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers import limits
 from sensebase.ingest.readers.columns import Roles
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_lines
-from sensebase.schema.errors import InputError
 
 TITLE_ROWS = 50
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers import limits
 from sensebase.ingest.readers.archives import Unpacker, is_packed
-from sensebase.schema.errors import InputError
-from sensebase.store.log import MARKER
+from sensebase.store.log.commits import MARKER
 
 _HIDDEN = (".", "~$", "__MACOSX")
 

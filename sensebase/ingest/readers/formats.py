@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.columns import CORPUS_ROLES, plain_name
 from sensebase.ingest.readers.conllu import read_conllu
 from sensebase.ingest.readers.delimited import Header, find_header
@@ -26,10 +26,7 @@ from sensebase.ingest.readers.tabular import (
 )
 from sensebase.ingest.readers.text import read_sentence_lines, read_text
 from sensebase.ingest.records import Sentence
-from sensebase.schema.display import abridged
-from sensebase.schema.errors import InputError
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import abridged, call, option, warn
 
 READERS: dict[str, Callable[[InputFile, ReadOptions], Iterator[Sentence]]] = {
     "semcor": read_semcor,
@@ -83,11 +80,13 @@ def assign_readers(
     readers = {file: reader for file, reader in readers.items() if file.path not in keys}
     others = [f for files in arguments for f in files if f not in readers and f.path not in keys]
     if any(file.path.name == "index.sense" for file in others):
-        raise InputError("That is WordNet, a dictionary. Add it with `sensebase inventory add`.")
+        raise InputError(
+            f"That is WordNet, a dictionary. Add it with {call('add_inventory', path='PATH')}."
+        )
     if not readers:
         raise refusals[0] if refusals else _nothing_to_read(others)
     if others:
-        logger.warning(f"Passed over, as not corpus text: {_names(others)}.")
+        warn(f"Passed over, as not corpus text: {_names(others)}.")
     for file in repeated_files(xml, options):
         del readers[file]
     return readers
@@ -182,8 +181,8 @@ def _as_text(file: InputFile, options: ReadOptions) -> str | None:
         raise InputError(f"{file.label} is empty. Give a file with text in it.")
     if _is_foreign(file, options) or file.name.endswith(".xml"):
         raise InputError(
-            f"{file.label} is in no format that can be read. Save it as plain text or a table, "
-            f"or name its format with --reader: {', '.join(READERS)}."
+            f"{file.label} is in no format that can be read. Save it as plain text or a table, or "
+            f"name its format with {option('reader')}: {', '.join(READERS)}."
         )
     return "text"
 

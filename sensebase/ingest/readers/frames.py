@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.cells import plain_value
 from sensebase.ingest.readers.files import InputFile, content_hash
-from sensebase.schema.errors import InputError
 
 
 def iterate(data: Any) -> Iterator[object]:

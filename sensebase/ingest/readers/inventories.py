@@ -11,17 +11,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.cells import cell_items, cell_text
 from sensebase.ingest.readers.columns import DICTIONARY_ROLES, Roles, listed
 from sensebase.ingest.readers.files import InputFile, find_files, readable
 from sensebase.ingest.readers.formats import table_format
 from sensebase.ingest.readers.lines import checked_encoding
 from sensebase.ingest.readers.tables import Table, read_tables
-from sensebase.ingest.readers.tags import universal_pos
 from sensebase.ingest.readers.targets import as_lemma
 from sensebase.ingest.readers.wordnet import SENSE_INDEX, read_wordnet
 from sensebase.ingest.records import Inventory, InventorySense
-from sensebase.schema.errors import InputError
+from sensebase.schema.tags import universal_pos
 
 _REQUIRED = ("lemma", "sense", "gloss")
 _MATCHED_AS: dict[str | None, str] = {"AUX": "VERB", "PROPN": "NOUN"}

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_lines
-from sensebase.schema.errors import InputError
 
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 # Objects whose keys are columns in their own right; Hugging Face keeps languages in the second.

@@ -3,38 +3,13 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
-import langcodes
-
-from sensebase.schema.errors import InputError
+from sensebase.schema.tags import language_code
 
 _TAG = re.compile(r"([a-z]{2,3}|[A-Z]{2,3})([-_][A-Z][a-z]{3})?(?:[-_](?:[A-Z]{2}|\d{3}))?")
 _ENDING = re.compile(r"\.(txt|text|csv|tsv|tab|jsonl?|ndjson|parquet|xlsx?|ods|conllu)$", re.I)
 # Usual in the names of corpus files, and by accident the codes of languages.
 _FILE_WORDS = {"all", "bpe", "dev", "doc", "new", "old", "raw", "ref", "src", "tgt", "tok", "val"}
-
-
-@lru_cache(maxsize=1024)
-def language_code(tag: str) -> str | None:
-    """The two-letter ISO code where one exists (`deu`, `de-AT` → `de`); None for no language."""
-    try:
-        language = langcodes.Language.get(tag.strip()).prefer_macrolanguage()
-    except ValueError:
-        return None
-    if not language.is_valid() or language.language is None:
-        return None
-    # Corpora call written Norwegian both `nob` and `no`, and CLDR renames Tagalog.
-    return {"nb": "no", "fil": "tl"}.get(language.language, language.language)
-
-
-def checked_language(tag: str, where: str) -> str:
-    code = language_code(tag)
-    if code is None:
-        raise InputError(
-            f"{where}: {tag!r} is not a language code. Use an ISO 639 code, such as en or deu."
-        )
-    return code
 
 
 def named_language(tag: str, *, rare: bool = False) -> str | None:

@@ -5,61 +5,15 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache
 
-from simplemma import Lemmatizer
-from simplemma.strategies import DefaultStrategy, DictionaryLookupStrategy
-from simplemma.strategies.dictionaries import StreamDictionaryFactory
-from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
-
-from sensebase.ingest.readers.languages import language_code
 from sensebase.ingest.records import Sentence, Token
+from sensebase.schema.lemmas import (
+    guess_lemma,
+    is_english,
+    plain_lemma,
+)
 
-# The default keeps eight large dictionaries, and so reloads them at each row of a wider table.
-_DICTIONARIES = StreamDictionaryFactory(cache_max_size=len(SUPPORTED_LANGUAGES))
-_LOOKUP = DictionaryLookupStrategy(_DICTIONARIES)
-_LEMMATIZER = Lemmatizer(lemmatization_strategy=DefaultStrategy(dictionary_factory=_DICTIONARIES))
-
-_DICTIONARY_NAMES = {"no": "nb", "bs": "hbs", "hr": "hbs", "sr": "hbs"}
-# Here a capital tells a noun from a verb (Essen, essen), so lemmas keep it.
-_CAPITALISED_NOUNS = {"de", "lb"}
 _ENGLISH_SHARE = 0.8
-# Common English words for which simplemma has an obsolete lemma (playe, gan) or none.
-_ENGLISH_CORRECTIONS = {
-    "deposited": "deposit", "determining": "determine", "developed": "develop",
-    "dispelled": "dispel", "fixed": "fix", "fixing": "fix", "gone": "go", "growing": "grow",
-    "guarding": "guard", "longed": "long", "masses": "mass", "mixed": "mix",
-    "neighborhood": "neighborhood", "opera": "opera", "playing": "play", "preferred": "prefer",
-    "sales": "sale", "shook": "shake", "singing": "sing", "span": "span", "swinging": "swing",
-    "swore": "swear", "thanked": "thank", "thieves": "thief", "thinking": "think",
-    "wives": "wife", "won": "win", "worse": "bad",
-}  # fmt: skip
-
-
-@lru_cache(maxsize=200_000)
-def guess_lemma(form: str, language: str | None) -> str:
-    """The likeliest lemma of a word out of context, in NFC and (German aside) lower case.
-
-    The words of a phrase are joined with `_`, as in WordNet: "took place" gives `take_place`.
-    With no language, a word that English has gets its English lemma. A word that no dictionary
-    covers is its own lemma.
-    """
-    words = unicodedata.normalize("NFC", form).split()
-    dictionary = _dictionary(language or "en")
-    if dictionary is None:
-        return plain_lemma(form)
-    corrections = _ENGLISH_CORRECTIONS if dictionary == "en" else {}
-    lemma = "_".join(
-        corrections.get(word.lower()) or _LEMMATIZER.lemmatize(word, dictionary)
-        if language or _is_english(word)
-        else word
-        for word in words
-    )
-    return lemma if dictionary in _CAPITALISED_NOUNS else lemma.lower()
-
-
-def plain_lemma(form: str) -> str:
-    return "_".join(unicodedata.normalize("NFC", form).lower().split())
 
 
 def with_lemmas(sentence: Sentence, language: str | None) -> Sentence:
@@ -76,11 +30,7 @@ def with_lemmas(sentence: Sentence, language: str | None) -> Sentence:
 def looks_english(sentences: Iterable[Sentence]) -> bool:
     """Whether the English dictionary has nearly all of these words."""
     forms = [token.form for s in sentences for token in s.tokens if token.form.isalpha()]
-    return sum(map(_is_english, forms)) >= _ENGLISH_SHARE * len(forms)
-
-
-def _is_english(word: str) -> bool:
-    return _LOOKUP.get_lemma(word, "en") is not None
+    return sum(map(is_english, forms)) >= _ENGLISH_SHARE * len(forms)
 
 
 def _lemma(token: Token, language: str | None) -> str:
@@ -98,9 +48,3 @@ def _lemma(token: Token, language: str | None) -> str:
     if inflects and (is_verb or not words[head].lower().endswith(("ing", "ed"))):
         words[head] = guess_lemma(words[head], language)
     return plain_lemma(" ".join(words))
-
-
-def _dictionary(language: str) -> str | None:
-    code = language_code(language) or language
-    name = _DICTIONARY_NAMES.get(code, code)
-    return name if name in SUPPORTED_LANGUAGES else None

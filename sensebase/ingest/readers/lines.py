@@ -5,9 +5,10 @@ from __future__ import annotations
 import codecs
 from collections.abc import Iterator
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers import limits
 from sensebase.ingest.readers.files import InputFile
-from sensebase.schema.errors import InputError
+from sensebase.messages import option
 
 # UTF-32 comes first, since its little-endian mark starts with UTF-16's.
 _MARKS = (
@@ -28,7 +29,8 @@ def checked_encoding(name: str | None) -> str | None:
         "a".encode(name).decode(name, errors="replace")
     except (LookupError, ValueError):
         raise InputError(
-            f"There is no encoding {name!r}. Name one such as utf-8 or cp1252 with --encoding."
+            f"There is no encoding {name!r}. Name one such as utf-8 or cp1252 with "
+            f"{option('encoding')}."
         ) from None
     return codecs.lookup(name).name
 
@@ -56,7 +58,7 @@ def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str
                 if "\0" in line:
                     raise InputError(
                         f"{file.at(number)}: a NUL byte is not text. Remove it or, if the file is "
-                        "UTF-16 with no byte order mark, give --encoding utf-16-le."
+                        f"UTF-16 with no byte order mark, give {option('encoding', 'utf-16-le')}."
                     )
                 if not (line.isascii() or _is_unicode(line)):
                     raise _undecodable(file.at(number), codec)
@@ -100,6 +102,6 @@ def _codec(file: InputFile, encoding: str | None) -> str:
 def _undecodable(where: str, codec: str) -> InputError:
     return InputError(
         f"{where}: this is not {codec.removesuffix('-sig').upper()} text. Save the file as UTF-8, "
-        "or name its encoding: --encoding cp1252 for Windows-1252 (Excel in Western languages), "
-        "cp1251 for Cyrillic, and so on."
+        f"or name its encoding: {option('encoding', 'cp1252')} for Windows-1252 (Excel in Western "
+        "languages), cp1251 for Cyrillic, and so on."
     )

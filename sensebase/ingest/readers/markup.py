@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from xml.parsers import expat
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import checked_encoding, read_head, read_lines
-from sensebase.schema.errors import InputError
 
 _DECLARED_ENCODING = re.compile(r"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 
@@ -73,4 +73,4 @@ def _declared_encoding(file: InputFile) -> str | None:
     try:
         return checked_encoding(declared[1])
     except InputError as error:
-        raise InputError(f"{file.at(1)}: {error}") from None
+        raise InputError(f"{file.at(1)}: {error.message.quoted}") from None

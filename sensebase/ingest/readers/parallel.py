@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import pickle
 import re
 import sqlite3
@@ -11,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.languages import (
     named_language,
@@ -22,10 +22,7 @@ from sensebase.ingest.readers.parallel_checks import check_ids, check_lengths
 from sensebase.ingest.readers.tables import TABLE_FORMATS
 from sensebase.ingest.readers.tabular import corpus_tables, sample_rows, table_columns
 from sensebase.ingest.records import Sentence
-from sensebase.schema.display import abridged
-from sensebase.schema.errors import InputError
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import abridged, option, warn
 
 _SIDE = re.compile(r"(^|[-_.])(src|ref|tgt|source|target)(?=$|[-_.])")
 
@@ -87,9 +84,9 @@ def suggest_parallel(readers: Mapping[InputFile, str]) -> None:
         if language and reader in ("text", "lines", *TABLE_FORMATS):
             other = seen.setdefault(split_language(file.path.name)[0], file)
             if stated_language(other.path.name) != language:
-                logger.warning(
-                    f"{other.path.name} and {file.path.name} are read as unrelated texts. "
-                    "If they are translations, --parallel aligns their rows."
+                warn(
+                    f"{other.path.name} and {file.path.name} are read as unrelated texts. If they "
+                    f"are translations, {option('parallel', True)} aligns their rows."
                 )
                 return
 
@@ -114,15 +111,17 @@ def _alignment(file: InputFile, options: ReadOptions) -> Alignment:
         if "language" in columns and language is None:
             raise InputError(
                 f"{file.label} has a row per language, but no id that says which rows translate "
-                "each other. Name its column with --column parallel_id=NAME."
+                f"each other. Name its column with {option('columns', {'parallel_id': 'NAME'})}."
             )
         language = next((r[5:] for r in columns if r.startswith("text:")), language)
     elif options.reader not in ("lines", "conllu"):
-        raise InputError(f"{file.label} is not parallel text. Ingest it without --parallel.")
+        raise InputError(
+            f"{file.label} is not parallel text. Ingest it without {option('parallel', True)}."
+        )
     if language is None:
         raise InputError(
             f"The language of {file.label} is unknown. Put its code in the file's name, as in "
-            f"news.de{file.path.suffix}, or ingest it alone with --language."
+            f"news.de{file.path.suffix}, or ingest it alone with {option('language')}."
         )
     return Alignment(language, _SIDE.sub("", stem).strip("-_."), numbered)
 
@@ -136,7 +135,7 @@ def _groups(alignments: Mapping[InputFile, Alignment]) -> dict[str, list[InputFi
             return {prefix: list(alignments) for prefix in prefixes}
         if 1 in prefixes.values():
             names = abridged([file.path.name for file in alignments], 3)
-            logger.warning(
+            warn(
                 f"{names} are read as translations of each other, "
                 "although they are not named alike."
             )
@@ -169,7 +168,7 @@ def _unique(sentences: Iterable[Sentence], label: str) -> Iterator[Sentence]:
         if key in seen:
             raise InputError(
                 f"{label} has the id {key[0]!r} twice for the language {key[1]!r}. Name a column "
-                "that tells the rows apart with --column parallel_id=NAME."
+                f"that tells the rows apart with {option('columns', {'parallel_id': 'NAME'})}."
             )
         seen.add(key)
         yield sentence

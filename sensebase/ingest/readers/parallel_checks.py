@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.cells import cell_text
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.languages import language_code
 from sensebase.ingest.readers.lines import read_lines
 from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.tabular import corpus_tables, sample_rows, table_columns
-from sensebase.schema.display import abridged
-from sensebase.schema.errors import InputError
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import abridged, option, warn
+from sensebase.schema.tags import language_code
 
 
 def _filled(file: InputFile, options: ReadOptions) -> bytes:
@@ -49,9 +46,10 @@ def check_lengths(files: Mapping[InputFile, ReadOptions]) -> None:
             for file, rows in filled.items()
             if 0 in rows[:longest]
         ]
-        logger.warning(
+        warn(
             f"Blank rows are taken as missing translations in {abridged(gaps, 3)}. If they are "
-            "not, the rows after them are out of line: remove them, and ingest with --replace."
+            "not, the rows after them are out of line: remove them, and ingest with "
+            f"{option('replace', True)}."
         )
 
 
@@ -83,14 +81,14 @@ def check_ids(files: Mapping[InputFile, ReadOptions]) -> None:
                 raise InputError(
                     f"{other.label} and {file.label} both have the id {key[1]!r} for the language "
                     f"{key[0]!r}. Ingest them as two corpora, or have their rows numbered with "
-                    "--column parallel_id=."
+                    f"{option('columns', {'parallel_id': ''})}."
                 )
     sides = [(file, names) for file, own in ids.items() if len(own) == 1 for names in own.values()]
     for (one, ours), (other, theirs) in pairwise(sides):
         if ours != theirs and not set(ours).isdisjoint(theirs):
-            logger.warning(
-                f"{one.label} ({len(ours):,} rows) and {other.label} ({len(theirs):,}) do not have "
-                "the same ids in the same order. Their rows meet by id, but --limit takes each "
-                "file's first."
+            warn(
+                f"{one.label} ({len(ours):,} rows) and {other.label} ({len(theirs):,}) do not "
+                "have the same ids in the same order. Their rows meet by id, but "
+                f"{option('limit')} takes each file's first."
             )
             return

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.languages import language_code
 from sensebase.ingest.readers.lines import read_lines
 from sensebase.ingest.readers.markup import Element, read_elements
 from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.tags import universal_pos
 from sensebase.ingest.readers.words import SpacedWords
 from sensebase.ingest.records import Sentence
-from sensebase.schema.errors import InputError
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import warn
+from sensebase.schema.tags import language_code, universal_pos
 
 _PARTS_OF_ALL = {"senseval2", "senseval3", "semeval2007", "semeval2013", "semeval2015"}
 _NAMED_DOCUMENT = re.compile(r"(.+)\.d\d+")
@@ -76,7 +73,7 @@ def read_raganato(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
             f"such as {strays[0]!r}. Use the key file that was made for this XML."
         )
     if unkeyed := len(seen) - len(keys):
-        logger.warning(
+        warn(
             f"{file.label}: {unkeyed:,} of {len(seen):,} instances have no gold key in "
             f"{_stem(file)}.gold.key.txt. They are targets without a sense."
         )
@@ -95,7 +92,7 @@ def repeated_files(files: Sequence[InputFile], options: ReadOptions) -> list[Inp
         kept |= instances[file]
     if repeated:
         names = ", ".join(sorted(file.path.name for file in repeated))
-        logger.warning(
+        warn(
             f"Each instance is read once: {names} only repeat what another file holds. "
             "The column `dataset` tells the sets apart."
         )

@@ -11,12 +11,12 @@ from sensebase.ingest.readers import targets
 from sensebase.ingest.readers.cells import cell_items, cell_list, cell_text, is_missing
 from sensebase.ingest.readers.columns import plain_name
 from sensebase.ingest.readers.concordances import join_concordance
-from sensebase.ingest.readers.languages import language_code
 from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.tags import key_pos, universal_pos
 from sensebase.ingest.readers.targets import RowError, Span
 from sensebase.ingest.readers.words import check_length, split_words
 from sensebase.ingest.records import Sentence, Token
+from sensebase.messages import option
+from sensebase.schema.tags import key_pos, language_code, universal_pos
 
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 # The roles in which "NA" is a missing value. In the others it may be text.
@@ -150,7 +150,8 @@ class RowReader:
         elif has_sense:
             raise RowError(
                 "the row has a sense, but nothing says which word has it. Put the word in "
-                "[brackets], name its column with --column word=NAME, or give --lemma."
+                f"[brackets], name its column with {option('columns', {'word': 'NAME'})}, or give "
+                f"{option('lemma')}."
             )
         else:
             return text, None
@@ -191,7 +192,7 @@ class RowReader:
         if language is None and (tag or self.options.parallel):
             raise RowError(
                 f"{tag!r} is not a language code, such as en or deu. Mend it, or set the column "
-                "aside with --column language=."
+                f"aside with {option('columns', {'language': ''})}."
             )
         return language
 
@@ -203,7 +204,7 @@ def _text(cell: object, role: str) -> str:
     if isinstance(cell, Mapping) or (role == "lemma" and len(items or ()) > 1):
         raise RowError(
             f"the {role} is {cell_text(cell)[:60]}, not one value. Name another column with "
-            f"--column {role}=NAME, or none with --column {role}=."
+            f"{option('columns', {role: 'NAME'})}, or none with {option('columns', {role: ''})}."
         )
     return cell_text(cell) if items is None else " ".join(items)
 

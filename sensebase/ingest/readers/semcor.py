@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_head, read_lines
 from sensebase.ingest.readers.markup import Element, read_elements
 from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.tags import key_pos, universal_pos
 from sensebase.ingest.readers.words import SpacedWords
 from sensebase.ingest.records import Sentence
-from sensebase.schema.errors import InputError
+from sensebase.schema.tags import key_pos, universal_pos
 
 _TAG = re.compile(r"<(/?)(\w+)([^<>]*)>([^<]*)")
 _ATTRIBUTE = re.compile(r'(\w+)=(?:"([^"]*)"|(\S*))')

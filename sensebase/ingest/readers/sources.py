@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import tempfile
 from collections import Counter
@@ -12,10 +11,11 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile, content_hash, find_files, readable
 from sensebase.ingest.readers.formats import READERS, assign_readers
 from sensebase.ingest.readers.frames import iterate, spool
-from sensebase.ingest.readers.languages import checked_language, stated_language
+from sensebase.ingest.readers.languages import stated_language
 from sensebase.ingest.readers.lemmas import looks_english, with_lemmas
 from sensebase.ingest.readers.lines import checked_encoding
 from sensebase.ingest.readers.options import ReadOptions
@@ -27,10 +27,8 @@ from sensebase.ingest.readers.tagging import Tagger
 from sensebase.ingest.readers.targets import with_uses_marked
 from sensebase.ingest.readers.words import check_length
 from sensebase.ingest.records import Sentence, Source
-from sensebase.schema.display import abridged
-from sensebase.schema.errors import InputError
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import abridged, option, warn
+from sensebase.schema.tags import checked_language
 
 _LANGUAGE_SAMPLE = 50
 
@@ -64,11 +62,13 @@ def _checked(options: ReadOptions) -> ReadOptions:
     if options.reader is not None and options.reader not in READERS:
         raise InputError(f"There is no reader {options.reader!r}. Use one of {', '.join(READERS)}.")
     if options.lemma is not None and not options.lemma.replace("_", " ").strip():
-        raise InputError("--lemma is empty. Give the word that the corpus is about.")
+        raise InputError(f"{option('lemma')} is empty. Give the word that the corpus is about.")
     corpus_roles(options)
     return replace(
         options,
-        language=checked_language(options.language, "--language") if options.language else None,
+        language=checked_language(options.language, option("language"))
+        if options.language
+        else None,
         encoding=checked_encoding(options.encoding),
         meta={str(key): str(value) for key, value in options.meta.items()},
     )
@@ -86,8 +86,8 @@ def _paths(items: Sequence[object], *, in_order: bool) -> list[Path]:
 def _sources(readers: dict[InputFile, str], options: ReadOptions) -> list[Source]:
     if options.columns and not {*TABLE_FORMATS, "dwug"} & set(readers.values()):
         raise InputError(
-            f"--column is for tables, but {next(iter(readers)).label} is not read as one. "
-            "Leave it out, or add --reader csv."
+            f"{option('columns')} is for tables, but {next(iter(readers)).label} is not read as "
+            f"one. Leave it out, or add {option('reader', 'csv')}."
         )
     hashes = {file: _hash(file, reader) for file, reader in readers.items()}
     names = _unique_names(_distinct(hashes, options))
@@ -130,7 +130,7 @@ def _distinct(hashes: dict[InputFile, str], options: ReadOptions) -> list[InputF
         distinct.setdefault((digest, file.path.name, folder), file)
     kept = set(distinct.values())
     if copies := [file.label for file in hashes if file not in kept]:
-        logger.warning(f"Passed over {abridged(copies, 1)}: the same file is read once already.")
+        warn(f"Passed over {abridged(copies, 1)}: the same file is read once already.")
     return list(distinct.values())
 
 
@@ -192,8 +192,8 @@ class _Reading:
             return "en"
         if "language" not in self.told:
             self.told.add("language")
-            logger.warning(
+            warn(
                 f"{self.file.label} does not look like English, so its lemmas are just its words "
-                "in lower case. Give --language for real ones."
+                f"in lower case. Give {option('language')} for real ones."
             )
         return None

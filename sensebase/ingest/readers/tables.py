@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.archives import check_unpacked_size
 from sensebase.ingest.readers.cells import cell_text
 from sensebase.ingest.readers.columns import Roles, plain_name
@@ -21,7 +22,7 @@ from sensebase.ingest.readers.delimited import (
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.json_rows import flattened, read_json_rows
 from sensebase.ingest.readers.lines import read_head
-from sensebase.schema.errors import InputError
+from sensebase.messages import option
 
 TABLE_FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx")
 
@@ -169,6 +170,6 @@ def _sheets(file: InputFile, roles: Roles) -> list[Table]:
 
 def _damaged(file: InputFile, kind: str, error: Exception) -> InputError:
     return InputError(
-        f"{file.label} cannot be read as {kind} ({str(error).strip()[:200]}). "
-        "Save it again, or name its real format with --reader."
+        f"{file.label} cannot be read as {kind} ({str(error).strip()[:200]}). Save it again, or "
+        f"name its real format with {option('reader')}."
     )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.cells import cell_text
 from sensebase.ingest.readers.columns import CORPUS_ROLES, PARALLEL_ROLES, Roles, listed, plain_name
 from sensebase.ingest.readers.files import InputFile
@@ -16,10 +16,7 @@ from sensebase.ingest.readers.rows import RowReader
 from sensebase.ingest.readers.tables import Row, Table, read_tables
 from sensebase.ingest.readers.targets import RowError, marked_words
 from sensebase.ingest.records import Sentence
-from sensebase.schema.display import abridged
-from sensebase.schema.errors import InputError
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import abridged, option, warn
 
 _SAMPLE_ROWS = 200
 _TARGET_ROLES = {"word", "lemma", "span", "start", "index", "kwic"}
@@ -58,15 +55,22 @@ def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
     try:
         roles.resolve(header, label)
     except InputError as error:
-        raise NoTextColumnError(str(error)) from None
+        raise NoTextColumnError(error.message) from None
     if options.parallel:
-        remedy = "Name it with --column text=NAME, or each language's with --column de=NAME."
+        remedy = (
+            f"Name it with {option('columns', {'text': 'NAME'})}, or each language's with "
+            f"{option('columns', {'de': 'NAME'})}."
+        )
     elif len(Roles(PARALLEL_ROLES, languages=True).find(header).keys() - PARALLEL_ROLES) > 1:
-        remedy = "Add --parallel if they are translations, or name one with --column text=NAME."
+        remedy = (
+            f"Add {option('parallel', True)} if they are translations, or name one with "
+            f"{option('columns', {'text': 'NAME'})}."
+        )
     else:
         remedy = (
-            "Name it with --column text=NAME, even below titles, or add a header row. "
-            "For a concordance: --column left=NAME --column kwic=NAME --column right=NAME"
+            f"Name it with {option('columns', {'text': 'NAME'})}, even below titles, or add a "
+            f"header row. For a concordance: {option('columns', {'left': 'NAME'})} "
+            f"{option('columns', {'kwic': 'NAME'})} {option('columns', {'right': 'NAME'})}"
         )
     raise NoTextColumnError(
         f"{label} has no column of text that is known by name: its columns are "
@@ -110,9 +114,7 @@ def sample_rows(table: Table) -> list[Row]:
 def read_table(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
     tables = corpus_tables(file, options)
     if tables[0].sheet:
-        logger.warning(
-            f"{file.label}: the sheets with text are {listed([t.sheet or '' for t in tables])}."
-        )
+        warn(f"{file.label}: the sheets with text are {listed([t.sheet or '' for t in tables])}.")
     for table in tables:
         yield from _read_rows(table, options, table.sheet if len(tables) > 1 else None)
 
@@ -154,11 +156,11 @@ def _read_rows(table: Table, options: ReadOptions, dataset: str | None) -> Itera
         also = f" There are faults at {_places(table, others)} too." if others else ""
         raise InputError(f"{table.file.at(faults[0][0])}: {faults[0][1]}{also}")
     if empty:
-        logger.warning(f"{table.file.label}: passed over {_places(table, empty)}, with no text.")
+        warn(f"{table.file.label}: passed over {_places(table, empty)}, with no text.")
     if untargeted and not options.lemma:
-        logger.warning(f"{table.file.label}: no target is given at {_places(table, untargeted)}.")
+        warn(f"{table.file.label}: no target is given at {_places(table, untargeted)}.")
     if reader.unknown_tags:
-        logger.warning(
+        warn(
             f"{table.file.label}: the tags {listed(sorted(reader.unknown_tags))} are not Universal "
             "POS tags, so they are kept in `meta` and `pos` is left empty."
         )
@@ -189,30 +191,32 @@ def _mention_other_text(table: Table, columns: dict[str, str], options: ReadOpti
     if "text" in columns and "text" not in options.columns:
         rivals = corpus_roles(options).rivals("text", table.header)
         if others := [name for name in rivals if plain_name(name) != "tokens"]:
-            logger.warning(
+            warn(
                 f"{table.file.label}: the text is taken from {columns['text']!r}, and "
-                f"{listed(others)} kept in `meta`. Choose another with --column text=NAME."
+                f"{listed(others)} kept in `meta`. Choose another with "
+                f"{option('columns', {'text': 'NAME'})}."
             )
     elif options.parallel and "text" not in columns:
         spare = [n for n in table.header if n not in columns.values() and n.lower() != "no"]
         if others := [name for name in spare if named_language(name, rare=True)]:
-            logger.warning(
+            warn(
                 f"{table.file.label}: {listed(others)} kept in `meta`. To read a column as text, "
-                "give --column CODE=NAME. Two varieties of one language need two corpora."
+                f"give {option('columns', {'CODE': 'NAME'})}. Two varieties of one language need "
+                "two corpora."
             )
 
 
 def _suggest_targets(table: Table, sample: Sequence[Row], columns: dict[str, str]) -> None:
     if "sense" not in columns and (count := _count_bracketed(sample, columns)):
-        logger.warning(
+        warn(
             f"{table.file.label}: [brackets] are kept as text, since only {count} of the first "
             f"{len(sample)} rows have them. They mark targets when most rows do."
         )
     for name in table.header:
         if plain_name(name) in ("index", "idx", "position", "loc"):
-            logger.warning(
+            warn(
                 f"{table.file.label}: {name!r} is kept in `meta`. If it is the target's token "
-                f"index, add --column index={name}."
+                f"index, add {option('columns', {'index': name})}."
             )
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from sensebase.ingest.readers.tags import universal_pos
+from sensebase.errors import InputError
 from sensebase.ingest.readers.targets import as_lemma
 from sensebase.ingest.records import Sentence
-from sensebase.schema.errors import InputError
+from sensebase.messages import option
+from sensebase.schema.tags import universal_pos
 
 
 class Tagger:
@@ -20,7 +21,8 @@ class Tagger:
             import spacy
         except ImportError:
             raise InputError(
-                f'--spacy {pipeline} needs spaCy. In the checkout, run: pip install ".[spacy]"'
+                f"{option('spacy', pipeline)} needs spaCy. In the checkout, run: pip install "
+                '".[spacy]"'
             ) from None
         try:
             self._pipeline = spacy.load(pipeline)

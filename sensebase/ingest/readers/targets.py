@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from sensebase.ingest.readers.lemmas import guess_lemma, plain_lemma
+from sensebase.errors import InputError
 from sensebase.ingest.readers.words import inside_word, split_words
 from sensebase.ingest.records import Sentence, Token
-from sensebase.schema.errors import InputError
+from sensebase.messages import option
+from sensebase.schema.lemmas import guess_lemma, plain_lemma
 
 Span = tuple[int, int]
 
@@ -56,7 +57,8 @@ def span_from_offsets(text: str, offsets: str, word: str, *, whole_words: bool) 
     if numbers is None:
         raise RowError(
             f"{offsets!r} is not a start and an end, such as 15:19. If that column is something "
-            "else, set it aside with --column span= or --column start= --column end=."
+            f"else, set it aside with {option('columns', {'span': ''})} or "
+            f"{option('columns', {'start': ''})} {option('columns', {'end': ''})}."
         )
     start, end = int(numbers[1]), int(numbers[2])
     if end > len(text) or not text[start:end].strip():
@@ -103,7 +105,7 @@ def span_from_word(text: str, word: str, language: str | None, *, is_lemma: bool
         raise RowError(
             f"{word!r} is not a word of {text[:80]!r}. Give it as it is written there, in a "
             f"`word` column, or put it in [brackets]. If the {role} column is something else, set "
-            f"it aside with --column {role}=."
+            f"it aside with {option('columns', {role: ''})}."
         )
     if len(spans) > 1:
         times = "twice" if len(spans) == 2 else f"{len(spans)} times"
@@ -153,7 +155,7 @@ def _placed(tokens: Sequence[str], text: str) -> list[Span]:
         if start < 0 or any(map(str.isalnum, text[end:start])):
             raise RowError(
                 f"the token {token!r} is not what comes next in {text[:80]!r}. To read the tokens "
-                "as the text, give --column text=tokens."
+                f"as the text, give {option('columns', {'text': 'tokens'})}."
             )
         end = start + len(token)
         spans.append((start, end))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -15,8 +14,7 @@ from sensebase.ingest.readers.lines import read_head, read_lines
 from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.words import check_length, gap, split_words
 from sensebase.ingest.records import Sentence
-
-logger = logging.getLogger(__name__)
+from sensebase.messages import warn
 
 _SENTENCE_END = re.compile(r"""[.!?…。！？؟۔।։።][\s"'”’»«“)\]」』]*$""")
 _BROKEN_AT_HYPHEN = re.compile(r"\w-")
@@ -28,7 +26,7 @@ def read_text(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
     """A blank line always ends a sentence. So does a line's end, unless the file is wrapped."""
     head = read_head(file, options.encoding).splitlines()
     if looks_like_concordance(head):
-        logger.warning(
+        warn(
             f"{file.label} has no known header, so it is read as prose. If it is a concordance, "
             "save it as a table whose columns are headed left, kwic and right."
         )

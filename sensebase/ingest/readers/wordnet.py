@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_lines
-from sensebase.ingest.readers.tags import key_pos
 from sensebase.ingest.records import Inventory, InventorySense
-from sensebase.schema.errors import InputError
+from sensebase.messages import call
+from sensebase.schema.tags import key_pos
 
 SENSE_INDEX = "index.sense"
 
@@ -45,7 +46,7 @@ def read_wordnet(files: Mapping[str, InputFile]) -> Inventory:
         present = next(files[name] for name in needed if name in files)
         raise InputError(
             f"WordNet is incomplete: {', '.join(missing)} should lie beside {present.label}. "
-            "Fetch all of it with `sensebase download wordnet`."
+            f"Fetch all of it with {call('download', name='wordnet')}."
         )
     synsets = {
         place: synset
@@ -141,6 +142,6 @@ def _columns(file: InputFile | None) -> list[list[str]]:
 
 def _malformed(file: InputFile, line: int, fault: str) -> InputError:
     return InputError(
-        f"{file.at(line)} {fault}. Take all the files from one copy of WordNet, "
-        "such as `sensebase download wordnet` gives."
+        f"{file.at(line)} {fault}. Take all the files from one copy of WordNet, such as "
+        f"{call('download', name='wordnet')} gives."
     )

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from icu4py.breakers import WordBreaker
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers import limits
 from sensebase.ingest.records import Token
-from sensebase.schema.errors import InputError
 
 # Thai and Lao, Burmese, Khmer, and the Chinese and Japanese scripts with their punctuation.
 _UNSPACED = re.compile(

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.schema.arrays import Ids, Matrix
-from sensebase.store import gpu
-from sensebase.store.faiss_loading import load_faiss
+from sensebase.schema.arrays import Ids, Matrix, unit_rows
+from sensebase.store.index.exact import top_cosines
+from sensebase.store.index.faiss import clustering, load_faiss
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.probing import TUNED_K, Prober
 from sensebase.store.index.segments import Segment, Tuning, write_segment
-from sensebase.store.search import top_cosines, unit_rows
 
 Advance = Callable[[int], None]
 
@@ -101,7 +100,7 @@ def _trained(kind: str, group: FileGroup, rows: Ids, random: np.random.Generator
     ivf.cp.max_points_per_centroid = count = max(
         _FEWEST_CLUSTERED, _TRAINING_ROWS_PER_LIST * ivf.nlist
     )
-    with gpu.clustering(ivf):
+    with clustering(ivf):
         index.train(_units(group, np.sort(random.permutation(rows)[:count])))
     return index
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensebase.schema.arrays import Ids, Matrix
-from sensebase.store.faiss_loading import load_faiss
+from sensebase.store.index.faiss import load_faiss
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.segments import Tuning
 

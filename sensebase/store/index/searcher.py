@@ -2,30 +2,23 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from sensebase.messages import call, warn
 from sensebase.schema.arrays import Ids, Matrix
-from sensebase.store import gpu
-from sensebase.store.entries import Space
-from sensebase.store.index.groups import FileGroup
+from sensebase.store.files.vectors import Vectors
+from sensebase.store.index.groups import FileGroup, RowLists, Term, shared_rows
 from sensebase.store.index.probing import Mask, Prober
-from sensebase.store.index.row_lists import RowLists, Term, plain_terms, shared_rows
 from sensebase.store.index.segments import Segment, cover, folder_of, read_segment, segment_names
-from sensebase.store.search import best_of, checked_k, unit_queries
-from sensebase.store.selection import Selection
-from sensebase.store.vectors import Vectors
 
 if TYPE_CHECKING:
-    from sensebase.store.session import Session
+    pass
 
-logger = logging.getLogger(__name__)
 
 # A filter that leaves a segment no more rows than this is searched exactly.
 FEW_ROWS = 20_000
@@ -39,27 +32,6 @@ class Found:
     scores: Matrix
     ids: Ids
     is_exact: bool
-
-
-def search(
-    session: Session, space: Space, queries: ArrayLike, selection: Selection, *, k: int, exact: bool
-) -> Found:
-    units, k = unit_queries(queries, session.vectors(space)), checked_k(k)
-    exact = exact or gpu.outruns_index(len(units))
-    choose = _chooser(session, selection)
-    found = [part.search(units, k, choose(part), exact) for part in session.index(space).parts()]
-    scores, ids = best_of([(own.scores, own.ids) for own in found], k)
-    return Found(scores, ids, all(own.is_exact for own in found))
-
-
-def _chooser(session: Session, selection: Selection) -> Callable[[Part], Chosen]:
-    terms = () if selection.where is None else plain_terms(selection.where)
-    if terms is None or selection.labels is not None:
-        ids = np.sort(session.ids(f"SELECT token_id FROM ({selection.sql(session.state)})"))
-        return lambda part: Chosen(part, part.group.rows_of(ids))
-    if selection.corpus is not None:
-        terms += (Term("corpus", frozenset([session.state.corpus(selection.corpus)])),)
-    return lambda part: part.chosen_by(terms)
 
 
 class Index:
@@ -117,10 +89,9 @@ class Part:
             return None
         opened = self._segment.open()
         if not opened and self._segment.path.exists():
-            logger.warning(
-                "The index of %s is damaged, so the search is exact and slower. "
-                "Rebuild it: sensebase verify",
-                self.group.vectors.space,
+            warn(
+                f"The index of {self.group.vectors.space} is damaged, so the search is exact and "
+                f"slower. Rebuild it: {call('verify')}"
             )
         return opened
 

@@ -18,13 +18,12 @@ from typing import Any, BinaryIO
 
 import pyarrow.parquet as pq
 
-from sensebase.store import derived, disk
-from sensebase.store.entries import Space
-from sensebase.store.faiss_loading import load_faiss
-from sensebase.store.files import checksum, parquet_options
-from sensebase.store.index.groups import FileGroup
-from sensebase.store.index.row_lists import RowLists
-from sensebase.store.vectors import Vectors
+from sensebase.store.files import derived, disk
+from sensebase.store.files.parquet import checksum, parquet_options
+from sensebase.store.files.vectors import Vectors
+from sensebase.store.index.faiss import load_faiss
+from sensebase.store.index.groups import FileGroup, RowLists
+from sensebase.store.log.entries import Space
 
 FOLDER = f"{derived.FOLDER}/index-1"
 _DESCRIPTION = b"sensebase.segment"

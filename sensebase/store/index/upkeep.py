@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sensebase.store import disk
-from sensebase.store.entries import DataFile, Space
+from sensebase.store.files import disk
+from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.building import Advance, build_segment
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.segments import (
@@ -21,8 +21,8 @@ from sensebase.store.index.segments import (
     read_segments,
     segment_names,
 )
-from sensebase.store.state import State
-from sensebase.store.vectors import Vectors
+from sensebase.store.log.entries import DataFile, Space
+from sensebase.store.log.state import State
 
 # Up to here an exact search takes a twentieth of a second, and nobody need wait for an index.
 LARGE_ROWS = 50_000

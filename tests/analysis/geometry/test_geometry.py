@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from sensebase.analysis.geometry import sorted_vectors, words
-from sensebase.schema.errors import InputError, QueryError, StoreError
-from sensebase.store.added_rows import save_labels
+from sensebase.analysis.geometry import groups as sorted_vectors
+from sensebase.analysis.geometry import measures as words
+from sensebase.errors import InputError, QueryError, StoreError
+from sensebase.store.writes import save_labels
 from tests.analysis.geometry import pairwise
 from tests.analysis.geometry.corpus import WORDS, add_clustered, add_uses
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sensebase.analysis.geometry.space import first_share
+from sensebase.analysis.geometry.measures import first_share
 
 
 @pytest.mark.parametrize(("rows", "rank"), [(20, 20), (200, 200), (200, 1), (200, 3)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sensebase.store.search import unit_rows
+from sensebase.schema.arrays import unit_rows
 
 DIMENSION = 48
 

@@ -5,12 +5,17 @@ import pytest
 from sklearn import metrics
 
 from sensebase.analysis.induction import methods
-from sensebase.analysis.induction.agreement import agreement
-from sensebase.analysis.induction.auto import auto
-from sensebase.analysis.induction.dominant_sets import cosine_weights, dominant_sets, replicate
-from sensebase.analysis.induction.kmeans import kmeans, lloyd, plus_plus
-from sensebase.analysis.induction.splits import EVIDENCE, Surface, candidate_splits
-from sensebase.store.search import unit_rows
+from sensebase.analysis.induction.auto import EVIDENCE, Surface, auto, candidate_splits
+from sensebase.analysis.induction.methods import (
+    cosine_weights,
+    dominant_sets,
+    kmeans,
+    lloyd,
+    plus_plus,
+    replicate,
+)
+from sensebase.analysis.induction.scores import agreement
+from sensebase.schema.arrays import unit_rows
 from tests.analysis.induction.planted import planted, planted_units
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.analysis.representations.stores import add_sentence_vectors, add_text, evolved
+from tests.analysis.cca.stores import add_sentence_vectors, add_text, evolved
 
 
 @pytest.fixture

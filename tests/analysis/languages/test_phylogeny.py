@@ -4,10 +4,15 @@ from itertools import combinations
 import pytest
 
 from sensebase import InputError
-from sensebase.analysis.languages.drawing import draw_text
 from sensebase.analysis.languages.newick import read_newick, write_newick
-from sensebase.analysis.languages.phylogeny import Tree, prune, upgma, with_support
-from sensebase.analysis.languages.quartets import quartet_distance
+from sensebase.analysis.languages.phylogeny import (
+    Tree,
+    prune,
+    quartet_distance,
+    upgma,
+    with_support,
+)
+from sensebase.output.trees import draw_text
 
 # The 5S ribosomal RNA distances among five bacteria that textbooks use to teach UPGMA.
 RNA = {"ab": 17, "ac": 21, "ad": 31, "ae": 23, "bc": 30, "bd": 34, "be": 21, "cd": 28, "ce": 39}

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sensebase import InputError, QueryError
-from sensebase.analysis.representations import cca
-from tests.analysis.representations import textbook
-from tests.analysis.representations.stores import add_sentence_vectors, add_text, evolved
+from sensebase.analysis.cca import formulas as cca
+from tests.analysis.cca import textbook
+from tests.analysis.cca.stores import add_sentence_vectors, add_text, evolved
 
 
 def test_every_measure_in_both_directions(db, family):

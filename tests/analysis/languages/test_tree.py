@@ -7,8 +7,8 @@ import pytest
 
 from sensebase import InputError, ModelError, QueryError
 from sensebase.analysis.languages.newick import read_newick
-from tests.analysis.representations import textbook
-from tests.analysis.representations.stores import FAMILY, add_sentence_vectors, add_text
+from tests.analysis.cca import textbook
+from tests.analysis.cca.stores import FAMILY, add_sentence_vectors, add_text
 
 GLOTTOLOG = Path(__file__).parents[3] / "examples" / "glottolog.nwk"
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
 from sensebase.ingest.encoding.options import EncoderOptions
 from sensebase.ingest.encoding.tokenizer import find_tokenizer
-from sensebase.schema.errors import ModelError
 from tests.ingest.encoding.plain import assert_same, spaced
 from tests.tiny_models import tiny_bert
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding import blas, onednn
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
 from sensebase.ingest.encoding.options import EncoderOptions
-from sensebase.schema.errors import InputError, ModelError
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.plain import Plain, assert_same, spaced
 from tests.tiny_models import WORDS, tiny_bert

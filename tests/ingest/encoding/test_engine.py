@@ -11,12 +11,12 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import devices, fast, network
 from sensebase.ingest.encoding.batches import cut_batches, positions
 from sensebase.ingest.encoding.network import Network, Stopped
 from sensebase.ingest.encoding.pooling import Reading
 from sensebase.ingest.encoding.quiet import quiet_transformers
-from sensebase.schema.errors import ModelError
 from tests.ingest.encoding.plain import assert_same, spaced
 from tests.tiny_models import WORDS
 

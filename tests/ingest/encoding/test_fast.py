@@ -3,12 +3,12 @@ import pytest
 import torch
 from torch import nn
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import fast
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
 from sensebase.ingest.encoding.int8 import Int8Linear
 from sensebase.ingest.encoding.options import EncoderOptions
-from sensebase.schema.errors import ModelError
 from tests.ingest.encoding.plain import Plain, spaced
 from tests.tiny_models import WORDS
 

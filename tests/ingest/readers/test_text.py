@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sensebase.ingest.readers.lemmas import guess_lemma
+from sensebase.schema.lemmas import guess_lemma
 from tests.ingest.readers.reading import (
     assert_well_formed,
     forms,

@@ -4,7 +4,7 @@ import faiss
 import numpy as np
 import pytest
 
-from sensebase.store import gpu
+from sensebase.store.index import faiss as gpu
 from tests.store.index.clustered import add_corpus, drawn, nearest, recall
 
 

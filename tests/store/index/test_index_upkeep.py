@@ -9,7 +9,7 @@ import pytest
 
 import sensebase
 from sensebase import StoreError
-from sensebase.store import disk
+from sensebase.store.files import disk
 from sensebase.store.index import upkeep
 from tests.store.index.clustered import add_corpus, index_files, nearest, recall
 from tests.stores import bank_records, files_of

@@ -1,0 +1,253 @@
+"""The tokens that an analysis runs on: selected with SQL, and having a vector in every space."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sensebase.errors import QueryError, check_choice
+from sensebase.messages import WHOLE_TABLE, option, warn
+from sensebase.schema.arrays import Ids
+from sensebase.schema.layers import format_layers
+from sensebase.schema.quoting import literal
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
+
+# A token without a lemma stands for its own spelling.
+LEMMA = "lemma_key(coalesce(lemma, form))"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A user's selection, narrowed by an analysis's own SQL `condition`, with these `columns`."""
+
+    selection: Selection
+    columns: str = "*"
+    condition: str = "true"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which uses: a selection, its `tokens` ("targets", "all" or None), and a lemma or POS."""
+
+    selection: Selection
+    tokens: str | None = None
+    lemma: str | None = None
+    pos: str | None = None
+
+
+def has_vectors(session: Session, ids: Ids, spaces: Sequence[Space]) -> NDArray[np.bool_]:
+    """Which of the tokens, or sentences, have a vector in every one of the spaces."""
+    present = np.ones(len(ids), bool)
+    for space in spaces:
+        present &= session.vectors(space).has(ids)
+    return present
+
+
+def space_columns(space: Space, rows: int) -> dict[str, pa.Array]:
+    """`model` and `layer`, by which a result names its space."""
+    layer = pa.scalar(space.layer, pa.int32())
+    return {"model": pa.repeat(space.model, rows), "layer": pa.repeat(layer, rows)}
+
+
+def embedded_tokens(session: Session, rows: Rows, spaces: Sequence[Space]) -> pa.Table:
+    """The rows, by `token_id`, that have a vector in all the spaces. Others get a warning."""
+    narrowed = "" if rows.condition == "true" else f" WHERE {rows.condition}"
+    table = session.query(
+        f"SELECT {rows.columns} FROM ({rows.selection.sql(session.state)}){narrowed}"
+        " ORDER BY token_id"
+    )
+    ids = table["token_id"].to_numpy()
+    shared = np.ones(len(ids), bool)
+    lacking = {}
+    for space in spaces:
+        present = session.vectors(space).has(ids)
+        shared &= present
+        if not present.all():
+            lacking[space] = int((~present).sum())
+    if lacking:
+        worst = max(lacking, key=lacking.__getitem__)
+        unfinished = any(request.model == worst.model for request in session.state.unfinished)
+        warn(
+            f"{len(ids) - shared.sum():,} of the {len(ids):,} selected tokens are left out: they "
+            "have no vector from "
+            f"{worst}{', whose embedding is unfinished' if unfinished else ''}."
+        )
+    return table.filter(shared)
+
+
+def select_uses(
+    session: Session, scope: Scope, spaces: Sequence[Space], columns: str
+) -> tuple[pa.Table, list[str]]:
+    """The uses in scope that have vectors, of which there must be some, and notes.
+
+    This is what `--tokens` means: by default the scope's targets, or all of it if it has none.
+    """
+    if scope.tokens is not None:
+        check_choice("tokens", scope.tokens, ("targets", "all"))
+    conditions = [] if scope.lemma is None else [f"{LEMMA} = {_key(scope.lemma)}"]
+    if scope.pos is not None:
+        tag = literal(scope.pos.upper())
+        conditions.append(f"(pos IS NULL OR sense_pos(pos) = sense_pos({tag}))")
+    counts = session.query(
+        "SELECT count(*), count(*) FILTER (is_target)"
+        f" FROM ({scope.selection.sql(session.state)}) WHERE {' AND '.join(conditions) or 'true'}"
+    )
+    total, targets = (column[0].as_py() for column in counts.columns)
+    if not total:
+        raise QueryError(_nothing_selected(session, scope))
+    if scope.tokens == "targets" and not targets:
+        raise QueryError(
+            f"None of the {total:,} selected tokens is a target. Give {option('tokens', 'all')}."
+        )
+    notes = []
+    if targets and scope.tokens != "all":
+        conditions.append("is_target")
+        if scope.tokens is None and targets < total:
+            notes.append(
+                f"Uses left out as not targets: {total - targets:,}. {option('tokens', 'all')} "
+                "takes them too."
+            )
+    rows = Rows(scope.selection, columns, " AND ".join(conditions) or "true")
+    uses = embedded_tokens(session, rows, spaces)
+    if not len(uses):
+        raise QueryError(_nothing_embedded(spaces))
+    return uses, notes
+
+
+def background_ids(session: Session, scope: Scope, spaces: Sequence[Space]) -> Ids:
+    """The tokens to fit a transform on: those of every lemma and POS of the scope's selection.
+
+    One word's top components are its senses, so a transform fitted on it would remove them. A
+    concordance has no other targets, and there the words around them serve.
+    """
+    every_word, columns = replace(scope, lemma=None, pos=None), f"token_id, {LEMMA} AS lemma"
+    uses, left_out = select_uses(session, every_word, spaces, columns)
+    if left_out and _main_lemma(uses):
+        uses, _ = select_uses(session, replace(every_word, tokens="all"), spaces, columns)
+    return ids_to_fit_on(uses)
+
+
+def ids_to_fit_on(uses: pa.Table) -> Ids:
+    """The `token_id`s of a transform's rows, with a warning if one `lemma` has most of them."""
+    if lemma := _main_lemma(uses):
+        warn(
+            f"The transform is fitted mostly on uses of {lemma!r}, so it may remove what tells "
+            f"their senses apart. Give it other words too, or leave out {option('transform')}."
+        )
+    ids: Ids = uses["token_id"].to_numpy()
+    return ids
+
+
+def pooling_notes(uses: pa.Table) -> list[str]:
+    """A note if the column `corpus` holds several."""
+    names = sorted(uses["corpus"].unique().to_pylist())
+    return (
+        [f"Corpora pooled: {', '.join(names)}. {option('corpus')} keeps one."]
+        if len(names) > 1
+        else []
+    )
+
+
+def training_corpus(session: Session, train: str | None, labels: str | None) -> str | None:
+    """The corpus to learn senses from, or None if none has any.
+
+    It must be named when several have senses, so that a test set's gold never leaks in.
+    """
+    state = session.state
+    if train is not None:
+        return state.corpus(train)
+    if labels is None:
+        tagged = [name for name, sources in state.corpora.items() if any(s.tagged for s in sources)]
+    else:
+        tagged = session.query(
+            "SELECT DISTINCT corpus FROM tokens JOIN labels USING (token_id)"
+            f" WHERE label_set = {literal(state.label_set(labels))} ORDER BY corpus"
+        )[0].to_pylist()
+    if len(tagged) > 1:
+        raise QueryError(
+            f"Several corpora have senses: {', '.join(tagged)}. Say which to learn from with "
+            f"{option('train')}, so that a test set's answers stay out of it."
+        )
+    return tagged[0] if tagged else None
+
+
+def _key(word: str) -> str:
+    return f"lemma_key({literal(' '.join(word.split()))})"
+
+
+def _main_lemma(uses: pa.Table) -> str | None:
+    """The lemma of more than half of the uses, if there is one."""
+    counts = uses["lemma"].value_counts()
+    main = counts.field("values").filter(pc.greater(counts.field("counts"), len(uses) // 2))
+    return next(iter(main.to_pylist()), None)
+
+
+def _nothing_selected(session: Session, scope: Scope) -> str:
+    if scope.lemma is None:
+        return (
+            f"No token is selected. Check {option('corpus')}{', --pos' * bool(scope.pos)} and "
+            f"{option('where')}."
+        )
+    near = session.query(
+        f"\n        SELECT concat_ws(' {option('pos')} ', {LEMMA}, sense_pos(pos))\n        FROM "
+        f"({scope.selection.sql(session.state)})\n        WHERE {_key(scope.lemma)} IN ({LEMMA}, "
+        "lemma_key(form))\n        GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3\n    "
+    )[0].to_pylist()
+    return (
+        f"No selected token has the lemma {scope.lemma!r}"
+        + (f" and the POS {scope.pos}. " if scope.pos else ". ")
+        + (
+            f"Try: {'; '.join(near)}"
+            if near
+            else f"Check its spelling, {option('corpus')} and {option('where')}."
+        )
+    )
+
+
+def _nothing_embedded(spaces: Sequence[Space]) -> str:
+    commands = (
+        f"sensebase embed --model {model} --layers "
+        + format_layers(space.layer for space in spaces if space.model == model)
+        for model in dict.fromkeys(space.model for space in spaces)
+    )
+    return (
+        f"No selected token has a vector from {' and '.join(map(str, spaces))}. "
+        f"Add them: {'; '.join(commands)}"
+    )
+
+
+# A longer list would bury the table that it explains.
+_LISTED = 20
+
+
+def with_glosses(session: Session, rows: pa.Table) -> pa.Table:
+    """Add `gloss` to rows of `lemma`, `pos` and `sense`, spelt as they are matched.
+
+    A missing POS matches any. Of several inventories that list a sense, the first by name counts.
+    """
+    if not session.state.names("senses"):
+        return rows.append_column("gloss", pa.nulls(len(rows), pa.string()))
+    named = rows.select(["lemma", "pos", "sense"]).append_column("place", [np.arange(len(rows))])
+    found = session.query(
+        "SELECT arg_min(gloss, (inventory, rank)) FROM named n LEFT JOIN senses s"
+        " ON lemma_key(s.lemma) = n.lemma AND s.sense = n.sense"
+        " AND coalesce(sense_pos(s.pos) = n.pos, true) GROUP BY place ORDER BY place",
+        {"named": named},
+    )
+    return rows.append_column("gloss", found[0])
+
+
+def gloss_notes(rows: pa.Table) -> list[str]:
+    """A line for each sense with a gloss, if they are few. Columns are too narrow for them."""
+    pairs = zip(rows["sense"].to_pylist(), rows["gloss"].to_pylist(), strict=True)
+    lines = [f"{sense}  {gloss}" for sense, gloss in dict.fromkeys(pairs) if gloss]
+    if len(lines) > _LISTED:
+        return [f"The glosses are in the data: {WHOLE_TABLE}."]
+    return lines

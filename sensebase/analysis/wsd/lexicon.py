@@ -1,0 +1,274 @@
+"""The senses that a word may have, each with its training uses and its entry in the inventory."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sensebase.analysis.transforms import Transform, fit_transform
+from sensebase.analysis.uses import Rows, embedded_tokens, ids_to_fit_on
+from sensebase.errors import QueryError
+from sensebase.messages import option
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.quoting import literal, literal_list
+from sensebase.store.files.parquet import vector_column, vector_matrix
+from sensebase.store.log.entries import Space
+from sensebase.store.log.state import State, known
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
+
+# For more lemmas than this, it is quicker to read every row than to name them in the query.
+FEW_LEMMAS = 50
+
+_COLUMNS = "token_id, lemma_key(lemma) AS lemma, sense_pos(pos) AS pos, senses"
+_NO_USES = pa.table(
+    [[], [], [], []],
+    schema=pa.schema(
+        {"token_id": pa.int64(), "lemma": pa.string(), "pos": pa.string()}
+        | {"senses": pa.list_(pa.string())}
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Training:
+    """The tagged tokens of a selection that have a vector in all of `spaces`.
+
+    Without a selection there is no training corpus, and so there are none.
+    """
+
+    session: Session
+    selection: Selection | None
+    spaces: Sequence[Space]
+
+    @cached_property
+    def all_uses(self) -> pa.Table:
+        """`token_id` (ascending), `lemma`, `pos` and `senses`."""
+        return self._uses("sense IS NOT NULL")
+
+    def uses(self, lemmas: Collection[str]) -> pa.Table:
+        if len(lemmas) <= FEW_LEMMAS and "all_uses" not in self.__dict__:
+            return self._uses(tagged_as(lemmas))
+        return self.all_uses.filter(pc.is_in(self.all_uses["lemma"], pa.array(lemmas, pa.string())))
+
+    def transform(self, name: str | None, space: Space) -> Transform:
+        """Fitted on the uses of every lemma, so that it does not depend on the words asked for."""
+        if name is None:
+            return Transform()
+        ids, vectors = ids_to_fit_on(self.all_uses), self.session.vectors(space)
+        table = self.session.derived.table(
+            "transform",
+            vectors.files,
+            lambda: _to_table(fit_transform(name, vectors, ids)),
+            settings=[name, hashlib.sha256(ids.tobytes()).hexdigest()],
+        )
+        return _from_table(table)
+
+    def _uses(self, condition: str) -> pa.Table:
+        if self.selection is None:
+            return _NO_USES
+        return embedded_tokens(self.session, Rows(self.selection, _COLUMNS, condition), self.spaces)
+
+
+def tagged_as(lemmas: Collection[str]) -> str:
+    return f"sense IS NOT NULL AND lemma_key(lemma) IN {literal_list(sorted(lemmas))}"
+
+
+class Loaded:
+    """The vectors of some tokens in memory: summed over `spaces`, and then transformed."""
+
+    def __init__(
+        self, session: Session, spaces: Sequence[Space], transform: Transform, ids: Ids
+    ) -> None:
+        self._ids, self._transform = np.unique(ids), transform
+        self._matrix = session.vectors(spaces[0]).take(self._ids)
+        for space in spaces[1:]:
+            for rows, batch in session.vectors(space).scan(self._ids):
+                self._matrix[rows] += batch
+
+    def __getitem__(self, ids: Ids) -> Matrix:
+        return self._transform(self._matrix[np.searchsorted(self._ids, ids)])
+
+    def means(self, groups: Sequence[Ids]) -> Matrix:
+        """Float32 (groups, dimension). A transform is affine, so it can follow the mean."""
+        rows = (self._matrix[np.searchsorted(self._ids, ids)] for ids in groups)
+        return self._transform(np.array([own.mean(axis=0, dtype=np.float64) for own in rows]))
+
+
+def _to_table(transform: Transform) -> pa.Table:
+    """Each array as rows of the dimension's length."""
+    arrays = {part.name: getattr(transform, part.name) for part in fields(transform)}
+    rows = {name: np.atleast_2d(array.T) for name, array in arrays.items() if array is not None}
+    parts = [name for name, matrix in rows.items() for _ in matrix]
+    return pa.table({"part": parts, "vector": vector_column(np.vstack(list(rows.values())))})
+
+
+def _from_table(table: pa.Table) -> Transform:
+    parts, rows = np.array(table["part"].to_pylist()), vector_matrix(table["vector"])
+    arrays = {str(name): rows[parts == name] for name in np.unique(parts)}
+    return Transform(
+        **{name: own[0] if name in ("mean", "scale") else own.T for name, own in arrays.items()}
+    )
+
+
+class Word(NamedTuple):
+    """The lemmas that a target may have, spelt as by `lemma_key`, and its POS if it is known."""
+
+    lemmas: tuple[str, ...]
+    pos: str | None
+
+
+class Entry(NamedTuple):
+    """A row of the `senses` view. `key` is its lemma as it is matched."""
+
+    inventory: str
+    sense: str
+    key: str
+    lemma: str
+    pos: str | None
+    rank: int
+    gloss: str
+    examples: Sequence[str]
+    synonyms: Sequence[str]
+    synset: str | None
+    category: str | None
+    related: Sequence[str]
+
+
+@dataclass(eq=False)
+class Sense:
+    """`uses` are the ids of its training tokens, ascending."""
+
+    name: str
+    lemma: str
+    pos: str | None
+    uses: Ids = field(default_factory=lambda: np.empty(0, np.int64))
+    entry: Entry | None = None
+
+
+class Lexicon:
+    """The senses of some lemmas, each with its training uses and its entry in the inventory."""
+
+    def __init__(self, uses: pa.Table, entries: Sequence[Entry]) -> None:
+        self.inventory = entries[0].inventory if entries else None
+        senses = {
+            (entry.key, entry.sense, entry.pos): Sense(
+                entry.sense, entry.key, entry.pos, entry=entry
+            )
+            for entry in reversed(entries)
+        }
+        seen = _uses_by_sense(uses)
+        # Uses or an entry without a POS belong with the rest of their sense, if that has just one.
+        tags: dict[tuple[str, str], set[str | None]] = defaultdict(set)
+        for lemma, name, pos in (*senses, *seen):
+            tags[lemma, name] |= {pos} - {None}
+        for (lemma, name, pos), ids in seen.items():
+            if pos is None and len(tags[lemma, name]) == 1:
+                (pos,) = tags[lemma, name]
+            if (lemma, name, pos) not in senses:
+                untagged = senses.pop((lemma, name, None), None) if pos else None
+                senses[lemma, name, pos] = Sense(
+                    name, lemma, pos, entry=untagged.entry if untagged else None
+                )
+            sense = senses[lemma, name, pos]
+            sense.uses = np.union1d(sense.uses, ids) if len(sense.uses) else np.unique(ids)
+        self._by_lemma: dict[str, list[Sense]] = defaultdict(list)
+        for sense in sorted(senses.values(), key=lambda sense: (sense.name, sense.pos or "")):
+            self._by_lemma[sense.lemma].append(sense)
+
+    def senses(self, word: Word) -> list[Sense]:
+        """A missing POS, on either side, matches any."""
+        return [
+            sense
+            for lemma in word.lemmas
+            for sense in self._by_lemma.get(lemma, ())
+            if word.pos is None or sense.pos in (None, word.pos)
+        ]
+
+
+def first_sense(senses: Iterable[Sense]) -> Sense | None:
+    """The one that the inventory ranks first. Across POS, that of the POS with most senses."""
+    listed = {sense: sense.entry.rank for sense in senses if sense.entry}
+    sizes = Counter(sense.pos for sense in listed)
+    return min(listed, key=lambda sense: (listed[sense], -sizes[sense.pos]), default=None)
+
+
+def most_frequent(senses: Iterable[Sense]) -> Sense | None:
+    """The one with most training uses. A tie goes by the inventory's rank, and then by name."""
+    return min(
+        (sense for sense in senses if len(sense.uses)),
+        key=lambda sense: (-len(sense.uses), sense.entry.rank if sense.entry else np.inf),
+        default=None,
+    )
+
+
+def read_lexicon(
+    training: Training, lemmas: Collection[str], *, inventory: str | None, one_inventory: bool
+) -> Lexicon:
+    """With `one_inventory`, its senses are to be answers, so two inventories must not be mixed."""
+    uses, entries = training.uses(lemmas), _entries(training.session, lemmas, inventory)
+    if one_inventory and len({entry.inventory for entry in entries}) > 1:
+        chosen = _inventory_in_use(uses, entries)
+        entries = [entry for entry in entries if entry.inventory == chosen]
+    return Lexicon(uses, entries)
+
+
+def inventory_notes(state: State, lexicon: Lexicon) -> list[str]:
+    """Which inventory gave the answers, if the store has several."""
+    if lexicon.inventory is None or len(state.names("senses")) < 2:
+        return []
+    return [f"The inventory is {lexicon.inventory}. {option('inventory')} names another."]
+
+
+def _entries(session: Session, lemmas: Collection[str], inventory: str | None) -> list[Entry]:
+    stored, conditions = session.state.names("senses"), []
+    if inventory is not None:
+        conditions.append(f"inventory = {literal(known('inventory', inventory, stored))}")
+    if not stored:
+        return []
+    if len(lemmas) <= FEW_LEMMAS:
+        conditions.append(f"lemma_key(lemma) IN {literal_list(sorted(lemmas))}")
+    table = session.query(
+        "SELECT inventory, sense, lemma_key(lemma) AS key, lemma, sense_pos(pos) AS pos, rank,"
+        " gloss, examples, synonyms, synset, category, related FROM senses"
+        + (" WHERE " + " AND ".join(conditions) if conditions else "")
+    )
+    table = table.filter(pc.is_in(table["key"], pa.array(lemmas, pa.string())))
+    columns = (column.to_pylist() for column in table.sort_by("inventory").columns)
+    return [Entry(*row) for row in zip(*columns, strict=True)]
+
+
+def _inventory_in_use(uses: pa.Table, entries: Sequence[Entry]) -> str:
+    """The one that lists most of the training senses."""
+    seen = {(lemma, sense) for lemma, sense, _ in _uses_by_sense(uses)}
+    counts: Counter[str] = Counter()
+    for entry in entries:
+        counts[entry.inventory] += (entry.key, entry.sense) in seen
+    (leader, most), (_, second) = counts.most_common(2)
+    if most == second:
+        raise QueryError(
+            f"Several inventories could answer: {', '.join(counts)}. Choose one with "
+            f"{option('inventory')}."
+        )
+    return leader
+
+
+def _uses_by_sense(uses: pa.Table) -> dict[tuple[str, str, str | None], Ids]:
+    """A token with several gold senses is a use of each."""
+    senses = uses["senses"].combine_chunks()
+    flat = uses.drop_columns("senses").take(pc.list_parent_indices(senses))
+    keys = ["lemma", "sense", "pos"]
+    flat = flat.append_column("sense", senses.flatten())
+    groups = flat.group_by(keys, use_threads=False).aggregate([("token_id", "list")])
+    lists = groups["token_id_list"].combine_chunks()
+    ids = np.split(lists.flatten().to_numpy(), lists.offsets.to_numpy()[1:-1])
+    names = zip(*(groups[key].to_pylist() for key in keys), strict=True)
+    return dict(zip(names, ids, strict=False))

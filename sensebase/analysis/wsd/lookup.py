@@ -1,0 +1,197 @@
+"""The senses of a word in a fresh sentence, best first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.analysis.transforms import Transform
+from sensebase.analysis.wsd.glosses import with_every_word
+from sensebase.analysis.wsd.lemmas import Lemmatiser, candidate_lemmas, languages_of
+from sensebase.analysis.wsd.lexicon import (
+    Loaded,
+    Sense,
+    Training,
+    Word,
+    inventory_notes,
+    read_lexicon,
+    tagged_as,
+)
+from sensebase.analysis.wsd.methods import Method, summed
+from sensebase.analysis.wsd.nearest import Targets, typical_use
+from sensebase.errors import QueryError
+from sensebase.messages import option
+from sensebase.schema.display import in_whole_words
+from sensebase.schema.layers import format_layers
+from sensebase.schema.passages import Passage
+from sensebase.schema.quoting import literal
+from sensebase.schema.result import Result
+from sensebase.store.index.exact import checked_k
+from sensebase.store.sql.search import check_subwords, marked_word
+
+_EXAMPLE_WIDTH = 50
+
+_RANKED = pa.schema(
+    {"sense": pa.string(), "score": pa.float64(), "n": pa.int64(), "gloss": pa.string()}
+    | {"lemma": pa.string(), "pos": pa.string(), "token_id": pa.int64()}
+    | {"confidence": pa.float64(), "listed_example": pa.string()}
+)
+
+
+@dataclass(frozen=True)
+class Question:
+    """A passage with one span, and whatever the user has said about that word."""
+
+    passage: Passage
+    lemma: str | None = None
+    pos: str | None = None
+    language: str | None = None
+
+
+def lookup(
+    training: Training, question: Question, method: Method, guess: Lemmatiser, *, k: int | None
+) -> Result:
+    session, spaces = training.session, training.spaces
+    form, limit = marked_word(question.passage), None if k is None else checked_k(k)
+    corpus = training.selection.corpus if training.selection else None
+    if corpus is None and not method.is_best:
+        note = f"{form!r} has no stored sense: no corpus has senses."
+        if label_sets := session.state.names("labels"):
+            note += f" {option('labels', label_sets[-1])} uses that label set."
+        if session.state.names("senses"):
+            note += f" {option('method', 'best')} uses the inventory's."
+        return _result(training, method, [], [note])
+
+    word = _word(training, question, guess)
+    lexicon = read_lexicon(
+        training, word.lemmas, inventory=method.inventory, one_inventory=method.is_best
+    )
+    known = lexicon.senses(word)
+    senses, notes = method.candidates(known), []
+    if not any(len(sense.uses) for sense in senses):
+        _check_embedded(training, form, word)
+    if not senses:
+        searched = " or ".join(filter(None, (corpus, "the inventory" if method.is_best else None)))
+        tried = ", ".join(word.lemmas) + (f", as {word.pos}" if word.pos else "")
+        notes.append(f"{form!r} has no stored sense in {searched} (tried: {tried}).")
+        if not known and not question.lemma:
+            notes.append(
+                f"If its lemma is another, give {option('lemma')} or {option('language')}."
+            )
+    if unseen := len(known) - len(senses):
+        notes.append(
+            f"Not ranked, for lack of uses in {corpus}: {unseen} more of the inventory's senses. "
+            f"{option('method', 'best')} ranks them by their glosses."
+        )
+    if not senses:
+        return _result(training, method, [], notes)
+
+    if method.is_best:
+        notes += inventory_notes(session.state, lexicon)
+        if unlisted := sum(sense.entry is None for sense in senses):
+            notes.append(f"Senses of {corpus} that the inventory does not list: {unlisted}.")
+    scorer = method.scorer(training, spaces, lexicon)
+    uses = np.concatenate([sense.uses for sense in senses])
+    vectors = Loaded(session, spaces, scorer.transform, uses)
+    target = _embed(training, question.passage, scorer.transform)
+    (scores,) = scorer.scores([(target, senses)], vectors)
+    ranked = [
+        _row(senses[column], vectors)
+        | {"score": float(scores.values[0, column])}
+        | ({} if scores.confidences is None else {"confidence": scores.confidences[0, column]})
+        for column in scores.order()[0, :limit]
+    ]
+    if (least := method.min_confidence) is not None:
+        if (top := ranked[0])["confidence"] < least:
+            notes.append(
+                f"No sense of {form!r} has a confidence of {least:g}. The highest is "
+                f"{top['confidence']:.2f}."
+            )
+        ranked = [row for row in ranked if row["confidence"] >= least]
+    return _result(training, method, ranked, notes)
+
+
+def _embed(training: Training, passage: Passage, transform: Transform) -> Targets:
+    """The marked word and the other words of its sentence, each summed over the layers."""
+    model, layers = training.spaces[0].model, [space.layer for space in training.spaces]
+    marked, *words = with_every_word(passage.text, passage.spans[0]).spans
+    others = [span for span in words if span.end <= marked.start or marked.end <= span.start]
+    encoded = training.session.embedder(model, [Passage(passage.text, [marked, *others])], layers)
+    check_subwords(model, marked_word(passage), found=encoded.found[0], unknown=encoded.unknown[0])
+    vectors = transform(np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found])
+    return Targets(vectors[:1], vectors[1:].sum(axis=0, keepdims=True), np.zeros_like(vectors[:1]))
+
+
+def _word(training: Training, question: Question, guess: Lemmatiser) -> Word:
+    session, pos = training.session, question.pos and question.pos.upper()
+    (given,) = session.query(
+        f"SELECT lemma_key({literal(question.lemma)}) AS lemma, sense_pos({literal(pos)}) AS pos"
+    ).to_pylist()
+    if given["lemma"]:
+        return Word((given["lemma"],), given["pos"])
+    form = " ".join(marked_word(question.passage).split())
+    corpus = training.selection.corpus if training.selection else None
+    languages = [question.language] if question.language else languages_of(session, corpus)
+    readings = candidate_lemmas(session, [form], guess, corpus=corpus, languages=languages)
+    return Word(tuple(readings[form]), given["pos"])
+
+
+def _check_embedded(training: Training, form: str, word: Word) -> None:
+    """Uses that lack vectors must not pass for a word that the corpus lacks."""
+    session, selection, space = training.session, training.selection, training.spaces[-1]
+    if selection is None:
+        return
+    tagged = tagged_as(word.lemmas)
+    if word.pos is not None:
+        tagged += f" AND coalesce(sense_pos(pos) = {literal(word.pos)}, true)"
+    ids = session.ids(f"SELECT token_id FROM ({selection.sql(session.state)}) WHERE {tagged}")
+    if len(ids) and not session.vectors(space).has(ids).any():
+        raise QueryError(
+            f"The uses of {form!r} in {selection.corpus} have no vectors from {space}. Add them: "
+            f"sensebase embed --model {space.model} --layers {space.layer} "
+            f"--corpus {selection.corpus}"
+        )
+
+
+def _row(sense: Sense, vectors: Loaded) -> dict[str, Any]:
+    return {
+        "sense": sense.name,
+        "n": len(sense.uses),
+        "gloss": sense.entry and sense.entry.gloss,
+        "lemma": sense.lemma,
+        "pos": sense.pos,
+        "token_id": typical_use(sense, vectors) if len(sense.uses) else None,
+        "listed_example": next(iter(sense.entry.examples), None) if sense.entry else None,
+    }
+
+
+def _result(
+    training: Training, method: Method, ranked: list[dict[str, Any]], notes: Sequence[str]
+) -> Result:
+    session, spaces = training.session, training.spaces
+    rows = pa.Table.from_pylist(ranked, _RANKED)
+    layers = literal(format_layers(space.layer for space in spaces))
+    table = session.query(
+        f"""
+        SELECT sense, score, confidence, n, gloss,
+            coalesce(kwic(token_id, {_EXAMPLE_WIDTH}), listed_example) AS example, lemma, pos,
+            {literal(spaces[-1].model)} AS model, {spaces[-1].layer} AS layer, {layers} AS layers
+        FROM ranked ORDER BY place
+        """,
+        {"ranked": rows.append_column("place", pa.array(np.arange(len(rows))))},
+    )
+    # A dictionary may number the senses of each lemma and POS from 1.
+    hidden = ["lemma", "pos"] if len(table["sense"].unique()) == len(table) else []
+    hidden += [name for name in ("gloss", "example") if table[name].null_count == len(table)]
+    if method.is_best and len(spaces) == 1:
+        hidden += ["score", "layers"]
+    elif method.is_best:
+        hidden += ["score", "layer", "layers"]
+        notes = [f"From {summed(spaces)}.", *notes] if ranked else notes
+    else:
+        table = table.drop_columns(["confidence", "layers"])
+    return Result(in_whole_words(table, "example"), tuple(notes), session.queries, tuple(hidden))

@@ -1,0 +1,158 @@
+"""The choice of a method, and the one place where `lookup` and `wsd` apply it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from numbers import Real
+
+from sensebase.analysis.transforms import Transform, check_transform
+from sensebase.analysis.wsd.best import Best, Problem
+from sensebase.analysis.wsd.lexicon import Lexicon, Loaded, Sense, Training
+from sensebase.analysis.wsd.nearest import Scores, centroid_scores, knn_scores
+from sensebase.errors import InputError, QueryError, check_choice, check_count
+from sensebase.messages import call, option, warn
+from sensebase.schema.layers import Layers, format_layers
+from sensebase.schema.quoting import literal
+from sensebase.store.log.entries import Space
+from sensebase.store.log.state import State
+from sensebase.store.sql.session import Session
+
+METHODS = ("centroid", "knn", "best")
+NEIGHBORS = 5
+SUMMED_LAYERS = 4
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """The centroid method, or with `neighbors` the vote."""
+
+    transform: Transform
+    neighbors: int | None
+
+    def scores(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Scores]:
+        for targets, senses in problems:
+            if self.neighbors is None:
+                yield centroid_scores(targets.vectors, senses, vectors)
+            else:
+                yield knn_scores(targets.vectors, senses, vectors, self.neighbors)
+
+
+@dataclass(frozen=True)
+class Method:
+    """The options that decide an answer, checked against each other."""
+
+    name: str = "centroid"
+    neighbors: int | None = None
+    transform: str | None = None
+    inventory: str | None = None
+    min_confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.name, METHODS)
+        check_transform(self.transform)
+        if self.is_best and self.transform is not None:
+            raise InputError(
+                f"{option('method', 'best')} standardises the vectors itself. Drop "
+                f"{option('transform')}."
+            )
+        if self.neighbors is not None:
+            if self.name != "knn":
+                raise InputError(
+                    f"{option('neighbors')} is for {option('method', 'knn')}, not {self.name}."
+                )
+            check_count("neighbors", self.neighbors)
+        if (least := self.min_confidence) is not None:
+            if not self.is_best:
+                raise InputError(
+                    f"{option('min_confidence')} needs {option('method', 'best')}: {self.name} "
+                    "has none."
+                )
+            if not isinstance(least, Real) or not 0 <= least <= 1:
+                raise InputError(
+                    f"{option('min_confidence')} is {least!r}. Give a number from 0 to 1."
+                )
+
+    @property
+    def is_best(self) -> bool:
+        return self.name == "best"
+
+    def runs(
+        self,
+        state: State,
+        models: str | Iterable[str] | None,
+        layers: Layers | None,
+        corpora: Sequence[str | None],
+    ) -> list[list[Space]]:
+        """For each set of answers, the spaces that are summed for it. Only `best` sums several."""
+        spaces = state.select_spaces(models, layers)
+        if not self.is_best:
+            return [[space] for space in spaces]
+        check_inventory(state, option("method", "best"))
+        for space in spaces:
+            if state.model(space.model).source is None:
+                raise QueryError(
+                    f"{option('method', 'best')} embeds glosses, and the vectors of {space.model} "
+                    f"were computed elsewhere. Name another {option('model')} or "
+                    f"{option('method')}."
+                )
+        if layers is None:
+            return [_top_layers(state, space.model, corpora) for space in spaces]
+        return [list(own) for _, own in groupby(spaces, key=lambda space: space.model)]
+
+    def suits(self, session: Session, corpus: str) -> bool:
+        """Whether to learn from a corpus that the user has not named.
+
+        Under `best`, senses from another scheme than the inventory's would compete with its own.
+        """
+        stored = session.state.names("senses")
+        if not self.is_best or not stored or self.inventory not in (None, *stored):
+            return True
+        named = "" if self.inventory is None else f" AND inventory = {literal(self.inventory)}"
+        shared = session.query(
+            "SELECT 1 FROM (SELECT lemma, unnest(senses) AS sense FROM tokens"
+            f" WHERE corpus = {literal(corpus)}) t JOIN senses s ON s.sense = t.sense"
+            f" AND lemma_key(s.lemma) = lemma_key(t.lemma){named} LIMIT 1"
+        )
+        if not len(shared):
+            warn(
+                f"{corpus} is not learnt from: the inventory lists none of its senses. "
+                f"{option('train')} uses it."
+            )
+        return len(shared) > 0
+
+    def candidates(self, senses: Iterable[Sense]) -> list[Sense]:
+        return [sense for sense in senses if self.is_best or len(sense.uses)]
+
+    def scorer(
+        self, training: Training, spaces: Sequence[Space], lexicon: Lexicon
+    ) -> Best | Nearest:
+        if self.is_best:
+            fallback = self.inventory or training.session.state.names("senses")[0]
+            return Best(training, spaces, lexicon.inventory or fallback)
+        neighbors = self.neighbors or NEIGHBORS if self.name == "knn" else None
+        return Nearest(training.transform(self.transform, spaces[0]), neighbors)
+
+
+def summed(spaces: Sequence[Space]) -> str:
+    return f"the sum of layers {format_layers(space.layer for space in spaces)}"
+
+
+def check_inventory(state: State, option: str) -> None:
+    if not state.names("senses"):
+        raise QueryError(
+            f"{option} needs an inventory, and the store has none. Add your own dictionary, or "
+            f"WordNet: {call('add_inventory', path='wordnet')}"
+        )
+
+
+def _top_layers(state: State, model: str, corpora: Sequence[str | None]) -> list[Space]:
+    """The highest layer and the three below it, of those stored for most of the corpora's words."""
+    rows: Counter[int] = Counter()
+    for layer in state.stored_layers(model):
+        files = state.spaces[Space(model, layer)]
+        rows[layer] = sum(file.rows for file in files if file.partition.corpus in corpora)
+    full = [layer for layer, count in rows.items() if count == max(rows.values())]
+    return [Space(model, layer) for layer in full if layer > full[-1] - SUMMED_LAYERS]

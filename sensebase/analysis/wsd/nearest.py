@@ -1,0 +1,86 @@
+"""The two methods that need only tagged uses: the nearest sense vector, and the nearest uses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.analysis.wsd.lexicon import Loaded, Sense
+from sensebase.schema.arrays import Ids, Matrix, unit_rows
+
+_COSINES_AT_ONCE = 20_000_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How well each sense fits each target. All are (targets, senses), and higher is better.
+
+    Attributes:
+        tie_breaks: decide between equal `values`. After them, the earlier sense wins.
+        confidences: the probability that a sense is right, from a method that has one.
+    """
+
+    values: NDArray[np.floating]
+    tie_breaks: NDArray[np.floating] | None = None
+    confidences: NDArray[np.floating] | None = None
+
+    def order(self) -> Ids:
+        """The senses of each target, best first."""
+        later = () if self.tie_breaks is None else (-self.tie_breaks,)
+        return np.lexsort((*later, -self.values), axis=1)
+
+
+def centroid_scores(targets: Matrix, senses: Sequence[Sense], vectors: Loaded) -> Scores:
+    """The cosine to the mean of each sense's uses."""
+    centroids = vectors.means([sense.uses for sense in senses])
+    return Scores((unit_rows(targets) @ unit_rows(centroids).T).clip(-1, 1))
+
+
+def knn_scores(targets: Matrix, senses: Sequence[Sense], vectors: Loaded, k: int) -> Scores:
+    """Each sense's share of the k nearest uses. A tie goes to the sense with the nearest use."""
+    ids = np.unique(np.concatenate([sense.uses for sense in senses]))
+    members = [np.searchsorted(ids, sense.uses) for sense in senses]
+    has_sense = np.zeros((len(ids), len(senses)), bool)
+    for column, rows in enumerate(members):
+        has_sense[rows, column] = True
+    uses, shares, nearest = unit_rows(vectors[ids]), [], []
+    for block in blocks(unit_rows(targets), len(ids)):
+        cosines = block @ uses.T
+        voters = np.argsort(-cosines, axis=1, kind="stable")[:, :k]
+        shares.append(has_sense[voters].mean(axis=1))
+        nearest.append(np.column_stack([cosines[:, rows].max(axis=1) for rows in members]))
+    return Scores(np.vstack(shares), np.vstack(nearest))
+
+
+def blocks(targets: Matrix, uses: int) -> list[Matrix]:
+    """Parts of `targets` small enough to be compared with so many uses at once."""
+    step = max(1, _COSINES_AT_ONCE // max(1, uses))
+    return [targets[start : start + step] for start in range(0, len(targets), step)]
+
+
+def typical_use(sense: Sense, vectors: Loaded) -> int:
+    """The token nearest to the sense's mean."""
+    cosines = unit_rows(vectors[sense.uses]) @ unit_rows(vectors.means([sense.uses]))[0]
+    return int(sense.uses[np.argmax(cosines)])
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Uses of one word, each (targets, dimension). A zero row is a context that is not there.
+
+    Attributes:
+        sentences: the sum of the other words of each one's sentence.
+        surroundings: the sum of the words of the sentences around it.
+    """
+
+    vectors: Matrix
+    sentences: Matrix
+    surroundings: Matrix
+
+    @classmethod
+    def alone(cls, vectors: Matrix) -> Targets:
+        nothing = np.broadcast_to(np.float32(0), vectors.shape)
+        return cls(vectors, nothing, nothing)

@@ -1,0 +1,138 @@
+"""Errors, warnings and notes that say what to do, in the words of whoever shows them.
+
+Code names a remedy as data, inside an ordinary f-string:
+
+    raise QueryError(f"There are no vectors. Add them: {call('embed', model=name)}")
+    warn(f"Some uses are left out. {option('tokens', 'all')} takes them too.")
+
+A `Message` made of such text reads as Python: `db.embed(model='bert')`, `tokens='all'`. The
+command line, SQL and the explorer each word its `parts` in their own way.
+"""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+# A remedy travels through an f-string as JSON between two of these. The random part keeps a
+# user's own text, quoted in a message, from ever passing for one.
+_FENCE = f"\ufdd0{os.urandom(8).hex()}\ufdd1"
+
+# C0 and C1 controls, line separators, and the overrides that reorder a line.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+@dataclass(frozen=True)
+class Option:
+    """A keyword of the call that the user made, and perhaps a value to give it."""
+
+    name: str
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Call:
+    """Another call to make: a method of `Database`, or a function of the package."""
+
+    method: str
+    arguments: Mapping[str, Any]
+
+
+Remedy = Option | Call
+Wording = Callable[[Remedy], str]
+
+
+def option(name: str, value: object = None) -> str:
+    """An `Option`, to be put in the text of a message."""
+    return _fenced(Option(name, value))
+
+
+def call(method: str, **arguments: object) -> str:
+    """A `Call`, to be put in the text of a message. Arguments that are None are left out."""
+    return _fenced(Call(method, {k: v for k, v in arguments.items() if v is not None}))
+
+
+def _fenced(remedy: Remedy) -> str:
+    return _FENCE + json.dumps(asdict(remedy), default=os.fspath) + _FENCE
+
+
+# How to get the rows and columns that a display leaves out. Each surface has its own way.
+WHOLE_TABLE = option("whole_table")
+
+
+def in_python(remedy: Remedy) -> str:
+    if isinstance(remedy, Call):
+        owner = "sensebase" if remedy.method in ("download", "open") else "db"
+        arguments = ", ".join(f"{name}={value!r}" for name, value in remedy.arguments.items())
+        return f"{owner}.{remedy.method}({arguments})"
+    if remedy.name == "whole_table":
+        return "result.table"
+    return f"{remedy.name}=" + ("" if remedy.value is None else repr(remedy.value))
+
+
+class Message(str):
+    """Text worded for Python. `parts` are its pieces of prose and its remedies, in order."""
+
+    parts: tuple[str | Remedy, ...]
+
+    def __new__(cls, *texts: str | Remedy) -> Message:
+        parts = tuple(part for text in texts for part in _parts(text))
+        message = super().__new__(cls, _joined(parts, in_python))
+        message.parts = parts
+        return message
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.parts
+
+    def worded(self, wording: Wording) -> str:
+        return _joined(self.parts, wording)
+
+    @property
+    def quoted(self) -> str:
+        """The text to put inside another message, which then keeps these remedies."""
+        return self.worded(_fenced)
+
+
+def _parts(text: str | Remedy) -> Sequence[str | Remedy]:
+    if isinstance(text, Message):
+        return text.parts
+    if not isinstance(text, str):
+        return [text]
+    parts: list[Any] = text.split(_FENCE)
+    for place in range(1, len(parts), 2):
+        fields = json.loads(parts[place])
+        parts[place] = Call(**fields) if "method" in fields else Option(**fields)
+    return parts
+
+
+def _joined(parts: Sequence[str | Remedy], wording: Wording) -> str:
+    return "".join(part if isinstance(part, str) else wording(part) for part in parts)
+
+
+def warn(text: str) -> None:
+    """Tell the user of something that does not stop the work, through the logger `sensebase`."""
+    logging.getLogger("sensebase").warning(Message(text))
+
+
+def printable(text: str) -> str:
+    """Stored text with its control characters escaped, so that it cannot drive a terminal."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def abridged(items: Sequence[object], most: int) -> str:
+    """As in "a, b, c and 4 more"."""
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"

@@ -1,0 +1,174 @@
+"""Rows as CSV, JSON, Parquet and NumPy files, streamed."""
+
+from __future__ import annotations
+
+import csv
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, BinaryIO, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sensebase.errors import InputError
+from sensebase.store.files.destinations import checked_destination, replacing
+
+_EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
+
+# What a spreadsheet would run: it starts with an operator, and is no number or bare operator.
+# Text that only looks guarded is guarded too, so that taking one `'` off always restores it.
+_FORMULA = re.compile(r"(?![-+]?[\d.]+$)(?![-+=@]+$)'*\s*[-+=@]")
+
+
+def checked_file(path: Path) -> Path:
+    """Refuse a path that `write_file` would, before any work is done for it."""
+    return checked_destination(path, _EXTENSIONS)
+
+
+def write_file(rows: pa.RecordBatchReader, path: Path) -> int:
+    """Write the format of the path's extension, whole or not at all. Returns the row count."""
+    path = checked_file(path)
+    count, extension = 0, path.suffix.lower()
+
+    def counted() -> Iterator[pa.RecordBatch]:
+        nonlocal count
+        for batch in rows:
+            count += len(batch)
+            yield batch.rename_columns(schema.names)
+
+    schema = _with_distinct_names(rows.schema)
+    reader = pa.RecordBatchReader.from_batches(schema, counted())
+    with replacing(path) as temporary:
+        if extension == ".npy":
+            with replacing(path.with_suffix(".rows.parquet")) as beside:
+                _write_matrix(reader, temporary, beside)
+        elif extension == ".parquet":
+            with pq.ParquetWriter(temporary, schema) as writer:
+                for batch in reader:
+                    writer.write_batch(batch)
+        else:
+            with temporary.open("w", encoding="utf-8", newline="") as stream:
+                _TEXT_WRITERS[extension](reader, stream)
+    return count
+
+
+def _write_matrix(rows: pa.RecordBatchReader, path: Path, rows_path: Path) -> None:
+    column = _vector_column(rows.schema)
+    others = [name for name in rows.schema.names if name != column]
+    described = pa.schema([("row", pa.int64())] if not others else map(rows.schema.field, others))
+    count, width = 0, 0
+
+    def write_header(stream: BinaryIO) -> None:
+        """It has the same length for any shape, so it can be rewritten once that is known."""
+        stream.seek(0)
+        header = {"descr": "<f4", "fortran_order": False, "shape": (count, width)}
+        np.lib.format.write_array_header_1_0(stream, header)
+
+    with path.open("wb") as stream, pq.ParquetWriter(rows_path, described) as writer:
+        write_header(stream)
+        for batch in filter(len, rows):
+            vectors = batch[column]
+            width = width or len(vectors[0].values or ())
+            if vectors.null_count or vectors.value_lengths().unique().to_pylist() != [width]:
+                raise InputError(
+                    f"The values of {column} are not all vectors of one width, so they make no "
+                    "matrix. Select one model, and leave out nulls."
+                )
+            stream.write(vectors.flatten().to_numpy(zero_copy_only=False).astype("<f4").tobytes())
+            numbers = pa.record_batch({"row": np.arange(count, count + len(batch))})
+            writer.write_batch(batch.select(others) if others else numbers)
+            count += len(batch)
+        write_header(stream)
+
+
+def _vector_column(schema: pa.Schema) -> str:
+    names: list[str] = [
+        field.name
+        for field in schema
+        if isinstance(field.type, pa.ListType | pa.FixedSizeListType)
+        and pa.types.is_floating(field.type.value_type)
+    ]
+    if len(names) != 1:
+        raise InputError(f"A .npy file takes one vector column, and the result has {len(names)}.")
+    return names[0]
+
+
+def _with_distinct_names(schema: pa.Schema) -> pa.Schema:
+    """A query may give two columns one name, and a file or object would keep only one."""
+    fields: dict[str, pa.Field] = {}
+    for field in schema:
+        name = field.name
+        while name in fields:
+            name += "_1"
+        fields[name] = field.with_name(name)
+    return pa.schema(fields.values())
+
+
+def _write_json_lines(rows: pa.RecordBatchReader, stream: TextIO) -> None:
+    stream.writelines(line + "\n" for line in _json_rows(rows))
+
+
+def write_json(rows: pa.RecordBatchReader, stream: TextIO) -> None:
+    """One array of row objects. NaN and infinity, which JSON lacks, become null."""
+    opening = "["
+    for line in _json_rows(rows):
+        stream.write(f"{opening}\n{line}")
+        opening = ","
+    stream.write("[]\n" if opening == "[" else "\n]\n")
+
+
+def write_csv(rows: pa.RecordBatchReader, stream: TextIO, *, delimiter: str = ",") -> None:
+    """Lists and maps are written as JSON. Text that could be a formula gets a `'` in front."""
+    # The writer quotes a cell's carriage return only if its own lines end in one.
+    lines = SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n"))
+    writer = csv.writer(lines, delimiter=delimiter, lineterminator="\r\n")
+    writer.writerow(map(_csv_cell, rows.schema.names))
+    writer.writerows(map(_csv_cell, row) for row in _rows(rows))
+
+
+_TEXT_WRITERS: dict[str, Callable[[pa.RecordBatchReader, TextIO], None]] = {
+    ".csv": write_csv,
+    ".tsv": partial(write_csv, delimiter="\t"),
+    ".json": write_json,
+    ".jsonl": _write_json_lines,
+}
+
+
+def _rows(rows: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
+    for batch in rows:
+        yield from zip(*(c.to_pylist(maps_as_pydicts="lossy") for c in batch.columns), strict=True)
+
+
+def _json_rows(rows: pa.RecordBatchReader) -> Iterator[str]:
+    names = _with_distinct_names(rows.schema).names
+    for row in _rows(rows):
+        yield _json(dict(zip(names, row, strict=True)))
+
+
+def _json(value: object) -> str:
+    return json.dumps(_plain(value), ensure_ascii=False, default=str)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return value
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, list | dict):
+        return _json(value)
+    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

@@ -1,0 +1,236 @@
+"""What all our plots share. Nothing here touches pyplot or matplotlib's global settings."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import pyarrow as pa
+
+from sensebase.errors import InputError
+from sensebase.messages import printable, warn
+from sensebase.store.files.destinations import checked_destination, replacing
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
+
+
+def add_fallback_fonts(figure: Figure) -> list[str]:
+    """Give the figure's text the installed fonts that it needs. Returns what none of them has."""
+    from matplotlib import font_manager
+    from matplotlib.text import Text
+
+    def absent(characters: set[str], path: str) -> set[str]:
+        try:
+            font = font_manager.get_font(path)
+        except (OSError, RuntimeError):
+            # matplotlib's list of fonts is a cache, and outlives the files.
+            return characters
+        return {character for character in characters if not font.get_char_index(ord(character))}
+
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    lacking: set[str] = set()
+    for text in texts:
+        own = font_manager.findfont(text.get_fontproperties())
+        lacking |= absent(set(text.get_text()) - {"\n"}, own)
+    families = []
+    for entry in sorted(font_manager.fontManager.ttflist, key=lambda entry: entry.name):
+        if not lacking:
+            break
+        # The Last Resort font has a box for every character.
+        regular = entry.style == "normal" and entry.weight == 400
+        if not regular or "lastresort" in entry.name.lower().replace(" ", ""):
+            continue
+        if (rest := absent(lacking, entry.fname)) != lacking:
+            families.append(entry.name)
+            lacking = rest
+    for text in texts:
+        text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *families])))
+    return sorted(lacking)
+
+
+# Okabe and Ito's colours without their pale yellow, and then two of Paul Tol's.
+PALETTE = (
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000"),
+    *("#882255", "#999933"),
+)
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+GREY = "#B4B4B4"
+FONT_SIZE = 9
+
+# Without a date in it, the same figure is the same file.
+_METADATA: dict[str, dict[str, None]] = {
+    ".png": {},
+    ".pdf": {"CreationDate": None},
+    ".svg": {"Date": None},
+}
+_DASHES = ("-", "--", ":", "-.")
+
+
+def plain(text: object) -> str:
+    """A user's text as matplotlib must be given it, to be drawn as it is and not as a formula."""
+    return printable(str(text)).replace("$", r"\$")
+
+
+def colour(number: int) -> str:
+    return PALETTE[number % len(PALETTE)]
+
+
+def panel_grid(
+    count: int, *, size: tuple[float, float] = (3.6, 2.8), columns: int | None = None
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels in reading order, each of about `size` inches."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), dpi=150, layout="constrained")
+    FigureCanvasAgg(figure)
+    panels = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.spines[:].set_color("#777777")
+        panel.tick_params(labelsize=FONT_SIZE - 1, color="#777777")
+        panel.set_axisbelow(True)
+        for label in (panel.xaxis.label, panel.yaxis.label):
+            label.set_fontsize(FONT_SIZE)
+    return figure, panels
+
+
+def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> Legend:
+    """A legend beside the panels; the saved image grows to hold it. Labels are `plain` already."""
+    legend = figure.legend(
+        handles,
+        ["label"] * len(handles),
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        frameon=False,
+        fontsize=FONT_SIZE,
+        labelspacing=0.7,
+    )
+    # Set afterwards, since some versions drop a label that starts with an underscore.
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+    return legend
+
+
+def check_figure_path(path: str | os.PathLike[str]) -> Path:
+    """Refuse an image that cannot or must not be written, before any work is done for it."""
+    return checked_destination(path, _METADATA)
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write the format of the path's extension, whole or not at all."""
+    path = check_figure_path(path)
+    with replacing(path) as temporary, temporary.open("wb") as stream:
+        write_figure(figure, stream, path.suffix.lower())
+
+
+def write_figure(figure: Figure, stream: BinaryIO, extension: str) -> None:
+    if lacking := add_fallback_fonts(figure):
+        warn(
+            f"No installed font has {printable(' '.join(lacking[:5]))}, so the picture may show "
+            "boxes. Install one, such as Noto."
+        )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(
+            stream, format=extension[1:], bbox_inches="tight", metadata=_METADATA[extension]
+        )
+
+
+def plot_comparison(
+    table: pa.Table,
+    measures: Sequence[str],
+    path: str | os.PathLike[str],
+    *,
+    series: str | None = None,
+) -> Figure:
+    """Draw a panel per measure: a line over layers for each model, or bars if each has one layer.
+
+    `table` has `model`, `layer` and the measures, in one row per model, layer and value of the
+    column `series`. Null values are left out, and so is a measure that has no others.
+    """
+    lines: dict[tuple[str, Any], dict[int, dict[str, Any]]] = defaultdict(dict)
+    for row in table.to_pylist():
+        line = lines[row["model"], row[series] if series else None]
+        if row["layer"] in line:
+            raise ValueError(f"Several rows for {row['model']}, layer {row['layer']}.")
+        line[row["layer"]] = row
+    drawn = [measure for measure in measures if table[measure].null_count < len(table)]
+    if not drawn:
+        raise InputError(f"There is nothing to draw in {path}: no row has {', '.join(measures)}.")
+    spaces = {(model, layer) for (model, _), line in lines.items() for layer in line}
+    over_layers = len(spaces) > len({model for model, _ in spaces})
+    height = 2.6 if over_layers else 1.0 + 0.3 * len(lines)
+    figure, panels = panel_grid(len(drawn), size=(3.6, height))
+    for panel, measure in zip(panels, drawn, strict=True):
+        panel.set_title(plain(measure), fontsize=FONT_SIZE + 1, loc="left")
+        legend = (_draw_lines if over_layers else _draw_bars)(panel, lines, measure)
+    if legend:
+        add_legend(figure, *zip(*legend, strict=True))
+    if not over_layers:
+        for panel in panels:
+            place = panel.get_subplotspec()
+            panel.tick_params(labelleft=place is None or place.is_first_col())
+        figure.set_figwidth(figure.get_figwidth() + 0.07 * max(len(model) for model, _ in spaces))
+    save_figure(figure, path)
+    return figure
+
+
+_Lines = dict[tuple[str, Any], dict[int, dict[str, Any]]]
+
+
+def _draw_lines(panel: Axes, lines: _Lines, measure: str) -> list[tuple[Artist, str]]:
+    from matplotlib.ticker import MaxNLocator
+
+    models, kinds = (list(dict.fromkeys(part)) for part in zip(*lines, strict=True))
+    legend: list[tuple[Artist, str]] = []
+    for (model, kind), rows in lines.items():
+        layers = sorted(rows)
+        values = [math.nan if rows[n][measure] is None else rows[n][measure] for n in layers]
+        variant = kinds.index(kind)
+        (line,) = panel.plot(
+            layers,
+            values,
+            color=colour(models.index(model) if len(models) > 1 else variant),
+            linestyle=_DASHES[variant % len(_DASHES)],
+            marker=MARKERS[variant % len(MARKERS)],
+            markersize=4,
+        )
+        legend.append((line, plain(model if kind is None else f"{model}, {kind}")))
+    panel.set_xlabel("layer")
+    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    panel.ticklabel_format(axis="y", useOffset=False)
+    panel.grid(axis="y", color="#E6E6E6")
+    return legend
+
+
+def _draw_bars(panel: Axes, lines: _Lines, measure: str) -> list[tuple[Artist, str]]:
+    from matplotlib.patches import Patch
+
+    models, kinds = (list(dict.fromkeys(part)) for part in zip(*lines, strict=True))
+    thickness, names = 0.8 / len(kinds), {}
+    for (model, kind), rows in lines.items():
+        ((layer, row),) = rows.items()
+        names[model] = f"{plain(model)}\nlayer {layer}"
+        if (value := row[measure]) is not None:
+            place = models.index(model) - 0.4 + (kinds.index(kind) + 0.5) * thickness
+            shade = colour(kinds.index(kind) if len(kinds) > 1 else models.index(model))
+            bar = panel.barh(place, value, thickness * 0.9, color=shade)
+            label = f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}"
+            panel.bar_label(bar, [label], padding=3, fontsize=FONT_SIZE - 1)
+    panel.set_yticks(range(len(models)), [names[model] for model in models])
+    panel.set_ylim(len(models) - 0.5, -0.5)
+    panel.tick_params(axis="y", length=0)
+    panel.margins(x=0.2)
+    return [(Patch(color=colour(n)), plain(k)) for n, k in enumerate(kinds) if k is not None]

@@ -1,0 +1,128 @@
+"""Drawing the uses of a word as points, with a colour and a shape for each sense."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sensebase.output.figures import (
+    FONT_SIZE,
+    GREY,
+    MARKERS,
+    PALETTE,
+    add_legend,
+    colour,
+    panel_grid,
+    plain,
+)
+from sensebase.schema.arrays import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# More colours and shapes than this cannot be told apart, so rarer senses share a grey.
+NAMED_SENSES = 12
+_LEGEND_WIDTH = 46
+
+
+@dataclass(frozen=True)
+class SenseUses:
+    """`rows` are the points of one sense. Those of the tokens without a sense have no `name`."""
+
+    name: str | None
+    gloss: str | None
+    rows: list[int]
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    points: Floats
+    axis_labels: tuple[str, str] = ("", "")
+
+
+@dataclass(frozen=True)
+class _Mark:
+    label: str
+    rows: list[int]
+    colour: str
+    marker: str
+    named: bool
+    hollow: bool = False
+
+    @property
+    def fill(self) -> str:
+        return "white" if self.hollow else self.colour
+
+    @property
+    def outline(self) -> float:
+        return 1.0 if self.hollow else 0.0
+
+
+def draw_sense_map(title: str, panels: Sequence[Panel], senses: Sequence[SenseUses]) -> Figure:
+    """The same points in each panel, under one legend. `senses` come most frequent first."""
+    from matplotlib.lines import Line2D
+
+    side = 5.2 if len(panels) == 1 else 4.0
+    figure, grid = panel_grid(len(panels), size=(side, side + 0.2))
+    figure.suptitle(plain(title), fontsize=FONT_SIZE + 3, x=0.01, ha="left")
+    marks = _marks(senses)
+    area = float(np.clip(70 * side / np.sqrt(len(panels[0].points)), 7, 45))
+    for axes, panel in zip(grid, panels, strict=True):
+        # Grey goes underneath, and a rare sense on top of a frequent one.
+        for mark in sorted(marks, key=lambda mark: mark.named):
+            x, y = panel.points[mark.rows].T
+            axes.scatter(
+                x,
+                y,
+                area,
+                mark.fill,
+                marker=mark.marker,
+                alpha=0.85,
+                edgecolors=mark.colour,
+                linewidths=mark.outline,
+            )
+        axes.set_title(plain(panel.title), fontsize=FONT_SIZE, loc="left")
+        axes.set(xticks=[], yticks=[], xlabel=panel.axis_labels[0], ylabel=panel.axis_labels[1])
+        axes.set_aspect("equal", adjustable="datalim")
+        axes.spines[:].set(visible=True, color="#CCCCCC")
+    if any(sense.name is not None for sense in senses):
+        keys = [
+            Line2D([], [], ls="", marker=m.marker, ms=8, color=m.colour, mfc=m.fill, mew=m.outline)
+            for m in marks
+        ]
+        add_legend(figure, keys, [mark.label for mark in marks])
+    return figure
+
+
+def _marks(senses: Sequence[SenseUses]) -> list[_Mark]:
+    named = [sense for sense in senses if sense.name is not None]
+    unnamed = [row for sense in senses if sense.name is None for row in sense.rows]
+    if not named:
+        return [_Mark("", unnamed, colour(0), "o", True)]
+    shown = len(named) if len(named) <= NAMED_SENSES else NAMED_SENSES - 1
+    marks = []
+    for number, sense in enumerate(named[:shown]):
+        marker, colour_is_reused = MARKERS[number % len(MARKERS)], number >= len(PALETTE)
+        marks.append(
+            _Mark(_label(sense), sense.rows, colour(number), marker, True, colour_is_reused)
+        )
+    if rare := [row for sense in named[shown:] for row in sense.rows]:
+        label = f"{len(named) - shown} rarer senses ({len(rare):,})"
+        marks.append(_Mark(label, rare, GREY, "o", False))
+    if unnamed:
+        marks.append(_Mark(f"no sense ({len(unnamed):,})", unnamed, GREY, ".", False))
+    return marks
+
+
+def _label(sense: SenseUses) -> str:
+    name = sense.name or ""
+    if len(name) > _LEGEND_WIDTH:
+        # Sense keys often differ only at the end.
+        name = f"{name[: _LEGEND_WIDTH // 2]}…{name[-_LEGEND_WIDTH // 2 :]}"
+    gloss = textwrap.wrap(sense.gloss or "", _LEGEND_WIDTH, max_lines=2, placeholder=" …")
+    return "\n".join(map(plain, [f"{name} ({len(sense.rows):,})", *gloss]))

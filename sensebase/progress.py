@@ -1,0 +1,58 @@
+"""Progress on stderr: a bar in a terminal or notebook, and a line a minute in a log."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sensebase.messages import printable
+
+_LOG_EVERY_SECONDS = 60
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(1, round(seconds))} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
+@contextmanager
+def show_progress(
+    title: str, total: int, unit: str, *, visible: bool
+) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each amount done."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console(stderr=True, quiet=not visible, markup=False, highlight=False)
+    live = console.is_terminal or console.is_jupyter
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=None),
+        TextColumn("{task.fields[status]}", markup=False),
+        console=console,
+        disable=not (live and visible),
+        transient=True,
+    )
+    title = printable(title)
+    task = bar.add_task(title, total=total, status="")
+    started = logged = time.monotonic()
+    done = 0
+
+    def advance(amount: int) -> None:
+        nonlocal done, logged
+        done += amount
+        now = time.monotonic()
+        rate = max(done, 1) / max(now - started, 1e-6)
+        left = format_duration(max(0, total - done) / rate)
+        status = (
+            f"{done / max(total, 1):.0%}, {rate:,.{0 if rate >= 10 else 1}f} {unit}/s, {left} left"
+        )
+        bar.update(task, completed=done, status=status)
+        if not live and now - logged >= _LOG_EVERY_SECONDS:
+            logged = now
+            console.print(f"{title}: {status}", soft_wrap=True)
+
+    with bar:
+        yield advance

@@ -1,0 +1,1 @@
+"""The store's files on disk: Parquet, mapped vectors and derived tables."""

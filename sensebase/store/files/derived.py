@@ -1,0 +1,80 @@
+"""Tables computed from the store's files and kept only to save time."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sensebase.store.files import disk
+from sensebase.store.files.parquet import parquet_options
+from sensebase.store.log.entries import DataFile
+
+FOLDER = "derived"
+_INPUTS = b"sensebase.inputs"
+
+
+class Derived:
+    """Keyed by its inputs, so a stale copy is never found. Read-only stores keep it in memory.
+
+    Attributes:
+        unsaved_glosses: the tables of `gloss_vectors` that could not be written.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.folder = root / FOLDER
+        self.unsaved_glosses: list[pa.Table] = []
+        self._loaded: dict[Path, pa.Table] = {}
+
+    def table(
+        self,
+        kind: str,
+        inputs: Iterable[DataFile],
+        compute: Callable[[], pa.Table],
+        *,
+        settings: Sequence[object] = (),
+    ) -> pa.Table:
+        """`settings` are JSON values for all that shapes the table besides its input files."""
+        checksums = sorted(file.sha256 for file in inputs)
+        described = json.dumps([checksums, settings])
+        path = self.folder / f"{kind}-{hashlib.sha256(described.encode()).hexdigest()}.parquet"
+        if path not in self._loaded:
+            try:
+                self._loaded[path] = read(path)
+            except (OSError, pa.ArrowInvalid):
+                self._loaded[path] = table = compute()
+                save(path, table.replace_schema_metadata({_INPUTS: json.dumps(checksums)}))
+        return self._loaded[path]
+
+
+def read(path: Path) -> pa.Table:
+    with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
+        return parquet.read()
+
+
+def save(path: Path, table: pa.Table, *, group_rows: int | None = None) -> bool:
+    """Write a derived file whole, or return False: the store may be read-only or full."""
+    options = parquet_options(table) | ({"row_group_size": group_rows} if group_rows else {})
+    temporary = disk.temporary_beside(path)
+    try:
+        path.parent.mkdir(exist_ok=True)
+        pq.write_table(table, temporary, **options)
+        temporary.replace(path)
+    except OSError:
+        return False
+    finally:
+        disk.discard(temporary)
+    return True
+
+
+def is_stale(path: Path, live_checksums: set[str]) -> bool:
+    """Whether a derived file can never answer again: an input has gone, or it is unreadable."""
+    try:
+        inputs = json.loads((pq.read_schema(path).metadata or {}).get(_INPUTS, "[]"))
+    except (OSError, ValueError):
+        return True
+    return not live_checksums.issuperset(inputs)

@@ -1,0 +1,171 @@
+"""The vectors of an inventory's glosses and examples, embedded on first need and kept.
+
+A row is found by a hash of the model's fingerprint, the layer, the text and its spans, so a stale
+copy never answers. Files are never changed, and losing one only costs the time to embed it again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from sensebase.messages import warn
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.passages import Passage
+from sensebase.store.files import derived, disk
+from sensebase.store.files.parquet import vector_column, vector_matrix
+
+if TYPE_CHECKING:
+    from sensebase.store.sql.session import Session
+
+
+_KEY = pa.binary(16)
+_PASSAGES_PER_FILE = 1000
+_GROUP_ROWS = 256
+# Each lookup of a new word adds a small file. So many of them are merged into one.
+_SMALL_FILES, _SMALL_BYTES = 32, 1_000_000
+_SECONDS_BETWEEN_NOTICES = 60
+
+
+def gloss_vectors(
+    session: Session, model: str, layers: Sequence[int], passages: Sequence[Passage]
+) -> tuple[Matrix, Matrix]:
+    """Each passage's first span, and the mean of its other spans, summed over `layers`.
+
+    Both are float32 (passages, dimension). Spans without a sub-word count as zero vectors.
+    """
+    record = session.state.model(model)
+    shelf = _Shelf(session, str(record.fingerprint))
+    names = [json.dumps([passage.text, passage.spans]) for passage in passages]
+    distinct = dict(zip(names, passages, strict=True))
+    keys = [shelf.key(name, layer) for name in distinct for layer in layers]
+    sums = np.zeros((len(distinct), 2 * record.dimension), np.float32)
+    found = np.zeros((len(distinct), len(layers)), bool)
+    for rows, vectors in shelf.scan(pa.array(keys, _KEY)):
+        for column in range(len(layers)):
+            owners, columns = np.divmod(rows, len(layers))
+            new = (columns == column) & ~found[owners, columns]
+            sums[owners[new]] += vectors[new]
+            found[owners[new], column] = True
+
+    missing, ordered = np.flatnonzero(~found.all(axis=1)), list(distinct.values())
+    for part in _in_parts(missing):
+        vectors = _embed(session, model, layers, [ordered[row] for row in part])
+        sums[part] = vectors.sum(axis=1, dtype=np.float32)
+        own = [keys[row * len(layers) + column] for row in part for column in range(len(layers))]
+        flat = vector_column(vectors.reshape(len(own), -1))
+        shelf.add(pa.table({"key": pa.array(own, _KEY), "vector": flat}))
+
+    position = {name: row for row, name in enumerate(distinct)}
+    order = [position[name] for name in names]
+    return sums[order, : record.dimension], sums[order, record.dimension :]
+
+
+def _in_parts(missing: Ids) -> Iterator[Ids]:
+    noticed = -np.inf
+    for start in range(0, len(missing), _PASSAGES_PER_FILE):
+        waited = time.monotonic() - noticed
+        if len(missing) > _PASSAGES_PER_FILE and waited >= _SECONDS_BETWEEN_NOTICES:
+            noticed = time.monotonic()
+            left = f"{len(missing) - start:,}"
+            warn(f"Embedding glosses and examples, which are then kept: {left} to go.")
+        yield missing[start : start + _PASSAGES_PER_FILE]
+
+
+def _embed(
+    session: Session, model: str, layers: Sequence[int], passages: Sequence[Passage]
+) -> NDArray[np.floating[Any]]:
+    """(passages, layers, 2 × dimension), already rounded as it will be kept."""
+    encoded = session.embedder(model, passages, layers)
+    words = np.stack([encoded.words[layer] for layer in layers], axis=1)
+    words[~encoded.found] = 0
+    ends = np.cumsum([len(passage.spans) for passage in passages])[:-1]
+    vectors = np.stack(
+        [
+            np.hstack([own[0], own[1:].sum(axis=0) / max(1, len(own) - 1)])
+            for own in np.split(words, ends)
+        ]
+    )
+    fits = np.abs(vectors).max() < np.finfo(np.float16).max
+    return vectors.astype(np.float16 if fits else np.float32)
+
+
+class _Shelf:
+    """One model's files."""
+
+    def __init__(self, session: Session, fingerprint: str) -> None:
+        self._folder = session.derived.folder
+        self._fingerprint = fingerprint
+        self._prefix = "glosses-" + hashlib.sha256(fingerprint.encode()).hexdigest()[:16]
+        self._unsaved = session.derived.unsaved_glosses
+
+    def key(self, name: str, layer: int) -> bytes:
+        return hashlib.sha256(f"{self._fingerprint} {layer} {name}".encode()).digest()[:16]
+
+    def scan(self, keys: pa.Array) -> Iterator[tuple[Ids, Matrix]]:
+        """Positions in `keys`, distinct within a batch, and their vectors."""
+        for table in self._unsaved:
+            hits, rows = _matches(_positions(table["key"], keys))
+            yield rows, vector_matrix(table["vector"].take(hits))
+        for path in self._paths():
+            try:
+                yield from _scan_file(path, keys)
+            except (OSError, pa.ArrowInvalid) as error:
+                # An error of the system, such as too many open files, says nothing of the file.
+                if getattr(error, "errno", None) is None:
+                    disk.discard(path)
+
+    def add(self, table: pa.Table) -> None:
+        if not self._write(table):
+            self._unsaved.append(table)
+            return
+        # Another process may be merging the same files. At worst a row is then kept twice.
+        with suppress(OSError, pa.ArrowException):
+            small = [path for path in self._paths() if path.stat().st_size < _SMALL_BYTES]
+            if len(small) >= _SMALL_FILES:
+                tables = {path: derived.read(path) for path in small}
+                alike = [path for path in small if tables[path].schema.types == table.schema.types]
+                if self._write(pa.concat_tables(tables[path] for path in alike)):
+                    for path in alike:
+                        disk.discard(path)
+
+    def _paths(self) -> list[Path]:
+        return sorted(self._folder.glob(f"{self._prefix}-*.parquet"))
+
+    def _write(self, table: pa.Table) -> bool:
+        path = self._folder / f"{self._prefix}-{uuid.uuid4().hex}.parquet"
+        return derived.save(path, table, group_rows=_GROUP_ROWS)
+
+
+def _scan_file(path: Path, keys: pa.Array) -> Iterator[tuple[Ids, Matrix]]:
+    with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
+        positions, stop = _positions(parquet.read(["key"])[0], keys), 0
+        for group in range(parquet.num_row_groups):
+            start, stop = stop, stop + parquet.metadata.row_group(group).num_rows
+            hits, rows = _matches(positions[start:stop])
+            if len(hits):
+                column = parquet.read_row_group(group, ["vector"], use_threads=False)[0]
+                yield rows, vector_matrix(column.take(hits))
+
+
+def _positions(stored: pa.ChunkedArray, keys: pa.Array) -> Ids:
+    """Where in `keys` each stored key is, or -1."""
+    positions: Ids = pc.index_in(stored, keys).fill_null(-1).to_numpy()
+    return positions
+
+
+def _matches(positions: Ids) -> tuple[Ids, Ids]:
+    rows, first = np.unique(positions, return_index=True)
+    return first[rows >= 0], rows[rows >= 0]

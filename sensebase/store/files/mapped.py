@@ -1,0 +1,137 @@
+"""Reading a vector file through a memory map, which pyarrow cannot do row by row.
+
+The vector column is written plain and uncompressed, in version 2 pages. Such a page holds whole
+rows, end to end, after a header in Thrift's compact encoding and the list levels.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from sensebase.schema.arrays import Ids
+from sensebase.store.files.parquet import reading
+from sensebase.store.log.entries import DataFile
+
+# Thrift's type codes, and the field numbers of parquet.thrift.
+_TRUE, _FALSE, _I32, _I64, _BINARY, _STRUCT = 1, 2, 5, 6, 8, 12
+_SIZE, _CRC, _HEADER_V2 = 3, 4, 8
+_ROWS, _ENCODING, _DEFINITION_BYTES, _REPETITION_BYTES = 3, 4, 5, 6
+_PLAIN = 0
+
+
+class Page(NamedTuple):
+    """Byte offsets in the file. `crc` covers `start` to `stop`; the rows begin at `values`."""
+
+    start: int
+    values: int
+    stop: int
+    rows: int
+    crc: int
+
+
+def vector_pages(data: memoryview, metadata: pq.FileMetaData, *, row_bytes: int) -> Iterator[Page]:
+    """The pages of the last column, in row order. Any other layout is a ValueError."""
+    for group in range(metadata.num_row_groups):
+        column = metadata.row_group(group).column(metadata.num_columns - 1)
+        position = column.data_page_offset
+        end = position + column.total_compressed_size
+        while position < end:
+            try:
+                page = _read_page(data, position)
+            except (KeyError, IndexError, TypeError):
+                raise ValueError(f"no page of vectors starts at byte {position}") from None
+            fits = page.start <= page.values < page.stop <= min(end, len(data))
+            if not fits or page.stop - page.values != page.rows * row_bytes:
+                raise ValueError(f"the page at byte {position} has the wrong size")
+            yield page
+            position = page.stop
+
+
+def _read_page(data: memoryview, position: int) -> Page:
+    header, start = _read_struct(data, position)
+    details = header[_HEADER_V2]
+    if details[_ENCODING] != _PLAIN:
+        raise ValueError(f"the page at byte {position} is not plain")
+    values = start + details[_DEFINITION_BYTES] + details[_REPETITION_BYTES]
+    return Page(start, values, start + header[_SIZE], details[_ROWS], header[_CRC] % 2**32)
+
+
+def _read_struct(data: memoryview, position: int) -> tuple[dict[int, Any], int]:
+    """Its numbers and structs by field number, and the position after it."""
+    fields: dict[int, Any] = {}
+    field = 0
+    while tag := data[position]:
+        field, kind, position = field + (tag >> 4), tag & 15, position + 1
+        if kind in (_I32, _I64):
+            zigzag, position = _read_varint(data, position)
+            fields[field] = (zigzag >> 1) ^ -(zigzag & 1)
+        elif kind == _STRUCT:
+            fields[field], position = _read_struct(data, position)
+        elif kind == _BINARY:
+            length, position = _read_varint(data, position)
+            position += length
+        elif kind not in (_TRUE, _FALSE):
+            raise KeyError(kind)
+    return fields, position + 1
+
+
+def _read_varint(data: memoryview, position: int) -> tuple[int, int]:
+    number = 0
+    for place in range(10):
+        byte = data[position + place]
+        number |= (byte & 127) << 7 * place
+        if byte < 128:
+            return number, position + place + 1
+    raise IndexError(position)
+
+
+class MappedFile:
+    """Each page is checked against its checksum when first read.
+
+    Attributes:
+        ids: the token or sentence id of each row.
+    """
+
+    def __init__(self, root: Path, file: DataFile, *, dimension: int) -> None:
+        self._path, self._dtype = root / file.path, np.dtype(file.dtype).newbyteorder("<")
+        row_bytes = dimension * self._dtype.itemsize
+        with reading(self._path):
+            # The buffer keeps the mapping alive, without holding a file descriptor.
+            with pa.memory_map(str(self._path)) as source:
+                buffer = source.read_buffer()
+            parquet = pq.ParquetFile(pa.BufferReader(buffer), page_checksum_verification=True)
+            first_column = [parquet.schema.column(0).name]
+            self.ids: Ids = parquet.read(first_column, use_threads=False)[0].to_numpy()
+            self._bytes = np.frombuffer(buffer, np.uint8)
+            pages = list(vector_pages(self._bytes.data, parquet.metadata, row_bytes=row_bytes))
+            if not sum(page.rows for page in pages) == len(self.ids) == file.rows:
+                raise ValueError(f"it does not have {file.rows:,} rows")
+        self._pages, self._unchecked = pages, set(range(len(pages)))
+        self._page_starts = np.array([page.start for page in pages])
+        self._offsets = np.concatenate([np.arange(p.values, p.stop, row_bytes) for p in pages])
+        self._row_at = sliding_window_view(self._bytes, row_bytes)
+
+    def read(self, rows: Ids) -> NDArray[np.floating]:
+        """A copy of these rows' vectors, in the dtype that they are stored in."""
+        offsets = self._offsets[rows]
+        if self._unchecked:
+            self._check(set((self._page_starts.searchsorted(offsets, "right") - 1).tolist()))
+        vectors: NDArray[np.floating] = self._row_at[offsets].view(self._dtype)
+        return vectors
+
+    def _check(self, numbers: set[int]) -> None:
+        for number in numbers & self._unchecked:
+            page = self._pages[number]
+            with reading(self._path):
+                if zlib.crc32(self._bytes[page.start : page.stop].data) != page.crc:
+                    raise ValueError(f"the page at byte {page.start} does not match its checksum")
+            self._unchecked.discard(number)

@@ -1,0 +1,151 @@
+"""Writing and reading the store's Parquet files."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from sensebase.errors import StoreError
+from sensebase.messages import call
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.tables import TABLES, VECTOR_TABLES, id_column
+from sensebase.store.files import disk
+from sensebase.store.log.entries import DataFile, Partition
+
+# Small groups let a reader skip most of a vector file.
+VECTOR_GROUP_ROWS = 2048
+TEXT_GROUP_ROWS = 65536
+
+
+def write_file(root: Path, partition: Partition, table: pa.Table) -> DataFile:
+    """Write a durable new file. It is not part of the store until a commit names it."""
+    relative = f"data/{partition.table}/{_readable_name(partition)}-{uuid.uuid4().hex}.parquet"
+    path = root / relative
+    has_vectors = partition.table in VECTOR_TABLES
+    with disk.writing(root):
+        disk.make_folder(path.parent)
+        try:
+            with path.open("xb") as stream:
+                pq.write_table(table, stream, **parquet_options(table))
+            disk.sync(path)
+            disk.sync(path.parent)
+            size, digest = path.stat().st_size, checksum(path)
+        except BaseException:
+            disk.discard(path)
+            raise
+    column = id_column(partition.table)
+    ids = table[column].to_numpy() if column and len(table) else None
+    return DataFile(
+        path=relative,
+        partition=partition,
+        rows=len(table),
+        bytes=size,
+        sha256=digest,
+        min_id=None if ids is None else int(ids.min()),
+        max_id=None if ids is None else int(ids.max()),
+        dtype=f"float{table['vector'].type.value_type.bit_width}" if has_vectors else None,
+    )
+
+
+def parquet_options(table: pa.Table) -> dict[str, Any]:
+    if "vector" not in table.column_names:
+        return {
+            "compression": "zstd",
+            "row_group_size": TEXT_GROUP_ROWS,
+            "write_page_checksum": True,
+        }
+    # Vectors do not compress, and dictionaries and statistics over them only cost time.
+    scalars = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+    return {
+        "compression": dict.fromkeys(scalars, "zstd"),
+        "use_dictionary": [name for name in scalars if name != "token_id"],
+        "write_statistics": scalars,
+        # Vectors are read in place, which needs this layout: see `pages`.
+        "column_encoding": {"vector.list.element": "PLAIN"},
+        "data_page_version": "2.0",
+        "row_group_size": VECTOR_GROUP_ROWS,
+        "write_page_checksum": True,
+    }
+
+
+def _readable_name(partition: Partition) -> str:
+    """A hint for someone browsing the folder. Nothing reads it back."""
+    layer = None if partition.layer is None else f"layer{partition.layer}"
+    model = partition.model and partition.model.rstrip("/").rpartition("/")[2]
+    parts = (partition.corpus, partition.name, model, layer, partition.pooling)
+    return "-".join(re.sub(r"[^A-Za-z0-9]+", "_", part)[:32] for part in parts if part)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a missing or damaged file as such."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise StoreError(
+            f"Cannot read {path} ({error}). Check the store: {call('verify')}"
+        ) from error
+
+
+def read_file(root: Path, file: DataFile, columns: Sequence[str] | None = None) -> pa.Table:
+    path = root / file.path
+    with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as parquet:
+        return parquet.read(columns)
+
+
+def read_ids(root: Path, files: Iterable[DataFile]) -> Ids:
+    """The token or sentence ids of the files, in file order."""
+    columns = [read_file(root, f, TABLES[f.partition.table].names[:1])[0].to_numpy() for f in files]
+    return np.concatenate([np.empty(0, np.int64), *columns])
+
+
+def filter_file(
+    root: Path, file: DataFile, keep: Callable[[Ids], NDArray[np.bool_]]
+) -> DataFile | None:
+    """The file itself if `keep` holds for all its ids, None if for none, or else a new file."""
+    kept = keep(read_ids(root, [file]))
+    if kept.all():
+        return file
+    if not kept.any():
+        return None
+    written = write_file(root, file.partition, read_file(root, file).filter(kept))
+    return replace(written, revision=file.revision)
+
+
+def vector_column(vectors: NDArray[np.floating]) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(pa.array(vectors.reshape(-1)), vectors.shape[1])
+
+
+def vector_matrix(column: pa.ChunkedArray) -> Matrix:
+    """A fixed-size list column as float32 (rows, dimension)."""
+    return widened(column.combine_chunks().flatten().to_numpy().reshape(-1, column.type.list_size))
+
+
+def widened(stored: NDArray[np.floating]) -> Matrix:
+    """A float32 copy of finite values."""
+    if stored.dtype != np.float16:
+        return stored.astype(np.float32)
+    # Exact, and eight times quicker than NumPy's own conversion: move the sign, exponent and
+    # fraction to their new places, then mend the exponent's bias by multiplying.
+    bits = stored.view(np.int16).astype(np.int32)
+    bits <<= 13
+    bits &= ~0x70000000
+    matrix = bits.view(np.float32)
+    matrix *= 2.0**112
+    return matrix

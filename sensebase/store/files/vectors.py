@@ -1,0 +1,78 @@
+"""Reading stored vectors by id."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.errors import QueryError
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.store.files.mapped import MappedFile
+from sensebase.store.files.parquet import VECTOR_GROUP_ROWS, read_ids, widened
+from sensebase.store.log.entries import DataFile, Space
+from sensebase.store.log.state import State
+
+# Linux allows a process 65,530 mappings.
+_MOST_MAPPED = 8192
+
+
+class Vectors:
+    """The vectors of one space: of tokens, or of sentences if it has a pooling."""
+
+    def __init__(self, root: Path, state: State, space: Space) -> None:
+        self.space = space
+        self.dimension = state.models[space.model].dimension
+        self.files = state.spaces.get(space, [])
+        self.root = root
+        self.mapped = lru_cache(_MOST_MAPPED)(partial(MappedFile, root, dimension=self.dimension))
+
+    def has(self, ids: Ids) -> NDArray[np.bool_]:
+        # A file with as many rows as its range has ids holds them all, and need not be read.
+        held, sparse = [], []
+        for file in self._files_for(np.sort(ids)):
+            low, high = file.id_range
+            if file.rows == high - low + 1:
+                held.append(np.arange(low, high + 1))
+            else:
+                sparse.append(file)
+        return np.isin(ids, np.concatenate([*held, read_ids(self.root, sparse)]))
+
+    def scan(self, ids: Ids) -> Iterator[tuple[Ids, Matrix]]:
+        """Stream the vectors of `ids` in storage order, a few thousand at a time.
+
+        Yields (rows, vectors): positions in `ids`, and float32 (len(rows), dimension). An id may
+        repeat, and then each of its positions comes up. Ids without a vector never do.
+        """
+        order = np.argsort(ids, kind="stable")
+        wanted = ids[order]
+        for file in self._files_for(wanted):
+            mapped = self.mapped(file)
+            first = np.searchsorted(wanted, mapped.ids, side="left")
+            counts = np.searchsorted(wanted, mapped.ids, side="right") - first
+            stored = np.repeat(np.arange(file.rows), counts)
+            earlier = np.cumsum(counts) - counts
+            rows = order[(first - earlier)[stored] + np.arange(len(stored))]
+            for start in range(0, len(rows), VECTOR_GROUP_ROWS):
+                batch = slice(start, start + VECTOR_GROUP_ROWS)
+                yield rows[batch], widened(mapped.read(stored[batch]))
+
+    def take(self, ids: Ids) -> Matrix:
+        """Float32 (len(ids), dimension), in the order of `ids`. Each must have a vector."""
+        matrix = np.empty((len(ids), self.dimension), np.float32)
+        filled = np.zeros(len(ids), bool)
+        for rows, vectors in self.scan(ids):
+            matrix[rows] = vectors
+            filled[rows] = True
+        if not filled.all():
+            kind = "Sentence" if self.space.pooling else "Token"
+            raise QueryError(f"{kind} {ids[~filled][0]} has no vector from {self.space}.")
+        return matrix
+
+    def _files_for(self, ascending: Ids) -> list[DataFile]:
+        lows = np.searchsorted(ascending, [file.id_range[0] for file in self.files], side="left")
+        highs = np.searchsorted(ascending, [file.id_range[1] for file in self.files], side="right")
+        return [file for file, held in zip(self.files, highs - lows, strict=True) if held]

@@ -1,0 +1,290 @@
+"""What a commit can hold, and how it is written as JSON. A change here is a change of format."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.errors import StoreError
+from sensebase.schema.arrays import Ids
+from sensebase.schema.tables import FORMAT_VERSION
+
+# Half-open [start, stop] pairs of ids, ascending.
+Ranges = Sequence[Sequence[int]]
+
+
+class Space(NamedTuple):
+    """Vectors that can be compared. Word vectors have no `pooling`."""
+
+    model: str
+    layer: int
+    pooling: str | None = None
+
+    @property
+    def table(self) -> str:
+        return "embeddings" if self.pooling is None else "sentence_embeddings"
+
+    def __str__(self) -> str:
+        pooled = f", {self.pooling} pooling" if self.pooling else ""
+        return f"{self.model}, layer {self.layer}{pooled}"
+
+
+@dataclass(frozen=True, slots=True)
+class Partition:
+    """What all the rows of a file share. `name` is an inventory's or a label set's."""
+
+    table: str
+    corpus: str | None = None
+    model: str | None = None
+    layer: int | None = None
+    pooling: str | None = None
+    name: str | None = None
+
+    @property
+    def space(self) -> Space | None:
+        if self.model is None or self.layer is None:
+            return None
+        return Space(self.model, self.layer, self.pooling)
+
+
+@dataclass(frozen=True, slots=True)
+class DataFile:
+    """An immutable Parquet file, with the inclusive range of its token or sentence ids.
+
+    Among label files, the higher `revision` wins.
+    """
+
+    path: str
+    partition: Partition
+    rows: int
+    bytes: int
+    sha256: str
+    min_id: int | None = None
+    max_id: int | None = None
+    dtype: str | None = None
+    revision: int = 0
+    schema_version: int = FORMAT_VERSION
+
+    def __hash__(self) -> int:
+        # A search looks up dozens of files, and hashing every field would show in its time.
+        return hash(self.path)
+
+    @property
+    def key(self) -> Hashable:
+        return self.path
+
+    @property
+    def id_range(self) -> tuple[int, int]:
+        """Inclusive, and empty for a table without ids."""
+        return (0, -1) if self.min_id is None or self.max_id is None else (self.min_id, self.max_id)
+
+    def overlaps(self, low: int, high: int) -> bool:
+        first, last = self.id_range
+        return max(first, low) <= min(last, high)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredSource:
+    """A source of text, and the ids that it owns.
+
+    `units` counts the sentences or aligned rows stored, which is all of them if `complete`.
+    `tagged` counts its tokens with a gold sense.
+    """
+
+    corpus: str
+    name: str
+    content_hash: str
+    options: Mapping[str, Any]
+    origin: str | None = None
+    units: int = 0
+    complete: bool = False
+    sentences: Ranges = ()
+    tokens: Ranges = ()
+    targets: int = 0
+    tagged: int = 0
+    languages: Sequence[str] = ()
+
+    @property
+    def key(self) -> Hashable:
+        return (self.corpus, self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """A name bound to a fingerprint. Vectors computed elsewhere have neither it nor a source."""
+
+    name: str
+    dimension: int
+    layers: int
+    source: str | None = None
+    revision: str | None = None
+    fingerprint: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def key(self) -> Hashable:
+        return self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Vectors that were asked for. It stays in the log until none of them is missing.
+
+    `sentences` narrows it to the sources of one ingest, and `like` to another model's rows.
+    For vectors lost to damage, `rows` is how many their corpus had at that layer.
+    """
+
+    model: str
+    layers: Sequence[int]
+    tokens: str = "all"
+    pools: Sequence[str] = ()
+    corpus: str | None = None
+    where: str | None = None
+    like: str | None = None
+    sentences: Ranges | None = None
+    rows: int | None = None
+
+    @property
+    def key(self) -> Hashable:
+        ranges = None if self.sentences is None else tuple(map(tuple, self.sentences))
+        scope = (self.corpus, self.where, self.like, ranges, self.rows)
+        return (self.model, tuple(self.layers), self.tokens, tuple(self.pools), scope)
+
+
+@dataclass(frozen=True, slots=True)
+class Default:
+    """The model and layer that answer when none is named."""
+
+    model: str
+    layer: int
+
+    @property
+    def key(self) -> Hashable:
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class NextIds:
+    """Every id below these has been reserved, and is never given out again."""
+
+    sentence: int = 0
+    token: int = 0
+
+    @property
+    def key(self) -> Hashable:
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """Files that are about to be deleted, and that no commit may name any more."""
+
+    paths: Sequence[str]
+
+    @property
+    def key(self) -> Hashable:
+        return tuple(self.paths)
+
+
+Entry = DataFile | StoredSource | Model | Request | Default | NextIds | Sweep
+
+KINDS: dict[str, type[Entry]] = {
+    "file": DataFile,
+    "source": StoredSource,
+    "model": Model,
+    "request": Request,
+    "default": Default,
+    "next_ids": NextIds,
+    "sweep": Sweep,
+}
+
+
+@dataclass(frozen=True)
+class Change:
+    """One commit: `remove` is applied first, then `put`, which replaces entries of the same key."""
+
+    operation: str
+    put: Sequence[Entry] = ()
+    remove: Sequence[Entry] = ()
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
+def merged(ranges: Ranges) -> list[list[int]]:
+    """The same ids in the fewest ranges, ascending."""
+    result: list[list[int]] = []
+    for start, stop in sorted(map(tuple, ranges)):
+        if result and start <= result[-1][1]:
+            result[-1][1] = max(stop, result[-1][1])
+        elif start < stop:
+            result.append([start, stop])
+    return result
+
+
+def within(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
+    edges = np.array(merged(ranges), np.int64).reshape(-1)
+    inside: NDArray[np.bool_] = np.searchsorted(edges, ids, side="right") % 2 == 1
+    return inside
+
+
+def outside(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
+    return ~within(ids, ranges)
+
+
+def size(ranges: Ranges) -> int:
+    return sum(stop - start for start, stop in ranges)
+
+
+_DATA_PATH = re.compile(r"data/\w+/[\w-]+\.parquet")
+_KIND_NAMES = {kind: name for name, kind in KINDS.items()}
+
+
+def check_format(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"This store has format {version}, and this sensebase reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade sensebase to a version that reads format {version}."
+        )
+
+
+def dump_change(change: Change) -> bytes:
+    document = {
+        "format": FORMAT_VERSION,
+        "operation": change.operation,
+        "time": change.time.isoformat(),
+        "remove": change.remove,
+        "put": change.put,
+    }
+    return json.dumps(document, default=_dump_entry).encode() + b"\n"
+
+
+def load_change(data: bytes) -> Change:
+    """Raises ValueError if the bytes are not a commit."""
+    try:
+        document = json.loads(data)
+        check_format(document["format"])
+        put, remove = ([_load_entry(item) for item in document[key]] for key in ("put", "remove"))
+        return Change(document["operation"], put, remove, datetime.fromisoformat(document["time"]))
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"unexpected content: {error}") from error
+
+
+def _dump_entry(entry: Entry | Partition) -> dict[str, Any]:
+    kind = {} if isinstance(entry, Partition) else {"kind": _KIND_NAMES[type(entry)]}
+    values = {field.name: getattr(entry, field.name) for field in fields(entry)}
+    return kind | {name: value for name, value in values.items() if value is not None}
+
+
+def _load_entry(item: dict[str, Any]) -> Entry:
+    if "partition" in item:
+        item["partition"] = Partition(**item["partition"])
+        # A store may come from anyone, and its log must not reach outside it.
+        if not _DATA_PATH.fullmatch(item["path"]):
+            raise ValueError(f"{item['path']!r} is not the path of a data file")
+    return KINDS[item.pop("kind")](**item)

@@ -1,0 +1,217 @@
+"""A store at one version of its log, and the names that users give to its parts."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import TypeVar, cast
+
+from sensebase.errors import QueryError
+from sensebase.messages import call
+from sensebase.schema.layers import Layers, format_layers, parse_layers
+from sensebase.store.log.entries import (
+    KINDS,
+    Change,
+    DataFile,
+    Default,
+    Entry,
+    Model,
+    NextIds,
+    Partition,
+    Ranges,
+    Request,
+    Space,
+    StoredSource,
+    Sweep,
+)
+
+E = TypeVar("E", bound=Entry)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    version: int = 0
+    entries: Mapping[type, Mapping[Hashable, Entry]] = field(
+        default_factory=lambda: {kind: {} for kind in KINDS.values()}
+    )
+
+    def after(self, changes: Sequence[Change]) -> State:
+        if not changes:
+            return self
+        entries = {kind: dict(live) for kind, live in self.entries.items()}
+        for change in changes:
+            for entry in change.remove:
+                entries[type(entry)].pop(entry.key, None)
+            for entry in change.put:
+                entries[type(entry)][entry.key] = entry
+        return State(self.version + len(changes), entries)
+
+    def as_change(self) -> Change:
+        """The one commit that would make this state of an empty store."""
+        return Change("checkpoint", [e for live in self.entries.values() for e in live.values()])
+
+    def _all(self, kind: type[E]) -> list[E]:
+        return cast("list[E]", list(self.entries[kind].values()))
+
+    @cached_property
+    def files(self) -> list[DataFile]:
+        return self._all(DataFile)
+
+    @cached_property
+    def partitions(self) -> dict[Partition, list[DataFile]]:
+        groups = defaultdict(list)
+        for file in self.files:
+            groups[file.partition].append(file)
+        return dict(groups)
+
+    @cached_property
+    def spaces(self) -> dict[Space, list[DataFile]]:
+        groups: dict[Space, list[DataFile]] = defaultdict(list)
+        for partition, files in self.partitions.items():
+            if partition.space:
+                groups[partition.space] += files
+        return dict(groups)
+
+    @cached_property
+    def corpora(self) -> dict[str, list[StoredSource]]:
+        groups = defaultdict(list)
+        for source in self._all(StoredSource):
+            groups[source.corpus].append(source)
+        return dict(groups)
+
+    @cached_property
+    def models(self) -> dict[str, Model]:
+        return {model.name: model for model in self._all(Model)}
+
+    @property
+    def requests(self) -> list[Request]:
+        return self._all(Request)
+
+    @property
+    def unfinished(self) -> list[Request]:
+        """The requests, less those for lost vectors whose number has been made up."""
+        return [r for r in self.requests if r.rows is None or self._stored_rows(r) < r.rows]
+
+    def _stored_rows(self, request: Request) -> int:
+        space = Space(request.model, request.layers[0], next(iter(request.pools), None))
+        files = self.partitions.get(Partition(space.table, request.corpus, *space), [])
+        return sum(file.rows for file in files)
+
+    @property
+    def default(self) -> Default | None:
+        return next(iter(self._all(Default)), None)
+
+    @property
+    def next_ids(self) -> NextIds:
+        return next(iter(self._all(NextIds)), NextIds())
+
+    @property
+    def sweeps(self) -> list[Sweep]:
+        return self._all(Sweep)
+
+    def holds(self, entry: Entry) -> bool:
+        return entry.key in self.entries[type(entry)]
+
+    def id_ranges(self, corpus: str | None, column: str | None) -> Ranges:
+        """The live `token_id`s or `sentence_id`s of a corpus."""
+        return [
+            ids
+            for source in self.corpora.get(corpus or "", [])
+            for ids in (source.tokens if column == "token_id" else source.sentences)
+        ]
+
+    @property
+    def token_ranges(self) -> Ranges:
+        """The live `token_id`s of every corpus."""
+        return [ids for source in self._all(StoredSource) for ids in source.tokens]
+
+    def table_files(self, table: str) -> list[DataFile]:
+        return [
+            file
+            for partition, files in self.partitions.items()
+            if partition.table == table
+            for file in files
+        ]
+
+    def names(self, table: str) -> list[str]:
+        """The inventories (`senses`) or the label sets (`labels`), oldest first."""
+        found = (part.name for part in self.partitions if part.table == table and part.name)
+        return list(dict.fromkeys(found))
+
+    def stored_layers(self, model: str, pooling: str | None = None) -> list[int]:
+        return sorted(s.layer for s in self.spaces if (s.model, s.pooling) == (model, pooling))
+
+    def corpus(self, name: str) -> str:
+        return known("corpus", name, self.corpora)
+
+    def label_set(self, name: str) -> str:
+        return known("label set", name, self.names("labels"))
+
+    def model(self, name: str | None = None) -> Model:
+        """The model of that name, or the default one."""
+        if name is not None:
+            return self.models[known("model", name, self.models)]
+        if self.default is None:
+            raise QueryError(
+                f"The store has no vectors yet. Add some: {call('embed', model='NAME')}"
+            )
+        return self.models[self.default.model]
+
+    def space(
+        self, model: str | None = None, layer: int | None = None, pooling: str | None = None
+    ) -> Space:
+        """The stored vectors that a user means by these options."""
+        space, *others = self.select_spaces(model, layer, pooling)
+        if others:
+            raise QueryError(f"Give one model and one layer, not {len(others) + 1} of them.")
+        return space
+
+    def select_spaces(
+        self,
+        models: str | Iterable[str] | None = None,
+        layers: Layers | None = None,
+        pooling: str | None = None,
+    ) -> list[Space]:
+        """Each model at each layer, checked to be stored. "all" is every stored layer.
+
+        Without `layers`, the default model is at the default layer and any other at its highest.
+        """
+        names: list[str | None] = [models] if isinstance(models, str) else [*(models or ())]
+        return [
+            Space(model.name, layer, pooling)
+            for model in map(self.model, dict.fromkeys(names or [None]))
+            for layer in self._select_layers(model, layers, pooling)
+        ]
+
+    def _select_layers(
+        self, model: Model, layers: Layers | None, pooling: str | None
+    ) -> Sequence[int]:
+        stored = self.stored_layers(model.name, pooling)
+        kind = f"{pooling} sentence vectors" if pooling else "word vectors"
+        remedy = partial(call, "embed", model=model.name, tokens=pooling and "none", pool=pooling)
+        if not stored:
+            raise QueryError(f"{model.name} has no {kind} in the store. Add them: {remedy()}")
+        if layers is None:
+            default = self.default
+            if default and default.model == model.name and default.layer in stored:
+                return [default.layer]
+            return stored[-1:]
+        if isinstance(layers, str) and layers.strip() == "all":
+            return stored
+        chosen = parse_layers(layers, model=model.name, highest=model.layers)
+        if absent := format_layers(set(chosen) - set(stored)):
+            raise QueryError(
+                f"{model.name} has no {kind} at layer {absent}, only at {format_layers(stored)}. "
+                f"Add them: {remedy(layers=absent)}"
+            )
+        return chosen
+
+
+def known(kind: str, name: str, names: Iterable[str]) -> str:
+    stored = list(names)
+    if name not in stored:
+        choices = f"It has: {', '.join(stored)}." if stored else "It has none."
+        raise QueryError(f"The store has no {kind} named {name!r}. {choices}")
+    return name

@@ -1,0 +1,1 @@
+"""Looking after a store: describing, checking, compacting and removing."""

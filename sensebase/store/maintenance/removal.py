@@ -1,0 +1,129 @@
+"""Taking things out of the store. Their files stay on disk for readers that still use them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option
+from sensebase.schema.layers import Layers, format_layers, parse_layers
+from sensebase.schema.tables import id_column
+from sensebase.store.files.parquet import filter_file
+from sensebase.store.log.entries import (
+    Change,
+    DataFile,
+    Default,
+    Entry,
+    StoredSource,
+    merged,
+    outside,
+)
+from sensebase.store.log.state import State, known
+
+
+def drop_change(
+    state: State,
+    *,
+    corpus: str | None,
+    model: str | None,
+    layers: Layers | None,
+    labels: str | None,
+    inventory: str | None,
+    unfinished: bool,
+) -> Change:
+    """Drop a model's vectors, a label set, an inventory, or else a corpus and all that it has."""
+    if sum(name is not None for name in (model, labels, inventory)) > 1 or (inventory and corpus):
+        raise InputError("Drop one thing at a time: a corpus, a model, labels or an inventory.")
+    if unfinished and (layers, labels, inventory) != (None, None, None):
+        raise InputError(
+            f"{option('unfinished', True)} can be narrowed by {option('model')} and "
+            f"{option('corpus')} only."
+        )
+    if layers is not None and model is None:
+        raise InputError(f"Say whose layers to drop, with {option('model')}.")
+    files = state.files
+    if corpus is not None:
+        files = [file for file in files if file.partition.corpus == state.corpus(corpus)]
+
+    put: Sequence[Entry] = []
+    remove: Sequence[Entry]
+    if unfinished:
+        remove = [
+            request
+            for request in state.requests
+            if model in (None, request.model) and corpus in (None, request.corpus)
+        ]
+    elif model is not None:
+        change = _drop_vectors(state, files, model, layers, corpus)
+        put, remove = change.put, change.remove
+    elif labels is not None:
+        state.label_set(labels)
+        remove = [f for f in files if f.partition.table == "labels" and f.partition.name == labels]
+    elif inventory is not None:
+        known("inventory", inventory, state.names("senses"))
+        remove = inventory_files(state, inventory)
+    elif corpus is not None:
+        requests = [request for request in state.requests if request.corpus == corpus]
+        remove = [*files, *state.corpora[state.corpus(corpus)], *requests]
+    else:
+        raise InputError(
+            f"Say what to drop: {option('corpus')}, {option('model')}, {option('labels')} or "
+            f"{option('inventory')}."
+        )
+    if not remove:
+        raise QueryError(f"Nothing in the store matches all of that. See: {call('info')}")
+    return _with_live_default(state, Change("drop", put, remove))
+
+
+def inventory_files(state: State, name: str) -> list[DataFile]:
+    files = state.table_files("senses") + state.table_files("forms")
+    return [file for file in files if file.partition.name == name]
+
+
+def _drop_vectors(
+    state: State, files: Sequence[DataFile], name: str, layers: Layers | None, corpus: str | None
+) -> Change:
+    model = state.model(name)
+    files = [file for file in files if file.partition.model == name]
+    requests = [r for r in state.requests if r.model == name and corpus in (None, r.corpus)]
+    if layers is None:
+        return Change("drop", remove=[*files, *requests, *([model] if corpus is None else [])])
+    chosen = parse_layers(layers, model=name, highest=model.layers)
+    dropped = [file for file in files if file.partition.layer in chosen]
+    if not dropped:
+        raise QueryError(f"{name} has no vectors at layer {format_layers(chosen)} to drop.")
+    left = (replace(r, layers=sorted(set(r.layers) - set(chosen))) for r in requests)
+    return Change("drop", [request for request in left if request.layers], [*dropped, *requests])
+
+
+def _with_live_default(state: State, change: Change) -> Change:
+    """If the default's vectors go, its model's highest layer takes over, or the oldest model's."""
+    default, left = state.default, state.after([change])
+    if default is None or any(space[:2] == (default.model, default.layer) for space in left.spaces):
+        return change
+    for model in (default.model, *left.models):
+        layers = left.stored_layers(model) or [s.layer for s in left.spaces if s.model == model]
+        if layers:
+            return replace(change, put=[*change.put, Default(model, max(layers))])
+    return replace(change, remove=[*change.remove, default])
+
+
+def without_sources(root: Path, state: State, sources: Sequence[StoredSource]) -> Change:
+    """Remove sources with their vectors and labels, rewriting files that they share with others."""
+    ranges = {
+        "token_id": merged([ids for source in sources for ids in source.tokens]),
+        "sentence_id": merged([ids for source in sources for ids in source.sentences]),
+    }
+    put: list[Entry] = []
+    remove: list[Entry] = list(sources)
+    for file in state.files:
+        gone = ranges.get(id_column(file.partition.table) or "", [])
+        if any(file.overlaps(start, stop - 1) for start, stop in gone):
+            rest = filter_file(root, file, partial(outside, ranges=gone))
+            if rest is not file:
+                remove.append(file)
+                put += [rest] if rest else []
+    return Change("replace", put, remove)

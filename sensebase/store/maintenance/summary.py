@@ -1,0 +1,97 @@
+"""What a store holds, from its log alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+
+import pyarrow as pa
+
+from sensebase.messages import call, format_bytes, option, warn
+from sensebase.schema.layers import format_layers
+from sensebase.schema.result import Result
+from sensebase.schema.tables import FORMAT_VERSION, TABLES
+from sensebase.store.log.entries import DataFile, Partition, Request
+from sensebase.store.log.state import State
+
+# A number of rows, and their bytes.
+Amount = tuple[Partition, int, int]
+
+_SUMMARY = pa.schema(
+    [
+        ("view", pa.string()),
+        ("corpus", pa.string()),
+        ("name", pa.string()),
+        ("model", pa.string()),
+        ("layer", pa.int32()),
+        ("pooling", pa.string()),
+        ("rows", pa.int64()),
+        ("bytes", pa.int64()),
+    ]
+)
+
+
+def summarize(amounts: Iterable[Amount], notes: Iterable[str] = ()) -> Result:
+    """Total the amounts by partition: the table of `info`, `embed` and `drop`."""
+    totals: dict[Partition, tuple[int, int]] = {}
+    for partition, rows, size in amounts:
+        rows_before, size_before = totals.get(partition, (0, 0))
+        totals[partition] = (rows_before + rows, size_before + size)
+    lines = [
+        asdict(part) | {"view": part.table, "rows": totals[part][0], "bytes": totals[part][1]}
+        for part in sorted(totals, key=_reading_order)
+    ]
+    table = pa.Table.from_pylist(lines, _SUMMARY)
+    unused = tuple(name for name in table.column_names if table[name].null_count == len(table))
+    return Result(table, tuple(notes), hidden=unused if len(table) else ())
+
+
+def amounts(files: Iterable[DataFile]) -> list[Amount]:
+    return [(file.partition, file.rows, file.bytes) for file in files]
+
+
+def _reading_order(part: Partition) -> tuple[object, ...]:
+    place = (part.corpus is None, part.corpus or "", list(TABLES).index(part.table))
+    return (*place, part.name or "", part.model or "", part.pooling or "", part.layer or 0)
+
+
+def describe(state: State) -> Result:
+    return summarize(amounts(state.files), _notes(state))
+
+
+def warn_if_unfinished(state: State, model: str | None = None) -> None:
+    notes = (_unfinished(r) for r in state.unfinished if model in (None, r.model))
+    for note in dict.fromkeys(notes):
+        warn(f"{note}")
+
+
+def _unfinished(request: Request) -> str:
+    return (
+        f"Unfinished: {request.model}, layers {format_layers(request.layers)}, on "
+        f"{request.corpus or 'every corpus'}. Unless it is still running, repeat its command (or "
+        f"give it up: {call('drop', unfinished=True)})."
+    )
+
+
+def _notes(state: State) -> Iterator[str]:
+    for corpus, sources in state.corpora.items():
+        languages = sorted({language for source in sources for language in source.languages})
+        yield (
+            f"{corpus}: {sum(source.targets for source in sources):,} targets, "
+            f"{sum(source.tagged for source in sources):,} with senses"
+            + (f"; language {', '.join(languages)}" if languages else "")
+            + (
+                "."
+                if all(source.complete for source in sources)
+                else f"; cut short by {option('limit')}."
+            )
+        )
+    if fast := [model.name for model in state.models.values() if model.options.get("fast")]:
+        yield f"Embedded with {option('fast', True)}: {', '.join(fast)}."
+    if state.names("labels"):
+        yield "A label set's rows include replaced labels, until the store is compacted."
+    yield from dict.fromkeys(map(_unfinished, state.unfinished))
+    if state.default:
+        yield f"Default: {state.default.model}, layer {state.default.layer}."
+    size = format_bytes(sum(file.bytes for file in state.files))
+    yield f"Format {FORMAT_VERSION}, {state.version} commits, {len(state.files)} files, {size}."

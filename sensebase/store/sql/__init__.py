@@ -1,0 +1,1 @@
+"""DuckDB over one version of the store: its views, functions and selections."""

@@ -1,0 +1,256 @@
+"""Adding vectors and labels to stored text, each as one commit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike, NDArray
+
+from sensebase.errors import InputError, ModelError, StoreError
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.quoting import checked_name
+from sensebase.schema.tables import LABELS, TABLES, id_column
+from sensebase.store.files import disk
+from sensebase.store.files.parquet import filter_file, read_ids, vector_column, write_file
+from sensebase.store.files.vectors import Vectors
+from sensebase.store.index.exact import as_matrix
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import (
+    Change,
+    DataFile,
+    Default,
+    Entry,
+    Model,
+    Partition,
+    Space,
+    within,
+)
+from sensebase.store.log.state import State
+from sensebase.store.sql.session import Session
+
+DTYPES = ("float16", "float32")
+
+# Queries mostly want the targets, or one lemma; kept together, they fill few row groups.
+EMBEDDING_ORDER = [("is_target", "descending"), ("lemma", "ascending"), ("token_id", "ascending")]
+
+_HALF = np.finfo(np.float16)
+# A vector wholly below this would reach float16's subnormal range and lose its direction.
+_HALF_FLOOR = float(_HALF.smallest_normal) * 16
+
+
+def checked_dtype(dtype: str) -> str:
+    if dtype not in DTYPES:
+        raise InputError(f"Vectors cannot be stored as {dtype!r}. Use float16 or float32.")
+    return dtype
+
+
+def write_vectors(
+    root: Path, space: Space, rows: pa.Table, vectors: Matrix, *, dtype: str
+) -> DataFile:
+    """Write one file from the token or sentence rows of one corpus, and their vectors."""
+    peaks = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))
+    if not np.isfinite(peaks).all():
+        raise ModelError(f"{space} gave NaN or infinity, which is never stored.")
+    fits_half = not ((peaks > _HALF.max) | ((peaks > 0) & (peaks < _HALF_FLOOR))).any()
+    stored: NDArray[np.floating] = vectors
+    if space.pooling is None:
+        if dtype == "float16" and fits_half:
+            stored = vectors.astype(np.float16)
+        order = pc.sort_indices(rows, EMBEDDING_ORDER)
+        rows, stored = rows.take(order), stored[order.to_numpy()]
+    shared = space._asdict()
+    columns = {
+        field.name: pa.repeat(pa.scalar(shared[field.name], field.type), len(rows))
+        if field.name in shared
+        else rows[field.name].cast(field.type)
+        for field in list(TABLES[space.table])[:-1]
+    }
+    table = pa.table(columns | {"vector": vector_column(stored)})
+    return write_file(root, Partition(space.table, rows["corpus"][0].as_py(), *space), table)
+
+
+def stored_ids(root: Path, state: State, partition: Partition, low: int, high: int) -> Ids:
+    """The ids that a partition holds between `low` and `high`, and perhaps others."""
+    return read_ids(root, (f for f in state.partitions.get(partition, []) if f.overlaps(low, high)))
+
+
+def commit_vectors(log: Log, model: Model, files: Sequence[DataFile]) -> list[DataFile]:
+    """Commit written files of a registered model, and return what was committed.
+
+    Rows that a rival stored first, or whose text has gone meanwhile, are left out.
+    """
+    pending = list(files)
+
+    def decide(state: State) -> Change | None:
+        current = state.models.get(model.name)
+        if current is None or current.fingerprint != model.fingerprint:
+            raise StoreError(f"{model.name} was dropped while its vectors were being computed.")
+        pending[:] = keep_new_rows(log.root, state, pending)
+        return Change("embed", with_default(state, pending)) if pending else None
+
+    log.commit(decide)
+    return pending
+
+
+def keep_new_rows(root: Path, state: State, files: Sequence[DataFile]) -> list[DataFile]:
+    """Trim uncommitted files to the rows that the store wants and lacks."""
+    kept = []
+    for file in files:
+        if state.holds(file):
+            continue
+        trimmed = _new_rows(root, state, file)
+        if trimmed is not file:
+            disk.discard(root / file.path)
+        if trimmed:
+            kept.append(trimmed)
+    return kept
+
+
+def _new_rows(root: Path, state: State, file: DataFile) -> DataFile | None:
+    partition = file.partition
+    live = state.id_ranges(partition.corpus, id_column(partition.table))
+
+    def is_new(ids: Ids) -> NDArray[np.bool_]:
+        taken = stored_ids(root, state, partition, *file.id_range)
+        return within(ids, live) & ~np.isin(ids, taken)
+
+    return filter_file(root, file, is_new)
+
+
+def with_default(state: State, files: Sequence[DataFile]) -> list[Entry]:
+    """The files, and if they are the store's first vectors, their highest layer as its default."""
+    spaces = [file.partition.space for file in files if file.partition.space]
+    if state.default or not spaces:
+        return list(files)
+    return [*files, Default(spaces[0].model, max(space.layer for space in spaces))]
+
+
+_FILE_VALUES = 50_000_000
+
+
+def add_vectors(
+    log: Log,
+    session: Session,
+    token_ids: ArrayLike,
+    vectors: ArrayLike,
+    space: Space,
+    *,
+    dtype: str,
+) -> int:
+    """Store a vector for each token, in one commit. Returns how many were new."""
+    ids, matrix = _checked_ids(session.state, token_ids), as_matrix(vectors)
+    checked_name("model", space.model)
+    checked_dtype(dtype)
+    if not isinstance(space.layer, Integral) or space.layer < 0:
+        raise InputError(f"Give the vectors' real layer number, 0 or more, not {space.layer!r}.")
+    if len(ids) != len(matrix):
+        raise InputError(f"There are {len(ids)} token ids but {len(matrix)} vectors.")
+    space = Space(space.model, int(space.layer))
+    _external_model(session.state, space, matrix.shape[1])
+    new = _not_yet_stored(log, session.state, space, ids, matrix)
+
+    pending: list[DataFile] = []
+    step = max(1, _FILE_VALUES // matrix.shape[1])
+    for _, rows in _by_corpus(session.state, ids, new):
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            tokens = session.query(
+                "FROM tokens SEMI JOIN wanted USING (token_id) ORDER BY token_id",
+                {"wanted": pa.table({"token_id": ids[part]})},
+            )
+            pending.append(write_vectors(log.root, space, tokens, matrix[part], dtype=dtype))
+
+    def decide(state: State) -> Change | None:
+        model = _external_model(state, space, matrix.shape[1])
+        if state.spaces.get(space) != session.state.spaces.get(space):
+            _not_yet_stored(log, state, space, ids, matrix)
+        pending[:] = keep_new_rows(log.root, state, pending)
+        return Change("add_vectors", [model, *with_default(state, pending)]) if pending else None
+
+    log.commit(decide)
+    return sum(file.rows for file in pending)
+
+
+def _external_model(state: State, space: Space, dimension: int) -> Model:
+    model = state.models.get(space.model, Model(space.model, dimension, space.layer))
+    if model.fingerprint is not None:
+        raise ModelError(
+            f"{model.name} names a model that sensebase runs itself, and other vectors are never "
+            "mixed with its own. Give yours another name."
+        )
+    if model.dimension != dimension:
+        raise InputError(f"{model.name} has {model.dimension} dimensions; these have {dimension}.")
+    return replace(model, layers=max(model.layers, space.layer))
+
+
+def _not_yet_stored(log: Log, state: State, space: Space, ids: Ids, matrix: np.ndarray) -> Ids:
+    """The positions of the tokens without a vector. The others must be repeats."""
+    new = np.ones(len(ids), bool)
+    if space in state.spaces:
+        for rows, stored in Vectors(log.root, state, space).scan(ids):
+            rounding = 2e-3 * np.abs(stored).max(axis=1)
+            differs = np.abs(stored - matrix[rows]).max(axis=1) > rounding
+            if differs.any():
+                raise InputError(
+                    f"Token {ids[rows[differs][0]]} already has a different vector from {space}. "
+                    "Drop those vectors first, or give these another model name."
+                )
+            new[rows] = False
+    return np.flatnonzero(new)
+
+
+def save_labels(
+    log: Log,
+    label_set: str,
+    token_ids: ArrayLike,
+    labels: Sequence[str | None],
+    scores: Sequence[float | None] | None = None,
+) -> None:
+    """Label tokens in one commit. A later label replaces an earlier one, and None retracts it."""
+    checked_name("label set", label_set)
+    start = log.read()
+    ids = _checked_ids(start, token_ids)
+    table = pa.table(
+        [ids, [label_set] * len(ids), labels, [None] * len(ids) if scores is None else scores],
+        schema=LABELS,
+    )
+    files = [
+        write_file(log.root, Partition("labels", corpus, name=label_set), table.take(rows))
+        for corpus, rows in _by_corpus(start, ids, np.arange(len(ids)))
+    ]
+
+    def decide(state: State) -> Change | None:
+        if not within(ids, state.token_ranges).all():
+            raise StoreError("Some of the text was dropped while it was being labelled.")
+        revised = [replace(file, revision=state.version + 1) for file in files]
+        return Change("label", revised) if files else None
+
+    log.commit(decide)
+
+
+def _checked_ids(state: State, token_ids: ArrayLike) -> Ids:
+    given = np.asarray(token_ids)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise InputError("Token ids must be a flat sequence of whole numbers.")
+    ids = given.astype(np.int64)
+    distinct, counts = np.unique(ids, return_counts=True)
+    if (counts > 1).any():
+        raise InputError(f"Token {distinct[counts > 1][0]} is given more than once.")
+    if len(unknown := ids[~within(ids, state.token_ranges)]):
+        raise InputError(f"The store has no token {unknown[0]}. Take ids from the tokens view.")
+    return ids
+
+
+def _by_corpus(state: State, ids: Ids, rows: Ids) -> Iterator[tuple[str, Ids]]:
+    """Split positions in `ids` by corpus, each part in the order of its ids."""
+    rows = rows[np.argsort(ids[rows])]
+    for corpus in state.corpora:
+        inside = within(ids[rows], state.id_ranges(corpus, "token_id"))
+        if inside.any():
+            yield corpus, rows[inside]
