@@ -1,4 +1,4 @@
-"""What only shows when new text is set beside the rest of its corpus, before it is committed."""
+"""Checks of staged text against the rest of its corpus, made before it is committed."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def check_against_corpus(preview: Session, staged: StagedText) -> None:
 
 
 def _live_rows(staged: StagedText, view: str) -> str:
-    """The preview still holds the rows that are being replaced."""
+    """SQL for the corpus's rows, less those being replaced, which the preview still holds."""
     outdated = merged([ids for source in staged.replaced for ids in source.sentences])
     gaps = "".join(f" AND sentence_id NOT BETWEEN {start} AND {end - 1}" for start, end in outdated)
     return f"{view} WHERE corpus = {literal(staged.corpus)}{gaps}"
@@ -52,7 +52,7 @@ def _refuse_repeats(preview: Session, staged: StagedText, view: str, key: str, s
 
 
 def _refuse_unequal_lengths(preview: Session, staged: StagedText) -> None:
-    """Files that are given together have been compared already, blank lines and all."""
+    """Compare new parallel files with stored ones. The reader compares those given together."""
     last_ids = preview.query(f"""
         SELECT source, arg_max(parallel_id, sentence_id) AS id
         FROM {_live_rows(staged, "sentences")} AND parallel_id IS NOT NULL GROUP BY source

@@ -1,4 +1,4 @@
-"""`ingest` and `embed`, from start to end. All that can be refused is, before the first write."""
+"""`ingest` and `embed`, from start to end. Every check comes before the first write."""
 
 from __future__ import annotations
 
@@ -14,9 +14,7 @@ from sensebase.ingest.estimate import Estimate, free_bytes, refuse_if_too_large
 from sensebase.ingest.models import Models
 from sensebase.ingest.records import Source
 from sensebase.ingest.runners import Runner
-from sensebase.ingest.source_matching import match_sources
-from sensebase.ingest.staging import stage_text
-from sensebase.ingest.text_commit import OvertakenError, commit_text
+from sensebase.ingest.staging import OvertakenError, commit_text, match_sources, stage_text
 from sensebase.messages import call, format_bytes, option
 from sensebase.progress import format_duration
 from sensebase.schema.quoting import literal

@@ -1,22 +1,125 @@
-"""Text is read into a scratch folder first, so that a bad file leaves the store untouched."""
+"""Adding text in three steps: match its sources to the stored ones, stage it, and commit it.
+
+Text is read into a scratch folder first, so that a bad file leaves the store untouched.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sensebase.errors import InputError, check_count
-from sensebase.ingest.records import Sentence
-from sensebase.ingest.source_matching import Match
-from sensebase.messages import warn
-from sensebase.schema.tables import TABLES
-from sensebase.store.files.parquet import write_file
-from sensebase.store.log.entries import Change, DataFile, NextIds, Partition, StoredSource
+from sensebase.errors import InputError, StoreError, check_count
+from sensebase.ingest.records import Sentence, Source
+from sensebase.messages import option, warn
+from sensebase.schema.tables import ID_LIMIT, TABLES
+from sensebase.store.files import disk
+from sensebase.store.files.parquet import read_file, write_file
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change, DataFile, NextIds, Partition, Ranges, StoredSource
 from sensebase.store.log.state import State
+from sensebase.store.maintenance.removal import without_sources
+
+
+@dataclass(frozen=True)
+class SourceMatch:
+    """`record` is what is stored of the source so far, and `replaces` its outdated version."""
+
+    source: Source
+    record: StoredSource
+    replaces: StoredSource | None = None
+
+
+def match_sources(
+    corpus: str, sources: Sequence[Source], stored: Sequence[StoredSource], *, replace: bool
+) -> list[SourceMatch]:
+    olds = _stored_versions(sources, stored)
+    taken = {record.name for record in stored}
+    known_content = {record.content_hash: record.name for record in stored}
+    matches = []
+    for number, source in enumerate(sources):
+        old = olds.get(number)
+        name = old.name if old else source.name
+        if old is None and name in taken:
+            name = source.origin or f"{name} ({source.content_hash[:8]})"
+        options = json.loads(json.dumps(source.options))
+        fresh = StoredSource(corpus, name, source.content_hash, options, source.origin)
+        if old is None:
+            if twin := known_content.get(source.content_hash):
+                warn(f"{name} has the same content as {twin}: both are kept.")
+            known_content[source.content_hash] = name
+            matches.append(SourceMatch(source, fresh))
+        elif (old.content_hash, old.options) == (fresh.content_hash, fresh.options):
+            matches.append(SourceMatch(source, old))
+        elif replace:
+            matches.append(SourceMatch(source, fresh, replaces=old))
+        else:
+            raise InputError(_changed_message(old, fresh))
+    return matches
+
+
+def _stored_versions(
+    sources: Sequence[Source], stored: Sequence[StoredSource]
+) -> dict[int, StoredSource]:
+    """The record of each source that has one, by the source's position. No two share one.
+
+    A file's name depends on whether it or its folder was given, so the place that it came from
+    counts first, then its content under a related name, and only then its name alone.
+    """
+    by_origin = {record.origin: record for record in stored if record.origin}
+    by_name = {record.name: record for record in stored}
+    by_content = defaultdict(list)
+    for record in stored:
+        by_content[record.content_hash].append(record)
+
+    found: dict[int, StoredSource] = {}
+    claimed = set()
+    rules: list[Callable[[Source], Iterable[StoredSource | None]]] = [
+        lambda source: [by_origin.get(source.origin or "")],
+        lambda source: (
+            r for r in by_content[source.content_hash] if _related(r.name, source.name)
+        ),
+        lambda source: [by_name.get(source.name)],
+    ]
+    for rule in rules:
+        for number, source in enumerate(sources):
+            free = (record for record in rule(source) if record and record.name not in claimed)
+            if number not in found and (match := next(free, None)):
+                found[number] = match
+                claimed.add(match.name)
+    return found
+
+
+def _related(name: str, other: str) -> bool:
+    """Whether one path is the end of the other."""
+    shorter, longer = sorted((f"/{name}", f"/{other}"), key=len)
+    return longer.endswith(shorter)
+
+
+def _changed_message(old: StoredSource, new: StoredSource) -> str:
+    if old.content_hash == new.content_hash:
+        names = sorted(
+            name
+            for name in {*old.options, *new.options}
+            if old.options.get(name) != new.options.get(name)
+        )
+        before = ", ".join(f"{name}={old.options.get(name)}" for name in names)
+        difference = f"was read with other options ({before})"
+    else:
+        difference = "had other content"
+    elsewhere = f" (from {old.origin})" if old.origin and old.origin != new.origin else ""
+    return (
+        f"{new.name} is already in the corpus {old.corpus}{elsewhere}, and {difference}. Give "
+        f"{option('replace', True)} to store it anew, which drops its vectors and labels. To keep "
+        f"both, give their folders, or another {option('corpus')}."
+    )
+
 
 _FILE_TOKENS = 200_000
 
@@ -48,12 +151,12 @@ class StagedText:
 
 
 def stage_text(
-    scratch: Path, state: State, corpus: str, matches: Sequence[Match], *, limit: int | None
+    scratch: Path, state: State, corpus: str, matches: Sequence[SourceMatch], *, limit: int | None
 ) -> StagedText:
     """Read what the store lacks of each source, up to `limit` sentences or aligned rows."""
     if limit is not None:
         check_count("limit", limit)
-    writer = _Writer(scratch, corpus, state.next_ids)
+    writer = _TextWriter(scratch, corpus, state.next_ids)
     records, changed, replaced, beyond_limit = [], [], [], {}
     remaining = limit
     for match in matches:
@@ -81,7 +184,7 @@ def stage_text(
     )
 
 
-def _extend(writer: _Writer, match: Match, limit: int | None) -> StoredSource:
+def _extend(writer: _TextWriter, match: SourceMatch, limit: int | None) -> StoredSource:
     old, first = match.record, writer.next_ids
     units, complete, targets, tagged = old.units, True, old.targets, old.tagged
     languages = set(old.languages)
@@ -108,7 +211,7 @@ def _extend(writer: _Writer, match: Match, limit: int | None) -> StoredSource:
     )
 
 
-def _numbered(match: Match) -> Iterator[tuple[int, Sentence]]:
+def _numbered(match: SourceMatch) -> Iterator[tuple[int, Sentence]]:
     """Each sentence with the number that a limit counts: its own, or its aligned row's."""
     if not match.source.parallel:
         yield from enumerate(match.source.read())
@@ -119,7 +222,7 @@ def _numbered(match: Match) -> Iterator[tuple[int, Sentence]]:
         yield met if sentence.row is None else sentence.row, sentence
 
 
-class _Writer:
+class _TextWriter:
     """Numbers sentences and tokens, and writes them out whenever a file's worth has gathered."""
 
     def __init__(self, scratch: Path, corpus: str, next_ids: NextIds) -> None:
@@ -156,3 +259,79 @@ class _Writer:
                 file = write_file(self._scratch, Partition(name, self._corpus), table)
                 self.files.append(replace(file, path=str(self._scratch / file.path)))
                 rows.clear()
+
+
+class OvertakenError(Exception):
+    """Another writer changed the corpus since it was compared with the input."""
+
+
+def commit_text(log: Log, staged: StagedText) -> tuple[list[DataFile], list[StoredSource]]:
+    """Returns the new files, and the sources' records with their final ids."""
+    if not staged.changed and not staged.replaced:
+        return [], list(staged.sources)
+    shift = _reserve(log, staged)
+    files = [_move_in(log.root, file, shift) for file in staged.files]
+    first = staged.state.next_ids
+
+    def renumbered(sources: Sequence[StoredSource]) -> list[StoredSource]:
+        return [
+            replace(
+                source,
+                sentences=_shifted(source.sentences, first.sentence, shift.sentence),
+                tokens=_shifted(source.tokens, first.token, shift.token),
+            )
+            for source in sources
+        ]
+
+    def decide(state: State) -> Change:
+        _check_not_overtaken(state, staged)
+        old = without_sources(log.root, state, staged.replaced)
+        return Change("ingest", [*old.put, *files, *renumbered(staged.changed)], old.remove)
+
+    try:
+        log.commit(decide)
+    except OvertakenError:
+        for file in files:
+            disk.discard(log.root / file.path)
+        raise
+    return files, renumbered(staged.sources)
+
+
+def _check_not_overtaken(state: State, staged: StagedText) -> None:
+    if state.corpora.get(staged.corpus) != staged.state.corpora.get(staged.corpus):
+        raise OvertakenError
+
+
+def _reserve(log: Log, staged: StagedText) -> NextIds:
+    """Reserve as many ids as the text has, and return how far they are from the provisional."""
+    first, last = staged.state.next_ids, staged.next_ids
+
+    def decide(state: State) -> Change:
+        _check_not_overtaken(state, staged)
+        free = state.next_ids
+        after = NextIds(
+            free.sentence + last.sentence - first.sentence, free.token + last.token - first.token
+        )
+        if max(after.sentence, after.token) > ID_LIMIT:
+            raise StoreError("The store has used up its ids. Start a new store.")
+        return Change("reserve", [after])
+
+    reserved = log.commit(decide).next_ids
+    return NextIds(reserved.sentence - last.sentence, reserved.token - last.token)
+
+
+def _move_in(root: Path, file: DataFile, shift: NextIds) -> DataFile:
+    table = read_file(root, file)
+    for name, offset in (("sentence_id", shift.sentence), ("token_id", shift.token)):
+        if name in table.column_names:
+            column = table.column_names.index(name)
+            table = table.set_column(column, name, pc.add(table[name], offset))
+    return write_file(root, file.partition, table)
+
+
+def _shifted(ranges: Ranges, first_new: int, offset: int) -> Ranges:
+    return [
+        [start + offset, stop + offset] if start >= first_new else [start, stop]
+        for start, stop in ranges
+        if start < stop
+    ]

@@ -4,7 +4,7 @@ import pytest
 
 import sensebase
 from sensebase import InputError
-from sensebase.ingest import staging, text_commit
+from sensebase.ingest import staging
 from sensebase.store.log.commits import Log
 from sensebase.store.writes import save_labels
 from tests.stores import column, files_of, one, token_ids, vectors_for
@@ -150,7 +150,7 @@ def test_a_changed_source_needs_replace_which_spares_the_others(db, folder, capl
     kept = column(db, "SELECT token_id FROM occurrences WHERE source LIKE '%b.txt' ORDER BY 1")
     (folder / "a.txt").write_text("All new.")
     before = files_of(db.path)
-    with pytest.raises(InputError, match=r"texts/a\.txt .* other content. Give --replace"):
+    with pytest.raises(InputError, match=r"texts/a\.txt .* other content. Give replace=True"):
         db.ingest(folder, corpus="c")
     with pytest.raises(InputError, match=r"other options \(language=None\)"):
         db.ingest(folder / "b.txt", corpus="c", language="de")
@@ -174,14 +174,14 @@ def test_nothing_of_a_malformed_input_is_stored(db, folder):
 
 @pytest.mark.parametrize("rival_corpus", ["c", "other"])
 def test_a_rival_between_reading_and_committing(db, folder, monkeypatch, rival_corpus):
-    reserve = text_commit._reserve
+    reserve = staging._reserve
 
     def overtaken(log, staged):
-        monkeypatch.setattr(text_commit, "_reserve", reserve)
+        monkeypatch.setattr(staging, "_reserve", reserve)
         db.ingest(folder / "a.txt", corpus=rival_corpus)
         return reserve(log, staged)
 
-    monkeypatch.setattr(text_commit, "_reserve", overtaken)
+    monkeypatch.setattr(staging, "_reserve", overtaken)
     db.ingest(folder, corpus="c")
     assert one(db, "SELECT count(*) FROM sentences WHERE corpus = 'c'") == 5
     assert len(db.verify()) == 0
@@ -193,7 +193,7 @@ def test_an_inventory_is_added_once_and_replaced_on_request(db, tmp_path):
     assert db.add_inventory(path)["name"] == ["mine"]
     assert len(db.add_inventory(path)) == 0
     path.write_text("lemma,pos,sense,gloss\nbank,NOUN,river,a shore\n")
-    with pytest.raises(InputError, match="--replace"):
+    with pytest.raises(InputError, match="replace=True"):
         db.add_inventory(path)
     db.add_inventory(path, replace=True)
     assert column(db, "SELECT gloss FROM senses") == ["a shore"]

@@ -19,7 +19,9 @@ _INPUTS = b"sensebase.inputs"
 
 
 class Derived:
-    """Keyed by its inputs, so a stale copy is never found. Read-only stores keep it in memory.
+    """A cache of tables, named by a hash of their inputs so that a stale copy is never found.
+
+    A store that cannot be written keeps them in memory.
 
     Attributes:
         unsaved_glosses: the tables of `gloss_vectors` that could not be written.

@@ -47,13 +47,13 @@ def gloss_vectors(
     Both are float32 (passages, dimension). Spans without a sub-word count as zero vectors.
     """
     record = session.state.model(model)
-    shelf = _Shelf(session, str(record.fingerprint))
+    cache = _GlossCache(session, str(record.fingerprint))
     names = [json.dumps([passage.text, passage.spans]) for passage in passages]
     distinct = dict(zip(names, passages, strict=True))
-    keys = [shelf.key(name, layer) for name in distinct for layer in layers]
+    keys = [cache.key(name, layer) for name in distinct for layer in layers]
     sums = np.zeros((len(distinct), 2 * record.dimension), np.float32)
     found = np.zeros((len(distinct), len(layers)), bool)
-    for rows, vectors in shelf.scan(pa.array(keys, _KEY)):
+    for rows, vectors in cache.scan(pa.array(keys, _KEY)):
         for column in range(len(layers)):
             owners, columns = np.divmod(rows, len(layers))
             new = (columns == column) & ~found[owners, columns]
@@ -66,7 +66,7 @@ def gloss_vectors(
         sums[part] = vectors.sum(axis=1, dtype=np.float32)
         own = [keys[row * len(layers) + column] for row in part for column in range(len(layers))]
         flat = vector_column(vectors.reshape(len(own), -1))
-        shelf.add(pa.table({"key": pa.array(own, _KEY), "vector": flat}))
+        cache.add(pa.table({"key": pa.array(own, _KEY), "vector": flat}))
 
     position = {name: row for row, name in enumerate(distinct)}
     order = [position[name] for name in names]
@@ -102,8 +102,8 @@ def _embed(
     return vectors.astype(np.float16 if fits else np.float32)
 
 
-class _Shelf:
-    """One model's files."""
+class _GlossCache:
+    """The derived files that hold one model's gloss vectors."""
 
     def __init__(self, session: Session, fingerprint: str) -> None:
         self._folder = session.derived.folder

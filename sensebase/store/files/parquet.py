@@ -71,7 +71,7 @@ def parquet_options(table: pa.Table) -> dict[str, Any]:
         "compression": dict.fromkeys(scalars, "zstd"),
         "use_dictionary": [name for name in scalars if name != "token_id"],
         "write_statistics": scalars,
-        # Vectors are read in place, which needs this layout: see `pages`.
+        # Vectors are read in place, which needs this layout: see `mapped`.
         "column_encoding": {"vector.list.element": "PLAIN"},
         "data_page_version": "2.0",
         "row_group_size": VECTOR_GROUP_ROWS,

@@ -22,7 +22,7 @@ _FEWEST_CLUSTERED = 10_000
 # More lists would make building grow faster than the data.
 _MOST_LISTS = 1280
 _TRAINING_ROWS_PER_LIST, _TRAINING_ROUNDS = 40, 8
-# A sign for each of so few dimensions says too little.
+# RaBitQ keeps one bit for each dimension, which is too little for narrower vectors.
 _NARROWEST_FOR_BITS = 128
 _ADDED_AT_ONCE = 8192
 
@@ -122,7 +122,7 @@ def _tuned(prober: Prober, group: FileGroup, queries: Matrix, true_rows: Ids) ->
     places = prober.places(queries, true_rows)
     probes = int(np.quantile(places, _IN_LISTS, method="higher")) + 1
     shortlists = prober.shortlists(queries, probes, _SHORTLISTS[-1], None)
-    # The longest shortlist's own best are the measure, since copies of a vector are as good as it.
+    # Neighbours are compared by score, not by row, because a store may hold equal vectors.
     positions = []
     for query, rows in zip(queries, shortlists, strict=True):
         if len(order := np.argsort(rows[rows >= 0])):

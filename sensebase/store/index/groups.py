@@ -27,7 +27,9 @@ _MOST_GROWTH = 32
 
 
 class FileGroup:
-    """A file that has left the store is None, and its rows keep their numbers.
+    """Vector files whose rows are numbered in one run.
+
+    A file that has left the store is given as None, so that the other rows keep their numbers.
 
     Attributes:
         size: the number of rows, with those that have left.

@@ -23,7 +23,7 @@ _QUERIES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
-class Mask:
+class RowFilter:
     """The rows that a search may return, as FAISS's bitmap, and how many each list has."""
 
     bitmap: NDArray[np.uint8]
@@ -45,7 +45,7 @@ class Prober:
         self._ivf.parallel_mode = 1
 
     def search(
-        self, queries: Matrix, k: int, tuning: Tuning, mask: Mask | None = None
+        self, queries: Matrix, k: int, tuning: Tuning, mask: RowFilter | None = None
     ) -> list[tuple[Matrix, Ids] | None]:
         """Each query's true (scores, token ids), both (1, k), or None if too few rows came up."""
         growth = max(1.0, k / TUNED_K)
@@ -59,7 +59,7 @@ class Prober:
                 found.append(best if best[1].shape[1] == k else None)
         return found
 
-    def shortlists(self, queries: Matrix, probes: int, length: int, mask: Mask | None) -> Ids:
+    def shortlists(self, queries: Matrix, probes: int, length: int, mask: RowFilter | None) -> Ids:
         """For each query, `length` rows or more, the likeliest first, padded with -1."""
         faiss = load_faiss()
         rotated = self._rotation.apply(queries)
@@ -76,7 +76,7 @@ class Prober:
             rows[number, :longer] = self._ivf.search(query, longer, params=options)[1]
         return rows
 
-    def _effort_under(self, mask: Mask, rotated: Matrix, probes: int) -> tuple[int, float]:
+    def _effort_under(self, mask: RowFilter, rotated: Matrix, probes: int) -> tuple[int, float]:
         """The lists to probe, which hold `effort` times the matches that no filter would scan."""
         (nearest,) = self._ivf.quantizer.search(rotated, self._ivf.nlist)[1]
         matching = np.cumsum(mask.counts[nearest])
@@ -85,12 +85,12 @@ class Prober:
         needed = int(matching.searchsorted(scanned * effort)) + 1
         return min(len(nearest), max(probes, needed)), effort
 
-    def mask(self, rows: Ids) -> Mask:
+    def mask(self, rows: Ids) -> RowFilter:
         allowed = np.zeros(self._group.size, bool)
         allowed[rows] = True
         lists = self._list_of_row[rows]
         counts = np.bincount(lists[lists >= 0], minlength=self._ivf.nlist)
-        return Mask(np.packbits(allowed, bitorder="little"), counts)
+        return RowFilter(np.packbits(allowed, bitorder="little"), counts)
 
     def places(self, queries: Matrix, rows: Ids) -> Ids:
         """How many lists come before the list of each of a query's `rows`, (queries, any)."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,8 @@ from sensebase.messages import call, warn
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.groups import FileGroup, RowLists, Term, shared_rows
-from sensebase.store.index.probing import Mask, Prober
+from sensebase.store.index.probing import Prober, RowFilter
 from sensebase.store.index.segments import Segment, cover, folder_of, read_segment, segment_names
-
-if TYPE_CHECKING:
-    pass
-
 
 # A filter that leaves a segment no more rows than this is searched exactly.
 FEW_ROWS = 20_000
@@ -26,7 +22,7 @@ _FILTERS_KEPT = 16
 
 
 @dataclass(frozen=True)
-class Found:
+class Neighbors:
     """`scores` and token `ids` are (queries, k), best first, or narrower if fewer rows match."""
 
     scores: Matrix
@@ -35,31 +31,31 @@ class Found:
 
 
 class Index:
-    """The parts of a space, which follow the segments on disk as they come and go."""
+    """A space's searchers. They are renewed whenever the segments on disk change."""
 
     def __init__(self, vectors: Vectors) -> None:
         self._vectors, self._folder = vectors, folder_of(vectors.root, vectors.space)
-        self._known: tuple[list[str] | None, list[Part]] = (None, [])
+        self._known: tuple[list[str] | None, list[SegmentSearcher]] = (None, [])
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[SegmentSearcher]:
         names = segment_names(self._folder)
         if names != self._known[0]:
             segments = [found for name in names if (found := read_segment(self._folder / name))]
             covered, rest = cover(self._vectors, segments)
-            parts = [Part(group, segment) for segment, group in covered]
-            self._known = (names, [*parts, Part(rest, None)] if rest.size else parts)
+            parts = [SegmentSearcher(group, segment) for segment, group in covered]
+            self._known = (names, [*parts, SegmentSearcher(rest, None)] if rest.size else parts)
         return self._known[1]
 
 
-class Part:
-    """Files that share a segment, or those that no segment covers."""
+class SegmentSearcher:
+    """Searches the files of one segment, or exactly those that no segment covers."""
 
     def __init__(self, group: FileGroup, segment: Segment | None) -> None:
         self.group, self._segment = group, segment
         self._row_lists = cache(self._read_row_lists)
         self.chosen_by = lru_cache(_FILTERS_KEPT)(self._choose)
 
-    def search(self, queries: Matrix, k: int, chosen: Chosen, exact: bool) -> Found:
+    def search(self, queries: Matrix, k: int, chosen: AllowedRows, exact: bool) -> Neighbors:
         rows = chosen.rows
         is_few = len(rows) <= FEW_ROWS and len(rows) < self.group.size
         if (
@@ -70,14 +66,14 @@ class Part:
             or k * self._segment.tuning.shortlist > len(rows)
             or self.prober is None
         ):
-            return Found(*self.group.nearest(queries, rows, k), is_exact=True)
+            return Neighbors(*self.group.nearest(queries, rows, k), is_exact=True)
         found = self.prober.search(queries, k, self._segment.tuning, chosen.mask)
         if short := [number for number, best in enumerate(found) if best is None]:
             scores, ids = self.group.nearest(queries[short], rows, k)
             for place, number in enumerate(short):
                 found[number] = (scores[place : place + 1], ids[place : place + 1])
         scores, ids = map(np.concatenate, zip(*filter(None, found), strict=True))
-        return Found(scores, ids, is_exact=False)
+        return Neighbors(scores, ids, is_exact=False)
 
     @cached_property
     def prober(self) -> Prober | None:
@@ -95,10 +91,10 @@ class Part:
             )
         return opened
 
-    def _choose(self, terms: Sequence[Term]) -> Chosen:
+    def _choose(self, terms: Sequence[Term]) -> AllowedRows:
         lists = [self._row_lists(term.column).rows(term.values) for term in terms]
         rows = shared_rows(lists) if lists else np.arange(self.group.size)
-        return Chosen(self, self.group.still_live(rows))
+        return AllowedRows(self, self.group.still_live(rows))
 
     def _read_row_lists(self, column: str) -> RowLists:
         if column == "lemma" and self._opened:
@@ -107,13 +103,16 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Chosen:
+class AllowedRows:
     """The ascending rows of a part that a search may return."""
 
-    part: Part
+    part: SegmentSearcher
     rows: Ids
 
     @cached_property
-    def mask(self) -> Mask | None:
+    def mask(self) -> RowFilter | None:
         is_all = len(self.rows) == self.part.group.size
         return None if is_all or self.part.prober is None else self.part.prober.mask(self.rows)
+
+
+Part, Chosen, Found = SegmentSearcher, AllowedRows, Neighbors

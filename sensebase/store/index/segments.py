@@ -1,7 +1,7 @@
 """An index on disk. It is a set of segments, each built once over some of a space's files.
 
 A segment is NAME.faiss, whose ids are row numbers in those files, and NAME.parquet, which has the
-rows of each lemma and says which files they were. It holds for just those that are still live.
+rows of each lemma and says which files they were. Searches use it for those that are still live.
 """
 
 from __future__ import annotations

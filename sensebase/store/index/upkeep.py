@@ -85,7 +85,7 @@ def _even_runs(files: Sequence[DataFile]) -> list[list[DataFile]]:
 
 
 def _check_writable(vectors: Vectors) -> None:
-    """Before the long part."""
+    """Fail on a read-only store now, and not after the long build."""
     folder = folder_of(vectors.root, vectors.space)
     with disk.writing(vectors.root):
         disk.make_folder(folder)
@@ -94,7 +94,7 @@ def _check_writable(vectors: Vectors) -> None:
 
 
 def indexed_spaces(root: Path, state: State) -> list[Space]:
-    """Those that have an index, even one that covers nothing now."""
+    """The spaces that have an index, even one whose files have all left the store."""
     return [space for space in state.spaces if segment_names(folder_of(root, space))]
 
 

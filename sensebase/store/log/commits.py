@@ -38,7 +38,10 @@ class Log:
         self._pinned = False
 
     def pinned(self) -> Log:
-        """For a long write, whose ids would mean other words in a store made anew or restored."""
+        """A log that fails if the store is deleted or replaced, for use by a long write.
+
+        In the new store, the ids that the write has read would belong to other words.
+        """
         self.read()
         log = copy.copy(self)
         log._pinned = True
@@ -66,7 +69,7 @@ class Log:
                 self.check_creatable()
                 marker = json.dumps({"format": FORMAT_VERSION, "id": uuid.uuid4().hex})
                 disk.publish(self.root / MARKER, f"{marker}\n".encode())
-            # With an entry before any data, a lost log cannot pass for that of an empty store.
+            # Every store gets an entry before any data, so data without a log is known as damage.
             if not self._has_data() and not self._path(1).exists():
                 disk.publish(self._path(1), dump_change(Change("create")))
 
@@ -114,7 +117,7 @@ class Log:
                 return state
 
     def _check_not_swept(self, state: State, change: Change) -> None:
-        """A sweep is in the log from before its first deletion until after its last."""
+        """Refuse to commit a file that a compaction has deleted, or has announced that it will."""
         swept = {path for sweep in state.sweeps for path in sweep.paths}
         for file in (entry for entry in change.put if isinstance(entry, DataFile)):
             if file.path in swept or not (self.root / file.path).exists():

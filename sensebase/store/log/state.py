@@ -91,7 +91,7 @@ class State:
 
     @property
     def unfinished(self) -> list[Request]:
-        """The requests, less those for lost vectors whose number has been made up."""
+        """The open requests. One for lost vectors is met once as many rows are stored again."""
         return [r for r in self.requests if r.rows is None or self._stored_rows(r) < r.rows]
 
     def _stored_rows(self, request: Request) -> int:

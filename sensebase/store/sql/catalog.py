@@ -71,7 +71,7 @@ def _select(
 
 
 def _scan(root: Path, files: Sequence[DataFile]) -> str:
-    # Without both precautions, a parent folder named `layer=3` or `run[1]` changes the answer.
+    # DuckDB would take a parent folder named `run[1]` for a pattern, and `layer=3` for a column.
     folder = glob.escape(root.as_posix())
     paths = literal_list(_absolute(folder, file.path) for file in files)
     return f"read_parquet({paths}, hive_partitioning = false)"

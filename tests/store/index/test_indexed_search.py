@@ -79,7 +79,7 @@ def test_a_batch_in_pieces_has_the_answers_of_its_queries(db, stored, queries, m
 
 
 def test_an_approximate_answer_says_so(db, stored):
-    assert "--exact" in db.neighbors(token_id=5).notes[0]
+    assert "exact=True" in db.neighbors(token_id=5).notes[0]
     assert not db.neighbors(token_id=5, exact=True).notes
     assert not db.neighbors(token_id=5, where="form = 'w3'").notes
 
