@@ -81,9 +81,9 @@ class Adding(Indexing):
 
         The other arguments are those of `embed`.
         """
-        from sensebase.ingest.named_data import fetch_named
-        from sensebase.ingest.readers.options import ReadOptions
+        from sensebase.ingest.downloads import fetch_named
         from sensebase.ingest.readers.sources import open_sources
+        from sensebase.ingest.records import ReadOptions
 
         checked_name("corpus", corpus)
         job = None
@@ -191,8 +191,8 @@ class Adding(Indexing):
         It is named "wordnet" if it is one, and otherwise after its file. `columns` and `encoding`
         are for a table, as in `ingest`.
         """
+        from sensebase.ingest.downloads import fetch_inventory
         from sensebase.ingest.inventory import add_inventory
-        from sensebase.ingest.named_data import fetch_inventory
         from sensebase.ingest.pipeline import added
         from sensebase.ingest.readers.inventories import read_inventory
 

@@ -1,26 +1,29 @@
 """Fetches public datasets into a cache. A file gets its name there only once it is checked."""
 
+from __future__ import annotations
+
+import gzip
 import http.client
 import os
 import shutil
+import tarfile
 import urllib.error
 import urllib.request
 import zipfile
+import zlib
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import IO, TypeGuard
 from urllib.parse import urlsplit
 
 import platformdirs
 
 from sensebase.errors import InputError
-from sensebase.ingest.download_catalogue import DATASETS, Dataset, RemoteFile
-from sensebase.ingest.download_checks import find_fault
-from sensebase.messages import warn
-
-__all__ = ["DATASETS", "Dataset", "download"]
-
+from sensebase.ingest.download_catalogue import DATASETS, RemoteFile, Tally
+from sensebase.messages import call, warn
 
 MAX_DOWNLOAD_BYTES = 2 * 2**30
 TIMEOUT_SECONDS = 30
@@ -186,3 +189,100 @@ def _complete_subfolder(subfolder: Path, file: RemoteFile, on_progress: OnProgre
                     with archive.open(member) as source, path.open("wb") as output:
                         shutil.copyfileobj(source, output)
     return subfolder
+
+
+# The largest file that is counted, WordNet's data.noun, has 15 MB.
+MAX_MEMBER_BYTES = 128 * 2**20
+
+# zipfile raises RuntimeError for a password or an unknown compression method.
+_READ_ERRORS = (OSError, EOFError, RuntimeError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
+
+
+def find_fault(path: Path, tallies: Sequence[Tally]) -> str | None:
+    """What is wrong with `path`, as a clause for a message, or None if it is sound."""
+    found: Counter[Tally] = Counter()
+    try:
+        if path.is_file() and _is_web_page(path):
+            return "it is a web page, perhaps an error or sign-in page"
+        for name, stream in _members(path):
+            for tally in tallies:
+                if PurePosixPath(name).match(tally.members):
+                    content = stream.read(MAX_MEMBER_BYTES + 1)
+                    if len(content) > MAX_MEMBER_BYTES:
+                        return f"{name!r} is larger than {MAX_MEMBER_BYTES // 2**20} MiB"
+                    found[tally] += content.count(tally.marker)
+                    break
+    except _READ_ERRORS as error:
+        return f"it is damaged or cannot be read ({error})"
+    for tally in tallies:
+        place = "it" if tally.members == "*" else tally.members
+        if tally not in found:
+            return f"it lacks {tally.members}"
+        if found[tally] < tally.count or (found[tally] > tally.count and not tally.at_least):
+            expected = f"at least {tally.count:,}" if tally.at_least else f"{tally.count:,}"
+            return f"{place} has {found[tally]:,} {tally.unit} and should have {expected}"
+    return None
+
+
+def _is_web_page(path: Path) -> bool:
+    with path.open("rb") as stream:
+        start = stream.read(1024).removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    return start.startswith((b"<!doctype html", b"<html"))
+
+
+def _members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    """The name and open stream of each regular file in a folder or archive, or of a plain file."""
+    if path.name.endswith(".tar.gz"):
+        with gzip.open(path) as unzipped, tarfile.open(fileobj=unzipped, mode="r|") as tar:
+            for member in tar:
+                if member.isfile() and (stream := tar.extractfile(member)):
+                    yield member.name, stream
+            # gzip verifies its CRC only at the very end, past the last member.
+            while unzipped.read(2**20):
+                pass
+    elif path.suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                with archive.open(name) as stream:
+                    yield name, stream
+    else:
+        for file in filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]:
+            with file.open("rb") as stream:
+                yield file.as_posix(), stream
+
+
+def fetch(name: str, *, progress: bool) -> Path:
+    """Download a dataset unless it is in the cache, showing how far that is."""
+    from rich.console import Console
+    from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
+
+    console = Console(stderr=True)
+    columns = (BarColumn(), DownloadColumn(), TransferSpeedColumn())
+    hidden = not (progress and console.is_terminal)
+    with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
+        task = bar.add_task(name, total=None)
+        return download(
+            name, on_progress=lambda done, total: bar.update(task, completed=done, total=total)
+        )
+
+
+def fetch_named(data: object, *, progress: bool) -> tuple[object, bool]:
+    """The data with names replaced by paths, and whether they name parallel text."""
+    items = list(data) if isinstance(data, list | tuple) else [data]
+    names = [item for item in items if _is_name(item)]
+    if not names:
+        return data, False
+    if "wordnet" in names:
+        raise InputError(
+            f"wordnet is a dictionary, not a corpus: {call('add_inventory', path='wordnet')}"
+        )
+    paths = [fetch(item, progress=progress) if _is_name(item) else item for item in items]
+    return paths, all(DATASETS[name].parallel for name in names)
+
+
+def fetch_inventory(path: str | os.PathLike[str]) -> Path:
+    return fetch("wordnet", progress=True) if path == "wordnet" and _is_name(path) else Path(path)
+
+
+def _is_name(item: object) -> TypeGuard[str]:
+    return isinstance(item, str) and item in DATASETS and not Path(item).exists()

@@ -14,13 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.cells import cell_text
-from sensebase.ingest.readers.columns import Roles, listed
 from sensebase.ingest.readers.files import find_files, readable
 from sensebase.ingest.readers.formats import table_format
-from sensebase.ingest.readers.frames import iterate
 from sensebase.ingest.readers.lines import checked_encoding
-from sensebase.ingest.readers.tables import read_tables
+from sensebase.ingest.readers.tables.cells import cell_text, iterate
+from sensebase.ingest.readers.tables.columns import Roles, listed
+from sensebase.ingest.readers.tables.grids import read_tables
 from sensebase.messages import option
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.store.log.entries import within

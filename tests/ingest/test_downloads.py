@@ -10,9 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from sensebase.errors import InputError
-from sensebase.ingest import download_checks, downloads
-from sensebase.ingest.download_checks import find_fault
-from sensebase.ingest.downloads import DATASETS, download
+from sensebase.ingest import downloads
+from sensebase.ingest.downloads import DATASETS, download, find_fault
 
 SEMCOR = "/~mihalcea/downloads/semcor/semcor3.0.tar.gz"
 WSD_EVAL = "/wsdeval/data/WSD_Evaluation_Framework.zip"
@@ -246,7 +245,7 @@ def test_a_zip_cannot_choose_where_its_members_go(server, tmp_path):
 
 
 def test_an_oversized_member_is_refused(server, cache, monkeypatch):
-    monkeypatch.setattr(download_checks, "MAX_MEMBER_BYTES", 2**20)
+    monkeypatch.setattr(downloads, "MAX_MEMBER_BYTES", 2**20)
     huge = {"Evaluation_Datasets/ALL/ALL.data.xml": bytes(2**21)}
     server.bodies[WSD_EVAL] = zipped(evaluation_files() | huge)
     with pytest.raises(InputError, match="larger than 1 MiB"):

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_lines
-from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.records import Sentence, Token
+from sensebase.ingest.records import ReadOptions, Sentence, Token
 from sensebase.schema.tags import universal_pos
 
 _ID = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?")

@@ -1,18 +1,145 @@
-"""From the paths that a user gives to the plain files in them."""
+"""From the paths that a user gives to the plain files in them, with archives unpacked."""
 
 from __future__ import annotations
 
+import bz2
+import gzip
 import hashlib
+import lzma
 import os
-from collections.abc import Iterator, Sequence
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers import limits
-from sensebase.ingest.readers.archives import Unpacker, is_packed
 from sensebase.store.log.commits import MARKER
+
+_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+_DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+}
+# zipfile raises RuntimeError for a password, and its subclass for an unknown method.
+_DAMAGE = (
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    lzma.LZMAError,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+)
+_CHUNK = 1 << 20
+
+# These limits are far above real use, so that only a wrong file meets them.
+MAX_UNPACKED_BYTES = 50 * 10**9
+# Text shrinks about fivefold, and the most repetitive XML some fiftyfold.
+MAX_UNPACKED_RATIO = 500
+MAX_UNPACKED_BYTES_AT_ANY_RATIO = 100 * 10**6
+MAX_ARCHIVE_MEMBERS = 1_000_000
+MAX_ARCHIVE_DEPTH = 3
+
+
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() in _DECOMPRESSORS or _ARCHIVE.search(path.name) is not None
+
+
+def check_unpacked_size(size: int, packed: int, label: str) -> None:
+    allowed = max(MAX_UNPACKED_BYTES_AT_ANY_RATIO, packed * MAX_UNPACKED_RATIO)
+    allowed = min(allowed, MAX_UNPACKED_BYTES)
+    if size > allowed:
+        raise InputError(
+            f"{label} unpacks to over {allowed / 1e6:,.0f} MB, the limit for a file of its size. "
+            "If you trust it, unpack it yourself and give the result."
+        )
+
+
+class Unpacker:
+    """Writes regular files only, all under one scratch folder, and counts their bytes."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._scratch = scratch
+        self._folders: dict[Path, Path] = {}
+        self._label = ""
+        self._packed = self._written = self._members = 0
+
+    def unpack(self, path: Path, label: str) -> Path:
+        """The folder of an archive's members, or the one file that was compressed."""
+        if not path.is_relative_to(self._scratch):
+            # The count starts anew for each of the user's files, but not for a nested archive.
+            self._packed, self._written, self._members = path.stat().st_size, 0, 0
+        self._label = label
+        archive = _ARCHIVE.search(path.name)
+        # Compressed files of one folder are unpacked side by side, so that XML finds its keys.
+        place = path if archive else path.parent
+        folder = self._folders.setdefault(place, self._scratch / str(len(self._folders)))
+        target = (
+            folder / path.parent.name / (path.name[: archive.start()] if archive else path.stem)
+        )
+        try:
+            if archive is None:
+                with _DECOMPRESSORS[path.suffix.lower()](path) as stream:
+                    self._copy(stream, target)
+            elif archive[1].lower() == "zip":
+                self._unzip(path, target)
+            else:
+                self._untar(path, target)
+        except _DAMAGE as error:
+            reason = str(error).splitlines()[0].rstrip(":") if str(error) else "damaged"
+            raise InputError(
+                f"{label} cannot be unpacked ({reason}). Fetch it again if it was cut short, "
+                "or unpack it yourself."
+            ) from None
+        return target
+
+    def _unzip(self, path: Path, target: Path) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            check_unpacked_size(sum(m.file_size for m in members), self._packed, self._label)
+            for member in members:
+                with archive.open(member) as stream:
+                    self._copy(stream, self._inside(target, member.filename))
+
+    def _untar(self, path: Path, target: Path) -> None:
+        target.mkdir(parents=True, exist_ok=True)
+        with tarfile.open(path) as archive:
+            for member in archive:
+                check_unpacked_size(self._written + member.size, self._packed, self._label)
+                if member.isfile() and (stream := archive.extractfile(member)):
+                    self._copy(stream, self._inside(target, member.name))
+
+    def _inside(self, folder: Path, name: str) -> Path:
+        parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
+        path = folder.joinpath(*parts)
+        if ".." in parts or not path.is_relative_to(folder):
+            raise InputError(
+                f"{self._label} holds {name!r}, which points outside the archive. "
+                "Pack it again from within its folder."
+            )
+        return path
+
+    def _copy(self, stream: IO[bytes], path: Path) -> None:
+        self._members += 1
+        if self._members > MAX_ARCHIVE_MEMBERS:
+            raise InputError(
+                f"{self._label} holds over {MAX_ARCHIVE_MEMBERS:,} files, which is the limit. "
+                "Unpack it yourself and give the folder."
+            )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as copy:
+            while chunk := stream.read(_CHUNK):
+                self._written += len(chunk)
+                check_unpacked_size(self._written, self._packed, self._label)
+                copy.write(chunk)
+
 
 _HIDDEN = (".", "~$", "__MACOSX")
 
@@ -88,7 +215,7 @@ def _walk(folder: Path) -> list[Path]:
             if not name.startswith(_HIDDEN) and Path(parent, name).resolve() not in visited
         ]
         found += [Path(parent, name) for name in names if not name.startswith(_HIDDEN)]
-    # A broken link stays in, to fail by name when it is opened.
+    # A broken link is kept, so that opening it gives an error with its name.
     return sorted(f.relative_to(folder) for f in found if f.is_file() or not f.exists())
 
 
@@ -96,7 +223,7 @@ def _unpacked(file: InputFile, unpacker: Unpacker, depth: int) -> Iterator[Input
     if not is_packed(file.path):
         yield file
         return
-    if depth == limits.ARCHIVE_DEPTH:
+    if depth == MAX_ARCHIVE_DEPTH:
         raise InputError(
             f"{file.label}: archives nest more than {depth} deep, which is the limit. "
             "Unpack them first."
@@ -127,7 +254,7 @@ def _unpacked(file: InputFile, unpacker: Unpacker, depth: int) -> Iterator[Input
 
 @contextmanager
 def readable() -> Iterator[None]:
-    """Reports a file that the system will not open as the user's to mend."""
+    """Turns the system's refusal to open a file into an `InputError`."""
     try:
         yield
     except OSError as error:

@@ -7,25 +7,23 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.columns import CORPUS_ROLES, plain_name
 from sensebase.ingest.readers.conllu import read_conllu
-from sensebase.ingest.readers.delimited import Header, find_header
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.languages import named_language
 from sensebase.ingest.readers.lines import read_head
-from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.raganato import gold_keys, read_raganato, repeated_files
 from sensebase.ingest.readers.semcor import read_semcor
-from sensebase.ingest.readers.tables import TABLE_FORMATS
-from sensebase.ingest.readers.tabular import (
+from sensebase.ingest.readers.tables.columns import CORPUS_ROLES, plain_name
+from sensebase.ingest.readers.tables.corpus import (
     NoTextColumnError,
     corpus_roles,
     corpus_tables,
     has_text,
     read_table,
 )
+from sensebase.ingest.readers.tables.grids import TABLE_FORMATS, Header, find_header
 from sensebase.ingest.readers.text import read_sentence_lines, read_text
-from sensebase.ingest.records import Sentence
+from sensebase.ingest.records import ReadOptions, Sentence
 from sensebase.messages import abridged, call, option, warn
 
 READERS: dict[str, Callable[[InputFile, ReadOptions], Iterator[Sentence]]] = {
@@ -46,7 +44,7 @@ _ENDINGS = {
     ".conllu": "conllu",
 }  # fmt: skip
 _TEXT_ENDINGS = {"", ".txt", ".text", ".dev", ".devtest", ".test", ".train", ".tok"}
-# Scripts and notes, although each is also the code of a language.
+# These endings are also language codes, but a file that has one is a script or a note.
 _NOT_LANGUAGES = {".md", ".sh", ".py", ".rs", ".ts", ".so", ".ps", ".bak", ".bin", ".bib"}
 _SIDE_FILE = re.compile(
     r"(readme|licen[cs]e|copying)([-_. ].*)?"
@@ -71,7 +69,8 @@ def assign_readers(
     for files in arguments:
         found = {file: reader for file in files if (reader := _reader(file, options, refusals))}
         if _ANNOTATED & set(found.values()):
-            # Beside a treebank lie its raw text and its makers' notes; beside DWUG, statistics.
+            # Plain text beside an annotated corpus is its raw text or its makers' notes, and
+            # the other tables beside DWUG's are statistics.
             extras = {"text", "lines", *(TABLE_FORMATS if "dwug" in found.values() else ())}
             found = {file: reader for file, reader in found.items() if reader not in extras}
         readers |= found

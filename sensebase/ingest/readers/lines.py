@@ -6,7 +6,6 @@ import codecs
 from collections.abc import Iterator
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers import limits
 from sensebase.ingest.readers.files import InputFile
 from sensebase.messages import option
 
@@ -19,6 +18,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _HEAD_BYTES = 65_536
+MAX_LINE_CHARACTERS = 10_000_000
 
 
 def checked_encoding(name: str | None) -> str | None:
@@ -52,7 +52,7 @@ def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str
     number = 0
     with file.path.open(encoding=codec, errors="surrogateescape", newline=newline) as text:
         try:
-            while line := text.readline(limits.LINE_CHARACTERS + 2):
+            while line := text.readline(MAX_LINE_CHARACTERS + 2):
                 number += 1
                 line = line.rstrip("\r\n")
                 if "\0" in line:
@@ -62,9 +62,9 @@ def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str
                     )
                 if not (line.isascii() or _is_unicode(line)):
                     raise _undecodable(file.at(number), codec)
-                if len(line) > limits.LINE_CHARACTERS:
+                if len(line) > MAX_LINE_CHARACTERS:
                     raise InputError(
-                        f"{file.at(number)}: the line has over {limits.LINE_CHARACTERS:,} "
+                        f"{file.at(number)}: the line has over {MAX_LINE_CHARACTERS:,} "
                         "characters, which is the limit. Break it into shorter lines."
                     )
                 # Files joined with `cat` keep their byte order marks.
@@ -83,7 +83,7 @@ def _is_unicode(line: str) -> bool:
 
 
 def _codec(file: InputFile, encoding: str | None) -> str:
-    """`encoding` is for the files that need it: UTF-8 among them would turn é into Ã©."""
+    """One `encoding` is given for all files, so a UTF-8 file among them must ignore it."""
     with file.path.open("rb") as stream:
         chunk = stream.read(_HEAD_BYTES)
         if marked := next((codec for mark, codec in _MARKS if chunk.startswith(mark)), None):

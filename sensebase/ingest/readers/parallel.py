@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
@@ -17,12 +18,13 @@ from sensebase.ingest.readers.languages import (
     split_language,
     stated_language,
 )
-from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.parallel_checks import check_ids, check_lengths
-from sensebase.ingest.readers.tables import TABLE_FORMATS
-from sensebase.ingest.readers.tabular import corpus_tables, sample_rows, table_columns
-from sensebase.ingest.records import Sentence
+from sensebase.ingest.readers.lines import read_lines
+from sensebase.ingest.readers.tables.cells import cell_text
+from sensebase.ingest.readers.tables.corpus import corpus_tables, sample_rows, table_columns
+from sensebase.ingest.readers.tables.grids import TABLE_FORMATS
+from sensebase.ingest.records import ReadOptions, Sentence
 from sensebase.messages import abridged, option, warn
+from sensebase.schema.tags import language_code
 
 _SIDE = re.compile(r"(^|[-_.])(src|ref|tgt|source|target)(?=$|[-_.])")
 
@@ -47,7 +49,7 @@ class Alignment:
 def align_files(
     readers: Mapping[InputFile, str], options: ReadOptions
 ) -> dict[InputFile, Alignment]:
-    """Refuses files that are matched by row number and differ in length."""
+    """Each file's alignment, once it is checked that the files line up."""
     own_options = {file: replace(options, reader=reader) for file, reader in readers.items()}
     alignments = {file: _alignment(file, own) for file, own in own_options.items()}
     files = [file for file, own in alignments.items() if own.numbered and own.language]
@@ -185,3 +187,81 @@ def _gathered(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
         )
         for (pickled,) in spill.execute("SELECT sentence FROM spilled ORDER BY rank, rowid"):
             yield pickle.loads(pickled)
+
+
+def _filled(file: InputFile, options: ReadOptions) -> bytes:
+    """For each row, 1 if it has text and 0 if it is blank."""
+    if options.reader == "lines":
+        return bytes(bool(line.strip()) for _, line in read_lines(file, options.encoding))
+    return bytes(bool(row.cells) for table in corpus_tables(file, options) for row in table.rows())
+
+
+def check_lengths(files: Mapping[InputFile, ReadOptions]) -> None:
+    """Refuses files that are matched by row number and differ in length."""
+    filled = {file: _filled(file, options) for file, options in files.items()}
+    lengths = {file: len(rows.rstrip(b"\0")) for file, rows in filled.items()}
+    longest = max(lengths.values())
+    if longest > min(map(len, filled.values())):
+        by_count: dict[int, list[str]] = defaultdict(list)
+        for file, length in lengths.items():
+            by_count[length].append(file.label)
+        counts = "; ".join(
+            f"{n:,} in {abridged(labels, 3)}" for n, labels in sorted(by_count.items())
+        )
+        raise InputError(
+            f"Parallel files must have the same number of rows, but there are {counts}. "
+            "Leave a blank line where a translation is missing."
+        )
+    # A stray blank line looks just like a missing translation, and shifts every row after it.
+    if len({rows[:longest] for rows in filled.values()}) > 1:
+        gaps = [
+            f"{file.label} (first at row {rows.index(0) + 1:,})"
+            for file, rows in filled.items()
+            if 0 in rows[:longest]
+        ]
+        warn(
+            f"Blank rows are taken as missing translations in {abridged(gaps, 3)}. If they are "
+            "not, the rows after them are out of line: remove them, and ingest with "
+            f"{option('replace', True)}."
+        )
+
+
+def _ids(file: InputFile, options: ReadOptions) -> dict[str | None, list[str]]:
+    """A table's ids in each language, in order."""
+    ids: dict[str | None, list[str]] = defaultdict(list)
+    for table in corpus_tables(file, options):
+        columns = table_columns(table, options, sample_rows(table))
+        languages: list[str | None] = [role[5:] for role in columns if role.startswith("text:")]
+        for row in (row for row in table.rows() if row.cells):
+            tag, name = (
+                cell_text(row.cells.get(columns.get(role, ""))).strip()
+                for role in ("language", "parallel_id")
+            )
+            for language in languages or [language_code(tag) if tag else options.language]:
+                ids[language].append(name)
+    return ids
+
+
+def check_ids(files: Mapping[InputFile, ReadOptions]) -> None:
+    """Refuses tables that share an id in one language, and warns if their ids' orders differ."""
+    if len(files) < 2:
+        return
+    ids = {file: _ids(file, options) for file, options in files.items()}
+    owners: dict[tuple[str | None, str], InputFile] = {}
+    for file, by_language in ids.items():
+        for key in ((language, n) for language, names in by_language.items() for n in names if n):
+            if (other := owners.setdefault(key, file)) != file:
+                raise InputError(
+                    f"{other.label} and {file.label} both have the id {key[1]!r} for the language "
+                    f"{key[0]!r}. Ingest them as two corpora, or have their rows numbered with "
+                    f"{option('columns', {'parallel_id': ''})}."
+                )
+    sides = [(file, names) for file, own in ids.items() if len(own) == 1 for names in own.values()]
+    for (one, ours), (other, theirs) in pairwise(sides):
+        if ours != theirs and not set(ours).isdisjoint(theirs):
+            warn(
+                f"{one.label} ({len(ours):,} rows) and {other.label} ({len(theirs):,}) do not "
+                "have the same ids in the same order. Their rows meet by id, but "
+                f"{option('limit')} takes each file's first."
+            )
+            return

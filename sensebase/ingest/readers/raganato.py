@@ -11,9 +11,8 @@ from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_lines
 from sensebase.ingest.readers.markup import Element, read_elements
-from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.words import SpacedWords
-from sensebase.ingest.records import Sentence
+from sensebase.ingest.records import ReadOptions, Sentence
 from sensebase.messages import warn
 from sensebase.schema.tags import language_code, universal_pos
 

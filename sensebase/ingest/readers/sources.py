@@ -14,19 +14,16 @@ from pathlib import Path
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile, content_hash, find_files, readable
 from sensebase.ingest.readers.formats import READERS, assign_readers
-from sensebase.ingest.readers.frames import iterate, spool
 from sensebase.ingest.readers.languages import stated_language
-from sensebase.ingest.readers.lemmas import looks_english, with_lemmas
 from sensebase.ingest.readers.lines import checked_encoding
-from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.parallel import Alignment, align_files, aligned, suggest_parallel
 from sensebase.ingest.readers.raganato import gold_keys
-from sensebase.ingest.readers.tables import TABLE_FORMATS
-from sensebase.ingest.readers.tabular import corpus_roles
-from sensebase.ingest.readers.tagging import Tagger
+from sensebase.ingest.readers.tables.cells import iterate, spool
+from sensebase.ingest.readers.tables.corpus import corpus_roles
+from sensebase.ingest.readers.tables.grids import TABLE_FORMATS
 from sensebase.ingest.readers.targets import with_uses_marked
-from sensebase.ingest.readers.words import check_length
-from sensebase.ingest.records import Sentence, Source
+from sensebase.ingest.readers.words import Tagger, check_length, looks_english, with_lemmas
+from sensebase.ingest.records import ReadOptions, Sentence, Source
 from sensebase.messages import abridged, option, warn
 from sensebase.schema.tags import checked_language
 
@@ -62,7 +59,9 @@ def _checked(options: ReadOptions) -> ReadOptions:
     if options.reader is not None and options.reader not in READERS:
         raise InputError(f"There is no reader {options.reader!r}. Use one of {', '.join(READERS)}.")
     if options.lemma is not None and not options.lemma.replace("_", " ").strip():
-        raise InputError(f"{option('lemma')} is empty. Give the word that the corpus is about.")
+        raise InputError(
+            f"The lemma is empty. Give {option('lemma')} the word that the corpus is about."
+        )
     corpus_roles(options)
     return replace(
         options,
@@ -86,8 +85,8 @@ def _paths(items: Sequence[object], *, in_order: bool) -> list[Path]:
 def _sources(readers: dict[InputFile, str], options: ReadOptions) -> list[Source]:
     if options.columns and not {*TABLE_FORMATS, "dwug"} & set(readers.values()):
         raise InputError(
-            f"{option('columns')} is for tables, but {next(iter(readers)).label} is not read as "
-            f"one. Leave it out, or add {option('reader', 'csv')}."
+            f"{option('columns')}: only a table has columns, and {next(iter(readers)).label} is "
+            f"not read as one. Leave it out, or add {option('reader', 'csv')}."
         )
     hashes = {file: _hash(file, reader) for file, reader in readers.items()}
     names = _unique_names(_distinct(hashes, options))
@@ -97,13 +96,13 @@ def _sources(readers: dict[InputFile, str], options: ReadOptions) -> list[Source
     if not options.parallel:
         suggest_parallel(readers)
     tagger = Tagger(options.spacy) if options.spacy else None
-    told: set[str] = set()
+    notices_given: set[str] = set()
     sources = []
     for file, reader in readers.items():
         given, alignment = replace(options, reader=reader), alignments.get(file)
         language = options.language or stated_language(file.path.name)
         own = replace(given, language=alignment.language if alignment else language)
-        read = _Reading(file, own, alignment, tagger, told)
+        read = _SourceReader(file, own, alignment, tagger, notices_given)
         sources.append(
             Source(
                 file.name,
@@ -123,7 +122,7 @@ def _hash(file: InputFile, reader: str) -> str:
 
 
 def _distinct(hashes: dict[InputFile, str], options: ReadOptions) -> list[InputFile]:
-    """Each file once, though it be given twice, or lie beside the archive that it came from."""
+    """Each file once, even if it is given twice or lies beside the archive that it came from."""
     distinct: dict[tuple[str, str, str], InputFile] = {}
     for file, digest in hashes.items():
         folder = file.path.parent.name if options.parallel else ""
@@ -135,7 +134,7 @@ def _distinct(hashes: dict[InputFile, str], options: ReadOptions) -> list[InputF
 
 
 def _unique_names(files: Sequence[InputFile]) -> dict[InputFile, str]:
-    """Files of one name from different places are told apart by the folders above them."""
+    """Files of one name from different places are notices_given apart by the folders above them."""
     counts = Counter(file.name for file in files)
     names = {file: file.name for file in files}
     for name in (name for name, count in counts.items() if count > 1):
@@ -153,17 +152,17 @@ def _unique_names(files: Sequence[InputFile]) -> dict[InputFile, str]:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _SourceReader:
     """Reads one file, and gives its sentences what the options add to every format.
 
-    `told` holds the notices that the command's other files have given already.
+    `notices_given` is shared by the command's files, so that each notice is given once.
     """
 
     file: InputFile
     options: ReadOptions
     alignment: Alignment | None
     tagger: Tagger | None
-    told: set[str]
+    notices_given: set[str]
 
     def __call__(self) -> Iterator[Sentence]:
         with readable():
@@ -190,8 +189,8 @@ class _Reading:
             return None
         if looks_english(sample):
             return "en"
-        if "language" not in self.told:
-            self.told.add("language")
+        if "language" not in self.notices_given:
+            self.notices_given.add("language")
             warn(
                 f"{self.file.label} does not look like English, so its lemmas are just its words "
                 f"in lower case. Give {option('language')} for real ones."

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.words import inside_word, split_words
+from sensebase.ingest.readers.words import as_lemma, inside_word, split_words
 from sensebase.ingest.records import Sentence, Token
 from sensebase.messages import option
 from sensebase.schema.lemmas import guess_lemma, plain_lemma
@@ -22,7 +22,7 @@ _ESCAPED = re.compile(r"\\([\[\]])")
 
 
 class RowError(InputError):
-    """A fault in one row. Whoever knows the row's place adds it."""
+    """A fault in one row. The table's reader adds the file and line to the message."""
 
 
 def same_word(one: str, other: str) -> bool:
@@ -58,7 +58,7 @@ def span_from_offsets(text: str, offsets: str, word: str, *, whole_words: bool) 
         raise RowError(
             f"{offsets!r} is not a start and an end, such as 15:19. If that column is something "
             f"else, set it aside with {option('columns', {'span': ''})} or "
-            f"{option('columns', {'start': ''})} {option('columns', {'end': ''})}."
+            f"{option('columns', {'start': '', 'end': ''})}."
         )
     start, end = int(numbers[1]), int(numbers[2])
     if end > len(text) or not text[start:end].strip():
@@ -119,7 +119,7 @@ def span_from_word(text: str, word: str, language: str | None, *, is_lemma: bool
 def misses_lemma(text: str, span: Span, lemma: str, language: str | None) -> bool:
     """Whether the span is plainly another word, while the lemma stands elsewhere in the text.
 
-    A form that the dictionary does not know may still be the lemma's, so it takes both.
+    Both must hold, since a form that the dictionary lacks may still belong to the lemma.
     """
     if _folded(text[span[0] : span[1]])[:3] == _folded(lemma)[:3]:
         return False
@@ -141,11 +141,6 @@ def with_uses_marked(sentence: Sentence, lemma: str, language: str | None) -> Se
             )
         tokens[first:last] = [replace(token, lemma=as_lemma(lemma), is_target=True)]
     return replace(sentence, tokens=tokens)
-
-
-def as_lemma(lemma: str) -> str:
-    """A lemma that the user wrote, in NFC and with `_` between its words."""
-    return "_".join(unicodedata.normalize("NFC", lemma).split())
 
 
 def _placed(tokens: Sequence[str], text: str) -> list[Span]:

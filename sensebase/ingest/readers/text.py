@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import sentencex
 
-from sensebase.ingest.readers.concordances import looks_like_concordance
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_head, read_lines
-from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.words import check_length, gap, split_words
-from sensebase.ingest.records import Sentence
+from sensebase.ingest.records import ReadOptions, Sentence
 from sensebase.messages import warn
 
 _SENTENCE_END = re.compile(r"""[.!?…。！？؟۔।։።][\s"'”’»«“)\]」』]*$""")
@@ -92,3 +90,13 @@ def _is_wrapped(lines: list[str]) -> bool:
         for line, after in breaks
     )
     return width <= _WIDEST_WRAP and running_on >= len(breaks) / 3
+
+
+# Three or more cells between tabs, or one hit in <angle brackets> as CQP prints it.
+_PLAIN_LINE = re.compile(r"[^\t]*\t[^\t]+\t.*|[^<>]*\s<[^<>/]+>\s[^<>]*")
+
+
+def looks_like_concordance(lines: Sequence[str]) -> bool:
+    """Whether lines that would be read as prose are more likely hits with no header."""
+    filled = [line for line in lines if line.strip()]
+    return sum(bool(_PLAIN_LINE.fullmatch(line)) for line in filled) >= max(3, 0.8 * len(filled))

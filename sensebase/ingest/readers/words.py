@@ -1,16 +1,26 @@
-"""Tokens and their offsets: found in running text, or laid out from a list of words."""
+"""A sentence's words: their offsets, and the lemmas and POS that a source leaves out."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise
 
 from icu4py.breakers import WordBreaker
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers import limits
-from sensebase.ingest.records import Token
+from sensebase.ingest.records import Sentence, Token
+from sensebase.messages import option
+from sensebase.schema.lemmas import (
+    guess_lemma,
+    is_english,
+    plain_lemma,
+)
+from sensebase.schema.tags import universal_pos
+
+MAX_SENTENCE_CHARACTERS = 100_000
 
 # Thai and Lao, Burmese, Khmer, and the Chinese and Japanese scripts with their punctuation.
 _UNSPACED = re.compile(
@@ -50,7 +60,7 @@ def _words(text: str, start: int, language: str | None, segment: int) -> Iterato
 
 
 def gap(before: str, after: str) -> str:
-    """What stands between two pieces of a sentence that were stored apart."""
+    """The space, if its script has spaces, that joins two pieces of a sentence."""
     is_spaced = before and after and not (_is_unspaced(before[-1]) and _is_unspaced(after[0]))
     return " " if is_spaced else ""
 
@@ -72,10 +82,10 @@ def inside_word(text: str, at: int) -> bool:
 
 
 def check_length(text: str, where: str) -> None:
-    if len(text) > limits.SENTENCE_CHARACTERS:
+    if len(text) > MAX_SENTENCE_CHARACTERS:
         raise InputError(
             f"{where}: a sentence of {len(text):,} characters is over the limit of "
-            f"{limits.SENTENCE_CHARACTERS:,}. Split it into shorter ones."
+            f"{MAX_SENTENCE_CHARACTERS:,}. Split it into shorter ones."
         )
 
 
@@ -104,3 +114,91 @@ class SpacedWords:
     @property
     def text(self) -> str:
         return " ".join(token.form for token in self.tokens)
+
+
+_ENGLISH_SHARE = 0.8
+
+
+def with_lemmas(sentence: Sentence, language: str | None) -> Sentence:
+    """Every token with a lemma in NFC. With no language, a missing one is the lower-cased form."""
+    tokens = [
+        token
+        if token.lemma is not None and unicodedata.is_normalized("NFC", token.lemma)
+        else replace(token, lemma=_lemma(token, language))
+        for token in sentence.tokens
+    ]
+    return replace(sentence, tokens=tokens)
+
+
+def looks_english(sentences: Iterable[Sentence]) -> bool:
+    """Whether the English dictionary has nearly all of these words."""
+    forms = [token.form for s in sentences for token in s.tokens if token.form.isalpha()]
+    return sum(map(is_english, forms)) >= _ENGLISH_SHARE * len(forms)
+
+
+def _lemma(token: Token, language: str | None) -> str:
+    if token.lemma is not None:
+        return unicodedata.normalize("NFC", token.lemma)
+    if language is None:
+        return plain_lemma(token.form)
+    if language != "en" or token.pos is None:
+        return guess_lemma(token.form, language)
+    # The dictionary knows no POS, and would give "Mr. Banks" a bank and "a building" a verb.
+    words = token.form.split() or [token.form]
+    head = len(words) - 1 if token.pos == "NOUN" else 0
+    is_verb = token.pos in ("VERB", "AUX")
+    inflects = is_verb or token.pos == "NOUN" or (len(words) == 1 and token.pos != "PROPN")
+    if inflects and (is_verb or not words[head].lower().endswith(("ing", "ed"))):
+        words[head] = guess_lemma(words[head], language)
+    return plain_lemma(" ".join(words))
+
+
+def as_lemma(lemma: str) -> str:
+    """A lemma that the user wrote, in NFC and with `_` between its words."""
+    return "_".join(unicodedata.normalize("NFC", lemma).split())
+
+
+class Tagger:
+    """Tags our own tokens, so that offsets and targets stay as they are."""
+
+    def __init__(self, pipeline: str) -> None:
+        try:
+            import spacy
+        except ImportError:
+            raise InputError(
+                f"{option('spacy', pipeline)} needs spaCy. In the checkout, run: pip install "
+                '".[spacy]"'
+            ) from None
+        try:
+            self._pipeline = spacy.load(pipeline)
+        except (OSError, ValueError):
+            raise InputError(
+                f"The spaCy pipeline {pipeline!r} cannot be loaded. Give its folder, or install "
+                f"it: python -m spacy download {pipeline}"
+            ) from None
+
+    def tag(self, sentences: Iterable[Sentence]) -> Iterator[Sentence]:
+        """Fills in only what the source left out."""
+        from spacy.tokens import Doc
+
+        def document(sentence: Sentence) -> Doc:
+            spaces = [a.char_end != b.char_start for a, b in pairwise(sentence.tokens)]
+            words = [token.form for token in sentence.tokens]
+            return Doc(self._pipeline.vocab, words=words, spaces=[*spaces, False])
+
+        pairs = ((document(sentence), sentence) for sentence in sentences)
+        for tagged, sentence in self._pipeline.pipe(pairs, as_tuples=True, batch_size=64):
+            if len(tagged) != len(sentence.tokens):
+                raise InputError(
+                    f"The spaCy pipeline merges or splits the words of {sentence.text[:60]!r}. "
+                    "Remove the component that does so."
+                )
+            tokens = [
+                replace(
+                    token,
+                    lemma=token.lemma or as_lemma(word.lemma_) or None,
+                    pos=token.pos or universal_pos(word.pos_),
+                )
+                for token, word in zip(sentence.tokens, tagged, strict=True)
+            ]
+            yield replace(sentence, tokens=tokens)

@@ -3,8 +3,8 @@
 import pytest
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.sources import open_sources
+from sensebase.ingest.records import ReadOptions
 
 
 def write(path, content, encoding="utf-8"):

@@ -7,8 +7,8 @@ import pytest
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.formats import READERS
-from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.sources import open_sources
+from sensebase.ingest.records import ReadOptions
 from tests.ingest.readers.reading import (
     assert_well_formed,
     identities,
@@ -109,7 +109,7 @@ def test_windows_1252_is_named_and_then_read(name, tmp_path):
     file = write(tmp_path / name, content, "cp1252")
     message = refusal(file)
     assert f"{name}, line {line}:" in message
-    assert "--encoding cp1252" in message
+    assert "encoding='cp1252'" in message
     assert texts(read(file, encoding="windows-1252")) == TEXTS
 
 

@@ -3,8 +3,7 @@ import shutil
 import pytest
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.inventories import read_inventory
-from sensebase.ingest.readers.wordnet import split_gloss
+from sensebase.ingest.readers.inventories import read_inventory, split_gloss
 from sensebase.ingest.records import InventorySense
 from tests.ingest.readers.reading import refusal, write
 from tests.ingest.readers.samples import delimited, grid, json_lines, parquet, workbook
@@ -76,7 +75,7 @@ def test_damaged_wordnet(wordnet, name, content, told):
 
 
 def test_wordnet_is_no_corpus(wordnet):
-    assert "inventory add" in refusal(wordnet)
+    assert "add_inventory" in refusal(wordnet)
 
 
 @pytest.mark.parametrize(

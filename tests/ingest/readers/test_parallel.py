@@ -2,8 +2,8 @@ import pytest
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.languages import split_language
-from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.sources import open_sources
+from sensebase.ingest.records import ReadOptions
 from tests.ingest.readers.reading import read, refusal, write
 
 pytestmark = pytest.mark.usefixtures("no_guessed_lemmas")
@@ -117,7 +117,7 @@ def test_a_column_per_language(tmp_path):
         ("a:2", "de", "Zwei"),
         ("a:2", "id", "Dua"),
     ]
-    assert "Add --parallel" in refusal(file)
+    assert "Add parallel=True" in refusal(file)
 
 
 @pytest.mark.parametrize(
@@ -157,14 +157,16 @@ def test_a_row_per_language_is_gathered_by_id(tmp_path):
         ("1", "en", "One"),
     ]
     assert "'2' twice" in refusal(write(file, content + "en\tToo\t2\n"), parallel=True)
-    assert "parallel_id=NAME" in refusal(write(file, content.replace("pairID", "k")), parallel=True)
+    assert "'parallel_id': 'NAME'" in refusal(
+        write(file, content.replace("pairID", "k")), parallel=True
+    )
 
 
 def test_translations_given_without_the_flag(tmp_path, caplog):
     write(tmp_path / "a.en.txt", "One\n")
     write(tmp_path / "a.de.txt", "Eins\n")
     assert [(s.language, s.parallel_id) for s in read(tmp_path)] == [("de", None), ("en", None)]
-    assert "--parallel" in caplog.text
+    assert "parallel=True" in caplog.text
 
 
 def test_sets_in_different_languages_never_meet(tmp_path, caplog):

@@ -11,9 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from sensebase.ingest.readers import limits
-from sensebase.ingest.readers.options import ReadOptions
 from sensebase.ingest.readers.sources import open_sources
+from sensebase.ingest.records import ReadOptions
 from tests.ingest.readers.reading import identities, read, refusal, targets, texts, write
 from tests.ingest.readers.samples import FORMATS, RECORDS, TEXTS, delimited
 
@@ -96,7 +95,7 @@ def test_a_member_outside_the_archive(tmp_path):
 
 
 def test_unpacked_size_is_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "UNPACKED_BYTES_AT_ANY_RATIO", 1000)
+    monkeypatch.setattr("sensebase.ingest.readers.files.MAX_UNPACKED_BYTES_AT_ANY_RATIO", 1000)
     blank = b" " * 2_000_000
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.txt", blank)
@@ -149,8 +148,8 @@ def test_raw_text_beside_a_treebank_is_not_read_again(tmp_path):
         ({"encoding": "ansi-ish"}, "no encoding 'ansi-ish'"),
         ({"encoding": "base64"}, "no encoding 'base64'"),
         ({"columns": {"Satz": "text"}}, "'Satz' is not a role"),
-        ({"columns": {"text": "Satz"}}, "--column is for tables"),
-        ({"lemma": " "}, "--lemma is empty"),
+        ({"columns": {"text": "Satz"}}, "columns=: only a table has columns"),
+        ({"lemma": " "}, "lemma is empty"),
     ],
 )
 def test_wrong_options(tmp_path, options, told):

@@ -85,10 +85,16 @@ def test_the_target_is_one_token(row, form):
         ({"text": TWICE, "token_index": 2, "word": "bank"}, "points at 'faces'"),
         ({"text": "The bank failed.", "token_index": 2, "lemma": "bank"}, "count from 0"),
         ({"text": "The bank [sic] failed.", "lemma": "bank"}, "points at 'sic'"),
-        ({"text": "A bank.", "tokens": ["A", "seal"], "token_index": 1}, "text=tokens"),
-        ({"tokens": ["A", "bank"], "lemma": ["a", "bank"], "token_index": 1}, "--column lemma="),
+        (
+            {"text": "A bank.", "tokens": ["A", "seal"], "token_index": 1},
+            "columns={'text': 'tokens'}",
+        ),
+        (
+            {"tokens": ["A", "bank"], "lemma": ["a", "bank"], "token_index": 1},
+            "columns={'lemma': ''}",
+        ),
         ({"text": {"en": "A bank."}}, "not one value"),
-        ({"text": "A bank.", "target": 0}, "--column word="),
+        ({"text": "A bank.", "target": 0}, "columns={'word': ''}"),
         ({"text": "A [bank] and a [river]."}, "2 words are marked"),
         ({"text": TWICE, "sense": "money"}, "nothing says which word"),
         ({"text": "", "word": "bank"}, "no text"),
@@ -160,7 +166,7 @@ def test_a_cell_that_says_text_is_no_header(tmp_path):
 def test_a_bare_index_is_not_assumed_to_be_the_targets(caplog):
     rows = [{"index": 1, "text": "A bank."}]
     assert not targets(read(rows))
-    assert "--column index=index" in caplog.text
+    assert "columns={'index': 'index'}" in caplog.text
     assert targets(read(rows, columns={"index": "index"}))[0].form == "bank"
 
 
@@ -286,7 +292,7 @@ def test_a_second_column_of_text_is_mentioned(caplog):
 
 def test_a_named_column_shows_the_header_below_wide_titles(tmp_path):
     file = write(tmp_path / "a.csv", "Exported,today\nid,sentence\n1,A bank.\n")
-    assert "--column text=NAME" in refusal(file)
+    assert "columns={'text': 'NAME'}" in refusal(file)
     assert texts(read(file, columns={"text": "sentence"})) == ["A bank."]
 
 
@@ -307,6 +313,6 @@ def test_concordances_of_other_tools(tmp_path, header, cells, text):
 
 def test_a_concordance_with_unknown_headings_is_told_its_three_roles(tmp_path):
     path = write(tmp_path / "a.csv", "davor;Treffer;danach\nSie saß auf der;Bank;im Park.\n")
-    assert "--column kwic=NAME" in refusal(path)
+    assert "'kwic': 'NAME'" in refusal(path)
     sentences = read(path, columns={"left": "davor", "kwic": "Treffer", "right": "danach"})
     assert [token.form for token in targets(sentences)] == ["Bank"]

@@ -89,7 +89,7 @@ def test_with_no_language_only_english_is_lemmatised(tmp_path, caplog):
     assert (english.language, caplog.messages) == (None, [])
     [german] = read(write(tmp_path / "b.txt", "Was machen die Banken"))
     assert [token.lemma for token in german.tokens] == ["was", "machen", "die", "banken"]
-    assert "--language" in caplog.text
+    assert "language=" in caplog.text
     [named] = read(write(tmp_path / "news.de.txt", "Was machen die Banken"))
     assert (named.language, named.tokens[-1].lemma) == ("de", "Bank")
 

@@ -70,7 +70,7 @@ class Roles:
             if role not in self.usual and not (self.languages and self._mapped_role(role)):
                 raise InputError(
                     f"{option('columns', {role: self.mapped[role]})}: {role!r} is not a role. "
-                    f"Write ROLE=COLUMN, where the role is one of {', '.join(self.usual)}."
+                    f"The roles are {', '.join(self.usual)}."
                 )
 
     def find(self, header: Sequence[str]) -> dict[str, str]:

@@ -1,8 +1,11 @@
-"""Every table format as the same thing: a header and numbered rows."""
+"""CSV, TSV, JSON, Parquet and workbooks, all as a header and numbered rows."""
 
 from __future__ import annotations
 
+import csv
+import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,19 +13,99 @@ from itertools import islice
 from typing import NamedTuple
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.archives import check_unpacked_size
-from sensebase.ingest.readers.cells import cell_text
-from sensebase.ingest.readers.columns import Roles, plain_name
-from sensebase.ingest.readers.delimited import (
-    TITLE_ROWS,
-    find_header,
-    read_delimited,
-    tabs_are_quoted,
-)
-from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.json_rows import flattened, read_json_rows
-from sensebase.ingest.readers.lines import read_head
+from sensebase.ingest.readers.files import InputFile, check_unpacked_size
+from sensebase.ingest.readers.lines import MAX_LINE_CHARACTERS, read_head, read_lines
+from sensebase.ingest.readers.tables.cells import cell_text, flattened, read_json_rows
+from sensebase.ingest.readers.tables.columns import Roles, plain_name
 from sensebase.messages import option
+
+TITLE_ROWS = 50
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
+
+class Header(NamedTuple):
+    """The line most like a header. `is_first` says that no title stands above it."""
+
+    names: list[str]
+    delimiter: str
+    is_spaced: bool
+    is_first: bool
+
+
+def find_header(head: str, usual_delimiter: str, roles: Roles) -> Header:
+    """Tries each delimiter on each early line. With no known name in any, takes the first line."""
+    lines = [line[:10_000] for line in re.split(r"[\r\n]+", head.strip("\r\n"))[:TITLE_ROWS]]
+
+    def split(line: str, delimiter: str) -> Header:
+        names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        is_spaced = line.count(f"{delimiter} ") == len(names) - 1 > 0
+        return Header([name.strip() for name in names], delimiter, is_spaced, line == lines[0])
+
+    def likeness(header: Header) -> int:
+        return len(roles.find(header.names))
+
+    delimiters = dict.fromkeys([usual_delimiter, ",", "\t", ";", "|"])
+    splits = (
+        max((split(line, d) for d in delimiters), key=lambda h: (likeness(h), len(h.names)))
+        for line in lines
+    )
+    return max(splits, key=likeness)
+
+
+def read_delimited(
+    file: InputFile, header: Header, encoding: str | None, *, quoted: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """The line that each row starts on, and its cells."""
+    delimiter = header.delimiter
+    if not quoted:
+        yield from ((number, line.split(delimiter)) for number, line in read_lines(file, encoding))
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    lines = (line + "\n" for _, line in read_lines(file, encoding))
+    rows = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=header.is_spaced)
+    start = 1
+    try:
+        for row in rows:
+            yield start, row
+            start = rows.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{file.at(start)}: the row's quotation marks do not pair up ({error}). Put the "
+            'whole cell in "quotes", and double each quotation mark within it.'
+        ) from None
+
+
+def tabs_are_quoted(file: InputFile, encoding: str | None) -> bool:
+    """Spreadsheets quote TSV as they do CSV, while corpora's quotation marks are part of the text.
+
+    To read a corpus's marks as quoting would silently merge rows, so quoting must be evident.
+    """
+    widths: Counter[int] = Counter()
+    unpaired_widths = set()
+    evident = quoted_comma = bare_comma = False
+    for _, line in read_lines(file, encoding):
+        if not line.strip():
+            continue
+        cells = line.split("\t")
+        if not widths and all(map(_QUOTED.fullmatch, cells)):
+            return True
+        for cell in cells:
+            if '"' not in cell:
+                bare_comma |= "," in cell
+            elif _QUOTED.fullmatch(cell):
+                evident |= not widths or '"' in cell[1:-1]
+                quoted_comma |= "," in cell
+            elif '"' in cell.replace('""', "").removeprefix('"').removesuffix('"'):
+                return False
+            else:
+                unpaired_widths.add(len(cells))
+        widths[len(cells)] += 1
+    if unpaired_widths:
+        # A quoted line break or tab leaves a line with too few cells or too many.
+        return unpaired_widths != {widths.most_common(1)[0][0]}
+    # Excel also quotes every cell that has a comma.
+    return evident or (quoted_comma and not bare_comma)
+
 
 TABLE_FORMATS = ("csv", "tsv", "jsonl", "parquet", "xlsx")
 
@@ -68,7 +151,7 @@ def _header_row(grid: Grid, roles: Roles) -> tuple[int, list[str]]:
         names = [cell_text(cell).strip() for cell in cells]
         found, width = roles.find(names), sum(map(bool, names))
         known, is_named = len(found), bool(found.keys() & roles.mapped.keys())
-        # One known name under rows as wide is a cell that happens to say "text", not a header.
+        # Below a row that is just as wide, a single known name is only a cell that says "text".
         score = (known, 0) if known > 1 or is_named or (known and width > widest) else (0, width)
         if score > best_score:
             best, best_score = (number, names), score
@@ -118,7 +201,7 @@ def _json(file: InputFile, encoding: str | None) -> Table:
 
 
 def _keyed(file: InputFile, rows: Callable[[], Iterator[Row]]) -> Table:
-    """Rows that name their own cells have no header, so the first ones' names stand for it."""
+    """JSON and Parquet rows name their own cells. The first rows' names make the header."""
     header = dict.fromkeys(name for row in islice(rows(), 1000) for name in row.cells)
     return Table(file, list(header), rows)
 

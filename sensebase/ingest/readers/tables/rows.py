@@ -8,13 +8,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from sensebase.ingest.readers import targets
-from sensebase.ingest.readers.cells import cell_items, cell_list, cell_text, is_missing
-from sensebase.ingest.readers.columns import plain_name
-from sensebase.ingest.readers.concordances import join_concordance
-from sensebase.ingest.readers.options import ReadOptions
+from sensebase.ingest.readers.tables.cells import cell_items, cell_list, cell_text, is_missing
+from sensebase.ingest.readers.tables.columns import plain_name
 from sensebase.ingest.readers.targets import RowError, Span
-from sensebase.ingest.readers.words import check_length, split_words
-from sensebase.ingest.records import Sentence, Token
+from sensebase.ingest.readers.words import check_length, gap, split_words
+from sensebase.ingest.records import ReadOptions, Sentence, Token
 from sensebase.messages import option
 from sensebase.schema.tags import key_pos, language_code, universal_pos
 
@@ -214,3 +212,24 @@ def _senses(cell: object) -> tuple[str, ...]:
     labels = [unicodedata.normalize("NFC", label) for label in cell_items(cell)]
     keys = [key for label in labels for key in re.split(r"[\s;,|]+", label) if key]
     return tuple(dict.fromkeys(keys if all(key_pos(key) for key in keys) else labels))
+
+
+_SENTENCE_EDGE = re.compile(r"</?[sp](?:\s[^<>]*)?>")
+# Sketch Engine's other structure marks. <g/> glues two tokens together.
+_GLUE = re.compile(r"\s*<g\s*/>\s*")
+_STRUCTURE = re.compile(r"</?(?:doc|coll)(?:\s[^<>]*)?>")
+
+
+def join_concordance(left: str, hit: str, right: str) -> tuple[str, Span]:
+    """The hit's own sentence where <s> marks show it, else all the context, and the hit's span."""
+    left = _cleaned(_SENTENCE_EDGE.split(left)[-1])
+    hit = _cleaned(_SENTENCE_EDGE.sub(" ", hit))
+    right = _cleaned(_SENTENCE_EDGE.split(right)[0])
+    if not hit:
+        raise RowError("the concordance line has no hit. Fill it in, or remove the line.")
+    left += gap(left, hit)
+    return left + hit + gap(hit, right) + right, (len(left), len(left) + len(hit))
+
+
+def _cleaned(text: str) -> str:
+    return " ".join(_STRUCTURE.sub(" ", _GLUE.sub("", text)).split())

@@ -7,15 +7,20 @@ from dataclasses import replace
 from itertools import islice
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.cells import cell_text
-from sensebase.ingest.readers.columns import CORPUS_ROLES, PARALLEL_ROLES, Roles, listed, plain_name
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.languages import named_language
-from sensebase.ingest.readers.options import ReadOptions
-from sensebase.ingest.readers.rows import RowReader
-from sensebase.ingest.readers.tables import Row, Table, read_tables
+from sensebase.ingest.readers.tables.cells import cell_text
+from sensebase.ingest.readers.tables.columns import (
+    CORPUS_ROLES,
+    PARALLEL_ROLES,
+    Roles,
+    listed,
+    plain_name,
+)
+from sensebase.ingest.readers.tables.grids import Row, Table, read_tables
+from sensebase.ingest.readers.tables.rows import RowReader
 from sensebase.ingest.readers.targets import RowError, marked_words
-from sensebase.ingest.records import Sentence
+from sensebase.ingest.records import ReadOptions, Sentence
 from sensebase.messages import abridged, option, warn
 
 _SAMPLE_ROWS = 200
@@ -69,8 +74,8 @@ def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
     else:
         remedy = (
             f"Name it with {option('columns', {'text': 'NAME'})}, even below titles, or add a "
-            f"header row. For a concordance: {option('columns', {'left': 'NAME'})} "
-            f"{option('columns', {'kwic': 'NAME'})} {option('columns', {'right': 'NAME'})}"
+            "header row. For a concordance: "
+            f"{option('columns', {'left': 'NAME', 'kwic': 'NAME', 'right': 'NAME'})}"
         )
     raise NoTextColumnError(
         f"{label} has no column of text that is known by name: its columns are "
@@ -79,7 +84,7 @@ def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
 
 
 def table_columns(table: Table, options: ReadOptions, sample: Sequence[Row]) -> dict[str, str]:
-    """Role → column, less the names that turn out to mean something else here."""
+    """Role → column. The sample shows where a known name means something else in this table."""
     roles = corpus_roles(options)
     columns = roles.resolve(table.header, table.file.label)
     if _is_concordance(columns):

@@ -1,0 +1,193 @@
+"""The cells of JSON objects, DataFrames and Python records, as the same plain values."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import datetime
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from sensebase.errors import InputError
+from sensebase.ingest.readers.files import InputFile, content_hash
+from sensebase.ingest.readers.lines import read_lines
+
+_WRITTEN_LIST = re.compile(r"""\s*\[\s*["'].*["']\s*\]\s*""", re.DOTALL)
+# How R, Excel and databases write a missing value.
+_MISSING = {"NA", "N/A", "#N/A", "NaN", "NULL"}
+
+
+def plain_value(value: object) -> object:
+    """The value in JSON's types. Every kind of missing value is None, and 1900.0 is 1900."""
+    if value is None or isinstance(value, str | bool | int):
+        return value
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, float):
+        return None if math.isnan(value) else int(value) if value.is_integer() else value
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, Mapping):
+        return {str(key): plain_value(item) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [plain_value(item) for item in value]
+    if hasattr(value, "tolist"):
+        return plain_value(value.tolist())
+    return str(value)
+
+
+def cell_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    value = plain_value(value)
+    if value is None or isinstance(value, str):
+        return value or ""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def is_missing(value: object) -> bool:
+    return isinstance(value, str) and value.strip() in _MISSING
+
+
+def cell_list(value: object) -> list[str] | None:
+    """The items of a list, also of one written in a cell as JSON or as pandas writes it."""
+    for parse in (json.loads, ast.literal_eval):
+        if isinstance(value, str) and _WRITTEN_LIST.fullmatch(value):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+                value = parse(value.strip())
+    return [cell_text(item) for item in value] if isinstance(value, list) else None
+
+
+def cell_items(value: object) -> list[str]:
+    """The items of a list that are not blank. Anything else is one item."""
+    items = cell_list(value)
+    return list(filter(None, map(str.strip, [cell_text(value)] if items is None else items)))
+
+
+_BETWEEN_OBJECTS = re.compile(r"[\s,]*")
+# Objects whose keys are columns in their own right; Hugging Face keeps languages in the second.
+_NESTED = ("meta", "translation")
+
+
+def read_json_rows(
+    file: InputFile, encoding: str | None
+) -> Iterator[tuple[int, dict[str, object]]]:
+    """The line that each object starts on, and its members. A blank line has none."""
+    lines = read_lines(file, encoding)
+    for number, line in lines:
+        if not line.strip():
+            yield number, {}
+        elif line.lstrip().startswith("[") or line.strip() == "{":
+            rest = "\n".join(chain([line], (later for _, later in lines)))
+            yield from _spread_objects(rest, number, file)
+        else:
+            value, end = _decode(line, len(line) - len(line.lstrip()), number, file)
+            if line[end:].strip() not in ("", ","):
+                raise InputError(
+                    f"{file.at(number)}: {line[end : end + 30]!r} follows the JSON object. "
+                    "Put one object on each line."
+                )
+            yield number, value
+
+
+def flattened(record: Mapping[str, object]) -> dict[str, object]:
+    cells: dict[str, object] = {}
+    for name, value in record.items():
+        if name in _NESTED and isinstance(value, Mapping):
+            cells |= {key: item for key, item in value.items() if key not in record}
+        else:
+            cells[name] = value
+    return cells
+
+
+def _spread_objects(
+    text: str, first: int, file: InputFile
+) -> Iterator[tuple[int, dict[str, object]]]:
+    """Objects that are not one to a line: in an array, or indented."""
+    text = text.strip()
+    is_array = text.startswith("[")
+    at, counted, number = int(is_array), 0, first
+    while True:
+        gap = _BETWEEN_OBJECTS.match(text, at)
+        at = gap.end() if gap else at
+        if at == len(text) - is_array and (not is_array or text[at] == "]"):
+            return
+        number, counted = number + text.count("\n", counted, at), at
+        value, at = _decode(text, at, first, file)
+        yield number, value
+
+
+def _decode(text: str, at: int, first: int, file: InputFile) -> tuple[dict[str, object], int]:
+    try:
+        value, end = json.JSONDecoder(object_pairs_hook=_without_repeats).raw_decode(text, at)
+    except json.JSONDecodeError as error:
+        line, fault = error.lineno, f"{error.msg.removesuffix(' at')}, column {error.colno}"
+    except (ValueError, RecursionError) as error:
+        line, fault = text.count("\n", 0, at) + 1, str(error)[:80]
+    else:
+        if isinstance(value, dict):
+            return flattened(value), end
+        line, fault = text.count("\n", 0, at) + 1, f"found {text[at:end][:30]}"
+    raise InputError(
+        f"{file.at(first + line - 1)}: not a valid JSON object ({fault}). "
+        'Write each row as {"text": "…"}.'
+    )
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise ValueError("a key is given twice")
+    return members
+
+
+def iterate(data: Any) -> Iterator[object]:
+    """The rows of a table from any library, or the items of any other iterable."""
+    if type(data).__module__.startswith("pandas") and hasattr(data, "columns"):
+        # Not through Arrow, which refuses a column of mixed types.
+        names = list(data.columns)
+        if len(set(names)) < len(names):
+            raise InputError(f"The DataFrame's columns {names} repeat a name. Rename one.")
+        return (dict(zip(names, row, strict=True)) for row in data.itertuples(index=False))
+    is_table = hasattr(data, "columns") or hasattr(data, "schema")
+    if is_table and hasattr(data, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        batches = pa.RecordBatchReader.from_stream(data)
+        return (
+            record
+            for batch in batches
+            for start in range(0, len(batch), 1024)
+            for record in batch.slice(start, 1024).to_pylist()
+        )
+    if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
+        raise InputError(
+            f"Cannot ingest a value of type {type(data).__name__}. Give a path, a list of paths, "
+            'a DataFrame, an Arrow table, or records such as [{"text": "A [bank]."}].'
+        )
+    return iter(data)
+
+
+def spool(records: Iterable[object], scratch: Path) -> InputFile:
+    """Writes records as JSON Lines, since they are read more than once and may not fit in memory.
+
+    The file is named for its content, so the same records are the same source.
+    """
+    path = scratch / "records.jsonl"
+    with path.open("w", encoding="ascii", newline="\n") as stream:
+        for number, record in enumerate(records, 1):
+            if not isinstance(record, Mapping):
+                raise InputError(
+                    f"Record {number} is {repr(record)[:60]}, not a mapping. "
+                    'Give each as {"text": …}.'
+                )
+            stream.write(json.dumps(plain_value(record), sort_keys=True) + "\n")
+    name = f"records-{content_hash([path])[:16]}"
+    return InputFile(path, name, path, "The input", named=True, unit="record")
