@@ -24,7 +24,7 @@ import torch
 import transformers
 
 import sensebase
-from sensebase.ingest.encoding import onednn
+from sensebase.ingest.encoding import linears
 
 MODEL = "google-bert/bert-base-cased"
 BATCH = 32
@@ -111,8 +111,10 @@ class MatrixProducts:
             "NumPy": lambda: np.matmul(a.numpy(), b.numpy(), out=out.numpy()),
             "torch": lambda: torch.matmul(a, b, out=out),
         }
-        if onednn.is_available():
-            products["oneDNN"] = partial(onednn.PackedLinear(b.T, None), a)
+        if linears.has_onednn():
+            products["oneDNN"] = partial(
+                linears.PackedLinear(torch.nn.Linear(768, 3072, bias=False)), a
+            )
         for name, product in products.items():
             for _ in range(6):
                 started = time.perf_counter()

@@ -1,27 +1,209 @@
-"""One commit's worth of work: cutting it to size, and turning it into files."""
+"""Finds the vectors that a request still lacks, and cuts them into chunks of one commit each."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from sensebase.ingest.missing import Work
-from sensebase.schema.passages import Encoded
-from sensebase.schema.tables import SKIPPED
-from sensebase.store.files.parquet import write_file
-from sensebase.store.log.entries import DataFile, Partition
-from sensebase.store.writes import write_vectors
+from sensebase.schema.arrays import Ids
+from sensebase.schema.passages import Passage, Span
+from sensebase.schema.quoting import literal
+from sensebase.schema.tables import TOKENS
+from sensebase.store.log.entries import Partition, Request, Space, within
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
+from sensebase.store.writes import stored_ids
 
 if TYPE_CHECKING:
-    from sensebase.ingest.encoding.encoder import Encoder
+    pass
+
+# Planning looks at about this many sentences at a time, so memory does not grow with the corpus.
+_BLOCK_SENTENCES = 10_000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Sentences of one corpus that must go through the model, and what is wanted from them.
+
+    Attributes:
+        sentences: by id, with the text of their neighbours in `before` and `after`.
+        tokens: by id; those that lack a vector at some layer.
+        missing: for each space, a mask over `sentences` if it has a pooling, else over `tokens`.
+    """
+
+    sentences: pa.Table
+    tokens: pa.Table
+    missing: dict[Space, NDArray[np.bool_]]
+
+    def token_bounds(self) -> Ids:
+        """The tokens of sentence i are the rows from bounds[i] to bounds[i + 1]."""
+        starts = np.searchsorted(
+            self.tokens["sentence_id"].to_numpy(), self.sentences["sentence_id"].to_numpy()
+        )
+        return np.append(starts, len(self.tokens))
+
+    def steps(self) -> int:
+        """What the encoder's progress adds up to: tokens, and 1 for a sentence without any."""
+        return int(np.diff(self.token_bounds()).clip(min=1).sum())
+
+    def characters(self) -> Ids:
+        """How much text the model reads for each sentence, which sets its time; 0 for a repeat."""
+        parts = [self.sentences["text"], self.sentences["text_pair"]]
+        parts += [pc.binary_join(self.sentences[side], " ") for side in ("before", "after")]
+        lengths: Ids = np.sum([pc.utf8_length(p).fill_null(0).to_numpy() for p in parts], axis=0)
+        return np.where(self.first_uses() == np.arange(len(lengths)), lengths + 1, 0)
+
+    def first_uses(self) -> Ids:
+        """For each sentence, the number of the first one with the same text and neighbours."""
+        names = ("text", "text_pair", "before", "after")
+        texts = zip(*(self.sentences[name].to_pylist() for name in names), strict=True)
+        first: dict[object, int] = {}
+        uses = [
+            first.setdefault((text, pair, tuple(before), tuple(after)), number)
+            for number, (text, pair, before, after) in enumerate(texts)
+        ]
+        return np.array(uses, np.int64)
+
+    def only(self, kept: NDArray[np.bool_]) -> Chunk:
+        """The part for some of the sentences."""
+        kept_tokens = np.repeat(kept, np.diff(self.token_bounds()))
+        missing = {
+            space: mask[kept if space.pooling else kept_tokens]
+            for space, mask in self.missing.items()
+        }
+        return Chunk(
+            self.sentences.filter(kept),
+            self.tokens.filter(kept_tokens),
+            {space: mask for space, mask in missing.items() if mask.any()},
+        )
+
+    def passages(self) -> list[Passage]:
+        columns = (self.tokens[name].to_pylist() for name in ("char_start", "char_end", "segment"))
+        spans = list(map(Span, *columns))
+        bounds = self.token_bounds()
+        return [
+            Passage(row["text"], spans[start:stop], row["text_pair"], row["before"], row["after"])
+            for row, start, stop in zip(
+                self.sentences.to_pylist(), bounds, bounds[1:], strict=False
+            )
+        ]
+
+
+def missing_chunks(session: Session, request: Request, *, context: int) -> Iterator[Chunk]:
+    """What a request lacks, a block of sentences at a time: wanted ids, less stored and skipped."""
+    state = session.state
+    for corpus in state.corpora if request.corpus is None else [state.corpus(request.corpus)]:
+        for low, high in _blocks(session, corpus, request):
+            block = _missing_in_block(session, request, corpus, low, high, context)
+            if len(block.sentences):
+                yield block
+
+
+def _blocks(session: Session, corpus: str, request: Request) -> Iterator[tuple[int, int]]:
+    """Inclusive ranges of sentence ids that cover what the request may want from a corpus."""
+    ranges = request.sentences or session.state.id_ranges(corpus, "sentence_id")
+    low, count = None, 0
+    for start, stop in sorted(map(tuple, ranges)):
+        while start < stop:
+            low = start if low is None else low
+            taken = min(stop - start, _BLOCK_SENTENCES - count)
+            start, count = start + taken, count + taken
+            if count == _BLOCK_SENTENCES:
+                yield low, start - 1
+                low, count = None, 0
+    if low is not None:
+        yield low, max(stop for _, stop in ranges) - 1
+
+
+def _missing_in_block(
+    session: Session, request: Request, corpus: str, low: int, high: int, context: int
+) -> Chunk:
+    in_block = f"sentence_id BETWEEN {low} AND {high}"
+    selected = f"({Selection(corpus, request.where).sql(session.state)}) WHERE {in_block}"
+    wanted = {"all": "true", "targets": "is_target", "none": "false"}[request.tokens]
+    tokens = session.query(
+        f"SELECT {', '.join(TOKENS.names)} FROM {selected} AND {wanted} ORDER BY token_id"
+    )
+    sentences = session.query(_sentences_query(corpus, low, high, context))
+    if request.sentences is not None:
+        tokens = tokens.filter(within(tokens["sentence_id"].to_numpy(), request.sentences))
+        sentences = sentences.filter(within(sentences["sentence_id"].to_numpy(), request.sentences))
+    token_ids, sentence_ids = tokens["token_id"].to_numpy(), sentences["sentence_id"].to_numpy()
+
+    def has(partition: Partition, ids: Ids) -> NDArray[np.bool_]:
+        if not len(ids):
+            return np.zeros(0, bool)
+        return np.isin(ids, stored_ids(session.root, session.state, partition, ids[0], ids[-1]))
+
+    def is_wanted(pooling: str | None, ids: Ids) -> NDArray[np.bool_]:
+        if request.like is None:
+            return np.ones(len(ids), bool)
+        theirs = np.zeros(len(ids), bool)
+        for space in session.state.spaces:
+            if (space.model, space.pooling) == (request.like, pooling):
+                theirs |= has(Partition(space.table, corpus, *space), ids)
+        return theirs
+
+    skipped = has(Partition("skipped", corpus, request.model), token_ids)
+    wanted_rows: dict[str | None, NDArray[np.bool_]] = {None: is_wanted(None, token_ids) & ~skipped}
+    for pooling in request.pools:
+        wanted_rows[pooling] = is_wanted(pooling, sentence_ids)
+        if request.where is not None:
+            matching = session.ids(f"SELECT DISTINCT sentence_id FROM {selected}")
+            wanted_rows[pooling] &= np.isin(sentence_ids, matching)
+
+    missing = {}
+    needs_token, needs_sentence = np.zeros(len(tokens), bool), np.zeros(len(sentences), bool)
+    for pool, rows in wanted_rows.items():
+        ids, needs = (sentence_ids, needs_sentence) if pool else (token_ids, needs_token)
+        for layer in request.layers:
+            space = Space(request.model, layer, pool)
+            missing[space] = rows & ~has(Partition(space.table, corpus, *space), ids)
+            needs |= missing[space]
+
+    tokens = tokens.filter(needs_token)
+    missing = {s: mask if s.pooling else mask[needs_token] for s, mask in missing.items()}
+    needs_sentence |= np.isin(sentence_ids, tokens["sentence_id"].to_numpy())
+    return Chunk(sentences, tokens, missing).only(needs_sentence)
+
+
+def _sentences_query(corpus: str, low: int, high: int, context: int) -> str:
+    in_block = f"sentence_id BETWEEN {low} AND {high}"
+    columns = "sentence_id, corpus, language, parallel_id, text, text_pair"
+    rows = f"sentences WHERE corpus = {literal(corpus)}"
+    if not context:
+        sides = "[]::VARCHAR[] AS before, []::VARCHAR[] AS after"
+        return f"SELECT {columns}, {sides} FROM {rows} AND {in_block} ORDER BY sentence_id"
+    # A document may reach far beyond the block. Only its nearest sentences there are read.
+    return f"""
+        WITH outside AS (
+            SELECT unnest(list_concat(
+                max(sentence_id, {context}) FILTER (sentence_id < {low}),
+                min(sentence_id, {context}) FILTER (sentence_id > {high})
+            )) AS sentence_id
+            FROM {rows} AND (source, document) IN (
+                SELECT (source, document) FROM {rows} AND {in_block} AND document IS NOT NULL
+            )
+            GROUP BY source, document, language
+        )
+        SELECT {columns},
+            coalesce(list(text) FILTER (document IS NOT NULL)
+                OVER (document ROWS BETWEEN {context} PRECEDING AND 1 PRECEDING), []) AS before,
+            coalesce(list(text) FILTER (document IS NOT NULL)
+                OVER (document ROWS BETWEEN 1 FOLLOWING AND {context} FOLLOWING), []) AS after
+        FROM (
+            FROM {rows} AND {in_block} UNION ALL FROM {rows} AND sentence_id IN (FROM outside)
+        )
+        WINDOW document AS (PARTITION BY source, document, language ORDER BY sentence_id)
+        QUALIFY {in_block} ORDER BY sentence_id
+    """
+
 
 # An interrupted run loses one chunk, and two chunks' vectors are in memory at once:
 # those being computed, and those being written.
@@ -30,115 +212,34 @@ _CHUNK_BYTES = 256_000_000
 _FIRST_CHUNK_CHARACTERS = 20_000
 
 
-class Pace:
+class ChunkSizer:
     """How much text the next chunk may hold, going by how long the last one took."""
 
     def __init__(self) -> None:
         self.characters = _FIRST_CHUNK_CHARACTERS
 
     def observe(self, characters: int, seconds: float) -> None:
-        # The remnant of a window is too small to say much about speed.
+        # The last chunk of a block may be too small to say much about speed.
         if seconds > _CHUNK_SECONDS or characters * 4 > self.characters:
             self.characters = max(1, int(characters / max(seconds, 1e-3) * _CHUNK_SECONDS))
 
 
-def cut_chunks(windows: Iterable[Work], pace: Pace, *, dimension: int) -> Iterator[Work]:
-    for work in windows:
-        layers = len({space.layer for space in work.missing})
-        pools = len({space.pooling for space in work.missing if space.pooling})
+def cut_chunks(blocks: Iterable[Chunk], sizer: ChunkSizer, *, dimension: int) -> Iterator[Chunk]:
+    for block in blocks:
+        layers = len({space.layer for space in block.missing})
+        pools = len({space.pooling for space in block.missing if space.pooling})
         # A repeated sentence goes with its first use, so that the model reads it once.
-        order = np.argsort(work.first_uses(), kind="stable")
-        vectors = (np.diff(work.token_bounds()) + pools) * layers
+        order = np.argsort(block.first_uses(), kind="stable")
+        vectors = (np.diff(block.token_bounds()) + pools) * layers
         memory = np.append(0, np.cumsum(vectors[order])) * dimension * 4
-        text = np.append(0, np.cumsum(work.characters()[order]))
+        text = np.append(0, np.cumsum(block.characters()[order]))
         start = 0
         while start < len(order):
             fits = (memory - memory[start] <= _CHUNK_BYTES) & (
-                text - text[start] <= pace.characters
+                text - text[start] <= sizer.characters
             )
             stop = max(start + 1, int(fits.sum()) - 1)
             kept = np.zeros(len(order), bool)
             kept[order[start:stop]] = True
-            yield work.only(kept)
+            yield block.only(kept)
             start = stop
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """How well a tokenizer knew the text."""
-
-    subwords: int = 0
-    unknown_subwords: int = 0
-    unknown_words: int = 0
-
-    def __add__(self, other: Coverage) -> Coverage:
-        return Coverage(
-            self.subwords + other.subwords,
-            self.unknown_subwords + other.unknown_subwords,
-            self.unknown_words + other.unknown_words,
-        )
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A computed chunk: its files, yet to be committed, and what it took."""
-
-    files: list[DataFile]
-    coverage: Coverage
-    steps: int
-    characters: int
-    seconds: float
-
-
-class Computation:
-    """A chunk's three stages. The model's may run on another thread than the two around it."""
-
-    def __init__(self, encoder: Encoder, chunk: Work) -> None:
-        self._encoder, self._chunk = encoder, chunk
-        self._seconds = 0.0
-        with self._timed():
-            self._prepared = encoder.prepare(
-                chunk.passages(),
-                layers=sorted({space.layer for space in chunk.missing}),
-                pools=sorted({space.pooling for space in chunk.missing if space.pooling}),
-            )
-
-    def run_model(
-        self, on_progress: Callable[[int], None] | None = None, stop: Event | None = None
-    ) -> Computation:
-        with self._timed():
-            self._encoded = self._encoder.run(self._prepared, on_progress, stop)
-        return self
-
-    def write(self, root: Path, *, dtype: str) -> Outcome:
-        chunk, encoded = self._chunk, self._encoded
-        with self._timed():
-            files = _write_files(root, chunk, encoded, dtype=dtype)
-        coverage = Coverage(encoded.subwords, encoded.unknown_subwords, int(encoded.unknown.sum()))
-        return Outcome(files, coverage, chunk.steps(), int(chunk.characters().sum()), self._seconds)
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        self._seconds += time.monotonic() - started
-
-
-def _write_files(root: Path, chunk: Work, encoded: Encoded, *, dtype: str) -> list[DataFile]:
-    files = []
-    for space, missing in chunk.missing.items():
-        if space.pooling:
-            rows, vectors = chunk.sentences, encoded.sentences[space.layer, space.pooling]
-        else:
-            rows, vectors = chunk.tokens, encoded.words[space.layer]
-            missing = missing & encoded.found
-        if not missing.all():
-            rows, vectors = rows.filter(missing), vectors[missing]
-        if len(rows):
-            files.append(write_vectors(root, space, rows, vectors, dtype=dtype))
-    if not encoded.found.all():
-        model, corpus = next(iter(chunk.missing)).model, chunk.sentences["corpus"][0].as_py()
-        ids = chunk.tokens["token_id"].filter(~encoded.found)
-        skipped = pa.table([ids, [model] * len(ids)], schema=SKIPPED)
-        files.append(write_file(root, Partition("skipped", corpus, model), skipped))
-    return files

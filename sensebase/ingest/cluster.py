@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sensebase.errors import InputError, ModelError, SensebaseError, StoreError, check_count
-from sensebase.ingest.chunks import Computation, Outcome
-from sensebase.ingest.missing import Work
+from sensebase.ingest.chunks import Chunk
 from sensebase.ingest.models import BoundModel, Models
+from sensebase.ingest.runners import ChunkComputation, ChunkResult
 from sensebase.messages import option, warn
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Model
@@ -68,11 +68,11 @@ class ClusterRunner:
         self,
         root: Path,
         model: BoundModel,
-        chunks: Iterable[Work],
+        chunks: Iterable[Chunk],
         *,
         dtype: str,
         advance: Callable[[int], None],
-    ) -> Generator[Outcome, None, None]:
+    ) -> Generator[ChunkResult, None, None]:
         waiting, running = iter(chunks), set[Any]()
         store = (root, Log(root).identity())
         try:
@@ -183,9 +183,9 @@ def _compute(
     store: tuple[Path, str | None],
     model: Model,
     settings: _Settings,
-    chunk: Work,
+    chunk: Chunk,
     dtype: str,
-) -> Outcome:
+) -> ChunkResult:
     root, identity = store
     if Log(root).identity() != identity:
         raise StoreError(
@@ -193,4 +193,4 @@ def _compute(
             "workers share, under the same path."
         )
     with _using(model, settings) as encoder:
-        return Computation(encoder, chunk).run_model().write(root, dtype=dtype)
+        return ChunkComputation(encoder, chunk).run_model().write(root, dtype=dtype)

@@ -1,38 +1,50 @@
-"""Computing a request's missing vectors, and committing them a chunk at a time."""
+"""Estimates and computes a request's missing vectors, and commits them a chunk at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sensebase.errors import InputError, check_choice
-from sensebase.ingest.chunks import Coverage, Pace, cut_chunks
-from sensebase.ingest.encoding.options import POOLINGS
-from sensebase.ingest.estimate import Estimate, estimate
-from sensebase.ingest.missing import Work, missing_work
+import numpy as np
+
+from sensebase.errors import InputError, StoreError, check_choice
+from sensebase.ingest.chunks import Chunk, ChunkSizer, cut_chunks, missing_chunks
+from sensebase.ingest.encoding.checkpoint import POOLINGS
 from sensebase.ingest.models import BoundModel, check_binding
-from sensebase.ingest.runners import Runner
-from sensebase.messages import option, warn
+from sensebase.ingest.runners import ChunkComputation, Runner, TokenizerCoverage
+from sensebase.messages import format_bytes, option, warn
 from sensebase.progress import show_progress
 from sensebase.schema.layers import Layers, parse_layers
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import Change, DataFile, Request, Space
+from sensebase.store.log.entries import Change, DataFile, Partition, Request, Space
 from sensebase.store.log.state import State
+from sensebase.store.maintenance.summary import Amount
 from sensebase.store.sql.session import Session
 from sensebase.store.writes import commit_vectors
+
+if TYPE_CHECKING:
+    from sensebase.ingest.encoding.encoder import Encoder
 
 
 @dataclass(frozen=True)
 class Job:
-    """A request, with the model that serves it and the type that word vectors are stored in."""
+    """One run of embedding: a `Request`, which the log keeps, and what is needed to carry it out.
+
+    `dtype` is the type that word vectors are stored in.
+    """
 
     model: BoundModel
     request: Request
     dtype: str
 
-    def missing(self, session: Session, request: Request | None = None) -> Iterator[Work]:
-        return missing_work(session, request or self.request, context=self.model.options.context)
+    def missing(self, session: Session, request: Request | None = None) -> Iterator[Chunk]:
+        return missing_chunks(session, request or self.request, context=self.model.options.context)
 
     def estimate(self, session: Session) -> Estimate:
         dimension = self.model.record.dimension
@@ -88,23 +100,24 @@ def run_job(
         )
     if not plan.steps:
         # The model's folder may have moved, which is worth recording even with nothing to add.
-        if session.state.models.get(record.name, record) != record:
+        known = session.state.models.get(record.name, record)
+        if (known.source, known.revision) != (record.source, record.revision):
             log.commit(lambda state: _register(state, job))
         return []
     runner.prepare(job.model)
     log.commit(lambda state: _register(state, job))
 
-    added, coverage, pace = [], Coverage(), Pace()
+    added, coverage, sizer = [], TokenizerCoverage(), ChunkSizer()
     unit = "sentences" if request.tokens == "none" else "tokens"
     title = record.name.rstrip("/").rpartition("/")[2]
     with show_progress(title, plan.steps, unit, visible=progress) as advance:
-        chunks = cut_chunks(job.missing(session), pace, dimension=record.dimension)
+        chunks = cut_chunks(job.missing(session), sizer, dimension=record.dimension)
         outcomes = runner.run(log.root, job.model, chunks, dtype=job.dtype, advance=advance)
         with closing(outcomes):
             for outcome in outcomes:
                 added += commit_vectors(log, record, outcome.files)
                 coverage += outcome.coverage
-                pace.observe(outcome.characters, outcome.seconds)
+                sizer.observe(outcome.characters, outcome.seconds)
     _warn(job, added, coverage)
     return added
 
@@ -115,7 +128,7 @@ def close_finished_requests(log: Log, latest: Session, job: Job) -> None:
     def is_finished(request: Request) -> bool:
         if request.key == job.request.key or request not in latest.state.unfinished:
             return True
-        # SQL that is kept in the log is never run. Without its condition a request only widens.
+        # SQL from the log is never run. Dropping a condition is safe: it only asks for more.
         where = request.where if request.where == job.request.where else None
         return next(job.missing(latest, replace(request, where=where)), None) is None
 
@@ -130,7 +143,7 @@ def _register(state: State, job: Job) -> Change:
     return Change("request", [job.model.record, job.request])
 
 
-def _warn(job: Job, added: Sequence[DataFile], coverage: Coverage) -> None:
+def _warn(job: Job, added: Sequence[DataFile], coverage: TokenizerCoverage) -> None:
     name = job.request.model
     if skipped := sum(file.rows for file in added if file.partition.table == "skipped"):
         warn(
@@ -147,8 +160,69 @@ def _warn(job: Job, added: Sequence[DataFile], coverage: Coverage) -> None:
                 " Tokens with only unknown ones, whose vectors reflect nothing but their context: "
                 f"{coverage.unknown_words:,}."
             )
-        warn(f"{notice}")
+        warn(notice)
     if job.dtype == "float16" and any(
         file.partition.table == "embeddings" and file.dtype == "float32" for file in added
     ):
         warn(f"{name} gave values beyond float16's range, which are kept as float32.")
+
+
+# What a row's token columns take beside its vector, compressed, rounded up.
+_ROW_BYTES = 40
+_SAMPLE_CHARACTERS = 30_000
+
+
+@dataclass
+class Estimate:
+    """`steps` is what the encoder's progress will add up to, and `samples` is work to time."""
+
+    amounts: list[Amount] = field(default_factory=list)
+    steps: int = 0
+    characters: int = 0
+    samples: list[Chunk] = field(default_factory=list)
+
+    def seconds(self, encoder: Encoder) -> float:
+        """Time the model on sentences spread over the work, and scale that to all of it."""
+        sampled = sum(int(block.characters().sum()) for block in self.samples)
+        # The first batch of a process pays for setting the model up.
+        first = self.samples[0].only(np.arange(len(self.samples[0].sentences)) == 0)
+        ChunkComputation(encoder, first).run_model()
+        start = time.perf_counter()
+        for block in self.samples:
+            ChunkComputation(encoder, block).run_model()
+        return (time.perf_counter() - start) * self.characters / sampled
+
+
+def estimate(blocks: Iterable[Chunk], *, dimension: int, dtype: str) -> Estimate:
+    result = Estimate()
+    rows: Counter[Partition] = Counter()
+    for number, block in enumerate(blocks, 1):
+        corpus = block.sentences["corpus"][0].as_py()
+        for space, missing in block.missing.items():
+            rows[Partition(space.table, corpus, *space)] += int(missing.sum())
+        characters = int(block.characters().sum())
+        result.steps += block.steps()
+        result.characters += characters
+        # Blocks 1, 4, 16 and so on: a few samples, however long the corpus.
+        if number.bit_count() == 1 and number.bit_length() % 2:
+            stride = max(1, characters // _SAMPLE_CHARACTERS)
+            result.samples.append(block.only(np.arange(len(block.sentences)) % stride == 0))
+    for partition, count in rows.items():
+        width = 4 if partition.pooling else np.dtype(dtype).itemsize
+        result.amounts.append((partition, count, count * (dimension * width + _ROW_BYTES)))
+    return result
+
+
+def free_bytes(root: Path) -> int:
+    return shutil.disk_usage(next(p for p in (root, *root.parents) if p.exists())).free
+
+
+def refuse_if_too_large(root: Path, amounts: Iterable[Amount]) -> None:
+    needed, free = sum(size for _, _, size in amounts), free_bytes(root)
+    if needed > free:
+        raise StoreError(
+            f"This needs about {format_bytes(needed)}, and the disk of {root} has "
+            f"{format_bytes(free)} free. Ask for fewer {option('layers')}, for "
+            f"{option('tokens', 'targets')} or for part of the text, or use a {option('store')} "
+            "elsewhere."
+        )

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding.checkpoint import Checkpoint, find_checkpoint
-from sensebase.ingest.encoding.options import EncoderOptions
+from sensebase.ingest.encoding.checkpoint import Checkpoint, EncoderOptions, find_checkpoint
 from sensebase.messages import option, warn
 from sensebase.schema.quoting import checked_name
 from sensebase.store.log.entries import Model
@@ -33,7 +32,7 @@ class BoundModel:
 
     @property
     def options(self) -> EncoderOptions:
-        return EncoderOptions(**self.record.options)
+        return EncoderOptions.of(self.record.options)
 
 
 def check_binding(state: State, model: Model) -> None:
@@ -82,7 +81,7 @@ class Models:
             source, revision = stored.source, stored.revision
         basis = state.models.get(name, stored)
         given = {option: value for option, value in options.items() if value is not None}
-        chosen = EncoderOptions(**{**(basis.options if basis else {}), **given})
+        chosen = EncoderOptions.of({**(basis.options if basis else {}), **given})
         if chosen != EncoderOptions(**given):
             warn(f"{name} keeps the options that it was stored with: {chosen.stored()}.")
 

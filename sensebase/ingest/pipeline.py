@@ -9,8 +9,14 @@ from pathlib import Path
 
 from sensebase.errors import QueryError
 from sensebase.ingest.corpus_checks import check_against_corpus
-from sensebase.ingest.embedding import Job, close_finished_requests, run_job
-from sensebase.ingest.estimate import Estimate, free_bytes, refuse_if_too_large
+from sensebase.ingest.embedding import (
+    Estimate,
+    Job,
+    close_finished_requests,
+    free_bytes,
+    refuse_if_too_large,
+    run_job,
+)
 from sensebase.ingest.models import Models
 from sensebase.ingest.records import Source
 from sensebase.ingest.runners import Runner

@@ -5,7 +5,8 @@ import pytest
 
 import sensebase
 from sensebase import InputError, ModelError, QueryError, StoreError
-from sensebase.ingest import chunks, embedding, estimate, missing
+from sensebase.ingest import chunks, embedding
+from sensebase.ingest.encoding.checkpoint import EncoderOptions
 from sensebase.ingest.encoding.encoder import Encoder
 from tests.plain_forward import PlainForward
 from tests.stores import bank_records, column, cosines, files_of, one
@@ -40,9 +41,10 @@ def encoded(monkeypatch):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "_CHUNK_BYTES", 1)
-    monkeypatch.setattr(missing, "_WINDOW_SENTENCES", 2)
+    monkeypatch.setattr(chunks, "_BLOCK_SENTENCES", 2)
 
 
+@pytest.mark.slow
 def test_stored_vectors_equal_a_plain_forward_pass_of_a_real_model(db):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     records = [{"text": text} for text in SPACED]
@@ -114,6 +116,7 @@ def interrupt_second_commit(monkeypatch, action):
     monkeypatch.setattr(embedding, "commit_vectors", interrupted)
 
 
+@pytest.mark.slow
 def test_half_done_work_shows_until_it_is_done_or_given_up(
     banks, tiny_model, small_chunks, monkeypatch, tmp_path
 ):
@@ -131,6 +134,7 @@ def test_half_done_work_shows_until_it_is_done_or_given_up(
     assert one(banks, "SELECT count(*) FROM embeddings WHERE layer = 2") == 1
 
 
+@pytest.mark.slow
 def test_vectors_never_land_in_a_store_made_anew(banks, tiny_model, small_chunks, monkeypatch):
     def start_over():
         shutil.rmtree(banks.path)
@@ -182,7 +186,7 @@ def test_an_overwritten_checkpoint_is_never_mixed_with_the_old(banks, tmp_path):
     banks.embed(checkpoint, tokens="targets")
     tiny_bert(checkpoint, seed=2)
     before = files_of(banks.path)
-    with pytest.raises(ModelError, match=r"other weights.*--as"):
+    with pytest.raises(ModelError, match=r"other weights.*name="):
         banks.embed(checkpoint)
     with pytest.raises(ModelError, match="has changed"):
         sensebase.open(banks.path).neighbors("a [bank]")
@@ -196,13 +200,26 @@ def test_an_overwritten_checkpoint_is_never_mixed_with_the_old(banks, tmp_path):
 def test_a_name_keeps_its_options_and_follows_a_moved_checkpoint(banks, tiny_model, tmp_path):
     first = shutil.copytree(tiny_model, tmp_path / "first")
     banks.embed(first, name="m", subwords="first", tokens="targets")
-    with pytest.raises(ModelError, match="--subwords first"):
+    with pytest.raises(ModelError, match="subwords='first'"):
         banks.embed("m", subwords="mean")
     banks.embed(first.rename(tmp_path / "second"), name="m", tokens="targets")
     assert len(sensebase.open(banks.path).embed("m")) == 1
     assert banks.sql("SELECT source, subwords FROM models").fetchall() == [
         (str(tmp_path / "second"), "first")
     ]
+
+
+def test_a_model_stored_by_the_first_release_takes_more_vectors(banks, tiny_model, monkeypatch):
+    with monkeypatch.context() as patch:
+        options = {"subwords": "mean", "context": 0, "window": None}
+        patch.setattr(EncoderOptions, "stored", lambda _: options)
+        banks.embed(tiny_model, name="m", tokens="targets")
+    before = files_of(banks.path)
+    banks.embed("m", tokens="targets")
+    assert files_of(banks.path) == before
+    banks.embed("m")
+    assert len(banks.vectors()[0]) == one(banks, "SELECT count(*) FROM tokens")
+    assert banks.sql('SELECT model, "window" FROM models').fetchall() == [("m", None)]
 
 
 def test_an_interrupted_run_shows_and_resumes(banks, cli, tiny_model, small_chunks, monkeypatch):
@@ -231,6 +248,7 @@ def test_an_interrupted_run_shows_and_resumes(banks, cli, tiny_model, small_chun
     np.testing.assert_array_equal(banks.vectors()[1], banks.vectors(model="unbroken")[1])
 
 
+@pytest.mark.slow
 def test_a_dry_run_foretells_the_real_one_and_writes_nothing(db, tiny_model):
     records = [{"text": f"The bank raised rate {n} again."} for n in range(400)]
     options = {"corpus": "c", "model": tiny_model, "layers": "1-2", "pool": "mean"}
@@ -244,7 +262,7 @@ def test_a_dry_run_foretells_the_real_one_and_writes_nothing(db, tiny_model):
 
 
 def test_a_job_too_large_for_the_disk_never_starts(db, tiny_model, monkeypatch):
-    monkeypatch.setattr(estimate, "free_bytes", lambda _: 15_000)
+    monkeypatch.setattr(embedding, "free_bytes", lambda _: 15_000)
     before = files_of(db.path)
     with pytest.raises(StoreError, match=r"has 15\.0 kB free"):
         db.ingest(bank_records(), corpus="c", model=tiny_model, layers="all")
@@ -255,7 +273,7 @@ def test_a_job_too_large_for_the_disk_never_starts(db, tiny_model, monkeypatch):
     ("options", "message"),
     [
         ({"tokens": "some"}, "all, targets, none"),
-        ({"tokens": "none"}, "--pool"),
+        ({"tokens": "none"}, "pool="),
         ({"pool": "max"}, "cls, mean"),
         ({"dtype": "int8"}, "float16 or float32"),
         ({"corpus": "d"}, "It has: c"),

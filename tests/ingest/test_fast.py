@@ -1,4 +1,4 @@
-"""`--fast` in a store: recorded with the model, and never mixed with exact vectors."""
+"""Fast arithmetic in a store: recorded with the model, and never mixed with exact vectors."""
 
 import numpy as np
 import pytest
@@ -38,16 +38,16 @@ def test_fast_is_another_model_with_nearly_the_same_vectors(both):
     assert recorded == {"exact": False, "quick": True, "outside": None}
 
 
-def test_the_two_are_never_mixed(both, cli):
+def test_the_two_are_never_mixed(both):
     before = files_of(both.path)
-    run = cli("embed", "--model", "exact", "--fast")
-    assert run.code
-    assert "with --no-fast, and the two must not be mixed" in " ".join(run.err.split())
-    with pytest.raises(ModelError, match="with --fast, and"):
+    with pytest.raises(ModelError, match="with fast=False, and the two must not be mixed"):
+        both.embed("exact", fast=True)
+    with pytest.raises(ModelError, match="with fast=True, and"):
         both.embed("quick", fast=False)
     assert files_of(both.path) == before
 
 
+@pytest.mark.slow
 def test_a_name_stays_fast_unless_told_otherwise(both, cli):
     assert "'fast': True" in " ".join(cli("embed", "--model", "quick").err.split())
     assert cli("embed", "--model", "quick", "--as", "again", "--no-fast").code == 0
@@ -63,6 +63,7 @@ def test_fresh_text_is_embedded_as_the_stored_text_was(both):
     assert np.abs(fresh(reopened, "exact") - stored).max() > 1e-4
 
 
+@pytest.mark.slow
 def test_a_device_without_it_can_query_but_not_add(both, monkeypatch, caplog):
     monkeypatch.setattr(fast, "arithmetics", lambda _: [])
     db, before = sensebase.open(both.path), files_of(both.path)

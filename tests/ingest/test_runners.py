@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from sensebase.ingest import chunks, embedding, missing
+from sensebase.ingest import chunks, embedding
 from sensebase.ingest.encoding.encoder import Encoder
 from sensebase.ingest.encoding.network import Network
 from tests.stores import bank_records, column, files_of, one
@@ -66,11 +66,12 @@ def test_a_sentence_repeated_far_away_is_run_once(db, tiny_model, monkeypatch):
     assert len(db.embed(tiny_model)) == len(db.verify()) == 0
 
 
+@pytest.mark.slow
 def test_context_crosses_windows_in_documents_that_interleave(db, tiny_model, monkeypatch):
     random = np.random.default_rng(0)
     keys = [(random.choice(["x", "y", None]), str(random.choice(["en", "de"]))) for _ in range(40)]
     records = [{"text": f"s{n}", "document": d, "language": x} for n, (d, x) in enumerate(keys)]
-    monkeypatch.setattr(missing, "_WINDOW_SENTENCES", 5)
+    monkeypatch.setattr(chunks, "_BLOCK_SENTENCES", 5)
     passages, prepare = [], Encoder.prepare
     monkeypatch.setattr(
         Encoder, "prepare", lambda self, p, **o: passages.extend(p) or prepare(self, p, **o)

@@ -1,15 +1,21 @@
-"""Finds each word's sub-words, by the overlap of their character offsets."""
+"""From words to positions in the model's inputs.
+
+`align` finds each word's sub-words by their character offsets, `cover` cuts a long passage into
+windows that fit the model, and `InputPlan` writes every wanted vector as a weighted sum over
+positions of those inputs.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
+from typing import NamedTuple
 
 from sensebase.errors import InputError
-from sensebase.ingest.encoding.composition import ComposedText
-from sensebase.ingest.encoding.tokenizer import Subword, Tokenizer
+from sensebase.ingest.encoding.offsets import ComposedText
+from sensebase.ingest.encoding.tokenizer import FilledTemplate, Subword, Template, Tokenizer
 from sensebase.schema.passages import Passage
 
 
@@ -120,3 +126,129 @@ def _align(
         words.append(range(0) if deleted else overlaps[number].within(start, end))
     ids = [subword.id for part in subwords for subword in part]
     return Aligned(ids, firsts[1] if len(segments) == 2 else None, own, words)
+
+
+class Window(NamedTuple):
+    """The sub-words that the model sees, and those among them whose vectors are kept."""
+
+    seen: range
+    kept: range
+
+
+def cover(total: int, own: range, *, capacity: int, causal: bool) -> list[Window]:
+    """Windows of at most `capacity` sub-words, whose `kept` parts hold each of `own` once.
+
+    A passage that fits gets one window, with as much of its context as there is room for, shared
+    evenly between the sides. A longer one loses its context and gets full windows that overlap by
+    half, and a sub-word is kept where it is nearest the middle. A model that reads left to right
+    gets context on the left only, and a sub-word is kept where it has the most before it.
+    """
+    room = capacity - len(own)
+    if room >= 0:
+        available = 0 if causal else total - own.stop
+        before = min(own.start, max(room // 2, room - available))
+        after = min(available, room - before)
+        return [Window(range(own.start - before, own.stop + after), own)]
+
+    last = own.stop - capacity
+    starts = [*range(own.start, last, capacity // 2), last]
+    windows, kept_from = [], own.start
+    for start, following in zip(starts, [*starts[1:], None], strict=True):
+        stop = start + capacity
+        kept_to = stop if causal or following is None else (following + stop) // 2
+        windows.append(Window(range(start, stop), range(kept_from, kept_to)))
+        kept_from = kept_to
+    return windows
+
+
+@dataclass(slots=True)
+class ModelInput:
+    """One input to the model. The state at `positions[i]` times `weights[i]` adds to `rows[i]`."""
+
+    ids: tuple[int, ...]
+    segment_ids: tuple[int, ...]
+    passages: list[int] = field(default_factory=list)
+    rows: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    weights: list[float] = field(default_factory=list)
+
+    def add(self, row: int, positions: list[int], weight: float) -> None:
+        self.rows += [row] * len(positions)
+        self.positions += positions
+        self.weights += [weight] * len(positions)
+
+
+class InputPlan:
+    """The inputs that some passages need. A repeated input is run once, an unread one never."""
+
+    def __init__(self, tokenizer: Tokenizer, *, limit: int, causal: bool, subwords: str) -> None:
+        self._tokenizer = tokenizer
+        self._limit = limit
+        self._causal = causal
+        self._chosen = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}[subwords]
+        self._inputs: dict[tuple[tuple[int, ...], tuple[int, ...]], ModelInput] = {}
+
+    @property
+    def inputs(self) -> list[ModelInput]:
+        return [model_input for model_input in self._inputs.values() if model_input.rows]
+
+    def add(
+        self, number: int, passage: Aligned, *, first_row: int, pool_rows: Mapping[str, int]
+    ) -> None:
+        """Plan a passage: its words go to the rows from `first_row`, its pools to `pool_rows`."""
+        template = self._tokenizer.single if passage.pair_start is None else self._tokenizer.pair
+        if not passage.own and not template.specials:
+            # With nothing to read, a placeholder stands for the sentence: zeros have no cosine.
+            passage = Aligned([self._tokenizer.blank_id], None, range(1), passage.words)
+            template = self._tokenizer.single
+        specials = len(template.specials)
+        windows = cover(
+            len(passage.ids), passage.own, capacity=self._limit - specials, causal=self._causal
+        )
+        words = [word[self._chosen] for word in passage.words]
+        for window in windows:
+            filled = template.fill(_seen_segments(passage, window.seen))
+            key = (filled.ids, filled.segment_ids)
+            model_input = self._inputs.setdefault(key, ModelInput(*key))
+            planned = len(model_input.rows)
+            for row, word in enumerate(words, first_row):
+                if word and word.start < window.kept.stop and word.stop > window.kept.start:
+                    model_input.add(row, _positions(word, window, filled), 1 / len(word))
+            if "mean" in pool_rows:
+                weight = 1 / (len(passage.own) + specials)
+                model_input.add(pool_rows["mean"], _positions(passage.own, window, filled), weight)
+                model_input.add(pool_rows["mean"], filled.special_positions, weight / len(windows))
+            if "cls" in pool_rows:
+                token = self._summary_token(template, empty=not passage.own)
+                if token is None:
+                    model_input.add(
+                        pool_rows["cls"], _positions(passage.own[-1:], window, filled), 1
+                    )
+                else:
+                    position = filled.special_positions[token]
+                    model_input.add(pool_rows["cls"], [position], 1 / len(windows))
+            if len(model_input.rows) > planned:
+                model_input.passages.append(number)
+
+    def _summary_token(self, template: Template, *, empty: bool) -> int | None:
+        """The special token that `cls` pooling reads; None for the passage's last sub-word."""
+        token = template.sentence_token(self._tokenizer.cls_id, causal=self._causal)
+        if token is None and (template.slots[-1] is not None or empty):
+            return len(template.specials) - 1
+        return token
+
+
+def _seen_segments(passage: Aligned, seen: range) -> list[list[int]]:
+    ids = passage.ids[seen.start : seen.stop]
+    if passage.pair_start is None:
+        return [ids]
+    cut = max(0, passage.pair_start - seen.start)
+    return [ids[:cut], ids[cut:]]
+
+
+def _positions(subwords: range, window: Window, filled: FilledTemplate) -> list[int]:
+    """Where in the input those of the sub-words lie that this window keeps."""
+    start, stop = max(subwords.start, window.kept.start), min(subwords.stop, window.kept.stop)
+    if start >= stop:
+        return []
+    return filled.text_positions[start - window.seen.start : stop - window.seen.start]

@@ -15,12 +15,12 @@ _BUDGET_IF_MEMORY_IS_UNKNOWN = 8192
 # About how many vectors of the model's width a block holds at once for each position.
 _WORKING_VECTORS = 32
 _CPU_PADDING = 16
-# Just below the 32 MiB at which glibc stops adapting.
+# glibc raises its threshold for returning memory to the size of a freed block, up to 32 MiB.
 _LARGEST_KEPT_BYTES = 31 << 20
 
 
 def choose_device(device: str | torch.device | None) -> str:
-    """A GPU is named with its number: plain `cuda` means another one in each thread."""
+    """The device's full name. Each thread has its own idea of which GPU plain `cuda` means."""
     if device is None:
         others = "mps" if torch.backends.mps.is_available() else "cpu"
         device = "cuda" if torch.cuda.is_available() else others
@@ -54,7 +54,7 @@ def batch_budget(device: str, *, dimension: int, layers: int) -> int:
 
 
 def padding_allowed(device: str, budget: int) -> int:
-    """The positions that cost as much as one more batch would."""
+    """How much padding a batch may have: about the cost of starting another batch."""
     return _CPU_PADDING if device_kind(device) == "cpu" else budget // 10
 
 
@@ -67,7 +67,7 @@ def keep_freed_memory() -> None:
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """MPS and cuBLAS raise a plain RuntimeError for it."""
+    """MPS and cuBLAS report a lack of memory with a plain RuntimeError."""
     return isinstance(error, torch.OutOfMemoryError) or (
         isinstance(error, RuntimeError)
         and any(sign in str(error) for sign in ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED"))

@@ -12,12 +12,10 @@ from itertools import accumulate
 import numpy as np
 
 from sensebase.errors import InputError, ModelError, check_choice
-from sensebase.ingest.encoding.alignment import Aligned, align, excerpt
-from sensebase.ingest.encoding.checkpoint import Checkpoint
+from sensebase.ingest.encoding.alignment import Aligned, InputPlan, ModelInput, align, excerpt
+from sensebase.ingest.encoding.checkpoint import POOLINGS, Checkpoint, EncoderOptions
 from sensebase.ingest.encoding.devices import choose_device
-from sensebase.ingest.encoding.engine import Engine, Pooled
-from sensebase.ingest.encoding.options import POOLINGS, EncoderOptions
-from sensebase.ingest.encoding.pooling import Plan, Reading
+from sensebase.ingest.encoding.engine import Engine, PooledBatch
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.messages import option, warn
@@ -26,11 +24,11 @@ from sensebase.schema.passages import Encoded, Passage
 
 
 @dataclass(frozen=True)
-class Prepared:
+class TokenizedPassages:
     """Tokenized passages. The model adds into `vectors`, and the arrays of `encoded` view those."""
 
     passages: Sequence[Passage]
-    readings: list[Reading]
+    inputs: list[ModelInput]
     vectors: dict[int, Matrix]
     encoded: Encoded
 
@@ -50,7 +48,7 @@ class Encoder:
         )
         with quiet_transformers():
             self.engine = Engine(checkpoint, self.tokenizer, options, self.device)
-        self.network, self.limit = self.engine.network, self.engine.limit
+        self.network, self.limit = self.engine.network, self.engine.network.limit
         self._explained_cls = False
         # One thread may prepare text while another runs the model, but each serves one at a time.
         self._tokenizing, self._running = threading.Lock(), threading.Lock()
@@ -72,7 +70,7 @@ class Encoder:
 
     def prepare(
         self, passages: Sequence[Passage], *, layers: Sequence[int], pools: Sequence[str] = ()
-    ) -> Prepared:
+    ) -> TokenizedPassages:
         """The first half of `encode`, which needs only the tokenizer."""
         layers, pools = list(dict.fromkeys(layers)), list(dict.fromkeys(pools))
         with self._tokenizing:
@@ -86,7 +84,7 @@ class Encoder:
         shape = (n_words + len(pools) * n_passages, self.checkpoint.dimension)
         vectors = {layer: np.zeros(shape, np.float32) for layer in layers}
 
-        plan = Plan(
+        plan = InputPlan(
             self.tokenizer,
             limit=self.limit,
             causal=self.network.causal,
@@ -112,28 +110,30 @@ class Encoder:
                 id_ == unknown_id for passage in aligned for id_ in _ids(passage, passage.own)
             ),
         )
-        return Prepared(passages, plan.readings, vectors, encoded)
+        return TokenizedPassages(passages, plan.inputs, vectors, encoded)
 
     def run(
         self,
-        prepared: Prepared,
+        prepared: TokenizedPassages,
         on_progress: Callable[[int], None] | None = None,
         stop: threading.Event | None = None,
     ) -> Encoded:
         """The second half of `encode`, once for each `prepared`. Setting `stop` makes it raise."""
-        passages, readings = prepared.passages, prepared.readings
+        passages, inputs = prepared.passages, prepared.inputs
 
         def report(finished: list[int]) -> None:
             if on_progress and finished:
                 on_progress(sum(max(1, len(passages[number].spans)) for number in finished))
 
-        waiting = Counter(number for reading in readings for number in reading.passages)
+        waiting = Counter(number for model_input in inputs for number in model_input.passages)
         report([number for number in range(len(passages)) if number not in waiting])
-        batches = self.engine.run(readings, list(prepared.vectors), stop or threading.Event())
+        batches = self.engine.run(inputs, list(prepared.vectors), stop or threading.Event())
         with self._running, quiet_transformers(), closing(batches):
             for pooled in batches:
                 self._add(pooled, prepared)
-                numbers = [number for reading in pooled.batch for number in reading.passages]
+                numbers = [
+                    number for model_input in pooled.batch for number in model_input.passages
+                ]
                 waiting.subtract(numbers)
                 report([number for number in set(numbers) if not waiting[number]])
         return prepared.encoded
@@ -159,7 +159,7 @@ class Encoder:
                 )
                 warn(f"{source} has no sentence token, so 'cls' pooling uses {used}.")
 
-    def _add(self, pooled: Pooled, prepared: Prepared) -> None:
+    def _add(self, pooled: PooledBatch, prepared: TokenizedPassages) -> None:
         for (layer, matrix), sums in zip(prepared.vectors.items(), pooled.sums, strict=True):
             finite = np.isfinite(sums).all(axis=1)
             if not finite.all():

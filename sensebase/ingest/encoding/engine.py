@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from queue import SimpleQueue
 from threading import Event
@@ -13,26 +14,23 @@ import numpy as np
 import torch
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding import blas, devices
-from sensebase.ingest.encoding.batches import Batch, cut_batches, positions
-from sensebase.ingest.encoding.checkpoint import Checkpoint
-from sensebase.ingest.encoding.fast import Fast
+from sensebase.ingest.encoding import devices, linears
+from sensebase.ingest.encoding.alignment import ModelInput
+from sensebase.ingest.encoding.checkpoint import Checkpoint, EncoderOptions
+from sensebase.ingest.encoding.fast import FastNetwork
 from sensebase.ingest.encoding.network import Network
-from sensebase.ingest.encoding.options import EncoderOptions
-from sensebase.ingest.encoding.pooling import Reading
-from sensebase.ingest.encoding.streams import in_streams, stream_count
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, Matrix
 
 logger = logging.getLogger(__name__)
 
-# `--fast` is checked on about so many positions of any call that has more inputs than a query.
+# Fast arithmetic is checked on about this many positions of each call, unless the call is small.
 _SPOT_POSITIONS = 80
 _INPUTS_WORTH_A_CHECK = 8
 
 
-class Pooled(NamedTuple):
+class PooledBatch(NamedTuple):
     """What a batch adds to some rows of each layer's matrix: `sums` is (layers, rows, width)."""
 
     batch: Batch
@@ -44,7 +42,6 @@ class Engine:
     """A model on a device, for one call at a time.
 
     Attributes:
-        limit: the most positions that one sequence may have.
         arithmetic: of the linear layers; float32 unless the options say `fast`.
         budget: the most positions in a batch. It falls whenever the device runs out of memory.
     """
@@ -55,8 +52,7 @@ class Engine:
         self._source, self._device = checkpoint.source, device
         try:
             exact = Network(checkpoint, tokenizer, device, tune=not options.fast)
-            self.limit = min(exact.limit, options.window or exact.limit)
-            self._fast = Fast(exact, tokenizer, limit=self.limit) if options.fast else None
+            self._fast = FastNetwork(exact, tokenizer) if options.fast else None
         except RuntimeError as error:
             if not devices.is_out_of_memory(error):
                 raise
@@ -73,12 +69,12 @@ class Engine:
         devices.keep_freed_memory()
 
     def run(
-        self, readings: list[Reading], layers: Sequence[int], stop: Event
-    ) -> Generator[Pooled, None, None]:
-        """Each reading once, in an order that depends on nothing but the readings."""
-        batches = self._cut(readings, self.budget)
-        if self._fast and len(readings) >= _INPUTS_WORTH_A_CHECK:
-            small = self._cut(readings, _SPOT_POSITIONS)
+        self, inputs: list[ModelInput], layers: Sequence[int], stop: Event
+    ) -> Generator[PooledBatch, None, None]:
+        """Run each input once. The order of the batches depends on the inputs alone."""
+        batches = self._cut(inputs, self.budget)
+        if self._fast and len(inputs) >= _INPUTS_WORTH_A_CHECK:
+            small = self._cut(inputs, _SPOT_POSITIONS)
             typical = small[len(small) // 2]
             try:
                 self._fast.spot_check(*_inputs(typical), layers, stop)
@@ -91,21 +87,21 @@ class Engine:
         else:
             yield from self._within_memory(batches, layers, stop)
 
-    def _cut(self, readings: list[Reading], budget: int) -> list[Batch]:
+    def _cut(self, inputs: list[ModelInput], budget: int) -> list[Batch]:
         padding = devices.padding_allowed(self._device, budget)
         return cut_batches(
-            readings, budget=budget, padding=padding if self.network.ignores_padding else 0
+            inputs, budget=budget, padding=padding if self.network.ignores_padding else 0
         )
 
     def _in_streams(
         self, batches: list[Batch], layers: Sequence[int], stop: Event
-    ) -> Iterator[Pooled]:
-        networks = self._twins(stream_count(list(map(positions, batches))))
+    ) -> Iterator[PooledBatch]:
+        networks = self._copies(stream_count(list(map(positions, batches))))
         idle: SimpleQueue[Network] = SimpleQueue()
         for network in networks:
             idle.put(network)
 
-        def work(batch: Batch) -> Pooled:
+        def work(batch: Batch) -> PooledBatch:
             network = idle.get()
             try:
                 return _pool(network, batch, layers, stop)
@@ -114,21 +110,23 @@ class Engine:
 
         uses_blas = self.network.back_end == "OpenBLAS" and torch.get_num_threads() == len(networks)
         with (
-            blas.on_one_thread() if uses_blas else nullcontext(),
+            linears.blas_on_one_thread() if uses_blas else nullcontext(),
             closing(in_streams(work, batches, streams=len(networks), stop=stop)) as answers,
         ):
             yield from answers
 
-    def _twins(self, count: int) -> list[Network]:
+    def _copies(self, count: int) -> list[Network]:
         try:
-            self._networks += [self.network.twin() for _ in range(count - len(self._networks))]
+            self._networks += [
+                self.network.copy_for_thread() for _ in range(count - len(self._networks))
+            ]
         except Exception:  # A model's own code may hold anything, such as a lock.
             logger.debug("This model cannot be copied, so it runs in one stream", exc_info=True)
         return self._networks[:count]
 
     def _within_memory(
         self, batches: list[Batch], layers: Sequence[int], stop: Event
-    ) -> Iterator[Pooled]:
+    ) -> Iterator[PooledBatch]:
         done = 0
         while done < len(batches):
             batch = batches[done]
@@ -139,9 +137,9 @@ class Engine:
                     raise
                 if len(batch) == 1:
                     raise self._too_long(batch) from error
-                # The next try comes after this block, whose traceback holds the batch's tensors.
+                # Retry outside this `except` block: its traceback keeps the batch's tensors alive.
                 self.budget = positions(batch) // 2
-                rest = [reading for later in batches[done:] for reading in later]
+                rest = [model_input for later in batches[done:] for model_input in later]
                 batches, done = self._cut(rest, self.budget), 0
             else:
                 done += 1
@@ -156,23 +154,98 @@ class Engine:
 
 
 def _inputs(batch: Batch) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:
-    return [reading.ids for reading in batch], [reading.segment_ids for reading in batch]
+    return [model_input.ids for model_input in batch], [
+        model_input.segment_ids for model_input in batch
+    ]
 
 
-def _pool(network: Network, batch: Batch, layers: Sequence[int], stop: Event) -> Pooled:
+def _pool(network: Network, batch: Batch, layers: Sequence[int], stop: Event) -> PooledBatch:
     """Pooling runs on the device, so only the wanted vectors leave it, in one transfer."""
     rows, targets = np.unique(np.concatenate([r.rows for r in batch]), return_inverse=True)
     sequence, position, target, weight = (
         torch.as_tensor(values, device=network.device)
         for values in (
-            np.repeat(np.arange(len(batch)), [len(reading.rows) for reading in batch]),
-            np.concatenate([reading.positions for reading in batch]),
+            np.repeat(np.arange(len(batch)), [len(model_input.rows) for model_input in batch]),
+            np.concatenate([model_input.positions for model_input in batch]),
             targets,
-            np.concatenate([reading.weights for reading in batch], dtype=np.float32),
+            np.concatenate([model_input.weights for model_input in batch], dtype=np.float32),
         )
     )
     states = network.states(*_inputs(batch), layers, stop)
     sums = weight.new_zeros(len(layers), len(rows), states[0].shape[-1])
     for layer_sums, state in zip(sums, states, strict=True):
         layer_sums.index_add_(0, target, state[sequence, position] * weight[:, None])
-    return Pooled(batch, rows, sums.cpu().numpy())
+    return PooledBatch(batch, rows, sums.cpu().numpy())
+
+
+Batch = list[ModelInput]
+
+
+def cut_batches(inputs: Iterable[ModelInput], *, budget: int, padding: int) -> list[Batch]:
+    """Batches of at most `budget` positions, or of one input that is longer.
+
+    The longest come first, so that a lack of memory shows at once. At most `padding` of a
+    batch's positions are padding.
+    """
+    batches: list[Batch] = []
+    wasted = 0
+    for model_input in sorted(inputs, key=lambda r: (not r.segment_ids, -len(r.ids))):
+        if batches:
+            batch, first = batches[-1], batches[-1][0]
+            wasted += len(first.ids) - len(model_input.ids)
+            if (
+                (len(batch) + 1) * len(first.ids) <= budget
+                and wasted <= padding
+                and bool(model_input.segment_ids) == bool(first.segment_ids)
+            ):
+                batch.append(model_input)
+                continue
+        batches.append([model_input])
+        wasted = 0
+    return batches
+
+
+def positions(batch: Batch) -> int:
+    """The size of a batch, padding included."""
+    return len(batch) * len(batch[0].ids)
+
+
+# Each stream holds a batch in memory, and they all share one interpreter.
+_MOST_STREAMS = 16
+_MOST_POSITIONS = 16_384
+
+
+def stream_count(batch_positions: Sequence[int]) -> int:
+    """How many batches a CPU runs at once, each on an equal share of torch's threads.
+
+    That beats splitting one batch among all the cores, which then wait for each other and for
+    Python between operations. A stream is worth starting for two batches or more.
+    """
+    room = _MOST_POSITIONS // max(batch_positions, default=1)
+    most = max(1, min(_MOST_STREAMS, len(batch_positions) // 2, room))
+    return max(n for n in range(1, most + 1) if torch.get_num_threads() % n == 0)
+
+
+def in_streams(
+    work: Callable[[Batch], PooledBatch], batches: Sequence[Batch], *, streams: int, stop: Event
+) -> Generator[PooledBatch, None, None]:
+    """The results in order. If the caller abandons them, `stop` is set to end running batches."""
+    if streams == 1:
+        yield from map(work, batches)
+        return
+    threads = torch.get_num_threads()
+    pool = ThreadPoolExecutor(streams, "sensebase-stream", _use_threads, (threads // streams,))
+    try:
+        yield from pool.map(work, batches)
+    except BaseException:
+        stop.set()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+        # Each thread has its own count, but new threads inherit the last one that was set.
+        torch.set_num_threads(threads)
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # A thread's first use of torch sets its count, and would undo ours.
+    torch.set_num_threads(count)

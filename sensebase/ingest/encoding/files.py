@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sensebase.errors import ModelError
+from sensebase.messages import option, warn
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
@@ -88,3 +89,31 @@ def missing_weights(folder: Path) -> str | None:
     if not needed:
         return "model.safetensors or pytorch_model.bin"
     return next((name for name in needed if not (folder / name).is_file()), None)
+
+
+def has_own_code(folder: Path) -> bool:
+    settings = (CONFIG, TOKENIZER_CONFIG)
+    return any("auto_map" in read_settings(folder / name) for name in settings)
+
+
+def do_without_own_code(folder: Path, source: str) -> None:
+    """Refuse a model that only its own code can run. Many name code that transformers now has."""
+    if not has_own_code(folder):
+        return
+    import transformers
+
+    config = read_settings(folder / CONFIG)
+    tokenizer = read_settings(folder / TOKENIZER_CONFIG)
+    knows_model = config.get("model_type") in transformers.CONFIG_MAPPING
+    knows_tokenizer = hasattr(transformers, str(tokenizer.get("tokenizer_class")))
+    if ("auto_map" in config and not knows_model) or (
+        "auto_map" in tokenizer and not knows_tokenizer
+    ):
+        raise ModelError(
+            f"The model {source!r} needs to run Python code of its own. Read that code, and if "
+            f"you trust it, pass {option('trust_remote_code', True)}."
+        )
+    warn(
+        f"{source} comes with code of its own, which may compute something else than the built-in "
+        f"code used here. To run it instead, pass {option('trust_remote_code', True)}."
+    )

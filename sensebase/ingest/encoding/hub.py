@@ -10,7 +10,7 @@ from typing import Any
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
-from sensebase.ingest.encoding.own_code import has_own_code
+from sensebase.ingest.encoding.files import has_own_code
 from sensebase.ingest.encoding.quiet import first_line, quiet_logger
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -19,17 +19,17 @@ _PATIENCE_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Location:
+class ModelLocation:
     source: str
     revision: str | None
     path: Path
 
 
-def locate(name: str, *, revision: str | None, weights: bool, code: bool) -> Location:
+def locate(name: str, *, revision: str | None, weights: bool, code: bool) -> ModelLocation:
     """The folder of a model's configuration and tokenizer, and if asked its weights and code."""
     folder = Path(name).expanduser()
     if name and folder.is_dir():
-        return Location(str(folder.resolve()), None, folder.resolve())
+        return ModelLocation(str(folder.resolve()), None, folder.resolve())
     if folder.is_file():
         raise ModelError(f"The model {name!r} is a file. Give the folder that holds config.json.")
     if not _HUB_NAME.fullmatch(name):
@@ -38,7 +38,7 @@ def locate(name: str, *, revision: str | None, weights: bool, code: bool) -> Loc
             "folder, or a name such as google-bert/bert-base-cased."
         )
     snapshot = _Repository(name, weights, code).snapshot(revision)
-    return Location(name, snapshot.name, snapshot)
+    return ModelLocation(name, snapshot.name, snapshot)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class _Repository:
             return None
 
     def _absent(self, listing: Collection[str], snapshot: Path) -> list[str]:
-        """Those of the repository's files that we need and do not have."""
+        """The repository's files that are needed and not yet in the snapshot."""
         top = [name for name in listing if "/" not in name]
         needed = [
             *files.settings_files(top),

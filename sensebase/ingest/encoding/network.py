@@ -1,4 +1,4 @@
-"""Runs a model on sub-word ids. Each short cut is first tried against the plain forward pass."""
+"""Loads a model and runs it on sub-word ids. Each short cut is first tried against a plain pass."""
 
 from __future__ import annotations
 
@@ -10,21 +10,20 @@ from threading import Event
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor, nn
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding import blas, onednn
+from sensebase.ingest.encoding import linears
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.devices import is_out_of_memory
-from sensebase.ingest.encoding.linears import sharing_weights
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.ingest.encoding.tokenizer import Tokenizer
-from sensebase.ingest.encoding.weights import load_model
 
 logger = logging.getLogger(__name__)
 
 Inputs = dict[str, Tensor]
-Rows = Sequence[Sequence[int]]
+IdRows = Sequence[Sequence[int]]
 
 # For a model that states no limit. XLNet and T5 were trained at this length.
 _DEFAULT_LIMIT = 512
@@ -54,7 +53,7 @@ class Network:
     def __init__(
         self, checkpoint: Checkpoint, tokenizer: Tokenizer, device: str, *, tune: bool = True
     ) -> None:
-        onednn.keep_few_kernels()
+        linears.limit_onednn_cache()
         self.checkpoint, self.device = checkpoint, device
         self.model = load_model(checkpoint).to(device)
         self.limit = _length_limit(self.model, tokenizer.stated_limit)
@@ -72,16 +71,16 @@ class Network:
         self._blocks = _find_blocks(self.model, checkpoint.layers)
         self.stops_early = self._can_stop_early(probe, expected)
 
-    def twin(self) -> Network:
-        """The same weights, for another thread: some models change their own state as they run."""
+    def copy_for_thread(self) -> Network:
+        """A copy that shares the weights. Some models change their own state as they run."""
         twin = copy.copy(self)
-        twin.model = sharing_weights(self.model)
+        twin.model = linears.copy_sharing_weights(self.model)
         twin._blocks = _find_blocks(twin.model, self.checkpoint.layers)
         return twin
 
     @torch.inference_mode()
     def states(
-        self, ids: Rows, segment_ids: Rows, layers: Sequence[int], stop: Event | None = None
+        self, ids: IdRows, segment_ids: IdRows, layers: Sequence[int], stop: Event | None = None
     ) -> list[Tensor]:
         """For each layer, float32 (sequences, longest, dimension), padded on the right.
 
@@ -97,7 +96,7 @@ class Network:
         with ExitStack() as hooks:
             # With more threads, those of OpenBLAS and of torch would fight for the cores.
             if self.back_end == "OpenBLAS" and torch.get_num_threads() == 1:
-                hooks.enter_context(blas.in_use())
+                hooks.enter_context(linears.using_blas())
             for block in self._blocks:
                 hooks.callback(block.register_forward_pre_hook(check).remove)
             if self.stops_early:
@@ -105,7 +104,7 @@ class Network:
             states = self._plain(inputs)
         return [states[layer] for layer in layers]
 
-    def _inputs(self, ids: Rows, segment_ids: Rows) -> Inputs:
+    def _inputs(self, ids: IdRows, segment_ids: IdRows) -> Inputs:
         longest, highest_id = max(map(len, ids)), max(map(max, ids))
         known = getattr(self.model.config.get_text_config(), "vocab_size", None)
         if known and highest_id >= known:
@@ -114,7 +113,7 @@ class Network:
                 f"model knows only {known} sub-words. Save the model with its own tokenizer."
             )
 
-        def padded(rows: Rows) -> Tensor:
+        def padded(rows: IdRows) -> Tensor:
             # Any id will do under the mask, and some models have no padding token.
             filled = [[*row, *[0] * (longest - len(row))] for row in rows]
             return torch.tensor(filled, device=self.device)
@@ -129,7 +128,7 @@ class Network:
         return list(output.hidden_states)
 
     def _up_to(self, inputs: Inputs, layers: Sequence[int]) -> list[Tensor]:
-        """Layer k is what enters block k, so a final norm touches the last layer alone."""
+        """Stop at the highest layer wanted. Layer k is the input of block k, if there is one."""
         states: dict[int, Tensor] = {}
         highest = max(layers)
 
@@ -167,16 +166,17 @@ class Network:
         return states
 
     def _tune(self, probe: Inputs, expected: list[Tensor]) -> str:
-        """By the kind of processor and not by a timing, so that every run rounds alike."""
-        if blas.is_preferred():
-            name, convert = "OpenBLAS", blas.use_for_linear_layers
-        elif onednn.is_available():
-            name, convert = "oneDNN", onednn.pack_linear_layers
+        """Pick the back end by the kind of processor, not by timing: every run must round alike."""
+        replacement: type[nn.Module]
+        if linears.prefers_blas():
+            name, replacement = "OpenBLAS", linears.BlasLinear
+        elif linears.has_onednn():
+            name, replacement = "oneDNN", linears.PackedLinear
         else:
             return "torch"
         try:
-            convert(self.model)
-            with blas.in_use() if name == "OpenBLAS" else nullcontext():
+            linears.replace_linears(self.model, replacement)
+            with linears.using_blas() if name == "OpenBLAS" else nullcontext():
                 if _agree(self._plain(probe), expected):
                     return name
         except Exception:  # Some operators are private to torch, and a model may read its weights.
@@ -214,3 +214,48 @@ def _length_limit(model: Any, stated: int) -> int:
         # RoBERTa's kin number their positions from after the padding id: 514 rows, 512 positions.
         positions = min(positions, table.num_embeddings - table.padding_idx - 1)
     return min((n for n in (positions, stated) if 0 < n < _NO_LIMIT), default=_DEFAULT_LIMIT)
+
+
+def load_model(checkpoint: Checkpoint) -> Any:
+    """The bare model in float32 on the CPU; of an encoder-decoder, the encoder."""
+    try:
+        config = transformers.AutoConfig.from_pretrained(
+            checkpoint.path, trust_remote_code=checkpoint.trust_remote_code
+        )
+        model, report = _loader(config, checkpoint).from_pretrained(
+            checkpoint.path,
+            config=config,
+            dtype=torch.float32,
+            trust_remote_code=checkpoint.trust_remote_code,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # Reported below, by name.
+        )
+    except Exception as error:
+        raise ModelError(
+            f"Cannot load the model {checkpoint.source!r}: {first_line(error)}. Check that its "
+            "files are whole, or upgrade transformers."
+        ) from error
+    random = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
+    random = sorted(name for name in random if not name.startswith("pooler."))
+    if random:
+        raise ModelError(
+            f"The model {checkpoint.source!r} lacks {len(random)} of the weights that its "
+            f"config.json describes, such as {random[0]}, and they would be random. Save the whole "
+            "model again with model.save_pretrained(folder)."
+        )
+    if type(model).__module__.startswith("transformers_modules."):
+        model = model.base_model  # Its own code may offer it only with a task head.
+    model.config.use_cache = False
+    if model.config.is_encoder_decoder:
+        model = model.get_encoder()
+    return model.eval().requires_grad_(False)
+
+
+def _loader(config: Any, checkpoint: Checkpoint) -> Any:
+    own = getattr(config, "auto_map", {}) if checkpoint.trust_remote_code else {}
+    for name in ("AutoModel", "AutoModelForMaskedLM", "AutoModelForCausalLM"):
+        if name in own:
+            return getattr(transformers, name)
+    if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
+        return transformers.AutoModelForTextEncoding
+    return transformers.AutoModel

@@ -1,9 +1,10 @@
-"""Splits text into sub-words that know which characters they came from."""
+"""Splits text into sub-words that know their characters, and adds the special tokens."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import cycle, islice
 from pathlib import Path
@@ -11,12 +12,82 @@ from typing import Any, NamedTuple
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
-from sensebase.ingest.encoding.composition import ComposedText
+from sensebase.ingest.encoding.files import do_without_own_code
 from sensebase.ingest.encoding.hub import locate
-from sensebase.ingest.encoding.offsets import OffsetFinder, Offsets
-from sensebase.ingest.encoding.own_code import do_without_own_code
+from sensebase.ingest.encoding.offsets import ComposedText, OffsetFinder, Offsets
 from sensebase.ingest.encoding.quiet import first_line, quiet_logger, quiet_transformers
-from sensebase.ingest.encoding.template import Template
+
+
+@dataclass(frozen=True, slots=True)
+class FilledTemplate:
+    """A model's input, and the positions in it of the text's sub-words and the special tokens.
+
+    `segment_ids` is empty when the model is to be given none.
+    """
+
+    ids: tuple[int, ...]
+    segment_ids: tuple[int, ...]
+    text_positions: list[int]
+    special_positions: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    """The slots of an input in order: a special token's id, or None where a text goes."""
+
+    slots: tuple[int | None, ...]
+    segment_ids: tuple[int, ...] | None
+
+    @classmethod
+    def of(cls, tokenizer: Any, *, pair: bool, segmented: bool) -> Template:
+        """Read the template off an example, which works for every kind of tokenizer."""
+        texts = ["a", "b"] if pair else ["a"]
+        lengths = [len(tokenizer(text, add_special_tokens=False)["input_ids"]) for text in texts]
+        example = tokenizer(*texts, return_special_tokens_mask=True, return_token_type_ids=True)
+        slots, starts, position = [], [], 0
+        while position < len(example["input_ids"]):
+            special = example["special_tokens_mask"][position]
+            slots.append(example["input_ids"][position] if special else None)
+            starts.append(position)
+            position += 1 if special else lengths.pop(0)
+        if lengths:
+            raise ValueError("it does not show where its special tokens go")
+        if not segmented:
+            return cls(tuple(slots), None)
+        return cls(tuple(slots), tuple(example["token_type_ids"][start] for start in starts))
+
+    @property
+    def specials(self) -> list[int]:
+        return [slot for slot in self.slots if slot is not None]
+
+    def fill(self, segments: Sequence[Sequence[int]]) -> FilledTemplate:
+        ids: list[int] = []
+        segment_ids: list[int] = []
+        text_positions: list[int] = []
+        special_positions: list[int] = []
+        remaining = iter(segments)
+        for number, slot in enumerate(self.slots):
+            part = next(remaining) if slot is None else [slot]
+            positions = text_positions if slot is None else special_positions
+            positions += range(len(ids), len(ids) + len(part))
+            ids += part
+            if self.segment_ids:
+                segment_ids += [self.segment_ids[number]] * len(part)
+        return FilledTemplate(tuple(ids), tuple(segment_ids), text_positions, special_positions)
+
+    def sentence_token(self, cls_id: int | None, *, causal: bool) -> int | None:
+        """Which of the special tokens stands for the sentence, if one does.
+
+        An opening token does, whatever its name (XLM calls its separator `cls`), unless the
+        model reads left to right and so shows it nothing. XLNet keeps its own last.
+        """
+        if self.slots[0] is not None and not causal:
+            opening = self.slots[: self.slots.index(None)]
+            return opening.index(cls_id) if cls_id in opening else 0
+        if cls_id is not None and self.slots[-1] == cls_id:
+            return len(self.specials) - 1
+        return None
+
 
 _SPACE_MARK = "▁"
 
@@ -184,7 +255,7 @@ def _is_unigram(model: object) -> bool:
 
 
 def _hide_pieces(backend: Any, ids: set[int]) -> None:
-    """Put pieces out of any text's reach, by a space in their name, keeping every id and score.
+    """Stop these pieces from matching any text, by adding a space to them. Ids and scores stay.
 
     A unigram vocabulary lists `</s>` as a piece, and matches it even when told to split special
     tokens. Rebuilding a large one takes seconds, so it waits for a text that needs it.

@@ -3,12 +3,14 @@ from functools import cache
 import pytest
 import torch
 
-from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
 from sensebase.ingest.encoding.network import Network
-from sensebase.ingest.encoding.options import EncoderOptions
 from tests.ingest.encoding.families import FAMILIES, save_family
 from tests.ingest.encoding.plain import Plain
+
+# An encoder and a decoder. The other families are in the slow set.
+QUICK = ("bert", "gpt2")
 
 
 class Family:
@@ -18,8 +20,11 @@ class Family:
         self.encoder = self.encoder_with()
         self.plain = Plain(self.folder)
 
-    def encoder_with(self, **options):
-        return Encoder(self.checkpoint, EncoderOptions(**options), device="cpu")
+    def encoder_with(self, *, limit=None, **options):
+        """`limit` has it take fewer positions than the model could."""
+        encoder = Encoder(self.checkpoint, EncoderOptions(**options), device="cpu")
+        encoder.limit = limit or encoder.limit
+        return encoder
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +32,10 @@ def family_named(tmp_path_factory):
     return cache(lambda name: Family(name, tmp_path_factory.mktemp(name)))
 
 
-@pytest.fixture(scope="session", params=FAMILIES)
+@pytest.fixture(
+    scope="session",
+    params=[pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in FAMILIES],
+)
 def family(request, family_named):
     return family_named(request.param)
 

@@ -9,9 +9,8 @@ import torch
 from safetensors.torch import load_file
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
-from sensebase.ingest.encoding.options import EncoderOptions
 from sensebase.ingest.encoding.tokenizer import find_tokenizer
 from tests.ingest.encoding.plain import assert_same, spaced
 from tests.tiny_models import tiny_bert
@@ -74,7 +73,7 @@ def test_a_later_option_leaves_old_fingerprints_alone(bert):
 def test_what_shapes_vectors_is_fingerprinted(folder):
     seen = [fingerprint(folder)]
     seen += [
-        fingerprint(folder, **o) for o in ({"subwords": "last"}, {"context": 1}, {"window": 9})
+        fingerprint(folder, **o) for o in ({"subwords": "last"}, {"context": 1}, {"fast": True})
     ]
     seen.append(fingerprint(tiny_bert(folder, seed=1)))
     for name, setting in [
@@ -179,7 +178,7 @@ def with_own_code(folder, tmp_path, monkeypatch):
 def test_own_code_runs_only_when_trusted(bert, with_own_code, tmp_path):
     update(with_own_code / "config.json", model_type="loom")
     for find in (find_checkpoint, find_tokenizer):
-        with pytest.raises(ModelError, match="--trust-remote-code"):
+        with pytest.raises(ModelError, match="trust_remote_code=True"):
             find(str(with_own_code))
     assert not (tmp_path / "ran").exists()
 
@@ -193,12 +192,12 @@ def test_own_code_runs_only_when_trusted(bert, with_own_code, tmp_path):
 
 def test_built_in_code_stands_in_with_a_notice(bert, with_own_code, tmp_path, caplog):
     assert_same(top_layer(find_checkpoint(str(with_own_code))), top_layer(bert.checkpoint))
-    assert "--trust-remote-code" in caplog.text
+    assert "trust_remote_code=True" in caplog.text
     assert not (tmp_path / "ran").exists()
 
 
 def test_a_tokenizers_own_code_needs_trust_too(folder):
     classes = {"AutoTokenizer": ["loom.LoomTokenizer", None]}
     update(folder / "tokenizer_config.json", tokenizer_class="LoomTokenizer", auto_map=classes)
-    with pytest.raises(ModelError, match="--trust-remote-code"):
+    with pytest.raises(ModelError, match="trust_remote_code=True"):
         find_checkpoint(str(folder))

@@ -8,10 +8,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from sensebase.errors import InputError, ModelError
-from sensebase.ingest.encoding import blas, onednn
-from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding import linears
+from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
-from sensebase.ingest.encoding.options import EncoderOptions
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.plain import Plain, assert_same, spaced
 from tests.tiny_models import WORDS, tiny_bert
@@ -71,7 +70,7 @@ def test_a_long_pair_keeps_its_segment_ids(bert):
     passage = Passage(
         "a " * 20 + "bank", [Span(0, 1), Span(40, 44), Span(44, 49, 1)], "the " * 11 + "river"
     )
-    encoded = bert.encoder_with(window=11).encode([passage], layers=[3])
+    encoded = bert.encoder_with(limit=11).encode([passage], layers=[3])
     inputs = [("a " * 8, " "), ("a a a a bank", "the the the"), (" ", "the " * 7 + "river")]
     first, middle, last = (bert.plain.run(bert.plain.tokenizer(*pair))[3] for pair in inputs)
     assert_same(encoded.words[3], [first[1], middle[5], last[-2]])
@@ -112,14 +111,14 @@ def test_layers_above_the_highest_are_not_run(bert):
     assert ran.count("BertLayer") == 2
 
 
-BACK_ENDS = {"OpenBLAS": blas.BlasLinear, "oneDNN": onednn.PackedLinear}
+BACK_ENDS = {"OpenBLAS": linears.BlasLinear, "oneDNN": linears.PackedLinear}
 
 
 @pytest.fixture(params=BACK_ENDS)
 def back_end(request, monkeypatch):
-    if request.param == "oneDNN" and not onednn.is_available():
+    if request.param == "oneDNN" and not linears.has_onednn():
         pytest.skip("this build of torch has no oneDNN")
-    monkeypatch.setattr(blas, "is_preferred", lambda: request.param == "OpenBLAS")
+    monkeypatch.setattr(linears, "prefers_blas", lambda: request.param == "OpenBLAS")
     return request.param
 
 
@@ -213,20 +212,18 @@ def test_bad_device(bert):
         Encoder(bert.checkpoint, EncoderOptions(), device="abacus")
 
 
-@pytest.mark.parametrize(
-    "options", [{"subwords": "max"}, {"context": -1}, {"context": 1.5}, {"window": 3}]
-)
+@pytest.mark.parametrize("options", [{"subwords": "max"}, {"context": -1}, {"context": 1.5}])
 def test_bad_options(options):
     with pytest.raises(InputError, match=str(*options.values())):
         EncoderOptions(**options)
 
 
+@pytest.mark.slow
 def test_the_libraries_print_nothing_and_load_only_when_needed(family_named):
     # This checkpoint has a head too many and a pooler too few, and the text is too long.
     script = """
 import sys
-from sensebase.ingest.encoding.checkpoint import find_checkpoint
-from sensebase.ingest.encoding.options import EncoderOptions
+from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 checkpoint = find_checkpoint(sys.argv[1])
 checkpoint.fingerprint(EncoderOptions())
 assert not {"torch", "transformers"} & set(sys.modules)

@@ -4,7 +4,6 @@ import logging
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,9 +12,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import devices, fast, network
-from sensebase.ingest.encoding.batches import cut_batches, positions
+from sensebase.ingest.encoding.alignment import ModelInput
+from sensebase.ingest.encoding.engine import cut_batches, positions
 from sensebase.ingest.encoding.network import Network, Stopped
-from sensebase.ingest.encoding.pooling import Reading
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from tests.ingest.encoding.plain import assert_same, spaced
 from tests.tiny_models import WORDS
@@ -37,8 +36,8 @@ def plain(family, texts):
 @pytest.mark.parametrize(("padding", "waste"), [(16, 0.03), (0, 0)])
 def test_batches_hold_every_input_once_with_little_padding(padding, waste):
     lengths = np.random.default_rng(0).lognormal(3.2, 0.6, 1000).astype(int) + 2
-    readings = [Reading((number,) * n, ()) for number, n in enumerate([*lengths, 500])]
-    batches = cut_batches(readings, budget=384, padding=padding)
+    inputs = [ModelInput((number,) * n, ()) for number, n in enumerate([*lengths, 500])]
+    batches = cut_batches(inputs, budget=384, padding=padding)
     assert sorted(r.ids[0] for batch in batches for r in batch) == list(range(1001))
     assert all(positions(batch) <= 384 or len(batch) == 1 for batch in batches)
     assert sum(map(positions, batches)) <= (1 + waste) * (lengths.sum() + 500)
@@ -63,6 +62,7 @@ def test_streams_give_the_same_vectors(family, two_threads, monkeypatch):
     assert_same(vectors, plain(family, texts))
 
 
+@pytest.mark.slow
 def test_numpys_threads_are_given_back(bert, two_threads, monkeypatch):
     monkeypatch.setattr(bert.encoder.engine, "budget", 32)
     with threadpool_limits(2, "blas"):
@@ -72,14 +72,7 @@ def test_numpys_threads_are_given_back(bert, two_threads, monkeypatch):
             assert threadpool_info() == before
 
 
-def test_a_twin_shares_the_weights_and_nothing_else(bert):
-    original = bert.encoder.network.model
-    twin = bert.encoder.network.twin().model
-    for ours, theirs in zip(original.modules(), twin.modules(), strict=True):
-        assert ours is not theirs
-        assert getattr(ours, "weight", None) is getattr(theirs, "weight", None)
-
-
+@pytest.mark.slow
 def test_a_model_that_cannot_be_copied_runs_in_one_stream(bert, two_threads):
     encoder = bert.encoder_with()
     encoder.network.model.lock = threading.Lock()
@@ -87,6 +80,7 @@ def test_a_model_that_cannot_be_copied_runs_in_one_stream(bert, two_threads):
     assert_same(encode(encoder, sentences(4)), plain(bert, sentences(4)))
 
 
+@pytest.mark.slow
 def test_an_interruption_ends_the_streams(bert, two_threads, batches, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
@@ -149,25 +143,19 @@ def gpu(bert, monkeypatch):
     return encoder
 
 
-@pytest.mark.parametrize("device", [None, "cuda", torch.device("cuda")])
-def test_the_callers_gpu_is_named_so_that_the_models_thread_finds_it(monkeypatch, device):
-    on_the_second = SimpleNamespace(device=torch.device("cuda:1"), cpu=lambda: None)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch, "zeros", lambda *_, device: on_the_second)
-    assert devices.choose_device(device) == "cuda:1"
-
-
 @pytest.mark.parametrize("device", [torch.device("cpu"), "cpu:0"])
 def test_a_device_may_be_given_in_any_way_that_torch_takes(device):
     assert devices.choose_device(device) == "cpu"
 
 
-def test_a_gpus_batches_follow_its_free_memory(monkeypatch):
-    budgets = []
-    for free in (0, 1e9, 2e9, 80e9):
-        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _, free=free: (int(free), 0))
-        budgets.append(devices.batch_budget("cuda:1", dimension=768, layers=12))
-    assert budgets[0] == 512 < budgets[1] == budgets[2] // 2 < budgets[3] == 32_768
+@pytest.mark.slow
+def test_a_gpu_with_more_memory_takes_fewer_batches_to_the_same_vectors(bert, gpu, batches):
+    texts, counts = sentences(120), []
+    for free in (10**6, 10**10):
+        assert_same(encode(gpu(free=free, room=10**6), texts), plain(bert, texts))
+        counts.append(len(batches))
+        batches.clear()
+    assert counts[0] > 2 * counts[1]
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_long_text_is_read_in_overlapping_windows(family):
         return passes[start][:, plain.opening + number - start]
 
     stitched = np.stack([state(number) for number in range(len(ids))], axis=1)
-    encoder, passages = family.encoder_with(window=16), [spaced(words)]
+    encoder, passages = family.encoder_with(limit=16), [spaced(words)]
     expected = [stitched[:, numbers].mean(axis=1) for numbers in plain.subwords(words)]
     assert_same(word_vectors(encoder, passages), np.stack(expected, axis=1))
 

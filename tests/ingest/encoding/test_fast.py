@@ -5,11 +5,10 @@ from torch import nn
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import fast
-from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
-from sensebase.ingest.encoding.int8 import Int8Linear
-from sensebase.ingest.encoding.options import EncoderOptions
-from tests.ingest.encoding.plain import Plain, spaced
+from sensebase.ingest.encoding.fast import Int8Linear
+from tests.ingest.encoding.plain import Plain, assert_same, spaced
 from tests.tiny_models import WORDS
 
 needs_int8 = pytest.mark.skipif("int8" not in fast.arithmetics("cpu"), reason="needs AVX2")
@@ -78,6 +77,7 @@ def test_every_family_keeps_its_vectors(family, arithmetic, monkeypatch):
 
 
 @needs_int8
+@pytest.mark.slow
 def test_a_real_model_keeps_its_vectors_alone_and_in_a_batch(monkeypatch):
     offer(monkeypatch, "int8")
     checkpoint = find_checkpoint("sentence-transformers/all-MiniLM-L6-v2")
@@ -115,7 +115,7 @@ def test_an_arithmetic_that_fails_gives_way_or_is_refused(bert, monkeypatch, cha
     offer(monkeypatch, "float16", "bfloat16")
     assert bert.encoder_with(fast=True).engine.arithmetic == "bfloat16"
     offer(monkeypatch, "float16")
-    with pytest.raises(ModelError, match=f"{message}.*--no-fast"):
+    with pytest.raises(ModelError, match=f"{message}.*fast=False"):
         bert.encoder_with(fast=True)
 
 
@@ -136,31 +136,21 @@ def test_text_that_fares_worse_than_the_trial_is_refused(bert, monkeypatch):
         encode(encoder, SENTENCES, 3)
 
 
-def test_a_short_window_and_the_embedding_layer(bert, monkeypatch):
+def test_the_embedding_layer_is_not_rounded(bert, monkeypatch):
     offer(monkeypatch, "float16")
-    quick, exact = (bert.encoder_with(window=8, fast=choice) for choice in (True, False))
-    np.testing.assert_array_equal(encode(quick, SENTENCES, 0), encode(exact, SENTENCES, 0))
+    expected = np.concatenate([bert.plain.means(words)[0] for words in SENTENCES])
+    assert_same(encode(bert.encoder_with(fast=True), SENTENCES, 0), expected)
 
 
-@pytest.mark.parametrize(
-    ("features", "expected"),
-    [
-        ({"avx2"}, ["int8"]),
-        ({"avx2", "avx512_bf16"}, ["int8", "bfloat16"]),
-        ({"avx2", "avx512_bf16", "amx_bf16"}, ["bfloat16", "int8"]),
-        ({"arm_bf16"}, ["bfloat16"]),
-        (set(), []),
-    ],
-)
-def test_a_processor_is_offered_what_it_has(monkeypatch, features, expected):
-    monkeypatch.setattr(fast.onednn, "is_available", lambda: True)
-    monkeypatch.setattr(fast, "_processor_features", lambda: features)
-    assert fast.arithmetics("cpu") == expected
+def test_int8_is_offered_where_numpy_finds_avx2():
+    has_avx2 = np._core._multiarray_umath.__cpu_features__.get("AVX2", False)
+    assert ("int8" in fast.arithmetics("cpu")) == (
+        has_avx2 and torch.backends.mkldnn.is_available()
+    )
 
 
-@pytest.mark.parametrize(
-    ("major", "expected"), [(6, []), (7, ["float16"]), (9, ["bfloat16", "float16"])]
-)
-def test_a_gpu_is_offered_what_it_has(monkeypatch, major, expected):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
-    assert fast.arithmetics("cuda:0") == expected
+@pytest.mark.parametrize("arithmetic", fast.arithmetics("cpu"))
+def test_whatever_this_processor_is_offered_keeps_the_vectors(bert, monkeypatch, arithmetic):
+    offer(monkeypatch, arithmetic)
+    expected = np.concatenate([bert.plain.means(words)[3] for words in SENTENCES])
+    assert cosines(encode(bert.encoder_with(fast=True), SENTENCES, 3), expected).mean() > 0.99

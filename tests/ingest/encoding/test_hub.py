@@ -32,10 +32,9 @@ REPOSITORIES = {
 
 CLIENT = """
 import json, sys
-from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 from sensebase.ingest.encoding.hub import locate
-from sensebase.ingest.encoding.options import EncoderOptions
-from sensebase.schema.errors import ModelError
+from sensebase.errors import ModelError
 name, revision, weights = json.loads(sys.argv[1])
 try:
     if weights:
@@ -112,6 +111,7 @@ def find(hub, tmp_path):
 
 
 @pytest.mark.parametrize("name", REPOSITORIES)
+@pytest.mark.slow
 def test_only_what_is_needed_is_fetched_and_only_once(hub, find, name):
     found = find(name)
     assert found["revision"] == COMMIT
@@ -122,6 +122,7 @@ def test_only_what_is_needed_is_fetched_and_only_once(hub, find, name):
     assert find(name, offline=True) == found
 
 
+@pytest.mark.slow
 def test_a_tokenizer_comes_without_weights_which_can_follow(find):
     found = find("lab/new", weights=False)
     assert found["files"] == ["config.json", "tokenizer.json", "tokenizer_config.json"]
@@ -129,6 +130,7 @@ def test_a_tokenizer_comes_without_weights_which_can_follow(find):
     assert "model.safetensors" in find("lab/new", COMMIT)["files"]
 
 
+@pytest.mark.slow
 def test_the_fingerprint_does_not_depend_on_what_was_cached(find, tmp_path):
     expected = find("lab/new")["fingerprint"]
     snapshot = tmp_path / "hub/models--lab--new/snapshots" / COMMIT
@@ -137,6 +139,7 @@ def test_the_fingerprint_does_not_depend_on_what_was_cached(find, tmp_path):
     assert find("lab/new", COMMIT)["fingerprint"] == expected
 
 
+@pytest.mark.slow
 def test_unknown_names_and_revisions(find):
     assert "'lab/none' is not a folder here, and the Hugging" in find("lab/none")["error"]
     assert "no revision 'v9'" in find("lab/new", "v9")["error"]

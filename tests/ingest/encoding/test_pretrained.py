@@ -5,12 +5,13 @@ import pytest
 from hypothesis import example, given, settings
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
-from sensebase.ingest.encoding.options import EncoderOptions
 from sensebase.ingest.encoding.tokenizer import find_tokenizer
 from tests.ingest.encoding.plain import Plain, spaced
 from tests.ingest.encoding.random_text import WORDS, assert_words_own_their_subwords
+
+pytestmark = pytest.mark.slow
 
 SENTENCES = [
     ["She", "sat", "on", "the", "bank", "of", "the", "river", "."],
