@@ -9,6 +9,7 @@ from dataclasses import replace
 from sensebase.errors import InputError
 from sensebase.ingest.readers.conllu import read_conllu
 from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.judged.formats import GOLD_FILES, JUDGED_READERS, judged_format
 from sensebase.ingest.readers.languages import named_language
 from sensebase.ingest.readers.lines import read_head
 from sensebase.ingest.readers.raganato import gold_keys, read_raganato, repeated_files
@@ -32,10 +33,10 @@ READERS: dict[str, Callable[[InputFile, ReadOptions], Iterator[Sentence]]] = {
     "conllu": read_conllu,
     "text": read_text,
     "lines": read_sentence_lines,
-    "dwug": read_table,
+    **JUDGED_READERS,
     **dict.fromkeys(TABLE_FORMATS, read_table),
 }
-_ANNOTATED = {"semcor", "raganato", "conllu", "dwug"}
+_ANNOTATED = {"semcor", "raganato", "conllu", *JUDGED_READERS}
 _ENDINGS = {
     ".csv": "csv", ".tsv": "tsv", ".tab": "tsv",
     ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl",
@@ -75,7 +76,7 @@ def assign_readers(
             found = {file: reader for file, reader in found.items() if reader not in extras}
         readers |= found
     xml = [file for file, reader in readers.items() if reader == "raganato"]
-    keys = {key_file.path for file in xml if (key_file := gold_keys(file))}
+    keys = {gold.path for file, reader in readers.items() if (gold := gold_file(file, reader))}
     readers = {file: reader for file, reader in readers.items() if file.path not in keys}
     others = [f for files in arguments for f in files if f not in readers and f.path not in keys]
     if any(file.path.name == "index.sense" for file in others):
@@ -89,6 +90,12 @@ def assign_readers(
     for file in repeated_files(xml, options):
         del readers[file]
     return readers
+
+
+def gold_file(file: InputFile, reader: str) -> InputFile | None:
+    """The file of answers that is read along with this one, if its format has any."""
+    find = {"raganato": gold_keys, **GOLD_FILES}.get(reader)
+    return find(file) if find else None
 
 
 def table_format(file: InputFile) -> str | None:
@@ -131,6 +138,8 @@ def _detect(file: InputFile, options: ReadOptions) -> str | None:
         return by_name
     head = read_head(file, options.encoding).lstrip().replace("\r\n", "\n")
     suffix, roles = file.path.suffix.lower(), corpus_roles(options)
+    if judged := judged_format(file, head):
+        return judged
     if by_name == "jsonl":
         # In a folder, a .json file is usually some tool's settings.
         keys = re.findall(r'"([^"\n]{1,50})"\s*:', head)

@@ -52,7 +52,7 @@ def read_elements(file: InputFile, encoding: str | None) -> Iterator[Element]:
     parser.EntityDeclHandler = refuse_entity
     parser.SkippedEntityHandler = refuse_entity
     try:
-        for _, line in read_lines(file, encoding or _declared_encoding(file)):
+        for _, line in read_lines(file, encoding or declared_encoding(file)):
             parser.Parse(line + "\n")
             yield from events
             events.clear()
@@ -65,7 +65,7 @@ def read_elements(file: InputFile, encoding: str | None) -> Iterator[Element]:
     yield from events
 
 
-def _declared_encoding(file: InputFile) -> str | None:
+def declared_encoding(file: InputFile) -> str | None:
     declared = _DECLARED_ENCODING.match(read_head(file, None))
     # A declaration that reads as ASCII is not in UTF-16, whatever it says.
     if declared is None or declared[1].lower().startswith("utf"):

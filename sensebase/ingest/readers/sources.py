@@ -13,11 +13,10 @@ from pathlib import Path
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile, content_hash, find_files, readable
-from sensebase.ingest.readers.formats import READERS, assign_readers
+from sensebase.ingest.readers.formats import READERS, assign_readers, gold_file
 from sensebase.ingest.readers.languages import stated_language
 from sensebase.ingest.readers.lines import checked_encoding
 from sensebase.ingest.readers.parallel import Alignment, align_files, aligned, suggest_parallel
-from sensebase.ingest.readers.raganato import gold_keys
 from sensebase.ingest.readers.tables.cells import iterate, spool
 from sensebase.ingest.readers.tables.corpus import corpus_roles
 from sensebase.ingest.readers.tables.grids import TABLE_FORMATS
@@ -117,7 +116,7 @@ def _sources(readers: dict[InputFile, str], options: ReadOptions) -> list[Source
 
 
 def _hash(file: InputFile, reader: str) -> str:
-    keys = gold_keys(file) if reader == "raganato" else None
+    keys = gold_file(file, reader)
     return content_hash([file.path, keys.path] if keys else [file.path])
 
 

@@ -38,7 +38,9 @@ def file(request, tmp_path):
 
 
 def test_every_reader_has_a_sample():
-    assert {reader for reader, _ in FORMATS.values()} | {"lines"} == set(READERS)
+    # The judged sets cannot hold just any two sentences, so they have their own tests.
+    others = {"lines", "wic", "mcl-wic", "senseval", "semeval2010"}
+    assert {reader for reader, _ in FORMATS.values()} | others == set(READERS)
 
 
 def test_gives_the_text_with_offsets_and_lemmas(file):
