@@ -22,7 +22,7 @@ from sensebase.messages import format_bytes, option, warn
 from sensebase.progress import show_progress
 from sensebase.schema.layers import Layers, parse_layers
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import Change, DataFile, Partition, Request, Space
+from sensebase.store.log.entries import Change, DataFile, Model, Partition, Request, Space
 from sensebase.store.log.state import State
 from sensebase.store.maintenance.summary import Amount
 from sensebase.store.sql.session import Session
@@ -81,6 +81,11 @@ def make_request(
             f"{option('tokens', 'none')} leaves nothing to embed. Add {option('pool', 'cls')} or "
             f"{option('pool', 'mean')}."
         )
+    if model.options.crop and tokens == "all":
+        warn(
+            f"With {option('crop')}, a long text is run once for each of its words. It saves time "
+            f"only with {option('tokens', 'targets')}."
+        )
     real_layers = parse_layers(layers, model=record.name, highest=record.layers)
     return Request(record.name, real_layers, tokens, sorted(pools), corpus, where, like)
 
@@ -101,13 +106,14 @@ def run_job(
     if not plan.steps:
         # The model's folder may have moved, which is worth recording even with nothing to add.
         known = session.state.models.get(record.name, record)
-        if (known.source, known.revision) != (record.source, record.revision):
+        if _whereabouts(known) != _whereabouts(record):
             log.commit(lambda state: _register(state, job))
         return []
     runner.prepare(job.model)
     log.commit(lambda state: _register(state, job))
 
     added, coverage, sizer = [], TokenizerCoverage(), ChunkSizer()
+    cautioned = False
     unit = "sentences" if request.tokens == "none" else "tokens"
     title = record.name.rstrip("/").rpartition("/")[2]
     with show_progress(title, plan.steps, unit, visible=progress) as advance:
@@ -117,6 +123,9 @@ def run_job(
             for outcome in outcomes:
                 added += commit_vectors(log, record, outcome.files)
                 coverage += outcome.coverage
+                if outcome.caution and not cautioned:
+                    warn(outcome.caution)
+                    cautioned = True
                 sizer.observe(outcome.characters, outcome.seconds)
     _warn(job, added, coverage)
     return added
@@ -136,6 +145,10 @@ def close_finished_requests(log: Log, latest: Session, job: Job) -> None:
     finished = [r for r in latest.state.requests if r.model == model and is_finished(r)]
     if finished:
         log.commit(lambda state: Change("finish", remove=finished))
+
+
+def _whereabouts(model: Model) -> tuple[object, ...]:
+    return model.source, model.revision, model.options.get("base")
 
 
 def _register(state: State, job: Job) -> Change:

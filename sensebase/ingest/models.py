@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sensebase.errors import ModelError
+from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding.checkpoint import Checkpoint, EncoderOptions, find_checkpoint
+from sensebase.ingest.encoding.files import ENTRY_FILES
 from sensebase.messages import option, warn
 from sensebase.schema.quoting import checked_name
 from sensebase.store.log.entries import Model
@@ -40,19 +41,14 @@ def check_binding(state: State, model: Model) -> None:
     stored = state.models.get(model.name)
     if stored is None or stored.fingerprint == model.fingerprint:
         return
-    options = [
-        option(name, stored.options[name])
-        for name in stored.options
-        if name != "fast" and stored.options[name] != model.options.get(name)
-    ]
-    if stored.options.get("fast") != model.options.get("fast"):
-        options.append(option("fast", bool(stored.options.get("fast"))))
+    theirs, ours = (asdict(EncoderOptions.of(entry.options)) for entry in (stored, model))
+    options = [option(name, value) for name, value in theirs.items() if value != ours[name]]
     if stored.fingerprint is None:
         difference = "vectors that were computed elsewhere"
     elif options:
         difference = f"this model with {' '.join(options)}"
     else:
-        difference = "a model with other weights or another tokenizer"
+        difference = "a model with other weights, another adapter or another tokenizer"
     raise ModelError(
         f"In this store, {model.name} names {difference}, and the two must not be mixed. Keep "
         f"both with {option('name', 'NEW_NAME')}, or drop the old one."
@@ -72,28 +68,47 @@ class Models:
     ) -> BoundModel:
         """The model that `typed` means: a folder, a name in the store, or a name on the hub.
 
-        Options that are None are taken from the stored model, if there is one.
+        `options` are those of `EncoderOptions`, and the hub's `revision`. Options that are None
+        are taken from the stored model, if there is one.
         """
-        name = checked_name("model", typed if name is None else name)
-        stored = state.models.get(typed)
-        source, revision = typed, None
-        if stored and stored.source and not (Path(typed) / "config.json").exists():
-            source, revision = stored.source, stored.revision
-        basis = state.models.get(name, stored)
         given = {option: value for option, value in options.items() if value is not None}
+        revision = given.pop("revision", None)
+        if revision is not None and not (isinstance(revision, str) and revision.strip()):
+            raise InputError(f"{option('revision')} is {revision!r}. Give a branch, tag or commit.")
+        # Each revision gets a name of its own, so that training steps can share a store.
+        known_as = typed if revision is None else f"{typed.partition('@')[0]}@{revision}"
+        name = checked_name("model", known_as if name is None else name)
+        stored = state.models.get(known_as) or state.models.get(typed)
+        basis = state.models.get(name, stored)
         chosen = EncoderOptions.of({**(basis.options if basis else {}), **given})
         if chosen != EncoderOptions(**given):
             warn(f"{name} keeps the options that it was stored with: {chosen.stored()}.")
 
-        found = self._find(source, revision)
+        if not (stored and stored.source) or any(Path(typed, f).exists() for f in ENTRY_FILES):
+            found = self._find(typed, revision)
+        elif stored.name == known_as:
+            found = self._find(stored.source, stored.revision, stored.options.get("base"))
+        else:
+            found = self._find(stored.source, revision)
+        if revision is not None and found.revision is None:
+            raise InputError(
+                f"{option('revision')} is for models on the Hugging Face hub, and {found.source} "
+                "is a folder. Give the folder of the checkpoint that you want."
+            )
+        if found.adapter == found.path:
+            warn(
+                f"The LoRA adapter in {found.adapter} is added to the weights beside it. If they "
+                "include it already, move the adapter's files elsewhere."
+            )
+        found, fingerprint = _as_stored(found, chosen, state.models.get(name))
         record = Model(
             name=name,
             dimension=found.dimension,
             layers=found.layers,
             source=found.source,
             revision=found.revision,
-            fingerprint=found.fingerprint(chosen),
-            options=chosen.stored(),
+            fingerprint=fingerprint,
+            options=chosen.stored() | ({"base": list(found.base)} if found.base else {}),
         )
         check_binding(state, record)
         return BoundModel(record, found)
@@ -145,14 +160,41 @@ class Models:
                 f"The vectors of {model.name} were computed elsewhere, so it cannot embed text. "
                 f"Search with a stored token or a vector, or name another {option('model')}."
             )
-        bound = BoundModel(model, self._find(model.source, model.revision))
-        if bound.checkpoint.fingerprint(bound.options) != model.fingerprint:
+        found = self._find(model.source, model.revision, model.options.get("base"))
+        found, fingerprint = _as_stored(found, EncoderOptions.of(model.options), model)
+        if fingerprint != model.fingerprint:
             raise ModelError(
                 f"{model.source} has changed since it made the vectors of {model.name}, so new "
                 "ones cannot be compared with them. Restore it, or embed it again with "
                 f"{option('name', 'NAME')}."
             )
-        return bound
+        return BoundModel(model, found)
 
-    def _find(self, source: str, revision: str | None) -> Checkpoint:
-        return find_checkpoint(source, revision=revision, trust_remote_code=self.trust_remote_code)
+    def _find(
+        self, source: str, revision: str | None, base: Sequence[Any] | None = None
+    ) -> Checkpoint:
+        trust = self.trust_remote_code
+        return find_checkpoint(source, revision=revision, trust_remote_code=trust, base=base)
+
+
+def _as_stored(
+    found: Checkpoint, options: EncoderOptions, stored: Model | None
+) -> tuple[Checkpoint, str]:
+    """The checkpoint and its fingerprint, read in the way that the stored model read these files.
+
+    Release 0.1 ignored the settings that a tokenizer's files only imply, and a name that it stored
+    keeps that meaning. It also left adapters out of the fingerprint, applied or not.
+    """
+    fingerprint = found.fingerprint(options)
+    if stored is None or stored.fingerprint in (fingerprint, None):
+        return found, fingerprint
+    plain = replace(found, tokenizer_settings={}, adapter=None)
+    if plain == found or plain.fingerprint(options) != stored.fingerprint:
+        return found, fingerprint
+    if found.adapter:
+        raise ModelError(
+            f"In this store, {stored.name} names the weights in {found.path} with no record of the "
+            f"adapter in {found.adapter}. If it was embedded without the adapter, give it a folder "
+            f"that has none. Otherwise embed it again with {option('name', 'NEW_NAME')}."
+        )
+    return plain, str(stored.fingerprint)

@@ -104,6 +104,7 @@ class ChunkResult:
     steps: int
     characters: int
     seconds: float
+    caution: str | None
 
 
 class ChunkComputation:
@@ -134,7 +135,12 @@ class ChunkComputation:
             encoded.subwords, encoded.unknown_subwords, int(encoded.unknown.sum())
         )
         return ChunkResult(
-            files, coverage, chunk.steps(), int(chunk.characters().sum()), self._seconds
+            files,
+            coverage,
+            chunk.steps(),
+            int(chunk.characters().sum()),
+            self._seconds,
+            self._prepared.caution,
         )
 
     @contextmanager

@@ -14,6 +14,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from sensebase.errors import InputError
+from sensebase.ingest.encoding.checkpoint import EncoderOptions
 from sensebase.ingest.encoding.offsets import ComposedText
 from sensebase.ingest.encoding.tokenizer import FilledTemplate, Subword, Template, Tokenizer
 from sensebase.schema.passages import Passage
@@ -181,11 +182,13 @@ class ModelInput:
 class InputPlan:
     """The inputs that some passages need. A repeated input is run once, an unread one never."""
 
-    def __init__(self, tokenizer: Tokenizer, *, limit: int, causal: bool, subwords: str) -> None:
-        self._tokenizer = tokenizer
-        self._limit = limit
-        self._causal = causal
-        self._chosen = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}[subwords]
+    def __init__(
+        self, tokenizer: Tokenizer, options: EncoderOptions, *, limit: int, causal: bool
+    ) -> None:
+        self._tokenizer, self._options = tokenizer, options
+        self._limit, self._causal = limit, causal
+        slices = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}
+        self._chosen = slices[options.subwords]
         self._inputs: dict[tuple[tuple[int, ...], tuple[int, ...]], ModelInput] = {}
 
     @property
@@ -201,32 +204,53 @@ class InputPlan:
             # With nothing to read, a placeholder stands for the sentence: zeros have no cosine.
             passage = Aligned([self._tokenizer.blank_id], None, range(1), passage.words)
             template = self._tokenizer.single
-        specials = len(template.specials)
-        windows = cover(
-            len(passage.ids), passage.own, capacity=self._limit - specials, causal=self._causal
-        )
-        words = [word[self._chosen] for word in passage.words]
+        if self._options.bos:
+            template = template.opened_by(self._tokenizer.blank_id)
+        capacity, crop = self._limit - len(template.specials), self._options.crop
+        words = {row: word for row, word in enumerate(passage.words, first_row) if word}
+        if crop and len(passage.ids) > crop:
+            # Each word gets an input of its own, so that its vector does not depend on which
+            # other words were asked for.
+            for row, word in words.items():
+                room = min(capacity, max(crop, len(word)))
+                windows = cover(len(passage.ids), word, capacity=room, causal=self._causal)
+                self._read(number, passage, template, windows, {row: word}, {})
+            words = {}
+        windows = cover(len(passage.ids), passage.own, capacity=capacity, causal=self._causal)
+        self._read(number, passage, template, windows, words, pool_rows)
+
+    def _read(
+        self,
+        number: int,
+        passage: Aligned,
+        template: Template,
+        windows: list[Window],
+        words: Mapping[int, range],
+        pool_rows: Mapping[str, int],
+    ) -> None:
+        """Plan to read `words`, keyed by their rows, and the pools from these windows."""
+        chosen = {row: word[self._chosen] for row, word in words.items()}
         for window in windows:
             filled = template.fill(_seen_segments(passage, window.seen))
             key = (filled.ids, filled.segment_ids)
             model_input = self._inputs.setdefault(key, ModelInput(*key))
             planned = len(model_input.rows)
-            for row, word in enumerate(words, first_row):
-                if word and word.start < window.kept.stop and word.stop > window.kept.start:
+            for row, word in chosen.items():
+                if word.start < window.kept.stop and word.stop > window.kept.start:
                     model_input.add(row, _positions(word, window, filled), 1 / len(word))
             if "mean" in pool_rows:
-                weight = 1 / (len(passage.own) + specials)
-                model_input.add(pool_rows["mean"], _positions(passage.own, window, filled), weight)
-                model_input.add(pool_rows["mean"], filled.special_positions, weight / len(windows))
+                row, specials = pool_rows["mean"], filled.special_positions
+                if self._options.bos and passage.own:
+                    specials = specials[1:]
+                weight = 1 / (len(passage.own) + len(specials))
+                model_input.add(row, _positions(passage.own, window, filled), weight)
+                model_input.add(row, specials, weight / len(windows))
             if "cls" in pool_rows:
-                token = self._summary_token(template, empty=not passage.own)
+                row, token = pool_rows["cls"], self._summary_token(template, empty=not passage.own)
                 if token is None:
-                    model_input.add(
-                        pool_rows["cls"], _positions(passage.own[-1:], window, filled), 1
-                    )
+                    model_input.add(row, _positions(passage.own[-1:], window, filled), 1)
                 else:
-                    position = filled.special_positions[token]
-                    model_input.add(pool_rows["cls"], [position], 1 / len(windows))
+                    model_input.add(row, [filled.special_positions[token]], 1 / len(windows))
             if len(model_input.rows) > planned:
                 model_input.passages.append(number)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -30,21 +30,29 @@ class EncoderOptions:
         subwords: whether a word is the `mean` of its sub-words, or the `first` or `last` one.
         context: how many neighbouring sentences the model sees on each side.
         fast: whether the linear layers use the device's quicker, slightly less exact arithmetic.
+        bos: whether a left-to-right model's input opens with a token that no vector is read from.
+        crop: the most sub-words that the model sees around a word; 0 for no such limit.
     """
 
     subwords: str = "mean"
     context: int = 0
     fast: bool = False
+    bos: bool = False
+    crop: int = 0
 
     def __post_init__(self) -> None:
-        if type(self.fast) is not bool:
-            raise InputError(f"fast is {self.fast!r}. Give True or False.")
         check_choice("subwords", self.subwords, SUBWORD_POOLINGS)
-        if type(self.context) is not int or self.context < 0:
-            raise InputError(
-                f"{option('context')} is {self.context!r}. Give a whole number of sentences, 0 or "
-                "more."
-            )
+        for name, flag in (("fast", self.fast), ("bos", self.bos)):
+            if type(flag) is not bool:
+                raise InputError(f"{name} is {flag!r}. Give True or False.")
+        for name, count, unit in (
+            ("context", self.context, "sentences"),
+            ("crop", self.crop, "sub-words"),
+        ):
+            if type(count) is not int or count < 0:
+                raise InputError(
+                    f"{option(name)} is {count!r}. Give a whole number of {unit}, 0 or more."
+                )
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> EncoderOptions:
@@ -52,61 +60,90 @@ class EncoderOptions:
         return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
 
     def stored(self) -> dict[str, Any]:
-        """As the log keeps them. `fast` is there only when it is True."""
-        return {name: value for name, value in asdict(self).items() if name != "fast" or value}
+        """As the log keeps them: `subwords`, `context`, and the others where they are set."""
+        return {name: value for name, value in asdict(self).items() if value or name == "context"}
 
 
 _DIMENSION_KEYS = ("hidden_size", "d_model", "n_embd", "emb_dim", "dim")
 _LAYER_KEYS = ("encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers")
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint(ModelLocation):
     """A model whose files are all on this machine.
 
     Attributes:
-        source: its name on the hub, or the absolute path of its folder.
-        revision: its commit on the hub; None for a folder.
-        path: the folder that holds its files.
         dimension: the width of its vectors.
         layers: the number of its highest layer. Layer 0 is the embedding output.
         trust_remote_code: whether code that comes with it may run.
     """
 
-    source: str
-    revision: str | None
-    path: Path
     dimension: int
     layers: int
     trust_remote_code: bool = False
 
     def fingerprint(self, options: EncoderOptions) -> str:
-        """Equal for two models that give the same vectors from the same files, wherever kept."""
-        with_code = self.trust_remote_code and has_own_code(self.path)
-        return _fingerprint(self.path, options, with_code=with_code)
+        """SHA-256 over the files that shape the vectors, and the options not at their default.
+
+        It does not depend on where the files are. Stores keep fingerprints for ever, so a model
+        that gives the same vectors as before must keep the one that it had.
+        """
+        names, tokenizer_names = files.names_in(self.path), files.names_in(self.tokenizer_path)
+        contents = [self.path / name for name in files.weight_files(names, self.path)]
+        settings = [self.path / files.CONFIG, self.tokenizer_path / files.TOKENIZER_CONFIG]
+        if files.TOKENIZER in tokenizer_names:
+            # It repeats all the older vocabulary files, which a cache may or may not hold.
+            settings.append(self.tokenizer_path / files.TOKENIZER)
+        else:
+            settings += [self.tokenizer_path / name for name in files.TOKEN_LISTS]
+            contents += [self.tokenizer_path / n for n in files.vocabulary_files(tokenizer_names)]
+        if self.trust_remote_code:
+            for folder in filter(has_own_code, (self.path, self.tokenizer_path)):
+                contents += [folder / name for name in files.code_files(files.names_in(folder))]
+        active = {path.name: _active_settings(path) for path in settings}
+        active[files.TOKENIZER_CONFIG].update(self.tokenizer_settings)
+        if self.adapter:
+            contents.append(self.adapter / files.adapter_weights(files.names_in(self.adapter))[0])
+            stated = files.read_settings(self.adapter / files.ADAPTER_CONFIG)
+            active[files.ADAPTER_CONFIG] = {k: stated.get(k) or None for k in files.LORA_SCALING}
+        identity = {
+            "contents": {path.name: _digest(path) for path in dict.fromkeys(contents)},
+            "settings": active,
+            "options": {
+                field.name: getattr(options, field.name)
+                for field in fields(options)
+                if getattr(options, field.name) != field.default
+            },
+        }
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
 
 
 def find_checkpoint(
-    name: str, *, revision: str | None = None, trust_remote_code: bool = False
+    name: str,
+    *,
+    revision: str | None = None,
+    trust_remote_code: bool = False,
+    base: Sequence[Any] | None = None,
 ) -> Checkpoint:
     """Find a model by folder or hub name, downloading the files that are needed and not cached."""
-    found = locate(name, revision=revision, weights=True, code=trust_remote_code)
+    found = locate(name, revision=revision, weights=True, code=trust_remote_code, base=base)
+    source = found.base[0] if found.base else found.source
     if not (found.path / files.CONFIG).is_file():
         raise ModelError(
-            f"The model {found.source!r} has no config.json. Give a folder written by "
+            f"The model {source!r} has no config.json. Give a folder written by "
             "model.save_pretrained(folder)."
         )
     if not trust_remote_code:
-        do_without_own_code(found.path, found.source)
-    files.require_vocabulary(found.path, found.source)
+        do_without_own_code(found.path, source)
+    files.require_vocabulary(found.tokenizer_path, found.source)
     if missing := files.missing_weights(found.path):
         raise ModelError(
-            f"The model {found.source!r} lacks its weights: there is no {missing}. Save them "
+            f"The model {source!r} lacks its weights: there is no {missing}. Save them "
             "with model.save_pretrained(folder)."
         )
     dimension, layers = _shape(found, trust_remote_code)
     return Checkpoint(
-        found.source, found.revision, found.path, dimension, layers, trust_remote_code
+        **vars(found), dimension=dimension, layers=layers, trust_remote_code=trust_remote_code
     )
 
 
@@ -164,34 +201,6 @@ _IDLE_SETTINGS = frozenset(
         "use_cache",
     }
 )
-
-
-def _fingerprint(folder: Path, options: EncoderOptions, *, with_code: bool) -> str:
-    """SHA-256 over the files that shape the vectors, and the options not at their default.
-
-    Stores keep fingerprints for ever, so the result for given files must never change.
-    """
-    names = files.names_in(folder)
-    settings = [files.CONFIG, files.TOKENIZER_CONFIG]
-    contents = files.weight_files(names, folder)
-    if files.TOKENIZER in names:
-        # It repeats all the older vocabulary files, which a cache may or may not hold.
-        settings.append(files.TOKENIZER)
-    else:
-        settings += files.TOKEN_LISTS
-        contents += files.vocabulary_files(names)
-    if with_code:
-        contents += files.code_files(names)
-    identity = {
-        "contents": {name: _digest(folder / name) for name in contents},
-        "settings": {name: _active_settings(folder / name) for name in settings},
-        "options": {
-            field.name: getattr(options, field.name)
-            for field in fields(options)
-            if getattr(options, field.name) != field.default
-        },
-    }
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
 
 
 def _active_settings(path: Path) -> dict[str, object]:

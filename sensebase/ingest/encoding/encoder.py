@@ -18,9 +18,13 @@ from sensebase.ingest.encoding.devices import choose_device
 from sensebase.ingest.encoding.engine import Engine, PooledBatch
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.tokenizer import Tokenizer
-from sensebase.messages import option, warn
+from sensebase.messages import Message, option, warn
 from sensebase.schema.arrays import Matrix
+from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Encoded, Passage
+
+# Ordinary vectors of one layer differ in length by a factor of two or so.
+OUTSIZED_NORM = 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class TokenizedPassages:
     inputs: list[ModelInput]
     vectors: dict[int, Matrix]
     encoded: Encoded
+    caution: str | None
 
 
 class Encoder:
@@ -41,14 +46,15 @@ class Encoder:
     ) -> None:
         self.checkpoint, self.options = checkpoint, options
         self.device: str = choose_device(device)
-        self.tokenizer = Tokenizer(
-            checkpoint.path,
-            source=checkpoint.source,
-            trust_remote_code=checkpoint.trust_remote_code,
-        )
+        self.tokenizer = Tokenizer(checkpoint, trust_remote_code=checkpoint.trust_remote_code)
         with quiet_transformers():
             self.engine = Engine(checkpoint, self.tokenizer, options, self.device)
         self.network, self.limit = self.engine.network, self.engine.network.limit
+        if options.bos and not self.network.causal:
+            raise InputError(
+                f"{option('bos', True)} is for models that read left to right, and "
+                f"{checkpoint.source} does not. Leave it out."
+            )
         self._explained_cls = False
         # One thread may prepare text while another runs the model, but each serves one at a time.
         self._tokenizing, self._running = threading.Lock(), threading.Lock()
@@ -66,7 +72,10 @@ class Encoder:
         `on_progress` is given the number of spans of the passages just finished, a passage
         without spans counting as one.
         """
-        return self.run(self.prepare(passages, layers=layers, pools=pools), on_progress)
+        prepared = self.prepare(passages, layers=layers, pools=pools)
+        if prepared.caution:
+            warn(prepared.caution)
+        return self.run(prepared, on_progress)
 
     def prepare(
         self, passages: Sequence[Passage], *, layers: Sequence[int], pools: Sequence[str] = ()
@@ -84,12 +93,7 @@ class Encoder:
         shape = (n_words + len(pools) * n_passages, self.checkpoint.dimension)
         vectors = {layer: np.zeros(shape, np.float32) for layer in layers}
 
-        plan = InputPlan(
-            self.tokenizer,
-            limit=self.limit,
-            causal=self.network.causal,
-            subwords=self.options.subwords,
-        )
+        plan = InputPlan(self.tokenizer, self.options, limit=self.limit, causal=self.network.causal)
         for number, passage in enumerate(aligned):
             pool_rows = {pool: start + number for pool, start in pool_starts.items()}
             plan.add(number, passage, first_row=first_rows[number], pool_rows=pool_rows)
@@ -110,7 +114,24 @@ class Encoder:
                 id_ == unknown_id for passage in aligned for id_ in _ids(passage, passage.own)
             ),
         )
-        return TokenizedPassages(passages, plan.inputs, vectors, encoded)
+        return TokenizedPassages(
+            passages, plan.inputs, vectors, encoded, self._caution(plan, layers)
+        )
+
+    def _caution(self, plan: InputPlan, layers: Sequence[int]) -> str | None:
+        """A warning, if vectors are read from a first position that dwarfs the others."""
+        ratios = self.network.first_position_ratios
+        outsized = [layer for layer in layers if ratios[layer] > OUTSIZED_NORM]
+        if not (self.network.causal and outsized and any(0 in i.positions for i in plan.inputs)):
+            return None
+        # It may be sent back from a cluster's worker, and only a `Message` keeps its remedies then.
+        return Message(
+            f"At layer{'s' * (len(outsized) > 1)} {format_layers(outsized)}, "
+            f"{self.checkpoint.source} gives a text's first position a vector about "
+            f"{max(ratios[layer] for layer in outsized):.0f} times as long as the others, whatever "
+            "the word. Such vectors are being read, and will dominate means and similarities. To "
+            f"avoid them, embed with {option('bos', True)} under a new {option('name')}."
+        )
 
     def run(
         self,
@@ -125,15 +146,13 @@ class Encoder:
             if on_progress and finished:
                 on_progress(sum(max(1, len(passages[number].spans)) for number in finished))
 
-        waiting = Counter(number for model_input in inputs for number in model_input.passages)
+        waiting = Counter(number for item in inputs for number in item.passages)
         report([number for number in range(len(passages)) if number not in waiting])
         batches = self.engine.run(inputs, list(prepared.vectors), stop or threading.Event())
         with self._running, quiet_transformers(), closing(batches):
             for pooled in batches:
                 self._add(pooled, prepared)
-                numbers = [
-                    number for model_input in pooled.batch for number in model_input.passages
-                ]
+                numbers = [number for item in pooled.batch for number in item.passages]
                 waiting.subtract(numbers)
                 report([number for number in set(numbers) if not waiting[number]])
         return prepared.encoded

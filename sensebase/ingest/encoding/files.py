@@ -15,6 +15,10 @@ CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
 TOKEN_LISTS = ("added_tokens.json", "special_tokens_map.json")
+ADAPTER_CONFIG = "adapter_config.json"
+MODULES = "modules.json"  # Of sentence-transformers.
+# A model's folder has at least one of these.
+ENTRY_FILES = (CONFIG, ADAPTER_CONFIG, MODULES)
 
 # In the order that transformers prefers them. An index names the shards that hold the weights.
 WEIGHTS = (
@@ -28,10 +32,25 @@ _VOCABULARY = re.compile(
 )
 # These tokenize bytes or characters.
 _NEED_NO_VOCABULARY = ("ByT5Tokenizer", "CanineTokenizer", "PerceiverTokenizer")
+# These classes use tokenizer.json as it is. The others rebuild it from their settings.
+_READ_AS_SAVED = ("PreTrainedTokenizerFast", "TokenizersBackend")
+
+MERGE_ADAPTER = "merge it with PEFT: model.merge_and_unload().save_pretrained(folder)."
+# The settings that say how to apply a LoRA adapter's tensors.
+LORA_SCALING = ("alpha_pattern", "lora_alpha", "use_dora", "use_rslora")
+# Those, and the ones that only describe the tensors or how they were trained.
+_LORA_SETTINGS = {
+    *LORA_SCALING,
+    *("auto_mapping", "base_model_name_or_path", "bias", "ensure_weight_tying", "eva_config"),
+    *("exclude_modules", "fan_in_fan_out", "inference_mode", "init_lora_weights"),
+    *("layers_pattern", "layers_to_transform", "lora_dropout", "megatron_core", "merge_weights"),
+    *("modules_to_save", "peft_type", "peft_version", "qalora_group_size", "r", "rank_pattern"),
+    *("revision", "runtime_config", "target_modules", "task_type"),
+}
 
 
 def names_in(folder: Path) -> set[str]:
-    return {path.name for path in folder.iterdir() if path.is_file()}
+    return {path.name for path in folder.glob("*") if path.is_file()}
 
 
 def weight_files(names: Collection[str], folder: Path) -> list[str]:
@@ -56,17 +75,48 @@ def code_files(names: Collection[str]) -> list[str]:
     return sorted(name for name in names if name.endswith(".py") and "/" not in name)
 
 
-def read_settings(path: Path) -> dict[str, Any]:
-    """A JSON file of settings, empty if there is no such file."""
-    if not path.is_file():
-        return {}
+def adapter_weights(names: Collection[str]) -> list[str]:
+    """The one file that would be loaded, if there is any."""
+    return [name for name in ("adapter_model.safetensors", "adapter_model.bin") if name in names][
+        :1
+    ]
+
+
+def _read_json(path: Path) -> Any:
     try:
-        settings = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise ModelError(f"Cannot read {path}: {error}. Save or download it again.") from error
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A JSON file of settings, empty if there is no such file."""
+    settings = _read_json(path) if path.is_file() else {}
     if not isinstance(settings, dict):
         raise ModelError(f"{path} does not hold a JSON object. Save or download it again.")
     return settings
+
+
+def holds_a_model(names: Collection[str]) -> bool:
+    return any(name in names for name in (*WEIGHTS, ADAPTER_CONFIG))
+
+
+def transformer_folder(folder: Path) -> Path:
+    """The folder itself, or the one inside it where sentence-transformers put the transformer."""
+    if not (folder / MODULES).is_file() or holds_a_model(names_in(folder)):
+        return folder
+    modules = _read_json(folder / MODULES)
+    paths = [
+        Path(str(module.get("path", "")))
+        for module in (modules if isinstance(modules, list) else ())
+        if isinstance(module, dict) and str(module.get("type")).endswith(".Transformer")
+    ]
+    if len(paths) != 1 or paths[0].is_absolute() or ".." in paths[0].parts:
+        raise ModelError(
+            f"{folder / MODULES} does not name one Transformer module inside its folder. Give the "
+            "folder that holds the transformer's config.json and weights."
+        )
+    return folder / paths[0]
 
 
 def has_vocabulary(folder: Path) -> bool:
@@ -81,6 +131,65 @@ def require_vocabulary(folder: Path, source: str) -> None:
             f"The model {source!r} has no tokenizer files (tokenizer.json, vocab.txt or the "
             "like). Save the tokenizer beside the weights with tokenizer.save_pretrained(folder)."
         )
+
+
+def implied_tokenizer_settings(folder: Path) -> dict[str, bool]:
+    """What a WordPiece tokenizer's files show, where its settings do not say whether it is cased.
+
+    transformers would take its defaults, which lower the case and strip the accents.
+    """
+    stated = read_settings(folder / TOKENIZER_CONFIG)
+    if "do_lower_case" in stated or stated.get("tokenizer_class") in _READ_AS_SAVED:
+        return {}
+    saved = read_settings(folder / TOKENIZER)
+    normalizer, model = saved.get("normalizer") or {}, saved.get("model") or {}
+    implied = {}
+    if normalizer.get("type") == "BertNormalizer":
+        lowers = normalizer.get("lowercase", True)
+        if normalizer.get("strip_accents") not in (None, lowers):
+            implied["strip_accents"] = not lowers
+        if not normalizer.get("handle_chinese_chars", True):
+            implied["tokenize_chinese_chars"] = False
+    elif isinstance(model, dict) and "max_input_chars_per_word" in model:
+        lowers = not is_cased(model.get("vocab", ()))
+    elif not saved and vocabulary_files(names_in(folder)) == ["vocab.txt"]:
+        lowers = not is_cased((folder / "vocab.txt").read_text("utf-8", "replace").split())
+    else:
+        return {}
+    if not lowers:
+        implied["do_lower_case"] = False
+    return {key: value for key, value in implied.items() if key not in stated}
+
+
+def is_cased(pieces: Collection[str]) -> bool:
+    """Whether a vocabulary has capitalised words: a quarter of a cased BERT's are."""
+    words = (piece.lstrip("#▁Ġ") for piece in pieces)
+    return sum(word.isalpha() and word != word.lower() for word in words) > len(pieces) / 100
+
+
+def check_adapter(folder: Path, source: str) -> None:
+    """Refuse an adapter that `lora.merge_adapter` would not apply as PEFT does."""
+    settings = read_settings(folder / ADAPTER_CONFIG)
+    unknown = [key for key, value in settings.items() if value and key not in _LORA_SETTINGS]
+    # Other ways to initialise, such as PiSSA, also change the base model's weights.
+    if settings.get("init_lora_weights", True) not in (
+        True,
+        False,
+        "gaussian",
+        "eva",
+        "orthogonal",
+    ):
+        unknown.insert(0, "init_lora_weights")
+    if settings.get("peft_type") != "LORA":
+        unknown.insert(0, "peft_type")
+    if unknown:
+        raise ModelError(
+            f"The model {source!r} is a PEFT adapter of {settings.get('base_model_name_or_path')} "
+            f"with {unknown[0]} {settings.get(unknown[0])!r}, and only LoRA and DoRA adapters can "
+            f"be loaded. To use it, {MERGE_ADAPTER}"
+        )
+    if not adapter_weights(names_in(folder)):
+        raise ModelError(f"The adapter of {source!r} lacks its adapter_model.safetensors.")
 
 
 def missing_weights(folder: Path) -> str | None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Sequence
-from contextlib import ExitStack, nullcontext, suppress
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
 from threading import Event
 from typing import Any
 
@@ -14,9 +16,10 @@ import transformers
 from torch import Tensor, nn
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding import linears
+from sensebase.ingest.encoding import files, linears
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.devices import is_out_of_memory
+from sensebase.ingest.encoding.lora import merge_adapter
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 
@@ -44,6 +47,7 @@ class Network:
     Attributes:
         limit: the most positions that one sequence may have.
         causal: whether a position sees only those before it.
+        first_position_ratios: for each layer, the first vector's length over that of the others.
         ignores_padding: whether sequences of different lengths can share a batch.
         stops_early: whether the layers above the highest one wanted are left out.
         back_end: what computes the linear layers: `OpenBLAS`, `oneDNN`, or `torch` as loaded.
@@ -66,6 +70,9 @@ class Network:
         expected = self._first_pass(probe)
         alone = self._plain(self._inputs(ids[2:], segment_ids[2:]))
         self.causal = _agree([expected[1][0, :1]], [expected[1][1, :1]], tolerance=1e-5)
+        norms = torch.stack(expected)[:, :2].norm(dim=-1)
+        ratios = norms[:, 0, 0] / norms[:, :, 1:].flatten(1).median(dim=1).values
+        self.first_position_ratios: list[float] = ratios.tolist()
         self.ignores_padding = _agree(alone, [states[2:, : len(ids[2])] for states in expected])
         self.back_end = self._tune(probe, expected) if tune and device == "cpu" else "torch"
         self._blocks = _find_blocks(self.model, checkpoint.layers)
@@ -222,14 +229,15 @@ def load_model(checkpoint: Checkpoint) -> Any:
         config = transformers.AutoConfig.from_pretrained(
             checkpoint.path, trust_remote_code=checkpoint.trust_remote_code
         )
-        model, report = _loader(config, checkpoint).from_pretrained(
-            checkpoint.path,
-            config=config,
-            dtype=torch.float32,
-            trust_remote_code=checkpoint.trust_remote_code,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,  # Reported below, by name.
-        )
+        with _without_adapter(checkpoint.path) as folder:
+            model, report = _loader(config, checkpoint).from_pretrained(
+                folder,
+                config=config,
+                dtype=torch.float32,
+                trust_remote_code=checkpoint.trust_remote_code,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # Reported below, by name.
+            )
     except Exception as error:
         raise ModelError(
             f"Cannot load the model {checkpoint.source!r}: {first_line(error)}. Check that its "
@@ -245,10 +253,24 @@ def load_model(checkpoint: Checkpoint) -> Any:
         )
     if type(model).__module__.startswith("transformers_modules."):
         model = model.base_model  # Its own code may offer it only with a task head.
+    if checkpoint.adapter:
+        merge_adapter(model, checkpoint.adapter, checkpoint.source)
     model.config.use_cache = False
     if model.config.is_encoder_decoder:
         model = model.get_encoder()
     return model.eval().requires_grad_(False)
+
+
+@contextmanager
+def _without_adapter(folder: Path) -> Iterator[Path]:
+    """With PEFT installed, transformers itself would apply an adapter beside the weights."""
+    if not (folder / files.ADAPTER_CONFIG).is_file():
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="sensebase-") as links:
+        for name in files.names_in(folder) - {files.ADAPTER_CONFIG}:
+            Path(links, name).symlink_to(folder / name)
+        yield Path(links)
 
 
 def _loader(config: Any, checkpoint: Checkpoint) -> Any:

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import cycle, islice
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.files import do_without_own_code
-from sensebase.ingest.encoding.hub import locate
+from sensebase.ingest.encoding.hub import ModelLocation, locate
 from sensebase.ingest.encoding.offsets import ComposedText, OffsetFinder, Offsets
 from sensebase.ingest.encoding.quiet import first_line, quiet_logger, quiet_transformers
+from sensebase.messages import option, warn
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +59,12 @@ class Template:
     @property
     def specials(self) -> list[int]:
         return [slot for slot in self.slots if slot is not None]
+
+    def opened_by(self, id_: int) -> Template:
+        """With this token in front, unless a special token is there already."""
+        if self.slots[0] is not None:
+            return self
+        return Template((id_, *self.slots), self.segment_ids and (0, *self.segment_ids))
 
     def fill(self, segments: Sequence[Sequence[int]]) -> FilledTemplate:
         ids: list[int] = []
@@ -107,16 +113,23 @@ class Tokenizer:
         single, pair: the templates for one sentence and for two.
         blank_id: a token that means nothing, for a model that cannot be given an empty input.
         stated_limit: the longest input according to the tokenizer, which may not know.
+        loses_case: whether it lower-cases text although its vocabulary has capitalised words.
     """
 
-    def __init__(self, folder: Path, *, source: str, trust_remote_code: bool = False) -> None:
-        from transformers import AutoTokenizer
+    def __init__(self, model: ModelLocation, *, trust_remote_code: bool = False) -> None:
+        from transformers import AutoConfig, AutoTokenizer
 
-        files.require_vocabulary(folder, source)
-        config = files.read_settings(folder / files.CONFIG)
+        source = model.source
+        files.require_vocabulary(model.tokenizer_path, source)
+        config = files.read_settings(model.path / files.CONFIG)
+        settings: dict[str, Any] = {"trust_remote_code": trust_remote_code}
         try:
             with quiet_transformers():
-                loaded = AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+                if model.tokenizer_path != model.path:
+                    settings["config"] = AutoConfig.from_pretrained(model.path, **settings)
+                loaded = AutoTokenizer.from_pretrained(
+                    model.tokenizer_path, **settings, **model.tokenizer_settings
+                )
                 self._loaded: Any = loaded
                 single, pair = _takes_segment_ids(loaded, config)
                 self.single = Template.of(loaded, pair=False, segmented=single)
@@ -140,6 +153,20 @@ class Tokenizer:
         added = loaded.added_tokens_decoder.items()
         self._special_ids = {id_ for id_, token in added if token.special}
         self._can_spell_specials = loaded.is_fast and _is_unigram(loaded.backend_tokenizer.model)
+        capitalised, lowered = self.ids(["The River", "the river"])
+        self.loses_case = capitalised == lowered and files.is_cased(loaded.get_vocab())
+        if self.loses_case:
+            # Settings that the files imply are withheld only for a name that was stored without.
+            remedy = (
+                "That is how it was first stored. To keep the case,"
+                if files.implied_tokenizer_settings(model.tokenizer_path)
+                else 'Unless it was trained so, set "do_lower_case": false in its '
+                "tokenizer_config.json, and"
+            )
+            warn(
+                f"{source} has a cased vocabulary, but its text is being lower-cased. {remedy} "
+                f"embed it again with {option('name', 'NEW_NAME')}."
+            )
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
         """The sub-word ids of each text as the model would see it, without special tokens."""
@@ -275,4 +302,4 @@ def find_tokenizer(
     found = locate(name, revision=revision, weights=False, code=trust_remote_code)
     if not trust_remote_code:
         do_without_own_code(found.path, found.source)
-    return Tokenizer(found.path, source=found.source, trust_remote_code=trust_remote_code)
+    return Tokenizer(found, trust_remote_code=trust_remote_code)

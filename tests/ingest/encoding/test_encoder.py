@@ -212,7 +212,10 @@ def test_bad_device(bert):
         Encoder(bert.checkpoint, EncoderOptions(), device="abacus")
 
 
-@pytest.mark.parametrize("options", [{"subwords": "max"}, {"context": -1}, {"context": 1.5}])
+@pytest.mark.parametrize(
+    "options",
+    [{"subwords": "max"}, {"context": -1}, {"context": 1.5}, {"crop": -2}, {"bos": "yes"}],
+)
 def test_bad_options(options):
     with pytest.raises(InputError, match=str(*options.values())):
         EncoderOptions(**options)

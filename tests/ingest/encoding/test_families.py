@@ -6,6 +6,7 @@ import unicodedata
 import numpy as np
 import pytest
 
+from sensebase.errors import InputError
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.families import LAYERS, POSITIONS
 from tests.ingest.encoding.plain import assert_same, spaced
@@ -260,3 +261,36 @@ def test_nothing_is_truncated(family, hard_cases, case):
     states = plain.states_of_ids(ending)[LAYERS, : plain.opening + len(ending)]
     if len(last_word) == 1:  # A longer word may begin in the window before.
         assert_same(encoded.words[LAYERS][-1], states[-1])
+
+
+def test_an_opening_token_takes_the_first_position(family):
+    if family.name not in CAUSAL:
+        with pytest.raises(InputError, match="read left to right"):
+            family.encoder_with(bos=True)
+        return
+    plain, text = family.plain, " ".join(SENTENCE)
+    opening = {"gpt2": "<|endoftext|>", "llama": "<s>", "ctrl": "<unk>"}[family.name]
+    ids = [plain.tokenizer.convert_tokens_to_ids(opening), *plain.ids(text)]
+    states, encoder = plain.run({"input_ids": ids})[:, 1:], family.encoder_with(bos=True)
+    expected = np.stack([states[:, own].mean(axis=1) for own in plain.subwords(SENTENCE)], axis=1)
+    assert_same(word_vectors(encoder, [spaced(SENTENCE)]), expected)
+    assert_same(sentence_vectors(encoder, [Passage(text)], "mean")[:, 0], states.mean(axis=1))
+    assert_same(sentence_vectors(encoder, [Passage(text)], "cls")[:, 0], states[:, -1])
+    assert sentence_vectors(encoder, [Passage("")], "mean").any()
+    assert len(word_vectors(encoder, [spaced(["bank"] * 2 * POSITIONS)])[0]) == 2 * POSITIONS
+
+
+def test_a_long_text_is_cropped_around_each_word(family):
+    words, plain = SENTENCE * 3, family.plain
+    ids, encoder = plain.ids(" ".join(words)), family.encoder_with(crop=12)
+    expected = []
+    for own in plain.subwords(words):
+        before = 12 - len(own) if family.name in CAUSAL else (12 - len(own)) // 2
+        start = max(0, min(own[0] - before, len(ids) - 12))
+        states = plain.states_of_ids(ids[start : start + 12])
+        expected.append(states[:, plain.opening + own - start].mean(axis=1))
+    assert_same(word_vectors(encoder, [spaced(words)]), np.stack(expected, axis=1))
+    whole = plain.states(" ".join(words)).mean(axis=1)
+    if len(ids) < encoder.limit - 2:
+        assert_same(sentence_vectors(encoder, [spaced(words)], "mean")[:, 0], whole)
+    assert_same(word_vectors(encoder, [spaced(["a", "bank"])]), plain.means(["a", "bank"]))

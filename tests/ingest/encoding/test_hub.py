@@ -8,9 +8,16 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
-COMMIT = "c0ffee" + "0" * 34
+import sensebase
+from tests.ingest.encoding.plain import Plain, assert_same
+from tests.tiny_models import tiny_bert
+
+pytestmark = pytest.mark.slow
+
+COMMIT, EARLIER = "c0ffee" + "0" * 34, "decade" + "0" * 34
 CONFIG = b'{"model_type": "bert", "hidden_size": 8, "num_hidden_layers": 2}'
 SPARE = dict.fromkeys(["README.md", "tf_model.h5", "onnx/model.onnx", "train.py"], b"spare")
 REPOSITORIES = {
@@ -28,7 +35,19 @@ REPOSITORIES = {
         "two.bin": b"two",
         "vocab.txt": b"bank",
     },
+    "lab/sentences": {
+        "modules.json": b'[{"path": "0_T", "type": "sentence_transformers.models.Transformer"}]',
+        "0_T/config.json": CONFIG,
+        "0_T/pytorch_model.bin": b"weights",
+        "0_T/vocab.txt": b"bank",
+        "2_Dense/pytorch_model.bin": b"a head",
+    },
+    "lab/adapter": {
+        "adapter_config.json": b'{"peft_type": "LORA", "base_model_name_or_path": "lab/new"}',
+        "adapter_model.safetensors": b"adapter",
+    },
 }
+REPOSITORIES["lab/merged"] = REPOSITORIES["lab/new"] | REPOSITORIES["lab/adapter"]
 
 CLIENT = """
 import json, sys
@@ -54,17 +73,24 @@ class Hub(BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         parts = self.path.split("?")[0].removeprefix("/api/models").strip("/").split("/")
         name, rest = "/".join(parts[:2]), parts[2:]
-        if name not in REPOSITORIES:
+        self.commit = COMMIT
+        if name not in self.server.repositories:
             return self.answer(b"", 404, "RepoNotFound")
-        if rest and rest[1] not in ("main", COMMIT):
+        files = self.server.repositories[name] | SPARE
+        if rest and rest[1] in ("step1", EARLIER):
+            files, self.commit = files | self.server.earlier, EARLIER
+        elif rest and rest[1] not in ("main", COMMIT):
             return self.answer(b"", 404, "RevisionNotFound")
-        files = REPOSITORIES[name] | SPARE
         if rest and rest[0] == "resolve":
             return self.answer(files["/".join(rest[2:])])
         if rest and rest[0] == "tree":
             listing = [{"type": "file", "path": f, "size": len(files[f]), "oid": f} for f in files]
         else:
-            listing = {"id": name, "sha": COMMIT, "siblings": [{"rfilename": f} for f in files]}
+            listing = {
+                "id": name,
+                "sha": self.commit,
+                "siblings": [{"rfilename": f} for f in files],
+            }
         return self.answer(json.dumps(listing).encode())
 
     do_HEAD = do_GET
@@ -73,7 +99,7 @@ class Hub(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
-        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("X-Repo-Commit", self.commit)
         self.send_header("X-Error-Code", error)
         self.end_headers()
         if self.command == "GET":
@@ -86,15 +112,17 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests = []
+        server.requests, server.repositories, server.earlier = [], dict(REPOSITORIES), {}
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
 
 
 @pytest.fixture
-def find(hub, tmp_path):
-    def run(name, revision=None, *, weights=True, offline=False):
+def client(hub, tmp_path):
+    """Runs a script in a process that knows only this hub."""
+
+    def run(script, *arguments, offline=False):
         environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")} | {
             "HF_HOME": str(tmp_path),
             "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}",
@@ -102,16 +130,23 @@ def find(hub, tmp_path):
             "HF_HUB_DISABLE_TELEMETRY": "1",
             "NO_PROXY": "127.0.0.1",
         }
-        command = [sys.executable, "-c", CLIENT, json.dumps([name, revision, weights])]
-        result = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert result.stderr == ""
+        command = [sys.executable, "-c", script, *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def find(client):
+    def run(name, revision=None, *, weights=True, offline=False, notice=""):
+        result = client(CLIENT, json.dumps([name, revision, weights]), offline=offline)
+        assert result.stderr.strip() == notice
         return json.loads(result.stdout)
 
     return run
 
 
-@pytest.mark.parametrize("name", REPOSITORIES)
-@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lab/new", "lab/old"])
 def test_only_what_is_needed_is_fetched_and_only_once(hub, find, name):
     found = find(name)
     assert found["revision"] == COMMIT
@@ -122,7 +157,6 @@ def test_only_what_is_needed_is_fetched_and_only_once(hub, find, name):
     assert find(name, offline=True) == found
 
 
-@pytest.mark.slow
 def test_a_tokenizer_comes_without_weights_which_can_follow(find):
     found = find("lab/new", weights=False)
     assert found["files"] == ["config.json", "tokenizer.json", "tokenizer_config.json"]
@@ -130,7 +164,6 @@ def test_a_tokenizer_comes_without_weights_which_can_follow(find):
     assert "model.safetensors" in find("lab/new", COMMIT)["files"]
 
 
-@pytest.mark.slow
 def test_the_fingerprint_does_not_depend_on_what_was_cached(find, tmp_path):
     expected = find("lab/new")["fingerprint"]
     snapshot = tmp_path / "hub/models--lab--new/snapshots" / COMMIT
@@ -139,7 +172,52 @@ def test_the_fingerprint_does_not_depend_on_what_was_cached(find, tmp_path):
     assert find("lab/new", COMMIT)["fingerprint"] == expected
 
 
-@pytest.mark.slow
 def test_unknown_names_and_revisions(find):
     assert "'lab/none' is not a folder here, and the Hugging" in find("lab/none")["error"]
     assert "no revision 'v9'" in find("lab/new", "v9")["error"]
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("lab/sentences", ["config.json", "pytorch_model.bin", "vocab.txt"]),
+        ("lab/adapter", sorted(REPOSITORIES["lab/new"].keys() - {"pytorch_model.bin"})),
+    ],
+)
+def test_weights_in_a_subfolder_or_in_a_base_model(hub, find, name, files):
+    found = find(name)
+    assert found["files"] == files
+    assert not [path for path in hub.requests if "resolve" in path and "Dense" in path]
+    assert find(name, offline=True) == found != find("lab/new")
+
+
+def test_an_adapter_published_beside_whole_weights_is_not_added_again(find):
+    notice = "lab/merged has whole weights and also an adapter. Only the weights are used."
+    assert find("lab/merged", notice=notice) == find("lab/new")
+
+
+REVISIONS = """
+import sys, sensebase
+db = sensebase.open(sys.argv[1], create=True)
+db.ingest([{"text": "the bank"}], corpus="c")
+options = {"dtype": "float32", "progress": False}
+db.embed("lab/steps", **options)
+db.embed("lab/steps@step1", **options)
+db.embed("lab/steps@step1", layers=1, **options)
+"""
+
+
+def test_each_revision_is_a_model_of_its_own(hub, client, tmp_path):
+    last, first = (tiny_bert(tmp_path / str(seed), seed=seed) for seed in (1, 2))
+    hub.repositories["lab/steps"] = {path.name: path.read_bytes() for path in last.iterdir()}
+    hub.earlier = {"model.safetensors": (first / "model.safetensors").read_bytes()}
+    result = client(REVISIONS, tmp_path / "store")
+    assert (result.returncode, result.stderr) == (0, "")
+    db = sensebase.open(tmp_path / "store")
+    assert db.sql("SELECT model, source, revision FROM models ORDER BY model").fetchall() == [
+        ("lab/steps", "lab/steps", COMMIT),
+        ("lab/steps@step1", "lab/steps", EARLIER),
+    ]
+    for name, folder in (("lab/steps", last), ("lab/steps@step1", first)):
+        expected = Plain(folder).means(["the", "bank"])[3]
+        assert_same(np.asarray(db.vectors(model=name, layer=3)[1]), expected)

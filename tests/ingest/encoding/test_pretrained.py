@@ -8,6 +8,7 @@ from sensebase.errors import ModelError
 from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 from sensebase.ingest.encoding.encoder import Encoder
 from sensebase.ingest.encoding.tokenizer import find_tokenizer
+from sensebase.schema.passages import Passage
 from tests.ingest.encoding.plain import Plain, spaced
 from tests.ingest.encoding.random_text import WORDS, assert_words_own_their_subwords
 
@@ -70,3 +71,20 @@ def test_a_literal_closing_token_is_not_the_control_id():
     (ids,) = tokenizer.ids(["a </s> b"])
     assert "</s>" not in map(tokenizer.token, ids)
     assert tokenizer.ids(["The riverbank flooded."]) == before
+
+
+def test_gpt2s_first_position_is_reported_or_given_to_an_opening_token(caplog):
+    checkpoint = fetch(find_checkpoint, "distilbert/distilgpt2")
+    passage, encoder = spaced(SENTENCES[0]), Encoder(checkpoint, EncoderOptions())
+    encoder.encode([passage], layers=[6])
+    encoder.encode([Passage(passage.text, passage.spans[1:])], layers=[3])
+    norms = np.linalg.norm(
+        Encoder(checkpoint, EncoderOptions(bos=True)).encode([passage], layers=[3]).words[3], axis=1
+    )
+    assert norms.max() < 2 * norms.min()
+    assert not caplog.text
+
+    norms = np.linalg.norm(encoder.encode([passage], layers=[3, 6]).words[3], axis=1)
+    assert norms[0] > 20 * norms[1:].max()
+    assert "At layer 3, distilbert/distilgpt2 gives" in caplog.text
+    assert "bos=True" in caplog.text
