@@ -17,7 +17,7 @@ from sensebase.errors import InputError
 from sensebase.ingest.readers.files import find_files, readable
 from sensebase.ingest.readers.formats import table_format
 from sensebase.ingest.readers.lines import checked_encoding
-from sensebase.ingest.readers.tables.cells import cell_text, iterate
+from sensebase.ingest.readers.tables.cells import GUARD, GUARDED_FORMATS, cell_text, iterate
 from sensebase.ingest.readers.tables.columns import Roles, listed
 from sensebase.ingest.readers.tables.grids import read_tables
 from sensebase.messages import option
@@ -27,9 +27,6 @@ from sensebase.store.log.state import State
 
 _ROLES = {"token_id": "token_id", "label": "label", "score": "score"}
 _REQUIRED = ("token_id", "label")
-# Our CSV puts a `'` before text that a spreadsheet would run. It survives saving as a workbook.
-_GUARD = re.compile(r"\A'(?='*\s*[-+=@])")
-_GUARDED_FORMATS = ("csv", "tsv", "xlsx")
 # Not 1.23457E+11: a spreadsheet that writes that has lost digits.
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,16})(?:[.,]0{1,2})?")
 
@@ -74,7 +71,7 @@ def read_labels(
 def _file_rows(path: Path, scratch: Path, roles: Roles, encoding: str | None) -> Iterator[Label]:
     [files] = find_files([path], scratch)
     tables = [
-        (table, reader in _GUARDED_FORMATS)
+        (table, reader in GUARDED_FORMATS)
         for file in files
         if (reader := table_format(file))
         for table in read_tables(file, reader, roles, encoding)
@@ -136,7 +133,7 @@ def _parsed(
             "were exported, with every digit and no separators."
         )
     if guarded:
-        label = _GUARD.sub("", label).strip()
+        label = GUARD.sub("", label).strip()
     if any(unicodedata.category(character) == "Cs" for character in label):
         raise InputError(f"{place}: the label {label!r} is not valid Unicode. Type it again.")
     yield Label(int(whole[1]), label or None, _score(score, place) if label else None, place)

@@ -19,6 +19,7 @@ class ReadOptions:
         meta: added to every sentence's `meta`.
         encoding: of text files that are not UTF-8 and have no byte order mark.
         spacy: the name or folder of a spaCy pipeline that fills in lemmas and POS.
+        skip_faulty: whether faulty rows are listed and left out, in place of refusing the file.
     """
 
     reader: str | None = None
@@ -29,6 +30,7 @@ class ReadOptions:
     meta: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
     spacy: str | None = None
+    skip_faulty: bool = False
 
     def given(self) -> dict[str, object]:
         """Only the options that were set, so that a new option leaves old sources equal."""
@@ -38,6 +40,24 @@ class ReadOptions:
             for name, value in values.items()
             if value
         }
+
+
+@dataclass(frozen=True, slots=True)
+class Syntax:
+    """A word's columns in CoNLL-U, other than its form, lemma and UPOS. Each `_` is None or empty.
+
+    `id` is the file's number for the word, and `head` that of its head, or 0 for the root.
+    `extra` has the further columns of CoNLL-U Plus by name, such as `PARSEME:MWE`.
+    """
+
+    id: int
+    xpos: str | None
+    feats: Mapping[str, str]
+    head: int | None
+    deprel: str | None
+    deps: str | None
+    misc: Mapping[str, str]
+    extra: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +78,7 @@ class Token:
     senses: tuple[str, ...] = ()
     is_target: bool = False
     instance_id: str | None = None
+    syntax: Syntax | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +87,8 @@ class Sentence:
 
     Consecutive sentences with the same non-null `document` are neighbours for `context`.
     In text that is aligned by place, `row` counts from 0, missing translations included.
+    From CoNLL-U, `lines` has the sentence as it was written, with its comments, ranges and empty
+    nodes, so that it can be written back. A token's line is the one with its `syntax.id`.
     """
 
     text: str
@@ -77,6 +100,7 @@ class Sentence:
     parallel_id: str | None = None
     meta: Mapping[str, str] = field(default_factory=dict)
     row: int | None = field(default=None, compare=False)
+    lines: Sequence[str] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True)

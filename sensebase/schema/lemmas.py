@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import unicodedata
 from functools import lru_cache
 
 from simplemma import Lemmatizer
@@ -10,25 +9,17 @@ from simplemma.strategies import DefaultStrategy, DictionaryLookupStrategy
 from simplemma.strategies.dictionaries import StreamDictionaryFactory
 from simplemma.strategies.dictionaries.dictionary_factory import SUPPORTED_LANGUAGES
 
+from sensebase.schema.spelling import lower_case, standard_spelling
 from sensebase.schema.tags import language_code
 
 # The default keeps eight large dictionaries, and so reloads them at each row of a wider table.
 _DICTIONARIES = StreamDictionaryFactory(cache_max_size=len(SUPPORTED_LANGUAGES))
-
-
 _LOOKUP = DictionaryLookupStrategy(_DICTIONARIES)
-
-
 _LEMMATIZER = Lemmatizer(lemmatization_strategy=DefaultStrategy(dictionary_factory=_DICTIONARIES))
 
-
 _DICTIONARY_NAMES = {"no": "nb", "bs": "hbs", "hr": "hbs", "sr": "hbs"}
-
-
 # Here a capital tells a noun from a verb (Essen, essen), so lemmas keep it.
 _CAPITALISED_NOUNS = {"de", "lb"}
-
-
 # Common English words for which simplemma has an obsolete lemma (playe, gan) or none.
 _ENGLISH_CORRECTIONS = {
     "deposited": "deposit", "determining": "determine", "developed": "develop",
@@ -49,10 +40,13 @@ def guess_lemma(form: str, language: str | None) -> str:
     With no language, a word that English has gets its English lemma. A word that no dictionary
     covers is its own lemma.
     """
-    words = unicodedata.normalize("NFC", form).split()
-    dictionary = _dictionary(language or "en")
-    if dictionary is None:
-        return plain_lemma(form)
+    language = language and (language_code(language) or language)
+    dictionary = _DICTIONARY_NAMES.get(language or "", language or "en")
+    if dictionary not in SUPPORTED_LANGUAGES:
+        return plain_lemma(form, language)
+    # The lemmatiser would take the capital of the Turkish ı for that of i.
+    spelling = lower_case(form, language) if dictionary == "tr" else form
+    words = (standard_spelling(spelling, language) or form).split()
     corrections = _ENGLISH_CORRECTIONS if dictionary == "en" else {}
     lemma = "_".join(
         corrections.get(word.lower()) or _LEMMATIZER.lemmatize(word, dictionary)
@@ -60,18 +54,12 @@ def guess_lemma(form: str, language: str | None) -> str:
         else word
         for word in words
     )
-    return lemma if dictionary in _CAPITALISED_NOUNS else lemma.lower()
+    return lemma if dictionary in _CAPITALISED_NOUNS else lower_case(lemma, language)
 
 
-def plain_lemma(form: str) -> str:
-    return "_".join(unicodedata.normalize("NFC", form).lower().split())
+def plain_lemma(form: str, language: str | None = None) -> str:
+    return "_".join(lower_case(standard_spelling(form, language) or form, language).split())
 
 
 def is_english(word: str) -> bool:
-    return _LOOKUP.get_lemma(word, "en") is not None
-
-
-def _dictionary(language: str) -> str | None:
-    code = language_code(language) or language
-    name = _DICTIONARY_NAMES.get(code, code)
-    return name if name in SUPPORTED_LANGUAGES else None
+    return _LOOKUP.get_lemma(standard_spelling(word, "en"), "en") is not None

@@ -12,6 +12,7 @@ from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.judged.formats import GOLD_FILES, JUDGED_READERS, judged_format
 from sensebase.ingest.readers.languages import named_language
 from sensebase.ingest.readers.lines import read_head
+from sensebase.ingest.readers.prose import NotProseError, check_prose
 from sensebase.ingest.readers.raganato import gold_keys, read_raganato, repeated_files
 from sensebase.ingest.readers.semcor import read_semcor
 from sensebase.ingest.readers.tables.columns import CORPUS_ROLES, plain_name
@@ -22,7 +23,12 @@ from sensebase.ingest.readers.tables.corpus import (
     has_text,
     read_table,
 )
-from sensebase.ingest.readers.tables.grids import TABLE_FORMATS, Header, find_header
+from sensebase.ingest.readers.tables.grids import (
+    SKETCH_DELIMITER,
+    TABLE_FORMATS,
+    Header,
+    find_header,
+)
 from sensebase.ingest.readers.text import read_sentence_lines, read_text
 from sensebase.ingest.records import ReadOptions, Sentence
 from sensebase.messages import abridged, call, option, warn
@@ -42,7 +48,7 @@ _ENDINGS = {
     ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl",
     ".parquet": "parquet", ".pq": "parquet",
     ".xlsx": "xlsx", ".xlsm": "xlsx", ".xls": "xlsx", ".ods": "xlsx",
-    ".conllu": "conllu",
+    ".conllu": "conllu", ".conllup": "conllu", ".cupt": "conllu", ".conllulex": "conllu",
 }  # fmt: skip
 _TEXT_ENDINGS = {"", ".txt", ".text", ".dev", ".devtest", ".test", ".train", ".tok"}
 # These endings are also language codes, but a file that has one is a script or a note.
@@ -54,7 +60,10 @@ _SIDE_FILE = re.compile(
     r"|.*\.key(\.txt)?",
     re.IGNORECASE,
 )
-_CONLLU_WORD = re.compile(r"^\d+(?:-\d+)?(?:\t[^\t\n]+){9}$", re.MULTILINE)
+_CONLLU_WORD = re.compile(
+    r"^# ?global\.columns ?=|^\d+(?:-\d+)?(?:\t[^\t\n]+){5}\t(?:\d+|_)(?:\t[^\t\n]+){3}",
+    re.MULTILINE,
+)
 _XML = re.compile(
     r"<\?xml|<!doctype|<html|<corpus[\s>]|<contextfile|<!--|<(doc|tei|text)\s", re.IGNORECASE
 )
@@ -77,7 +86,11 @@ def assign_readers(
         readers |= found
     xml = [file for file, reader in readers.items() if reader == "raganato"]
     keys = {gold.path for file, reader in readers.items() if (gold := gold_file(file, reader))}
-    readers = {file: reader for file, reader in readers.items() if file.path not in keys}
+    readers = {
+        file: reader
+        for file, reader in readers.items()
+        if file.path not in keys and _suits(file, reader, options, refusals)
+    }
     others = [f for files in arguments for f in files if f not in readers and f.path not in keys]
     if any(file.path.name == "index.sense" for file in others):
         raise InputError(
@@ -86,7 +99,8 @@ def assign_readers(
     if not readers:
         raise refusals[0] if refusals else _nothing_to_read(others)
     if others:
-        warn(f"Passed over, as not corpus text: {_names(others)}.")
+        reasons = [f" {r.message.quoted}" for r in refusals if isinstance(r, NotProseError)]
+        warn(f"Passed over, as not corpus text: {_names(others)}.{''.join(reasons[:1])}")
     for file in repeated_files(xml, options):
         del readers[file]
     return readers
@@ -132,13 +146,32 @@ def _reader(file: InputFile, options: ReadOptions, refusals: list[InputError]) -
     return "lines" if reader == "text" and options.parallel else reader
 
 
+def _suits(file: InputFile, reader: str, options: ReadOptions, refusals: list[InputError]) -> bool:
+    """Unless the user asks for it, only prose is read as plain text."""
+    if options.reader is None and reader in ("text", "lines"):
+        try:
+            check_prose(file, options.encoding, has_known_ending=_has_text_ending(file))
+        except NotProseError as refusal:
+            if file.named or options.parallel:
+                raise
+            refusals.append(refusal)
+            return False
+    return True
+
+
+def _has_text_ending(file: InputFile) -> bool:
+    suffix = file.path.suffix.lower()
+    is_language = suffix not in _NOT_LANGUAGES and named_language(file.path.suffix[1:])
+    return suffix in _TEXT_ENDINGS or bool(is_language) or suffix[1:].isdigit()
+
+
 def _detect(file: InputFile, options: ReadOptions) -> str | None:
     by_name = _evident_format(file)
     if by_name in ("parquet", "xlsx", "conllu"):
         return by_name
     head = read_head(file, options.encoding).lstrip().replace("\r\n", "\n")
     suffix, roles = file.path.suffix.lower(), corpus_roles(options)
-    if judged := judged_format(file, head):
+    if not roles.are_numbers and (judged := judged_format(file, head)):
         return judged
     if by_name == "jsonl":
         # In a folder, a .json file is usually some tool's settings.
@@ -149,10 +182,11 @@ def _detect(file: InputFile, options: ReadOptions) -> str | None:
             return "semcor"
         is_raganato = "<corpus" in head and re.search(r"<(\w+:)?(wf|instance)[\s>]|<!ENTITY", head)
         return "raganato" if is_raganato or file.name.endswith(".data.xml") else None
-    is_language = suffix not in _NOT_LANGUAGES and named_language(file.path.suffix[1:])
-    is_text = suffix in _TEXT_ENDINGS or bool(is_language) or suffix[1:].isdigit()
+    is_text = _has_text_ending(file)
     if head.startswith(_BINARY) or not (by_name or is_text or file.named or suffix == ".conll"):
         return None
+    if by_name is None and roles.are_numbers:
+        return "tsv" if "\t" in head.partition("\n")[0] else "csv"
     if by_name is None and _CONLLU_WORD.search(head) and re.match(r"#|1[\t-]", head):
         return "conllu"
     if by_name is None and re.match(r'\{\s*"[^"\n]*"\s*:', head):
@@ -173,7 +207,9 @@ def _heads_table(header: Header, options: ReadOptions) -> bool:
     if header.delimiter == "\t":
         return header.is_first or len(columns) > 1
     named = [role for role in columns if role in CORPUS_ROLES]
-    return bool(options.columns) or (header.is_first and len(named) > max(1, len(header.names) / 3))
+    if options.columns or header.delimiter == SKETCH_DELIMITER:
+        return True
+    return len(named) > max(1 if header.is_first else 2, len(header.names) / 3)
 
 
 def _is_foreign(file: InputFile, options: ReadOptions) -> bool:

@@ -7,7 +7,9 @@ import re
 from sensebase.schema.tags import language_code
 
 _TAG = re.compile(r"([a-z]{2,3}|[A-Z]{2,3})([-_][A-Z][a-z]{3})?(?:[-_](?:[A-Z]{2}|\d{3}))?")
-_ENDING = re.compile(r"\.(txt|text|csv|tsv|tab|jsonl?|ndjson|parquet|xlsx?|ods|conllu)$", re.I)
+_ENDING = re.compile(
+    r"\.(txt|text|csv|tsv|tab|jsonl?|ndjson|parquet|xlsx?|ods|conllup?|cupt)$", re.I
+)
 # Usual in the names of corpus files, and by accident the codes of languages.
 _FILE_WORDS = {"all", "bpe", "dev", "doc", "new", "old", "raw", "ref", "src", "tgt", "tok", "val"}
 

@@ -41,8 +41,10 @@ def read_head(file: InputFile, encoding: str | None) -> str:
         return stream.read(_HEAD_BYTES).decode(_codec(file, encoding), errors="replace")
 
 
-def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str]]:
-    """Number and text of each line, without its ending.
+def read_lines(
+    file: InputFile, encoding: str | None, *, ending: str = "\r\n"
+) -> Iterator[tuple[int, str]]:
+    """Number and text of each line, without the characters of its `ending`.
 
     Only a line feed ends a line, since real sentences hold U+2028 and stray control characters.
     A carriage return does so in a file that has no line feeds.
@@ -54,7 +56,7 @@ def read_lines(file: InputFile, encoding: str | None) -> Iterator[tuple[int, str
         try:
             while line := text.readline(MAX_LINE_CHARACTERS + 2):
                 number += 1
-                line = line.rstrip("\r\n")
+                line = line.rstrip(ending)
                 if "\0" in line:
                     raise InputError(
                         f"{file.at(number)}: a NUL byte is not text. Remove it or, if the file is "

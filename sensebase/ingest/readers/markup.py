@@ -25,14 +25,20 @@ class Element(NamedTuple):
 
 
 def read_elements(file: InputFile, encoding: str | None) -> Iterator[Element]:
-    """Each element as it opens and as it closes. Entity declarations are refused."""
-    parser = expat.ParserCreate()
+    """Each element as it opens and as it closes. Entity declarations are refused.
+
+    A root may follow another, as where files were joined (SemCor+OMSTI).
+    """
     events: list[Element] = []
     unclosed: list[Element] = []
     text: list[str] = []
+    lines_before = 0
+
+    def line_number() -> int:
+        return lines_before + parser.CurrentLineNumber
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        unclosed.append(Element(tag.rpartition(":")[2], attributes, parser.CurrentLineNumber))
+        unclosed.append(Element(tag.rpartition(":")[2], attributes, line_number()))
         events.append(unclosed[-1])
         text.clear()
 
@@ -42,25 +48,34 @@ def read_elements(file: InputFile, encoding: str | None) -> Iterator[Element]:
 
     def refuse_entity(name: str, *_details: object) -> None:
         raise InputError(
-            f"{file.at(parser.CurrentLineNumber)}: the XML entity {name!r} is not expanded, since "
-            "entities can grow without bound. Write its text out in full."
+            f"{file.at(line_number())}: the XML entity {name!r} is not expanded, "
+            "since entities can grow without bound. Write its text out in full."
         )
 
-    parser.StartElementHandler = start
-    parser.EndElementHandler = end
-    parser.CharacterDataHandler = text.append
-    parser.EntityDeclHandler = refuse_entity
-    parser.SkippedEntityHandler = refuse_entity
+    def new_parser() -> expat.XMLParserType:
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = start
+        parser.EndElementHandler = end
+        parser.CharacterDataHandler = text.append
+        parser.EntityDeclHandler = refuse_entity
+        parser.SkippedEntityHandler = refuse_entity
+        return parser
+
+    parser, root_has_ended = new_parser(), False
     try:
-        for _, line in read_lines(file, encoding or declared_encoding(file)):
+        for number, line in read_lines(file, encoding or declared_encoding(file)):
+            if root_has_ended and re.match(r"\s*<(\w|\?xml|!DOCTYPE)", line):
+                parser, root_has_ended, lines_before = new_parser(), False, number - 1
             parser.Parse(line + "\n")
+            root_has_ended |= bool(events) and not unclosed
             yield from events
             events.clear()
         parser.Parse("", True)
     except expat.ExpatError as error:
         raise InputError(
-            f"{file.at(error.lineno)}: malformed XML ({expat.ErrorString(error.code)}). "
-            "Mend it there, or fetch the file again if it was cut short."
+            f"{file.at(lines_before + error.lineno)}: malformed XML "
+            f"({expat.ErrorString(error.code)}). Mend it there, or fetch the file again if it was "
+            "cut short."
         ) from None
     yield from events
 

@@ -193,7 +193,8 @@ def _filled(file: InputFile, options: ReadOptions) -> bytes:
     """For each row, 1 if it has text and 0 if it is blank."""
     if options.reader == "lines":
         return bytes(bool(line.strip()) for _, line in read_lines(file, options.encoding))
-    return bytes(bool(row.cells) for table in corpus_tables(file, options) for row in table.rows())
+    rows = (row for table in corpus_tables(file, options) for row in table.all_rows())
+    return bytes(bool(row.cells or row.fault) for row in rows)
 
 
 def check_lengths(files: Mapping[InputFile, ReadOptions]) -> None:
@@ -232,7 +233,7 @@ def _ids(file: InputFile, options: ReadOptions) -> dict[str | None, list[str]]:
     for table in corpus_tables(file, options):
         columns = table_columns(table, options, sample_rows(table))
         languages: list[str | None] = [role[5:] for role in columns if role.startswith("text:")]
-        for row in (row for row in table.rows() if row.cells):
+        for row in (row for row in table.all_rows() if row.cells):
             tag, name = (
                 cell_text(row.cells.get(columns.get(role, ""))).strip()
                 for role in ("language", "parallel_id")

@@ -31,22 +31,26 @@ def gold_keys(file: InputFile) -> InputFile | None:
 
 
 def read_raganato(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
-    """A part of ALL gets the dataset and the ids that it has in ALL."""
+    """A part of ALL gets the dataset and the ids that it has in ALL.
+
+    A second `<corpus>`, as in SemCor+OMSTI, has its `source` as its dataset.
+    """
     key_file = gold_keys(file)
     keys = _read_keys(key_file, options.encoding) if key_file else {}
     seen: set[str] = set()
     language, prefix, dataset, document = None, "", _stem(file), None
-    words = SpacedWords()
+    words, later_source, corpora = SpacedWords(), None, 0
     for element in read_elements(file, options.encoding):
         attributes = element.attributes
         if element.tag == "corpus" and not element.closed:
             language = language_code(attributes.get("lang", "")) or options.language
             is_part = attributes.get("source") in _PARTS_OF_ALL and _is_english(element)
             prefix = f"{attributes['source']}." if is_part else ""
+            later_source, corpora = attributes.get("source") if corpora else None, corpora + 1
         elif element.tag == "text" and not element.closed:
             document = prefix + attributes.get("id", "").removeprefix(prefix)
             named = _NAMED_DOCUMENT.fullmatch(document)
-            dataset = named[1] if named else prefix[:-1] or _stem(file)
+            dataset = named[1] if named else prefix[:-1] or later_source or _stem(file)
         elif element.tag in ("wf", "instance") and element.closed:
             name = _instance_name(element, seen, file) if element.tag == "instance" else None
             if not element.text.strip():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import sentencex
@@ -12,7 +12,6 @@ from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.lines import read_head, read_lines
 from sensebase.ingest.readers.words import check_length, gap, split_words
 from sensebase.ingest.records import ReadOptions, Sentence
-from sensebase.messages import warn
 
 _SENTENCE_END = re.compile(r"""[.!?…。！？؟۔।։።][\s"'”’»«“)\]」』]*$""")
 _BROKEN_AT_HYPHEN = re.compile(r"\w-")
@@ -23,11 +22,6 @@ _PARAGRAPH_LINES = 1000
 def read_text(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
     """A blank line always ends a sentence. So does a line's end, unless the file is wrapped."""
     head = read_head(file, options.encoding).splitlines()
-    if looks_like_concordance(head):
-        warn(
-            f"{file.label} has no known header, so it is read as prose. If it is a concordance, "
-            "save it as a table whose columns are headed left, kwic and right."
-        )
     for number, paragraph in _paragraphs(file, options.encoding, wrapped=_is_wrapped(head)):
         for piece in sentencex.segment(options.language or "en", paragraph):
             yield from _sentence(piece, file.at(number), options, document=file.name)
@@ -90,13 +84,3 @@ def _is_wrapped(lines: list[str]) -> bool:
         for line, after in breaks
     )
     return width <= _WIDEST_WRAP and running_on >= len(breaks) / 3
-
-
-# Three or more cells between tabs, or one hit in <angle brackets> as CQP prints it.
-_PLAIN_LINE = re.compile(r"[^\t]*\t[^\t]+\t.*|[^<>]*\s<[^<>/]+>\s[^<>]*")
-
-
-def looks_like_concordance(lines: Sequence[str]) -> bool:
-    """Whether lines that would be read as prose are more likely hits with no header."""
-    filled = [line for line in lines if line.strip()]
-    return sum(bool(_PLAIN_LINE.fullmatch(line)) for line in filled) >= max(3, 0.8 * len(filled))

@@ -37,13 +37,19 @@ def split_words(
     text: str, language: str | None, *, segment: int = 0, target: Token | None = None
 ) -> list[Token]:
     """The words and punctuation marks of a text in any script. `target` is kept as one token."""
-    if target is None:
-        return list(_words(text, 0, language, segment))
-    return [
-        *_words(text[: target.char_start], 0, language, segment),
-        target,
-        *_words(text[target.char_end :], target.char_end, language, segment),
-    ]
+    return words_around(text, [target] if target else [], language, segment)
+
+
+def words_around(
+    text: str, targets: Iterable[Token], language: str | None, segment: int = 0
+) -> list[Token]:
+    """As `split_words`, for any number of targets in reading order."""
+    tokens: list[Token] = []
+    end = 0
+    for target in targets:
+        tokens += [*_words(text[end : target.char_start], end, language, segment), target]
+        end = target.char_end
+    return [*tokens, *_words(text[end:], end, language, segment)]
 
 
 def _words(text: str, start: int, language: str | None, segment: int) -> Iterator[Token]:
@@ -70,6 +76,10 @@ def _is_unspaced(character: str) -> bool:
     return _UNSPACED.match(character) is not None
 
 
+def is_hangul(character: str) -> bool:
+    return unicodedata.name(character, "").startswith("HANGUL")
+
+
 def inside_word(text: str, at: int) -> bool:
     """Whether a cut at this offset would fall in the middle of a word."""
     if not 0 < at < len(text):
@@ -77,7 +87,8 @@ def inside_word(text: str, at: int) -> bool:
     if unicodedata.category(text[at])[0] == "M":
         return True
     return all(
-        unicodedata.category(c)[0] in "LMN" and not _is_unspaced(c) for c in text[at - 1 : at + 1]
+        c == "\N{SOFT HYPHEN}" or (unicodedata.category(c)[0] in "LMN" and not _is_unspaced(c))
+        for c in text[at - 1 : at + 1]
     )
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.ingest.readers.reading import read, refusal, write
+from sensebase.ingest.records import Syntax
+from tests.ingest.readers.reading import forms, read, refusal, texts, write
 from tests.ingest.readers.samples import conllu
 
 FRENCH = conllu(
@@ -55,3 +56,75 @@ def test_parallel_treebanks_meet_on_their_ids(tmp_path):
 )
 def test_faults(tmp_path, content, told):
     assert f"a.conllu, {told}" in refusal(write(tmp_path / "a.conllu", content))
+
+
+def table(*lines):
+    """Cells are separated by spaces here, and `~` is a space within one."""
+    return "".join(
+        (line if line.startswith("# ") else line.replace(" ", "\t").replace("~", " ")) + "\n"
+        for line in lines
+    )
+
+
+OWLS = [
+    "1 Owls owl NOUN NNS Number=Plur 2 nsubj 2:nsubj _",
+    "2 hunt hunt VERB VBP Mood=Ind|Tense=Pres 0 root 0:root SpaceAfter=No|Checked",
+    "3 . . PUNCT . _ 2 punct 2:punct _",
+]
+
+
+def test_every_column_is_kept(tmp_path):
+    content = table("# text = Owls hunt.", *OWLS)
+    [sentence] = read(write(tmp_path / "a.conllu", content))
+    features, misc = {"Mood": "Ind", "Tense": "Pres"}, {"SpaceAfter": "No", "Checked": ""}
+    assert sentence.tokens[1].syntax == Syntax(2, "VBP", features, 0, "root", "0:root", misc, {})
+    assert list(sentence.lines) == content.splitlines()
+
+
+def test_a_phrase_that_becomes_one_token_has_the_syntax_of_its_head(tmp_path):
+    [sentence] = read(write(tmp_path / "a.conllu", table(*OWLS)), lemma="owl hunt")
+    assert [(t.form, t.syntax.deprel) for t in sentence.tokens] == [
+        ("Owls hunt", "root"),
+        (".", "punct"),
+    ]
+
+
+@pytest.mark.parametrize("name", ["a.cupt", "a.conllup", "a.txt", "a.unknown"])
+def test_columns_that_the_file_names(tmp_path, name):
+    content = table(
+        "# global.columns = FORM UPOS LEMMA PARSEME:MWE",
+        *["Gave VERB give 1:VPC.full", "#\tSYM # *", "up ADP up 1", "", "Done VERB do *"],
+    )
+    first, second = read(write(tmp_path / name, content))
+    assert (first.text, second.text) == ("Gave # up", "Done")
+    assert [(t.lemma, t.pos) for t in first.tokens][::2] == [("give", "VERB"), ("up", "ADP")]
+    assert first.tokens[0].syntax.extra == {"PARSEME:MWE": "1:VPC.full"}
+
+
+@pytest.mark.parametrize("name", ["a.conllulex", "a.txt"])
+def test_further_columns_with_no_names(tmp_path, name):
+    [sentence] = read(write(tmp_path / name, table(*(f"{row} _ n.X" for row in OWLS))))
+    assert (sentence.text, sentence.tokens[0].lemma) == ("Owls hunt.", "owl")
+    assert sentence.tokens[0].syntax.extra == {"12": "n.X"}
+
+
+def test_other_wide_layouts_are_not_taken_for_conllu(tmp_path):
+    content = table("1 Owls owl owl NNS NNS _ _ 2 2 SBJ SBJ _ _")
+    assert "global.columns" in refusal(write(tmp_path / "a.conll", content))
+
+
+@pytest.mark.parametrize("space", [" ", "\n", "\n\n", "\u00a0"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_tokens_of_whitespace_are_left_out(tmp_path, space, ending):
+    row = f"4\t{space}\t{space}\tSPACE\t_SP\t_\t3\tdep\t_\tSpaceAfter=No\n"
+    content = table(*OWLS) + row + table("5 Yes yes INTJ UH _ 2 dep _ _", "", *OWLS)
+    first, second = read(write(tmp_path / "a.conllu", content.replace("\n", ending)))
+    assert (forms(first), second.text) == (["Owls", "hunt", ".", "Yes"], "Owls hunt.")
+    assert first.tokens[-1].syntax.id == 5
+
+
+def test_a_faulty_sentence_can_be_skipped(tmp_path, caplog):
+    file = write(tmp_path / "a.conllu", table(*OWLS, "", *OWLS[::2], "", *OWLS))
+    assert "skip_faulty=True" in refusal(file)
+    assert texts(read(file, skip_faulty=True)) == ["Owls hunt."] * 2
+    assert "line 6: word 3 follows word 1" in caplog.text

@@ -90,3 +90,15 @@ def test_another_language_and_a_declared_encoding(tmp_path):
 )
 def test_faults(tmp_path, xml, gold, told):
     assert told in refusal(write_set(tmp_path, "mine", xml, gold))
+
+
+@pytest.mark.parametrize("declaration", ["", '<?xml version="1.0"?>\n'])
+def test_a_second_corpus_in_the_file(tmp_path, declaration):
+    second = RAGANATO.partition("\n")[2].replace("d000", "d0000000").replace("mine", "mun")
+    xml, gold = RAGANATO + declaration + second, GOLD + GOLD.replace("d000", "d0000000")
+    sentences = read(write_set(tmp_path, "both", xml + "<!-- end -->\n", gold))
+    assert [sentence.dataset for sentence in sentences] == ["both", "both", "mun", "mun"]
+    assert [token.senses for token in targets(sentences)] == [(RIVER,), (MONEY,)] * 2
+    cut = xml.removesuffix("</text>\n</corpus>\n") + "</corpus>\n"
+    line = cut.count("\n")
+    assert f"line {line}: malformed XML" in refusal(write_set(tmp_path, "both", cut, gold))

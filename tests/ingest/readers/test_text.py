@@ -141,16 +141,41 @@ def test_a_dictionary_is_loaded_once_however_many_languages_alternate(monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("line", "is_noticed"),
+    ("language", "lemma", "text", "found"),
     [
-        ("a.txt\tWorkers used a\tcrane\tto lift it.", True),
-        ("  17: Workers used a <crane> to lift it.", True),
-        ("\t\tWorkers used a crane to lift it.", False),
-        ("Workers used <i> a crane </i> to lift it.", False),
+        ("tr", "ırmak", "Irmak taştı. IRMAK ve ırmaklar, irmak değil.", "Irmak IRMAK ırmaklar"),
+        ("tr", "İp", "İp koptu. İP ve ip, ıp değil.", "İp İP ip"),
+        ("tr", "sinir", "SINIR ve SİNİR.", "SİNİR"),
+        ("az", "ılıq", "Ilıq su. ILIQ hava.", "Ilıq ILIQ"),
+        ("ru", "мёд", "Мёд и мед.", "Мёд мед"),
+        ("ru", "мука", "Мука\u0301 и му\u0301ка, но не муха.", "Мука\u0301 му\u0301ка"),
+        ("uk", "доро\u0301га", "Дорога і доро\u0301га.", "Дорога доро\u0301га"),
+        ("fa", "یک", "یک و يك", "یک يك"),
+        ("fa", "يك", "یک و يك", "یک يك"),
+        ("ar", "قلم", "قَلَم و قلـم", "قَلَم قلـم"),
+        ("ar", "أرض", "أرض و ارض", "أرض ارض"),
+        ("he", "ספר", "סֵפֶר או ספר", "סֵפֶר ספר"),
+        ("ro", "țară", "O ţară și o țară.", "ţară țară"),
+        ("en", "field", "Two \ufb01elds and a fi\u00adeld.", "\ufb01elds fi\u00adeld"),
+        ("es", "papa", "El papá y el papa.", "papa"),
     ],
 )
-def test_a_concordance_with_no_header_is_not_taken_for_prose_in_silence(
-    tmp_path, caplog, line, is_noticed
+def test_a_lemma_is_found_in_the_spellings_that_its_readers_accept(
+    tmp_path, language, lemma, text, found
 ):
-    read(write(tmp_path / "hits.txt", f"{line}\n" * 5))
-    assert ("If it is a concordance" in caplog.text) == is_noticed
+    sentences = read(write(tmp_path / "a.txt", text), language=language, lemma=lemma)
+    assert " ".join(token.form for token in targets(sentences)) == found
+
+
+@pytest.mark.parametrize(
+    ("language", "forms", "lemma"),
+    [
+        ("tr", ["Irmak", "IRMAK"], "ırmak"),
+        ("ru", ["кни\u0301ги", "Книга"], "книга"),
+        ("fa", ["كتاب", "کتاب"], "کتاب"),
+        ("en", ["gar\u00addens", "gardens"], "garden"),
+        (None, ["gar\u00addens"], "garden"),
+    ],
+)
+def test_spellings_of_a_word_are_stored_with_one_lemma(language, forms, lemma):
+    assert {guess_lemma(form, language) for form in forms} == {lemma}

@@ -37,7 +37,7 @@ def read_dwug(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
             if cluster != _NOISE:
                 tokens[place] = replace(token, senses=(f"{sentence.dataset}.{cluster}",))
         yield replace(sentence, tokens=tokens)
-    if gold and clusters:
+    if gold and clusters and not options.skip_faulty:
         raise InputError(
             f"{gold.label} has clusters for {len(clusters):,} uses that {file.label} lacks, such "
             f"as {next(iter(clusters))!r}. Take both files from the same release."

@@ -9,16 +9,19 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from sensebase.errors import InputError
+from sensebase.ingest.readers.faults import Faults, RowError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.judged.gold import found_near
 from sensebase.ingest.readers.lines import read_lines
-from sensebase.ingest.readers.targets import RowError, Span, span_from_index, span_from_offsets
+from sensebase.ingest.readers.spans import OFFSET_RULE, check_spans, parse_offsets, within
+from sensebase.ingest.readers.targets import Span, span_from_index
 from sensebase.ingest.readers.words import as_lemma, split_words
 from sensebase.ingest.records import ReadOptions, Sentence, Token
-from sensebase.messages import warn
+from sensebase.messages import option, warn
 from sensebase.schema.tags import language_code, universal_pos
 
 WIC_ROW = re.compile(r"([^\t\n]+)\t([A-Z]+)\t(\d+)-(\d+)\t([^\t\n]+)\t([^\t\n]+)")
@@ -43,20 +46,30 @@ def read_wic(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
                 f"{gold.label} has {len(judgments):,} judgments, and {file.label} has "
                 f"{len(rows):,} pairs. Take both files from the same release."
             )
+    faults = Faults(file, skip=options.skip_faulty)
     for (number, line), same in zip(rows, judgments, strict=True):
-        if (row := WIC_ROW.fullmatch(line.strip())) is None:
-            raise InputError(
-                f"{file.at(number)}: expected a lemma, a POS, indexes such as 2-4 and two "
-                "sentences, with tabs between them. Mend the line."
-            )
-        for side in (1, 2):
-            text = row[4 + side]
-            try:
-                span = span_from_index(text, row[2 + side], "", None)
-            except RowError as error:
-                raise InputError(f"{file.at(number)}: {error}") from None
-            word = {"lemma": row[1], "pos": row[2], "language": options.language or "en"}
-            yield _use(file, str(number), side, text, span, word, same)
+        try:
+            yield from _wic_pair(file, number, line, options, same)
+        except RowError as error:
+            faults.add(number, error)
+    faults.report()
+
+
+def _wic_pair(
+    file: InputFile, number: int, line: str, options: ReadOptions, same: str | None
+) -> list[Sentence]:
+    if (row := WIC_ROW.fullmatch(line.strip())) is None:
+        raise RowError(
+            "expected a lemma, a POS, indexes such as 2-4 and two sentences.",
+            "Put a tab between them.",
+        )
+    word, uses = {"lemma": row[1], "pos": row[2], "language": options.language or "en"}, []
+    for side in (1, 2):
+        text = row[4 + side]
+        span = span_from_index(text, row[2 + side], "", None)
+        _check(text, [span], word, options, file.at(number))
+        uses.append(_use(file, str(number), side, text, span, word, same))
+    return uses
 
 
 def read_mcl_wic(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
@@ -71,27 +84,46 @@ def read_mcl_wic(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
                 f"{len(strays):,} pairs, such as {strays[0]!r}, are in only one of {file.label} "
                 f"and {gold.label}. Take both files from the same release."
             )
-    for name, pair in pairs.items():
-        stated = _LANGUAGES.search(name) or _LANGUAGES.search(file.path.name)
-        languages = [language_code(stated[side]) if stated else options.language for side in (1, 2)]
-        for side, language in enumerate(languages, 1):
-            text = str(pair.get(f"sentence{side}") or "")
-            offsets = pair.get(f"ranges{side}") or "{}-{}".format(
-                *(pair.get(f"{edge}{side}", "") for edge in ("start", "end"))
-            )
-            try:
-                parts = str(offsets).split(",")
-                spans = [span_from_offsets(text, part, "", whole_words=False) for part in parts]
-            except RowError:
-                raise InputError(
-                    f"{file.label}, {name}: the offsets {offsets!r} mark no word of "
-                    f"sentence{side}. They count characters from 0, and end just past the word."
-                ) from None
-            # Of a target in several parts, such as "se ... rendre", the longest is the word itself.
-            span = max(spans, key=lambda span: (span[1] - span[0], span[0]))
-            lemma = pair.get("lemma") if language == languages[0] else None
-            word = {"lemma": lemma, "pos": pair.get("pos"), "language": language}
-            yield _use(file, name, side, text, span, word, judgments.get(name))
+    faults = Faults(replace(file, unit="pair"), skip=options.skip_faulty)
+    for number, (name, pair) in enumerate(pairs.items(), 1):
+        try:
+            yield from _mcl_pair(file, name, pair, options, judgments.get(name))
+        except RowError as error:
+            faults.add(number, RowError(f"in {name}, {error.reason}", OFFSET_RULE))
+    faults.report()
+
+
+def _mcl_pair(
+    file: InputFile, name: str, pair: Mapping[str, Any], options: ReadOptions, same: str | None
+) -> list[Sentence]:
+    stated = _LANGUAGES.search(name) or _LANGUAGES.search(file.path.name)
+    languages = [language_code(stated[side]) if stated else options.language for side in (1, 2)]
+    uses = []
+    for side, language in enumerate(languages, 1):
+        text = str(pair.get(f"sentence{side}") or "")
+        offsets = pair.get(f"ranges{side}") or "{}-{}".format(
+            *(pair.get(f"{edge}{side}", "") for edge in ("start", "end"))
+        )
+        lemma = str(pair.get("lemma") or "") if language == languages[0] else ""
+        word = {"lemma": lemma, "pos": pair.get("pos"), "language": language}
+        spans = [within(text, span) for span in parse_offsets(str(offsets))]
+        _check(text, spans, word, options, f"{file.label}, {name}")
+        # Of a target in several parts, such as "se ... rendre", the longest is the word itself.
+        span = max(spans, key=lambda span: (span[1] - span[0], span[0]))
+        uses.append(_use(file, name, side, text, span, word, same))
+    return uses
+
+
+def _check(
+    text: str, spans: list[Span], word: Mapping[str, Any], options: ReadOptions, where: str
+) -> None:
+    """The published sets have a few wrong targets, and published scores count those pairs."""
+    try:
+        check_spans(text, spans, word["language"], lemma=word["lemma"])
+    except RowError as error:
+        if options.skip_faulty:
+            raise
+        warn(f"{where}: {error.reason} It is stored so, unless {option('skip_faulty', True)}.")
 
 
 def _use(

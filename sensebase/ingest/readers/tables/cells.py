@@ -14,10 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from sensebase.errors import InputError
+from sensebase.ingest.readers.faults import RowError
 from sensebase.ingest.readers.files import InputFile, content_hash
 from sensebase.ingest.readers.lines import read_lines
 
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*["'].*["']\s*\]\s*""", re.DOTALL)
+# Our CSV puts a `'` before text that a spreadsheet would run. It survives saving as a workbook.
+GUARD = re.compile(r"\A'(?='*\s*[-+=@])")
+GUARDED_FORMATS = ("csv", "tsv", "xlsx")
 # How R, Excel and databases write a missing value.
 _MISSING = {"NA", "N/A", "#N/A", "NaN", "NULL"}
 
@@ -52,6 +56,12 @@ def cell_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def unguarded(cells: Mapping[str, object]) -> dict[str, object]:
+    return {
+        name: GUARD.sub("", cell) if isinstance(cell, str) else cell for name, cell in cells.items()
+    }
+
+
 def is_missing(value: object) -> bool:
     return isinstance(value, str) and value.strip() in _MISSING
 
@@ -62,6 +72,7 @@ def cell_list(value: object) -> list[str] | None:
         if isinstance(value, str) and _WRITTEN_LIST.fullmatch(value):
             with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
                 value = parse(value.strip())
+    value = [] if value == "[]" else value
     return [cell_text(item) for item in value] if isinstance(value, list) else None
 
 
@@ -78,8 +89,8 @@ _NESTED = ("meta", "translation")
 
 def read_json_rows(
     file: InputFile, encoding: str | None
-) -> Iterator[tuple[int, dict[str, object]]]:
-    """The line that each object starts on, and its members. A blank line has none."""
+) -> Iterator[tuple[int, dict[str, object] | RowError]]:
+    """The line that each object starts on, and its members or its fault. A blank line has none."""
     lines = read_lines(file, encoding)
     for number, line in lines:
         if not line.strip():
@@ -88,13 +99,18 @@ def read_json_rows(
             rest = "\n".join(chain([line], (later for _, later in lines)))
             yield from _spread_objects(rest, number, file)
         else:
-            value, end = _decode(line, len(line) - len(line.lstrip()), number, file)
-            if line[end:].strip() not in ("", ","):
-                raise InputError(
-                    f"{file.at(number)}: {line[end : end + 30]!r} follows the JSON object. "
-                    "Put one object on each line."
-                )
-            yield number, value
+            yield number, _line_object(line, number)
+
+
+def _line_object(line: str, number: int) -> dict[str, object] | RowError:
+    try:
+        value, end = _decode(line, len(line) - len(line.lstrip()), number)
+    except RowError as error:
+        return error
+    if line[end:].strip() in ("", ","):
+        return value
+    reason = f"{line[end : end + 30]!r} follows the JSON object."
+    return RowError(reason, "Put one object on each line.")
 
 
 def flattened(record: Mapping[str, object]) -> dict[str, object]:
@@ -120,11 +136,15 @@ def _spread_objects(
         if at == len(text) - is_array and (not is_array or text[at] == "]"):
             return
         number, counted = number + text.count("\n", counted, at), at
-        value, at = _decode(text, at, first, file)
+        try:
+            value, at = _decode(text, at, first)
+        except RowError as error:
+            # Where the next object starts is unknown, so this fault cannot be skipped.
+            raise InputError(f"{file.at(error.line or number)}: {error}") from None
         yield number, value
 
 
-def _decode(text: str, at: int, first: int, file: InputFile) -> tuple[dict[str, object], int]:
+def _decode(text: str, at: int, first: int) -> tuple[dict[str, object], int]:
     try:
         value, end = json.JSONDecoder(object_pairs_hook=_without_repeats).raw_decode(text, at)
     except json.JSONDecodeError as error:
@@ -135,9 +155,10 @@ def _decode(text: str, at: int, first: int, file: InputFile) -> tuple[dict[str, 
         if isinstance(value, dict):
             return flattened(value), end
         line, fault = text.count("\n", 0, at) + 1, f"found {text[at:end][:30]}"
-    raise InputError(
-        f"{file.at(first + line - 1)}: not a valid JSON object ({fault}). "
-        'Write each row as {"text": "…"}.'
+    raise RowError(
+        f"not a valid JSON object ({fault}).",
+        'Write each row as {"text": "…"}.',
+        line=first + line - 1,
     )
 
 

@@ -14,10 +14,10 @@ from sensebase.messages import option
 _TEXT = "text sentence premise sentence1 text_a sent utterance example quotation"
 # Role → its usual names, the likeliest first. Case, spaces and punctuation do not count.
 CORPUS_ROLES = {
-    "text": f"{_TEXT} context usage tokens",
+    "text": f"{_TEXT} context usage concordance_line tokens",
     "text_pair": "text_pair hypothesis hypo sentence2 text_b",
     "word": "word target_word target form word_form token keyword",
-    "span": "span char_span target_span indexes_target_token offsets",
+    "span": "span char_span target_span indexes_target_token indices_target_token offsets",
     "start": "char_start start start_char target_start start_offset begin start1",
     "end": "char_end end end_char target_end end_offset end1",
     "index": "token_index target_index word_index token_idx target_idx word_idx",
@@ -47,6 +47,20 @@ DICTIONARY_ROLES = {
     "gloss": "gloss definition meaning",
     "examples": "examples example",
 }
+# Published layouts whose names would mean something else in another table: the columns that tell
+# each layout, and role → column. A role that the user gives wins.
+_LAYOUTS = {
+    # AXOLOTL and RUSSE, whose `word` is the headword.
+    "usage_id word orth": {"lemma": "word", "instance_id": "usage_id"},
+    "word gold_sense_id positions": {
+        "lemma": "word",
+        "sense": "gold_sense_id",
+        "span": "positions",
+    },
+    # Our own view `occurrences`.
+    "char_start is_target": {"is_target": "is_target"},
+    "char_start segment text_pair": {"segment": "segment"},
+}
 
 
 def plain_name(name: str) -> str:
@@ -73,6 +87,12 @@ class Roles:
                     f"The roles are {', '.join(self.usual)}."
                 )
 
+    @property
+    def are_numbers(self) -> bool:
+        """Whether the user names columns by their place, as for a table with no header."""
+        names = [name for name in self.mapped.values() if name]
+        return bool(names) and all(name.isdecimal() for name in names)
+
     def find(self, header: Sequence[str]) -> dict[str, str]:
         """Role → column, for the roles that this header has."""
         free = {plain_name(name) or name: name for name in reversed(header) if name}
@@ -81,9 +101,14 @@ class Roles:
             if column := free.get(plain_name(name) or name):
                 found[role if role in self.usual else self._mapped_role(role) or role] = column
         free = {key: name for key, name in free.items() if name not in found.values()}
+        for signs, layout in _LAYOUTS.items() if "span" in self.usual else ():
+            if set(map(plain_name, signs.split())) <= set(map(plain_name, header)):
+                for role, name in layout.items():
+                    if role not in self.mapped and plain_name(name) in free:
+                        found[role] = free.pop(plain_name(name))
         for role, names in self.usual.items():
             key = next((key for key in names.replace("_", "").split() if key in free), None)
-            if key and role not in self.mapped:
+            if key and role not in self.mapped and role not in found:
                 found[role] = free.pop(key)
         if self.languages and "text" not in found:
             for name in header:

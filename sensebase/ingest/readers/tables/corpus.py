@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice, pairwise
 
 from sensebase.errors import InputError
+from sensebase.ingest.readers.faults import Faults, RowError, places
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.languages import named_language
-from sensebase.ingest.readers.tables.cells import cell_text
+from sensebase.ingest.readers.tables.cells import GUARDED_FORMATS, cell_text
 from sensebase.ingest.readers.tables.columns import (
     CORPUS_ROLES,
     PARALLEL_ROLES,
@@ -17,13 +19,18 @@ from sensebase.ingest.readers.tables.columns import (
     listed,
     plain_name,
 )
+from sensebase.ingest.readers.tables.concordances import HIT, are_tagged, are_tagged_hits
 from sensebase.ingest.readers.tables.grids import Row, Table, read_tables
 from sensebase.ingest.readers.tables.rows import RowReader
-from sensebase.ingest.readers.targets import RowError, marked_words
+from sensebase.ingest.readers.targets import marked_words
+from sensebase.ingest.readers.words import words_around
 from sensebase.ingest.records import ReadOptions, Sentence
-from sensebase.messages import abridged, option, warn
+from sensebase.messages import option, warn
 
 _SAMPLE_ROWS = 200
+# The columns of `occurrences` that have no role, and differ between the words of a sentence.
+_OF_A_WORD = {"token_id", "position", "segment", "senses"}
+_BARE_FORMULA = re.compile(r"[-+=@].*[^\W\d]")
 _TARGET_ROLES = {"word", "lemma", "span", "start", "index", "kwic"}
 
 
@@ -73,8 +80,9 @@ def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
         )
     else:
         remedy = (
-            f"Name it with {option('columns', {'text': 'NAME'})}, even below titles, or add a "
-            "header row. For a concordance: "
+            f"Name it with {option('columns', {'text': 'NAME'})}, even below titles. With no "
+            f"header, number the columns from 1: {option('columns', {'text': '2'})}. For a "
+            "concordance: "
             f"{option('columns', {'left': 'NAME', 'kwic': 'NAME', 'right': 'NAME'})}"
         )
     raise NoTextColumnError(
@@ -113,7 +121,7 @@ def _is_numbers(sample: Sequence[Row], column: str) -> bool:
 
 
 def sample_rows(table: Table) -> list[Row]:
-    return list(islice((row for row in table.rows() if row.cells), _SAMPLE_ROWS))
+    return list(islice((row for row in table.all_rows() if row.cells), _SAMPLE_ROWS))
 
 
 def read_table(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
@@ -125,18 +133,37 @@ def read_table(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
 
 
 def _read_rows(table: Table, options: ReadOptions, dataset: str | None) -> Iterator[Sentence]:
+    sentences = _row_sentences(table, options, dataset)
+    if {"token_id", "sentence_id", "char_start"} <= set(table.header):
+        sentences = _rejoined(sentences)
+    for sentence in sentences:
+        tokens = []
+        for segment, text in enumerate([sentence.text, sentence.text_pair or ""]):
+            own = [token for token in sentence.tokens if token.segment == segment]
+            tokens += words_around(text, own, sentence.language, segment)
+        if tokens:
+            yield replace(sentence, tokens=tokens)
+
+
+def _row_sentences(table: Table, options: ReadOptions, dataset: str | None) -> Iterator[Sentence]:
+    """Each row's sentence, with its targets as its only tokens."""
     sample = sample_rows(table)
     columns = table_columns(table, options, sample)
-    reader = RowReader(columns, options, _is_bracketed(sample, columns), dataset)
-    expects_target = reader.bracketed or bool(_TARGET_ROLES & columns.keys())
+    reader = _row_reader(table, columns, options, sample, dataset)
+    expects_target = "is_target" not in columns and (
+        reader.bracketed
+        or reader.has_hits
+        or bool(_TARGET_ROLES & columns.keys())
+        or plain_name(columns.get("text", "")) == "concordanceline"
+    )
     if not (expects_target or options.parallel or options.lemma):
         _suggest_targets(table, sample, columns)
     _mention_other_text(table, columns, options)
-    known = set(table.header)
-    faults: list[tuple[int, RowError]] = []
+    known, faults = set(table.header), Faults(table.file, skip=options.skip_faulty)
     empty, untargeted = [], []
-    for position, row in enumerate(table.rows(), 1):
-        if not row.cells:
+    doubts: dict[str, tuple[str, list[int]]] = {}
+    for position, row in enumerate(table.all_rows(), 1):
+        if not (row.cells or row.fault):
             continue
         if not known.issuperset(row.cells):
             # JSON objects may bring a new key at any line.
@@ -145,41 +172,95 @@ def _read_rows(table: Table, options: ReadOptions, dataset: str | None) -> Itera
         try:
             _check_complete(row, reader)
             row_id = f"{dataset}:{position}" if dataset else str(position)
-            sentences = list(reader.sentences(row.cells, row_id, table.file.at(row.number)))
+            sentences = reader.sentences(row.cells, row_id, table.file.at(row.number))
         except RowError as error:
-            faults.append((row.number, error))
+            faults.add(row.number, error)
             continue
         if not sentences:
             empty.append(row.number)
-        elif expects_target and not any(token.is_target for token in sentences[0].tokens):
+        elif expects_target and not sentences[0].tokens:
             untargeted.append(row.number)
-        # After a fault, read on only to report the others with it.
-        if not faults:
+        elif reader.doubt:
+            kind = reader.doubt.partition(" (")[0]
+            doubts.setdefault(kind, (reader.doubt, []))[1].append(row.number)
+        if not faults.will_refuse:
             yield from sentences
-    if faults:
-        others = [number for number, _ in faults[1:]]
-        also = f" There are faults at {_places(table, others)} too." if others else ""
-        raise InputError(f"{table.file.at(faults[0][0])}: {faults[0][1]}{also}")
+    faults.report()
+    file = table.file
     if empty:
-        warn(f"{table.file.label}: passed over {_places(table, empty)}, with no text.")
+        warn(f"{file.label}: passed over {places(file, empty)}, with no text.")
     if untargeted and not options.lemma:
-        warn(f"{table.file.label}: no target is given at {_places(table, untargeted)}.")
+        warn(f"{file.label}: no target is given at {places(file, untargeted)}.")
+    for doubt, numbers in doubts.values():
+        warn(f"{file.label}: at {places(file, numbers)} the target {doubt}.")
     if reader.unknown_tags:
         warn(
-            f"{table.file.label}: the tags {listed(sorted(reader.unknown_tags))} are not Universal "
+            f"{file.label}: the tags {listed(sorted(reader.unknown_tags))} are not Universal "
             "POS tags, so they are kept in `meta` and `pos` is left empty."
         )
 
 
+def _row_reader(
+    table: Table,
+    columns: dict[str, str],
+    options: ReadOptions,
+    sample: Sequence[Row],
+    dataset: str | None,
+) -> RowReader:
+    """The first rows show how the table's text is marked."""
+
+    def cells(*roles: str) -> list[str]:
+        names = [columns[role] for role in roles if role in columns]
+        return [" ".join(cell_text(row.cells.get(name)) for name in names) for row in sample]
+
+    lines = cells("text", "left", "kwic", "right")
+    is_placed = bool({"span", "start", "index"} & columns.keys())
+    has_hits = not is_placed and sum(bool(HIT.search(line)) for line in lines) > len(lines) / 2
+    is_concordance, tagged = has_hits or "kwic" in columns, are_tagged(lines)
+    if tagged and is_concordance:
+        warn(f"{table.file.label}: the words carry tags, as in port_NN1, which are left out.")
+    elif tagged or ("kwic" in columns and are_tagged_hits(cells("kwic"))):
+        warn(
+            f"{table.file.label}: the {'words' if tagged else 'hits'} seem to carry tags, as in "
+            "port_NN1 or port/NN, and are stored with them. If so, export them without."
+        )
+    # An export of ours guards every formula, so one that is bare shows another origin.
+    guarded = options.reader in GUARDED_FORMATS and not any(
+        _BARE_FORMULA.match(text) for text in cells("text")
+    )
+    bracketed = not has_hits and _is_bracketed(sample, columns)
+    return RowReader(columns, options, dataset, bracketed, has_hits, tagged, guarded)
+
+
+def _rejoined(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
+    """An export of `occurrences` has a row for each word. Joins the rows of each sentence."""
+
+    def alone(sentence: Sentence) -> Sentence:
+        meta = {k: v for k, v in sentence.meta.items() if k not in _OF_A_WORD}
+        return replace(sentence, tokens=(), meta=meta)
+
+    for shared, group in groupby(sentences, alone):
+        rows = list(group)
+        targets = sorted(
+            (token for row in rows for token in row.tokens), key=lambda t: (t.segment, t.char_start)
+        )
+        overlap = any(
+            a.segment == b.segment and b.char_start < a.char_end for a, b in pairwise(targets)
+        )
+        yield from rows if overlap or len(rows) == 1 else [replace(shared, tokens=targets)]
+
+
 def _check_complete(row: Row, reader: RowReader) -> None:
+    if row.fault:
+        raise row.fault
     if row.missing:
         raise RowError(
-            f"the row has only {len(row.cells)} of the header's {len(row.cells) + row.missing} "
-            'cells. Add the rest, even if empty, and put "quotes" around text with a line break.'
+            f"the row has only {len(row.cells)} of its {len(row.cells) + row.missing} cells.",
+            'Add the rest, even if empty, and put "quotes" around text with a line break.',
         )
     name = reader.columns.get("text")
     if name and name not in row.cells and not reader.options.parallel:
-        raise RowError(f"there is no {name!r}, only {listed(list(row.cells))}. Add the text.")
+        raise RowError(f"there is no {name!r}, only {listed(list(row.cells))}.", "Add the text.")
 
 
 def _is_bracketed(sample: Sequence[Row], columns: dict[str, str]) -> bool:
@@ -223,8 +304,3 @@ def _suggest_targets(table: Table, sample: Sequence[Row], columns: dict[str, str
                 f"{table.file.label}: {name!r} is kept in `meta`. If it is the target's token "
                 f"index, add {option('columns', {'index': name})}."
             )
-
-
-def _places(table: Table, numbers: Sequence[int]) -> str:
-    plural = "s" if len(numbers) > 1 else ""
-    return f"{table.file.unit}{plural} {abridged(numbers, 10)}"

@@ -13,6 +13,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from sensebase.errors import InputError
+from sensebase.ingest.readers.faults import RowError
 from sensebase.ingest.readers.files import InputFile, check_unpacked_size
 from sensebase.ingest.readers.lines import MAX_LINE_CHARACTERS, read_head, read_lines
 from sensebase.ingest.readers.tables.cells import cell_text, flattened, read_json_rows
@@ -20,6 +21,8 @@ from sensebase.ingest.readers.tables.columns import Roles, plain_name
 from sensebase.messages import option
 
 TITLE_ROWS = 50
+# Sketch Engine's text export has commas in its header, and this between the cells of its rows.
+SKETCH_DELIMITER = " | "
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 
@@ -36,6 +39,11 @@ def find_header(head: str, usual_delimiter: str, roles: Roles) -> Header:
     """Tries each delimiter on each early line. With no known name in any, takes the first line."""
     lines = [line[:10_000] for line in re.split(r"[\r\n]+", head.strip("\r\n"))[:TITLE_ROWS]]
 
+    for number, line in enumerate(lines):
+        rows = lines[number + 1 :]
+        if line.startswith("Reference,") and rows and all(map(_is_sketch_row, rows)):
+            return Header(line.strip().split(","), SKETCH_DELIMITER, False, not number)
+
     def split(line: str, delimiter: str) -> Header:
         names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
         is_spaced = line.count(f"{delimiter} ") == len(names) - 1 > 0
@@ -45,6 +53,10 @@ def find_header(head: str, usual_delimiter: str, roles: Roles) -> Header:
         return len(roles.find(header.names))
 
     delimiters = dict.fromkeys([usual_delimiter, ",", "\t", ";", "|"])
+    if roles.are_numbers:
+        tabbed = split(lines[0], "\t")
+        widest = max((split(lines[0], d) for d in delimiters), key=lambda h: len(h.names))
+        return tabbed if "\t" in lines[0] else widest
     splits = (
         max((split(line, d) for d in delimiters), key=lambda h: (likeness(h), len(h.names)))
         for line in lines
@@ -52,16 +64,31 @@ def find_header(head: str, usual_delimiter: str, roles: Roles) -> Header:
     return max(splits, key=likeness)
 
 
+def _is_sketch_row(line: str) -> bool:
+    return SKETCH_DELIMITER in line and not line.startswith('"')
+
+
 def read_delimited(
     file: InputFile, header: Header, encoding: str | None, *, quoted: bool
 ) -> Iterator[tuple[int, list[str]]]:
     """The line that each row starts on, and its cells."""
     delimiter = header.delimiter
+    if delimiter == SKETCH_DELIMITER:
+        for number, line in read_lines(file, encoding):
+            is_header = line.strip() == ",".join(header.names)
+            yield (
+                number,
+                header.names if is_header else line.split(delimiter, len(header.names) - 1),
+            )
+        return
     if not quoted:
-        yield from ((number, line.split(delimiter)) for number, line in read_lines(file, encoding))
+        for number, line in read_lines(file, encoding):
+            yield number, [_unquoted(cell) for cell in line.split(delimiter)]
         return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    lines = (line + "\n" for _, line in read_lines(file, encoding))
+    # Where rows end in a bare line feed, a carriage return within a cell is part of its text.
+    ending = "\r\n" if "\r" in read_head(file, encoding).partition("\n")[0] else "\n"
+    lines = (line + "\n" for _, line in read_lines(file, encoding, ending=ending))
     rows = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=header.is_spaced)
     start = 1
     try:
@@ -73,6 +100,16 @@ def read_delimited(
             f"{file.at(start)}: the row's quotation marks do not pair up ({error}). Put the "
             'whole cell in "quotes", and double each quotation mark within it.'
         ) from None
+
+
+def _unquoted(cell: str) -> str:
+    """A file that is not quoted may have some cells that are. Doubled pairs of marks show it.
+
+    One doubled mark may be just the end of a quotation and the start of the next.
+    """
+    if cell[1:-1].count('""') > 1 and _QUOTED.fullmatch(cell):
+        return cell[1:-1].replace('""', '"')
+    return cell
 
 
 def tabs_are_quoted(file: InputFile, encoding: str | None) -> bool:
@@ -113,11 +150,15 @@ Grid = Callable[[], Iterable[tuple[int, Sequence[object]]]]
 
 
 class Row(NamedTuple):
-    """A blank row has no cells. `missing` counts those that a short line of CSV lacks."""
+    """A blank row has no cells, and nor has one with a `fault`.
+
+    `missing` counts the cells that a short line of CSV lacks.
+    """
 
     number: int
     cells: Mapping[str, object]
     missing: int = 0
+    fault: RowError | None = None
 
 
 @dataclass(frozen=True)
@@ -126,8 +167,15 @@ class Table:
 
     file: InputFile
     header: Sequence[str]
-    rows: Callable[[], Iterator[Row]]
+    all_rows: Callable[[], Iterator[Row]]
     sheet: str | None = None
+
+    def rows(self) -> Iterator[Row]:
+        """As `all_rows`, but the first that has a fault is refused."""
+        for row in self.all_rows():
+            if row.fault:
+                raise InputError(f"{self.file.at(row.fault.line or row.number)}: {row.fault}")
+            yield row
 
 
 def read_tables(file: InputFile, reader: str, roles: Roles, encoding: str | None) -> list[Table]:
@@ -161,8 +209,25 @@ def _header_row(grid: Grid, roles: Roles) -> tuple[int, list[str]]:
     return best
 
 
+def _numbered_columns(grid: Grid, roles: Roles) -> tuple[int, list[str]] | None:
+    """Like `_header_row`, for columns that are named by their place, from 1."""
+    rows = [(n, [cell_text(cell).strip() for cell in cells]) for n, cells in islice(grid(), 200)]
+    number, first = next((row for row in rows if any(row[1])), (0, []))
+    chosen = set(filter(None, roles.mapped.values()))
+    # pandas calls columns 0, 1, 2, and a header may have years. Text has spaces.
+    if chosen <= set(first) and not any(" " in cell for cell in first):
+        return None
+    # The usual width, since a separator within a cell makes one row wider than the table.
+    widths = Counter(len(cells) for _, cells in rows if any(cells))
+    width = min(widths, key=lambda count: (-widths[count], count), default=0)
+    places = map(str, range(1, width + 1))
+    is_header = bool(Roles(roles.usual).find(first)) and not any(" " in cell for cell in first)
+    return number if is_header else 0, [n if n in chosen else f"column {n}" for n in places]
+
+
 def _headed(file: InputFile, grid: Grid, roles: Roles, sheet: str | None = None) -> Table:
-    start, names = _header_row(grid, roles)
+    numbered = _numbered_columns(grid, roles) if roles.are_numbers else None
+    start, names = numbered or _header_row(grid, roles)
     keys = [plain_name(name) or name for name in names]
     for role, name in roles.find(names).items():
         if keys.count(plain_name(name) or name) > 1:
@@ -182,14 +247,12 @@ def _headed(file: InputFile, grid: Grid, roles: Roles, sheet: str | None = None)
             if number <= start or (width > 1 and texts == names):
                 continue
             if any(texts[len(header) :]):
-                raise InputError(
-                    f"{file.at(number)}: the row has {len(cells)} cells and the header has "
-                    f'{len(header)}. Put "quotes" around a cell that holds the separator.'
-                )
-            if any(texts):
-                yield Row(
-                    number, dict(zip(header, cells, strict=False)), max(0, width - len(cells))
-                )
+                reason = f"the row has {len(cells)} cells and the table has {len(header)} columns."
+                remedy = 'Put "quotes" around a cell that holds the separator.'
+                yield Row(number, {}, fault=RowError(reason, remedy))
+            elif any(texts):
+                named = dict(zip(header, cells, strict=False))
+                yield Row(number, named, max(0, width - len(cells)))
             else:
                 yield Row(number, {})
 
@@ -197,7 +260,15 @@ def _headed(file: InputFile, grid: Grid, roles: Roles, sheet: str | None = None)
 
 
 def _json(file: InputFile, encoding: str | None) -> Table:
-    return _keyed(file, lambda: (Row(*row) for row in read_json_rows(file, encoding)))
+    def rows() -> Iterator[Row]:
+        for number, row in read_json_rows(file, encoding):
+            yield Row(number, {}, fault=row) if isinstance(row, RowError) else Row(number, row)
+
+    table = _keyed(file, rows)
+    if not table.header:
+        # If no line is sound, the first one's fault says more than "it is empty" would.
+        list(islice(table.rows(), 1000))
+    return table
 
 
 def _keyed(file: InputFile, rows: Callable[[], Iterator[Row]]) -> Table:

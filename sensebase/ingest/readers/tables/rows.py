@@ -1,17 +1,27 @@
-"""One row of a table as a sentence, with the word that it is about."""
+"""One row of a table as a sentence, with the words that it is about."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from sensebase.ingest.readers import targets
-from sensebase.ingest.readers.tables.cells import cell_items, cell_list, cell_text, is_missing
+from sensebase.ingest.readers.faults import RowError
+from sensebase.ingest.readers.spans import Checked, check_spans, parse_offsets
+from sensebase.ingest.readers.tables.cells import (
+    cell_items,
+    cell_list,
+    cell_text,
+    is_missing,
+    unguarded,
+)
 from sensebase.ingest.readers.tables.columns import plain_name
-from sensebase.ingest.readers.targets import RowError, Span
-from sensebase.ingest.readers.words import check_length, gap, split_words
+from sensebase.ingest.readers.tables.concordances import HIT, join_concordance, read_hits
+from sensebase.ingest.readers.targets import Span
+from sensebase.ingest.readers.words import as_lemma, check_length
 from sensebase.ingest.records import ReadOptions, Sentence, Token
 from sensebase.messages import option
 from sensebase.schema.tags import key_pos, language_code, universal_pos
@@ -20,6 +30,7 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 # The roles in which "NA" is a missing value. In the others it may be text.
 _LABELS = {"sense", "pos", "lemma", "language", "span", "start", "end", "index"}
 _DWUG_SUFFIX = re.compile(r"(.+)_(nn|vb|jj|rb)")
+_BETWEEN_NUMBERS = re.compile(r"[\[\],;|\s]+")
 
 
 @dataclass
@@ -29,17 +40,41 @@ class RowReader:
     Attributes:
         columns: role → column.
         bracketed: whether [brackets] in this table's text mark its targets.
+        has_hits: whether a concordancer's marks do, such as <<< these >>>.
+        tagged: whether each word of a concordance line has a tag joined to it.
+        guarded: whether a cell that a spreadsheet would run has a `'` in front.
         unknown_tags: gathers the POS tags that have no Universal equivalent.
+        doubt: what the user should hear about the last row's target, if anything.
     """
 
     columns: Mapping[str, str]
     options: ReadOptions
-    bracketed: bool = False
     dataset: str | None = None
+    bracketed: bool = False
+    has_hits: bool = False
+    tagged: bool = False
+    guarded: bool = False
     unknown_tags: set[str] = field(default_factory=set)
+    doubt: str | None = None
 
-    def sentences(self, cells: Mapping[str, object], row_id: str, where: str) -> Iterator[Sentence]:
-        """One sentence, one for each language's column, or none if there is no text."""
+    def sentences(self, cells: Mapping[str, object], row_id: str, where: str) -> list[Sentence]:
+        """One sentence, one for each language's column, or none if there is no text.
+
+        Their tokens are just the targets.
+        """
+        self.doubt = None
+        if self.guarded and (plain := unguarded(cells)) != cells:
+            try:
+                return list(self._sentences(plain, row_id, where))
+            except RowError:
+                # The offsets may show that the apostrophe is part of the text after all.
+                if not self._has_offsets:
+                    raise
+        return list(self._sentences(cells, row_id, where))
+
+    def _sentences(
+        self, cells: Mapping[str, object], row_id: str, where: str
+    ) -> Iterator[Sentence]:
         row = {role: _text(cells.get(name), role) for role, name in self.columns.items()}
         meta = {
             name: value
@@ -48,7 +83,7 @@ class RowReader:
         }
         for text in (*row.values(), *meta, *meta.values()):
             if fault := _NOT_TEXT.search(text):
-                raise RowError(f"{fault[0]!r} is not a character of text. Remove it.")
+                raise RowError(f"{fault[0]!r} is not a character of text.", "Remove it.")
         for role, text in row.items():
             check_length(text, where)
             if role not in ("text", "text_pair") or not self._has_offsets:
@@ -56,6 +91,9 @@ class RowReader:
         if self.options.parallel and "parallel_id" not in row:
             row["parallel_id"] = row_id
         senses = _senses(cells.get(self.columns["sense"])) if row.get("sense") else ()
+        # Our exports have the first key in `sense` and all in `senses`, unless one was edited.
+        every = tuple(cell_list(cells.get("senses")) or ())
+        senses = every if every[:1] == senses else senses
         tokens = self._listed_tokens(cells) if row.get("index") else None
         languages = [role.partition(":")[2] for role in row if role.startswith("text:")]
         for code in languages:
@@ -88,111 +126,144 @@ class RowReader:
             row["dataset"] = row.get("lemma", "")
             if suffix := _DWUG_SUFFIX.fullmatch(row["dataset"]):
                 row["lemma"], row["pos"] = suffix.groups()
-        text, pair = row.get("text", ""), row.get("text_pair", "")
-        span: Span | None
+        texts = [row.get("text", ""), row.get("text_pair", "")]
+        segment = int(row.get("segment") == "1")
+        spans: list[Span] = []
         if "kwic" in row:
-            text, span = join_concordance(row.get("left", ""), row["kwic"], row.get("right", ""))
-        elif self.options.parallel and not (text.strip() and row.get("text_pair", "-").strip()):
+            line = join_concordance(row.get("left", ""), row["kwic"], row.get("right", ""))
+            texts[0], spans = read_hits(line, tagged=self.tagged)
+        elif self.options.parallel and not (texts[0].strip() and row.get("text_pair", "-").strip()):
             return
-        elif not text.strip():
-            if pair or senses or row.get("word") or row.get("lemma"):
-                raise RowError("the row has no text. Fill it in, or remove the row.")
+        elif not texts[0].strip():
+            if texts[1] or senses or row.get("word") or row.get("lemma"):
+                raise RowError("the row has no text.", "Fill it in, or remove the row.")
             return
-        else:
-            text, span = self._locate(text, row, language, bool(senses), listed)
+        elif self.has_hits and HIT.search(texts[0]):
+            texts[0], spans = read_hits(texts[0], tagged=self.tagged)
+        elif row.get("is_target", "").lower() not in ("false", "0"):
+            texts[segment], checked = self._locate(texts[segment], row, language, senses, listed)
+            spans, self.doubt = checked
         if self.options.parallel and not row["parallel_id"]:
-            raise RowError(f"{self.columns['parallel_id']!r} is empty. Give each row its id.")
-        target = self._target(text, span, row, senses) if span else None
+            raise RowError(f"{self.columns['parallel_id']!r} is empty.", "Give each row its id.")
         if row.get("pos") and not universal_pos(row["pos"]):
             self.unknown_tags.add(row["pos"])
             meta = {**meta, self.columns["pos"]: row["pos"]}
-        if row.get("instance_id") and target is None:
+        if row.get("instance_id") and not spans:
             meta = {**meta, self.columns["instance_id"]: row["instance_id"]}
-        tokens = split_words(text, language, target=target) + split_words(pair, language, segment=1)
-        if tokens:
-            yield Sentence(
-                text,
-                tokens,
-                text_pair=pair if pair.strip() else None,
-                dataset=row.get("dataset") or self.dataset,
-                document=row.get("document") or None,
-                language=language,
-                parallel_id=row.get("parallel_id") or None,
-                meta=meta,
-            )
+        yield Sentence(
+            texts[0],
+            list(self._targets(texts[segment], segment, spans, row, senses)),
+            text_pair=texts[1] if texts[1].strip() else None,
+            dataset=row.get("dataset") or self.dataset,
+            document=row.get("document") or None,
+            language=language,
+            parallel_id=row.get("parallel_id") or None,
+            meta=meta,
+        )
 
     def _locate(
         self,
         text: str,
         row: Mapping[str, str],
         language: str | None,
-        has_sense: bool,
+        senses: tuple[str, ...],
         listed: list[str] | None,
-    ) -> tuple[str, Span | None]:
-        word, lemma = row.get("word", ""), row.get("lemma", "")
-        offsets = row.get("span") or f"{row.get('start', '')}:{row.get('end', '')}".strip(":")
-        if word and row.get("start", "").isdecimal() and "end" not in row:
-            offsets = f"{row['start']}:{int(row['start'][:9]) + len(word)}"
-        marks, name = targets.marked_words(text), word or lemma or self.options.lemma or ""
-        trusts_marks = self.bracketed or (has_sense and not name)
-        if offsets:
-            # DWUG's spans may be part of a compound.
-            whole_words = self.options.reader != "dwug"
-            span = targets.span_from_offsets(text, offsets, word, whole_words=whole_words)
-        elif row.get("index"):
-            span = targets.span_from_index(text, row["index"], word, listed)
-        elif marks and (trusts_marks or any(targets.agrees(m, name, language) for m in marks)):
-            text, span = targets.unmark(text, name, language)
-        elif word or lemma or (name and has_sense):
-            return text, targets.span_from_word(text, name, language, is_lemma=not word)
-        elif has_sense:
+    ) -> tuple[str, Checked]:
+        word, lemma = row.get("word", ""), row.get("lemma") or self.options.lemma or ""
+        name = word or lemma
+        marks = targets.marked_words(text)
+        trusts_marks = self.bracketed or (bool(senses) and not name)
+        if offsets := _offsets(row):
+            return text, self._check_offsets(text, parse_offsets(offsets), language, word, lemma)
+        if row.get("index"):
+            indexes = list(filter(None, _BETWEEN_NUMBERS.split(row["index"]))) or [row["index"]]
+            whole = word if len(indexes) == 1 else ""
+            spans = [targets.span_from_index(text, index, whole, listed) for index in indexes]
+        elif marks and (
+            trusts_marks
+            or any(targets.agrees(m, name, language) for m in [*marks, " ".join(marks)])
+        ):
+            text, spans = targets.unmark(text, name, language)
+        elif word or row.get("lemma") or (name and senses):
+            spans = targets.spans_from_word(text, name, language, is_lemma=not word)
+        elif senses:
             raise RowError(
-                "the row has a sense, but nothing says which word has it. Put the word in "
-                f"[brackets], name its column with {option('columns', {'word': 'NAME'})}, or give "
-                f"{option('lemma')}."
+                "the row has a sense, but nothing says which word has it.",
+                "Put the word in [brackets], name its column with "
+                f"{option('columns', {'word': 'NAME'})}, or give {option('lemma')}.",
             )
         else:
-            return text, None
-        form = text[span[0] : span[1]]
-        if word and not targets.agrees(form, word, language):
-            raise RowError(
-                f"the row points at {form!r}, but its word is {word!r}. Mend one of them. "
-                "Offsets and token indexes count from 0."
-            )
-        if name and not (word or offsets) and targets.misses_lemma(text, span, name, language):
-            remedy = "Token indexes count from 0" if row.get("index") else "Bracket that use too"
-            raise RowError(
-                f"the row points at {form!r}, but its lemma {name!r} is used elsewhere in it. "
-                f"{remedy}. If {form!r} is meant, say so in a `word` column."
-            )
-        return text, span
+            return text, Checked([])
+        if len(spans) == 1 and not name:
+            # Brackets and whole tokens cannot have slipped, and may hold part of a word.
+            return text, Checked(spans)
+        return text, check_spans(text, spans, language, word=word, lemma=lemma)
 
-    def _target(
-        self, text: str, span: Span, row: Mapping[str, str], senses: tuple[str, ...]
-    ) -> Token:
-        start, end = span
+    def _check_offsets(
+        self, text: str, spans: Sequence[Span], language: str | None, word: str, lemma: str
+    ) -> Checked:
+        """Offsets may count the cell as it is written in the file, with its quotation marks."""
+        try:
+            return check_spans(text, spans, language, word=word, lemma=lemma)
+        except RowError:
+            name = word or lemma
+            if name and '"' in text and self.options.reader in ("csv", "tsv", "dwug"):
+                written = accumulate((2 if c == '"' else 1 for c in text), initial=1)
+                real = {offset: at for at, offset in enumerate(written)}
+                moved = [(real.get(start, 0), real.get(end, 0)) for start, end in spans]
+                if all(targets.agrees(text[a:b], name, language) for a, b in moved):
+                    return check_spans(text, moved, language, word=word, lemma=lemma)
+            raise
+
+    def _targets(
+        self,
+        text: str,
+        segment: int,
+        spans: Sequence[Span],
+        row: Mapping[str, str],
+        senses: tuple[str, ...],
+    ) -> Iterator[Token]:
         keyed_pos = key_pos(senses[0]) if senses else None
         keyed_lemma = senses[0].partition("%")[0] if keyed_pos else None
         lemma = row.get("lemma") or keyed_lemma or self.options.lemma
-        return Token(
-            text[start:end],
-            start,
-            end,
-            lemma=targets.as_lemma(lemma) if lemma else None,
-            pos=universal_pos(row.get("pos", "")) or keyed_pos,
-            senses=senses,
-            is_target=True,
-            instance_id=row.get("instance_id") or None,
-        )
+        if self.doubt and not lemma:
+            # The dictionary would not lead from this form to the row's word.
+            lemma = re.sub(r"\.\.\.|…", " ", row.get("word", ""))
+        name = row.get("instance_id")
+        for number, (start, end) in enumerate(spans, 1):
+            yield Token(
+                text[start:end],
+                start,
+                end,
+                segment,
+                lemma=as_lemma(lemma) if lemma else None,
+                pos=universal_pos(row.get("pos", "")) or keyed_pos,
+                senses=senses,
+                is_target=True,
+                instance_id=f"{name}#{number}" if name and number > 1 else name or None,
+            )
 
     def _language(self, tag: str) -> str | None:
         language = language_code(tag) if tag else self.options.language
         if language is None and (tag or self.options.parallel):
             raise RowError(
-                f"{tag!r} is not a language code, such as en or deu. Mend it, or set the column "
-                f"aside with {option('columns', {'language': ''})}."
+                f"{tag!r} is not a language code, such as en or deu.",
+                f"Mend it, or set the column aside with {option('columns', {'language': ''})}.",
             )
         return language
+
+
+def _offsets(row: Mapping[str, str]) -> str:
+    """The row's span, or the same from its `start` and `end`, which may each be a list."""
+    if row.get("span") or not (row.get("start") or row.get("end")):
+        return "" if row.get("span") == "[]" else row.get("span", "")
+    if row.get("word") and row["start"].isdecimal() and "end" not in row:
+        return f"{row['start']}:{int(row['start'][:9]) + len(row['word'])}"
+    starts = _BETWEEN_NUMBERS.split(row["start"].strip("[]"))
+    ends = _BETWEEN_NUMBERS.split(row.get("end", "").strip("[]"))
+    if len(starts) != len(ends) or not all(ends):
+        return f"{row['start']}:{row.get('end', '')}".strip(":")
+    return " ".join(f"{start}:{end}" for start, end in zip(starts, ends, strict=True))
 
 
 def _text(cell: object, role: str) -> str:
@@ -201,8 +272,9 @@ def _text(cell: object, role: str) -> str:
     items = cell_list(cell) if role != "span" else None
     if isinstance(cell, Mapping) or (role == "lemma" and len(items or ()) > 1):
         raise RowError(
-            f"the {role} is {cell_text(cell)[:60]}, not one value. Name another column with "
-            f"{option('columns', {role: 'NAME'})}, or none with {option('columns', {role: ''})}."
+            f"the {role} is {cell_text(cell)[:60]}, not one value.",
+            f"Name another column with {option('columns', {role: 'NAME'})}, or none with "
+            f"{option('columns', {role: ''})}.",
         )
     return cell_text(cell) if items is None else " ".join(items)
 
@@ -212,24 +284,3 @@ def _senses(cell: object) -> tuple[str, ...]:
     labels = [unicodedata.normalize("NFC", label) for label in cell_items(cell)]
     keys = [key for label in labels for key in re.split(r"[\s;,|]+", label) if key]
     return tuple(dict.fromkeys(keys if all(key_pos(key) for key in keys) else labels))
-
-
-_SENTENCE_EDGE = re.compile(r"</?[sp](?:\s[^<>]*)?>")
-# Sketch Engine's other structure marks. <g/> glues two tokens together.
-_GLUE = re.compile(r"\s*<g\s*/>\s*")
-_STRUCTURE = re.compile(r"</?(?:doc|coll)(?:\s[^<>]*)?>")
-
-
-def join_concordance(left: str, hit: str, right: str) -> tuple[str, Span]:
-    """The hit's own sentence where <s> marks show it, else all the context, and the hit's span."""
-    left = _cleaned(_SENTENCE_EDGE.split(left)[-1])
-    hit = _cleaned(_SENTENCE_EDGE.sub(" ", hit))
-    right = _cleaned(_SENTENCE_EDGE.split(right)[0])
-    if not hit:
-        raise RowError("the concordance line has no hit. Fill it in, or remove the line.")
-    left += gap(left, hit)
-    return left + hit + gap(hit, right) + right, (len(left), len(left) + len(hit))
-
-
-def _cleaned(text: str) -> str:
-    return " ".join(_STRUCTURE.sub(" ", _GLUE.sub("", text)).split())

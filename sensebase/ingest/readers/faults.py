@@ -1,0 +1,61 @@
+"""The faulty rows of one file: all refused in one message, or skipped and listed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sensebase.errors import InputError
+from sensebase.ingest.readers.files import InputFile
+from sensebase.messages import abridged, option, warn
+
+_MOST_EXPLAINED = 10
+
+
+class RowError(InputError):
+    """A fault in one row or sentence, which leaves the rest of its file readable.
+
+    `line` is given where the row has several lines.
+    """
+
+    def __init__(self, reason: str, remedy: str = "", *, line: int | None = None) -> None:
+        super().__init__(f"{reason} {remedy}".strip())
+        self.reason = reason
+        self.line = line
+
+
+class Faults:
+    def __init__(self, file: InputFile, *, skip: bool) -> None:
+        self._file, self._skip = file, skip
+        self._found: list[tuple[int, RowError]] = []
+
+    @property
+    def will_refuse(self) -> bool:
+        """Whether the file is read on only to report its other faults."""
+        return bool(self._found) and not self._skip
+
+    def add(self, line: int, error: RowError) -> None:
+        line = error.line or line
+        self._found.append((line, error))
+        if self._skip:
+            # At once, since a limit may stop the reading before the file's end.
+            warn(f"Skipped {self._file.at(line)}: {error.reason}")
+
+    def report(self) -> None:
+        """Call at the end of the file."""
+        if not self._found:
+            return
+        if self._skip:
+            warn(f"{self._file.label}: {len(self._found):,} skipped as faulty, and not stored.")
+            return
+        (line, error), *others = self._found
+        lines = [f"{self._file.at(line)}: {error.message.quoted}"]
+        if others:
+            lines.append(f"There are faults at {places(self._file, [n for n, _ in others])} too:")
+            lines += [f"  {self._file.unit} {n}: {e.reason}" for n, e in others[:_MOST_EXPLAINED]]
+        lines.append(f"To store the rest and list what is left out: {option('skip_faulty', True)}")
+        raise InputError("\n".join(lines))
+
+
+def places(file: InputFile, numbers: Sequence[int]) -> str:
+    """As in "lines 3, 8 and 2 more"."""
+    return f"{file.unit}{'s' if len(numbers) > 1 else ''} {abridged(numbers, _MOST_EXPLAINED)}"

@@ -1,0 +1,213 @@
+"""The places that a row gives for its target, and whether its word or lemma is really there.
+
+Offsets go wrong in ways that still select some text: they count bytes, or quotation marks that
+were undone, or an older version of the sentence. So each span is held against the row's own word.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import pairwise
+from typing import NamedTuple
+
+from sensebase.ingest.readers.faults import RowError
+from sensebase.ingest.readers.targets import Span, agrees, lemma_spans, same_word, trimmed
+from sensebase.ingest.readers.words import inside_word, is_hangul, split_words
+from sensebase.messages import option
+from sensebase.schema.spelling import spelling_key
+
+_NUMBER = r"\d{1,9}(?:\.0)?"
+_PAIR = rf"{_NUMBER}[-–:,;\s]+{_NUMBER}"
+_PAIRS = re.compile(rf"[\[(\s]*{_PAIR}(?:[\[\](),;|\s]+{_PAIR})*[\])\s]*")
+OFFSET_RULE = "Offsets count characters from 0, and the end is just past the word."
+_OUTER_PUNCTUATION = ',;:!?…"„“”«»()[]'
+
+# In these languages a corpus may mark a stem and leave out the endings that are written onto it.
+_SUFFIXING = {"fi", "hu", "et", "tr", "az", "kk", "ky", "uz", "eu", "ta", "te", "ml", "kn"}
+# Of `_likeness`. Old spellings and forms that no dictionary has (Thiere, Tier) reach the first.
+_ALIKE, _VERY_ALIKE = 0.6, 0.8
+
+
+class Checked(NamedTuple):
+    """A row's targets in reading order. `doubt` is what the user should hear of them."""
+
+    spans: list[Span]
+    doubt: str | None = None
+
+
+def parse_offsets(offsets: str) -> list[Span]:
+    """`15:19`, or several such as `5-9,35-40` and `[[5, 9], [35, 40]]`."""
+    if not _PAIRS.fullmatch(offsets):
+        raise RowError(
+            f"{offsets[:60]!r} is not a start and an end, such as 15:19.",
+            f"If that column is something else, set it aside with "
+            f"{option('columns', {'span': ''})} or {option('columns', {'start': '', 'end': ''})}.",
+        )
+    numbers = [int(float(number)) for number in re.findall(_NUMBER, offsets)]
+    return list(zip(numbers[::2], numbers[1::2], strict=True))
+
+
+def check_spans(
+    text: str, spans: Sequence[Span], language: str | None, *, word: str = "", lemma: str = ""
+) -> Checked:
+    """Each span must be a use of the `word`, or else of the `lemma`, or together they must be one.
+
+    A `word` must look like what the span holds. A `lemma` need not (*person* for *Mrs Hall*),
+    unless a word that does look like it stands elsewhere in the text.
+    """
+    name = word or lemma
+    spans = sorted({_tidied(text, span, name, language) for span in spans})
+    for (start, end), (later, _) in pairwise(spans):
+        if later < end:
+            raise RowError(f"{start}:{end} overlaps the row's next target.", OFFSET_RULE)
+    forms = [text[start:end] for start, end in spans]
+    if name and len(spans) > 1 and _are_pieces(forms, name, language):
+        if not any(text[end:start].strip() for (_, end), (start, _) in pairwise(spans)):
+            return Checked([(spans[0][0], spans[-1][1])])
+        return Checked(spans, "is in pieces, each of which is stored as a target")
+    if name:
+        doubts = [_check_against(text, span, name, language, is_word=bool(word)) for span in spans]
+    else:
+        doubts = [_check_alone(text, span, language) for span in spans]
+    return Checked(spans, next(filter(None, doubts), None))
+
+
+def within(text: str, span: Span) -> Span:
+    """The span without spaces at its edges. It must hold some of the text."""
+    start, end = span
+    if end > len(text) or not text[start:end].strip():
+        raise RowError(
+            f"{start}:{end} is no word of a text of {len(text)} characters.", OFFSET_RULE
+        )
+    return trimmed(text, start, end)
+
+
+def _tidied(text: str, span: Span, name: str, language: str | None) -> Span:
+    """Without the spaces and punctuation that a span may take in at its edges."""
+    start, end = span
+    # Some corpora end each span one character late, even at the end of the text.
+    is_late = end == len(text) + 1 and name and _likeness(text[start:], name, language) >= _ALIKE
+    start, end = within(text, (start, len(text) if is_late else end))
+    if start > span[0] and inside_word(text, end):
+        reason = f"{span[0]}:{end} starts with a space, and ends at part of a word."
+        raise RowError(reason, OFFSET_RULE)
+    if name and not same_word(text[start:end], name, language):
+        for marks in (_OUTER_PUNCTUATION + ".", _OUTER_PUNCTUATION):
+            inner = trimmed(text, start, end, marks + " ")
+            form = text[inner[0] : inner[1]]
+            # A full stop may belong to the word, as in "Mr.".
+            if form and ("." not in marks or agrees(form, name, language)):
+                return inner
+    return start, end
+
+
+def _are_pieces(forms: Sequence[str], name: str, language: str | None) -> bool:
+    """As *gave … up* is of *give up*, and *baut … ab* of *abbauen*."""
+    if all(agrees(form, name, language) for form in forms):
+        return False
+    whole = re.sub(r"\s*(\.\.\.|…)\s*", " ", name)
+    wanted = _letters(whole, language)
+    return agrees(" ".join(forms), whole, language) or any(
+        agrees(joined, whole, language)
+        or SequenceMatcher(None, _letters(joined, language), wanted).ratio() >= _VERY_ALIKE
+        for joined in ("".join(forms), "".join(reversed(forms)))
+    )
+
+
+def _check_alone(text: str, span: Span, language: str | None) -> str | None:
+    """With no word to compare, only a cut through a word shows that offsets are wrong."""
+    start, end = span
+    if not inside_word(text, start):
+        if not inside_word(text, end) or is_hangul(text[end - 1]):
+            return None
+        if language in _SUFFIXING:
+            return "ends inside a word, and no `word` or `lemma` column confirms it"
+    raise RowError(
+        f"{start}:{end} is {text[start:end]!r}, which is part of a word.",
+        f"{OFFSET_RULE} If that part is meant, say so in a `word` column.",
+    )
+
+
+def _check_against(
+    text: str, span: Span, name: str, language: str | None, *, is_word: bool
+) -> str | None:
+    start, end = span
+    form = text[start:end]
+    if agrees(form, name, language):
+        return None
+    uses = lemma_spans(text, name, language)
+    inside = [(a, b) for a, b in uses if start <= a and b <= end]
+    partly_inside = [(a, b) for a, b in uses if a < end and start < b and (a, b) not in inside]
+    likeness = _likeness(form, name, language)
+
+    if inside_word(text, start) or inside_word(text, end):
+        # A stem is as like the lemma as its whole word is. A span that slipped has lost letters.
+        whole = _likeness(_whole_words(text, span), name, language)
+        is_korean_stem = is_hangul(form[-1]) and not inside_word(text, start) and likeness > 0
+        if not partly_inside and (is_korean_stem or likeness >= max(whole, _ALIKE)):
+            return None
+        raise RowError(
+            f"{start}:{end} is {form!r}, which is part of a word and is not {name!r}.", OFFSET_RULE
+        )
+    if not is_word and (inside or _shares_a_word(form, name, language, uses, partly_inside)):
+        return None
+
+    is_elsewhere = len(uses) > len(inside) or any(
+        _likeness(token.form, name, language) >= _VERY_ALIKE
+        for token in split_words(text, language)
+        if token.char_end <= start or end <= token.char_start
+    )
+    doubt = f"is not a known form of the row's word or lemma (such as {form!r} for {name!r})"
+    if likeness >= _ALIKE and not partly_inside and not (is_word and len(uses) > len(inside)):
+        is_sure = not is_word and (likeness >= _VERY_ALIKE or not is_elsewhere)
+        return None if is_sure else doubt
+    rule = "Offsets and token indexes count from 0."
+    if is_word:
+        raise RowError(
+            f"the row points at {form!r}, but its word is {name!r}.", f"Mend one of them. {rule}"
+        )
+    # An irregular form that the dictionary lacks (vus, voir) mostly keeps its first letter.
+    starts_alike = _letters(form, language)[:1] == _letters(name, language)[:1]
+    if partly_inside or (is_elsewhere and not starts_alike):
+        raise RowError(
+            f"the row points at {form!r}, but its lemma {name!r} is used elsewhere in it.",
+            f"{rule} If {form!r} is meant, say so in a `word` column.",
+        )
+    return doubt
+
+
+def _shares_a_word(
+    form: str, lemma: str, language: str | None, uses: Sequence[Span], overlapped: Sequence[Span]
+) -> bool:
+    """A phrase may be marked by one of its words, or with others between: *gave it up*."""
+    parts = lemma.replace("_", " ").split()
+    return (
+        len(parts) > 1
+        and (bool(overlapped) or not uses)
+        and any(agrees(own, part, language) for own in form.split() for part in parts)
+    )
+
+
+def _likeness(form: str, name: str, language: str | None) -> float:
+    """From 0 to 1, how like the name a form starts, whatever its accents and its ending."""
+    if len(form.split()) > len(name.replace("_", " ").split()):
+        return 0
+    wanted = _letters(name, language)
+    own = _letters(form, language)
+    return max(SequenceMatcher(None, own[: len(wanted) + n], wanted).ratio() for n in (0, 1, 2))
+
+
+def _letters(word: str, language: str | None) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFD", spelling_key(word, language))))
+
+
+def _whole_words(text: str, span: Span) -> str:
+    start, end = span
+    while inside_word(text, start):
+        start -= 1
+    while inside_word(text, end):
+        end += 1
+    return text[start:end]

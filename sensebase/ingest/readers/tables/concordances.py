@@ -1,0 +1,69 @@
+"""A concordance line as a sentence, without the marks and tags of the tool that exported it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from sensebase.ingest.readers.faults import RowError
+from sensebase.ingest.readers.targets import Span, trimmed
+from sensebase.ingest.readers.words import gap
+
+# CQPweb's marks, Sketch Engine's, and those that lexical samples and other tools use.
+HIT = re.compile(r"<<<\s*(.+?)\s*>>>|<(coll|kwic|hit|head|target)(?:\s[^<>]*)?>(.+?)</\2>", re.S)
+_SENTENCE_EDGE = re.compile(r"</?[sp](?:\s[^<>]*)?>")
+# Sketch Engine's other structure marks. <g/> glues two tokens together.
+_GLUE = re.compile(r"\s*<g\s*/>\s*")
+_STRUCTURE = re.compile(r"</?(?:doc|coll)(?:\s[^<>]*)?>")
+# These stand around a hit while the line is cleaned. A row that holds a surrogate is refused.
+_OPEN, _CLOSE = "\ud800", "\ud801"
+
+# Word, then tag: CQPweb writes port_NN1, and Sketch Engine port/NN or port/port/NN.
+_TAGGED_WORD = re.compile(r"(\S+)_[^\s_]+|(\S[^\s/]*)(?:/\S+)")
+_TAGGED_HIT = re.compile(r"\S+[_/][A-Z][A-Z0-9$+.:-]*")
+
+
+def join_concordance(left: str, hit: str, right: str) -> str:
+    """A line's three cells as one text, for `read_hits`."""
+    left, right = HIT.sub(r"\1\3", left), HIT.sub(r"\1\3", right)
+    hit = _cleaned(_SENTENCE_EDGE.sub(" ", HIT.sub(r"\1\3", hit)))
+    if not hit:
+        raise RowError("the concordance line has no hit.", "Fill it in, or remove the line.")
+    before = gap(_cleaned(_SENTENCE_EDGE.split(left)[-1]), hit)
+    after = gap(hit, _cleaned(_SENTENCE_EDGE.split(right)[0]))
+    return f"{left}{before}{_OPEN}{hit}{_CLOSE}{after}{right}"
+
+
+def read_hits(line: str, *, tagged: bool) -> tuple[str, list[Span]]:
+    """The hit's own sentence where <s> marks show it, else all the context, and the hit's spans."""
+    line = HIT.sub(rf"{_OPEN}\1\3{_CLOSE}", line)
+    line = re.sub(rf"{_CLOSE}(\s*){_OPEN}", r"\1", line)
+    first, last = line.index(_OPEN), line.rindex(_CLOSE)
+    line = _cleaned(
+        _SENTENCE_EDGE.split(line[:first])[-1]
+        + _SENTENCE_EDGE.sub(" ", line[first:last])
+        + _SENTENCE_EDGE.split(line[last:])[0]
+    )
+    text, spans = "", []
+    for number, part in enumerate(re.split(f"[{_OPEN}{_CLOSE}]", line)):
+        plain = _TAGGED_WORD.sub(r"\1\2", part) if tagged else part
+        if number % 2 and plain.strip():
+            spans.append(trimmed(text + plain, len(text), len(text + plain)))
+        text += plain
+    return text, spans
+
+
+def are_tagged(lines: Sequence[str]) -> bool:
+    """Whether nearly every word of these lines has a tag joined to it."""
+    words = " ".join(_cleaned(_SENTENCE_EDGE.sub(" ", HIT.sub(r"\1\3", s))) for s in lines).split()
+    tagged = sum(bool(_TAGGED_WORD.fullmatch(word)) for word in words)
+    return len(words) > len(lines) and tagged >= 0.9 * len(words)
+
+
+def are_tagged_hits(hits: Sequence[str]) -> bool:
+    """Sketch Engine can show attributes for the hit alone. But a hit may also be TCP/IP."""
+    return bool(hits) and all(_TAGGED_HIT.search(hit) for hit in hits)
+
+
+def _cleaned(text: str) -> str:
+    return " ".join(_STRUCTURE.sub(" ", _GLUE.sub("", text)).split())
