@@ -45,7 +45,7 @@ def download(name: str, *, on_progress: OnProgress | None = None) -> Path:
         raise InputError(f"There is no dataset {name!r}. Choose from: {', '.join(DATASETS)}.")
     dataset = DATASETS[name]
     warn(f"{name} was made by {dataset.makers}. Licence: {dataset.licence}.")
-    folder = _cache_folder() / name
+    folder = cache_folder() / name
     try:
         if dataset.subfolder:
             return _complete_subfolder(folder / dataset.subfolder, dataset.files[0], on_progress)
@@ -58,7 +58,7 @@ def download(name: str, *, on_progress: OnProgress | None = None) -> Path:
     return folder if len(dataset.files) > 1 else folder / dataset.files[0].name
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     chosen = os.environ.get("SENSEBASE_CACHE")
     if chosen:
         return Path(chosen).expanduser().absolute()
