@@ -52,7 +52,7 @@ class Example(NamedTuple):
 
 
 def tuning_words(db):
-    session = db._session()
+    session = db._store.session()
     space = session.state.space()
     scope = Scope(Selection("semcor", f"sense IS NOT NULL AND {TUNING}"))
     uses, _ = select_uses(session, scope, [space], COLUMNS)

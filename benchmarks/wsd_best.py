@@ -189,4 +189,6 @@ if __name__ == "__main__":
     parser.add_argument("action", choices=("fit", "ablate"))
     parser.add_argument("store")
     arguments = parser.parse_args()
-    {"fit": fit, "ablate": ablate}[arguments.action](sensebase.open(arguments.store)._session())
+    {"fit": fit, "ablate": ablate}[arguments.action](
+        sensebase.open(arguments.store)._store.session()
+    )

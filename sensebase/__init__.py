@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from sensebase.database import Database, download, open, score
 from sensebase.errors import InputError, ModelError, QueryError, SensebaseError, StoreError
 
 __version__ = "0.1.0"
@@ -20,24 +21,13 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from sensebase.api.database import Database, open
-    from sensebase.api.datasets import download
-    from sensebase.api.senses import score
-    from sensebase.schema.result import Result
+    from sensebase.output.result import Result
 else:
-    # These load at first use, so that --help and completion do not wait for DuckDB and Arrow.
-    _HOMES = {
-        "Database": "api.database",
-        "open": "api.database",
-        "download": "api.datasets",
-        "score": "api.senses",
-        "Result": "schema.result",
-    }
-
+    # It loads at first use, so that --help and completion do not wait for Arrow.
     def __getattr__(name):
-        if name not in _HOMES:
+        if name != "Result":
             raise AttributeError(f"module 'sensebase' has no attribute {name!r}")
-        return getattr(import_module(f"sensebase.{_HOMES[name]}"), name)
+        return import_module("sensebase.output.result").Result
 
     def __dir__():
         return __all__

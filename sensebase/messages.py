@@ -58,7 +58,14 @@ def call(method: str, **arguments: object) -> str:
 
 
 def _fenced(remedy: Remedy) -> str:
-    return _FENCE + json.dumps(asdict(remedy), default=os.fspath) + _FENCE
+    return _FENCE + json.dumps(asdict(remedy), default=_plain) + _FENCE
+
+
+def _plain(value: Any) -> object:
+    """For `json.dumps`: a path, a NumPy value, or another collection than a list."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else list(value)
 
 
 # How to get the rows and columns that a display leaves out. Each surface has its own way.
@@ -73,6 +80,26 @@ def in_python(remedy: Remedy) -> str:
     if remedy.name == "whole_table":
         return "result.table"
     return f"{remedy.name}=" + ("" if remedy.value is None else repr(remedy.value))
+
+
+def in_sql(remedy: Remedy) -> str:
+    """An option as a table function takes it. SQL makes no other calls, so those stay Python."""
+    if isinstance(remedy, Call):
+        return in_python(remedy)
+    name = "condition" if remedy.name == "where" else remedy.name
+    quoted = '"limit"' if name == "limit" else name
+    return f"{quoted} :=" + ("" if remedy.value is None else f" {_sql_value(remedy.value)}")
+
+
+def _sql_value(value: object) -> str:
+    if not isinstance(value, str | int | float | list | tuple):
+        return _sql_value(_plain(value))
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_sql_value, value))}]"
+    if isinstance(value, str):
+        # The parser would stop at a NUL.
+        return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+    return json.dumps(value)
 
 
 class Message(str):

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from sensebase.messages import printable
+
+# Called with each amount that is done.
+Advance = Callable[[int], None]
+# Follows one piece of work, given its title, its total and the total's unit.
+Progress = Callable[[str, int, str], AbstractContextManager[Advance]]
 
 _LOG_EVERY_SECONDS = 60
 

@@ -1,4 +1,4 @@
-"""The stored words nearest to a given one."""
+"""The stored words nearest to a given one, and stored vectors as they are."""
 
 from __future__ import annotations
 
@@ -6,18 +6,26 @@ from numbers import Integral
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
+from sensebase.analysis.uses import embedded_tokens, space_columns
 from sensebase.errors import InputError
 from sensebase.messages import option
-from sensebase.schema.display import in_whole_words
-from sensebase.schema.passages import parse_marked
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.passages import in_whole_words, parse_marked
 from sensebase.schema.quoting import literal
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report, columns
 from sensebase.store.index.exact import checked_k
 from sensebase.store.log.entries import Space
+from sensebase.store.maintenance.summary import warn_if_unfinished
 from sensebase.store.sql.search import embed_marked, search
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
+
+COLUMNS = columns(
+    "token_id: int64, score: float, form lemma pos sense corpus text kwic model: string,"
+    " layer: int32"
+)
 
 _KWIC_WIDTH = 50
 
@@ -28,11 +36,11 @@ def neighbors(
     selection: Selection,
     text: str | None,
     token_id: int | None,
-    *,
     k: int,
     exact: bool,
-) -> Result:
+) -> Report:
     """A stored token is not listed as its own neighbour."""
+    warn_if_unfinished(session.state, space.model)
     vectors, k = session.vectors(space), checked_k(k)
     if text is not None and token_id is None:
         query = embed_marked(session.embedder, space, [parse_marked(text)])
@@ -64,4 +72,19 @@ def neighbors(
             "them all."
         )
     hidden = ("form", "lemma", "pos", "corpus", "text")
-    return Result(in_whole_words(table, "kwic"), tuple(notes), session.queries, hidden)
+    return Report(in_whole_words(table, "kwic"), tuple(notes), hidden=hidden)
+
+
+def nearest_ids(
+    session: Session, space: Space, selection: Selection, queries: ArrayLike, k: int, exact: bool
+) -> tuple[Matrix, Ids]:
+    warn_if_unfinished(session.state, space.model)
+    found = search(session, space, queries, selection, k=k, exact=exact)
+    return found.scores, found.ids
+
+
+def stored_vectors(session: Session, space: Space, selection: Selection) -> tuple[pa.Table, Matrix]:
+    rows = embedded_tokens(session, selection, [space])
+    for name, column in space_columns(space, len(rows)).items():
+        rows = rows.append_column(name, column)
+    return rows, session.vectors(space).take(rows["token_id"].to_numpy())

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import base64
-import html
-import io
-import os
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,8 +11,6 @@ import pyarrow as pa
 
 from sensebase.analysis.transforms import check_transform, fit_transform
 from sensebase.analysis.uses import (
-    LEMMA,
-    Scope,
     background_ids,
     pooling_notes,
     select_uses,
@@ -25,16 +19,15 @@ from sensebase.analysis.uses import (
 )
 from sensebase.errors import check_choice, check_count
 from sensebase.messages import option
-from sensebase.output.figures import check_figure_path, save_figure, write_figure
-from sensebase.output.sense_map import Panel, SenseUses, draw_sense_map
 from sensebase.schema.arrays import Floats, Matrix
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report, columns
+from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    pass
 
 PROJECTIONS = ("tsne", "pca")
 
@@ -80,46 +73,49 @@ def tsne(vectors: Matrix, *, seed: int) -> Floats:
 
 _COLUMNS = f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, sense"
 _TEXT_WIDTH = 50
+COLUMNS = columns("token_id: int64, sense: string, x y: double, text model: string, layer: int32")
 
 
-@dataclass(frozen=True, repr=False)
-class SenseMap(Result):
-    """The points as rows, and the matplotlib `figure`, which is what a notebook shows."""
+@dataclass(frozen=True)
+class SenseUses:
+    """`rows` are the points of one sense. Those of the tokens without a sense have no `name`."""
 
-    figure: Figure = field(kw_only=True)
-    panels: list[Panel] = field(kw_only=True)
-    senses: list[SenseUses] = field(kw_only=True)
+    name: str | None
+    gloss: str | None
+    rows: list[int]
 
-    def _repr_html_(self) -> str:
-        image = io.BytesIO()
-        write_figure(self.figure, image, ".png")
-        source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-        return f'<img src="{source}" style="max-width: 100%">{notes}'
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    points: Floats
+    axis_labels: tuple[str, str] = ("", "")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Points(Report):
+    """A row per point, and what a picture of them needs. The commonest sense comes first."""
+
+    title: str
+    panels: list[Panel]
+    senses: list[SenseUses]
 
 
 def sense_map(
     session: Session,
     spaces: list[Space],
     selection: Selection,
-    lemma: str,
-    *,
-    pos: str | None,
-    tokens: str | None,
     method: str,
     transform: str | None,
     limit: int,
     seed: int,
-    out: str | os.PathLike[str] | None,
-) -> SenseMap:
+) -> Points:
     check_choice("method", method, PROJECTIONS)
     check_count("limit", limit)
     check_count("seed", seed, least=0)
     check_transform(transform)
-    if out is not None:
-        check_figure_path(out)
-    scope = Scope(selection, tokens, lemma, pos)
-    uses, notes = select_uses(session, scope, spaces, _COLUMNS)
+    lemma, pos = selection.lemma, selection.pos
+    uses, notes = select_uses(session, selection, spaces, _COLUMNS)
     notes += pooling_notes(uses)
     total = len(uses)
     if total > limit:
@@ -137,7 +133,7 @@ def sense_map(
         notes.append(f"These uses have no senses.{advice}")
 
     ids = uses["token_id"].to_numpy()
-    background = ids if transform is None else background_ids(session, scope, spaces)
+    background = ids if transform is None else background_ids(session, selection, spaces)
     panels = []
     for space in spaces:
         vectors = session.vectors(space)
@@ -151,13 +147,8 @@ def sense_map(
         + (f", labels {selection.labels}" if selection.labels else "")
     )
     senses = _senses(session, uses, selection.labels)
-    figure = draw_sense_map(title, panels, senses)
-    if out is not None:
-        save_figure(figure, out)
     table = _points(session, uses, spaces, panels)
-    return SenseMap(
-        table, tuple(notes), session.queries, figure=figure, panels=panels, senses=senses
-    )
+    return Points(table, tuple(notes), title=title, panels=panels, senses=senses)
 
 
 def _project(space: Space, vectors: Matrix, method: str, seed: int) -> Panel:

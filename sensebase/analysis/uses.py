@@ -1,9 +1,9 @@
-"""The tokens that an analysis runs on: selected with SQL, and having a vector in every space."""
+"""The tokens or sentences that an analysis runs on: selected with SQL, and having vectors."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,35 +11,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sensebase.errors import QueryError, check_choice
-from sensebase.messages import WHOLE_TABLE, option, warn
+from sensebase.messages import WHOLE_TABLE, call, option, warn
 from sensebase.schema.arrays import Ids
-from sensebase.schema.layers import format_layers
+from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.quoting import literal
+from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
+from sensebase.store.log.state import State
+from sensebase.store.sql.selection import Selection, typed_lemma
 from sensebase.store.sql.session import Session
 
-# A token without a lemma stands for its own spelling.
-LEMMA = "lemma_key(coalesce(lemma, form))"
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A user's selection, narrowed by an analysis's own SQL `condition`, with these `columns`."""
-
-    selection: Selection
-    columns: str = "*"
-    condition: str = "true"
-
-
-@dataclass(frozen=True)
-class Scope:
-    """Which uses: a selection, its `tokens` ("targets", "all" or None), and a lemma or POS."""
-
-    selection: Selection
-    tokens: str | None = None
-    lemma: str | None = None
-    pos: str | None = None
+# A longer list of glosses would bury the table that it explains.
+_LISTED = 20
 
 
 def has_vectors(session: Session, ids: Ids, spaces: Sequence[Space]) -> NDArray[np.bool_]:
@@ -56,12 +39,20 @@ def space_columns(space: Space, rows: int) -> dict[str, pa.Array]:
     return {"model": pa.repeat(space.model, rows), "layer": pa.repeat(layer, rows)}
 
 
-def embedded_tokens(session: Session, rows: Rows, spaces: Sequence[Space]) -> pa.Table:
-    """The rows, by `token_id`, that have a vector in all the spaces. Others get a warning."""
-    narrowed = "" if rows.condition == "true" else f" WHERE {rows.condition}"
+def embedded_tokens(
+    session: Session,
+    selection: Selection,
+    spaces: Sequence[Space],
+    columns: str = "*",
+    condition: str | None = None,
+) -> pa.Table:
+    """The selected tokens, by id, that have a vector in all the spaces. Others get a warning.
+
+    `columns` and `condition` are the analysis's own SQL.
+    """
+    narrowed = "" if condition is None else f" WHERE {condition}"
     table = session.query(
-        f"SELECT {rows.columns} FROM ({rows.selection.sql(session.state)}){narrowed}"
-        " ORDER BY token_id"
+        f"SELECT {columns} FROM ({selection.sql(session.state)}){narrowed} ORDER BY token_id"
     )
     ids = table["token_id"].to_numpy()
     shared = np.ones(len(ids), bool)
@@ -83,51 +74,44 @@ def embedded_tokens(session: Session, rows: Rows, spaces: Sequence[Space]) -> pa
 
 
 def select_uses(
-    session: Session, scope: Scope, spaces: Sequence[Space], columns: str
+    session: Session, selection: Selection, spaces: Sequence[Space], columns: str
 ) -> tuple[pa.Table, list[str]]:
-    """The uses in scope that have vectors, of which there must be some, and notes.
+    """The selected uses that have vectors, of which there must be some, and notes.
 
-    This is what `--tokens` means: by default the scope's targets, or all of it if it has none.
+    Unless `selection.tokens` says which, they are its targets, or all of it if it has none.
     """
-    if scope.tokens is not None:
-        check_choice("tokens", scope.tokens, ("targets", "all"))
-    conditions = [] if scope.lemma is None else [f"{LEMMA} = {_key(scope.lemma)}"]
-    if scope.pos is not None:
-        tag = literal(scope.pos.upper())
-        conditions.append(f"(pos IS NULL OR sense_pos(pos) = sense_pos({tag}))")
+    if selection.tokens is not None:
+        check_choice("tokens", selection.tokens, ("targets", "all"))
     counts = session.query(
-        "SELECT count(*), count(*) FILTER (is_target)"
-        f" FROM ({scope.selection.sql(session.state)}) WHERE {' AND '.join(conditions) or 'true'}"
+        f"SELECT count(*), count(*) FILTER (is_target) FROM ({selection.sql(session.state)})"
     )
     total, targets = (column[0].as_py() for column in counts.columns)
     if not total:
-        raise QueryError(_nothing_selected(session, scope))
-    if scope.tokens == "targets" and not targets:
+        raise QueryError(_nothing_selected(session, selection))
+    if selection.tokens == "targets" and not targets:
         raise QueryError(
             f"None of the {total:,} selected tokens is a target. Give {option('tokens', 'all')}."
         )
     notes = []
-    if targets and scope.tokens != "all":
-        conditions.append("is_target")
-        if scope.tokens is None and targets < total:
-            notes.append(
-                f"Uses left out as not targets: {total - targets:,}. {option('tokens', 'all')} "
-                "takes them too."
-            )
-    rows = Rows(scope.selection, columns, " AND ".join(conditions) or "true")
-    uses = embedded_tokens(session, rows, spaces)
+    if selection.tokens is None and 0 < targets < total:
+        notes.append(
+            f"Uses left out as not targets: {total - targets:,}. {option('tokens', 'all')} "
+            "takes them too."
+        )
+    narrowed = "is_target" if targets and selection.tokens != "all" else None
+    uses = embedded_tokens(session, selection, spaces, columns, narrowed)
     if not len(uses):
         raise QueryError(_nothing_embedded(spaces))
     return uses, notes
 
 
-def background_ids(session: Session, scope: Scope, spaces: Sequence[Space]) -> Ids:
-    """The tokens to fit a transform on: those of every lemma and POS of the scope's selection.
+def background_ids(session: Session, selection: Selection, spaces: Sequence[Space]) -> Ids:
+    """The tokens to fit a transform on: those of every lemma and POS in the selection.
 
     One word's top components are its senses, so a transform fitted on it would remove them. A
     concordance has no other targets, and there the words around them serve.
     """
-    every_word, columns = replace(scope, lemma=None, pos=None), f"token_id, {LEMMA} AS lemma"
+    every_word, columns = replace(selection, lemma=None, pos=None), f"token_id, {LEMMA} AS lemma"
     uses, left_out = select_uses(session, every_word, spaces, columns)
     if left_out and _main_lemma(uses):
         uses, _ = select_uses(session, replace(every_word, tokens="all"), spaces, columns)
@@ -178,10 +162,6 @@ def training_corpus(session: Session, train: str | None, labels: str | None) -> 
     return tagged[0] if tagged else None
 
 
-def _key(word: str) -> str:
-    return f"lemma_key({literal(' '.join(word.split()))})"
-
-
 def _main_lemma(uses: pa.Table) -> str | None:
     """The lemma of more than half of the uses, if there is one."""
     counts = uses["lemma"].value_counts()
@@ -189,20 +169,20 @@ def _main_lemma(uses: pa.Table) -> str | None:
     return next(iter(main.to_pylist()), None)
 
 
-def _nothing_selected(session: Session, scope: Scope) -> str:
-    if scope.lemma is None:
-        return (
-            f"No token is selected. Check {option('corpus')}{', --pos' * bool(scope.pos)} and "
-            f"{option('where')}."
-        )
-    near = session.query(
-        f"\n        SELECT concat_ws(' {option('pos')} ', {LEMMA}, sense_pos(pos))\n        FROM "
-        f"({scope.selection.sql(session.state)})\n        WHERE {_key(scope.lemma)} IN ({LEMMA}, "
-        "lemma_key(form))\n        GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3\n    "
-    )[0].to_pylist()
+def _nothing_selected(session: Session, selection: Selection) -> str:
+    if selection.lemma is None:
+        also = f", {option('pos')}" if selection.pos else ""
+        return f"No token is selected. Check {option('corpus')}{also} and {option('where')}."
+    found = session.query(f"""
+        SELECT {LEMMA} AS lemma, sense_pos(pos) AS pos
+        FROM ({replace(selection, lemma=None, pos=None).sql(session.state)})
+        WHERE {typed_lemma(selection.lemma)} IN ({LEMMA}, lemma_key(form))
+        GROUP BY 1, 2 ORDER BY count(*) DESC, 1, 2 LIMIT 3
+    """).to_pylist()
+    near = [row["lemma"] + (f" {option('pos', row['pos'])}" if row["pos"] else "") for row in found]
     return (
-        f"No selected token has the lemma {scope.lemma!r}"
-        + (f" and the POS {scope.pos}. " if scope.pos else ". ")
+        f"No selected token has the lemma {selection.lemma!r}"
+        + (f" and the POS {selection.pos}. " if selection.pos else ". ")
         + (
             f"Try: {'; '.join(near)}"
             if near
@@ -213,18 +193,15 @@ def _nothing_selected(session: Session, scope: Scope) -> str:
 
 def _nothing_embedded(spaces: Sequence[Space]) -> str:
     commands = (
-        f"sensebase embed --model {model} --layers "
-        + format_layers(space.layer for space in spaces if space.model == model)
+        call(
+            "embed", model=model, layers=format_layers(s.layer for s in spaces if s.model == model)
+        )
         for model in dict.fromkeys(space.model for space in spaces)
     )
     return (
         f"No selected token has a vector from {' and '.join(map(str, spaces))}. "
         f"Add them: {'; '.join(commands)}"
     )
-
-
-# A longer list would bury the table that it explains.
-_LISTED = 20
 
 
 def with_glosses(session: Session, rows: pa.Table) -> pa.Table:
@@ -251,3 +228,41 @@ def gloss_notes(rows: pa.Table) -> list[str]:
     if len(lines) > _LISTED:
         return [f"The glosses are in the data: {WHOLE_TABLE}."]
     return lines
+
+
+_POOLS = ("cls", "mean")
+
+
+def checked_pool(pool: str) -> str:
+    check_choice("pool", pool, _POOLS)
+    return pool
+
+
+def shared_pool(state: State, models: Sequence[str]) -> str | None:
+    """The first kind of sentence vector that all the models have."""
+    return next((p for p in _POOLS if all(state.stored_layers(m, p) for m in models)), None)
+
+
+def sentence_spaces(
+    state: State, model: str | Sequence[str] | None, layers: Layers | None, pool: str | None
+) -> list[Space]:
+    """The sentence vectors that a user means. Unless told: `cls`, or failing that `mean`."""
+    if not state.models:
+        raise QueryError(
+            "The store has no sentence vectors yet. Add some: "
+            + call("embed", model="NAME", tokens="none", pool=pool or "cls")
+        )
+    if pool is None:
+        names = [model] if isinstance(model, str) else model or [state.model().name]
+        pool = shared_pool(state, names) or "cls"
+    return state.select_spaces(model, layers, checked_pool(pool))
+
+
+def sentences_sql(state: State, selection: Selection) -> str:
+    """A query with the columns of `sentences`: as for `embed`, those with a selected token."""
+    tokens = selection.sql(state)
+    if selection.where is not None:
+        return f"FROM sentences WHERE sentence_id IN (SELECT sentence_id FROM ({tokens}))"
+    if selection.corpus is not None:
+        return f"FROM sentences WHERE corpus = {literal(selection.corpus)}"
+    return "FROM sentences"

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import shlex
+from functools import partial
 from importlib.resources import as_file, files
 from pathlib import Path
+from typing import Any
+
+import typer
 
 import sensebase
-from sensebase.cli import options as o
-from sensebase.cli.help_pages import continued
+from sensebase.cli.generated import STORE, Store, running
+from sensebase.cli.printing import continued
+from sensebase.database import COMMANDS
 
 _CORPUS = "demo"
 _FIRST_MODEL = "distilbert/distilbert-base-uncased"
@@ -25,31 +30,31 @@ WHERE a.sense = 'bank%1:17:01::' AND b.sense = 'bank%1:14:00::' ORDER BY model
 """
 
 
-def demo(store: o.Store = o.STORE) -> None:
+def demo(ctx: typer.Context, store: Store = STORE) -> None:
     """Build a small store with two real models, and query it.
 
     The sample's sentences, senses and glosses are model-labelled.
-
-    Example: sensebase demo --store playground
     """
-    _refuse_a_store_in_use(store)
+    with running(COMMANDS["ingest"], store):
+        _refuse_a_store_in_use(store)
+    step = partial(_step, ctx.find_root())
     with as_file(files("sensebase") / "sample" / "sentences.tsv") as sentences:
-        _step(
+        step(
             "Store a sense-tagged sample (model-labelled), with a vector for every word.",
             *(store, "ingest", sentences, "--corpus", _CORPUS, "--language", "en"),
             *("--model", _FIRST_MODEL, "--as", "distilbert"),
         )
     with as_file(files("sensebase") / "sample" / "glosses.tsv") as glosses:
-        _step("Add its glosses.", store, "inventory", "add", glosses, "--name", _CORPUS)
-    _step("Look up a sense.", store, "lookup", "She sat on the [bank] of the river.")
-    _step("An inflected word finds its lemma.", store, "lookup", "Two [banks] raised their rates.")
-    _step("Search from SQL.", store, "sql", _NEAREST_TO_A_BIRD.strip())
-    _step(
+        step("Add its glosses.", store, "inventory", "add", glosses, "--name", _CORPUS)
+    step("Look up a sense.", store, "lookup", "She sat on the [bank] of the river.")
+    step("An inflected word finds its lemma.", store, "lookup", "Two [banks] raised their rates.")
+    step("Search from SQL.", store, "sql", _NEAREST_TO_A_BIRD.strip())
+    step(
         "Add a second model. The text and the first model's files stay as they are.",
         *(store, "embed", "--model", _SECOND_MODEL, "--as", "minilm"),
     )
-    _step("Comparing models is a query.", store, "sql", _MODELS_COMPARED.strip())
-    where = "" if store == o.STORE else f" --store {shlex.quote(str(store))}"
+    step("Comparing models is a query.", store, "sql", _MODELS_COMPARED.strip())
+    where = "" if store == STORE else f" --store {shlex.quote(str(store))}"
     print(f"\nThe store is in {store}. Try:")
     print(f"  sensebase neighbors 'a [bright] child'{where}\n  sensebase explore{where}")
     print("Give your own text another --store, or the demo's model will be its default.")
@@ -64,14 +69,12 @@ def _refuse_a_store_in_use(store: Path) -> None:
         )
 
 
-def _step(title: str, store: Path, *arguments: str | Path) -> None:
+def _step(root: Any, title: str, store: Path, *arguments: str | Path) -> None:
     """Show a command, and run it as if it had been typed."""
-    from sensebase.cli.main import app
-
     words = (a.name if isinstance(a, Path) else a for a in arguments)
     shown = " ".join(f'"{word}"' if " " in word else word for word in words)
     print(f"\n# {title}\n{continued(f'sensebase {shown}', prompt='$')}", flush=True)
-    app([*map(str, arguments), "--store", str(store)], standalone_mode=False)
-
-
-COMMANDS = (demo,)
+    if failed := root.command.main(
+        [*map(str, arguments), "--store", str(store)], standalone_mode=False
+    ):
+        raise typer.Exit(failed)

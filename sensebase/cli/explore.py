@@ -13,8 +13,8 @@ from typing import Annotated
 from typer import Option
 
 import sensebase
-from sensebase.cli import options as o
-from sensebase.cli.printing import say
+from sensebase.cli.generated import STORE, Device, Store, TrustRemoteCode, running
+from sensebase.database import COMMANDS
 
 _PORT = 8642
 
@@ -30,33 +30,32 @@ def explore(
     sql_memory: Annotated[
         int, Option(metavar="MB", min=500, help="Stop one that takes so much memory.")
     ] = 2000,
-    device: o.Device = None,
-    trust_remote_code: o.TrustRemoteCode = False,
-    store: o.Store = o.STORE,
+    device: Device = None,
+    trust_remote_code: TrustRemoteCode = False,
+    store: Store = STORE,
 ) -> None:
     """Explore a store in the browser, read-only.
 
     Look up words, map a lemma's uses, compare languages and run SQL. The page is served on
     127.0.0.1 until Ctrl-C.
-
-    Example: sensebase explore --store playground
     """
     import webbrowser
 
-    from sensebase.api.exploring.explorer import Explorer
-    from sensebase.api.exploring.sql_worker import Limits
-    from sensebase.web.server import address, create_server, listen
+    from sensebase.explorer.answers import Explorer
+    from sensebase.explorer.server import address, create_server, listen
+    from sensebase.explorer.sql_worker import Limits
 
-    database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
-    explorer = Explorer(database, Limits(seconds=sql_seconds, memory=sql_memory * 10**6))
-    listener, server = listen(port), create_server(explorer)
+    with running(COMMANDS["info"], store):
+        database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
+        explorer = Explorer(database, Limits(seconds=sql_seconds, memory=sql_memory * 10**6))
+        listener, server = listen(port), create_server(explorer)
     # Warnings go to the page that caused them, and only faults to the terminal.
     faults = logging.StreamHandler()
     faults.setLevel(logging.ERROR)
     logging.getLogger("sensebase").handlers = [faults]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
-        say("Open this address. Ctrl-C stops the explorer.")
+        print("Open this address. Ctrl-C stops the explorer.", file=sys.stderr)
         print(address(listener), flush=True)
         threading.Thread(target=explorer.warm_up, daemon=True).start()
         if browser and _has_desktop():
@@ -71,6 +70,3 @@ def _has_desktop() -> bool:
     """Without one, a text browser would take over the terminal."""
     announced = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
     return announced or sys.platform in ("darwin", "win32")
-
-
-COMMANDS = (explore,)

@@ -2,70 +2,38 @@
 
 from __future__ import annotations
 
+import inspect
+import io
 import logging
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import sensebase
-from sensebase.cli import (
-    adding,
-    demo,
-    explore,
-    geometry,
-    induction,
-    languages,
-    querying,
-    senses,
-    upkeep,
-)
-from sensebase.cli.help_pages import CommandsByTopic, CommandWithExample
-from sensebase.cli.messages import Notices, say
-from sensebase.cli.start_up import own_the_process
-
-_SECTIONS = {
-    "Start": (*demo.COMMANDS, *explore.COMMANDS),
-    "Add": adding.COMMANDS,
-    "Query": querying.COMMANDS,
-    "Senses": (*senses.COMMANDS, *induction.COMMANDS, *geometry.COMMANDS),
-    "Languages and models": languages.COMMANDS,
-    "Upkeep": upkeep.COMMANDS,
-}
-
-
-class _Command(CommandWithExample):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if ctx.resilient_parsing:
-            from sensebase.cli.completion import complete_values
-
-            complete_values(self.params)
-        return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: Any) -> None:
-        # Here, and no earlier, it is certain that more than help is wanted.
-        if ctx.obj and ctx.obj.get("is_process"):
-            own_the_process()
-        super().invoke(ctx)
-        # Typer ends quietly on a closed pipe, which the flush at exit would complain of.
-        sys.stdout.flush()
-
+from sensebase.cli.demo import demo
+from sensebase.cli.explore import explore
+from sensebase.cli.generated import add_command, as_function
+from sensebase.database import COMMANDS
 
 app = typer.Typer(
-    cls=CommandsByTopic,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Start with: sensebase demo. Each command's --help has an example.",
 )
-inventory = typer.Typer(no_args_is_help=True, help="Add a dictionary of senses.")
-inventory.command("add", cls=_Command)(adding.inventory_add)
-app.add_typer(inventory, name="inventory", rich_help_panel="Add")
+_inventory = typer.Typer(no_args_is_help=True, help="Add a dictionary of senses.")
+app.add_typer(_inventory, name="inventory")
 
-for section, commands in _SECTIONS.items():
-    for command in commands:
-        app.command(cls=_Command, rich_help_panel=section)(command)
+for _function in (demo, explore):
+    _name = _function.__name__
+    _example = f"sensebase {_name} --store playground"
+    add_command(app, _name, _function, inspect.getdoc(_function) or "", _example)
+for _command in COMMANDS.values():
+    _group, _, _name = _command.name.rpartition(" ")
+    _owner = _inventory if _group else app
+    add_command(_owner, _name, as_function(_command), _command.description, _command.example)
 
 
 def _print_version(asked: bool) -> None:
@@ -84,12 +52,17 @@ def _before_any_command(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    logger, notices = logging.getLogger("sensebase"), Notices()
-    logger.addHandler(notices)
-    try:
-        app(arguments, prog_name="sensebase", obj={"is_process": arguments is None})
-    except sensebase.SensebaseError as error:
-        say(f"Error: {error}")
-        sys.exit(1)
-    finally:
-        logger.removeHandler(notices)
+    if arguments is None:
+        _own_the_process()
+    app(arguments, prog_name="sensebase")
+
+
+def _own_the_process() -> None:
+    """What a command may do to its whole process, and a library may not."""
+    # Libraries' warnings are for those who call them. PYTHONWARNINGS=default shows them.
+    if not sys.warnoptions and logging.lastResort:
+        logging.captureWarnings(True)
+        logging.lastResort.setLevel(logging.ERROR)
+    # Text is in any script, and a pipe's default encoding may be a local one, as on Windows.
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")

@@ -24,7 +24,7 @@ from sensebase.ingest.staging import OvertakenError, commit_text, match_sources,
 from sensebase.messages import call, format_bytes, option
 from sensebase.progress import format_duration
 from sensebase.schema.quoting import literal
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import DataFile, StoredSource, merged
@@ -43,7 +43,7 @@ class Pipeline:
     dry_run: bool
     progress: bool
 
-    def embed(self, job: Job) -> Result:
+    def embed(self, job: Job) -> Report:
         session = self.session_at(self.log.read())
         if not session.state.corpora:
             raise QueryError(
@@ -63,7 +63,7 @@ class Pipeline:
         *,
         limit: int | None,
         replace: bool,
-    ) -> Result:
+    ) -> Report:
         while True:
             with tempfile.TemporaryDirectory(prefix="sensebase-") as scratch:
                 state = self.log.read()
@@ -109,7 +109,7 @@ class Pipeline:
         close_finished_requests(self.log, self.session_at(self.log.read()), job)
         return files
 
-    def _forecast(self, text: list[Amount], job: Job | None, plan: Estimate) -> Result:
+    def _forecast(self, text: list[Amount], job: Job | None, plan: Estimate) -> Report:
         needed, free = sum(size for _, _, size in text + plan.amounts), free_bytes(self.log.root)
         notes = [
             f"Dry run: nothing was written. It needs about {format_bytes(needed)} of the "
@@ -125,7 +125,7 @@ class Pipeline:
         return summarize(text + plan.amounts, notes)
 
 
-def added(files: Sequence[DataFile]) -> Result:
+def added(files: Sequence[DataFile]) -> Report:
     return summarize(amounts(files), [] if files else ["Nothing to add: it is all in the store."])
 
 

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import math
-import re
+import tempfile
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, BinaryIO, TextIO
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sensebase.errors import InputError
+from sensebase.schema.quoting import literal
 from sensebase.store.files.destinations import checked_destination, replacing
 
 _EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
 
-# What a spreadsheet would run: it starts with an operator, and is no number or bare operator.
+# A spreadsheet would run text that starts with an operator, and is no number or bare operator.
 # Text that only looks guarded is guarded too, so that taking one `'` off always restores it.
-_FORMULA = re.compile(r"(?![-+]?[\d.]+$)(?![-+=@]+$)'*\s*[-+=@]")
+_FORMULA = literal(r"^'*[\s\v\x1c-\x1f\x85\pZ]*[-+=@]")
+_HARMLESS = literal(r"[-+]?[\d.]+|[-+=@]+")
+_CSV_BYTES_AT_ONCE = 32_000_000
 
 
 def checked_file(path: Path) -> Path:
@@ -126,11 +128,44 @@ def write_json(rows: pa.RecordBatchReader, stream: TextIO) -> None:
 
 def write_csv(rows: pa.RecordBatchReader, stream: TextIO, *, delimiter: str = ",") -> None:
     """Lists and maps are written as JSON. Text that could be a formula gets a `'` in front."""
-    # The writer quotes a cell's carriage return only if its own lines end in one.
-    lines = SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n"))
-    writer = csv.writer(lines, delimiter=delimiter, lineterminator="\r\n")
-    writer.writerow(map(_csv_cell, rows.schema.names))
-    writer.writerows(map(_csv_cell, row) for row in _rows(rows))
+    names = [f"c{place}" for place in range(len(rows.schema))]
+    header = ", ".join(_csv_cell(literal(name), "VARCHAR") for name in rows.schema.names)
+    with tempfile.TemporaryDirectory(prefix="sensebase-") as folder, duckdb.connect() as connection:
+        # DuckDB writes only to a path, so each part passes through this file.
+        part = Path(folder) / "part.csv"
+
+        def append(relation: duckdb.DuckDBPyRelation) -> None:
+            relation.write_csv(str(part), sep=delimiter, header=False)
+            stream.write(part.read_bytes().decode())
+
+        append(connection.sql(f"SELECT {header}"))
+        for table in _in_parts(rows):
+            relation = connection.from_arrow(table.rename_columns(names))
+            append(relation.project(", ".join(map(_csv_cell, names, map(str, relation.types)))))
+
+
+def _csv_cell(cell: str, kind: str) -> str:
+    """SQL for what is written in place of `cell`, whose SQL type is `kind`."""
+    if kind == "VARCHAR":
+        runs = f"regexp_matches({cell}, {_FORMULA}) AND NOT regexp_full_match({cell}, {_HARMLESS})"
+        return f"if({runs}, chr(39) || {cell}, {cell})"
+    if kind == "BOOLEAN":
+        return f"CASE {cell} WHEN true THEN 'True' WHEN false THEN 'False' END"
+    # As a double, a float32 has all its digits, and reads back as the same value anywhere.
+    value = f"{cell}::{kind.replace('FLOAT', 'DOUBLE')}" if kind.startswith("FLOAT") else cell
+    is_nested = kind.endswith("]") or kind.startswith(("MAP", "STRUCT"))
+    return f"to_json({value})" if is_nested else value
+
+
+def _in_parts(rows: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    batches, size = [], 0
+    for batch in rows:
+        batches.append(batch)
+        if (size := size + batch.nbytes) >= _CSV_BYTES_AT_ONCE:
+            yield pa.Table.from_batches(batches)
+            batches, size = [], 0
+    if batches:
+        yield pa.Table.from_batches(batches)
 
 
 _TEXT_WRITERS: dict[str, Callable[[pa.RecordBatchReader, TextIO], None]] = {
@@ -166,9 +201,3 @@ def _plain(value: object) -> object:
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     return value
-
-
-def _csv_cell(value: object) -> object:
-    if isinstance(value, list | dict):
-        return _json(value)
-    return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value

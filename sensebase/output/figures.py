@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from sensebase.errors import InputError
 from sensebase.messages import printable, warn
+from sensebase.schema.report import Report
 from sensebase.store.files.destinations import checked_destination, replacing
 
 if TYPE_CHECKING:
@@ -185,6 +186,13 @@ def plot_comparison(
         figure.set_figwidth(figure.get_figwidth() + 0.07 * max(len(model) for model, _ in spaces))
     save_figure(figure, path)
     return figure
+
+
+def plot_totals(measures: Sequence[str], report: Report, path: Path) -> None:
+    """The scores of each method on everything, from a report that also has them for its parts."""
+    rows = report.table.to_pylist()
+    totals = report.table.filter([row["pos"] == row.get("dataset", "ALL") == "ALL" for row in rows])
+    plot_comparison(totals, measures, path, series="method")
 
 
 _Lines = dict[tuple[str, Any], dict[int, dict[str, Any]]]

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import base64
+import html
+import io
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sensebase.analysis.sense_map import Panel, Points, SenseUses
 from sensebase.output.figures import (
     FONT_SIZE,
     GREY,
@@ -18,8 +23,9 @@ from sensebase.output.figures import (
     colour,
     panel_grid,
     plain,
+    write_figure,
 )
-from sensebase.schema.arrays import Floats
+from sensebase.output.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,22 +33,6 @@ if TYPE_CHECKING:
 # More colours and shapes than this cannot be told apart, so rarer senses share a grey.
 NAMED_SENSES = 12
 _LEGEND_WIDTH = 46
-
-
-@dataclass(frozen=True)
-class SenseUses:
-    """`rows` are the points of one sense. Those of the tokens without a sense have no `name`."""
-
-    name: str | None
-    gloss: str | None
-    rows: list[int]
-
-
-@dataclass(frozen=True)
-class Panel:
-    title: str
-    points: Floats
-    axis_labels: tuple[str, str] = ("", "")
 
 
 @dataclass(frozen=True)
@@ -61,6 +51,22 @@ class _Mark:
     @property
     def outline(self) -> float:
         return 1.0 if self.hollow else 0.0
+
+
+@dataclass(frozen=True, repr=False)
+class SenseMap(Points, Result):
+    """The points as rows, and the matplotlib `figure`, which is what a notebook shows."""
+
+    @cached_property
+    def figure(self) -> Figure:
+        return draw_sense_map(self.title, self.panels, self.senses)
+
+    def _repr_html_(self) -> str:
+        image = io.BytesIO()
+        write_figure(self.figure, image, ".png")
+        source = "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return f'<img src="{source}" style="max-width: 100%">{notes}'
 
 
 def draw_sense_map(title: str, panels: Sequence[Panel], senses: Sequence[SenseUses]) -> Figure:

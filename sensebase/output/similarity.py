@@ -8,14 +8,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
-from sensebase.analysis.cca.measures import Measure
+from sensebase.analysis.cca.compare import Comparison
+from sensebase.analysis.cca.measures import Measure, find_measure
 from sensebase.analysis.languages.phylogeny import upgma
 from sensebase.errors import QueryError
-from sensebase.output import figures
-from sensebase.output.figures import FONT_SIZE, plain
+from sensebase.output.figures import (
+    FONT_SIZE,
+    GREY,
+    MARKERS,
+    add_legend,
+    colour,
+    panel_grid,
+    plain,
+    save_figure,
+)
 from sensebase.schema.arrays import Floats
+from sensebase.schema.report import Report
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -55,8 +64,9 @@ def draw_heat_map(
 _Rows = list[dict[str, Any]]
 
 
-def plot_similarity(table: pa.Table, measure: Measure, path: Path) -> None:
+def plot_similarity(report: Report, path: Path) -> None:
     """A panel per model, from the result of `similarity`."""
+    table, measure = report.table, find_measure(report.table["metric"][0].as_py())
     models: dict[str, _Rows] = defaultdict(list)
     for row in table.to_pylist():
         if row["score"] is not None:
@@ -66,11 +76,11 @@ def plot_similarity(table: pa.Table, measure: Measure, path: Path) -> None:
     over_layers = any(len({row["layer"] for row in rows}) > 1 for rows in models.values())
     side = max(3.2, 1.2 + 0.15 * len(table["a"].unique()))
     size = (4.6, 3.2) if over_layers else (side + 0.7, side)
-    figure, panels = figures.panel_grid(len(models), size=size)
+    figure, panels = panel_grid(len(models), size=size)
     pairs = list(dict.fromkeys(_pair(row) for rows in models.values() for row in rows))
     legend: dict[str, Artist] = {}
     for panel, (model, rows) in zip(panels, models.items(), strict=True):
-        title = f"{figures.plain(model)}, {rows[0]['pooling']} pooling, {rows[0]['n']:,} rows"
+        title = f"{plain(model)}, {rows[0]['pooling']} pooling, {rows[0]['n']:,} rows"
         if over_layers:
             legend |= _draw_lines(panel, rows, pairs, measure)
             if panel is not panels[0]:
@@ -79,11 +89,11 @@ def plot_similarity(table: pa.Table, measure: Measure, path: Path) -> None:
             _draw_matrix(panel, rows, measure)
             chance = np.median([row["baseline"] for row in rows])
             title += f"\nlayer {rows[0]['layer']}; shuffled, about {chance:.2f}"
-        panel.set_title(title, fontsize=figures.FONT_SIZE, loc="left")
+        panel.set_title(title, fontsize=FONT_SIZE, loc="left")
     if legend:
         panels[0].autoscale()
-        figures.add_legend(figure, list(legend.values()), list(legend))
-    figures.save_figure(figure, path)
+        add_legend(figure, list(legend.values()), list(legend))
+    save_figure(figure, path)
 
 
 def _draw_lines(
@@ -94,18 +104,18 @@ def _draw_lines(
     for row in rows:
         by_pair[_pair(row)].append(row)
     legend: dict[str, Artist] = {}
-    crowded = len(pairs) > len(figures.MARKERS)
+    crowded = len(pairs) > len(MARKERS)
     for number, pair in enumerate(pairs):
         if not (own := by_pair[pair]):
             continue
         (line,) = panel.plot(*_by_layer(own, "score"), markersize=4)
         if crowded:
-            line.set(color=figures.GREY, linewidth=0.5)
+            line.set(color=GREY, linewidth=0.5)
         else:
-            line.set(color=figures.colour(number), marker=figures.MARKERS[number])
-        legend["each pair" if crowded else figures.plain(f"{own[0]['a']}–{own[0]['b']}")] = line
+            line.set(color=colour(number), marker=MARKERS[number])
+        legend["each pair" if crowded else plain(f"{own[0]['a']}–{own[0]['b']}")] = line
     if crowded:
-        (legend["their mean"],) = panel.plot(*_by_layer(rows, "score"), color=figures.colour(0))
+        (legend["their mean"],) = panel.plot(*_by_layer(rows, "score"), color=colour(0))
     (legend["shuffled rows"],) = panel.plot(*_by_layer(rows, "baseline"), "--", color="#777777")
     layers = sorted({row["layer"] for row in rows})
     panel.set_xticks(layers[:: 1 + len(layers) // 17])
@@ -135,3 +145,29 @@ def _draw_matrix(panel: Axes, rows: _Rows, measure: Measure) -> None:
     matrix = np.array([[scores.get((a, b), np.nan) for b in order] for a in order])
     draw_heat_map(panel, matrix, order, order, label=measure.title)
     panel.set(ylabel="from", xlabel="to")
+
+
+def plot_layers(comparison: Comparison, path: Path) -> None:
+    """Each layer of one model against each of another, from the result of `compare`."""
+    table, shared = comparison.table, comparison.table.slice(0, 1).to_pylist()[0]
+    first, second = (table[side].unique().to_numpy() for side in ("layer_a", "layer_b"))
+    matrix = table["score"].to_numpy().reshape(len(first), len(second))
+    rows, columns = (np.isfinite(matrix).any(axis=axis) for axis in (1, 0))
+    if not rows.any():
+        raise QueryError(f"There is nothing to draw in {path}: the vectors do not vary.")
+    figure, (panel,) = panel_grid(1, size=(5.2, 4.5))
+    draw_heat_map(
+        panel,
+        matrix[rows][:, columns],
+        first[rows].tolist(),
+        second[columns].tolist(),
+        label=find_measure(shared["metric"]).title,
+    )
+    panel.invert_yaxis()
+    panel.set_ylabel(f"layer of {plain(shared['model_a'])}")
+    panel.set_xlabel(f"layer of {plain(shared['model_b'])}")
+    chance = np.nanmedian(table["baseline"].to_numpy())
+    panel.set_title(
+        f"{comparison.compared}; shuffled, about {chance:.2f}", fontsize=FONT_SIZE, loc="left"
+    )
+    save_figure(figure, path)

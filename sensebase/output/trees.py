@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sensebase.analysis.languages.phylogeny import Tree
+from sensebase.analysis.languages.newick import write_newick
+from sensebase.analysis.languages.phylogeny import Dendrogram, Tree
+from sensebase.analysis.languages.tree import Trees
+from sensebase.errors import QueryError
 from sensebase.messages import printable
 from sensebase.output import figures
 
@@ -18,14 +19,12 @@ _TEXT_WIDTH = 48
 _INK = "#555555"
 
 
-@dataclass(frozen=True)
-class Dendrogram:
-    """A tree with its captions. A clade joins at the similarity `best * (1 - distance)`."""
-
-    tree: Tree
-    title: str
-    axis: str
-    best: float
+def drawings(trees: Trees) -> tuple[str, ...]:
+    """Each tree as text, with its title and its Newick."""
+    return tuple(
+        "\n".join([printable(d.title.split("\n")[0]), draw_text(d.tree), write_newick(d.tree)])
+        for d in trees.dendrograms
+    )
 
 
 def draw_text(tree: Tree) -> str:
@@ -53,8 +52,11 @@ def draw_text(tree: Tree) -> str:
     return "\n".join(f"{row.ljust(width, '─')} {printable(leaf)}" for row, leaf in rows)
 
 
-def plot_trees(dendrograms: Sequence[Dendrogram], reference: Tree | None, path: Path) -> None:
+def plot_trees(trees: Trees, path: Path) -> None:
     """A panel per tree. Languages that the reference groups together share a colour."""
+    dendrograms, reference = trees.dendrograms, trees.reference
+    if not dendrograms:
+        raise QueryError(f"There is no tree to draw in {path}. {trees.notes[-1]}")
     height = 1.1 + 0.15 * len(dendrograms[0].tree.leaves)
     width = 5.0 if len(dendrograms) == 1 else 3.2
     figure, panels = figures.panel_grid(len(dendrograms), size=(width, height))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sensebase.errors import InputError
@@ -88,3 +89,20 @@ def parse_marked(marked: str) -> Passage:
             "brackets as \\[ and \\]."
         )
     return Passage(text, spans)
+
+
+# What a cut may have left of a word. Anything longer is in a script that has no spaces.
+_STUMP = r"[^\s\[\]]{0,20}"
+
+
+_CUT_END = re.compile(rf"^…{_STUMP}\s+|\s+{_STUMP}…$")
+
+
+def whole_words(line: str) -> str:
+    """A line from `kwic`, which cuts by characters, less the broken word at each cut."""
+    return _CUT_END.sub(lambda cut: "… " if cut[0].startswith("…") else " …", line)
+
+
+def in_whole_words(table: pa.Table, column: str) -> pa.Table:
+    lines = [line and whole_words(line) for line in table[column].to_pylist()]
+    return table.set_column(table.column_names.index(column), column, pa.array(lines, pa.string()))

@@ -8,6 +8,9 @@ from sensebase.schema.tables import SENTENCES, TOKENS
 
 _SENTENCE_COLUMNS = ", ".join(f"s.{name}" for name in SENTENCES.names if name not in TOKENS.names)
 
+# How every analysis spells a token's lemma. A token without one stands for its own form.
+LEMMA = "lemma_key(coalesce(lemma, form))"
+
 DEFINITIONS = f"""
 -- The POS under which senses are matched.
 CREATE MACRO sense_pos(tag) AS
@@ -46,13 +49,19 @@ CREATE VIEW labels AS
         QUALIFY row_number() OVER (PARTITION BY token_id, label_set ORDER BY revision DESC) = 1
     ) WHERE label IS NOT NULL;
 
+-- Spellings that match are one lemma, shown as the last in order: `bank` rather than `Bank`.
 CREATE VIEW sense_vectors AS
-    SELECT corpus, lemma, pos, sense, count(*) AS n, model, layer,
-           _sense_vector(model, layer, corpus, lemma, pos, sense) AS vector
+    SELECT corpus, lemma, pos, sense, n, model, layer,
+           _sense_vector(model, layer, corpus, key, pos, sense) AS vector
     FROM (
-        SELECT corpus, lemma, sense_pos(pos) AS pos, unnest(senses) AS sense, model, layer
-        FROM embeddings WHERE sense IS NOT NULL
-    ) GROUP BY corpus, lemma, pos, sense, model, layer;
+        SELECT corpus, key, pos, sense, count(*) AS n, model, layer,
+               max(max(lemma)) OVER (PARTITION BY corpus, key, pos, model, layer) AS lemma
+        FROM (
+            SELECT corpus, lemma, {LEMMA} AS key, sense_pos(pos) AS pos, unnest(senses) AS sense,
+                   model, layer
+            FROM embeddings WHERE sense IS NOT NULL
+        ) GROUP BY corpus, key, pos, sense, model, layer
+    );
 
 -- A macro's argument is pasted into its body, so these names must be nobody else's.
 CREATE VIEW internal.kwic AS

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sensebase.errors import InputError, ModelError, StoreError
 from sensebase.schema.arrays import Ids, Matrix
-from sensebase.schema.quoting import checked_name
+from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.tables import LABELS, TABLES, id_column
 from sensebase.store.files import disk
 from sensebase.store.files.parquet import filter_file, read_ids, vector_column, write_file
@@ -254,3 +254,26 @@ def _by_corpus(state: State, ids: Ids, rows: Ids) -> Iterator[tuple[str, Ids]]:
         inside = within(ids[rows], state.id_ranges(corpus, "token_id"))
         if inside.any():
             yield corpus, rows[inside]
+
+
+def save_counted(
+    log: Log,
+    session: Session,
+    label_set: str,
+    ids: Sequence[int],
+    labels: Sequence[str | None],
+    scores: Sequence[float | None],
+) -> dict[str, int]:
+    """Save labels, and count those that were added, changed, unchanged and retracted."""
+    earlier = session.query(
+        "SELECT token_id, label FROM labels SEMI JOIN given USING (token_id)"
+        f" WHERE label_set = {literal(label_set)}",
+        {"given": pa.table({"token_id": ids})},
+    )
+    before = dict(zip(earlier[0].to_pylist(), earlier[1].to_pylist(), strict=True))
+    save_labels(log, label_set, ids, labels, scores)
+    counts = dict.fromkeys(("added", "changed", "unchanged", "retracted"), 0)
+    for old, new in zip(map(before.get, ids), labels, strict=True):
+        change = "added" if old is None else "retracted" if new is None else "changed"
+        counts["unchanged" if old == new else change] += 1
+    return counts

@@ -16,7 +16,7 @@ def stored(db):
         ids = db.sql("SELECT token_id FROM tokens ORDER BY 1").fetchnumpy()["token_id"]
         ids = ids[: len(matrix)]
         db.add_vectors(ids, matrix, model="m", layer=1, dtype=dtype)
-        session = db._session()
+        session = db._store.session()
         return session.vectors(session.state.space()), ids, matrix.astype(dtype).astype(np.float32)
 
     return store

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import sensebase
-from sensebase.schema.display import to_text
+from sensebase.output.tables import to_text
 from tests.docs.manual import assert_shows, blocks, section, text_of
 from tests.stores import cosines, one
 

@@ -74,7 +74,7 @@ def test_a_device_without_it_can_query_but_not_add(both, monkeypatch, caplog):
         db.ingest([{"text": "More"}], corpus="new", model="quick")
     with (
         pytest.raises(ModelError, match="this cpu has none"),
-        db._models.using(db._log.read().model("quick"), to_store=True),
+        db._lazy_models().using(db._store.log.read().model("quick"), to_store=True),
     ):
         pass
     assert files_of(both.path) == before

@@ -38,7 +38,11 @@ QUESTIONS = [
     ("wsd", [], {"train": "train", "test": "test"}),
     ("wsd", [], {"train": "train", "test": "test", "layers": "2-3", "transform": "center"}),
     ("wsd", [], {"train": "train", "test": "test", "method": "best", "min_confidence": 0.5}),
-    ("wsd", [], {"train": "train", "test": "test", "backoff": "first", "train_where": "position < 3"}),
+    (
+        "wsd",
+        [],
+        {"train": "train", "test": "test", "backoff": "first", "train_where": "position < 3"},
+    ),
     ("induce", ["bank"], {"model": "planted"}),
     ("induce", ["bank"], {"model": "planted", "k": 3, "corpus": "train", "seed": 2}),
     ("induce", [], {"model": "planted", "method": ["kmeans", "dominant-sets"], "min_uses": 10}),
@@ -133,12 +137,17 @@ def run_command(*words):
 def digest(rows):
     """The first rows and the last, without sizes on disk, which follow the Parquet library."""
     kept = rows[:KEPT_ROWS] + rows[KEPT_ROWS:][-1:]
-    return {"count": len(rows), "rows": [{**row, "bytes": None} if "bytes" in row else row for row in kept]}
+    return {
+        "count": len(rows),
+        "rows": [{**row, "bytes": None} if "bytes" in row else row for row in kept],
+    }
 
 
 def record(call):
     out, err = run_command(*command_line(*call), "--format", "json")
-    return digest(json.loads(out, parse_float=lambda text: float(f"{float(text):.5g}"))) | {"said": err}
+    return digest(json.loads(out, parse_float=lambda text: float(f"{float(text):.5g}"))) | {
+        "said": err
+    }
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 import pytest
 
-from sensebase.schema.display import whole_words
+from sensebase.schema.passages import whole_words
 
 
 @pytest.mark.parametrize(

@@ -39,14 +39,14 @@ def test_no_damaged_byte_of_a_page_gives_other_numbers(db):
     sound, expected = path.read_bytes(), db.vectors()[1]
     metadata = pq.read_metadata(path)
     chunk = metadata.row_group(0).column(metadata.num_columns - 1)
-    ids, space, refused = token_ids(db), db._log.read().space(), 0
+    ids, space, refused = token_ids(db), db._store.log.read().space(), 0
     for place in range(chunk.total_compressed_size):
         data = bytearray(sound)
         data[chunk.data_page_offset + place] ^= 1 << place % 8
         path.unlink()
         path.write_bytes(data)
         try:
-            found = sensebase.open(db.path)._session().vectors(space).take(ids)
+            found = sensebase.open(db.path)._store.session().vectors(space).take(ids)
         except StoreError:
             refused += 1
         else:

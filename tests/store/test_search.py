@@ -49,7 +49,7 @@ def test_vectors_are_aligned_with_their_rows(db, ids):
 
 def test_ids_may_repeat_and_come_in_any_order(db, ids):
     wanted = np.random.default_rng(0).choice(ids, 80)
-    taken = db._session().vectors(Space("m", 1)).take(wanted)
+    taken = db._store.session().vectors(Space("m", 1)).take(wanted)
     np.testing.assert_array_equal(taken, vectors_for(wanted))
 
 

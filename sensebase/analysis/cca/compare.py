@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import groupby, product
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.cca import measures
-from sensebase.analysis.cca.measures import Measure, check_rows, find_measure
-from sensebase.analysis.cca.sentences import checked_pool, sentences_sql, shared_pool
-from sensebase.analysis.summaries import Summarised
-from sensebase.analysis.uses import pooling_notes
+from sensebase.analysis.cca.measures import check_rows, find_measure
+from sensebase.analysis.uses import checked_pool, pooling_notes, sentences_sql, shared_pool
 from sensebase.errors import InputError, QueryError, check_choice, check_count
-from sensebase.messages import option, warn
-from sensebase.output.figures import FONT_SIZE, panel_grid, plain, save_figure
-from sensebase.output.similarity import draw_heat_map
+from sensebase.messages import WHOLE_TABLE, call, option, warn
+from sensebase.progress import Progress
 from sensebase.schema.layers import Layers
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
@@ -32,55 +29,36 @@ _ROWS = {
     "targets": "target words",
     "all": "words",
 }
-_COLUMNS = pa.schema(
-    [
-        *[(name, pa.int32()) for name in ("layer_a", "layer_b")],
-        *[(name, pa.float64()) for name in ("score", "baseline")],
-        ("n", pa.int64()),
-        *[(name, pa.string()) for name in ("model_a", "model_b", "metric", "pooling", "tokens")],
-    ]
+COLUMNS = columns(
+    "layer_a layer_b: int32, score baseline: double, n: int64,"
+    " model_a model_b metric pooling tokens: string"
 )
 
 _MOST_SHOWN = 16
 
 
-class Comparison(Summarised):
-    """A row per pair of layers."""
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Comparison(Report):
+    """A row per pair of layers. `compared` says on what, as in "2,000 target words"."""
 
-    def summary(self) -> Result:
-        """Of many pairs between two models, those that say how far each layer has moved."""
-        if len(self) <= _MOST_SHOWN or self[0]["model_a"] == self[0]["model_b"]:
-            return Result(self.table, self.notes, self.queries, self.hidden)
-        shown = []
-        for layer, group in groupby(self, lambda row: row["layer_a"]):
-            rows = list(group)
-            best = max((row["score"] for row in rows if row["score"] is not None), default=np.nan)
-            shown += [row for row in rows if row["layer_b"] == layer or row["score"] == best]
-        note = (
-            "Each layer of a is shown with the same layer of b, and with its best match. For all "
-            f"{len(self):,} pairs: {option('format', 'csv')}, {option('out', 'FILE')} or "
-            f"{option('plot', 'FILE')}."
-        )
-        table = pa.Table.from_pylist(shown, _COLUMNS)
-        return Result(table, (*self.notes, note), self.queries, self.hidden)
+    compared: str
 
 
 def compare(
     session: Session,
-    models: tuple[str, str],
+    model_a: str,
+    model_b: str,
     selection: Selection,
-    *,
     metric: str,
-    layers: Layers,
+    layers: Layers | None,
     pool: str | None,
-    tokens: str | None,
     sample: int,
-    plot: Path | None,
-    progress: measures.Progress,
-) -> Result:
+    track: Progress,
+) -> Comparison:
     measure = find_measure(metric, shared_axes=False)
     check_count("sample", sample)
-    pool, tokens = _kind_of_rows(session, models, pool, tokens)
+    models, layers = (model_a, model_b), "all" if layers is None else layers
+    pool, tokens = _kind_of_rows(session, models, pool, selection.tokens)
     first, second = (session.state.select_spaces(model, layers, pool) for model in models)
     spaces = list(dict.fromkeys([*first, *second]))
     found = _shared_rows(session, selection, spaces, tokens)
@@ -93,7 +71,7 @@ def compare(
     check_rows(measure, len(ids), max(session.vectors(space).dimension for space in spaces))
 
     pairs = list(product(first, second))
-    with progress("Comparing layers", len(pairs), "pairs") as advance:
+    with track("Comparing layers", len(pairs), "pairs") as advance:
         sides, repeated = measures.prepare_sides(
             measure, spaces, lambda space: session.vectors(space).take(ids)
         )
@@ -101,7 +79,7 @@ def compare(
         chance, sampled = measures.baselines(measure, sides, pairs)
     shared = (len(ids), *models, metric, pool, tokens)
     rows = [(a.layer, b.layer, scored.get((a, b)), chance.get((a, b)), *shared) for a, b in pairs]
-    table = pa.table(list(map(list, zip(*rows, strict=True))), schema=_COLUMNS)
+    table = pa.table(list(map(list, zip(*rows, strict=True))), schema=COLUMNS)
     notes = [
         f"{measure.title} from {models[0]} (a) to {models[1]} (b), on {described}.",
         *pooling_notes(found),
@@ -109,9 +87,26 @@ def compare(
         *(measures.repeats_note(space, count, len(ids)) for space, count in repeated.items()),
         *([measures.SAMPLED_BASELINES] if sampled else []),
     ]
-    if plot is not None:
-        _plot(table, first, second, measure, described, plot)
-    return Comparison(table, tuple(notes), session.queries, tuple(_COLUMNS.names[5:]))
+    hidden = tuple(COLUMNS.names[5:])
+    return Comparison(table, tuple(notes), hidden=hidden, shorten=_moves, compared=described)
+
+
+def _moves(report: Report) -> Report:
+    """Of many pairs between two models, those that say how far each layer has moved."""
+    pairs = report.table.to_pylist()
+    if len(pairs) <= _MOST_SHOWN or pairs[0]["model_a"] == pairs[0]["model_b"]:
+        return report
+    shown = []
+    for layer, group in groupby(pairs, lambda row: row["layer_a"]):
+        rows = list(group)
+        best = max((row["score"] for row in rows if row["score"] is not None), default=np.nan)
+        shown += [row for row in rows if row["layer_b"] == layer or row["score"] == best]
+    note = (
+        "Each layer of a is shown with the same layer of b, and with its best match. "
+        f"For all {len(pairs):,} pairs: {WHOLE_TABLE}. {option('plot', 'FILE')} draws them."
+    )
+    table = pa.Table.from_pylist(shown, COLUMNS)
+    return Report(table, (*report.notes, note), report.queries, report.hidden)
 
 
 def _kind_of_rows(
@@ -159,38 +154,10 @@ def _shared_rows(
     cause = f"{(~present[worst]).sum():,} have no vector from {worst}"
     if not len(shared):
         other = spaces[-1 if worst.model == spaces[0].model else 0].model
-        remedy = f", or embed the same rows: sensebase embed --model {worst.model} --like {other}"
+        remedy = f", or embed the same rows: {call('embed', model=worst.model, like=other)}"
         raise QueryError(
             f"None of the {len(rows):,} selected {kind} has vectors at all the layers: {cause}. "
             f"Choose other rows or {option('layers')}{'.' if other == worst.model else remedy}"
         )
     warn(f"{len(rows) - len(shared):,} of the {len(rows):,} selected {kind} are left out: {cause}.")
     return shared
-
-
-def _plot(
-    table: pa.Table,
-    first: Sequence[Space],
-    second: Sequence[Space],
-    measure: Measure,
-    described: str,
-    path: Path,
-) -> None:
-    matrix = table["score"].to_numpy().reshape(len(first), len(second))
-    rows, columns = (np.isfinite(matrix).any(axis=axis) for axis in (1, 0))
-    if not rows.any():
-        raise QueryError(f"There is nothing to draw in {path}: the vectors do not vary.")
-    figure, (panel,) = panel_grid(1, size=(5.2, 4.5))
-    draw_heat_map(
-        panel,
-        matrix[rows][:, columns],
-        [space.layer for space, kept in zip(first, rows, strict=True) if kept],
-        [space.layer for space, kept in zip(second, columns, strict=True) if kept],
-        label=measure.title,
-    )
-    panel.invert_yaxis()
-    panel.set_ylabel(f"layer of {plain(first[0].model)}")
-    panel.set_xlabel(f"layer of {plain(second[0].model)}")
-    chance = np.nanmedian(table["baseline"].to_numpy())
-    panel.set_title(f"{described}; shuffled, about {chance:.2f}", fontsize=FONT_SIZE, loc="left")
-    save_figure(figure, path)

@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -17,6 +16,7 @@ from sensebase.analysis.cca import formulas
 from sensebase.analysis.cca.formulas import count_distinct
 from sensebase.errors import QueryError, check_choice
 from sensebase.messages import option, warn
+from sensebase.progress import Advance
 from sensebase.schema.arrays import Matrix
 from sensebase.store.log.entries import Space
 
@@ -100,10 +100,6 @@ def check_rows(measure: Measure, n: int, width: int, *, notes: Sequence[str] = (
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 R = TypeVar("R")
-
-Advance = Callable[[int], None]
-# From a title, a total and its unit.
-Progress = Callable[[str, int, str], AbstractContextManager[Advance]]
 
 SHUFFLED_PAIRS = 8
 SAMPLED_BASELINES = (

@@ -13,20 +13,22 @@ import pyarrow as pa
 from sensebase.analysis.change.measures import distances, membership, permutation_test
 from sensebase.analysis.induction.methods import cluster
 from sensebase.analysis.induction.words import (
-    COLUMNS,
+    USE_COLUMNS,
     Word,
     generator,
     group_words,
     surface_of,
     with_vectors,
 )
-from sensebase.analysis.uses import Scope, pooling_notes, select_uses
+from sensebase.analysis.uses import pooling_notes, select_uses
 from sensebase.errors import QueryError
 from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
 from sensebase.schema.quoting import literal
+from sensebase.schema.report import columns
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 _SENTENCE_COLUMNS = ("corpus", "source", "dataset", "document", "language")
@@ -44,10 +46,10 @@ class Grouped:
 
 
 def group_uses(
-    session: Session, scope: Scope, spaces: list[Space], by: str, min_uses: int
+    session: Session, selection: Selection, spaces: list[Space], by: str, min_uses: int
 ) -> Grouped:
-    columns = f"{COLUMNS}, nullif({_expression(session, by)}, '') AS group_name"
-    selected, notes = select_uses(session, scope, spaces, columns)
+    wanted = f"{USE_COLUMNS}, nullif({_expression(session, by)}, '') AS group_name"
+    selected, notes = select_uses(session, selection, spaces, wanted)
     uses = selected.filter(selected["group_name"].is_valid())
     if len(uses) < len(selected):
         notes.append(f"Uses left out for having no {by}: {len(selected) - len(uses):,}.")
@@ -63,8 +65,8 @@ def group_uses(
     groups = np.array([places[name] for name in uses["group_name"].to_pylist()])
 
     words, thinned = [], 0
-    for word in group_words(uses):
-        if scope.lemma is None and not any(map(str.isalnum, word.lemma)):
+    for word in group_words(session, uses):
+        if selection.lemma is None and not any(map(str.isalnum, word.lemma)):
             continue
         sizes = np.bincount(groups[word.rows])
         if np.count_nonzero(sizes >= min_uses) >= 2:
@@ -73,7 +75,7 @@ def group_uses(
             thinned += len(kept) < len(word.rows)
     listed = abridged(names, 8)
     if not words:
-        subject = "No word has" if scope.lemma is None else f"{scope.lemma!r} does not have"
+        subject = "No word has" if selection.lemma is None else f"{selection.lemma!r} does not have"
         problem = f"{subject} {min_uses} uses in each of two groups of {by} ({listed})."
         raise QueryError(
             " ".join([problem, f"Lower {option('min_uses')}, or select more tokens.", *notes])
@@ -106,14 +108,7 @@ def _natural(name: str) -> tuple[list[str | int], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
-SCORES = pa.schema(
-    [
-        *((name, pa.float64()) for name in ("apd", "prt", "jsd", "excess", "p_value")),
-        ("shares_of", pa.string()),
-        ("model", pa.string()),
-        ("layer", pa.int32()),
-    ]
-)
+SCORES = columns("apd prt jsd excess p_value: double, shares_of model: string, layer: int32")
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,48 +18,47 @@ from sensebase.analysis.change.comparison import (
 from sensebase.analysis.change.measures import MEASURES
 from sensebase.analysis.induction.methods import typicality
 from sensebase.analysis.induction.words import with_text
-from sensebase.analysis.uses import Scope, gloss_notes, with_glosses
-from sensebase.errors import check_choice
-from sensebase.schema.result import Result
+from sensebase.analysis.uses import gloss_notes, with_glosses
+from sensebase.errors import check_choice, check_count
+from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
-_WORD = [("lemma", pa.string()), ("pos", pa.string())]
-_RANKING = pa.schema(
-    [
-        *_WORD,
-        ("n", pa.int64()),
-        ("counts", pa.map_(pa.string(), pa.int64())),
-        *SCORES,
-    ]
-).insert(4 + SCORES.get_field_index("p_value") + 1, pa.field("q_value", pa.float64()))
-_EXAMPLES = pa.schema(
-    [
-        *_WORD,
-        ("group", pa.string()),
-        ("sense", pa.string()),
-        ("n", pa.int64()),
-        ("share", pa.float64()),
-        ("token_id", pa.int64()),
-        *SCORES,
-    ]
+_MEASURED = pa.schema(
+    [*columns("lemma pos: string, n: int64"), ("counts", pa.map_(pa.string(), pa.int64())), *SCORES]
 )
+COLUMNS = _MEASURED.insert(_MEASURED.names.index("shares_of"), pa.field("q_value", pa.float64()))
+_EXAMPLES = pa.schema(
+    [*columns("lemma pos group sense: string, n: int64, share: double, token_id: int64"), *SCORES]
+)
+EXAMPLE_COLUMNS = pa.schema([*_EXAMPLES, *columns("text kwic gloss: string")])
+
+# q is Benjamini and Hochberg's: the least p × words / rank of this word and all with a larger p.
+_RANKING = """
+SELECT *, min(p_value / relative_rank) OVER (ORDER BY p_value DESC) AS q_value
+FROM (SELECT *, cume_dist() OVER (ORDER BY p_value) AS relative_rank FROM measured)
+ORDER BY excess DESC, lemma, pos
+"""
 
 
 def change(
     session: Session,
     spaces: list[Space],
-    scope: Scope,
+    selection: Selection,
     by: str,
-    *,
     measure: str,
     permutations: int,
     min_uses: int,
     examples: int,
     seed: int,
-) -> Result:
+) -> Report:
     check_choice("measure", measure, MEASURES)
-    grouped = group_uses(session, scope, spaces, by, min_uses)
+    check_count("permutations", permutations)
+    check_count("min_uses", min_uses)
+    check_count("examples", examples)
+    check_count("seed", seed, least=0)
+    grouped = group_uses(session, selection, spaces, by, min_uses)
     rows: list[dict[str, Any]] = []
     notes = list(grouped.notes)
     for space in spaces:
@@ -71,15 +70,15 @@ def change(
             min_uses=min_uses,
             seed=seed,
         )
-        if scope.lemma is None:
-            rows += _ranked(grouped, comparisons)
+        if selection.lemma is None:
+            rows += _ranked(session, grouped, comparisons).to_pylist()
             continue
         for comparison in comparisons:
             rows += _example_rows(grouped, comparison, examples)
             notes.append(_verdict(comparison, measure, space if len(spaces) > 1 else None))
 
-    if scope.lemma is None:
-        table = pa.Table.from_pylist(rows, _RANKING)
+    if selection.lemma is None:
+        table = pa.Table.from_pylist(rows, COLUMNS)
         notes.append(f"Ranked by excess: {measure} less its mean over {permutations:,} shuffles.")
         kinds = sorted({row["shares_of"] for row in rows}, reverse=True)
         notes.append(f"jsd compares shares of {' where a word has enough, else of '.join(kinds)}.")
@@ -89,9 +88,9 @@ def change(
         notes += gloss_notes(table)
         hidden = ["lemma", "token_id", "text", "gloss", *SCORES.names[:-2]]
         hidden += ["pos"] if len(grouped.words) == 1 else []
-    if labels := scope.selection.labels:
+    if labels := selection.labels:
         notes.append(_label_note(labels, rows, min_uses))
-    return Result(table, tuple(notes), session.queries, tuple(hidden))
+    return Report(table, tuple(notes), hidden=tuple(hidden))
 
 
 def _label_note(labels: str, rows: list[dict[str, Any]], min_uses: int) -> str:
@@ -104,9 +103,7 @@ def _label_note(labels: str, rows: list[dict[str, Any]], min_uses: int) -> str:
     )
 
 
-def _ranked(grouped: Grouped, comparisons: Iterator[Comparison]) -> list[dict[str, Any]]:
-    from scipy.stats import false_discovery_control
-
+def _ranked(session: Session, grouped: Grouped, comparisons: Iterator[Comparison]) -> pa.Table:
     rows = []
     for comparison in comparisons:
         word = comparison.word
@@ -114,10 +111,7 @@ def _ranked(grouped: Grouped, comparisons: Iterator[Comparison]) -> list[dict[st
         counts = [(grouped.names[group], int(sizes[group])) for group in np.flatnonzero(sizes)]
         about = {"lemma": word.lemma, "pos": word.pos, "n": len(word.rows), "counts": counts}
         rows.append(about | comparison.scores)
-    q_values = np.atleast_1d(false_discovery_control([row["p_value"] for row in rows]))
-    for row, q_value in zip(rows, q_values.tolist(), strict=True):
-        row["q_value"] = q_value
-    return sorted(rows, key=lambda row: -row["excess"])
+    return session.query(_RANKING, {"measured": pa.Table.from_pylist(rows, _MEASURED)})
 
 
 def _example_rows(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,18 +19,16 @@ from sensebase.analysis.geometry.measures import (
 )
 from sensebase.analysis.transforms import check_transform, fit_transform
 from sensebase.analysis.uses import (
-    LEMMA,
-    Scope,
     gloss_notes,
     select_uses,
     space_columns,
     with_glosses,
 )
-from sensebase.errors import InputError, QueryError, check_choice
+from sensebase.errors import QueryError, check_choice
 from sensebase.messages import WHOLE_TABLE, option, warn
-from sensebase.output.figures import check_figure_path, plot_comparison
 from sensebase.schema.arrays import Floats, Ids, Matrix
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report, Shapes, columns
+from sensebase.schema.views import LEMMA
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
@@ -90,7 +87,7 @@ def summary(vectors: SortedVectors, groups: Groups) -> pa.Table:
 def by_lemma(vectors: SortedVectors, groups: Groups) -> pa.Table:
     similar = measure_similarities(vectors, groups)
     int_sim, ext_sim = (_word_means(each, groups) for each in (similar.int_sim, similar.ext_sim))
-    columns = {
+    measures = {
         "n": np.diff(groups.starts),
         "senses": np.bincount(groups.sense_words, minlength=len(groups.words)),
         "mev": word_mev(vectors, groups, min_uses=2),
@@ -99,31 +96,31 @@ def by_lemma(vectors: SortedVectors, groups: Groups) -> pa.Table:
         "ext_sim": ext_sim,
         "gap": int_sim - ext_sim,
     }
-    return _extended(groups.words, columns).sort_by([("n", "descending")])
+    return _extended(groups.words, measures).sort_by([("n", "descending")])
 
 
 def by_sense(vectors: SortedVectors, groups: Groups) -> pa.Table:
     similar = measure_similarities(vectors, groups)
-    columns = {
+    measures = {
         "n": groups.of_sense.sum(axis=1).astype(np.int64),
         "mean_vec_norm": similar.sense_norms,
         "int_sim": similar.int_sim,
         "ext_sim": similar.ext_sim,
         "gap": similar.int_sim - similar.ext_sim,
     }
-    return _extended(groups.senses, columns).sort_by([("n", "descending")])
+    return _extended(groups.senses, measures).sort_by([("n", "descending")])
 
 
 def by_dimension(batches: Iterable[Matrix], dimension: int) -> pa.Table:
     shape = measure_space(batches, dimension)
     variances = shape.moments.variances
-    columns = {
+    measures = {
         "mean": shape.moments.mean,
         "std": np.sqrt(variances),
         "variance_share": variances / (variances.sum() or math.nan),
         "anisotropy": shape.cosine_parts,
     }
-    table = _extended(pa.table({"dimension": np.arange(dimension)}), columns)
+    table = _extended(pa.table({"dimension": np.arange(dimension)}), measures)
     return table.sort_by([("anisotropy", "descending")])
 
 
@@ -147,8 +144,8 @@ def _column(values: Any) -> pa.Array:
     return pa.array(np.asarray(values), from_pandas=True)
 
 
-def _extended(table: pa.Table, columns: dict[str, Floats | Ids]) -> pa.Table:
-    for name, values in columns.items():
+def _extended(table: pa.Table, measures: dict[str, Floats | Ids]) -> pa.Table:
+    for name, values in measures.items():
         table = table.append_column(name, _column(values))
     return table
 
@@ -156,30 +153,33 @@ def _extended(table: pa.Table, columns: dict[str, Floats | Ids]) -> pa.Table:
 _COLUMNS = f"token_id, corpus, is_target, {LEMMA} AS lemma, sense_pos(pos) AS pos, senses"
 _GROUPED = {None: summary, "lemma": by_lemma, "sense": by_sense}
 _HEADLINE = ("avg_norm", "mean_vec_norm", "mev", "int_sim", "ext_sim", "anisotropy")
-_PLOTTED = (*_HEADLINE, "gap", "self_sim", "isoscore")
+PLOTTED = (*_HEADLINE, "gap", "self_sim", "isoscore")
+
+_BY = {
+    None: f"n: int64, {' '.join(_HEADLINE)} int_sim_std ext_sim_std gap paired_gap self_sim"
+    " word_mev sense_avg_norm sense_mean_vec_norm isoscore explained_2 explained_5 explained_10"
+    " top_dims_anisotropy: double, top_dims: int64[],"
+    " words senses int_sim_senses ext_sim_senses: int64, transform: string",
+    "lemma": "lemma pos: string, n senses: int64, mev self_sim int_sim ext_sim gap: double,"
+    " transform: string",
+    "sense": "lemma pos sense: string, n: int64, mean_vec_norm int_sim ext_sim gap: double,"
+    " transform gloss: string",
+    "dimension": "dimension: int64, mean std variance_share anisotropy: double, transform: string",
+}
+COLUMNS = Shapes("by", {by: columns(f"model: string, layer: int32, {_BY[by]}") for by in _BY})
 
 
 def geometry(
     session: Session,
     spaces: list[Space],
     selection: Selection,
-    *,
-    tokens: str | None,
     by: str | None,
     transform: str | None,
-    plot: str | os.PathLike[str] | None,
-) -> Result:
+) -> Report:
     check_transform(transform)
     if by is not None:
         check_choice("by", by, ("lemma", "sense", "dimension"))
-    if plot is not None:
-        if by is not None:
-            raise InputError(
-                f"{option('plot')} compares whole spaces. Leave out {option('plot')} or "
-                f"{option('by', by)}."
-            )
-        check_figure_path(plot)
-    selected, _ = select_uses(session, Scope(selection, tokens), spaces, _COLUMNS)
+    selected, _ = select_uses(session, selection, spaces, _COLUMNS)
     groups = group_tokens(selected)
     if by == "sense" and not len(groups.senses):
         raise QueryError(
@@ -203,9 +203,7 @@ def geometry(
         if len(spaces) > 1:
             hidden = [c for c in table.column_names if c not in ("model", "layer", *_HEADLINE)]
             notes.append(f"The other measures are in the data: {WHOLE_TABLE}.")
-    if plot is not None:
-        plot_comparison(table, _PLOTTED, plot)
-    return Result(table, tuple(notes), session.queries, tuple(hidden))
+    return Report(table, tuple(notes), hidden=tuple(hidden))
 
 
 def _measure(vectors: Vectors, groups: Groups, by: str | None, transform: str | None) -> pa.Table:

@@ -4,78 +4,70 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby, islice
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.induction.methods import SAMPLE, cluster, is_sampled, typicality
-from sensebase.analysis.induction.words import COLUMNS, generator, surface_of, with_text
-from sensebase.analysis.summaries import Summarised
+from sensebase.analysis.induction.methods import (
+    SAMPLE,
+    chosen_methods,
+    cluster,
+    is_sampled,
+    typicality,
+)
+from sensebase.analysis.induction.words import USE_COLUMNS, generator, surface_of, with_text
 from sensebase.analysis.transforms import fit_transform
-from sensebase.analysis.uses import Scope, background_ids, pooling_notes, select_uses, space_columns
-from sensebase.errors import QueryError
+from sensebase.analysis.uses import background_ids, pooling_notes, select_uses, space_columns
+from sensebase.errors import InputError, QueryError, check_count
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, unit_rows
-from sensebase.schema.quoting import literal
-from sensebase.schema.result import Result
+from sensebase.schema.quoting import checked_name, literal
+from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
-_COLUMNS = ("token_id", "cluster", "label", "score", "kwic", "text", "model", "layer")
-_SUMMARY = pa.schema(
-    [
-        ("cluster", pa.int64()),
-        ("n", pa.int64()),
-        ("typical", pa.string()),
-        ("model", pa.string()),
-        ("layer", pa.int32()),
-    ]
+COLUMNS = columns(
+    "token_id cluster: int64, label: string, score: double, kwic text model: string, layer: int32"
 )
-
-
-@dataclass(frozen=True, repr=False)
-class Clusters(Summarised):
-    """A row per use, by cluster and with its most typical use first."""
-
-    examples: int = 3
-
-    def summary(self) -> Result:
-        """Each cluster's size and its most typical uses."""
-        rows = []
-        for _, group in groupby(self, lambda use: (use["model"], use["layer"], use["cluster"])):
-            members = list(group)
-            for place, use in enumerate(islice(members, self.examples)):
-                heading = {"cluster": None} if place else {"n": len(members)}
-                rows.append(use | heading | {"typical": use["kwic"]})
-        return Result(pa.Table.from_pylist(rows, _SUMMARY), self.notes, self.queries)
+_SUMMARY = columns("cluster n: int64, typical model: string, layer: int32")
 
 
 def cluster_lemma(
     session: Session,
     spaces: Sequence[Space],
-    scope: Scope,
-    method: str,
-    *,
+    selection: Selection,
+    method: str | Sequence[str] | None,
     k: int | None,
     transform: str | None,
     examples: int,
     seed: int,
-    label_set: str | None,
-) -> Clusters:
+    save: str | None,
+) -> Report:
     """All the lemma's uses are clustered together, whatever their POS.
 
-    With `label_set`, the clusters are numbered after those that its other tokens still carry.
+    There is a row per use, by cluster and with the most typical use first. With `save`, clusters
+    are numbered after those that the other tokens of that label set still carry.
     """
-    uses, notes = select_uses(session, scope, spaces, COLUMNS)
+    check_count("examples", examples)
+    method, *others = chosen_methods(method, k, transform, seed)
+    if others:
+        raise InputError("Several methods are for scoring all words. Give one, or no lemma.")
+    if save is not None and checked_name("label set", save) and len(spaces) > 1:
+        raise InputError(
+            f"{option('save')} needs one model and layer, and {len(spaces)} are given."
+        )
+    uses, notes = select_uses(session, selection, spaces, USE_COLUMNS)
     notes += pooling_notes(uses)
     ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
     count = _kmeans_count(uses, lemma, k) if method == "kmeans" else 0
-    first = 1 + _last_number(session, label_set, lemma, ids)
+    first = 1 + _last_number(session, save, lemma, ids)
     background = ids
     if transform is not None:
-        background = background_ids(session, scope, spaces)
+        background = background_ids(session, selection, spaces)
         notes.append(f"Transform {transform}, fitted on the {len(background):,} selected tokens.")
 
     parts = []
@@ -110,8 +102,19 @@ def cluster_lemma(
         notes.append(
             f"A random {SAMPLE:,} uses were clustered, and the others joined the nearest cluster."
         )
-    table = with_text(session, pa.concat_tables(parts)).select(_COLUMNS)
-    return Clusters(table, (heading, *notes), session.queries, examples=examples)
+    table = with_text(session, pa.concat_tables(parts)).select(COLUMNS.names)
+    return Report(table, (heading, *notes), shorten=partial(_typical_uses, examples))
+
+
+def _typical_uses(examples: int, report: Report) -> Report:
+    """Each cluster's size and its most typical uses."""
+    rows = []
+    for _, group in groupby(report.table.to_pylist(), itemgetter("model", "layer", "cluster")):
+        members = list(group)
+        for place, use in enumerate(members[:examples]):
+            heading = {"cluster": None} if place else {"n": len(members)}
+            rows.append(use | heading | {"typical": use["kwic"]})
+    return Report(pa.Table.from_pylist(rows, _SUMMARY), report.notes, report.queries)
 
 
 def _kmeans_count(uses: pa.Table, lemma: str, k: int | None) -> int:

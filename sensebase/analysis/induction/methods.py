@@ -11,7 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from sensebase.analysis.induction.auto import Surface, auto
-from sensebase.errors import InputError, check_choice
+from sensebase.analysis.transforms import check_transform
+from sensebase.errors import InputError, check_choice, check_count
 from sensebase.messages import option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 
@@ -162,8 +163,14 @@ METHODS = ("auto", "kmeans", "dominant-sets")
 SAMPLE = 1000
 
 
-def chosen_methods(given: str | Sequence[str] | None, k: int | None) -> list[str]:
-    """By default auto, or kmeans if there is a `k`."""
+def chosen_methods(
+    given: str | Sequence[str] | None, k: int | None, transform: str | None, seed: int
+) -> list[str]:
+    """By default auto, or kmeans if there is a `k`. Checks the options that all methods take."""
+    check_transform(transform)
+    check_count("seed", seed, least=0)
+    if k is not None:
+        check_count("k", k)
     default = "auto" if k is None else "kmeans"
     methods = [given] if isinstance(given, str) else list(dict.fromkeys(given or [default]))
     for method in methods:

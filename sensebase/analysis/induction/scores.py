@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sensebase.analysis.induction.methods import SAMPLE, cluster, is_sampled
+from sensebase.analysis.induction.methods import SAMPLE, chosen_methods, cluster, is_sampled
 from sensebase.analysis.induction.words import (
-    COLUMNS,
+    USE_COLUMNS,
     Word,
     generator,
     group_words,
@@ -20,12 +19,13 @@ from sensebase.analysis.induction.words import (
     with_vectors,
 )
 from sensebase.analysis.transforms import fit_transform
-from sensebase.analysis.uses import Scope, background_ids, pooling_notes, select_uses
-from sensebase.errors import InputError, QueryError
-from sensebase.messages import option
+from sensebase.analysis.uses import background_ids, pooling_notes, select_uses
+from sensebase.errors import InputError, QueryError, check_count
+from sensebase.messages import call, option
 from sensebase.schema.arrays import Ids, codes, unit_rows
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 
@@ -89,49 +89,55 @@ def _entropy(counts: NDArray[np.int64]) -> float:
 BASELINE = "one-cluster"
 MIN_USES = 20
 
-_POS_ORDER = ("NOUN", "VERB", "ADJ", "ADV")
-_SCHEMA = pa.schema(
-    [
-        *((name, pa.string()) for name in ("method", "pos")),
-        *((name, pa.int64()) for name in ("groups", "points")),
-        *((name, pa.float64()) for name in Agreement._fields),
-        ("model", pa.string()),
-        ("layer", pa.int32()),
-    ]
+COLUMNS = columns(
+    f"method pos: string, groups points: int64, {' '.join(Agreement._fields)}: double,"
+    " model: string, layer: int32"
 )
+
+# A row for each POS and one for all. Each word counts once, however many uses it has.
+_MEANS = f"""
+SELECT method, if(grouping(tag), 'ALL', tag) AS pos, count(*) AS groups,
+       sum(uses)::BIGINT AS points, avg(COLUMNS({list(Agreement._fields)})), model, layer
+FROM scored GROUP BY run, model, layer, method, ROLLUP (tag) HAVING grouping(tag) OR tag <> ''
+ORDER BY run, min(turn), grouping(tag), list_position(['NOUN', 'VERB', 'ADJ', 'ADV'], tag), tag
+"""
 
 
 def evaluate(
     session: Session,
     spaces: Sequence[Space],
-    scope: Scope,
-    methods: Sequence[str],
-    *,
+    selection: Selection,
+    method: str | Sequence[str] | None,
     k: int | None,
     transform: str | None,
-    min_uses: int,
+    min_uses: int | None,
     max_uses: int | None,
     seed: int,
-) -> Result:
+) -> Report:
     """All the methods and the baseline are scored on the same words, so rows can be compared."""
+    methods = chosen_methods(method, k, transform, seed)
+    min_uses = MIN_USES if min_uses is None else min_uses
+    check_count("min_uses", min_uses)
+    check_count("max_uses", 1 if max_uses is None else max_uses)
     if max_uses is not None and max_uses < min_uses:
         raise InputError(
             f"{option('max_uses', max_uses)} is below {option('min_uses', min_uses)}. Lower that "
             "too."
         )
-    selected, _ = select_uses(session, scope, spaces, COLUMNS)
+    selected, _ = select_uses(session, selection, spaces, USE_COLUMNS)
     uses = selected.filter(selected["sense"].is_valid())
     if not len(uses):
         raise QueryError(
-            "No selected token has a sense to score clusters against. To see a word's clusters, "
-            "give its lemma: sensebase induce bank. To score against a label set, give --labels."
+            "No selected token has a sense to score clusters against. To score against a label "
+            f"set, give {option('labels')}. To see a word's clusters, give its lemma: "
+            + call("induce", lemma="bank")
         )
     ids, senses, surface = uses["token_id"].to_numpy(), codes(uses["sense"]), surface_of(uses)
     # Told that a word has one sense, k-means could not be wrong.
     ambiguous_only = "kmeans" in methods and k is None
     words = [
         word
-        for word in group_words(uses)
+        for word in group_words(session, uses)
         if min_uses <= len(word.rows) <= (max_uses or len(uses))
         and (not ambiguous_only or np.ptp(senses[word.rows]))
     ]
@@ -142,23 +148,25 @@ def evaluate(
             f"No word has {wanted}. Lower {option('min_uses')}, or select more tokens."
         )
 
-    background = ids if transform is None else background_ids(session, scope, spaces)
+    background = ids if transform is None else background_ids(session, selection, spaces)
     rows: list[dict[str, Any]] = []
-    for space in spaces:
+    for run, space in enumerate(spaces):
         vectors = session.vectors(space)
         transformed = fit_transform(transform, vectors, background)
-        scores: dict[str, list[Agreement]] = defaultdict(list)
         for word, matrix in with_vectors(vectors, ids, words):
             units, gold = unit_rows(transformed(matrix)), senses[word.rows]
             count = k or len(np.unique(gold))
-            for method in methods:
-                random = generator(seed, word.lemma)
-                found = cluster(method, units, surface.take(word.rows), count, random)
-                scores[method].append(agreement(gold, found))
-            scores[BASELINE].append(agreement(gold, np.zeros_like(gold)))
-        for method, by_word in scores.items():
-            shared = {"method": method, "model": space.model, "layer": space.layer}
-            rows += [shared | row for row in _means(words, by_word)]
+            found = {
+                name: cluster(
+                    name, units, surface.take(word.rows), count, generator(seed, word.lemma)
+                )
+                for name in methods
+            } | {BASELINE: np.zeros_like(gold)}
+            about = {"run": run, "tag": word.pos or "", "uses": len(gold), **space._asdict()}
+            rows += [
+                about | {"method": name, "turn": turn} | agreement(gold, clusters)._asdict()
+                for turn, (name, clusters) in enumerate(found.items())
+            ]
 
     notes = [
         f"Means over the words with {wanted}: {len(words):,} words, "
@@ -166,26 +174,13 @@ def evaluate(
         *pooling_notes(uses),
         *_sampling_note(words, methods),
     ]
-    if scope.selection.labels:
-        notes.append(f"Scored against the label set {scope.selection.labels}.")
+    if selection.labels:
+        notes.append(f"Scored against the label set {selection.labels}.")
     if transform:
         notes.append(f"Transform {transform}, fitted on the {len(background):,} selected tokens.")
-    table = pa.Table.from_pylist(rows, _SCHEMA)
-    return Result(table, tuple(notes), session.queries, ("points", "senses"))
-
-
-def _means(words: Sequence[Word], scores: Sequence[Agreement]) -> Iterator[dict[str, Any]]:
-    """A row for each POS and one for all. Each word counts once, however many uses it has."""
-    tags = {word.pos for word in words if word.pos}
-    for pos in [*(tag for tag in _POS_ORDER if tag in tags), *sorted(tags - {*_POS_ORDER}), "ALL"]:
-        chosen = [place for place, word in enumerate(words) if pos in (word.pos, "ALL")]
-        means = np.mean([scores[place] for place in chosen], axis=0)
-        yield {
-            "pos": pos,
-            "groups": len(chosen),
-            "points": sum(len(words[place].rows) for place in chosen),
-            **dict(zip(Agreement._fields, means.tolist(), strict=True)),
-        }
+    means = session.query(_MEANS, {"scored": pa.Table.from_pylist(rows)})
+    table = means.rename_columns(COLUMNS.names).cast(COLUMNS)
+    return Report(table, tuple(notes), hidden=("points", "senses"))
 
 
 def _sampling_note(words: Sequence[Word], methods: Sequence[str]) -> Iterator[str]:

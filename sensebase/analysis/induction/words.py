@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.induction.auto import Surface
-from sensebase.analysis.uses import LEMMA
 from sensebase.schema.arrays import Ids, Matrix, codes
-from sensebase.schema.display import in_whole_words
+from sensebase.schema.passages import in_whole_words
+from sensebase.schema.views import LEMMA
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.sql.session import Session
 
-COLUMNS = (
+USE_COLUMNS = (
     f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, form, sense,"
     r" NOT regexp_matches(if(segment = 0, text, text_pair)[:char_start], '[\pL\pN]') AS initial"
 )
@@ -35,19 +35,19 @@ class Word:
     rows: Ids
 
 
-def group_words(uses: pa.Table) -> list[Word]:
+def group_words(session: Session, uses: pa.Table) -> list[Word]:
     """In order of lemma and POS. A missing POS matches any, so it makes its lemma one word."""
-    numbered = uses.select(["lemma", "pos"]).append_column("row", pa.array(np.arange(len(uses))))
-    groups = numbered.group_by(["lemma", "pos"], use_threads=False).aggregate([("row", "list")])
-    keys = list(zip(groups["lemma"].to_pylist(), groups["pos"].to_pylist(), strict=True))
-    untagged = {lemma for lemma, pos in keys if pos is None}
-    parts: dict[tuple[str, str], list[Ids]] = {}
-    for (lemma, pos), rows in zip(keys, groups["row_list"].to_numpy(), strict=True):
-        parts.setdefault((lemma, "" if lemma in untagged else pos), []).append(rows)
-    return [
-        Word(lemma, pos or None, np.sort(np.concatenate(rows)))
-        for (lemma, pos), rows in sorted(parts.items())
-    ]
+    numbered = uses.select(["lemma", "pos"]).append_column("place", [np.arange(len(uses))])
+    words = session.query(
+        """
+        SELECT lemma, pos, list(place ORDER BY place) FROM (
+            SELECT lemma, place,
+                   if(bool_or(pos IS NULL) OVER (PARTITION BY lemma), NULL, pos) AS pos FROM uses
+        ) GROUP BY lemma, pos ORDER BY lemma, pos
+        """,
+        {"uses": numbered},
+    )
+    return list(map(Word, words[0].to_pylist(), words[1].to_pylist(), words[2].to_numpy()))
 
 
 def with_vectors(

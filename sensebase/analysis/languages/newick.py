@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from sensebase.analysis.languages.phylogeny import Tree, prune, quartet_distance
+from sensebase.analysis.languages.translations import as_stored
 from sensebase.errors import InputError
 from sensebase.messages import abridged
 
@@ -118,26 +117,15 @@ class Reference:
         return pruned, notes
 
 
-def read_reference(given: str | os.PathLike[str], code: Callable[[str], str]) -> Reference:
-    """From a Newick file, or from Newick text itself."""
-    if isinstance(given, str) and given.lstrip().startswith("(") and given.rstrip()[-1] in ");":
-        source, text = "The reference", given
-    else:
-        source = os.fspath(given)
-        try:
-            text = Path(given).expanduser().read_text("utf-8-sig")
-        except OSError as error:
-            raise InputError(f"Cannot read the reference {source}: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{source} is not UTF-8 text. Give a tree in Newick.") from None
+def parse_reference(text: str, source: str) -> Reference:
     tree = read_newick(text, source)
-    return Reference(source, tree, {leaf: _leaf_code(leaf, code) for leaf in tree.leaves})
+    return Reference(source, tree, {leaf: _leaf_code(leaf) for leaf in tree.leaves})
 
 
-def _leaf_code(leaf: str, code: Callable[[str], str]) -> str:
+def _leaf_code(leaf: str) -> str:
     # Newick reads the underscore of `deu_Latn` as a space.
     tag = leaf.replace(" ", "_")
-    return leaf if code(tag) == tag else code(tag)
+    return leaf if as_stored(tag) == tag else as_stored(tag)
 
 
 def _some(names: Sequence[str]) -> str:

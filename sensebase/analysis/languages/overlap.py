@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.cca.sentences import sentences_sql
 from sensebase.analysis.languages.translations import Translations, choose_languages, translations
+from sensebase.analysis.uses import sentences_sql
 from sensebase.schema.arrays import Floats, Ids
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session

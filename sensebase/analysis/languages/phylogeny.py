@@ -7,9 +7,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    pass
 
 # Averaging equal distances can change their last digits.
 _TIE = 1e-12
@@ -125,3 +129,13 @@ def _splits(
         [shared[a, b] + shared[c, d], shared[a, c] + shared[b, d], shared[a, d] + shared[b, c]]
     )
     return np.where(sums.max(axis=0) > sums.min(axis=0), sums.argmax(axis=0), _UNRESOLVED)
+
+
+@dataclass(frozen=True)
+class Dendrogram:
+    """A tree with its captions. A clade joins at the similarity `best * (1 - distance)`."""
+
+    tree: Tree
+    title: str
+    axis: str
+    best: float

@@ -4,64 +4,71 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from pathlib import Path
 
 import pyarrow as pa
 
 from sensebase.analysis.cca import measures
-from sensebase.analysis.cca.measures import Measure, Side, check_rows
-from sensebase.analysis.languages.translations import translations
-from sensebase.output.similarity import plot_similarity
+from sensebase.analysis.cca.measures import Measure, Side, check_rows, find_measure
+from sensebase.analysis.languages.translations import as_stored, listed, translations
+from sensebase.analysis.uses import sentence_spaces
+from sensebase.errors import InputError
+from sensebase.messages import option
+from sensebase.progress import Progress
 from sensebase.schema.arrays import Ids
-from sensebase.schema.result import Result
+from sensebase.schema.layers import Layers
+from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
-_COLUMNS = pa.schema(
-    [
-        ("layer", pa.int32()),
-        *[(name, pa.string()) for name in ("a", "b")],
-        *[(name, pa.float64()) for name in ("score", "baseline")],
-        ("n", pa.int64()),
-        *[(name, pa.string()) for name in ("model", "metric", "pooling")],
-    ]
+COLUMNS = columns(
+    "layer: int32, a b: string, score baseline: double, n: int64, model metric pooling: string"
 )
 
 
 def similarity(
     session: Session,
-    spaces: Sequence[Space],
     selection: Selection,
-    measure: Measure,
-    *,
-    languages: Sequence[str] | None,
-    pairs: Sequence[tuple[str, str]] | None,
-    plot: Path | None,
-    progress: measures.Progress,
-) -> Result:
+    languages: str | Sequence[str] | None,
+    pairs: str | Sequence[str | tuple[str, str]] | None,
+    metric: str,
+    pool: str | None,
+    model: str | Sequence[str] | None,
+    layers: Layers | None,
+    track: Progress,
+) -> Report:
     """A row per space and direction, for `pairs` or else for every two of the `languages`."""
-    if pairs is not None:
-        languages = list(dict.fromkeys(language for pair in pairs for language in pair))
+    if languages is not None and pairs is not None:
+        raise InputError(f"Give {option('languages')} or {option('pairs')}, not both.")
+    measure, spaces = find_measure(metric), sentence_spaces(session.state, model, layers, pool)
+    wanted = [] if pairs is None else list(map(_pair, listed(pairs)))
+    if wanted:
+        languages = [language for pair in wanted for language in pair]
     aligned = translations(session, selection, languages, spaces)
     width = max(session.vectors(space).dimension for space in spaces)
     check_rows(measure, len(aligned), width, notes=aligned.notes)
-    pairs = pairs or list(combinations(aligned.ids, 2))
-    directed = list(dict.fromkeys(way for a, b in pairs for way in ((a, b), (b, a))))
+    wanted = wanted or list(combinations(aligned.ids, 2))
+    directed = list(dict.fromkeys(way for a, b in wanted for way in ((a, b), (b, a))))
 
     rows, notes = [], [f"By {measure.title} on {spaces[0].pooling} pooling.", *aligned.notes]
-    with progress("Comparing languages", len(spaces) * len(pairs), "pairs") as advance:
+    with track("Comparing languages", len(spaces) * len(wanted), "pairs") as advance:
         for space in spaces:
             sides, remarks = language_sides(session, space, measure, aligned.ids)
-            scored = measures.score_pairs(measure, sides, pairs, advance)
-            chance, sampled = measures.baselines(measure, sides, pairs)
+            scored = measures.score_pairs(measure, sides, wanted, advance)
+            chance, sampled = measures.baselines(measure, sides, wanted)
             shared = (len(aligned), space.model, measure.name, space.pooling)
             rows += [(space.layer, *p, scored.get(p), chance.get(p), *shared) for p in directed]
             notes += [*remarks, *([measures.SAMPLED_BASELINES] if sampled else [])]
-    table = pa.table(list(map(list, zip(*rows, strict=True))), schema=_COLUMNS)
-    if plot is not None:
-        plot_similarity(table, measure, plot)
-    return Result(table, tuple(dict.fromkeys(notes)), session.queries, ("metric", "pooling"))
+    table = pa.table(list(map(list, zip(*rows, strict=True))), schema=COLUMNS)
+    return Report(table, tuple(dict.fromkeys(notes)), hidden=("metric", "pooling"))
+
+
+def _pair(text: str) -> tuple[str, str]:
+    codes = [as_stored(tag.strip()) for tag in text.split("-")]
+    if len(codes) != 2 or codes[0] == codes[1]:
+        example = option("pairs", "en-de,en-fr")
+        raise InputError(f"{text!r} is not a pair of two languages. Write {example}.")
+    return codes[0], codes[1]
 
 
 def language_sides(

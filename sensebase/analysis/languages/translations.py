@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.analysis.cca.sentences import sentences_sql
-from sensebase.analysis.uses import has_vectors
-from sensebase.errors import QueryError
+from sensebase.analysis.uses import has_vectors, sentences_sql
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Ids
 from sensebase.schema.layers import format_layers
 from sensebase.schema.quoting import literal_list
+from sensebase.schema.tags import language_code
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
@@ -86,8 +85,24 @@ def translations(
     return Translations({language: columns[language] for language in chosen}, tuple(notes))
 
 
+def listed(given: str | Sequence[str | tuple[str, str]]) -> list[str]:
+    """The languages, or pairs of them, in "en,de", ["en", "de"] or [("en", "de")]."""
+    items = [given] if isinstance(given, str) else given
+    text = ",".join(item if isinstance(item, str) else "-".join(item) for item in items)
+    if not (found := [item.strip() for item in text.split(",") if item.strip()]):
+        raise InputError(f"{given!r} names no language. Give codes such as en and de.")
+    return found
+
+
+def as_stored(tag: str) -> str:
+    """A language as the store spells it, so that `deu` finds `de`."""
+    return language_code(tag) or tag
+
+
 def choose_languages(asked: Sequence[str] | None, stored: Sequence[str], kind: str) -> list[str]:
     """The languages asked for, or else all those stored. `kind` names the text looked for."""
+    if asked is not None:
+        asked = list(dict.fromkeys(map(as_stored, listed(asked))))
     if absent := [language for language in asked or () if language not in stored]:
         raise QueryError(
             f"The selection has no {kind} in {', '.join(map(repr, absent))}. "
@@ -130,15 +145,14 @@ def _remedy(
     pool = spaces[0].pooling
     stored = session.state.stored_layers(model, pool)
     others = format_layers(layer for layer in stored if covered([Space(model, layer, pool)]))
-    command = (
-        f"sensebase embed --model {shlex.quote(model)} --tokens none --pool {pool}"
-        f" --layers {format_layers(space.layer for space in models[model])}"
-        + (
-            ""
-            if selection.corpus is None
-            else f" {option('corpus', shlex.quote(selection.corpus))}"
-        )
-        + f' {option("where")} "language IN {literal_list(lacking)}"'
+    command = call(
+        "embed",
+        model=model,
+        tokens="none",
+        pool=pool,
+        layers=format_layers(space.layer for space in models[model]),
+        corpus=selection.corpus,
+        where=f"language IN {literal_list(lacking)}",
     )
     return (
         f"Choose from {option('layers', others)}, or add" if others else "Add"

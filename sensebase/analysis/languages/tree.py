@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.cca.measures import (
-    Advance,
-    Measure,
-    Progress,
-    Side,
-    check_rows,
-    score_pairs,
-)
-from sensebase.analysis.languages import overlap
+from sensebase.analysis.cca.measures import Measure, Side, check_rows, find_measure, score_pairs
 from sensebase.analysis.languages.newick import Reference, write_newick
+from sensebase.analysis.languages.overlap import (
+    Splitter,
+    Vocabularies,
+    jaccard,
+    split_characters,
+    split_words,
+    texts_to_compare,
+    vocabularies,
+)
 from sensebase.analysis.languages.phylogeny import (
+    Dendrogram,
     Tree,
     merge_ties,
     quartet_distance,
@@ -31,63 +31,89 @@ from sensebase.analysis.languages.phylogeny import (
 )
 from sensebase.analysis.languages.similarity import language_sides
 from sensebase.analysis.languages.translations import Translations, translations
-from sensebase.errors import InputError, QueryError, check_count
-from sensebase.messages import option, printable
-from sensebase.output.trees import Dendrogram, draw_text, plot_trees
+from sensebase.analysis.uses import sentence_spaces
+from sensebase.errors import InputError, QueryError, check_choice, check_count
+from sensebase.messages import option
+from sensebase.progress import Advance, Progress
 from sensebase.schema.arrays import Ids
-from sensebase.schema.result import Result
+from sensebase.schema.layers import Layers
+from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 _OVERLAP_METRICS = {"jaccard": "Jaccard index", "count": "shared types"}
-_COLUMNS = pa.schema(
-    [
-        ("layer", pa.int32()),
-        ("newick", pa.string()),
-        ("quartet_distance", pa.float64()),
-        ("n", pa.int64()),
-        *[(name, pa.string()) for name in ("model", "metric", "pooling", "overlap")],
-    ]
+COLUMNS = columns(
+    "layer: int32, newick: string, quartet_distance: double, n: int64,"
+    " model metric pooling overlap: string"
 )
 
 
-@dataclass(frozen=True, repr=False)
-class Trees(Result):
-    """A row per tree. `drawings` has each as text, with its title and its Newick."""
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Trees(Report):
+    """A row per tree, the trees themselves, and the reference over the same languages."""
 
-    drawings: tuple[str, ...] = ()
-
-    def __repr__(self) -> str:
-        return "\n\n".join([*self.drawings, super().__repr__()])
-
-    def _repr_html_(self) -> str:
-        drawings = "".join(f"<pre>{html.escape(drawing)}</pre>" for drawing in self.drawings)
-        return drawings + super()._repr_html_()
+    dendrograms: Sequence[Dendrogram]
+    reference: Tree | None
 
 
-@dataclass(frozen=True)
-class TreeOptions:
-    selection: Selection
-    languages: Sequence[str] | None
-    reference: Reference | None
-    bootstrap: int
-    plot: Path | None
-    progress: Progress
-
-    def __post_init__(self) -> None:
-        check_count("bootstrap", self.bootstrap, least=0)
-
-
-def vector_trees(
-    session: Session, spaces: Sequence[Space], measure: Measure, options: TreeOptions
+def tree(
+    session: Session,
+    selection: Selection,
+    languages: str | Sequence[str] | None,
+    overlap: str | None,
+    metric: str | None,
+    pool: str | None,
+    reference: Reference | None,
+    bootstrap: int,
+    model: str | Sequence[str] | None,
+    layers: Layers | None,
+    subwords_of: Callable[[str], Splitter],
+    track: Progress,
 ) -> Trees:
+    """`subwords_of` gives the splitter of a model's tokenizer."""
+    check_count("bootstrap", bootstrap, least=0)
+    if overlap is None:
+        measure = find_measure(metric or "pwcca")
+        spaces = sentence_spaces(session.state, model, layers, pool)
+        texts = translations(session, selection, languages, spaces)
+        trees = _TreeTable(texts, reference, bootstrap)
+        _add_vector_trees(trees, session, spaces, measure, track)
+        return trees.report()
+    check_choice("overlap", overlap, ("subword", "word", "char"))
+    if layers is not None or pool is not None:
+        raise InputError(
+            f"{option('overlap')} reads only the text. Leave out {option('layers')} and "
+            f"{option('pool')}."
+        )
+    if metric not in (None, *_OVERLAP_METRICS):
+        raise InputError(
+            f"{option('metric')} is {metric!r}. With {option('overlap')}, choose jaccard or count."
+        )
+    splitters: dict[str | None, Splitter]
+    if overlap != "subword":
+        splitters = {None: split_words if overlap == "word" else split_characters}
+    elif model or session.state.default:
+        names = [model] if isinstance(model, str) else model or [session.state.model().name]
+        splitters = {name: subwords_of(name) for name in names}
+    else:
+        raise InputError(
+            f"{option('overlap', 'subword')} needs a tokenizer. Name its model with "
+            f"{option('model')}."
+        )
+    trees = _TreeTable(texts_to_compare(session, selection, languages), reference, bootstrap)
+    _add_overlap_trees(trees, session, overlap, splitters, metric or "jaccard", track)
+    return trees.report()
+
+
+def _add_vector_trees(
+    trees: _TreeTable, session: Session, spaces: Sequence[Space], measure: Measure, track: Progress
+) -> None:
     """A tree for each space, on the distance 1 - similarity."""
-    aligned = translations(session, options.selection, options.languages, spaces)
-    grove = _Grove(aligned, options)
+    aligned = trees.texts
     width = max(session.vectors(space).dimension for space in spaces)
     check_rows(measure, len(aligned), width, notes=aligned.notes)
-    draws = [_resample(len(aligned), seed) for seed in range(options.bootstrap)]
+    draws = [_resample(len(aligned), seed) for seed in range(trees.bootstrap)]
     distinct = min((len(np.unique(draw)) for draw in draws), default=len(aligned))
     if measure.fits_directions and distinct <= width:
         raise QueryError(
@@ -104,7 +130,7 @@ def vector_trees(
         return upgma(languages, distances) if len(sides) == len(languages) else None
 
     total = len(spaces) * len(pairs) * (1 + len(draws))
-    with options.progress("Comparing languages", total, "pairs") as advance:
+    with track("Comparing languages", total, "pairs") as advance:
         for space in spaces:
             sides, remarks = language_sides(session, space, measure, aligned.ids)
             tree, replicates = cluster(sides, advance), []
@@ -113,33 +139,28 @@ def vector_trees(
                 sides, _ = language_sides(session, space, measure, drawn)
                 # A resample with no tree supports no clade.
                 replicates.append(cluster(sides, advance) or Tree())
-            grove.notes += remarks
-            grove.add(
+            trees.notes += remarks
+            trees.add(
                 Dendrogram(tree, str(space), measure.title, measure.best) if tree else None,
                 replicates,
                 {**space._asdict(), "metric": measure.name},
             )
-    return grove.result(session)
 
 
-def overlap_trees(
+def _add_overlap_trees(
+    trees: _TreeTable,
     session: Session,
     unit: str,
-    splitters: Mapping[str | None, overlap.Splitter],
+    splitters: Mapping[str | None, Splitter],
     metric: str,
-    options: TreeOptions,
-) -> Trees:
+    track: Progress,
+) -> None:
     """A tree for each splitter, whose key is the model that it comes from, if any."""
-    if metric not in _OVERLAP_METRICS:
-        raise InputError(
-            f"{option('metric')} is {metric!r}. With {option('overlap')}, choose jaccard or count."
-        )
-    texts = overlap.texts_to_compare(session, options.selection, options.languages)
-    grove, languages = _Grove(texts, options), list(texts.ids)
+    texts, languages = trees.texts, list(trees.texts.ids)
 
-    def cluster(found: overlap.Vocabularies, rows: Mapping[str, Ids]) -> tuple[Tree, float]:
+    def cluster(found: Vocabularies, rows: Mapping[str, Ids]) -> tuple[Tree, float]:
         shared = found.shared(rows)
-        scores = overlap.jaccard(shared) if metric == "jaccard" else shared
+        scores = jaccard(shared) if metric == "jaccard" else shared
         best = max(1.0, float(scores.max()))
         distances = {
             (languages[a], languages[b]): 1 - score / best
@@ -148,21 +169,20 @@ def overlap_trees(
         return upgma(languages, distances), best
 
     for model, split in splitters.items():
-        with options.progress("Splitting text", len(languages), "languages") as advance:
-            found = overlap.vocabularies(session, texts.ids, split, advance)
+        with track("Splitting text", len(languages), "languages") as advance:
+            found = vocabularies(session, texts.ids, split, advance)
         sizes = {language: len(ids) for language, ids in texts.ids.items()}
         tree, best = cluster(found, {language: np.arange(n) for language, n in sizes.items()})
         replicates = [
             cluster(found, {language: _resample(n, seed) for language, n in sizes.items()})[0]
-            for seed in range(options.bootstrap)
+            for seed in range(trees.bootstrap)
         ]
         title = f"{unit} overlap" + (f", {model}" if model else "")
-        grove.add(
+        trees.add(
             Dendrogram(tree, title, _OVERLAP_METRICS[metric], best),
             replicates,
             {"model": model, "metric": metric, "overlap": unit},
         )
-    return grove.result(session)
 
 
 def _resample(n: int, seed: int) -> Ids:
@@ -170,27 +190,27 @@ def _resample(n: int, seed: int) -> Ids:
     return np.random.default_rng(seed).integers(n, size=n)
 
 
-class _Grove:
-    """Gathers trees over the same languages, scores them, and draws them."""
+class _TreeTable:
+    """Gathers trees over the same languages, and scores them against the reference."""
 
-    def __init__(self, texts: Translations, options: TreeOptions) -> None:
-        self._n, self._plot = len(texts), options.plot
+    def __init__(self, texts: Translations, reference: Reference | None, bootstrap: int) -> None:
+        self.texts, self.bootstrap, self._n = texts, bootstrap, len(texts)
         self._reference: Tree | None = None
         self._rows: list[dict[str, Any]] = []
         self._dendrograms: list[Dendrogram] = []
         self.notes = list(texts.notes)
-        if options.reference:
-            self._reference, remarks = options.reference.over(texts.ids)
+        if reference:
+            self._reference, remarks = reference.over(texts.ids)
             self.notes += remarks
-        if options.bootstrap:
+        if bootstrap:
             self.notes.append(
-                f"Support is the percentage of {options.bootstrap:,} resamples that have the clade."
+                f"Support is the percentage of {bootstrap:,} resamples that have the clade."
             )
 
     def add(
-        self, found: Dendrogram | None, replicates: Sequence[Tree], columns: Mapping[str, Any]
+        self, found: Dendrogram | None, replicates: Sequence[Tree], about: Mapping[str, Any]
     ) -> None:
-        row = {**columns, "n": self._n}
+        row = {**about, "n": self._n}
         self._rows.append(row)
         if found is None:
             return
@@ -207,16 +227,13 @@ class _Grove:
             title += f", quartet distance {distance:.2f}"
         self._dendrograms.append(Dendrogram(tree, title, found.axis, found.best))
 
-    def result(self, session: Session) -> Trees:
-        if self._plot is not None:
-            if not self._dendrograms:
-                raise QueryError(f"There is no tree to draw in {self._plot}. {self.notes[-1]}")
-            plot_trees(self._dendrograms, self._reference, self._plot)
-        table = pa.Table.from_pylist(self._rows, _COLUMNS)
-        empty = [name for name in _COLUMNS.names if table[name].null_count == len(table)]
-        drawings = tuple(
-            "\n".join([printable(d.title.split("\n")[0]), draw_text(d.tree), write_newick(d.tree)])
-            for d in self._dendrograms
+    def report(self) -> Trees:
+        table = pa.Table.from_pylist(self._rows, COLUMNS)
+        empty = [name for name in COLUMNS.names if table[name].null_count == len(table)]
+        return Trees(
+            table,
+            tuple(self.notes),
+            hidden=tuple(dict.fromkeys(["newick", *empty])),
+            dendrograms=self._dendrograms,
+            reference=self._reference,
         )
-        hidden = tuple(dict.fromkeys(["newick", *empty]))
-        return Trees(table, tuple(self.notes), session.queries, hidden, drawings)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sensebase.analysis.wsd.background import Background
 from sensebase.analysis.wsd.glosses import example_passage, gloss_passage
 from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training
-from sensebase.analysis.wsd.nearest import Scores, Targets, blocks
+from sensebase.analysis.wsd.nearest import Problem, Scores, Targets, blocks
 from sensebase.schema.arrays import Ids, Matrix, unit_rows
 from sensebase.schema.passages import Passage
 from sensebase.schema.quoting import literal
@@ -71,8 +71,6 @@ def features(evidence: Evidence) -> dict[str, NDArray[np.floating]]:
 def _blend(views: Mapping[str, Matrix], names: Sequence[str]) -> Matrix:
     return unit_rows(np.sum([views[name] for name in names], axis=0))
 
-
-Problem = tuple[Targets, Sequence[Sense]]
 
 _SENSES_AT_ONCE = 4000
 

@@ -1,4 +1,4 @@
-"""The lemmas that a word form may belong to."""
+"""The one place that decides which lemmas a word may have, for fresh text and for stored."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
+from sensebase.analysis.wsd.lexicon import Lexicon, Word
 from sensebase.schema.quoting import literal, literal_list
+from sensebase.schema.tags import universal_pos
 from sensebase.store.sql.session import Session
-
-Lemmatiser = Callable[[str, str | None], str]
 
 # English endings, what they replace, and the POS that takes them. The lemmatiser gives a single
 # reading, which for "meeting" is not *meet*, and none for a word that it has never seen.
@@ -23,7 +23,59 @@ _MOST_SPELT_OUT = 200
 _PLACEHOLDERS = ("person", "group", "location")
 
 
-def languages_of(session: Session, corpus: str | None) -> list[str]:
+def typed_word(
+    session: Session,
+    form: str,
+    *,
+    lemma: str | None,
+    pos: str | None,
+    language: str | None,
+    corpus: str | None,
+) -> Word:
+    """A word of fresh text. A lemma that the user gives is its only one."""
+    tag = literal((universal_pos(pos) or pos.upper()) if pos else None)
+    (given,) = session.query(
+        f"SELECT lemma_key({literal(lemma)}) AS lemma, sense_pos({tag}) AS pos"
+    ).to_pylist()
+    if given["lemma"]:
+        return Word((given["lemma"],), given["pos"])
+    form = " ".join(form.split())
+    languages = [language] if language else _languages_of(session, corpus)
+    readings = candidate_lemmas(session, [form], corpus=corpus, languages=languages)
+    return Word(tuple(readings[form]), given["pos"])
+
+
+def stored_words(
+    session: Session,
+    tokens: pa.Table,
+    read_lexicon: Callable[[Sequence[Word]], Lexicon],
+    *,
+    corpus: str | None,
+    train: str | None,
+) -> tuple[list[Word], Lexicon]:
+    """For stored `tokens` of `corpus`, with `form`, `lemma` and `pos`: their words and senses.
+
+    A lemma without a POS is only a guess. If it has no senses, the form's others are tried.
+    """
+    forms, lemmas, tags = (tokens[name].to_pylist() for name in ("form", "lemma", "pos"))
+    words = [Word((lemma,), pos) for lemma, pos in zip(lemmas, tags, strict=True)]
+    lexicon = read_lexicon(words)
+    lost = {word for word in set(words) if word.pos is None and not lexicon.senses(word)}
+    if not lost:
+        return words, lexicon
+    rows = [row for row, word in enumerate(words) if word in lost]
+    readings = candidate_lemmas(
+        session,
+        [forms[row] for row in rows],
+        corpus=train,
+        languages=_languages_of(session, corpus),
+    )
+    for row in rows:
+        words[row] = Word(tuple(readings[forms[row]]), None)
+    return words, read_lexicon(words)
+
+
+def _languages_of(session: Session, corpus: str | None) -> list[str]:
     """Those of a corpus, or of the whole store."""
     corpora = session.state.corpora
     sources = [s for name in ([corpus] if corpus else corpora) for s in corpora[name]]
@@ -33,7 +85,6 @@ def languages_of(session: Session, corpus: str | None) -> list[str]:
 def candidate_lemmas(
     session: Session,
     forms: Sequence[str],
-    guess: Lemmatiser,
     *,
     corpus: str | None,
     languages: Sequence[str],
@@ -46,7 +97,7 @@ def candidate_lemmas(
     spellings = [
         (form, *spelling)
         for form in dict.fromkeys(forms)
-        for spelling in dict.fromkeys(_spellings(form.split(), guess, languages))
+        for spelling in dict.fromkeys(_spellings(form.split(), languages))
     ]
     if not spellings:
         return {form: [] for form in forms}
@@ -87,19 +138,21 @@ def candidate_lemmas(
 
 
 def _spellings(
-    words: Sequence[str], guess: Lemmatiser, languages: Sequence[str]
+    words: Sequence[str], languages: Sequence[str]
 ) -> Iterator[tuple[str, str, str, str]]:
     """The words before one, that word, those after it, and any POS that this spelling needs."""
+    from sensebase.schema.lemmas import guess_lemma  # Its dictionaries are slow to import.
+
     whole = " ".join(words)
     spoken: Sequence[str | None] = languages or [None]
-    for spelling in (whole, *(guess(whole, language) for language in spoken)):
+    for spelling in (whole, *(guess_lemma(whole, language) for language in spoken)):
         yield "", spelling, "", ""
         yield "", spelling.replace("-", " "), "", ""
         yield "", spelling.replace(" ", "-").replace("_", "-"), "", ""
     for place, word in enumerate(words):
         before = "".join(f"{other} " for other in words[:place])
         after = "".join(f" {other}" for other in words[place + 1 :])
-        for spelling in (word, *(guess(word, language) for language in spoken)):
+        for spelling in (word, *(guess_lemma(word, language) for language in spoken)):
             yield before, spelling, after, ""
         if "en" in languages or not languages:
             for ending, replaced, pos in _ENDINGS:

@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.transforms import Transform, fit_transform
-from sensebase.analysis.uses import Rows, embedded_tokens, ids_to_fit_on
+from sensebase.analysis.uses import embedded_tokens, ids_to_fit_on
 from sensebase.errors import QueryError
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import literal, literal_list
+from sensebase.schema.views import LEMMA
 from sensebase.store.files.parquet import vector_column, vector_matrix
 from sensebase.store.log.entries import Space
 from sensebase.store.log.state import State, known
@@ -28,7 +29,7 @@ from sensebase.store.sql.session import Session
 # For more lemmas than this, it is quicker to read every row than to name them in the query.
 FEW_LEMMAS = 50
 
-_COLUMNS = "token_id, lemma_key(lemma) AS lemma, sense_pos(pos) AS pos, senses"
+_COLUMNS = f"token_id, {LEMMA} AS lemma, sense_pos(pos) AS pos, senses"
 _NO_USES = pa.table(
     [[], [], [], []],
     schema=pa.schema(
@@ -75,11 +76,11 @@ class Training:
     def _uses(self, condition: str) -> pa.Table:
         if self.selection is None:
             return _NO_USES
-        return embedded_tokens(self.session, Rows(self.selection, _COLUMNS, condition), self.spaces)
+        return embedded_tokens(self.session, self.selection, self.spaces, _COLUMNS, condition)
 
 
 def tagged_as(lemmas: Collection[str]) -> str:
-    return f"sense IS NOT NULL AND lemma_key(lemma) IN {literal_list(sorted(lemmas))}"
+    return f"sense IS NOT NULL AND {LEMMA} IN {literal_list(sorted(lemmas))}"
 
 
 class Loaded:

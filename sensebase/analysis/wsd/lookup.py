@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.transforms import Transform
+from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.glosses import with_every_word
-from sensebase.analysis.wsd.lemmas import Lemmatiser, candidate_lemmas, languages_of
+from sensebase.analysis.wsd.lemmas import typed_word
 from sensebase.analysis.wsd.lexicon import (
     Loaded,
     Sense,
@@ -23,41 +23,62 @@ from sensebase.analysis.wsd.lexicon import (
 )
 from sensebase.analysis.wsd.methods import Method, summed
 from sensebase.analysis.wsd.nearest import Targets, typical_use
-from sensebase.errors import QueryError
-from sensebase.messages import option
-from sensebase.schema.display import in_whole_words
-from sensebase.schema.layers import format_layers
-from sensebase.schema.passages import Passage
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option
+from sensebase.schema.layers import Layers, format_layers
+from sensebase.schema.passages import Passage, in_whole_words, parse_marked
 from sensebase.schema.quoting import literal
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report, Shapes, columns
+from sensebase.schema.tags import checked_language
 from sensebase.store.index.exact import checked_k
 from sensebase.store.sql.search import check_subwords, marked_word
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 _EXAMPLE_WIDTH = 50
 
-_RANKED = pa.schema(
-    {"sense": pa.string(), "score": pa.float64(), "n": pa.int64(), "gloss": pa.string()}
-    | {"lemma": pa.string(), "pos": pa.string(), "token_id": pa.int64()}
-    | {"confidence": pa.float64(), "listed_example": pa.string()}
+_RANKED = columns(
+    "sense: string, score confidence: double, n token_id: int64,"
+    " gloss lemma pos listed_example: string"
+)
+_DESCRIBED = "n: int64, gloss example lemma pos model: string, layer: int32"
+COLUMNS = Shapes(
+    "method",
+    {
+        None: columns(f"sense: string, score: double, {_DESCRIBED}"),
+        "best": columns(f"sense: string, score confidence: double, {_DESCRIBED}, layers: string"),
+    },
 )
 
 
-@dataclass(frozen=True)
-class Question:
-    """A passage with one span, and whatever the user has said about that word."""
-
-    passage: Passage
-    lemma: str | None = None
-    pos: str | None = None
-    language: str | None = None
-
-
 def lookup(
-    training: Training, question: Question, method: Method, guess: Lemmatiser, *, k: int | None
-) -> Result:
-    session, spaces = training.session, training.spaces
-    form, limit = marked_word(question.passage), None if k is None else checked_k(k)
-    corpus = training.selection.corpus if training.selection else None
+    session: Session,
+    text: str,
+    method: Method,
+    k: int | None,
+    train: str | None,
+    corpus: str | None,
+    lemma: str | None,
+    pos: str | None,
+    language: str | None,
+    where: str | None,
+    labels: str | None,
+    model: str | None,
+    layers: Layers | None,
+) -> Report:
+    passage, limit = parse_marked(text), None if k is None else checked_k(k)
+    language = checked_language(language, option("language")) if language else None
+    if train is not None and corpus not in (None, train):
+        raise InputError(f"{option('corpus')} is another name for {option('train')}. Give one.")
+    train = corpus if train is None else train
+    corpus = training_corpus(session, train, labels)
+    if corpus and not (train or labels or where or method.suits(session, corpus)):
+        corpus = None
+    spaces, *others = method.runs(session.state, model, layers, [corpus])
+    if others:
+        raise InputError("A lookup is in one model and layer. Give just one of each.")
+    training = Training(session, Selection(corpus, where, labels) if corpus else None, spaces)
+    form = marked_word(passage)
     if corpus is None and not method.is_best:
         note = f"{form!r} has no stored sense: no corpus has senses."
         if label_sets := session.state.names("labels"):
@@ -66,7 +87,7 @@ def lookup(
             note += f" {option('method', 'best')} uses the inventory's."
         return _result(training, method, [], [note])
 
-    word = _word(training, question, guess)
+    word = typed_word(session, form, lemma=lemma, pos=pos, language=language, corpus=corpus)
     lexicon = read_lexicon(
         training, word.lemmas, inventory=method.inventory, one_inventory=method.is_best
     )
@@ -78,7 +99,7 @@ def lookup(
         searched = " or ".join(filter(None, (corpus, "the inventory" if method.is_best else None)))
         tried = ", ".join(word.lemmas) + (f", as {word.pos}" if word.pos else "")
         notes.append(f"{form!r} has no stored sense in {searched} (tried: {tried}).")
-        if not known and not question.lemma:
+        if not known and not lemma:
             notes.append(
                 f"If its lemma is another, give {option('lemma')} or {option('language')}."
             )
@@ -97,7 +118,7 @@ def lookup(
     scorer = method.scorer(training, spaces, lexicon)
     uses = np.concatenate([sense.uses for sense in senses])
     vectors = Loaded(session, spaces, scorer.transform, uses)
-    target = _embed(training, question.passage, scorer.transform)
+    target = _embed(training, passage, scorer.transform)
     (scores,) = scorer.scores([(target, senses)], vectors)
     ranked = [
         _row(senses[column], vectors)
@@ -126,20 +147,6 @@ def _embed(training: Training, passage: Passage, transform: Transform) -> Target
     return Targets(vectors[:1], vectors[1:].sum(axis=0, keepdims=True), np.zeros_like(vectors[:1]))
 
 
-def _word(training: Training, question: Question, guess: Lemmatiser) -> Word:
-    session, pos = training.session, question.pos and question.pos.upper()
-    (given,) = session.query(
-        f"SELECT lemma_key({literal(question.lemma)}) AS lemma, sense_pos({literal(pos)}) AS pos"
-    ).to_pylist()
-    if given["lemma"]:
-        return Word((given["lemma"],), given["pos"])
-    form = " ".join(marked_word(question.passage).split())
-    corpus = training.selection.corpus if training.selection else None
-    languages = [question.language] if question.language else languages_of(session, corpus)
-    readings = candidate_lemmas(session, [form], guess, corpus=corpus, languages=languages)
-    return Word(tuple(readings[form]), given["pos"])
-
-
 def _check_embedded(training: Training, form: str, word: Word) -> None:
     """Uses that lack vectors must not pass for a word that the corpus lacks."""
     session, selection, space = training.session, training.selection, training.spaces[-1]
@@ -152,8 +159,7 @@ def _check_embedded(training: Training, form: str, word: Word) -> None:
     if len(ids) and not session.vectors(space).has(ids).any():
         raise QueryError(
             f"The uses of {form!r} in {selection.corpus} have no vectors from {space}. Add them: "
-            f"sensebase embed --model {space.model} --layers {space.layer} "
-            f"--corpus {selection.corpus}"
+            + call("embed", model=space.model, layers=space.layer, corpus=selection.corpus)
         )
 
 
@@ -171,7 +177,7 @@ def _row(sense: Sense, vectors: Loaded) -> dict[str, Any]:
 
 def _result(
     training: Training, method: Method, ranked: list[dict[str, Any]], notes: Sequence[str]
-) -> Result:
+) -> Report:
     session, spaces = training.session, training.spaces
     rows = pa.Table.from_pylist(ranked, _RANKED)
     layers = literal(format_layers(space.layer for space in spaces))
@@ -194,4 +200,4 @@ def _result(
         notes = [f"From {summed(spaces)}.", *notes] if ranked else notes
     else:
         table = table.drop_columns(["confidence", "layers"])
-    return Result(in_whole_words(table, "example"), tuple(notes), session.queries, tuple(hidden))
+    return Report(in_whole_words(table, "example"), tuple(notes), hidden=tuple(hidden))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from numbers import Real
 
-from sensebase.analysis.transforms import Transform, check_transform
-from sensebase.analysis.wsd.best import Best, Problem
-from sensebase.analysis.wsd.lexicon import Lexicon, Loaded, Sense, Training
-from sensebase.analysis.wsd.nearest import Scores, centroid_scores, knn_scores
+from sensebase.analysis.transforms import check_transform
+from sensebase.analysis.wsd.best import Best
+from sensebase.analysis.wsd.lexicon import Lexicon, Sense, Training
+from sensebase.analysis.wsd.nearest import NearestMean, NearestUses, Scorer
 from sensebase.errors import InputError, QueryError, check_choice, check_count
 from sensebase.messages import call, option, warn
 from sensebase.schema.layers import Layers, format_layers
@@ -23,21 +23,6 @@ from sensebase.store.sql.session import Session
 METHODS = ("centroid", "knn", "best")
 NEIGHBORS = 5
 SUMMED_LAYERS = 4
-
-
-@dataclass(frozen=True)
-class Nearest:
-    """The centroid method, or with `neighbors` the vote."""
-
-    transform: Transform
-    neighbors: int | None
-
-    def scores(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Scores]:
-        for targets, senses in problems:
-            if self.neighbors is None:
-                yield centroid_scores(targets.vectors, senses, vectors)
-            else:
-                yield knn_scores(targets.vectors, senses, vectors, self.neighbors)
 
 
 @dataclass(frozen=True)
@@ -126,24 +111,24 @@ class Method:
     def candidates(self, senses: Iterable[Sense]) -> list[Sense]:
         return [sense for sense in senses if self.is_best or len(sense.uses)]
 
-    def scorer(
-        self, training: Training, spaces: Sequence[Space], lexicon: Lexicon
-    ) -> Best | Nearest:
+    def scorer(self, training: Training, spaces: Sequence[Space], lexicon: Lexicon) -> Scorer:
         if self.is_best:
             fallback = self.inventory or training.session.state.names("senses")[0]
             return Best(training, spaces, lexicon.inventory or fallback)
-        neighbors = self.neighbors or NEIGHBORS if self.name == "knn" else None
-        return Nearest(training.transform(self.transform, spaces[0]), neighbors)
+        transform = training.transform(self.transform, spaces[0])
+        if self.name == "knn":
+            return NearestUses(transform, self.neighbors or NEIGHBORS)
+        return NearestMean(transform)
 
 
 def summed(spaces: Sequence[Space]) -> str:
     return f"the sum of layers {format_layers(space.layer for space in spaces)}"
 
 
-def check_inventory(state: State, option: str) -> None:
+def check_inventory(state: State, needed_for: str) -> None:
     if not state.names("senses"):
         raise QueryError(
-            f"{option} needs an inventory, and the store has none. Add your own dictionary, or "
+            f"{needed_for} needs an inventory, and the store has none. Add your own dictionary, or "
             f"WordNet: {call('add_inventory', path='wordnet')}"
         )
 

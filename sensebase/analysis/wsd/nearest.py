@@ -1,13 +1,15 @@
-"""The two methods that need only tagged uses: the nearest sense vector, and the nearest uses."""
+"""What a method must do, and the two that need only tagged uses: nearest mean, nearest uses."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sensebase.analysis.transforms import Transform
 from sensebase.analysis.wsd.lexicon import Loaded, Sense
 from sensebase.schema.arrays import Ids, Matrix, unit_rows
 
@@ -33,14 +35,67 @@ class Scores:
         return np.lexsort((*later, -self.values), axis=1)
 
 
-def centroid_scores(targets: Matrix, senses: Sequence[Sense], vectors: Loaded) -> Scores:
-    """The cosine to the mean of each sense's uses."""
-    centroids = vectors.means([sense.uses for sense in senses])
-    return Scores((unit_rows(targets) @ unit_rows(centroids).T).clip(-1, 1))
+@dataclass(frozen=True)
+class Targets:
+    """Uses of one word, each (targets, dimension). A zero row is a context that is not there.
+
+    Attributes:
+        sentences: the sum of the other words of each one's sentence.
+        surroundings: the sum of the words of the sentences around it.
+    """
+
+    vectors: Matrix
+    sentences: Matrix
+    surroundings: Matrix
+
+    @classmethod
+    def alone(cls, vectors: Matrix) -> Targets:
+        nothing = np.broadcast_to(np.float32(0), vectors.shape)
+        return cls(vectors, nothing, nothing)
 
 
-def knn_scores(targets: Matrix, senses: Sequence[Sense], vectors: Loaded, k: int) -> Scores:
-    """Each sense's share of the k nearest uses. A tie goes to the sense with the nearest use."""
+# The uses of one word that are to be answered, and its candidate senses.
+Problem = tuple[Targets, Sequence[Sense]]
+
+
+class Scorer(Protocol):
+    """A method, ready to answer in one space.
+
+    `transform` is applied to every vector before the method sees it.
+    """
+
+    @property
+    def transform(self) -> Transform: ...
+
+    def scores(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Scores]:
+        """For each problem in turn. `vectors` holds those of the senses' uses."""
+
+
+@dataclass(frozen=True)
+class NearestMean:
+    """A sense's score is the cosine to the mean of its uses."""
+
+    transform: Transform
+
+    def scores(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Scores]:
+        for targets, senses in problems:
+            means = vectors.means([sense.uses for sense in senses])
+            yield Scores((unit_rows(targets.vectors) @ unit_rows(means).T).clip(-1, 1))
+
+
+@dataclass(frozen=True)
+class NearestUses:
+    """A sense's score is its share of the `k` nearest uses."""
+
+    transform: Transform
+    k: int
+
+    def scores(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Scores]:
+        return (_votes(targets.vectors, senses, vectors, self.k) for targets, senses in problems)
+
+
+def _votes(targets: Matrix, senses: Sequence[Sense], vectors: Loaded, k: int) -> Scores:
+    """A tie goes to the sense with the nearest use."""
     ids = np.unique(np.concatenate([sense.uses for sense in senses]))
     members = [np.searchsorted(ids, sense.uses) for sense in senses]
     has_sense = np.zeros((len(ids), len(senses)), bool)
@@ -65,22 +120,3 @@ def typical_use(sense: Sense, vectors: Loaded) -> int:
     """The token nearest to the sense's mean."""
     cosines = unit_rows(vectors[sense.uses]) @ unit_rows(vectors.means([sense.uses]))[0]
     return int(sense.uses[np.argmax(cosines)])
-
-
-@dataclass(frozen=True)
-class Targets:
-    """Uses of one word, each (targets, dimension). A zero row is a context that is not there.
-
-    Attributes:
-        sentences: the sum of the other words of each one's sentence.
-        surroundings: the sum of the words of the sentences around it.
-    """
-
-    vectors: Matrix
-    sentences: Matrix
-    surroundings: Matrix
-
-    @classmethod
-    def alone(cls, vectors: Matrix) -> Targets:
-        nothing = np.broadcast_to(np.float32(0), vectors.shape)
-        return cls(vectors, nothing, nothing)

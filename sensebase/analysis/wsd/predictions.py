@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,7 @@ import pyarrow as pa
 from sensebase.analysis.transforms import Transform
 from sensebase.analysis.uses import has_vectors, training_corpus
 from sensebase.analysis.wsd.background import Surroundings
-from sensebase.analysis.wsd.best import Problem
-from sensebase.analysis.wsd.lemmas import Lemmatiser, candidate_lemmas, languages_of
+from sensebase.analysis.wsd.lemmas import stored_words
 from sensebase.analysis.wsd.lexicon import (
     Lexicon,
     Loaded,
@@ -25,211 +25,176 @@ from sensebase.analysis.wsd.lexicon import (
     read_lexicon,
 )
 from sensebase.analysis.wsd.methods import Method, check_inventory
-from sensebase.analysis.wsd.nearest import Targets
-from sensebase.errors import QueryError
-from sensebase.messages import option, warn
+from sensebase.analysis.wsd.nearest import Problem, Targets
+from sensebase.errors import QueryError, check_choice
+from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Ids
-from sensebase.schema.quoting import literal_list
+from sensebase.schema.layers import Layers, format_layers
+from sensebase.schema.quoting import literal, literal_list
+from sensebase.schema.report import Report, columns
+from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
+COLUMNS = columns(
+    "token_id: int64, predicted: string, score confidence: double, correct: bool, model: string,"
+    " layer: int32"
+)
+
+_INSTANCE = (
+    f"token_id, sentence_id, instance_id, dataset, form, {LEMMA} AS lemma, sense_pos(pos) AS pos,"
+    " senses"
+)
+# Words are taken in batches of about so many values: 600 MB of vectors.
+_VALUES_AT_ONCE = 150_000_000
 # Unrelated corpora share a few very short sentences ("Fine."), and that is no cause for alarm.
 _STOCK_PHRASE, _CHANCE_SHARE = 20, 0.01
 
-_COLUMNS = (
-    "token_id, sentence_id, instance_id, dataset, form, lemma_key(coalesce(lemma, form)) AS lemma,"
-    " sense_pos(pos) AS pos, senses"
-)
 
-
-@dataclass(frozen=True)
-class Sides:
-    """`train` is None when no corpus has senses."""
-
-    train: Selection | None
-    test: Selection
-
-    @property
-    def corpora(self) -> list[str | None]:
-        return [side.corpus for side in (self.train, self.test) if side]
-
-
-def choose_sides(
-    session: Session,
-    *,
-    train: str | None,
-    test: str,
-    where: str | None,
-    train_where: str | None,
-    labels: str | None,
-) -> Sides:
-    """A label set stands in for gold in each corpus that it labels. The other keeps its gold."""
-    state, labelled = session.state, set()
-    state.corpus(test)
-    if labels is not None:
-        state.label_set(labels)
-        files = state.table_files("labels")
-        labelled = {file.partition.corpus for file in files if file.partition.name == labels}
-    corpus = training_corpus(session, train, labels)
-    if labels is not None and not labelled & {corpus, test}:
-        raise QueryError(f"The label set {labels!r} labels no token of {corpus} or {test}.")
-    if train is None and corpus == test:
-        # Learning from the test corpus is never a guess that we make.
-        corpus = None
-    if corpus is None and train_where is not None:
-        raise QueryError(
-            f"{option('train_where')} narrows a training corpus. Name one with {option('train')}."
-        )
-    return Sides(
-        Selection(corpus, train_where, labels if corpus in labelled else None) if corpus else None,
-        Selection(test, where, labels if test in labelled else None),
+def predictions(test: TestSet) -> Report:
+    """`correct` is null for a token without gold, and false for one with gold and no answer."""
+    return Report(
+        test.answers.select(COLUMNS.names), hidden=() if test.method.is_best else ("confidence",)
     )
 
 
-def read_instances(session: Session, test: Selection, *, every_token: bool) -> pa.Table:
-    """The selection's targets, or all its tokens if it has none. They need not have vectors."""
-    rows = f"SELECT {_COLUMNS} FROM ({test.sql(session.state)})"
-    for narrowed in [""] if every_token else [" WHERE is_target", ""]:
-        if len(table := session.query(f"{rows}{narrowed} ORDER BY token_id")):
-            return table
-    raise QueryError(f"No token of {test.corpus} meets {test.where or 'the selection'}.")
-
-
-def rows_by_word(words: list[Word]) -> dict[Word, Ids]:
-    rows = defaultdict(list)
-    for row, word in enumerate(words):
-        rows[word].append(row)
-    return {word: np.array(own, np.int64) for word, own in rows.items()}
-
-
-def warn_of_overlap(session: Session, sides: Sides, instances: int) -> None:
-    """Look for gold test tokens whose lemma is tagged in the same text on the training side.
-
-    Case, spacing and punctuation are ignored, since editions of a corpus differ in them.
-    """
-    if sides.train is None:
-        return
-    train, test = (
-        f"(SELECT sentence_id, lemma_key(lemma) AS lemma FROM ({side.sql(session.state)})"
-        " WHERE sense IS NOT NULL) JOIN letters USING (sentence_id)"
-        for side in (sides.train, sides.test)
+def new_labels(test: TestSet, label_set: str) -> pa.Table:
+    """`token_id`, `label` and `score`. No answer retracts the label that the set had before."""
+    labels = test.session.query(
+        f"""
+        SELECT token_id, predicted, coalesce(confidence, a.score),
+               label IS NOT NULL AND label IS DISTINCT FROM predicted AS replaces
+        FROM answers a
+        LEFT JOIN (FROM labels WHERE label_set = {literal(label_set)}) USING (token_id)
+        WHERE coalesce(predicted, label) IS NOT NULL ORDER BY token_id
+        """,
+        {"answers": test.answers},
     )
-    (found,) = session.query(f"""
-        WITH letters AS (
-            SELECT sentence_id, text, regexp_replace(
-                lemma_key(text || coalesce(text_pair, '')), '[\\pP\\pS\\s]+', '', 'g') AS letters
-            FROM sentences WHERE corpus IN {literal_list(sides.corpora)}
-        )
-        SELECT count(*) AS n, arg_max(text, length(letters)) AS text, max(length(letters)) AS size
-        FROM (FROM {test}) SEMI JOIN (FROM {train}) USING (lemma, letters)
-    """).to_pylist()
-    if found["n"] and (found["size"] > _STOCK_PHRASE or found["n"] >= _CHANCE_SHARE * instances):
-        warn(
-            f"Training and test text overlap, which flatters the scores: {found['n']:,} of the "
-            "test instances are in a sentence that is also learnt from, such as "
-            f"{found['text'][:60]!r}. To keep them apart, use {option('where')} and "
-            f"{option('train_where')}."
-        )
-
-
-# Words are taken in batches of about so many values: 600 MB of vectors.
-_VALUES_AT_ONCE = 150_000_000
-
-
-@dataclass(frozen=True)
-class Answers:
-    """A sense and its score for each instance. An answer by back-off has no score."""
-
-    senses: list[str | None]
-    scores: list[float | None]
+    if replaced := sum(labels["replaces"].to_pylist()):
+        warn(f"{replaced:,} earlier labels of {label_set} are replaced.")
+    return labels.drop_columns("replaces")
 
 
 @dataclass(frozen=True)
 class Group:
-    """The instances of one word that have a vector, as rows of the task, and its candidates."""
+    """The instances of one word, as rows of the test set, and its candidate senses."""
 
     rows: Ids
     senses: Sequence[Sense]
 
 
-class Task:
-    """Test instances with their candidate senses, ready to be answered in any of `spaces`.
+class TestSet:
+    """Test instances with their candidate senses, and the answers of each model and layer.
 
-    Spaces are compared on the tokens that they share, on both sides.
+    Models and layers are compared on the tokens that they share, in training and in the test.
+
+    Attributes:
+        train: the tokens that are learnt from, or None if no corpus is.
+        selection: the tokens that are answered. They need not have vectors.
+        runs: for each set of answers, the spaces that are summed for it.
+        with_gold: how many of the instances have a sense to be scored against.
     """
 
     def __init__(
         self,
         session: Session,
-        sides: Sides,
-        spaces: Sequence[Space],
         method: Method,
-        guess: Lemmatiser,
-        *,
-        backoff: bool,
-        every_token: bool,
+        train: str | None,
+        test: str,
+        backoff: str,
+        where: str | None,
+        train_where: str | None,
+        labels: str | None,
+        tokens: str,
+        model: str | Sequence[str] | None,
+        layers: Layers | None,
     ) -> None:
-        self.session, self.sides, self.method, self._backoff = session, sides, method, backoff
-        self.uses_inventory = backoff or method.is_best
-        self.training = Training(session, sides.train, spaces)
+        check_choice("backoff", backoff, ("none", "first"))
+        check_choice("tokens", tokens, ("targets", "all"))
+        self.session, self.method, self._backoff = session, method, backoff == "first"
+        self.uses_inventory = self._backoff or method.is_best
+        self.train, self.selection = _sides(session, train, test, where, train_where, labels)
+        guessed = None if train or labels or train_where else self.train
+        if guessed and guessed.corpus and not method.suits(session, guessed.corpus):
+            self.train = None
+        learnt = self.train.corpus if self.train else None
+        self.runs = method.runs(session.state, model, layers, [learnt, test])
+        spaces = [space for summed in self.runs for space in summed]
+        self.training = Training(session, self.train, spaces)
         self._check_sources()
-        self.instances = read_instances(session, sides.test, every_token=every_token)
+
+        self.instances = _read_instances(session, self.selection, every_token=tokens == "all")
         self.ids: Ids = self.instances["token_id"].to_numpy()
+        self.with_gold = sum(map(bool, self.instances["senses"].to_pylist()))
         self._embedded = has_vectors(session, self.ids, spaces)
         self._check_vectors(spaces)
-        words, self.lexicon = self._words(guess)
-        self._groups = [
-            Group(rows, self.lexicon.senses(word)) for word, rows in rows_by_word(words).items()
-        ]
-
-    def answers(self, spaces: Sequence[Space]) -> Answers:
-        """The method's answers, from the sum of these spaces."""
-        answers = Answers(self._first_senses(self._backoff), [None] * len(self.ids))
-        scorer, least = (
-            self.method.scorer(self.training, spaces, self.lexicon),
-            self.method.min_confidence,
+        words, self.lexicon = stored_words(
+            session, self.instances, self._lexicon, corpus=test, train=learnt
         )
+        rows = defaultdict(list)
+        for row, word in enumerate(words):
+            rows[word].append(row)
+        self._groups = [Group(np.array(own), self.lexicon.senses(w)) for w, own in rows.items()]
+
+    @cached_property
+    def answers(self) -> pa.Table:
+        """For each run and instance: its own columns, `COLUMNS` and the baseline's answer."""
+        baseline = self._fixed_answers(
+            lambda senses: (
+                most_frequent(senses) or (first_sense(senses) if self.uses_inventory else None)
+            )
+        )
+        given = self.instances.append_column("most_frequent", pa.array(baseline, pa.string()))
+        parts = []
+        for run, spaces in enumerate(self.runs):
+            layers = format_layers(space.layer for space in spaces)
+            parts.append(
+                self.session.query(
+                    f"""
+                    SELECT *, {run} AS run, {literal(spaces[-1].model)} AS model,
+                           {spaces[-1].layer} AS layer, {literal(layers)} AS layers,
+                           if(senses <> [], coalesce(predicted IN senses, false), NULL) AS correct
+                    FROM given POSITIONAL JOIN chosen
+                    """,
+                    {"given": given, "chosen": self._choose(spaces)},
+                )
+            )
+        if self.with_gold:
+            self._warn_of_overlap()
+        return pa.concat_tables(parts)
+
+    def _choose(self, spaces: Sequence[Space]) -> pa.Table:
+        """The method's sense for each instance. An answer by back-off has no score."""
+        names = self._fixed_answers(first_sense if self._backoff else lambda _: None)
+        values, confidences = np.full((2, len(self.ids)), np.nan)
+        scorer = self.method.scorer(self.training, spaces, self.lexicon)
         for batch in self.batches(spaces):
             found = scorer.scores(*self.load(batch, spaces, scorer.transform))
             for group, scores in zip(batch, found, strict=True):
-                kept = scores.values if scores.confidences is None else scores.confidences
-                for row, column, values in zip(group.rows, scores.order()[:, 0], kept, strict=True):
-                    sure = least is None or values[column] >= least
-                    answers.senses[row] = group.senses[column].name if sure else None
-                    answers.scores[row] = float(values[column]) if sure else None
-        return answers
+                best = np.arange(len(group.rows)), scores.order()[:, 0]
+                values[group.rows] = scores.values[best]
+                if scores.confidences is not None:
+                    confidences[group.rows] = scores.confidences[best]
+                for row, column in zip(group.rows, best[1], strict=True):
+                    names[row] = group.senses[column].name
+        unsure = confidences < (self.method.min_confidence or 0)
+        return pa.table(
+            {
+                "predicted": pa.array(names, pa.string(), mask=unsure),
+                "score": pa.array(values, mask=unsure | np.isnan(values)),
+                "confidence": pa.array(confidences, mask=unsure | np.isnan(confidences)),
+            }
+        )
 
-    def load(
-        self, batch: Sequence[Group], spaces: Sequence[Space], transform: Transform
-    ) -> tuple[list[Problem], Loaded]:
-        wanted = [self.ids[group.rows] for group in batch]
-        wanted += [sense.uses for group in batch for sense in group.senses]
-        vectors = Loaded(self.session, spaces, transform, np.concatenate(wanted))
-        if not self.method.is_best:
-            return [(Targets.alone(vectors[self.ids[g.rows]]), g.senses) for g in batch], vectors
-        sentences = self.instances["sentence_id"].to_numpy()
-        needed = np.unique(np.concatenate([sentences[group.rows] for group in batch]))
-        around = Surroundings(self.session, spaces, transform, self.sides.test.corpus, needed)
-        targets = (around.of(vectors[self.ids[g.rows]], sentences[g.rows]) for g in batch)
-        return list(zip(targets, (group.senses for group in batch), strict=True)), vectors
-
-    def baseline(self) -> list[str | None]:
-        """The most frequent sense, or the first if the method may use the inventory."""
-        senses = self._first_senses(self.uses_inventory)
+    def _fixed_answers(self, choose: Callable[[Sequence[Sense]], Sense | None]) -> list[str | None]:
+        """For a rule that gives every use of a word the same sense."""
+        names: list[str | None] = [None] * len(self.ids)
         for group in self._groups:
-            if sense := most_frequent(group.senses):
+            if sense := choose(group.senses):
                 for row in group.rows:
-                    senses[row] = sense.name
-        return senses
-
-    def _first_senses(self, wanted: bool) -> list[str | None]:
-        senses: list[str | None] = [None] * len(self.ids)
-        for group in self._groups if wanted else ():
-            if sense := first_sense(group.senses):
-                for row in group.rows:
-                    senses[row] = sense.name
-        return senses
+                    names[row] = sense.name
+        return names
 
     def batches(self, spaces: Sequence[Space]) -> Iterator[list[Group]]:
         """The words that can be answered, in batches whose vectors fit in memory."""
@@ -247,25 +212,19 @@ class Task:
         if batch:
             yield batch
 
-    def _words(self, guess: Lemmatiser) -> tuple[list[Word], Lexicon]:
-        """Without a POS, a lemma is a guess. If it has no senses, the form's others are tried."""
-        forms, lemmas, tags = (self.instances[c].to_pylist() for c in ("form", "lemma", "pos"))
-        words = [Word((lemma,), pos) for lemma, pos in zip(lemmas, tags, strict=True)]
-        lexicon = self._lexicon(words)
-        lost = {word for word in set(words) if word.pos is None and not lexicon.senses(word)}
-        if not lost:
-            return words, lexicon
-        rows = [row for row, word in enumerate(words) if word in lost]
-        readings = candidate_lemmas(
-            self.session,
-            [forms[row] for row in rows],
-            guess,
-            corpus=self.sides.train.corpus if self.sides.train else None,
-            languages=languages_of(self.session, self.sides.test.corpus),
-        )
-        for row in rows:
-            words[row] = Word(tuple(readings[forms[row]]), None)
-        return words, self._lexicon(words)
+    def load(
+        self, batch: Sequence[Group], spaces: Sequence[Space], transform: Transform
+    ) -> tuple[list[Problem], Loaded]:
+        wanted = [self.ids[group.rows] for group in batch]
+        wanted += [sense.uses for group in batch for sense in group.senses]
+        vectors = Loaded(self.session, spaces, transform, np.concatenate(wanted))
+        if not self.method.is_best:
+            return [(Targets.alone(vectors[self.ids[g.rows]]), g.senses) for g in batch], vectors
+        sentences = self.instances["sentence_id"].to_numpy()
+        needed = np.unique(np.concatenate([sentences[group.rows] for group in batch]))
+        around = Surroundings(self.session, spaces, transform, self.selection.corpus, needed)
+        targets = (around.of(vectors[self.ids[g.rows]], sentences[g.rows]) for g in batch)
+        return list(zip(targets, (group.senses for group in batch), strict=True)), vectors
 
     def _lexicon(self, words: Sequence[Word]) -> Lexicon:
         lemmas = sorted({lemma for word in words for lemma in word.lemmas})
@@ -279,7 +238,7 @@ class Task:
     def _check_sources(self) -> None:
         if self._backoff:
             check_inventory(self.session.state, option("backoff", "first"))
-        train = self.sides.train
+        train = self.train
         if train is None:
             if self.method.is_best:
                 return
@@ -297,13 +256,83 @@ class Task:
         if self._embedded.all():
             return
         space = min(spaces, key=lambda space: self.session.vectors(space).has(self.ids).sum())
-        remedy = (
-            f"sensebase embed --model {space.model} --layers {space.layer} "
-            f"--corpus {self.sides.test.corpus}"
-        )
+        remedy = call("embed", model=space.model, layers=space.layer, corpus=self.selection.corpus)
         if not self._embedded.any():
             raise QueryError(f"No test instance has a vector from {space}. Add them: {remedy}")
         warn(
             f"{(~self._embedded).sum():,} of the {len(self.ids):,} test instances have no vector "
             f"from {space}. They still count in recall. Add them: {remedy}"
         )
+
+    def _warn_of_overlap(self) -> None:
+        """Look for gold test tokens whose lemma is tagged in the same text on the training side.
+
+        Case, spacing and punctuation are ignored, since editions of a corpus differ in them.
+        """
+        if self.train is None:
+            return
+        train, test = (
+            f"(SELECT sentence_id, lemma_key(lemma) AS lemma FROM ({side.sql(self.session.state)})"
+            " WHERE sense IS NOT NULL) JOIN letters USING (sentence_id)"
+            for side in (self.train, self.selection)
+        )
+        (found,) = self.session.query(f"""
+            WITH letters AS (
+                SELECT sentence_id, text, regexp_replace(
+                    lemma_key(concat(text, text_pair)), '[\\pP\\pS\\s]+', '', 'g') AS letters
+                FROM sentences
+                WHERE corpus IN {literal_list([self.train.corpus, self.selection.corpus])}
+            )
+            SELECT count(*) AS n, arg_max(text, length(letters)) AS text,
+                   max(length(letters)) AS size
+            FROM (FROM {test}) SEMI JOIN (FROM {train}) USING (lemma, letters)
+        """).to_pylist()
+        if found["n"] and (
+            found["size"] > _STOCK_PHRASE or found["n"] >= _CHANCE_SHARE * self.with_gold
+        ):
+            warn(
+                f"Training and test text overlap, which flatters the scores: {found['n']:,} of the "
+                "test instances are in a sentence that is also learnt from, such as "
+                f"{found['text'][:60]!r}. To keep them apart, use {option('where')} and "
+                f"{option('train_where')}."
+            )
+
+
+def _sides(
+    session: Session,
+    train: str | None,
+    test: str,
+    where: str | None,
+    train_where: str | None,
+    labels: str | None,
+) -> tuple[Selection | None, Selection]:
+    """A label set stands in for gold in each corpus that it labels. The other keeps its gold."""
+    state, labelled = session.state, set()
+    state.corpus(test)
+    if labels is not None:
+        state.label_set(labels)
+        files = state.table_files("labels")
+        labelled = {file.partition.corpus for file in files if file.partition.name == labels}
+    corpus = training_corpus(session, train, labels)
+    if labels is not None and not labelled & {corpus, test}:
+        raise QueryError(f"The label set {labels!r} labels no token of {corpus} or {test}.")
+    if train is None and corpus == test:
+        # Learning from the test corpus is never a guess that we make.
+        corpus = None
+    if corpus is None and train_where is not None:
+        raise QueryError(
+            f"{option('train_where')} narrows a training corpus. Name one with {option('train')}."
+        )
+    return (
+        Selection(corpus, train_where, labels if corpus in labelled else None) if corpus else None,
+        Selection(test, where, labels if test in labelled else None),
+    )
+
+
+def _read_instances(session: Session, test: Selection, *, every_token: bool) -> pa.Table:
+    """The selection's targets, or all its tokens if it has none."""
+    rows = f"SELECT {_INSTANCE} FROM ({test.sql(session.state)})"
+    for narrowed in [""] if every_token else [" WHERE is_target", ""]:
+        if len(table := session.query(f"{rows}{narrowed} ORDER BY token_id")):
+            return table
+    raise QueryError(f"No token of {test.corpus} meets {test.where or 'the selection'}.")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sensebase.messages import call, format_bytes, option, warn
 from sensebase.schema.layers import format_layers
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report, small_table
 from sensebase.schema.tables import FORMAT_VERSION, TABLES
 from sensebase.store.log.entries import DataFile, Partition, Request
 from sensebase.store.log.state import State
@@ -31,7 +31,7 @@ _SUMMARY = pa.schema(
 )
 
 
-def summarize(amounts: Iterable[Amount], notes: Iterable[str] = ()) -> Result:
+def summarize(amounts: Iterable[Amount], notes: Iterable[str] = ()) -> Report:
     """Total the amounts by partition: the table of `info`, `embed` and `drop`."""
     totals: dict[Partition, tuple[int, int]] = {}
     for partition, rows, size in amounts:
@@ -41,9 +41,9 @@ def summarize(amounts: Iterable[Amount], notes: Iterable[str] = ()) -> Result:
         asdict(part) | {"view": part.table, "rows": totals[part][0], "bytes": totals[part][1]}
         for part in sorted(totals, key=_reading_order)
     ]
-    table = pa.Table.from_pylist(lines, _SUMMARY)
+    table = small_table(lines, _SUMMARY)
     unused = tuple(name for name in table.column_names if table[name].null_count == len(table))
-    return Result(table, tuple(notes), hidden=unused if len(table) else ())
+    return Report(table, tuple(notes), hidden=unused if len(table) else ())
 
 
 def amounts(files: Iterable[DataFile]) -> list[Amount]:
@@ -55,7 +55,7 @@ def _reading_order(part: Partition) -> tuple[object, ...]:
     return (*place, part.name or "", part.model or "", part.pooling or "", part.layer or 0)
 
 
-def describe(state: State) -> Result:
+def describe(state: State) -> Report:
     return summarize(amounts(state.files), _notes(state))
 
 

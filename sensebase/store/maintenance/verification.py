@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from sensebase.errors import StoreError
 from sensebase.messages import call
-from sensebase.schema.result import Result
+from sensebase.schema.report import Report
 from sensebase.schema.tables import VECTOR_TABLES, id_column
 from sensebase.store.files import derived, disk
 from sensebase.store.files.parquet import checksum, read_file, read_ids
@@ -58,7 +58,7 @@ class Problem:
         return self.file is not None and self.file.partition.table in tables
 
 
-def verify(log: Log, *, set_aside: bool) -> Result:
+def verify(log: Log, *, set_aside: bool) -> Report:
     state = log.read()
     problems = _find_problems(log, state)
     vectors = [p.file for p in problems if p.file and p.is_recomputable]
@@ -84,7 +84,7 @@ def verify(log: Log, *, set_aside: bool) -> Result:
             "Restore the other files from a copy, or drop what they hold and add it again."
         )
     table = pa.Table.from_pylist(rows, _REPORT)
-    return Result(table, tuple(notes), hidden=("corpus", "model", "layer"))
+    return Report(table, tuple(notes), hidden=("corpus", "model", "layer"))
 
 
 def _find_problems(log: Log, state: State) -> list[Problem]:

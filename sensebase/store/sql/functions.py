@@ -4,39 +4,38 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-import duckdb
 import numpy as np
 import pyarrow as pa
-from duckdb.func import FunctionNullHandling, PythonUDFType
 
 from sensebase.errors import InputError, QueryError
 from sensebase.schema.arrays import Ids, Matrix, add_rows
 from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import condition
+from sensebase.schema.views import LEMMA
 from sensebase.store.files.parquet import vector_column, vector_matrix
 from sensebase.store.index.exact import checked_k, top_cosines, unit_queries
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.search import embed_marked, search
 from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Function, Session
 
-if TYPE_CHECKING:
-    from sensebase.store.sql.session import Session
+SENSE_KEY = ("corpus", "key", "pos", "sense")
 
-SENSE_KEY = ("corpus", "lemma", "pos", "sense")
-
-_USES = """
-SELECT corpus, lemma, pos, sense, list(token_id) AS token_ids
+_USES = f"""
+SELECT corpus, key, pos, sense, list(token_id) AS token_ids,
+       max(max(lemma)) OVER (PARTITION BY corpus, key, pos) AS lemma
 FROM (
-    SELECT token_id, corpus, lemma, sense_pos(pos) AS pos, unnest(senses) AS sense
+    SELECT token_id, corpus, lemma, {LEMMA} AS key, sense_pos(pos) AS pos,
+           unnest(senses) AS sense
     FROM tokens WHERE sense IS NOT NULL
-) GROUP BY ALL ORDER BY corpus, lemma, pos, sense
+) GROUP BY corpus, key, pos, sense ORDER BY corpus, key, pos, sense
 """
 
 
 def sense_vectors(session: Session, space: Space) -> pa.Table:
-    """The columns of `SENSE_KEY`, `n` and `vector`, for the senses with a stored vector."""
+    """The columns of `SENSE_KEY`, `lemma`, `n` and `vector`, for the senses with a stored vector."""
     vectors = session.vectors(space)
 
     def compute() -> pa.Table:
@@ -49,10 +48,12 @@ def sense_vectors(session: Session, space: Space) -> pa.Table:
             np.add.at(sizes, owners[rows], 1)
         seen = sizes > 0
         means = (sums[seen] / sizes[seen, None]).astype(np.float32)
-        table = senses.select(SENSE_KEY).filter(seen).append_column("n", pa.array(sizes[seen]))
+        table = (
+            senses.drop_columns("token_ids").filter(seen).append_column("n", pa.array(sizes[seen]))
+        )
         return table.append_column("vector", vector_column(means))
 
-    return session.derived.table("sense_vectors", vectors.files, compute)
+    return session.derived.table("sense_vectors", vectors.files, compute, settings=[_USES])
 
 
 Column: TypeAlias = pa.ChunkedArray
@@ -75,24 +76,17 @@ FROM occurrences SEMI JOIN found USING (token_id)
 """
 
 
-def register_functions(connection: duckdb.DuckDBPyConnection, session: Session) -> None:
+def store_functions(session: Session) -> list[Function]:
     bound = _Functions(session)
-    definitions: list[tuple[str, Callable[..., pa.Array], list[str], str]] = [
-        ("_centroid", _centroid, ["FLOAT[][]"], "FLOAT[]"),
-        ("_embed", bound.embed, ["VARCHAR", "VARCHAR", "BIGINT"], "FLOAT[]"),
-        ("_neighbors", bound.neighbors, [*_SEARCH_ARGUMENTS, "BOOLEAN"], _NEIGHBOR),
-        ("_nearest_senses", bound.nearest_senses, _SEARCH_ARGUMENTS, _SENSE),
-        ("_sense_vector", bound.sense_vector, ["VARCHAR", "BIGINT", *["VARCHAR"] * 4], "FLOAT[]"),
+    return [
+        Function("_centroid", _centroid, ["FLOAT[][]"], "FLOAT[]"),
+        Function("_embed", bound.embed, ["VARCHAR", "VARCHAR", "BIGINT"], "FLOAT[]"),
+        Function("_neighbors", bound.neighbors, [*_SEARCH_ARGUMENTS, "BOOLEAN"], _NEIGHBOR),
+        Function("_nearest_senses", bound.nearest_senses, _SEARCH_ARGUMENTS, _SENSE),
+        Function(
+            "_sense_vector", bound.sense_vector, ["VARCHAR", "BIGINT", *["VARCHAR"] * 4], "FLOAT[]"
+        ),
     ]
-    for name, function, parameters, result in definitions:
-        connection.create_function(
-            name,
-            function,
-            [connection.sqltype(parameter) for parameter in parameters],
-            connection.sqltype(result),
-            type=PythonUDFType.ARROW,
-            null_handling=FunctionNullHandling.SPECIAL,
-        )
 
 
 def _centroid(groups: Column) -> pa.Array:
@@ -206,7 +200,7 @@ class _Functions:
 
     def _find_senses(self, space: Space, queries: Matrix, k: int, where: str | None) -> Hits:
         senses = sense_vectors(self._session, space)
-        described = senses.drop_columns("vector")
+        described = senses.drop_columns(["key", "vector"])
         rows = np.arange(len(senses))
         if where is not None:
             numbered = {"sense_vectors": described.append_column("_row", pa.array(rows))}

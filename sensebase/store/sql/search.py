@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,9 +17,7 @@ from sensebase.store.index.groups import Term, plain_terms
 from sensebase.store.index.searcher import Chosen, Found, Part
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
-
-if TYPE_CHECKING:
-    from sensebase.store.sql.session import Session
+from sensebase.store.sql.session import Session
 
 
 def search(
@@ -36,7 +33,7 @@ def search(
 
 def _chooser(session: Session, selection: Selection) -> Callable[[Part], Chosen]:
     terms = () if selection.where is None else plain_terms(selection.where)
-    if terms is None or selection.labels is not None:
+    if terms is None or any((selection.labels, selection.lemma, selection.pos)):
         ids = np.sort(session.ids(f"SELECT token_id FROM ({selection.sql(session.state)})"))
         return lambda part: Chosen(part, part.group.rows_of(ids))
     if selection.corpus is not None:

@@ -1,24 +1,33 @@
-"""The tokens that `--corpus`, `--where` and `--labels` choose, as SQL."""
+"""The tokens that a user's options choose, as SQL."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from sensebase.schema.quoting import condition, literal
+from sensebase.schema.views import LEMMA
 from sensebase.store.log.state import State
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """`where` is a user's condition over the columns of `occurrences`.
+    """Which tokens a call is about.
 
-    With `labels`, that label set stands in for the gold senses, in `where` too, and a labelled
-    token counts as a target.
+    Attributes:
+        where: a user's condition over the columns of `occurrences`.
+        labels: a label set that stands in for the gold senses, in `where` too. A labelled token
+            counts as a target.
+        tokens: which of the selected tokens an analysis takes, such as "targets". Its default
+            depends on what is selected, so the analysis applies it and `sql` does not.
+        pos: a token without a POS matches any.
     """
 
     corpus: str | None = None
     where: str | None = None
     labels: str | None = None
+    tokens: str | None = None
+    lemma: str | None = None
+    pos: str | None = None
 
     def sql(self, state: State) -> str:
         """A query with the columns of `occurrences`, to be put in parentheses and narrowed."""
@@ -35,6 +44,16 @@ class Selection:
             conditions.append(f"corpus = {literal(state.corpus(self.corpus))}")
         if self.where is not None:
             conditions.append(condition(self.where))
+        if self.lemma is not None:
+            conditions.append(f"{LEMMA} = {typed_lemma(self.lemma)}")
+        if self.pos is not None:
+            tag = literal(self.pos.upper())
+            conditions.append(f"(pos IS NULL OR sense_pos(pos) = sense_pos({tag}))")
         return f"SELECT * FROM {rows}" + (
             " WHERE " + " AND ".join(conditions) if conditions else ""
         )
+
+
+def typed_lemma(word: str) -> str:
+    """SQL for a word that a user typed, spelt as lemmas are matched."""
+    return f"lemma_key({literal(' '.join(word.split()))})"

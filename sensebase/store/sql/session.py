@@ -1,41 +1,66 @@
-"""A DuckDB session over one version of the store. Later commits never show in it."""
+"""DuckDB over one version of the store. Later commits never show in it."""
 
 from __future__ import annotations
 
 import copy
 import re
 import tempfile
+import threading
 import uuid
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from sensebase.errors import QueryError, StoreError
-from sensebase.messages import call
+from sensebase.errors import InputError, QueryError, SensebaseError, StoreError
+from sensebase.messages import Message, call, in_sql
 from sensebase.schema.arrays import Ids
 from sensebase.schema.passages import Embedder
 from sensebase.schema.views import DEFINITIONS
 from sensebase.store.files.derived import Derived
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.searcher import Index
+from sensebase.store.log.commits import Log
 from sensebase.store.log.state import State
 from sensebase.store.sql.catalog import view_definitions
-from sensebase.store.sql.functions import register_functions
+from sensebase.store.sql.interrupts import in_function, interruptible
 from sensebase.store.sql.read_only import check_read_only
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 
-_OUR_ERROR_IN_A_FUNCTION = re.compile(
-    r"executing the UDF: (?:Input|Model|Query|Store)Error: (.*?)(?:\n\nAt:|\Z)", re.DOTALL
-)
+_BATCH_ROWS = 2048
+_CALLED = re.compile(r'(\w+)"?\s*\(')
 _UNKNOWN_COLUMN = re.compile(r'Referenced column "([^"]+)" not found')
 _STORE_FILE = re.compile(r"[/\\]data[/\\]\w+[/\\][\w-]*[0-9a-f]{32}\.parquet")
+# DuckDB passes on only the text of what a function raised. By that text, its message is found here.
+_raised_in_functions: deque[Message] = deque(maxlen=16)
+
+
+@dataclass(frozen=True)
+class Function:
+    """A Python function over Arrow columns, with its SQL types and the macro that users call."""
+
+    name: str
+    python: Callable[..., pa.Array]
+    parameters: Sequence[str]
+    returns: str
+    macro: str | None = None
+    # DuckDB may call a function twice for the same constants, unless it is told of side effects.
+    is_costly: bool = False
+
+
+# What makes the functions behind each name. They are defined when a query first calls that name,
+# and those under `FOR_THE_VIEWS` as a connection opens.
+Library = Mapping[str, Callable[["Session"], Iterable[Function]]]
+FOR_THE_VIEWS = ""
 
 
 class Session:
@@ -43,39 +68,40 @@ class Session:
 
     Attributes:
         vectors, index: those of a space. They keep its files mapped while the session lasts.
-        queries: what `query` has run since `recording`, for `--show-sql`.
+        queries: what `query` has run since `recording`, less those that joined given tables.
     """
 
-    def __init__(self, root: Path, state: State, embedder: Embedder) -> None:
-        self.root = root
-        self.state = state
-        self.embedder = embedder
+    def __init__(self, root: Path, state: State, embedder: Embedder, library: Library) -> None:
+        self.root, self.state, self.embedder, self.library = root, state, embedder, library
         self.derived = Derived(root)
         self.queries: tuple[str, ...] = ()
         self.vectors = vectors = cache(partial(Vectors, root, state))
         self.index = cache(lambda space: Index(vectors(space)))
-        # A connection holds its functions' session where the garbage collector cannot see it.
-        self._connection = cache(partial(_connect, weakref.proxy(self)))
+        # DuckDB holds a function's session where the garbage collector cannot see it, so a
+        # connection that the session itself keeps must not hold it strongly.
+        self._connection = cache(partial(Connection, weakref.proxy(self)))
         # Only a recording has one. Holding it keeps the shared connection's functions working.
         self._original: Session | None = None
 
     def recording(self) -> Session:
         """The same session, with `queries` of its own."""
         recorder = copy.copy(self)
-        recorder.queries, recorder._original = (), self
+        recorder.queries, recorder._original = (), self._original or self
         return recorder
 
     def setup(self) -> list[str]:
         """Statements that each connection runs before its configuration is locked."""
         return ["SET enable_progress_bar = false"]
 
+    def check(self, sql: str) -> None:
+        """Sees every query first, and may refuse it by raising."""
+
     def query(self, sql: str, tables: Mapping[str, pa.Table] | None = None) -> pa.Table:
         """Run a query of ours, which may join `tables`. Values go in through `schema.quoting`."""
-        if self._original is not None and sql not in self.queries:
+        if self._original is not None and not tables and sql not in self.queries:
             self.queries += (sql,)
-        connection = self._connection()
         # Each query has its own cursor: this is also called from threads and from SQL functions.
-        with query_errors(), connection.cursor() as cursor:
+        with query_errors(), interruptible(self._connection().ready_for(sql).cursor()) as cursor:
             for name, table in (tables or {}).items():
                 cursor.register(name, table)
             return cursor.sql(sql).to_arrow_table()
@@ -85,34 +111,138 @@ class Session:
         ids: Ids = self.query(sql)[0].to_numpy()
         return ids
 
-    def relation(self, sql: str, parameters: Parameters | None = None) -> duckdb.DuckDBPyRelation:
-        """A user's query, which must only read."""
-        # It may outlive the session. A relation keeps a connection's functions alive, but a
-        # cursor's relation does not.
-        connection = _connect(self)
-        with query_errors():
-            check_read_only(connection, sql)
-            return connection.sql(sql, params=parameters)
 
+class Connection:
+    """A DuckDB connection with a session's views. Its relations keep it and the session alive."""
 
-def _connect(session: Session) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(
-        config={
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self._undefined, self._defining = dict(session.library), threading.Lock()
+        temporary = Path(tempfile.gettempdir()) / f"sensebase-{uuid.uuid4().hex}"
+        configuration: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             # It would keep every vector file that a query has scanned in memory.
             "enable_external_file_cache": False,
-            "temp_directory": str(Path(tempfile.gettempdir()) / f"sensebase-{uuid.uuid4().hex}"),
+            "temp_directory": str(temporary),
         }
-    )
-    register_functions(connection, session)
-    views = view_definitions(session.root, session.state)
-    # Once locked, no query can point DuckDB's logs or profiles at a file.
-    settings = [*session.setup(), "SET lock_configuration = true"]
+        self._duckdb = interruptible(duckdb.connect(config=configuration))
+        self._define(FOR_THE_VIEWS)
+        views = view_definitions(session.root, session.state)
+        # Once locked, no query can point DuckDB's logs or profiles at a file.
+        settings = [*session.setup(), "SET lock_configuration = true"]
+        with query_errors():
+            self._duckdb.execute(";".join([*settings, *views, DEFINITIONS]))
+
+    def ready_for(self, sql: str) -> duckdb.DuckDBPyConnection:
+        """DuckDB's own connection, with every function that `sql` calls defined."""
+        self.session.check(sql)
+        with self._defining:
+            for name in _CALLED.findall(sql):
+                self._define(name.lower())
+        return self._duckdb
+
+    def is_streaming(self) -> bool:
+        """Whether a reader of an earlier query is still open, which blocks any other."""
+        try:
+            self._duckdb.execute("SELECT 1").fetchall()
+        except duckdb.ResourceInUseException:
+            return True
+        return False
+
+    def relation(
+        self,
+        sql: str,
+        parameters: Parameters | None = None,
+        tables: Mapping[str, object] | None = None,
+    ) -> duckdb.DuckDBPyRelation:
+        """A user's query, which must only read."""
+        with query_errors():
+            check_read_only(self._duckdb, sql)
+            connection = self.ready_for(sql)
+            if not tables:
+                return connection.sql(sql, params=parameters)
+            # It runs at once, since a later query may give these names to other tables.
+            with interruptible(connection.cursor()) as cursor:
+                views = {name for (name,) in cursor.sql("SHOW TABLES").fetchall()}
+                for name, rows in tables.items():
+                    if name.lower() in views:
+                        raise InputError(
+                            f"{name} is a view of the store. Name your table otherwise."
+                        )
+                    cursor.register(name, _as_arrow(name, rows))
+                return connection.from_arrow(cursor.sql(sql, params=parameters).to_arrow_table())
+
+    def _define(self, name: str) -> None:
+        if name not in self._undefined:
+            return
+        for function in self._undefined[name](self.session):
+            self._duckdb.create_function(
+                function.name,
+                _called_by_duckdb(function.python),
+                [self._duckdb.sqltype(parameter) for parameter in function.parameters],
+                self._duckdb.sqltype(function.returns),
+                type=PythonUDFType.ARROW,
+                null_handling=FunctionNullHandling.SPECIAL,
+                side_effects=function.is_costly,
+            )
+            if function.macro:
+                self._duckdb.execute(function.macro)
+        del self._undefined[name]
+
+
+class Store:
+    """A store's log, and one session for as long as no commit changes it."""
+
+    def __init__(self, root: Path, embedder: Callable[[State], Embedder], library: Library) -> None:
+        self.root, self.log = root, Log(root)
+        self._embedder, self._library = embedder, library
+        self._latest: Session | None = None
+        self._of_this_thread = threading.local()
+
+    def session(self) -> Session:
+        """At the latest commit. It records the queries that are run through it."""
+        return self.session_at(self.log.read()).recording()
+
+    def session_at(self, state: State) -> Session:
+        session = self._latest
+        if session is None or session.state is not state:
+            session = self._latest = Session(self.root, state, self._embedder(state), self._library)
+        return session
+
+    def connection(self) -> Connection:
+        """For users' queries. It is kept until the next commit, so that their relations join."""
+        session = self.session_at(self.log.read())
+        kept: Connection | None = getattr(self._of_this_thread, "connection", None)
+        if kept is None or kept.session is not session:
+            kept = self._of_this_thread.connection = Connection(session)
+        elif kept.is_streaming():
+            return Connection(session)
+        return kept
+
+
+class PinnedStore(Store):
+    """For an analysis that a query calls, which must see the query's own commit."""
+
+    def __init__(self, session: Session) -> None:
+        self.root, self._pinned = session.root, session
+
+    def session(self) -> Session:
+        return self._pinned.recording()
+
+
+def streamed(relation: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
+    """A relation's rows in batches. An error that only shows midway is still a QueryError."""
     with query_errors():
-        connection.execute(";".join([*settings, *views, DEFINITIONS]))
-    return connection
+        reader = relation.to_arrow_reader(_BATCH_ROWS)
+
+    # The relation keeps its connection's functions alive, so it must outlast the reader.
+    def batches(_owner: duckdb.DuckDBPyRelation = relation) -> Iterator[pa.RecordBatch]:
+        with query_errors(OSError, pa.ArrowInvalid):
+            yield from reader
+
+    return pa.RecordBatchReader.from_batches(reader.schema, batches())
 
 
 @contextmanager
@@ -122,16 +252,39 @@ def query_errors(*wrappers: type[Exception]) -> Iterator[None]:
     try:
         yield
     except caught as error:
-        message = str(error).strip()
-        if re.search(r"^Query interrupted|^INTERRUPT|UDF: KeyboardInterrupt", message):
+        text = str(error).strip()
+        if re.search(r"^Query interrupted|^INTERRUPT|UDF: KeyboardInterrupt", text):
             raise KeyboardInterrupt from None
         if type(error) is RuntimeError:
             raise
-        if ours := _OUR_ERROR_IN_A_FUNCTION.search(message):
-            raise QueryError(ours[1]) from None
-        if _STORE_FILE.search(message):
-            cause = message.splitlines()[0]
+        for message in reversed(_raised_in_functions.copy()):
+            if f"UDF: QueryError: {message.worded(in_sql)}".strip() in text:
+                raise QueryError(message) from None
+        if _STORE_FILE.search(text):
+            cause = text.splitlines()[0]
             raise StoreError(f"{cause}\nCheck the store: {call('verify')}") from None
-        if column := _UNKNOWN_COLUMN.search(message):
-            message += f"\nIf it is a column of your own file, write meta['{column[1]}']."
-        raise QueryError(message) from None
+        if column := _UNKNOWN_COLUMN.search(text):
+            text += f"\nIf it is a column of your own file, write meta['{column[1]}']."
+        raise QueryError(text) from None
+
+
+def _called_by_duckdb(function: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
+    @wraps(function)
+    def guarded(*columns: pa.ChunkedArray) -> pa.Array:
+        try:
+            with in_function():
+                return function(*columns)
+        except SensebaseError as error:
+            _raised_in_functions.append(error.message)
+            raise QueryError(error.message.worded(in_sql)) from None
+
+    return guarded
+
+
+def _as_arrow(name: str, rows: object) -> pa.Table:
+    try:
+        return pa.table(rows)
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise InputError(
+            f"Cannot use the table {name}: {error}. Give a DataFrame, an Arrow table or a result."
+        ) from None

@@ -149,7 +149,7 @@ def test_targets_are_the_default_only_where_there_are_any(db, uses, vectors):
 def test_a_label_set_stands_in_for_gold(db, uses, vectors):
     relabelled = [{**use, "senses": ["ab"[i % 2]] if i % 7 else []} for i, use in enumerate(uses)]
     labels = [next(iter(use["senses"]), None) for use in relabelled]
-    save_labels(db._log, "mine", [use["id"] for use in uses], labels)
+    save_labels(db._store.log, "mine", [use["id"] for use in uses], labels)
     assert_has(db.geometry(labels="mine")[0], pairwise.summary(relabelled, vectors))
 
 

@@ -56,7 +56,7 @@ def store(tmp_path_factory, tiny_model):
     rows += [{"text": text, "document": "story"} for text in ("the water rose", QUESTION)]
     db.ingest(rows, corpus="raw", language="en", **options)
     senses = [InventorySense(name, lemma, "NOUN", *rest) for name, lemma, *rest in SENSES]
-    add_inventory(db._log, "net", Inventory(senses), replace=False)
+    add_inventory(db._store.log, "net", Inventory(senses), replace=False)
     return db
 
 
@@ -88,7 +88,7 @@ def confidences(result):
 
 def brute_force(db, before=None):
     """The confidence of each sense of QUESTION's word, straight from the documented formula."""
-    session = db._session()
+    session = db._store.session()
 
     def words(text):
         text, spans, start = text.replace("[", "").replace("]", ""), [], 0
@@ -269,7 +269,7 @@ def test_a_changed_gloss_is_embedded_anew(db, embedded, tmp_path):
 
 def test_another_model_under_the_same_name_embeds_glosses_anew(db, embedded, tiny_model):
     db.lookup(QUESTION, **BEST)
-    (name,) = db._session().state.models
+    (name,) = db._store.session().state.models
     db.drop(model=name)
     db.embed(model=tiny_model, layers="2-3", subwords="first", progress=False)
     answer = confidences(db.lookup(QUESTION, **BEST))

@@ -146,7 +146,7 @@ def test_glosses_are_shown_and_unranked_senses_counted(db, cli, tmp_path):
 
 
 def test_a_label_set_stands_in_for_gold(db):
-    save_labels(db._log, "mine", targets(db, "uses")[[0, 1, 3]], ["wet", "wet", "dry"])
+    save_labels(db._store.log, "mine", targets(db, "uses")[[0, 1, 3]], ["wet", "wet", "dry"])
     assert {(r["sense"], r["n"]) for r in db.lookup(QUESTION, labels="mine")} == {
         ("wet", 2),
         ("dry", 1),

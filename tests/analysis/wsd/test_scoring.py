@@ -1,8 +1,7 @@
 import pytest
 
-from sensebase import InputError
-from sensebase.analysis.wsd.scores import write_key
-from sensebase.api.senses import score
+from sensebase import InputError, score
+from sensebase.output.keys import write_key
 
 
 def scored(tmp_path, answers, gold):

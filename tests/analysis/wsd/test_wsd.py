@@ -148,7 +148,9 @@ def test_models_share_their_tokens_and_missing_vectors_count_in_recall(made, db,
 
 def test_labels_stand_in_for_gold_only_where_the_set_has_any(made, db):
     train = [r | {"sense": r["sense"][:1]} for r in made.train[:60]]
-    save_labels(db._log, "mine", [r["token_id"] for r in train], [r["sense"][0] for r in train])
+    save_labels(
+        db._store.log, "mine", [r["token_id"] for r in train], [r["sense"][0] for r in train]
+    )
     result = db.wsd(test="test", labels="mine")
     assert row(result) == centroid_measures(train, made.test)
     assert "train (labels mine), and scored on test." in result.notes[0]

@@ -1,0 +1,258 @@
+"""A Typer command for each method of `Database`, made from its signature and docstring."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import sensebase
+from sensebase.cli.printing import Style, Terminal, continued
+from sensebase.commands import REQUIRED, Command, Parameter
+from sensebase.database import DEFAULT_STORE, STORE_VARIABLE, Database
+from sensebase.errors import InputError, SensebaseError
+from sensebase.messages import Message
+
+STORE = Path(DEFAULT_STORE)
+Store = Annotated[
+    Path, typer.Option(envvar=STORE_VARIABLE, metavar="DIR", help="The store's folder.")
+]
+Device = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Where models run: cpu, cuda:1. By default a GPU if there is one."
+    ),
+]
+TrustRemoteCode = Annotated[
+    bool,
+    typer.Option("--trust-remote-code", help="Let a model run Python code that comes with it."),
+]
+_Unused = Annotated[Path, typer.Option(hidden=True)]
+_ShowSql = Annotated[
+    bool,
+    typer.Option("--show-sql", help="Print the queries on stderr. The last gives the same rows."),
+]
+_Format = Annotated[
+    Style | None, typer.Option("--format", metavar="|".join(Style), help="How to print the rows.")
+]
+_Out = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Write the rows to a .csv, .tsv, .json, .jsonl or .parquet file."
+    ),
+]
+
+# How each annotation is typed. Any other is text.
+_TYPES: dict[str, Any] = {"int": int, "float": float, "bool": bool} | dict.fromkeys(
+    ("Names", "Roles", "Inputs"), list[str]
+)
+_METAVARS = {"int": "N", "float": "N", "File": "FILE", "Layers": "LAYERS", "Roles": "KEY=VALUE"}
+_METAVARS |= {"where": "SQL", "train_where": "SQL", "labels": "SET", "save": "SET", "model": "NAME"}
+# The view and the column of `info` that list an option's values, for Tab to offer.
+_NAMED_IN_STORE = {
+    **dict.fromkeys(("corpus", "train", "test"), ("sentences", "corpus")),
+    **dict.fromkeys(("model", "model_a", "model_b", "like"), ("embeddings", "model")),
+    **dict.fromkeys(("labels", "save"), ("labels", "name")),
+    "inventory": ("senses", "name"),
+}
+
+
+def add_command(
+    app: typer.Typer, name: str, run: Callable[..., None], text: str, example: str
+) -> None:
+    # Click leaves a paragraph that starts with \b as it is.
+    page = f"{text}\n\n\b\nExample:\n{continued(example)}"
+    app.command(
+        name, help=page, short_help=" ".join(text.split()).partition(". ")[0].rstrip(".") + "."
+    )(run)
+
+
+def as_function(command: Command) -> Callable[..., None]:
+    """What Typer needs: a function whose signature has the command's options."""
+    names = {parameter.name for parameter in command.parameters}
+    options = {
+        p.name: _option(command, p)
+        for p in command.parameters
+        if not (p.name == "layer" and "layers" in names)
+    }
+    if command.tables:
+        options["show_sql"] = (_ShowSql, False)
+    if command.runs_model:
+        options |= {"device": (Device, None), "trust_remote_code": (TrustRemoteCode, False)}
+    options["store"] = (Store if command.needs_store else _Unused, STORE)
+    if command.function.__annotations__["return"] not in ("int", "Path"):
+        options |= {"style": (_Format, None)} | ({} if "out" in names else {"out": (_Out, None)})
+
+    def run(**given: Any) -> None:
+        with running(command, given["store"]) as terminal:
+            keywords = {
+                p.name: _python_value(command, p, given.pop(p.name))
+                for p in command.parameters
+                if p.name in given
+            }
+            _run(command, terminal, keywords, **given)
+
+    run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind
+            )
+            for name, (kind, default) in options.items()
+        ]
+    )
+    run.__annotations__ = {name: kind for name, (kind, _) in options.items()}
+    return run
+
+
+@contextmanager
+def running(command: Command, store: Path) -> Iterator[Terminal]:
+    """Warnings go to stderr, and a user's mistake ends the command with one message."""
+    terminal, logger = (
+        Terminal(command, None if store == STORE else str(store)),
+        logging.getLogger("sensebase"),
+    )
+    logger.addHandler(terminal)
+    try:
+        yield terminal
+        # Typer ends quietly on a closed pipe, which the flush at exit would complain of.
+        sys.stdout.flush()
+    except SensebaseError as error:
+        terminal.say(Message("Error: ", error.message))
+        raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        if command.name in ("ingest", "embed"):
+            terminal.say(
+                "Stopped. What was committed is safe; run the same command again to resume."
+            )
+        raise
+    finally:
+        logger.removeHandler(terminal)
+
+
+def _run(
+    command: Command,
+    terminal: Terminal,
+    keywords: dict[str, Any],
+    store: Path,
+    show_sql: bool = False,
+    style: Style | None = None,
+    out: Path | None = None,
+    **models: Any,
+) -> None:
+    with _importing():
+        from sensebase.output.exports import checked_file
+        from sensebase.output.result import Result
+        from sensebase.store.log.commits import Log
+        from sensebase.store.sql.session import streamed
+
+    out = out and checked_file(out)
+    if command.name == "plot" and keywords["out"] is None:
+        keywords["out"] = re.sub(r'[\x00-\x20/\\:*?"<>|]|^[.~]', "_", keywords["lemma"]) + ".png"
+    if command.creates_store:
+        # The store comes into being with its first write, so that a mistake leaves no folder.
+        database = Database(store, **models)
+        Log(database.path).check_creatable()
+        answer = command.function(database, **keywords)
+    elif command.needs_store:
+        answer = command.function(sensebase.open(store, **models), **keywords)
+    else:
+        answer = command.function(**keywords)
+
+    if isinstance(answer, Path):
+        print(answer)
+    elif isinstance(answer, int):
+        terminal.say(f"Wrote {answer:,} rows to {keywords['out']}.")
+    elif not isinstance(answer, Result):
+        terminal.show_rows(streamed(answer), style or Style.table, out)
+    else:
+        for query in answer.queries if show_sql else ():
+            terminal.say(inspect.cleandoc(query) + ";\n")
+        if command.name == "plot" and style is None:
+            for note in answer.notes:
+                terminal.say(note)
+        else:
+            terminal.show(answer, style or Style.table, out)
+        if picture := keywords.get("plot") or keywords.get("out"):
+            terminal.say(f"Wrote {picture}.")
+        if command.name == "verify" and not all(answer["set_aside"]):
+            raise typer.Exit(1)
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """What the imports make lives to the end, so the collector need not keep walking it."""
+    if "duckdb" in sys.modules:
+        yield
+        return
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+
+
+def _option(command: Command, parameter: Parameter) -> tuple[Any, Any]:
+    """The annotation and the default that make a parameter an option or an argument."""
+    name, default, flag = parameter.name, parameter.default, command.flag(parameter.name)
+    kind = _TYPES.get(parameter.kind, str)
+    text = re.sub(r"`(\w+)`", lambda m: command.flag(m[1]) or m[1], parameter.help).replace('"', "")
+    if name == "query":
+        text += " Give - to read it from stdin."
+    shared: dict[str, Any] = {
+        "help": text[:1].upper() + text[1:],
+        "autocompletion": _completion(parameter),
+    }
+    if parameter.choices and parameter.help.startswith('"'):
+        shared["help"] = text
+    if flag is None:
+        return Annotated[kind | None, typer.Argument(metavar=name.upper(), **shared)], default
+    if kind is bool:
+        flags = [flag if default is False else f"{flag}/--no-{name}"]
+    else:
+        flags = [flag, "--layer"] if name == "layers" else [flag]
+        choices = "|".join(parameter.choices)
+        usual = _METAVARS.get(name) or _METAVARS.get(parameter.kind, "NAME")
+        shared["metavar"] = choices if 0 < len(choices) < 25 else usual
+    if kind is str and default not in (None, REQUIRED):
+        default = str(default)
+    return Annotated[kind | None, typer.Option(*flags, **shared)], default
+
+
+def _python_value(command: Command, parameter: Parameter, typed: Any) -> Any:
+    if parameter.name == "query" and typed == "-":
+        return sys.stdin.read()
+    if parameter.kind == "Names" and typed and len(typed) == 1:
+        return typed[0]
+    if parameter.kind != "Roles":
+        return typed
+    pairs: dict[str, str] = {}
+    for item in typed or []:
+        key, equals, value = item.partition("=")
+        if not key or not equals or key in pairs:
+            flag = command.flag(parameter.name)
+            raise InputError(f"Cannot use {flag} {item}. Write each key once, as a=b.")
+        pairs[key] = value
+    return pairs
+
+
+def _completion(parameter: Parameter) -> Callable[[typer.Context], list[str]] | None:
+    """An option's choices, or the names that the store has. Otherwise the shell offers files."""
+
+    def offer(ctx: typer.Context) -> list[str]:
+        if parameter.name not in _NAMED_IN_STORE:
+            return parameter.choices
+        view, column = _NAMED_IN_STORE[parameter.name]
+        try:
+            rows = sensebase.open(ctx.params.get("store")).info()
+        except SensebaseError:
+            return []
+        return sorted({row[column] for row in rows if row["view"].endswith(view)})
+
+    return offer if parameter.choices or parameter.name in _NAMED_IN_STORE else None

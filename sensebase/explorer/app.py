@@ -1,0 +1,179 @@
+"""The routes: the page at each view's address, and the questions that it posts to /api."""
+
+from __future__ import annotations
+
+import logging
+import mimetypes
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from sensebase.commands import in_shell
+from sensebase.database import COMMANDS
+from sensebase.errors import InputError, SensebaseError
+from sensebase.explorer import questions as q
+from sensebase.explorer.answers import Explorer
+from sensebase.explorer.contents import Data
+from sensebase.explorer.lanes import Lane, Recent, Ticket, collected_notices
+from sensebase.explorer.server import Guard
+from sensebase.messages import Call, Message, Remedy, in_sql
+
+logger = logging.getLogger(__name__)
+
+Q = TypeVar("Q", bound=q.Question)
+
+VIEWS = ("/", "/lookup", "/map", "/languages", "/sql")
+_STATIC = Path(__file__).with_name("static")
+_LONGEST_BODY = 500_000
+_REMEMBERED = 64
+_CONTROLS = {"k": "Clusters", "pos": "POS", "layers": "Layer", "exact": "Search"} | {
+    name: name.capitalize()
+    for name in (
+        "corpus",
+        "inventory",
+        "labels",
+        "limit",
+        "method",
+        "metric",
+        "model",
+        "pool",
+        "tokens",
+        "train",
+    )
+}
+
+
+def create_app(explorer: Explorer) -> ASGIApp:
+    # Windows' registry may say otherwise, and a browser then refuses to run the page.
+    mimetypes.add_type("text/javascript", ".js")
+    routes = [
+        *(Route(path, _page) for path in VIEWS),
+        Mount("/api", routes=_api(explorer)),
+        Mount("/static", StaticFiles(directory=_STATIC)),
+    ]
+    return Guard(Starlette(routes=routes, exception_handlers={404: _not_found}))
+
+
+def _api(explorer: Explorer) -> list[Route]:
+    # Analyses change the process's number of BLAS threads, so only one may run at a time.
+    quick, lookups, analyses, queries = Lane(4), Lane(2), Lane(1), Lane(1)
+    recent: Recent[Data] = Recent(_REMEMBERED)
+
+    def route(
+        path: str, kind: type[Q], lane: Lane, answer: Callable[[Q, Ticket], Data | bytes]
+    ) -> Route:
+        wording = partial(_on_the_page, str(explorer.path), issubclass(kind, q.Query))
+
+        async def endpoint(request: Request) -> Response:
+            try:
+                question = await _question(request, kind)
+                result = await lane.run(request, lambda ticket: answer(question, ticket))
+            except SensebaseError as error:
+                return _json({"error": error.message.worded(wording)}, 400)
+            except ClientDisconnect:
+                return Response(status_code=499)
+            except Exception as error:
+                logger.exception("%s failed.", request.url.path)
+                said = f"Unexpected {type(error).__name__}: {error}. The terminal has the details."
+                return _json({"error": said}, 500)
+            if isinstance(result, bytes):
+                return Response(result, media_type="application/octet-stream")
+            said = {
+                key: [Message(text).worded(wording) for text in result[key]]
+                for key in ("notes", "notices")
+                if key in result
+            }
+            return _json(result | said)
+
+        return Route(path, endpoint, methods=["GET" if kind is q.Question else "POST"])
+
+    def calling(method: Callable[..., Data]) -> Callable[[q.Question, Ticket], Data]:
+        return lambda question, _: _with_notices(method, **dict(question))
+
+    def remembering(answer: Callable[[Q, Ticket], Data]) -> Callable[[Q, Ticket], Data]:
+        return lambda asked, ticket: recent.get(
+            (asked, explorer.revision()), lambda: answer(asked, ticket)
+        )
+
+    def languages(question: q.Languages, ticket: Ticket) -> Data:
+        return _with_notices(explorer.languages, **dict(question), track=ticket.progress)
+
+    def progress(question: q.Progress, _: Ticket) -> Data:
+        ticket = analyses.tickets.get(question.ticket, Ticket())
+        return {"done": ticket.done, "total": ticket.total}
+
+    def preview(question: q.Query, ticket: Ticket) -> Data:
+        return explorer.sandbox.preview(question.query, ticket.check)
+
+    def download(question: q.Download, ticket: Ticket) -> bytes:
+        return explorer.sandbox.download(question.query, question.format, ticket.check)
+
+    return [
+        route("/store", q.Question, quick, calling(explorer.overview)),
+        route("/schema", q.Question, quick, calling(explorer.schema)),
+        route("/words", q.Words, quick, calling(explorer.words)),
+        route("/use", q.Use, quick, calling(explorer.use)),
+        route("/lemmas", q.Lemmas, quick, calling(explorer.lemmas)),
+        route("/progress", q.Progress, quick, progress),
+        route("/senses", q.Senses, lookups, calling(explorer.senses)),
+        route("/neighbors", q.Neighbors, lookups, calling(explorer.neighbors)),
+        route("/map", q.SenseMap, analyses, remembering(calling(explorer.sense_map))),
+        route("/clusters", q.Clusters, analyses, remembering(calling(explorer.clusters))),
+        route("/languages", q.Languages, analyses, remembering(languages)),
+        route("/sql", q.Query, queries, preview),
+        route("/download", q.Download, queries, download),
+    ]
+
+
+def _on_the_page(store: str, is_query: bool, remedy: Remedy) -> str:
+    """An option is a control of the page if it has one, and else the command line's option."""
+    if isinstance(remedy, Call):
+        return in_shell(COMMANDS, store, remedy)
+    if is_query:
+        return in_sql(remedy)
+    if remedy.name not in _CONTROLS:
+        return "the command's " + " ".join(COMMANDS["info"].words(remedy.name, remedy.value))
+    is_placeholder = remedy.value in (None, True, "N", "NAME", "SET")
+    return f"“{_CONTROLS[remedy.name]}" + ("”" if is_placeholder else f": {remedy.value}”")
+
+
+def _with_notices(method: Callable[..., Data], /, **arguments: Any) -> Data:
+    with collected_notices() as notices:
+        return method(**arguments) | {"notices": notices}
+
+
+async def _question(request: Request, kind: type[Q]) -> Q:
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _LONGEST_BODY:
+            raise InputError(f"The request is over {_LONGEST_BODY:,} bytes long.")
+    try:
+        return kind.model_validate_json(body or b"{}")
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = first["loc"][0] if first["loc"] else "the request"
+        raise InputError(f"Cannot use {place}: {first['msg']}.") from None
+
+
+def _json(content: Data, status: int = 200) -> Response:
+    return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
+
+
+async def _page(request: Request) -> Response:
+    return FileResponse(_STATIC / "index.html")
+
+
+async def _not_found(request: Request, error: Exception) -> Response:
+    if request.url.path.startswith(("/api/", "/static/")):
+        return _json({"error": f"There is nothing at {request.url.path}."}, 404)
+    return FileResponse(_STATIC / "index.html", 404)

@@ -1,0 +1,81 @@
+"""Sentences cut at their words: typed ones to choose from, and stored ones to line up."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+
+from sensebase.analysis.uses import LEMMA
+from sensebase.errors import InputError, QueryError
+from sensebase.explorer.contents import Data
+from sensebase.schema.passages import Passage, Span, parse_marked, whole_words
+from sensebase.store.sql.session import Session
+
+# Characters on each side of a word. A text with no sentence breaks may have any number.
+_CONTEXT = 400
+
+
+def word_spans(text: str, language: str | None) -> list[tuple[int, int]]:
+    """The code point offsets of the words, as an ingest would cut them, without punctuation."""
+    from sensebase.ingest.readers.words import split_words
+
+    words = (token for token in split_words(text, language) if re.search(r"\w", token.form))
+    return [(word.char_start, word.char_end) for word in words]
+
+
+def mark(text: str, start: int, end: int) -> str:
+    """The text as `lookup` reads it, with brackets around that word and its own escaped."""
+    if not 0 <= start < end <= len(text):
+        raise InputError(f"The sentence has no word from {start} to {end}. Choose one again.")
+    before, after = (re.sub(r"[\[\]]", r"\\\g<0>", side) for side in (text[:start], text[end:]))
+    marked = f"{before}[{text[start:end]}]{after}"
+    with suppress(InputError):
+        if parse_marked(marked) == Passage(text, [Span(start, end)]):
+            return marked
+    raise InputError(
+        f"{text[start:end]!r} cannot be looked up: it holds a square bracket, starts or ends with "
+        "a space, or follows a backslash. Change the sentence, or choose another word."
+    )
+
+
+def lines(session: Session, token_ids: Sequence[int]) -> list[Data]:
+    """For each token, in order: its `word`, and the text that comes `before` and `after` it.
+
+    Its `lemma` and `pos` are spelt as senses are matched.
+    """
+    sentences = _sentences(session, token_ids)
+    return [_line(**sentences[token_id]) for token_id in token_ids]
+
+
+def stored_use(session: Session, token_id: int) -> Data:
+    """A token's `text`, and its `start` and `end` there."""
+    found = _sentences(session, [token_id])
+    if not found:
+        raise QueryError(f"The store has no token {token_id}. Is the address from another store?")
+    return found[token_id]
+
+
+def _sentences(session: Session, token_ids: Sequence[int]) -> dict[int, Data]:
+    rows = session.query(
+        f"""
+        SELECT token_id, if(segment = 0, text, text_pair) AS text, char_start AS start,
+               char_end AS "end", {LEMMA} AS lemma, sense_pos(pos) AS pos
+        FROM occurrences SEMI JOIN wanted USING (token_id)
+        """,
+        {"wanted": pa.table({"token_id": pa.array(token_ids, pa.int64())})},
+    )
+    return {row.pop("token_id"): row for row in rows.to_pylist()}
+
+
+def _line(text: str, start: int, end: int, lemma: str, pos: str | None) -> Data:
+    before, after = text[:start], text[end:]
+    return {
+        "lemma": lemma,
+        "pos": pos,
+        "before": before if len(before) <= _CONTEXT else whole_words("…" + before[-_CONTEXT:]),
+        "word": text[start:end],
+        "after": after if len(after) <= _CONTEXT else whole_words(after[:_CONTEXT] + "…"),
+    }

@@ -1,0 +1,93 @@
+"""What the page may ask. None of these fields is ever read as SQL, except `query`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sensebase.explorer.sql_worker import LONGEST_TEXT
+from sensebase.schema.tables import ID_LIMIT
+
+Name = Annotated[str, Field(max_length=500)]
+Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
+TokenId = Annotated[int, Field(ge=0, lt=ID_LIMIT)]
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Words(Question):
+    text: Text
+
+
+class Use(Question):
+    token: TokenId
+
+
+class Lemmas(Question):
+    prefix: Name = ""
+
+
+class _InSpace(Question):
+    model: Name | None = None
+    layer: Annotated[int, Field(ge=-1000, le=1000)] | None = None
+
+
+class _AboutWord(_InSpace):
+    text: Text
+    span: tuple[int, int]
+    labels: Name | None = None
+
+
+class Senses(_AboutWord):
+    train: Name | None = None
+    method: Name = "centroid"
+    inventory: Name | None = None
+    lemma: Name | None = None
+    pos: Name | None = None
+
+
+class Neighbors(_AboutWord):
+    token: TokenId | None = None
+    k: Annotated[int, Field(ge=1, le=500)] = 20
+    among: Literal["all", "tagged", "others"] = "all"
+    exact: bool = False
+    corpus: Name | None = None
+
+
+class _AboutLemma(_InSpace):
+    lemma: Name
+    pos: Name | None = None
+    tokens: Name | None = None
+    corpus: Name | None = None
+    labels: Name | None = None
+
+
+class SenseMap(_AboutLemma):
+    method: Name = "tsne"
+    limit: Annotated[int, Field(ge=1, le=5000)] = 1000
+
+
+class Clusters(_AboutLemma):
+    k: Annotated[int, Field(ge=1, le=100)] | None = None
+
+
+class Languages(_InSpace):
+    languages: tuple[Name, ...] | None = None
+    metric: Name = "pwcca"
+    pool: Name = "cls"
+    corpus: Name | None = None
+
+
+class Query(Question):
+    query: Annotated[str, Field(max_length=50_000)]
+
+
+class Download(Query):
+    format: Literal["csv", "json", "parquet"]
+
+
+class Progress(Question):
+    ticket: Name

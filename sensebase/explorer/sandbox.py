@@ -1,0 +1,148 @@
+"""Running a user's SQL in a process of its own, which can be killed whatever it is doing.
+
+DuckDB's own limits are not enough: it does not count all the memory that a query takes, and it
+cannot interrupt a long function call.
+"""
+
+from __future__ import annotations
+
+import math
+import multiprocessing
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from sensebase.errors import QueryError, SensebaseError
+from sensebase.explorer.contents import Data
+from sensebase.explorer.sql_worker import (
+    ELSEWHERE,
+    Begun,
+    EmbedRequest,
+    Limits,
+    QueryJob,
+    serve_queries,
+)
+from sensebase.messages import format_bytes
+from sensebase.schema.passages import Embedder, Encoded
+
+_WATCH_SECONDS = 0.01
+
+
+class Sandbox:
+    """One query at a time. `embed()` calls back here, so that the model is loaded only once."""
+
+    def __init__(self, root: Path, embedder: Embedder, limits: Limits) -> None:
+        self._root, self._embedder, self._limits = root, embedder, limits
+        self._lock = threading.Lock()
+        self._embedding = ThreadPoolExecutor(1)
+        self._worker: _Worker | None = None
+
+    def start(self) -> None:
+        """Have a process ready before the first query needs it."""
+        with self._lock:
+            self._ready_worker()
+
+    def close(self) -> None:
+        """A query that is running fails."""
+        if worker := self._worker:
+            worker.kill()
+
+    def preview(self, query: str, check: Callable[[], None]) -> Data:
+        """The first rows, as text. `check` is called often, and stops the query by raising."""
+        return self._run(QueryJob(query), check)
+
+    def download(self, query: str, extension: str, check: Callable[[], None]) -> bytes:
+        """All the rows, as a file's content."""
+        with tempfile.TemporaryDirectory(prefix="sensebase-") as folder:
+            out = Path(folder) / f"result.{extension}"
+            self._run(QueryJob(query, out), check)
+            return out.read_bytes()
+
+    def _ready_worker(self) -> _Worker:
+        if self._worker is None or not self._worker.is_alive():
+            self._worker = _Worker(self._root, self._limits)
+        return self._worker
+
+    def _run(self, job: QueryJob, check: Callable[[], None]) -> Data:
+        with self._lock:
+            worker = self._ready_worker()
+            try:
+                answer = self._watch(worker, job, check)
+            except BaseException as error:
+                worker.kill()
+                if isinstance(error, EOFError | ConnectionError):
+                    raise QueryError(f"The query's process ended early. {ELSEWHERE}") from None
+                raise
+            # Memory that was not handed back would count against the next query.
+            if worker.memory() > self._limits.memory / 2:
+                worker.kill()
+        if isinstance(answer, SensebaseError):
+            raise answer
+        return answer
+
+    def _watch(
+        self, worker: _Worker, job: QueryJob, check: Callable[[], None]
+    ) -> Data | SensebaseError:
+        limits, embedding = self._limits, None
+        worker.pipe.send(job)
+        deadline = math.inf
+        while True:
+            if worker.pipe.poll(_WATCH_SECONDS):
+                message: Begun | EmbedRequest | Data | SensebaseError = worker.pipe.recv()
+                if isinstance(message, Begun):
+                    deadline = time.monotonic() + limits.seconds
+                elif isinstance(message, EmbedRequest):
+                    # In another thread, so that the watch goes on while a model loads or runs.
+                    embedding = self._embedding.submit(self._embedder, *message)
+                else:
+                    return message
+            if embedding is not None and embedding.done():
+                worker.pipe.send(_outcome(embedding))
+                embedding = None
+            check()
+            if time.monotonic() > deadline:
+                raise QueryError(f"The query was stopped after {limits.seconds:g} s. {ELSEWHERE}")
+            if worker.memory() > limits.memory:
+                size = format_bytes(limits.memory)
+                raise QueryError(f"The query was stopped at {size} of memory. {ELSEWHERE}")
+
+
+def _outcome(embedding: Future[Encoded]) -> Encoded | SensebaseError:
+    try:
+        return embedding.result()
+    except SensebaseError as error:
+        return error
+
+
+class _Worker:
+    def __init__(self, root: Path, limits: Limits) -> None:
+        # A fork would copy the threads' locks and the loaded model.
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self._process = context.Process(
+            target=serve_queries, args=(theirs, root, limits), daemon=True
+        )
+        self._process.start()
+        theirs.close()
+        self._usage = psutil.Process(self._process.pid)
+
+    def memory(self) -> int:
+        """Resident bytes, less mapped files such as an index, where the system tells them apart."""
+        with suppress(psutil.NoSuchProcess):
+            usage: Any = self._usage.memory_info()
+            return int(usage.rss - getattr(usage, "shared", 0))
+        return 0
+
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()

@@ -1,0 +1,104 @@
+"""Serving the explorer on the loopback address, to its own page only.
+
+Any site that the user visits can send requests to 127.0.0.1, so each request is checked.
+"""
+
+from __future__ import annotations
+
+import errno
+import re
+import socket
+
+import uvicorn
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sensebase.errors import InputError
+from sensebase.explorer.answers import Explorer
+from sensebase.explorer.app import create_app
+from sensebase.messages import option
+
+# Any port, since an SSH tunnel may give the explorer another.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.IGNORECASE)
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
+    " base-uri 'none'; form-action 'none'; frame-ancestors 'none';"
+    " require-trusted-types-for 'script'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY,
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    # The next explorer on this port may be of another version, or on another store.
+    "Cache-Control": "no-cache",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        refusal = _refusal(Headers(scope=scope), scope["path"]) if scope["type"] == "http" else None
+        app = self._app if refusal is None else PlainTextResponse(refusal, 403)
+        await app(scope, receive, send_with_headers)
+
+
+def _refusal(headers: Headers, path: str) -> str | None:
+    host = headers.get("host", "")
+    # A site can make its own name resolve to 127.0.0.1, and would then be of our origin.
+    if not _OWN_HOST.fullmatch(host):
+        return "The explorer answers only as 127.0.0.1 or localhost."
+    # A link from elsewhere may open a view, whose content the linking page cannot see.
+    from_elsewhere = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+    if any(origin != f"http://{host}" for origin in headers.getlist("origin")) or (
+        from_elsewhere and path.startswith("/api/")
+    ):
+        return "The explorer answers only its own page."
+    return None
+
+
+HOST = "127.0.0.1"
+# A view's address holds its sentence or query.
+_LONGEST_HEADERS = 1_000_000
+
+
+def listen(port: int) -> socket.socket:
+    """A socket that already accepts connections. Port 0 is any free one."""
+    try:
+        return socket.create_server((HOST, port))
+    except OSError as error:
+        cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error})"
+        raise InputError(
+            f"Port {port} {cause}. Give another {option('port')}, or {option('port', 0)} for any "
+            "free one."
+        ) from None
+
+
+def address(listener: socket.socket) -> str:
+    return f"http://{HOST}:{listener.getsockname()[1]}/"
+
+
+def create_server(explorer: Explorer) -> uvicorn.Server:
+    """To be started with `run([listener])`."""
+    config = uvicorn.Config(
+        create_app(explorer),
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="critical",
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+        h11_max_incomplete_event_size=_LONGEST_HEADERS,
+    )
+    return uvicorn.Server(config)

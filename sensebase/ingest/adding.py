@@ -1,0 +1,148 @@
+"""Putting text, vectors, inventories and labels into a store, from options to reports."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from dataclasses import replace as changed
+from pathlib import Path
+
+import pyarrow as pa
+
+from sensebase.ingest import inventory
+from sensebase.ingest.cluster import ClusterRunner
+from sensebase.ingest.downloads import fetch_inventory, fetch_named
+from sensebase.ingest.embedding import Job, make_request
+from sensebase.ingest.label_files import read_labels
+from sensebase.ingest.models import Models
+from sensebase.ingest.pipeline import Pipeline, added
+from sensebase.ingest.readers.inventories import read_inventory
+from sensebase.ingest.readers.sources import open_sources
+from sensebase.ingest.records import ReadOptions
+from sensebase.ingest.runners import LocalRunner
+from sensebase.schema.layers import Layers
+from sensebase.schema.quoting import checked_name
+from sensebase.schema.report import Report
+from sensebase.store.index.maintain import index_if_large
+from sensebase.store.sql.session import Session, Store
+from sensebase.store.writes import checked_dtype, save_counted
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """The options of `embed`, which `ingest` takes too. Without a `model` only text is stored."""
+
+    store: Store
+    models: Models
+    model: str | os.PathLike[str] | None
+    name: str | None
+    like: str | None
+    corpus: str | None
+    where: str | None
+    layers: Layers
+    tokens: str
+    subwords: str | None
+    context: int | None
+    fast: bool | None
+    pool: str | Sequence[str] | None
+    dtype: str
+    index: bool
+    workers: int | None
+    scheduler: object
+    dry_run: bool
+    progress: bool
+
+    def job(self) -> Job:
+        assert self.model is not None
+        state = self.store.log.read()
+        identity = {"subwords": self.subwords, "context": self.context, "fast": self.fast}
+        bound = self.models.bind(state, os.fspath(self.model), name=self.name, options=identity)
+        request = make_request(
+            state,
+            bound,
+            layers=self.layers,
+            tokens=self.tokens,
+            pool=self.pool,
+            corpus=self.corpus,
+            where=self.where,
+            like=self.like,
+        )
+        return Job(bound, request, checked_dtype(self.dtype))
+
+    @contextmanager
+    def pipeline(self) -> Iterator[Pipeline]:
+        with ExitStack() as cleanup:
+            runner = (
+                LocalRunner(self.models)
+                if self.workers is None and self.scheduler is None
+                else ClusterRunner(
+                    cleanup, self.models, scheduler=self.scheduler, workers=self.workers
+                )
+            )
+            log, sessions = self.store.log.pinned(), self.store.session_at
+            yield Pipeline(log, self.models, runner, sessions, self.dry_run, self.progress)
+
+    def indexed(self, report: Report, job: Job | None) -> Report:
+        if job is None or not self.index or self.dry_run:
+            return report
+        notes = index_if_large(self.store, job.request.model, progress=self.progress)
+        return changed(report, notes=(*report.notes, *notes))
+
+
+def ingest(
+    data: object,
+    corpus: str,
+    reading: ReadOptions,
+    embedding: Embedding,
+    limit: int | None,
+    replace: bool,
+) -> Report:
+    checked_name("corpus", corpus)
+    job = None if embedding.model is None else embedding.job()
+    data, aligned = fetch_named(data, progress=embedding.progress)
+    reading = changed(reading, parallel=reading.parallel or aligned)
+    with embedding.pipeline() as pipeline, open_sources(data, reading) as sources:
+        report = pipeline.ingest(corpus, sources, job, limit=limit, replace=replace)
+    return embedding.indexed(report, job)
+
+
+def embed(embedding: Embedding) -> Report:
+    job = embedding.job()
+    with embedding.pipeline() as pipeline:
+        report = pipeline.embed(job)
+    return embedding.indexed(report, job)
+
+
+def add_inventory(
+    store: Store,
+    path: str | os.PathLike[str],
+    name: str | None,
+    columns: Mapping[str, str] | None,
+    encoding: str | None,
+    replace: bool,
+) -> Report:
+    found = fetch_inventory(path)
+    senses = read_inventory(found, columns=columns, encoding=encoding)
+    if name is None:
+        name = "wordnet" if senses.senses[0].synset else Path(found).name.partition(".")[0]
+    checked_name("inventory", name)
+    return added(inventory.add_inventory(store.log.pinned(), name, senses, replace=replace))
+
+
+def label(
+    store: Store,
+    session: Session,
+    data: object,
+    save: str,
+    columns: Mapping[str, str] | None,
+    encoding: str | None,
+) -> Report:
+    checked_name("label set", save)
+    rows = read_labels(data, session.state, columns=columns, encoding=encoding)
+    ids, labels, scores, _ = zip(*rows, strict=True)
+    counts = save_counted(store.log, session, save, ids, labels, scores)
+    advice = "An empty label retracts. To keep a token's label, leave its row out."
+    table = pa.Table.from_pylist([{"label_set": save, **counts}])
+    return Report(table, (advice,) if counts["retracted"] else ())

@@ -1,0 +1,93 @@
+"""Building indexes: when asked, and after large additions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from sensebase.errors import StoreError
+from sensebase.messages import warn
+from sensebase.progress import show_progress
+from sensebase.schema.layers import Layers
+from sensebase.schema.report import Report
+from sensebase.store.files.vectors import Vectors
+from sensebase.store.index import upkeep
+from sensebase.store.index.segments import cover, folder_of, read_segments
+from sensebase.store.log.entries import Space
+from sensebase.store.maintenance.summary import warn_if_unfinished
+from sensebase.store.sql.session import Session, Store
+
+_COLUMNS = pa.schema(
+    {"model": pa.string(), "layer": pa.int32(), "rows": pa.int64(), "kind": pa.string()}
+    | {"segments": pa.int64(), "recall": pa.float64(), "bytes": pa.int64()}
+)
+_RECALL = (
+    "recall: the percentage of the exact top 10 that is found, for words of held-out passages."
+)
+
+
+def index(
+    session: Session,
+    model: str | Iterable[str] | None,
+    layers: Layers | None,
+    rebuild: bool,
+    progress: bool,
+) -> Report:
+    rows = []
+    for space in session.state.select_spaces(model, layers):
+        warn_if_unfinished(session.state, space.model)
+        upkeep.discard_damaged(session.root, space, thorough=False)
+        _build(upkeep.plan(session.vectors(space), rebuild=rebuild), progress)
+        rows.append(_describe(session.vectors(space)))
+    return Report(pa.Table.from_pylist(rows, _COLUMNS), (_RECALL,))
+
+
+def index_if_large(store: Store, model: str, *, progress: bool) -> list[str]:
+    """The layer that a model answers with, and those that have an index. Returns notes."""
+    state = store.log.read()
+    if not state.stored_layers(model):
+        return []
+    spaces = [state.space(model), *upkeep.indexed_spaces(store.root, state)]
+    own = [space for space in dict.fromkeys(spaces) if space.model == model]
+    return update_indexes(store, own, fewest_rows=upkeep.LARGE_ROWS, progress=progress)
+
+
+def update_indexes(
+    store: Store, spaces: Iterable[Space], *, fewest_rows: int = 1, progress: bool
+) -> list[str]:
+    """For callers whose own work is committed, and must not fail for want of an index."""
+    session, notes = store.session(), []
+    for space in (space for space in spaces if space in session.state.spaces):
+        plan = upkeep.plan(session.vectors(space), fewest_rows=fewest_rows)
+        try:
+            _build(plan, progress)
+        except StoreError as error:
+            warn(f"{space} could not be indexed, so its search is slower. {error.message.quoted}")
+            continue
+        if plan.rows:
+            recall = _describe(plan.vectors)["recall"]
+            notes.append(f"Indexed {space}" + (f": recall {recall:.1f}%." if recall else "."))
+    return notes
+
+
+def _build(plan: upkeep.Plan, progress: bool) -> None:
+    title = f"Indexing layer {plan.vectors.space.layer}"
+    with show_progress(title, plan.rows, "vectors", visible=progress and plan.rows > 0) as advance:
+        plan.run(advance)
+
+
+def _describe(vectors: Vectors) -> dict[str, Any]:
+    covered, _ = cover(vectors, read_segments(folder_of(vectors.root, vectors.space)))
+    measured = [(s.recall, group.live) for s, group in covered if s.recall is not None]
+    weight = sum(rows for _, rows in measured)
+    return vectors.space._asdict() | {
+        "rows": sum(group.live for _, group in covered),
+        "kind": covered[0][0].kind if covered else None,
+        "segments": len(covered),
+        "recall": 100 * sum(recall * rows for recall, rows in measured) / weight
+        if weight
+        else None,
+        "bytes": sum(segment.bytes + segment.path.stat().st_size for segment, _ in covered),
+    }

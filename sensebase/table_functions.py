@@ -1,0 +1,119 @@
+"""Each analysis as a SQL table function: a macro over an Arrow function that calls the method.
+
+The macro packs its arguments as JSON, so that one may be a name or a list, as in Python. The
+function returns a list of rows, which the macro unnests.
+"""
+
+from __future__ import annotations
+
+import json
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
+from typing import Any
+
+import pyarrow as pa
+
+from sensebase.analysis.formulas import FORMULAS
+from sensebase.commands import REQUIRED, Command, Parameter, Table
+from sensebase.errors import InputError
+from sensebase.messages import WHOLE_TABLE, Message, option, warn
+from sensebase.schema.quoting import literal
+from sensebase.schema.report import Shapes
+from sensebase.store.sql.functions import store_functions
+from sensebase.store.sql.session import FOR_THE_VIEWS, Function, Library, Session
+
+_SQL_TYPES = {"string": "VARCHAR", "bool": "BOOLEAN", "int32": "INTEGER", "int64": "BIGINT"}
+_JSON_TYPES: dict[str, Any] = {
+    "int": int,
+    "float": int | float,
+    "bool": bool,
+    "Layers": int | str | list,
+    "Names": str | list,
+    "Pairs": str | list,
+}
+
+
+def library(commands: Iterable[Command], database_at: Callable[[Session], object]) -> Library:
+    """All that SQL can call. `database_at` gives a `Database` that sees only a session's commit."""
+    tables = {
+        table.name: partial(_define, command, table, database_at)
+        for command in commands
+        for table in command.tables
+    }
+    return {FOR_THE_VIEWS: store_functions, **FORMULAS, **tables}
+
+
+def _define(
+    command: Command, table: Table, database_at: Callable[[Session], object], session: Session
+) -> list[Function]:
+    declared = pkgutil.resolve_name(f"sensebase.analysis.{table.columns}")
+    shapes = declared if isinstance(declared, Shapes) else Shapes("", {None: declared})
+    parameters = command.sql_parameters(table)
+    # A function has one type, so it has a field for each shape, and fills just one of them.
+    kind = pa.struct((f"by_{key}", pa.list_(pa.struct(s))) for key, s in shapes.columns.items())
+
+    def rows(packed: str) -> pa.Array:
+        given = _checked(table.name, parameters, json.loads(packed))
+        if given is None:
+            return pa.nulls(1, kind)
+        quiet = {"progress": False} if "progress" in command.function.__annotations__ else {}
+        result = command.function(database_at(session), **given, **quiet)
+        for note in result.notes:
+            if Message(WHOLE_TABLE).parts[1] not in note.parts:
+                warn(note)
+        key = given.get(shapes.option) if given.get(shapes.option) in shapes.columns else None
+        found = result.table.cast(shapes.columns[key]).to_struct_array().combine_chunks()
+        listed = pa.ListArray.from_arrays([0, len(found)], found)
+        lists = [listed if f.name == f"by_{key}" else pa.nulls(1, f.type) for f in kind]
+        return pa.StructArray.from_arrays(lists, fields=list(kind))
+
+    def each_call(arguments: pa.ChunkedArray) -> pa.Array:
+        return pa.concat_arrays(list(map(cache(rows), arguments.to_pylist())))
+
+    macro = _macro(table.name, parameters, shapes)
+    return [Function(f"_{table.name}", each_call, ["JSON"], _sql_type(kind), macro, is_costly=True)]
+
+
+def _macro(name: str, parameters: list[Parameter], shapes: Shapes) -> str:
+    spelt = {p.name: '"condition"' if p.name == "where" else f'"{p.name}"' for p in parameters}
+    signature = (spelt[p.name] + ("" if _by_place(p) else " := NULL") for p in parameters)
+    packed = ", ".join(f"{literal(own)}: {spelling}" for own, spelling in spelt.items())
+    cases = "".join(
+        f" WHEN {spelt[shapes.option]} = {literal(key)} THEN 'by_{key}'"
+        for key in filter(None, shapes.columns)
+    )
+    shape = f"CASE{cases} ELSE 'by_None' END" if cases else "'by_None'"
+    return (
+        f"CREATE MACRO {name}({', '.join(signature)}) AS TABLE SELECT"
+        f" unnest(struct_extract(_{name}(to_json({{{packed}}})), {shape}), max_depth := 2)"
+    )
+
+
+def _by_place(parameter: Parameter) -> bool:
+    return parameter.is_positional and parameter.default is REQUIRED
+
+
+def _checked(
+    name: str, parameters: list[Parameter], values: Mapping[str, Any]
+) -> dict[str, Any] | None:
+    """Null means that an option is not given. As elsewhere in SQL, a null subject has no rows."""
+    for parameter in parameters:
+        value = values[parameter.name]
+        if value is None and _by_place(parameter):
+            return None
+        if value is None and parameter.default is REQUIRED:
+            raise InputError(f"{name} needs {option(parameter.name)}, {parameter.help}")
+        if value is not None and not isinstance(value, _JSON_TYPES.get(parameter.kind, str)):
+            raise InputError(f"{name} cannot use {option(parameter.name, value)}: {parameter.help}")
+    return {own: value for own, value in values.items() if value is not None}
+
+
+def _sql_type(kind: pa.DataType) -> str:
+    if pa.types.is_struct(kind):
+        return "STRUCT(" + ", ".join(f'"{f.name}" {_sql_type(f.type)}' for f in kind) + ")"
+    if pa.types.is_map(kind):
+        return f"MAP({_sql_type(kind.key_type)}, {_sql_type(kind.item_type)})"
+    if pa.types.is_list(kind):
+        return f"{_sql_type(kind.value_type)}[]"
+    return _SQL_TYPES.get(str(kind), str(kind))

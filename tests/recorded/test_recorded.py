@@ -1,0 +1,86 @@
+"""Commands, methods and SQL functions against the recorded results, and so against each other."""
+
+import json
+import shutil
+
+import pytest
+
+import sensebase
+from sensebase.database import COMMANDS
+from tests.recorded.calls import (
+    CHANGES,
+    QUESTIONS,
+    RESULTS,
+    build,
+    command_line,
+    digest,
+    record,
+    run_command,
+)
+
+RECORDED = json.loads(RESULTS.read_text(encoding="utf-8"))
+ANALYSES = [call for call in QUESTIONS if COMMANDS[call[0]].tables]
+
+
+def name_of(call):
+    return " ".join(command_line(*call))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("recorded")
+    build(path)
+    return path
+
+
+@pytest.fixture
+def db(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    return sensebase.open("store")
+
+
+def assert_rows_as_recorded(found, call):
+    expected = RECORDED[name_of(call)]
+    assert found["count"] == expected["count"]
+    for row, recorded in zip(found["rows"], expected["rows"], strict=True):
+        assert list(row) == list(recorded)
+        for column, value in recorded.items():
+            near = pytest.approx(value, rel=1e-3, abs=1e-4) if isinstance(value, float) else value
+            assert row[column] == near, column
+
+
+@pytest.mark.parametrize("call", QUESTIONS, ids=name_of)
+def test_a_command_gives_and_says_what_it_did(db, call):
+    found = record(call)
+    assert_rows_as_recorded(found, call)
+    # The summary of a store ends in its size on disk.
+    said = RECORDED[name_of(call)]["said"].partition("Format 1")[0]
+    assert found["said"].startswith(said)
+    assert said or not found["said"]
+
+
+@pytest.mark.parametrize("call", ANALYSES, ids=name_of)
+def test_a_method_gives_the_same_and_its_last_query_gives_its_rows(db, call):
+    method, arguments, keywords = call
+    result = getattr(db, method)(*arguments, **keywords)
+    rows = result.table.to_pylist(maps_as_pydicts="strict")
+    assert_rows_as_recorded(digest(rows), call)
+    *_, last = (db.sql(query).to_arrow_table() for query in result.queries)
+    assert last.to_pylist(maps_as_pydicts="strict") == [
+        pytest.approx(row) if "counts" not in row and "top_dims" not in row else row for row in rows
+    ]
+    assert last.schema.names == result.table.schema.names
+
+
+@pytest.mark.parametrize("call", {call[0]: call for call in ANALYSES}.values(), ids=name_of)
+def test_the_last_query_that_a_command_shows_can_be_pasted(db, call):
+    rows, shown = run_command(*command_line(*call), "--show-sql", "--format", "csv")
+    query = shown.split(";\n\n")[-2]
+    assert query.startswith("FROM ")
+    assert run_command("sql", query, "--format", "csv")[0] == rows
+
+
+def test_the_commands_that_change_a_store(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "copy"))
+    for call in CHANGES:
+        assert_rows_as_recorded(record(call), call)
