@@ -1,48 +1,73 @@
 import ast
+import graphlib
+import re
 from pathlib import Path
-
-import pytest
 
 import sensebase
 
 PACKAGE = Path(sensebase.__file__).parent
+# A part may import only those of a lower rank.
 RANKS = {
-    "schema": 0,
-    "store": 1,
-    "ingest": 2,
-    "analysis": 2,
-    "output": 3,
-    "api": 4,
-    "web": 5,
-    "cli": 6,
+    part: rank
+    for rank, parts in enumerate(
+        [
+            "messages",
+            "errors progress commands",
+            "schema",
+            "store",
+            "ingest analysis",
+            "output",
+            "calls table_functions",
+            "database",
+            "__init__",
+            "explorer",
+            "cli",
+            "__main__",
+        ]
+    )
+    for part in parts.split()
+}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
+    for path in PACKAGE.rglob("*.py")
 }
 
 
-def imported_parts(path):
-    """The parts of the package that a file imports. The package itself stands for `api`."""
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            modules = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            modules = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            continue
-        for package, part, *_ in ([*module.split("."), "api"] for module in modules):
-            if package == "sensebase":
-                yield part if part in RANKS else "api"
+def imported_by(module):
+    """Also inside functions and for type checking, where a circle would hide."""
+    for node in ast.walk(MODULES[module]):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{module} has a relative import"
+            start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                package, _, name = (start + alias.name).partition(".")
+                if package == "sensebase":
+                    known = (own for own in (name, name.rpartition(".")[0]) if own in MODULES)
+                    yield next(known, "__init__")
 
 
-def test_every_part_has_a_rank():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(RANKS)
-
-
-@pytest.mark.parametrize("part", RANKS)
-def test_imports_run_one_way(part):
+def test_imports_run_one_way():
     upward = [
-        (path.name, other)
-        for path in (PACKAGE / part).rglob("*.py")
-        for other in imported_parts(path)
-        if other != part and RANKS[other] >= RANKS[part]
+        (module, other)
+        for module in MODULES
+        for other in imported_by(module)
+        if (part := module.partition(".")[0]) != (theirs := other.partition(".")[0])
+        and RANKS[theirs] >= RANKS[part]
     ]
     assert upward == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {module: set(imported_by(module)) for module in MODULES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
+
+
+def test_only_the_command_line_names_flags():
+    naming = {
+        module
+        for module, tree in MODULES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant)
+        and re.search(r"(?<![\w-])--(?!help)[a-z]", str(node.value))
+    }
+    assert {module.partition(".")[0] for module in naming} == {"cli", "commands"}

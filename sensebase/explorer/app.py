@@ -88,12 +88,12 @@ def _api(explorer: Explorer) -> list[Route]:
                 return _json({"error": said}, 500)
             if isinstance(result, bytes):
                 return Response(result, media_type="application/octet-stream")
-            said = {
+            worded: Data = {
                 key: [Message(text).worded(wording) for text in result[key]]
                 for key in ("notes", "notices")
                 if key in result
             }
-            return _json(result | said)
+            return _json(result | worded)
 
         return Route(path, endpoint, methods=["GET" if kind is q.Question else "POST"])
 

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from sensebase.analysis.uses import LEMMA
 from sensebase.errors import InputError, QueryError
 from sensebase.explorer.contents import Data
 from sensebase.schema.passages import Passage, Span, parse_marked, whole_words
+from sensebase.schema.views import LEMMA
 from sensebase.store.sql.session import Session
 
 # Characters on each side of a word. A text with no sentence breaks may have any number.

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from sensebase.analysis.uses import LEMMA
 from sensebase.schema.quoting import literal, literal_list
+from sensebase.schema.views import LEMMA
 from sensebase.store.log.state import State
 from sensebase.store.sql.session import Session
 

@@ -113,6 +113,3 @@ class AllowedRows:
     def mask(self) -> RowFilter | None:
         is_all = len(self.rows) == self.part.group.size
         return None if is_all or self.part.prober is None else self.part.prober.mask(self.rows)
-
-
-Part, Chosen, Found = SegmentSearcher, AllowedRows, Neighbors

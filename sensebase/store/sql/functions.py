@@ -35,7 +35,7 @@ FROM (
 
 
 def sense_vectors(session: Session, space: Space) -> pa.Table:
-    """The columns of `SENSE_KEY`, `lemma`, `n` and `vector`, for the senses with a stored vector."""
+    """The columns of `SENSE_KEY`, `lemma`, `n` and `vector`, for each sense that has vectors."""
     vectors = session.vectors(space)
 
     def compute() -> pa.Table:

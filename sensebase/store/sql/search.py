@@ -14,7 +14,7 @@ from sensebase.schema.passages import Embedder, Passage
 from sensebase.store.index.exact import best_of, checked_k, unit_queries
 from sensebase.store.index.faiss import outruns_index
 from sensebase.store.index.groups import Term, plain_terms
-from sensebase.store.index.searcher import Chosen, Found, Part
+from sensebase.store.index.searcher import AllowedRows, Neighbors, SegmentSearcher
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
@@ -22,20 +22,20 @@ from sensebase.store.sql.session import Session
 
 def search(
     session: Session, space: Space, queries: ArrayLike, selection: Selection, *, k: int, exact: bool
-) -> Found:
+) -> Neighbors:
     units, k = unit_queries(queries, session.vectors(space)), checked_k(k)
     exact = exact or outruns_index(len(units))
     choose = _chooser(session, selection)
     found = [part.search(units, k, choose(part), exact) for part in session.index(space).parts()]
     scores, ids = best_of([(own.scores, own.ids) for own in found], k)
-    return Found(scores, ids, all(own.is_exact for own in found))
+    return Neighbors(scores, ids, all(own.is_exact for own in found))
 
 
-def _chooser(session: Session, selection: Selection) -> Callable[[Part], Chosen]:
+def _chooser(session: Session, selection: Selection) -> Callable[[SegmentSearcher], AllowedRows]:
     terms = () if selection.where is None else plain_terms(selection.where)
     if terms is None or any((selection.labels, selection.lemma, selection.pos)):
         ids = np.sort(session.ids(f"SELECT token_id FROM ({selection.sql(session.state)})"))
-        return lambda part: Chosen(part, part.group.rows_of(ids))
+        return lambda part: AllowedRows(part, part.group.rows_of(ids))
     if selection.corpus is not None:
         terms += (Term("corpus", frozenset([session.state.corpus(selection.corpus)])),)
     return lambda part: part.chosen_by(terms)
