@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 import unicodedata
 from functools import lru_cache
 
@@ -16,7 +17,9 @@ _STRESSED = "([\u0400-\u04ff])[\u0300\u0301]"
 _LIGATURES = {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"}
 
 # Letters that stand in for each other in any language that has them, and the one that is kept.
-_VARIANTS = "ё’ѐکیىۀ", "е'еكييه"
+_PLAIN = string.ascii_lowercase + string.digits
+_FULL_WIDTH = "".join(chr(ord(letter) + 0xFEE0) for letter in _PLAIN)
+_VARIANTS = "ё’ѐکیىۀ" + _FULL_WIDTH, "е'еكييه" + _PLAIN
 # The letters that a language's dictionary uses, where keyboards and old encodings offer others.
 _PERSIAN = str.maketrans("كيى", "کیی")
 _OWN_LETTERS = {

@@ -67,6 +67,8 @@ def _files(rows):
         yield name, samples.delimited([{"Left": a, "Kwic": b, "Right": c} for a, b, c in hits])
     yield "semcor/uses.csv", samples.delimited(rows)
     yield "uses.csv", blocks(text_of("corpora.md"), "csv")[0]
+    for name in ("deu_news-sentences.txt", "train.data.txt"):
+        yield name, f"1\t{lines[0]}\n"
     yield "belege.xlsx", samples.workbook(Belege=[["Satz", "Wort"], ["Die Bank ist nass.", "Bank"]])
     yield "wordnet", (_SAMPLE / "glosses.tsv").read_bytes()
     yield "examples/glottolog.nwk", (ROOT / "examples" / "glottolog.nwk").read_bytes()

@@ -108,7 +108,7 @@ def _columns(block: _Block, file: InputFile) -> Sequence[str]:
                 "column of words to FORM."
             )
         return [_OLD_NAMES.get(name, name) for name in declared]
-    widths = [len(line.rstrip("\t").split("\t")) for _, line in block.rows]
+    widths = [len(line.rstrip().split("\t")) for _, line in block.rows]
     if min(widths) <= len(COLUMNS):
         return COLUMNS
     tags = {line.split("\t")[3] for _, line in block.rows} - {"_"}
@@ -128,7 +128,7 @@ def _written_tokens(rows: Sequence[tuple[int, str]], columns: Sequence[str]) -> 
         values = line.split("\t")
         cells = dict(zip(columns, values, strict=False))
         parsed = _ID.fullmatch(cells.get("ID", str(position + 1)))
-        if len(values) < len(columns) or any(values[len(columns) :]) or parsed is None:
+        if len(values) < len(columns) or "".join(values[len(columns) :]).strip() or parsed is None:
             raise RowError(
                 f"{line[:40]!r} is not a CoNLL-U word.",
                 f"It needs {len(columns)} fields separated by tabs, and has {len(values)}."
@@ -147,7 +147,7 @@ def _written_tokens(rows: Sequence[tuple[int, str]], columns: Sequence[str]) -> 
                 line=number,
             )
         if position >= range_end:
-            space_after = "SpaceAfter=No" not in cells.get("MISC", "").split("|")
+            space_after = "SpaceAfter=No" not in cells.get("MISC", "").strip().split("|")
             written.append(_Written(cells["FORM"].strip() or " ", space_after, number))
         if parsed[2] == "-":
             range_end = int(parsed[3])

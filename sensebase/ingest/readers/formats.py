@@ -186,7 +186,7 @@ def _detect(file: InputFile, options: ReadOptions) -> str | None:
     if head.startswith(_BINARY) or not (by_name or is_text or file.named or suffix == ".conll"):
         return None
     if by_name is None and roles.are_numbers:
-        return "tsv" if "\t" in head.partition("\n")[0] else "csv"
+        return "tsv" if "\t" in head else "csv"
     if by_name is None and _CONLLU_WORD.search(head) and re.match(r"#|1[\t-]", head):
         return "conllu"
     if by_name is None and re.match(r'\{\s*"[^"\n]*"\s*:', head):
@@ -204,12 +204,14 @@ def _heads_table(header: Header, options: ReadOptions) -> bool:
     columns = corpus_roles(options).find(header.names)
     if not has_text(columns) or len(header.names) < 2:
         return False
+    if "kwic" in columns or "concordanceline" in map(plain_name, header.names):
+        return True
     if header.delimiter == "\t":
         return header.is_first or len(columns) > 1
     named = [role for role in columns if role in CORPUS_ROLES]
     if options.columns or header.delimiter == SKETCH_DELIMITER:
         return True
-    return len(named) > max(1 if header.is_first else 2, len(header.names) / 3)
+    return header.is_first and len(named) > max(1, len(header.names) / 3)
 
 
 def _is_foreign(file: InputFile, options: ReadOptions) -> bool:

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from sensebase.ingest.readers.faults import RowError
 from sensebase.ingest.readers.targets import Span, agrees, lemma_spans, same_word, trimmed
-from sensebase.ingest.readers.words import inside_word, is_hangul, split_words
+from sensebase.ingest.readers.words import inside_word, is_hangul, joins_previous, split_words
 from sensebase.messages import option
 from sensebase.schema.spelling import spelling_key
 
@@ -29,6 +29,17 @@ _OUTER_PUNCTUATION = ',;:!?…"„“”«»()[]'
 _SUFFIXING = {"fi", "hu", "et", "tr", "az", "kk", "ky", "uz", "eu", "ta", "te", "ml", "kn"}
 # Of `_likeness`. Old spellings and forms that no dictionary has (Thiere, Tier) reach the first.
 _ALIKE, _VERY_ALIKE = 0.6, 0.8
+# The other ways in which offsets get counted: where the text starts, and each character's width.
+_COUNTINGS: list[tuple[int, Callable[[str], int]]] = [
+    # The cell as it is written in a file, with its quotation marks doubled.
+    (1, lambda c: 1 + (c == '"')),
+    # The text before its accents were decomposed, or its line ends changed.
+    (0, lambda c: not joins_previous(c)),
+    (0, lambda c: 1 + (c == "\n")),
+    # JavaScript and Java count UTF-16 units, and other tools bytes.
+    (0, lambda c: len(c.encode("utf-16-le")) // 2),
+    (0, lambda c: len(c.encode())),
+]
 
 
 class Checked(NamedTuple):
@@ -48,6 +59,24 @@ def parse_offsets(offsets: str) -> list[Span]:
         )
     numbers = [int(float(number)) for number in re.findall(_NUMBER, offsets)]
     return list(zip(numbers[::2], numbers[1::2], strict=True))
+
+
+def check_offsets(
+    text: str, offsets: str, language: str | None, *, word: str = "", lemma: str = ""
+) -> Checked:
+    """As `check_spans`. Offsets that miss may count otherwise, if they then give just the word."""
+    spans, name = parse_offsets(offsets), word or lemma
+    try:
+        return check_spans(text, spans, language, word=word, lemma=lemma)
+    except RowError:
+        for first, width in _COUNTINGS if name else ():
+            counted = list(accumulate(map(width, text), initial=first))
+            real = {offset: at for at, offset in enumerate(counted)}
+            moved = [(real.get(start, len(text)), real.get(end, 0)) for start, end in spans]
+            is_another_count = counted[-1] != first + len(text)
+            if is_another_count and all(agrees(text[a:b], name, language) for a, b in moved):
+                return check_spans(text, moved, language, word=word, lemma=lemma)
+        raise
 
 
 def check_spans(

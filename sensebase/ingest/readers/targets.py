@@ -9,7 +9,13 @@ from dataclasses import replace
 from functools import lru_cache
 
 from sensebase.ingest.readers.faults import RowError
-from sensebase.ingest.readers.words import as_lemma, inside_word, is_hangul, split_words
+from sensebase.ingest.readers.words import (
+    as_lemma,
+    inside_word,
+    is_hangul,
+    joins_previous,
+    split_words,
+)
 from sensebase.ingest.records import Sentence, Syntax, Token
 from sensebase.messages import option
 from sensebase.schema.lemmas import guess_lemma
@@ -212,12 +218,7 @@ def _folded(text: str, language: str | None) -> tuple[str, Sequence[int]]:
     """The text spelt as by `spelling_key`, and the offset in `text` of each of its characters."""
     if text.isascii() and spelling_key("I", language) == "i":
         return text.lower(), range(len(text) + 1)
-    # A letter is folded together with its accents, and a Hangul syllable with its parts.
-    starts = [
-        at
-        for at, character in enumerate(text)
-        if not at or not (unicodedata.combining(character) or "\u1160" <= character <= "\u11ff")
-    ]
+    starts = [at for at, character in enumerate(text) if not at or not joins_previous(character)]
     folded, offsets = [], []
     for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
         letter = text[start:end]

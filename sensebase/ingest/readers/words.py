@@ -80,6 +80,11 @@ def is_hangul(character: str) -> bool:
     return unicodedata.name(character, "").startswith("HANGUL")
 
 
+def joins_previous(character: str) -> bool:
+    """Whether it is an accent, or the vowel or last consonant of a decomposed Hangul syllable."""
+    return bool(unicodedata.combining(character)) or "\u1160" <= character <= "\u11ff"
+
+
 def inside_word(text: str, at: int) -> bool:
     """Whether a cut at this offset would fall in the middle of a word."""
     if not 0 < at < len(text):

@@ -81,6 +81,12 @@ def test_every_column_is_kept(tmp_path):
     assert list(sentence.lines) == content.splitlines()
 
 
+def test_spaces_after_a_row_change_nothing(tmp_path):
+    content = table(*OWLS)
+    clean = read(write(tmp_path / "a.conllu", content))
+    assert read(write(tmp_path / "a.conllu", content.replace("\n", " \t\n"))) == clean
+
+
 def test_a_phrase_that_becomes_one_token_has_the_syntax_of_its_head(tmp_path):
     [sentence] = read(write(tmp_path / "a.conllu", table(*OWLS)), lemma="owl hunt")
     assert [(t.form, t.syntax.deprel) for t in sentence.tokens] == [

@@ -61,6 +61,17 @@ def test_a_quoted_cell_and_offsets_that_may_count_its_marks(tmp_path, other, cou
 
 
 @pytest.mark.parametrize(
+    ("before", "start"),
+    [("Café 😀😀", 10), ("Café 😀😀", 15), ("Cafe\u0301, de\u0301ja\u0300", 11), ("A\nb\nc", 8)],
+    ids=["utf-16", "bytes", "composed", "crlf"],
+)
+def test_offsets_in_other_units_are_read_if_they_give_the_word(before, start):
+    row = {"text": f"{before} mole and more moles", "start": start, "end": start + 4}
+    assert [t.char_start for t in targets(read([row | {"word": "mole"}]))] == [len(before) + 1]
+    assert "part of a word" in refusal([row])
+
+
+@pytest.mark.parametrize(
     ("row", "form"),
     [
         ({"text": "Der Wetterhahn dreht sich.", "lemma": "Hahn", "language": "de"}, "hahn"),

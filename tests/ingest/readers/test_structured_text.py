@@ -120,8 +120,9 @@ CQPWEB = "Number of hit\tText ID\t"
         f"{CQPWEB}Context before\tQuery item\tContext after\n"
         + lines("{n}\tA\t{left}\t<<< {hit} >>>\t{right}"),
         f"{CQPWEB}Concordance line\n" + lines("{n}\tA\t{left} <<< {hit} >>> {right}"),
+        "Mills\n\nNumber of hit;Concordance line\n" + lines("{n};{left} <<< {hit} >>> {right}"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_concordancers_marks_give_the_target(tmp_path, content):
     assert hits(write(tmp_path / "a.txt", content)) == (LINES, ["mill", "mills", "mill"])

@@ -40,7 +40,7 @@ def find_header(head: str, usual_delimiter: str, roles: Roles) -> Header:
     lines = [line[:10_000] for line in re.split(r"[\r\n]+", head.strip("\r\n"))[:TITLE_ROWS]]
 
     for number, line in enumerate(lines):
-        rows = lines[number + 1 :]
+        rows = [row for row in lines[number + 1 :] if row.strip()]
         if line.startswith("Reference,") and rows and all(map(_is_sketch_row, rows)):
             return Header(line.strip().split(","), SKETCH_DELIMITER, False, not number)
 
@@ -54,9 +54,9 @@ def find_header(head: str, usual_delimiter: str, roles: Roles) -> Header:
 
     delimiters = dict.fromkeys([usual_delimiter, ",", "\t", ";", "|"])
     if roles.are_numbers:
-        tabbed = split(lines[0], "\t")
-        widest = max((split(lines[0], d) for d in delimiters), key=lambda h: len(h.names))
-        return tabbed if "\t" in lines[0] else widest
+        # Prose has commas, but seldom tabs.
+        found = (d for d in ["\t", *delimiters] if sum(d in s for s in lines) > len(lines) / 2)
+        return split(lines[0], next(found, usual_delimiter))._replace(is_spaced=False)
     splits = (
         max((split(line, d) for d in delimiters), key=lambda h: (likeness(h), len(h.names)))
         for line in lines
@@ -222,7 +222,9 @@ def _numbered_columns(grid: Grid, roles: Roles) -> tuple[int, list[str]] | None:
     width = min(widths, key=lambda count: (-widths[count], count), default=0)
     places = map(str, range(1, width + 1))
     is_header = bool(Roles(roles.usual).find(first)) and not any(" " in cell for cell in first)
-    return number if is_header else 0, [n if n in chosen else f"column {n}" for n in places]
+    # Narrower rows above the table are its titles.
+    start = next((n - 1 for n, cells in rows if len(cells) >= width), 0)
+    return number if is_header else start, [n if n in chosen else f"column {n}" for n in places]
 
 
 def _headed(file: InputFile, grid: Grid, roles: Roles, sheet: str | None = None) -> Table:

@@ -6,11 +6,10 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 
 from sensebase.ingest.readers import targets
 from sensebase.ingest.readers.faults import RowError
-from sensebase.ingest.readers.spans import Checked, check_spans, parse_offsets
+from sensebase.ingest.readers.spans import Checked, check_offsets, check_spans
 from sensebase.ingest.readers.tables.cells import (
     cell_items,
     cell_list,
@@ -174,7 +173,7 @@ class RowReader:
         marks = targets.marked_words(text)
         trusts_marks = self.bracketed or (bool(senses) and not name)
         if offsets := _offsets(row):
-            return text, self._check_offsets(text, parse_offsets(offsets), language, word, lemma)
+            return text, check_offsets(text, offsets, language, word=word, lemma=lemma)
         if row.get("index"):
             indexes = list(filter(None, _BETWEEN_NUMBERS.split(row["index"]))) or [row["index"]]
             whole = word if len(indexes) == 1 else ""
@@ -198,22 +197,6 @@ class RowReader:
             # Brackets and whole tokens cannot have slipped, and may hold part of a word.
             return text, Checked(spans)
         return text, check_spans(text, spans, language, word=word, lemma=lemma)
-
-    def _check_offsets(
-        self, text: str, spans: Sequence[Span], language: str | None, word: str, lemma: str
-    ) -> Checked:
-        """Offsets may count the cell as it is written in the file, with its quotation marks."""
-        try:
-            return check_spans(text, spans, language, word=word, lemma=lemma)
-        except RowError:
-            name = word or lemma
-            if name and '"' in text and self.options.reader in ("csv", "tsv", "dwug"):
-                written = accumulate((2 if c == '"' else 1 for c in text), initial=1)
-                real = {offset: at for at, offset in enumerate(written)}
-                moved = [(real.get(start, 0), real.get(end, 0)) for start, end in spans]
-                if all(targets.agrees(text[a:b], name, language) for a, b in moved):
-                    return check_spans(text, moved, language, word=word, lemma=lemma)
-            raise
 
     def _targets(
         self,
