@@ -144,6 +144,7 @@ class Database:
         meta: Roles | None = None,
         encoding: str | None = None,
         spacy: str | None = None,
+        skip_faulty: bool = False,
         limit: int | None = None,
         replace: bool = False,
         model: File | None = None,
@@ -178,6 +179,7 @@ class Database:
             lemma: the word that the corpus is about. Its uses become targets.
             meta: added to every sentence's meta, such as period=1850.
             spacy: a spaCy pipeline that fills in lemmas and POS.
+            skip_faulty: store the sound rows of a file, and list the others with their faults.
             limit: store only the first so many sentences, or aligned rows.
             replace: store a changed source anew, dropping its vectors and labels.
 
