@@ -25,7 +25,6 @@ from sensebase.explorer import questions as q
 from sensebase.explorer.answers import Explorer
 from sensebase.explorer.contents import Data
 from sensebase.explorer.lanes import Lane, Recent, Ticket, collected_notices
-from sensebase.explorer.server import Guard
 from sensebase.messages import Call, Message, Remedy, in_sql
 
 logger = logging.getLogger(__name__)
@@ -61,7 +60,7 @@ def create_app(explorer: Explorer) -> ASGIApp:
         Mount("/api", routes=_api(explorer)),
         Mount("/static", StaticFiles(directory=_STATIC)),
     ]
-    return Guard(Starlette(routes=routes, exception_handlers={404: _not_found}))
+    return Starlette(routes=routes, exception_handlers={404: _not_found})
 
 
 def _api(explorer: Explorer) -> list[Route]:

@@ -90,7 +90,7 @@ def address(listener: socket.socket) -> str:
 def create_server(explorer: Explorer) -> uvicorn.Server:
     """To be started with `run([listener])`."""
     config = uvicorn.Config(
-        create_app(explorer),
+        Guard(create_app(explorer)),
         http="h11",
         ws="none",
         lifespan="off",

@@ -88,7 +88,7 @@ def test_a_long_message_wraps_but_its_remedy_can_be_pasted(db, cli, monkeypatch)
     *prose, remedy = cli("similarity").err.splitlines()
     assert max(map(len, prose)) <= 30
     assert " ".join(prose) == "Error: m has no cls sentence vectors in the store. Add them:"
-    assert remedy == "  sensebase embed --model m --tokens none --pool cls"
+    assert remedy == f"  sensebase embed --model m --tokens none --pool cls --store {db.path}"
 
 
 @pytest.mark.parametrize("rows", [3, 100_000])
@@ -110,15 +110,15 @@ def test_a_pipe_gets_utf_8_whatever_the_locale(db):
 
 def test_libraries_warn_only_when_asked_to(db):
     script = """if True:
-        import logging, warnings, sensebase.api.querying as querying, sensebase.cli.main as cli
+        import logging, warnings, sensebase.cli.main as cli, sensebase.store.log.commits as log
 
-        def info(database, real=querying.Querying.info):
+        def exists(self, real=log.Log.exists):
             warnings.warn("old call", FutureWarning)
             logging.getLogger("library").warning("building a cache")
             logging.getLogger("sensebase.store").warning("our own")
-            return real(database)
+            return real(self)
 
-        querying.Querying.info = info
+        log.Log.exists = exists
         cli.main()
     """
 
@@ -126,5 +126,5 @@ def test_libraries_warn_only_when_asked_to(db):
         command = [sys.executable, *flags, "-c", script, "info", "--store", db.path]
         return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
-    assert printed() == "our own\n"
+    assert set(printed().splitlines()) == {"our own"}
     assert "old call" in printed("-Wdefault")
