@@ -1047,9 +1047,9 @@ class Database:
         return arguments.result(arguments.report(procedure, draw, **more))
 
     def _read_reference(self, given: File) -> Reference:
-        from sensebase.analysis.languages.newick import parse_reference
+        from sensebase.analysis.languages.newick import is_newick, parse_reference
 
-        if isinstance(given, str) and given.lstrip().startswith("(") and given.rstrip()[-1] in ");":
+        if isinstance(given, str) and is_newick(given):
             return parse_reference(given, "The reference")
         if self._lazy_models is None:
             raise InputError(f"No file can be read here. Give {option('reference')} Newick text.")

@@ -4,6 +4,7 @@ Functions whose names start with `_` are Python, registered by the session. View
 `internal` are not part of the interface.
 """
 
+from sensebase.schema.spelling import lemma_key_sql
 from sensebase.schema.tables import SENTENCES, TOKENS
 
 _SENTENCE_COLUMNS = ", ".join(f"s.{name}" for name in SENTENCES.names if name not in TOKENS.names)
@@ -17,7 +18,7 @@ CREATE MACRO sense_pos(tag) AS
     CASE tag WHEN 'AUX' THEN 'VERB' WHEN 'PROPN' THEN 'NOUN' ELSE tag END;
 
 -- The spelling under which lemmas and forms are matched.
-CREATE MACRO lemma_key(word) AS replace(lower(nfc_normalize(word)), ' ', '_');
+CREATE MACRO lemma_key(word) AS {lemma_key_sql("word")};
 
 -- A zero vector has no direction. Its NaN would sort above every real score.
 CREATE MACRO cosine(a, b) AS

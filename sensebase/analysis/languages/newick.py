@@ -13,7 +13,7 @@ from sensebase.errors import InputError
 from sensebase.messages import abridged
 
 _TOKEN = re.compile(
-    r"""(?P<skipped>\s+|\[[^\]]*\])
+    r"""(?P<skipped>\s+)
       | (?P<length>:\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
       | (?P<quoted>'(?:[^']|'')*')
       | (?P<bare>[^\s()\[\]':;,]+)
@@ -47,7 +47,7 @@ def read_newick(text: str, source: str) -> Tree:
             f"{source} is not a Newick tree: {problem}. It should read like ((da,sv),(es,fr));"
         )
 
-    for token in _TOKEN.finditer(text):
+    for token in _TOKEN.finditer(_without_comments(text)):
         kind, word = token.lastgroup, token[0]
         if kind == "skipped":
             continue
@@ -75,6 +75,24 @@ def read_newick(text: str, source: str) -> Tree:
     if node is None or open_clades:
         raise fault("a bracket is never closed" if open_clades else "it is empty")
     return node
+
+
+def _without_comments(text: str) -> str:
+    """Each [comment] as so many spaces. Comments may nest, and a quoted name may hold brackets."""
+    kept: list[str] = []
+    opened: list[int] = []
+    is_quoted = False
+    for character in text:
+        kept.append(character)
+        if character == "'" and not opened:
+            is_quoted = not is_quoted
+        elif character == "[" and not is_quoted:
+            opened.append(len(kept) - 1)
+        elif character == "]" and opened:
+            start = opened.pop()
+            if not opened:
+                kept[start:] = " " * (len(kept) - start)
+    return "".join(kept)
 
 
 @dataclass(frozen=True)
@@ -115,6 +133,11 @@ class Reference:
                 "shared languages for scoring."
             )
         return pruned, notes
+
+
+def is_newick(text: str) -> bool:
+    """Whether this is a tree itself, and not the name of its file."""
+    return re.fullmatch(r"(?s)\s*\(.*[);]\s*", _without_comments(text)) is not None
 
 
 def parse_reference(text: str, source: str) -> Reference:

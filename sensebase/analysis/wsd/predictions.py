@@ -13,6 +13,7 @@ import pyarrow as pa
 from sensebase.analysis.transforms import Transform
 from sensebase.analysis.uses import has_vectors, training_corpus
 from sensebase.analysis.wsd.background import Surroundings
+from sensebase.analysis.wsd.gold import warn_of_unknown_senses
 from sensebase.analysis.wsd.lemmas import stored_words
 from sensebase.analysis.wsd.lexicon import (
     Lexicon,
@@ -162,6 +163,12 @@ class TestSet:
             )
         if self.with_gold:
             self._warn_of_overlap()
+            inventory = self.lexicon.inventory if self.uses_inventory else self.method.inventory
+            for side in filter(None, (self.train, self.selection)):
+                if side.labels is None:
+                    warn_of_unknown_senses(
+                        self.session, side, inventory, is_used=self.uses_inventory
+                    )
         return pa.concat_tables(parts)
 
     def _choose(self, spaces: Sequence[Space]) -> pa.Table:

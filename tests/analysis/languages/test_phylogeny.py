@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 
 from sensebase import InputError
-from sensebase.analysis.languages.newick import read_newick, write_newick
+from sensebase.analysis.languages.newick import is_newick, read_newick, write_newick
 from sensebase.analysis.languages.phylogeny import (
     Tree,
     prune,
@@ -139,3 +139,30 @@ def test_the_drawing_puts_joins_to_scale_and_support_before_them():
         "│" + " " * 23 + "└" + "─" * 26 + " c",
         "└" + "─" * 50 + " d",
     ]
+
+
+@pytest.mark.parametrize("comment", ["[&rate=1]", "[it's (a), b; [c] d]"])
+def test_a_comment_may_stand_anywhere(comment):
+    pieces = [
+        "(",
+        "(",
+        "a",
+        ":",
+        "0.1",
+        ",",
+        "b",
+        ")",
+        "90",
+        ":",
+        "1e-2",
+        ",",
+        "'c[1]'",
+        ",",
+        "d",
+        ")",
+        ";",
+    ]
+    for place in range(len(pieces) + 1):
+        text = "".join([*pieces[:place], comment, *pieces[place:]])
+        assert is_newick(text)
+        assert shape(parse(text)) == {frozenset("ab"), "c[1]", "d"}, text
