@@ -104,7 +104,6 @@ _DERIVED = {
 
 def embedder(models: LazyModels, state: State) -> Embedder:
     def embed(model: str, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
-        with models().using(state.model(model)) as encoder:
-            return encoder.encode(passages, layers=layers)
+        return models().encode(state.model(model), passages, layers)
 
     return embed

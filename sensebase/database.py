@@ -149,6 +149,7 @@ class Database:
         replace: bool = False,
         model: File | None = None,
         name: str | None = None,
+        revision: str | None = None,
         like: str | None = None,
         where: str | None = None,
         layers: Layers = -1,
@@ -156,6 +157,8 @@ class Database:
         subwords: str | None = None,
         context: int | None = None,
         fast: bool | None = None,
+        bos: bool | None = None,
+        crop: int | None = None,
         pool: Names | None = None,
         dtype: str = "float16",
         index: bool = True,
@@ -211,6 +214,7 @@ class Database:
         model: File,
         *,
         name: str | None = None,
+        revision: str | None = None,
         like: str | None = None,
         corpus: str | None = None,
         where: str | None = None,
@@ -219,6 +223,8 @@ class Database:
         subwords: str | None = None,
         context: int | None = None,
         fast: bool | None = None,
+        bos: bool | None = None,
+        crop: int | None = None,
         pool: Names | None = None,
         dtype: str = "float16",
         index: bool = True,
@@ -230,8 +236,9 @@ class Database:
         """Compute the vectors that stored text still lacks. Returns what was added.
 
         Args:
-            model: a Hugging Face name, a checkpoint's folder, or a model's name in the store.
+            model: a Hugging Face name, a checkpoint's or adapter's folder, or a name in the store.
             name: what to call the model in the store. By default, as it is given.
+            revision: a branch, tag or commit on the hub. The model is then called MODEL@REVISION.
             like: embed just the tokens and sentences that this stored model has.
             where: only tokens that meet this SQL condition, and their sentences.
             layers: as in -1, 8,12, 9-12 or all. 0 is the embedding output, and -1 the last.
@@ -240,6 +247,10 @@ class Database:
             context: how many neighbouring sentences the model sees on each side; 0 by default.
             fast: use the device's quicker arithmetic, if it keeps this model's vectors. It is
                 part of the model's identity, and a stored model keeps it unless it is turned off.
+            bos: open each text with a token of its own, in a left-to-right model such as GPT-2,
+                so that no word gets the first position's outsized vector. Part of its identity.
+            crop: the most sub-words that the model sees around each word, which saves time on
+                targets in long texts. Part of its identity.
             pool: also store sentence vectors: "cls", "mean" or both.
             dtype: how word vectors are stored: "float16" or "float32".
             index: build the search index afterwards, if many rows lack it.

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sensebase.analysis.first_positions import warn_of_first_positions
 from sensebase.errors import QueryError, check_choice
 from sensebase.messages import WHOLE_TABLE, call, option, warn
 from sensebase.schema.arrays import Ids
@@ -30,6 +31,7 @@ def has_vectors(session: Session, ids: Ids, spaces: Sequence[Space]) -> NDArray[
     present = np.ones(len(ids), bool)
     for space in spaces:
         present &= session.vectors(space).has(ids)
+    warn_of_first_positions(session, ids[present], spaces)
     return present
 
 
@@ -70,6 +72,7 @@ def embedded_tokens(
             "have no vector from "
             f"{worst}{', whose embedding is unfinished' if unfinished else ''}."
         )
+    warn_of_first_positions(session, ids[shared], spaces)
     return table.filter(shared)
 
 

@@ -15,6 +15,7 @@ from sensebase.ingest import inventory
 from sensebase.ingest.cluster import ClusterRunner
 from sensebase.ingest.downloads import fetch_inventory, fetch_named
 from sensebase.ingest.embedding import Job, make_request
+from sensebase.ingest.encoding.checkpoint import EncoderOptions
 from sensebase.ingest.label_files import read_labels
 from sensebase.ingest.models import Models
 from sensebase.ingest.pipeline import Pipeline, added
@@ -46,6 +47,9 @@ class Embedding:
     subwords: str | None
     context: int | None
     fast: bool | None
+    bos: bool | None
+    crop: int | None
+    revision: str | None
     pool: str | Sequence[str] | None
     dtype: str
     index: bool
@@ -57,7 +61,7 @@ class Embedding:
     def job(self) -> Job:
         assert self.model is not None
         state = self.store.log.read()
-        identity = {"subwords": self.subwords, "context": self.context, "fast": self.fast}
+        identity = {name: getattr(self, name) for name in ("revision", *vars(EncoderOptions()))}
         bound = self.models.bind(state, os.fspath(self.model), name=self.name, options=identity)
         request = make_request(
             state,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding.checkpoint import Checkpoint, EncoderOptions, find_checkpoint
 from sensebase.ingest.encoding.files import ENTRY_FILES
+from sensebase.ingest.encoding.quick_start import QuickEncoder, remember
 from sensebase.messages import option, warn
+from sensebase.schema.passages import Encoded, Passage
 from sensebase.schema.quoting import checked_name
 from sensebase.store.log.entries import Model
 from sensebase.store.log.state import State
@@ -61,6 +64,7 @@ class Models:
     def __init__(self, *, device: str | None = None, trust_remote_code: bool = False) -> None:
         self.device, self.trust_remote_code = device, trust_remote_code
         self._loaded: dict[tuple[str | None, bool], Encoder] = {}
+        self._quick: dict[str | None, QuickEncoder | None] = {}
         self._lock = threading.RLock()
 
     def bind(
@@ -116,6 +120,19 @@ class Models:
     def encoder(self, model: BoundModel) -> Encoder:
         return self._load(model, model.options)
 
+    def encode(self, model: Model, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
+        """Fresh text, embedded as the stored model embedded the store's."""
+        # Once transformers has been imported, there is little time left to save.
+        if self.device in (None, "cpu") and "transformers" not in sys.modules:
+            with self._lock:
+                if model.fingerprint not in self._quick:
+                    self._quick[model.fingerprint] = QuickEncoder.open(model)
+                quick = self._quick[model.fingerprint]
+                if quick and (encoded := quick.encode(passages, layers)):
+                    return encoded
+        with self.using(model) as encoder:
+            return encoder.encode(passages, layers=layers)
+
     @contextmanager
     def using(self, model: Model, *, to_store: bool = False) -> Iterator[Encoder]:
         """A stored model, for one thread at a time, once its files prove to be the same as then.
@@ -152,6 +169,7 @@ class Models:
                 if len(self._loaded) == _KEPT_LOADED:
                     del self._loaded[next(iter(self._loaded))]
                 self._loaded[key] = Encoder(model.checkpoint, options, device=self.device)
+                remember(model.record, self._loaded[key])
             return self._loaded[key]
 
     def _verified(self, model: Model) -> BoundModel:

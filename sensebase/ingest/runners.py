@@ -140,7 +140,7 @@ class ChunkComputation:
             chunk.steps(),
             int(chunk.characters().sum()),
             self._seconds,
-            self._prepared.caution,
+            self._encoder.caution(self._prepared),
         )
 
     @contextmanager

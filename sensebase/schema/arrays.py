@@ -38,3 +38,7 @@ def codes(column: pa.ChunkedArray) -> Ids:
     indices = column.combine_chunks().dictionary_encode().indices
     numbers: Ids = indices.fill_null(-1).to_numpy().astype(np.int64)
     return numbers
+
+
+# A vector this many times as long as its layer's usual ones is an outlier. Those differ by 2 or so.
+OUTSIZED_NORM = 5

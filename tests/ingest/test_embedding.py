@@ -222,6 +222,17 @@ def test_a_model_stored_by_the_first_release_takes_more_vectors(banks, tiny_mode
     assert banks.sql('SELECT model, "window" FROM models').fetchall() == [("m", None)]
 
 
+def test_a_cropped_model_is_another_model_and_crops_fresh_text_too(db, tiny_model):
+    records = [{"text": "they sat on the [bank] by the river again"}]
+    options = {"tokens": "targets", "dtype": "float32"}
+    db.ingest(records, corpus="c", model=tiny_model, name="m", crop=5, **options)
+    expected = PlainForward(tiny_model).words("on the bank by the", 3)[2]
+    np.testing.assert_allclose(db.vectors("is_target")[1][0], expected, atol=1e-5)
+    np.testing.assert_allclose(one(db, "SELECT embed(?)", records[0]["text"]), expected, atol=1e-5)
+    with pytest.raises(ModelError, match="this model with crop=5"):
+        db.embed("m", crop=0)
+
+
 def test_an_interrupted_run_shows_and_resumes(banks, cli, tiny_model, small_chunks, monkeypatch):
     commit, commits = embedding.commit_vectors, []
 
@@ -280,6 +291,10 @@ def test_a_job_too_large_for_the_disk_never_starts(db, tiny_model, monkeypatch):
         ({"like": "x"}, "no model named 'x'"),
         ({"where": "lemma = 'crane'"}, "nothing to embed"),
         ({"where": "colour = 1"}, "colour"),
+        ({"revision": "step1"}, "is for models on the Hugging Face hub"),
+        ({"revision": 1000}, "Give a branch, tag or commit"),
+        ({"bos": True}, "read left to right"),
+        ({"crop": -1}, "whole number of sub-words"),
         ({"name": ""}, "cannot name a model"),
     ],
 )

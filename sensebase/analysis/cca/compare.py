@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from sensebase.analysis.cca import measures
 from sensebase.analysis.cca.measures import check_rows, find_measure
+from sensebase.analysis.first_positions import warn_of_first_positions
 from sensebase.analysis.uses import checked_pool, pooling_notes, sentences_sql, shared_pool
 from sensebase.errors import InputError, QueryError, check_choice, check_count
 from sensebase.messages import WHOLE_TABLE, call, option, warn
@@ -63,6 +64,7 @@ def compare(
     spaces = list(dict.fromkeys([*first, *second]))
     found = _shared_rows(session, selection, spaces, tokens)
     ids = found[0].to_numpy()
+    warn_of_first_positions(session, ids, spaces)
     kind = _ROWS[pool or tokens or ""]
     described = f"{len(ids):,} {kind}"
     if len(ids) > sample:

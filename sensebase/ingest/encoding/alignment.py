@@ -13,11 +13,14 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+
 from sensebase.errors import InputError
 from sensebase.ingest.encoding.checkpoint import EncoderOptions
 from sensebase.ingest.encoding.offsets import ComposedText
 from sensebase.ingest.encoding.tokenizer import FilledTemplate, Subword, Template, Tokenizer
-from sensebase.schema.passages import Passage
+from sensebase.schema.arrays import Matrix
+from sensebase.schema.passages import Encoded, Passage
 
 
 @dataclass(frozen=True, slots=True)
@@ -276,3 +279,60 @@ def _positions(subwords: range, window: Window, filled: FilledTemplate) -> list[
     if start >= stop:
         return []
     return filled.text_positions[start - window.seen.start : stop - window.seen.start]
+
+
+@dataclass(frozen=True)
+class TokenizedPassages:
+    """Passages ready to run. The model adds into `vectors`, which the arrays of `encoded` view."""
+
+    passages: Sequence[Passage]
+    inputs: list[ModelInput]
+    vectors: dict[int, Matrix]
+    encoded: Encoded
+
+
+def plan_passages(
+    passages: Sequence[Passage],
+    tokenizer: Tokenizer,
+    options: EncoderOptions,
+    *,
+    layers: Sequence[int],
+    pools: Sequence[str] = (),
+    dimension: int,
+    limit: int,
+    causal: bool,
+) -> TokenizedPassages:
+    aligned = align(passages, tokenizer)
+    # Each layer's matrix holds the words, then the passages under each pooling in turn.
+    first_rows = list(accumulate((len(passage.spans) for passage in passages), initial=0))
+    n_words, n_passages = first_rows[-1], len(passages)
+    pool_starts = {pool: n_words + i * n_passages for i, pool in enumerate(pools)}
+    shape = (n_words + len(pools) * n_passages, dimension)
+    vectors = {layer: np.zeros(shape, np.float32) for layer in layers}
+
+    plan = InputPlan(tokenizer, options, limit=limit, causal=causal)
+    for number, passage in enumerate(aligned):
+        pool_rows = {pool: start + number for pool, start in pool_starts.items()}
+        plan.add(number, passage, first_row=first_rows[number], pool_rows=pool_rows)
+
+    unknown_id = tokenizer.unknown_id
+    words = [_ids(passage, word) for passage in aligned for word in passage.words]
+    encoded = Encoded(
+        words={layer: matrix[:n_words] for layer, matrix in vectors.items()},
+        found=np.array([bool(ids) for ids in words], dtype=np.bool_),
+        unknown=np.array([set(ids) == {unknown_id} for ids in words], dtype=np.bool_),
+        sentences={
+            (layer, pool): matrix[start : start + n_passages]
+            for layer, matrix in vectors.items()
+            for pool, start in pool_starts.items()
+        },
+        subwords=sum(len(passage.own) for passage in aligned),
+        unknown_subwords=sum(
+            id_ == unknown_id for passage in aligned for id_ in _ids(passage, passage.own)
+        ),
+    )
+    return TokenizedPassages(passages, plan.inputs, vectors, encoded)
+
+
+def _ids(passage: Aligned, part: range) -> list[int]:
+    return passage.ids[part.start : part.stop]

@@ -75,11 +75,13 @@ class Checkpoint(ModelLocation):
     Attributes:
         dimension: the width of its vectors.
         layers: the number of its highest layer. Layer 0 is the embedding output.
+        stamp: `files.stamp` of its folders, from before their files were read.
         trust_remote_code: whether code that comes with it may run.
     """
 
     dimension: int
     layers: int
+    stamp: Mapping[str, object]
     trust_remote_code: bool = False
 
     def fingerprint(self, options: EncoderOptions) -> str:
@@ -141,9 +143,14 @@ def find_checkpoint(
             f"The model {source!r} lacks its weights: there is no {missing}. Save them "
             "with model.save_pretrained(folder)."
         )
+    stamp = files.stamp([found.path] if found.revision else [found.path, Path(found.source)])
     dimension, layers = _shape(found, trust_remote_code)
     return Checkpoint(
-        **vars(found), dimension=dimension, layers=layers, trust_remote_code=trust_remote_code
+        **vars(found),
+        dimension=dimension,
+        layers=layers,
+        stamp=stamp,
+        trust_remote_code=trust_remote_code,
     )
 
 

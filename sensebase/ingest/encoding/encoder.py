@@ -4,38 +4,23 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from contextlib import closing
-from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
 from sensebase.errors import InputError, ModelError, check_choice
-from sensebase.ingest.encoding.alignment import Aligned, InputPlan, ModelInput, align, excerpt
+from sensebase.ingest.encoding.alignment import TokenizedPassages, excerpt, plan_passages
 from sensebase.ingest.encoding.checkpoint import POOLINGS, Checkpoint, EncoderOptions
 from sensebase.ingest.encoding.devices import choose_device
 from sensebase.ingest.encoding.engine import Engine, PooledBatch
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.messages import Message, option, warn
-from sensebase.schema.arrays import Matrix
+from sensebase.schema.arrays import OUTSIZED_NORM
 from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Encoded, Passage
-
-# Ordinary vectors of one layer differ in length by a factor of two or so.
-OUTSIZED_NORM = 5
-
-
-@dataclass(frozen=True)
-class TokenizedPassages:
-    """Tokenized passages. The model adds into `vectors`, and the arrays of `encoded` view those."""
-
-    passages: Sequence[Passage]
-    inputs: list[ModelInput]
-    vectors: dict[int, Matrix]
-    encoded: Encoded
-    caution: str | None
 
 
 class Encoder:
@@ -73,8 +58,10 @@ class Encoder:
         without spans counting as one.
         """
         prepared = self.prepare(passages, layers=layers, pools=pools)
-        if prepared.caution:
-            warn(prepared.caution)
+        # A query's first span is its marked word. Its others are only there as context.
+        marked = set(accumulate((len(passage.spans) for passage in passages[:-1]), initial=0))
+        if caution := self.caution(prepared, None if pools else marked):
+            warn(caution)
         return self.run(prepared, on_progress)
 
     def prepare(
@@ -84,45 +71,27 @@ class Encoder:
         layers, pools = list(dict.fromkeys(layers)), list(dict.fromkeys(pools))
         with self._tokenizing:
             self._check_request(layers, pools)
-            aligned = align(passages, self.tokenizer)
+            return plan_passages(
+                passages,
+                self.tokenizer,
+                self.options,
+                layers=layers,
+                pools=pools,
+                dimension=self.checkpoint.dimension,
+                limit=self.limit,
+                causal=self.network.causal,
+            )
 
-        # Each layer's matrix holds the words, then the passages under each pooling in turn.
-        first_rows = list(accumulate((len(passage.spans) for passage in passages), initial=0))
-        n_words, n_passages = first_rows[-1], len(passages)
-        pool_starts = {pool: n_words + i * n_passages for i, pool in enumerate(pools)}
-        shape = (n_words + len(pools) * n_passages, self.checkpoint.dimension)
-        vectors = {layer: np.zeros(shape, np.float32) for layer in layers}
-
-        plan = InputPlan(self.tokenizer, self.options, limit=self.limit, causal=self.network.causal)
-        for number, passage in enumerate(aligned):
-            pool_rows = {pool: start + number for pool, start in pool_starts.items()}
-            plan.add(number, passage, first_row=first_rows[number], pool_rows=pool_rows)
-
-        unknown_id = self.tokenizer.unknown_id
-        words = [_ids(passage, word) for passage in aligned for word in passage.words]
-        encoded = Encoded(
-            words={layer: matrix[:n_words] for layer, matrix in vectors.items()},
-            found=np.array([bool(ids) for ids in words], dtype=np.bool_),
-            unknown=np.array([set(ids) == {unknown_id} for ids in words], dtype=np.bool_),
-            sentences={
-                (layer, pool): matrix[start : start + n_passages]
-                for layer, matrix in vectors.items()
-                for pool, start in pool_starts.items()
-            },
-            subwords=sum(len(passage.own) for passage in aligned),
-            unknown_subwords=sum(
-                id_ == unknown_id for passage in aligned for id_ in _ids(passage, passage.own)
-            ),
-        )
-        return TokenizedPassages(
-            passages, plan.inputs, vectors, encoded, self._caution(plan, layers)
-        )
-
-    def _caution(self, plan: InputPlan, layers: Sequence[int]) -> str | None:
-        """A warning, if vectors are read from a first position that dwarfs the others."""
+    def caution(self, prepared: TokenizedPassages, rows: Set[int] | None = None) -> str | None:
+        """A warning, if any of `rows` (by default, all) is read from an outsized first position."""
         ratios = self.network.first_position_ratios
-        outsized = [layer for layer in layers if ratios[layer] > OUTSIZED_NORM]
-        if not (self.network.causal and outsized and any(0 in i.positions for i in plan.inputs)):
+        outsized = [layer for layer in prepared.vectors if ratios[layer] > OUTSIZED_NORM]
+        reads_first = (
+            position == 0 and (rows is None or row in rows)
+            for item in prepared.inputs
+            for row, position in zip(item.rows, item.positions, strict=True)
+        )
+        if not (self.network.causal and outsized and any(reads_first)):
             return None
         # It may be sent back from a cluster's worker, and only a `Message` keeps its remedies then.
         return Message(
@@ -194,7 +163,3 @@ class Encoder:
                     f"for the sentence {excerpt(prepared.passages[culprit].text)}. {remedy}"
                 )
             matrix[pooled.rows] += sums
-
-
-def _ids(passage: Aligned, part: range) -> list[int]:
-    return passage.ids[part.start : part.stop]

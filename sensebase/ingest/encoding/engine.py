@@ -66,6 +66,7 @@ class Engine:
             device, dimension=checkpoint.dimension, layers=checkpoint.layers
         )
         self._networks = [self.network]
+        self._position_wise: dict[int, list[str]] = {}
         devices.keep_freed_memory()
 
     def run(
@@ -83,6 +84,9 @@ class Engine:
                     raise
                 raise self._too_long(typical) from error
         if devices.device_kind(self._device) == "cpu":
+            worth_a_trial = len(inputs) >= _INPUTS_WORTH_A_CHECK and any(map(_is_sparse, batches))
+            if worth_a_trial and max(layers) not in self._position_wise:
+                self._position_wise[max(layers)] = self.network.position_wise(max(layers))
             yield from self._in_streams(batches, layers, stop)
         else:
             yield from self._within_memory(batches, layers, stop)
@@ -104,7 +108,7 @@ class Engine:
         def work(batch: Batch) -> PooledBatch:
             network = idle.get()
             try:
-                return _pool(network, batch, layers, stop)
+                return _pool(network, batch, layers, stop, self._position_wise.get(max(layers)))
             finally:
                 idle.put(network)
 
@@ -159,7 +163,18 @@ def _inputs(batch: Batch) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]
     ]
 
 
-def _pool(network: Network, batch: Batch, layers: Sequence[int], stop: Event) -> PooledBatch:
+def _is_sparse(batch: Batch) -> bool:
+    """Whether at most half of its positions are read."""
+    return 2 * sum(len(item.positions) for item in batch) <= positions(batch)
+
+
+def _pool(
+    network: Network,
+    batch: Batch,
+    layers: Sequence[int],
+    stop: Event,
+    position_wise: Sequence[str] | None = None,
+) -> PooledBatch:
     """Pooling runs on the device, so only the wanted vectors leave it, in one transfer."""
     rows, targets = np.unique(np.concatenate([r.rows for r in batch]), return_inverse=True)
     sequence, position, target, weight = (
@@ -171,7 +186,12 @@ def _pool(network: Network, batch: Batch, layers: Sequence[int], stop: Event) ->
             np.concatenate([model_input.weights for model_input in batch], dtype=np.float32),
         )
     )
-    states = network.states(*_inputs(batch), layers, stop)
+    only = None
+    if position_wise and _is_sparse(batch):
+        wanted = torch.zeros(len(batch), len(batch[0].ids), dtype=torch.bool)
+        wanted[sequence, position] = True
+        only = wanted, position_wise
+    states = network.states(*_inputs(batch), layers, stop, only)
     sums = weight.new_zeros(len(layers), len(rows), states[0].shape[-1])
     for layer_sums, state in zip(sums, states, strict=True):
         layer_sums.index_add_(0, target, state[sequence, position] * weight[:, None])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,16 @@ _LORA_SETTINGS = {
 
 def names_in(folder: Path) -> set[str]:
     return {path.name for path in folder.glob("*") if path.is_file()}
+
+
+def stamp(folders: Iterable[Path]) -> dict[str, dict[str, list[int]]]:
+    """For each folder, its files' sizes and times, one of which any change to them alters."""
+
+    def of(path: Path) -> list[int]:
+        status = path.stat()
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+    return {str(f): {name: of(f / name) for name in names_in(f)} for f in folders}
 
 
 def weight_files(names: Collection[str], folder: Path) -> list[str]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, cast
 
 import torch
 import transformers
@@ -19,6 +19,7 @@ from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files, linears
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.devices import is_out_of_memory
+from sensebase.ingest.encoding.last_block import only_at, position_wise_modules
 from sensebase.ingest.encoding.lora import merge_adapter
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.ingest.encoding.tokenizer import Tokenizer
@@ -48,6 +49,7 @@ class Network:
         limit: the most positions that one sequence may have.
         causal: whether a position sees only those before it.
         first_position_ratios: for each layer, the first vector's length over that of the others.
+        probe: a short input, and its plain states as (layers, positions, dimension).
         ignores_padding: whether sequences of different lengths can share a batch.
         stops_early: whether the layers above the highest one wanted are left out.
         back_end: what computes the linear layers: `OpenBLAS`, `oneDNN`, or `torch` as loaded.
@@ -70,6 +72,7 @@ class Network:
         expected = self._first_pass(probe)
         alone = self._plain(self._inputs(ids[2:], segment_ids[2:]))
         self.causal = _agree([expected[1][0, :1]], [expected[1][1, :1]], tolerance=1e-5)
+        self.probe = rows[0], torch.stack(expected)[:, 0].cpu().numpy()
         norms = torch.stack(expected)[:, :2].norm(dim=-1)
         ratios = norms[:, 0, 0] / norms[:, :, 1:].flatten(1).median(dim=1).values
         self.first_position_ratios: list[float] = ratios.tolist()
@@ -77,6 +80,7 @@ class Network:
         self.back_end = self._tune(probe, expected) if tune and device == "cpu" else "torch"
         self._blocks = _find_blocks(self.model, checkpoint.layers)
         self.stops_early = self._can_stop_early(probe, expected)
+        self._trial_inputs = probe
 
     def copy_for_thread(self) -> Network:
         """A copy that shares the weights. Some models change their own state as they run."""
@@ -87,11 +91,18 @@ class Network:
 
     @torch.inference_mode()
     def states(
-        self, ids: IdRows, segment_ids: IdRows, layers: Sequence[int], stop: Event | None = None
+        self,
+        ids: IdRows,
+        segment_ids: IdRows,
+        layers: Sequence[int],
+        stop: Event | None = None,
+        only: tuple[Tensor, Sequence[str]] | None = None,
     ) -> list[Tensor]:
         """For each layer, float32 (sequences, longest, dimension), padded on the right.
 
-        Once `stop` is set, the next block raises `Stopped`.
+        Once `stop` is set, the next block raises `Stopped`. `only` is a mask of the wanted
+        positions and the highest layer's `position_wise` modules. That layer is then right
+        only at those positions.
         """
 
         def check(*_: object) -> None:
@@ -106,10 +117,42 @@ class Network:
                 hooks.enter_context(linears.using_blas())
             for block in self._blocks:
                 hooks.callback(block.register_forward_pre_hook(check).remove)
+            if only:
+                hooks.enter_context(only_at(only[0], self._blocks[max(layers) - 1], only[1]))
             if self.stops_early:
                 return self._up_to(inputs, layers)
             states = self._plain(inputs)
         return [states[layer] for layer in layers]
+
+    @torch.inference_mode()
+    def position_wise(self, layer: int) -> list[str]:
+        """The modules of the block that makes `layer` which may skip the unwanted positions."""
+        if not (self.stops_early and layer):
+            return []
+        block, probe, calls = self._blocks[layer - 1], self._trial_inputs, []
+        # One position in the middle of each long row, so that any use of its neighbours shows.
+        wanted = torch.zeros_like(probe["input_ids"], dtype=torch.bool)
+        wanted[:2, self.probe[0].text_positions[1]] = True
+        with block.register_forward_pre_hook(lambda _, *call: calls.append(call), with_kwargs=True):
+            expected = self._up_to(probe, [layer])[0]
+
+        def block_output() -> Tensor:
+            output = block(*calls[0][0], **calls[0][1])
+            return output if isinstance(output, Tensor) else cast(Tensor, output[0])
+
+        def agrees(names: list[str], run: Callable[[], Tensor], reference: Tensor) -> bool:
+            try:
+                with only_at(wanted, block, names) as spared:
+                    return _agree([run()[wanted]], [reference[wanted]]) and bool(spared)
+            except Exception:  # A module that mixes positions may not even run on some of them.
+                return False
+
+        try:
+            whole = block_output()
+        except Exception:  # XLM's blocks keep state, and cannot be run again alone.
+            return []
+        names = position_wise_modules(block, lambda names: agrees(names, block_output, whole))
+        return names if agrees(names, lambda: self._up_to(probe, [layer])[0], expected) else []
 
     def _inputs(self, ids: IdRows, segment_ids: IdRows) -> Inputs:
         longest, highest_id = max(map(len, ids)), max(map(max, ids))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from itertools import cycle, islice
 from typing import Any, NamedTuple
@@ -96,6 +96,7 @@ class Template:
 
 
 _SPACE_MARK = "▁"
+_SAVED_ATTRIBUTES = ("unknown_id", "blank_id", "_unknown_token", "_space_id", "_can_spell_specials")
 
 
 class Subword(NamedTuple):
@@ -145,14 +146,15 @@ class Tokenizer:
         blanks = (loaded.bos_token_id, loaded.eos_token_id, loaded.pad_token_id, self.unknown_id)
         self.blank_id: int = next((id_ for id_ in blanks if id_ is not None), 0)
         self.stated_limit = int(loaded.model_max_length)
-        self.ignores = lru_cache(maxsize=4096)(self._ignores)
-        self._drops = lru_cache(maxsize=4096)(self._try_dropping)
+        self._unknown_token: str | None = loaded.unk_token
+        self._backend: Any = loaded.backend_tokenizer if loaded.is_fast else None
+        self._start_caches()
 
         space_id = loaded.convert_tokens_to_ids(_SPACE_MARK)
         self._space_id = None if space_id == self.unknown_id else space_id
         added = loaded.added_tokens_decoder.items()
         self._special_ids = {id_ for id_, token in added if token.special}
-        self._can_spell_specials = loaded.is_fast and _is_unigram(loaded.backend_tokenizer.model)
+        self._can_spell_specials = loaded.is_fast and _is_unigram(self._backend.model)
         capitalised, lowered = self.ids(["The River", "the river"])
         self.loses_case = capitalised == lowered and files.is_cased(loaded.get_vocab())
         if self.loses_case:
@@ -167,6 +169,35 @@ class Tokenizer:
                 f"{source} has a cased vocabulary, but its text is being lower-cased. {remedy} "
                 f"embed it again with {option('name', 'NEW_NAME')}."
             )
+
+    def _start_caches(self) -> None:
+        self.ignores = lru_cache(maxsize=4096)(self._ignores)
+        self._drops = lru_cache(maxsize=4096)(self._try_dropping)
+
+    def saved(self) -> tuple[str, dict[str, Any]]:
+        """The `tokenizers` library's own text for it, and the rest of what `restored` needs."""
+        facts = {name: getattr(self, name) for name in _SAVED_ATTRIBUTES}
+        facts["templates"] = [astuple(self.single), astuple(self.pair)]
+        return self._backend.to_str(), facts | {"special_ids": sorted(self._special_ids)}
+
+    @classmethod
+    def restored(cls, backend: str, facts: Mapping[str, Any]) -> Tokenizer:
+        """One that can split text without importing transformers."""
+        import tokenizers
+
+        self = cls.__new__(cls)
+        vars(self).update({name: facts[name] for name in _SAVED_ATTRIBUTES})
+        self.single, self.pair = (
+            Template(tuple(slots), segments and tuple(segments))
+            for slots, segments in facts["templates"]
+        )
+        self._special_ids, self._loaded, self._finder = set(facts["special_ids"]), None, None
+        self._backend = tokenizers.Tokenizer.from_str(backend)
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True
+        self._start_caches()
+        return self
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
         """The sub-word ids of each text as the model would see it, without special tokens."""
@@ -189,7 +220,7 @@ class Tokenizer:
         with quiet_logger("transformers"):
             located = self._locate(texts)
             if self._can_spell_specials and any(map(self._spells_special, texts, located)):
-                _hide_pieces(self._loaded.backend_tokenizer, self._special_ids)
+                _hide_pieces(self._backend, self._special_ids)
                 self._can_spell_specials = False
                 located = self._locate(texts)
         return [
@@ -217,6 +248,12 @@ class Tokenizer:
         ]
 
     def _encode(self, texts: list[str]) -> Any:
+        if self._loaded is None:
+            found = [self._backend.encode(text, add_special_tokens=False) for text in texts]
+            return {
+                "input_ids": [e.ids for e in found],
+                "offset_mapping": [e.offsets for e in found],
+            }
         return self._loaded(
             texts,
             add_special_tokens=False,
@@ -243,8 +280,8 @@ class Tokenizer:
     def _spells_special(self, text: str, located: tuple[list[int], list[Offsets]]) -> bool:
         specials = self._special_ids.intersection(located[0])
         if specials == {self.unknown_id}:
-            normalizer = self._loaded.backend_tokenizer.normalizer
-            return self._loaded.unk_token in (
+            normalizer = self._backend.normalizer
+            return str(self._unknown_token) in (
                 normalizer.normalize_str(text) if normalizer else text
             )
         return bool(specials)

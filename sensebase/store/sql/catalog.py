@@ -35,6 +35,8 @@ _MODEL_COLUMNS = {
     "context": "INTEGER",
     "window": "INTEGER",
     "fast": "BOOLEAN",
+    "bos": "BOOLEAN",
+    "crop": "INTEGER",
 }
 
 
@@ -50,7 +52,8 @@ def view_definitions(root: Path, state: State) -> Iterator[str]:
     models = (
         [m.name, m.source, m.revision, m.fingerprint, m.dimension, m.layers]
         + [m.options.get(option) for option in ("subwords", "context", "window")]
-        + [m.options.get("fast", False) if m.source else None]
+        + [m.options.get(flag, False) if m.source else None for flag in ("fast", "bos")]
+        + [m.options.get("crop")]
         for m in state.models.values()
     )
     yield f"CREATE VIEW models AS {_constants(_MODEL_COLUMNS, models)}"

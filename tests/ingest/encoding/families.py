@@ -50,7 +50,7 @@ def unigrams(specials):
 
 def word_pieces(kind):
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *CHARACTERS, *WORDS]
-    return kind(vocab=numbered([*pieces, *(f"##{c}" for c in CHARACTERS)]))
+    return kind(vocab=numbered([*pieces, *(f"##{c}" for c in CHARACTERS)]), do_lower_case=False)
 
 
 def from_files(kind, folder, pieces, merges, header=""):

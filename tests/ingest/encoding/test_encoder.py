@@ -111,6 +111,18 @@ def test_layers_above_the_highest_are_not_run(bert):
     assert ran.count("BertLayer") == 2
 
 
+def test_the_last_layer_is_computed_for_the_wanted_words_alone(bert):
+    encoder, rows = bert.encoder_with(), []
+    passages = [Passage(" ".join(WORDS[n : n + 20]), [Span(0, 1)]) for n in range(10)]
+    encoder.encode(passages, layers=[2])
+    for block in encoder.network.model.encoder.layer:
+        block.intermediate.dense.register_forward_hook(
+            lambda _, inputs, output: rows.append(output.shape[:-1].numel())
+        )
+    encoder.encode(passages, layers=[2])
+    assert rows == [10 * 22, 10]
+
+
 BACK_ENDS = {"OpenBLAS": linears.BlasLinear, "oneDNN": linears.PackedLinear}
 
 

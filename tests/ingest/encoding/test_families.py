@@ -294,3 +294,16 @@ def test_a_long_text_is_cropped_around_each_word(family):
     if len(ids) < encoder.limit - 2:
         assert_same(sentence_vectors(encoder, [spaced(words)], "mean")[:, 0], whole)
     assert_same(word_vectors(encoder, [spaced(["a", "bank"])]), plain.means(["a", "bank"]))
+
+
+@pytest.mark.parametrize("layers", [[1], [0, 2, LAYERS]])
+def test_a_few_words_of_each_sentence_match_a_plain_pass(family, layers):
+    sentences = [(SENTENCE * 2)[n : 2 * n + 4] for n in range(9)]
+    passages = [Passage(p.text, p.spans[2:3]) for p in map(spaced, sentences)]
+    encoded = family.encoder.encode(passages, layers=layers, pools=["cls"])
+    words = np.stack([family.plain.means(words)[:, 2] for words in sentences], axis=1)
+    position = -1 if family.name in LAST_POSITION else 0
+    tokens = np.stack([family.plain.states(p.text)[:, position] for p in passages], axis=1)
+    for layer in layers:
+        assert_same(encoded.words[layer], words[layer])
+        assert_same(encoded.sentences[layer, "cls"], tokens[layer])

@@ -202,7 +202,7 @@ db = sensebase.open(sys.argv[1], create=True)
 db.ingest([{"text": "the bank"}], corpus="c")
 options = {"dtype": "float32", "progress": False}
 db.embed("lab/steps", **options)
-db.embed("lab/steps@step1", **options)
+db.embed("lab/steps", revision="step1", **options)
 db.embed("lab/steps@step1", layers=1, **options)
 """
 

@@ -77,7 +77,7 @@ def test_gpt2s_first_position_is_reported_or_given_to_an_opening_token(caplog):
     checkpoint = fetch(find_checkpoint, "distilbert/distilgpt2")
     passage, encoder = spaced(SENTENCES[0]), Encoder(checkpoint, EncoderOptions())
     encoder.encode([passage], layers=[6])
-    encoder.encode([Passage(passage.text, passage.spans[1:])], layers=[3])
+    encoder.encode([Passage(passage.text, passage.spans[::-1])], layers=[3])
     norms = np.linalg.norm(
         Encoder(checkpoint, EncoderOptions(bos=True)).encode([passage], layers=[3]).words[3], axis=1
     )
