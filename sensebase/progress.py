@@ -24,9 +24,9 @@ def format_duration(seconds: float) -> str:
 
 @contextmanager
 def show_progress(
-    title: str, total: int, unit: str, *, visible: bool
+    title: str, total: int | None, unit: str, *, visible: bool
 ) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each amount done."""
+    """Gives a function to call with each amount done. Without a `total` it shows the count."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
@@ -50,10 +50,12 @@ def show_progress(
         done += amount
         now = time.monotonic()
         rate = max(done, 1) / max(now - started, 1e-6)
-        left = format_duration(max(0, total - done) / rate)
-        status = (
-            f"{done / max(total, 1):.0%}, {rate:,.{0 if rate >= 10 else 1}f} {unit}/s, {left} left"
-        )
+        speed = f"{rate:,.{0 if rate >= 10 else 1}f} {unit}/s"
+        if total is None:
+            status = f"{done:,} {unit}, {speed}"
+        else:
+            left = format_duration(max(0, total - done) / rate)
+            status = f"{done / max(total, 1):.0%}, {speed}, {left} left"
         bar.update(task, completed=done, status=status)
         if not live and now - logged >= _LOG_EVERY_SECONDS:
             logged = now

@@ -22,7 +22,7 @@ from sensebase.ingest.records import Source
 from sensebase.ingest.runners import Runner
 from sensebase.ingest.staging import OvertakenError, commit_text, match_sources, stage_text
 from sensebase.messages import call, format_bytes, option
-from sensebase.progress import format_duration
+from sensebase.progress import format_duration, show_progress
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report
 from sensebase.schema.tables import ID_LIMIT
@@ -69,7 +69,10 @@ class Pipeline:
                 state = self.log.read()
                 stored = state.corpora.get(corpus, [])
                 matches = match_sources(corpus, sources, stored, replace=replace)
-                staged = stage_text(Path(scratch), state, corpus, matches, limit=limit)
+                with show_progress("Reading", None, "sentences", visible=self.progress) as advance:
+                    staged = stage_text(
+                        Path(scratch), state, corpus, matches, limit=limit, advance=advance
+                    )
                 preview = self.session_at(staged.preview())
                 check_against_corpus(preview, staged)
                 scoped = job and _narrowed(job, preview, staged.sources, staged.beyond_limit)

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from sensebase.errors import InputError, StoreError, check_count
 from sensebase.ingest.records import Sentence, Source
 from sensebase.messages import option, warn
+from sensebase.progress import Advance
 from sensebase.schema.tables import ID_LIMIT, TABLES
 from sensebase.store.files import disk
 from sensebase.store.files.parquet import read_file, write_file
@@ -151,7 +152,13 @@ class StagedText:
 
 
 def stage_text(
-    scratch: Path, state: State, corpus: str, matches: Sequence[SourceMatch], *, limit: int | None
+    scratch: Path,
+    state: State,
+    corpus: str,
+    matches: Sequence[SourceMatch],
+    *,
+    limit: int | None,
+    advance: Advance,
 ) -> StagedText:
     """Read what the store lacks of each source, up to `limit` sentences or aligned rows."""
     if limit is not None:
@@ -163,7 +170,7 @@ def stage_text(
         record, parallel = match.record, match.source.parallel
         wanted = limit if parallel else remaining
         if not record.complete and (wanted is None or wanted > record.units):
-            record = _extend(writer, match, wanted)
+            record = _extend(writer, match, wanted, advance)
         if wanted is not None and wanted < record.units:
             beyond_limit[record.name] = wanted
         if remaining is not None and not parallel:
@@ -184,7 +191,9 @@ def stage_text(
     )
 
 
-def _extend(writer: _TextWriter, match: SourceMatch, limit: int | None) -> StoredSource:
+def _extend(
+    writer: _TextWriter, match: SourceMatch, limit: int | None, advance: Advance
+) -> StoredSource:
     old, first = match.record, writer.next_ids
     units, complete, targets, tagged = old.units, True, old.targets, old.tagged
     languages = set(old.languages)
@@ -194,6 +203,7 @@ def _extend(writer: _TextWriter, match: SourceMatch, limit: int | None) -> Store
             break
         if unit >= old.units:
             writer.add(old.name, sentence)
+            advance(1)
             units = max(units, unit + 1)
             targets += sum(token.is_target for token in sentence.tokens)
             tagged += sum(bool(token.senses) for token in sentence.tokens)
@@ -231,6 +241,7 @@ class _TextWriter:
         self._scratch, self._corpus = scratch, corpus
         self._sentences: list[tuple[Any, ...]] = []
         self._tokens: list[tuple[Any, ...]] = []
+        self._syntax: list[tuple[Any, ...]] = []
 
     def add(self, source: str, s: Sentence) -> None:
         ids, corpus = self.next_ids, self._corpus
@@ -248,12 +259,23 @@ class _TextWriter:
             )
             for position, t in enumerate(s.tokens)
         )
+        words = {ids.token + position: t.syntax for position, t in enumerate(s.tokens) if t.syntax}
+        heads: dict[int | None, int] = {word.id: token_id for token_id, word in words.items()}
+        self._syntax += (
+            (
+                *(token_id, w.id, w.xpos, list(w.feats.items()), w.head),
+                heads[w.head] - token_id if w.head in heads else None,
+                *(w.deprel, w.deps, list(w.misc.items()), list(w.extra.items())),
+            )
+            for token_id, w in words.items()
+        )
         self.next_ids = NextIds(ids.sentence + 1, ids.token + len(s.tokens))
         if max(len(self._tokens), len(self._sentences)) >= _FILE_TOKENS:
             self.flush()
 
     def flush(self) -> None:
-        for name, rows in (("sentences", self._sentences), ("tokens", self._tokens)):
+        tables = {"sentences": self._sentences, "tokens": self._tokens, "syntax": self._syntax}
+        for name, rows in tables.items():
             if rows:
                 table = pa.table(list(zip(*rows, strict=True)), schema=TABLES[name])
                 file = write_file(self._scratch, Partition(name, self._corpus), table)

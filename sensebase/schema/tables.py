@@ -42,6 +42,23 @@ TOKENS = pa.schema(
     ]
 )
 
+# CoNLL-U's other columns, for the words that came with them. `id` and `head` are the file's own
+# numbers. The head's token is `token_id + head_offset`, which holds however ids are renumbered.
+SYNTAX = pa.schema(
+    [
+        ("token_id", pa.int64()),
+        ("id", pa.int32()),
+        ("xpos", pa.string()),
+        ("feats", pa.map_(pa.string(), pa.string())),
+        ("head", pa.int32()),
+        ("head_offset", pa.int32()),
+        ("deprel", pa.string()),
+        ("deps", pa.string()),
+        ("misc", pa.map_(pa.string(), pa.string())),
+        ("extra", pa.map_(pa.string(), pa.string())),
+    ]
+)
+
 # In a file, `vector` is a fixed-size list of float16 or float32. Both read as this in SQL.
 VECTOR = pa.field("vector", pa.list_(pa.float32()))
 
@@ -96,6 +113,7 @@ LABELS = pa.schema(
 TABLES: dict[str, pa.Schema] = {
     "sentences": SENTENCES,
     "tokens": TOKENS,
+    "syntax": SYNTAX,
     "embeddings": EMBEDDINGS,
     "sentence_embeddings": SENTENCE_EMBEDDINGS,
     "skipped": SKIPPED,
