@@ -1,6 +1,6 @@
 """Fit the weights of `--method best`, or measure what each kind of evidence is worth.
 
-    python benchmarks/wsd_best.py fit STORE       rewrites disambiguation/weights.json
+    python benchmarks/wsd_best.py fit STORE       rewrites wsd/weights.json
     python benchmarks/wsd_best.py ablate STORE    refits without each kind, and scores on ALL
 
 STORE holds WordNet, SemCor as the corpus `semcor` and Raganato's ALL as `all`, and its default
@@ -23,8 +23,7 @@ from sensebase.analysis.wsd import best
 from sensebase.analysis.wsd.best import Evidence, features
 from sensebase.analysis.wsd.methods import Method
 from sensebase.analysis.wsd.nearest import Targets
-from sensebase.analysis.wsd.predictions import Sides, Task
-from sensebase.schema.lemmas import guess_lemma
+from sensebase.analysis.wsd.predictions import TestSet
 from sensebase.store.sql.selection import Selection
 
 HELD_OUT = "document IN ('br-c01', 'br-e30', 'br-f43', 'br-j07', 'br-k21')"
@@ -51,10 +50,21 @@ class Word(NamedTuple):
 
 def read_words(session, train, test):
     method = Method("best")
-    (spaces,) = method.runs(session.state, None, None, ["semcor", "all"])
-    task = Task(
-        session, Sides(train, test), spaces, method, guess_lemma, backoff=False, every_token=False
+    learnt = (train.corpus, train.where) if train else (None, None)
+    task = TestSet(
+        session,
+        method,
+        learnt[0],
+        test.corpus,
+        "none",
+        test.where,
+        learnt[1],
+        None,
+        "targets",
+        None,
+        None,
     )
+    (spaces,) = task.runs
     scorer = method.scorer(task.training, spaces, task.lexicon)
     senses, datasets = (task.instances[name].to_pylist() for name in ("senses", "dataset"))
     for batch in task.batches(spaces):

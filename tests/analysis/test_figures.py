@@ -77,7 +77,7 @@ def test_bad_destinations(db, tmp_path):
 def test_drawing_leaves_matplotlib_as_it_was(tmp_path):
     script = """
 import sys
-from sensebase.analysis.figures import panel_grid, save_figure
+from sensebase.output.figures import panel_grid, save_figure
 assert "matplotlib" not in sys.modules
 import matplotlib
 before = dict(dict.items(matplotlib.rcParams))

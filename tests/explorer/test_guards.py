@@ -7,7 +7,6 @@ from sensebase.errors import QueryError
 from sensebase.explorer.sql_worker import ConfinedSession, Limits
 from sensebase.schema.quoting import literal
 from sensebase.store.log.commits import Log
-from sensebase.store.sql.session import Session
 from tests import stores
 from tests.explorer.serving import PATIENCE, serving
 
@@ -118,11 +117,24 @@ def test_harmless_text_that_looks_refused_runs(client):
 
 def test_the_settings_are_locked_and_name_no_folder_outside(store):
     session = ConfinedSession(store.path, Log(store.path).read(), None, memory=10**9)
-    # The base class's method goes around the check of names.
-    paths = Session.query(session, "SELECT name FROM duckdb_settings() WHERE value LIKE '%/%'")
+    # The settings must hold without the check of names, which is a second defence.
+    session.check = lambda sql: None
+    paths = session.query("SELECT name FROM duckdb_settings() WHERE value LIKE '%/%'")
     assert set(paths["name"].to_pylist()) <= {"allowed_paths", "duckdb_api", "TimeZone"}
     with pytest.raises(QueryError, match="locked"):
-        Session.query(session, "SET memory_limit = '9GB'")
+        session.query("SET memory_limit = '9GB'")
+
+
+def test_an_analysis_in_a_query_reads_no_file_and_loads_no_tokenizer(client, tmp_path):
+    assert client.ask("sql", query="SELECT count(*) FROM tree(overlap := 'char')")["rows"] == [
+        ["1"]
+    ]
+    (tmp_path / "tree.nwk").write_text("((da,sv),(es,fr));")
+    for arguments, refusal in {
+        f"overlap := 'char', reference := '{tmp_path / 'tree.nwk'}'": "No file can be read here",
+        f"overlap := 'subword', model := '{tmp_path}'": "No tokenizer can be loaded here",
+    }.items():
+        assert refusal in client.refusal("sql", query=f"FROM tree({arguments})")
 
 
 def test_rows_and_bytes_are_limited(client):

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from sensebase.explorer.answers import Explorer
 from sensebase.explorer.concordance import mark
-from sensebase.explorer.lanes import Task, collected_notices
+from sensebase.explorer.lanes import Ticket, collected_notices
 from sensebase.explorer.questions import Languages
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.store.log.commits import Log
@@ -118,12 +118,12 @@ def test_a_warning_comes_with_a_remembered_answer_too(client):
 
 
 def test_a_comparison_counts_its_pairs_and_stops_once_abandoned(store):
-    task, question = Task(), dict(Languages(model="m"))
-    Explorer(store).languages(**question, progress=task.progress)
+    task, question = Ticket(), dict(Languages(model="m"))
+    Explorer(store).languages(**question, track=task.progress)
     assert (task.done, task.total) == (15, 15)
     task.abandoned = True
     with pytest.raises(ClientDisconnect):
-        Explorer(store).languages(**question, progress=task.progress)
+        Explorer(store).languages(**question, track=task.progress)
     assert task.done == 0
 
 

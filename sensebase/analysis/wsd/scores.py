@@ -41,7 +41,7 @@ def evaluate(test: TestSet) -> Report:
         f"""
         WITH credits AS (
             SELECT token_id, run, model, layer, layers, method, is_baseline,
-                   list_contains(senses, answer)::DOUBLE AS credit,
+                   if(answer IS NULL, NULL, answer IN senses)::DOUBLE AS credit,
                    CASE coalesce(dataset, '') WHEN '' THEN '(none)' WHEN 'ALL' THEN '''ALL'''
                         ELSE dataset END AS in_dataset,
                    CASE coalesce(pos, '') WHEN '' THEN '(none)' WHEN 'ALL' THEN '''ALL'''

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import re
 import tempfile
 import threading
@@ -12,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial, wraps
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -180,7 +181,7 @@ class Connection:
         for function in self._undefined[name](self.session):
             self._duckdb.create_function(
                 function.name,
-                _called_by_duckdb(function.python),
+                _called_by_duckdb(function),
                 [self._duckdb.sqltype(parameter) for parameter in function.parameters],
                 self._duckdb.sqltype(function.returns),
                 type=PythonUDFType.ARROW,
@@ -268,16 +269,19 @@ def query_errors(*wrappers: type[Exception]) -> Iterator[None]:
         raise QueryError(text) from None
 
 
-def _called_by_duckdb(function: Callable[..., pa.Array]) -> Callable[..., pa.Array]:
-    @wraps(function)
+def _called_by_duckdb(function: Function) -> Callable[..., pa.Array]:
     def guarded(*columns: pa.ChunkedArray) -> pa.Array:
         try:
             with in_function():
-                return function(*columns)
+                return function.python(*columns)
         except SensebaseError as error:
             _raised_in_functions.append(error.message)
             raise QueryError(error.message.worded(in_sql)) from None
 
+    # DuckDB counts a function's parameters from its signature.
+    places = range(len(function.parameters))
+    named = [inspect.Parameter(f"_{place}", inspect.Parameter.POSITIONAL_ONLY) for place in places]
+    guarded.__signature__ = inspect.Signature(named)  # type: ignore[attr-defined]
     return guarded
 
 

@@ -74,9 +74,9 @@ def test_sentences_are_compared_where_both_models_have_them(db, caplog):
     assert (row["n"], row["pooling"]) == (90, "cls")
     assert row["score"] == pytest.approx(textbook.pwcca(x[10:100], (x + y)[10:100]), abs=1e-5)
     assert "30 of the 120 selected sentences are left out: 20 have no vector from a," in caplog.text
-    with pytest.raises(QueryError, match="--model b --like a"):
+    with pytest.raises(QueryError, match="model='b', like='a'"):
         db.compare("a", "b", where="parallel_id = '3'")
-    with pytest.raises(QueryError, match="--model a --like b"):
+    with pytest.raises(QueryError, match="model='a', like='b'"):
         db.compare("a", "b", where="parallel_id = '110'")
 
 
@@ -97,7 +97,7 @@ def test_pooled_corpora_are_named(db):
         ({"pool": "max"}, InputError, "'max'"),
         ({"pool": "cls"}, QueryError, "no cls sentence vectors"),
         ({"where": "form = 'nowhere'"}, QueryError, "The selection has no words"),
-        ({"sample": 0}, InputError, "--sample is 0"),
+        ({"sample": 0}, InputError, "sample= is 0"),
         ({"sample": 10}, QueryError, "10 rows for 10"),
         ({"plot": "layers.bmp"}, InputError, "png"),
     ],

@@ -142,7 +142,7 @@ def test_targets_are_the_default_only_where_there_are_any(db, uses, vectors):
     untagged = db.geometry(where="form = 'the'")
     assert_has(untagged[0], {"n": len(uses), "words": 1, "senses": 0, "int_sim": None})
     assert "no senses" in " ".join(untagged.notes)
-    with pytest.raises(QueryError, match="--tokens all"):
+    with pytest.raises(QueryError, match="tokens='all'"):
         db.geometry(where="form = 'the'", tokens="targets")
 
 
@@ -160,10 +160,10 @@ def test_mistakes_are_named(db, vectors, tmp_path):
         ({"transform": "pca"}, InputError, "'pca'"),
         ({"layer": 1, "layers": 1}, InputError, "not both"),
         ({"plot": tmp_path / "a.txt"}, InputError, r"\.png"),
-        ({"plot": tmp_path / "a.png", "by": "sense"}, InputError, "--by sense"),
+        ({"plot": tmp_path / "a.png", "by": "sense"}, InputError, "by='sense'"),
         ({"where": "lemma = 'unicorn'"}, QueryError, "No token is selected"),
-        ({"where": "form = 'the'"}, QueryError, "sensebase embed --model m"),
-        ({"where": "sense IS NULL", "by": "sense"}, QueryError, "--labels"),
+        ({"where": "form = 'the'"}, QueryError, "db.embed.model='m'"),
+        ({"where": "sense IS NULL", "by": "sense"}, QueryError, "labels="),
     ]:
         with pytest.raises(error, match=message):
             db.geometry(**options)

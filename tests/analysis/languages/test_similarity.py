@@ -137,7 +137,7 @@ def test_plots_from_the_shell(cli, family, tmp_path, options, drawn):
         "similarity", *options, "--plot", tmp_path / "a.svg", "--format", "json", "--show-sql"
     )
     assert list(json.loads(run.out)[0])[:6] == ["layer", "a", "b", "score", "baseline", "n"]
-    assert "GROUP BY corpus, parallel_id" in run.err
+    assert "FROM similarity(" in run.err
     picture = (tmp_path / "a.svg").read_text()
     assert [text for text in drawn if text not in picture] == []
 
@@ -149,8 +149,8 @@ def test_missing_vectors_come_with_the_layers_that_exist_and_a_narrow_command(db
     with pytest.raises(QueryError) as raised:
         db.similarity(languages="da,sv", corpus="my news", model=["m", "other"], layer=2)
     assert str(raised.value).endswith(
-        "Choose from --layers 1, or add them: sensebase embed --model m --tokens none --pool cls"
-        """ --layers 2 --corpus 'my news' --where "language IN ['da', 'sv']\""""
+        "Choose from layers='1', or add them: db.embed(model='m', tokens='none', pool='cls',"
+        """ layers='2', corpus='my news', where="language IN ['da', 'sv']")"""
     )
 
 
@@ -162,7 +162,7 @@ def test_the_matrix_says_which_way_it_reads(db, family, tmp_path):
 def test_mean_pooling_answers_where_it_is_all_there_is(db):
     vectors = evolved()
     add_text(db, vectors, range(200))
-    with pytest.raises(QueryError, match="--model NAME --tokens none --pool cls"):
+    with pytest.raises(QueryError, match="model='NAME', tokens='none', pool='cls'"):
         db.similarity()
     add_sentence_vectors(db, vectors, pool="mean")
     row = db.similarity(languages="da,fr")[0]

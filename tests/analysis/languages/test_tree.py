@@ -83,7 +83,7 @@ def test_mistakes_are_named(db, family, tmp_path):
         ({"reference": "((Danish,Swedish),(es,fr));"}, InputError, "has 2 of.*language codes"),
         ({"reference": "(da,sv,es,fr);"}, InputError, "splits no four"),
         ({"reference": "((da,dan),(es,fr),sv);"}, InputError, "da more than once"),
-        ({"bootstrap": -1}, InputError, "--bootstrap is -1"),
+        ({"bootstrap": -1}, InputError, "bootstrap= is -1"),
         ({"bootstrap": 5, "where": "parallel_id::INT < 11"}, QueryError, "distinct"),
         ({"metric": "jaccard"}, InputError, "pwcca"),
         ({"overlap": "word", "metric": "cka"}, InputError, "jaccard or count"),

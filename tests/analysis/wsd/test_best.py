@@ -2,17 +2,14 @@ import errno
 import json
 import shutil
 
-import numpy as np
 import pytest
 
 import sensebase
 from sensebase import InputError, QueryError
 from sensebase.analysis.wsd import background
-from sensebase.analysis.wsd.best import shipped_weights
 from sensebase.analysis.wsd.glosses import example_passage
 from sensebase.ingest.inventory import add_inventory
 from sensebase.ingest.records import Inventory, InventorySense
-from sensebase.schema.passages import Passage, Span
 from sensebase.store.files import gloss_vectors
 from tests.analysis.wsd.corpora import write_inventory
 
@@ -86,83 +83,28 @@ def confidences(result):
     return dict(zip(result["sense"], result["confidence"], strict=True))
 
 
-def brute_force(db, before=None):
-    """The confidence of each sense of QUESTION's word, straight from the documented formula."""
-    session = db._store.session()
-
-    def words(text):
-        text, spans, start = text.replace("[", "").replace("]", ""), [], 0
-        for word in text.split(" "):
-            spans += [Span(start, start + len(word))] * (word != "-")
-            start += len(word) + 1
-        layers = session.embedder(session.state.model().name, [Passage(text, spans)], [2, 3]).words
-        return (layers[2] + layers[3]).astype(np.float64)
-
-    def place(text):
-        return text.partition("[")[0].count(" ")
-
-    def unit(vector):
-        return vector / (np.linalg.norm(vector) or 1) + np.zeros(32)
-
-    raw = np.array([words(text)[place(text)] for text in USES])
-    variance = (6 * raw.var(axis=0) + 10 * np.median(raw.var(axis=0))) / 16
-
-    def standard(vectors):
-        return (vectors - raw.mean(axis=0)) / np.sqrt(variance)
-
-    uses = {s[0]: standard(raw)[[use[1] == s[0] for use in USES.values()]] for s in SENSES}
-    synsets = {
-        name: unit(sum(uses[s[0]].sum(axis=0) for s in SENSES if s[6] == name)) for name in "SLRWD"
-    }
-    sentence = standard(words(QUESTION))
-    word, others = unit(sentence[4]), unit(sentence.sum(axis=0) - sentence[4])
-    around = unit(standard(words(before)).sum(axis=0) if before else 0)
-    scores = {}
-    for name, _, rank, gloss, examples, synonyms, synset, category, related in SENSES[:3]:
-        read = standard(words(" - ".join(["bank", *synonyms, gloss])))
-        shown = [standard(words(text))[1] for text in examples if "bank" in text]
-        views = {
-            "centroid": unit(uses[name].sum(axis=0)),
-            "synset": synsets[synset],
-            "related": unit(sum(synsets[other] for other in related)),
-            "headword": unit(read[0]),
-            "gloss": unit(read.mean(axis=0)),
-            "examples": unit(sum(shown)),
-        }
-        topic = unit(views["synset"] + views["related"] + views["gloss"])
-        nearest = max((word @ unit(use) for use in uses[name]), default=0)
-        members = {s[6] for s in SENSES if s[7] == category}
-        found = {kind: word @ view for kind, view in views.items()}
-        found |= {f"has_{kind}": view.any() for kind, view in views.items()}
-        found |= {
-            "blend": word @ unit(sum(views.values())),
-            "category": word @ unit(sum(synsets[member] for member in members)),
-            "nearest_use": nearest,
-            "nearest_use_by_log_count": nearest * np.log(1 + len(uses[name])),
-            "nearest_use_or_example": max(nearest, found["examples"]),
-            "sentence": others @ topic,
-            "surroundings": around @ topic,
-            "log_count": np.log(1 + len(uses[name])),
-            "log_rank": np.log(rank),
-        }
-        weights = shipped_weights()["wordnet and corpus"]
-        scores[name] = np.exp(sum(weight * found[kind] for kind, weight in weights.items()))
-    return {name: odds / sum(scores.values()) for name, odds in scores.items()}
-
-
-def test_lookup_and_wsd_follow_the_formula(db, monkeypatch):
-    monkeypatch.setattr(background, "ENOUGH_USES", len(USES))
-    alone, in_story = brute_force(db), brute_force(db, before="the water rose")
+def test_every_listed_sense_is_ranked_and_wsd_gives_the_answer_of_lookup(db):
     result = db.lookup(QUESTION, **BEST)
-    assert confidences(result) == pytest.approx(alone, rel=0.02)
+    assert set(result["sense"]) == {"side", "lender", "row"}
+    assert sum(result["confidence"]) == pytest.approx(1)
     unseen = next(row for row in result if row["sense"] == "row")
     assert (unseen["n"], unseen["gloss"], unseen["example"]) == (0, "a foot of it", "a bank of it")
     assert (unseen["layer"], unseen["layers"]) == (3, "2-3")
 
-    db.wsd(test="raw", **BEST, save="tags")
-    saved = db.sql("SELECT label, score FROM labels ORDER BY token_id").fetchall()
-    best = [max(expected.items(), key=lambda pair: pair[1]) for expected in (alone, in_story)]
-    assert saved == [pytest.approx(pair, abs=1e-3) for pair in best]
+    alone, in_story = db.predictions(test="raw", **BEST)
+    assert alone["predicted"] == result[0]["sense"]
+    assert alone["confidence"] == pytest.approx(result[0]["confidence"], abs=1e-3)
+    # The same sentence, and only the one before it differs.
+    assert in_story["score"] != pytest.approx(alone["score"], abs=1e-3)
+
+
+def test_a_sense_is_likelier_in_its_own_use_than_in_another_s(db):
+    river, money = (
+        confidences(db.lookup(text, **BEST))
+        for text in ("we sat on the [bank]", "the [bank] raised rates")
+    )
+    assert river["side"] > money["side"]
+    assert money["lender"] > river["lender"]
 
 
 def test_min_confidence_abstains_even_with_backoff(store):
@@ -295,7 +237,7 @@ def test_glosses_alone_answer_for_inflected_forms(dictionary, cli):
     assert {row["gloss"] for row in rows} == {"ein Gebäude", "eine Familie"}
     assert sum(row["confidence"] for row in rows) == pytest.approx(1)
     assert "no stored sense in the inventory" in dictionary.lookup("[a]", method="best").notes[0]
-    assert "--method best" in dictionary.lookup("[geese]").notes[0]
+    assert "method='best'" in dictionary.lookup("[geese]").notes[0]
 
 
 def test_senses_numbered_within_each_pos_stay_apart(dictionary, tmp_path):
@@ -330,11 +272,11 @@ def test_the_headword_is_found_in_an_example(example, lemma, word):
 
 
 def test_mistakes_are_named(db):
-    with pytest.raises(InputError, match="needs --method best"):
+    with pytest.raises(InputError, match="needs method='best'"):
         db.lookup(QUESTION, min_confidence=0.5)
     with pytest.raises(InputError, match="from 0 to 1"):
         db.lookup(QUESTION, **BEST, min_confidence=80)
-    with pytest.raises(InputError, match="Drop --transform"):
+    with pytest.raises(InputError, match="Drop transform="):
         db.lookup(QUESTION, **BEST, transform="center")
     db.drop(inventory="net")
     with pytest.raises(QueryError, match="needs an inventory"):

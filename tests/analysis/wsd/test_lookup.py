@@ -104,7 +104,7 @@ def test_a_word_without_senses_gives_a_note_and_no_rows(store, word):
     result = store.lookup(f"the [{word}]")
     assert not len(result)
     assert f"{word!r} has no stored sense in uses" in result.notes[0]
-    assert "--lemma or --language" in result.notes[1]
+    assert "lemma= or language=" in result.notes[1]
 
 
 def test_the_note_names_the_pos_that_was_asked_for(store):
@@ -126,7 +126,7 @@ def test_several_tagged_corpora_need_train(db):
     with pytest.raises(QueryError, match="Several corpora have senses: uses, test"):
         db.lookup(QUESTION)
     assert "secret" not in db.lookup(QUESTION, train="uses")["sense"]
-    with pytest.raises(QueryError, match=r"have no vectors .* --corpus test"):
+    with pytest.raises(QueryError, match=r"have no vectors .* corpus='test'"):
         db.lookup(QUESTION, train="test")
 
 
@@ -160,7 +160,7 @@ def test_a_label_set_stands_in_for_gold(db):
         (QUESTION, {"k": 0}, "1 or more"),
         (QUESTION, {"language": "klingon"}, "'klingon' is not a language code"),
         (QUESTION, {"layers": "2-3"}, "one model and layer"),
-        (QUESTION, {"transform": "pca"}, "--transform is 'pca'"),
+        (QUESTION, {"transform": "pca"}, "transform= is 'pca'"),
     ],
 )
 def test_mistakes_are_named(store, text, options, message):

@@ -1,3 +1,4 @@
+import pyarrow as pa
 import pytest
 
 from sensebase import InputError, score
@@ -44,8 +45,10 @@ def test_a_missing_file_is_one_message(cli):
 
 
 def test_a_sense_with_a_space_is_not_written_as_two(tmp_path):
+    nameless = {"instance_id": [None, None], "dataset": [None, None]}
+    answers = pa.table({"token_id": [1, 2], "predicted": ["money", "river side"]} | nameless)
     with pytest.raises(InputError, match="'river side' has a space"):
-        write_key(tmp_path / "key", [("1", "money"), ("2", "river side")])
+        write_key(tmp_path / "key", answers)
     assert not list(tmp_path.iterdir())
 
 

@@ -208,7 +208,7 @@ def test_the_command_plots_and_shows_queries_that_run(db, cli, tmp_path):
     options = ("--layers", "1,2", "--plot", tmp_path / "f1.png", "--show-sql")
     run = cli("wsd", "--train", "train", "--test", "test", *options)
     assert (tmp_path / "f1.png").read_bytes().startswith(b"\x89PNG")
-    counts = [len(db.sql(query).fetchall()) for query in run.err.split(";\n") if query.strip()]
+    counts = [len(db.sql(query).fetchall()) for query in run.err.split(";\n")[:-1]]
     assert {150, 90} <= set(counts)
 
 
@@ -226,7 +226,7 @@ def test_two_inventories_are_never_mixed(made, db, tmp_path):
     db.add_inventory(write_inventory(tmp_path / "birds.tsv", rows))
     herons = {"where": "lemma = 'heron'", "backoff": "first"}
     assert row(db.wsd(**SIDES, backoff="first")) == row(made.db.wsd(**SIDES, backoff="first"))
-    with pytest.raises(QueryError, match=r"birds, words\. Choose one with --inventory"):
+    with pytest.raises(QueryError, match=r"birds, words\. Choose one with inventory="):
         db.wsd(**SIDES, **herons)
     db.wsd(**SIDES, **herons, inventory="birds", save="tags")
     assert set(saved(db, "tags").values()) == {"bird"}
@@ -239,8 +239,8 @@ def test_two_inventories_are_never_mixed(made, db, tmp_path):
         ({"test": "tset"}, QueryError, "no corpus named 'tset'"),
         ({"method": "svm"}, InputError, "Choose from: centroid, knn"),
         ({"backoff": "last"}, InputError, "Choose from: none, first"),
-        ({"neighbors": 3}, InputError, "for --method knn"),
-        ({"method": "knn", "neighbors": 0}, InputError, "--neighbors is 0"),
+        ({"neighbors": 3}, InputError, "for method='knn'"),
+        ({"method": "knn", "neighbors": 0}, InputError, "neighbors= is 0"),
         ({"where": "false"}, QueryError, "No token of test meets false"),
         ({"train_where": "false"}, QueryError, "nothing to learn from"),
         ({"layers": "1,2", "save": "s"}, InputError, "one model and layer"),
@@ -258,7 +258,7 @@ def test_what_is_missing_comes_with_its_remedy(db):
     with pytest.raises(InputError, match="would overwrite"):
         db.wsd(**SIDES, labels="tags", save="tags")
     db.ingest([{"text": "a [bank]"}], corpus="raw")
-    with pytest.raises(QueryError, match="embed --model m --layers 1 --corpus raw"):
+    with pytest.raises(QueryError, match=r"embed\(model='m', layers=1, corpus='raw'"):
         db.wsd(train="train", test="raw")
     db.drop(inventory="words")
     with pytest.raises(QueryError, match="inventory add wordnet"):
