@@ -19,7 +19,7 @@ _LIGATURES = {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"}
 # Letters that stand in for each other in any language that has them, and the one that is kept.
 _PLAIN = string.ascii_lowercase + string.digits
 _FULL_WIDTH = "".join(chr(ord(letter) + 0xFEE0) for letter in _PLAIN)
-_VARIANTS = "ё’ѐکیىۀ" + _FULL_WIDTH, "е'еكييه" + _PLAIN
+_VARIANTS = "ё’ʼѐکیىۀ" + _FULL_WIDTH, "е''еكييه" + _PLAIN
 # The letters that a language's dictionary uses, where keyboards and old encodings offer others.
 _PERSIAN = str.maketrans("كيى", "کیی")
 _OWN_LETTERS = {
@@ -28,8 +28,13 @@ _OWN_LETTERS = {
     "ar": str.maketrans("کی", "كي"),
     "ro": str.maketrans("şţŞŢ", "șțȘȚ"),
 }
-# What only one language's writers leave out: the hamza on alef, and Persian's half-space.
-_OPTIONAL = {"ar": str.maketrans("أإآٱ", "اااا"), "fa": str.maketrans("أإ", "اا", "\u200c")}
+# What only one language's writers leave out: the hamza on alef, Persian's half-space, and the
+# marks of Latin's long vowels.
+_OPTIONAL = {
+    "la": str.maketrans("āēīōūȳ", "aeiouy"),
+    "ar": str.maketrans("أإآٱ", "اااا"),
+    "fa": str.maketrans("أإ", "اا", "\u200c"),
+}
 # Here I is the capital of ı, and İ of i. With no language, a word's other letters may show it.
 _DOTLESS_LANGUAGES = ("tr", "az", "crh", "gag")
 _DOTLESS_LETTERS = "[ıİğĞ]"

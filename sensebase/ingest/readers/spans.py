@@ -27,6 +27,8 @@ _OUTER_PUNCTUATION = ',;:!?…"„“”«»()[]'
 
 # In these languages a corpus may mark a stem and leave out the endings that are written onto it.
 _SUFFIXING = {"fi", "hu", "et", "tr", "az", "kk", "ky", "uz", "eu", "ta", "te", "ml", "kn"}
+# SemCor gives these lemmas to names.
+_NAME_LEMMAS = ("person", "group", "location")
 # Of `_likeness`. Old spellings and forms that no dictionary has (Thiere, Tier) reach the first.
 _ALIKE, _VERY_ALIKE = 0.6, 0.8
 # The other ways in which offsets get counted: where the text starts, and each character's width.
@@ -114,6 +116,18 @@ def within(text: str, span: Span) -> Span:
     return trimmed(text, start, end)
 
 
+def _unlike(form: str, name: str) -> str:
+    return f"is not a known form of the row's word or lemma (such as {form!r} for {name!r})"
+
+
+def doubt_of_key(text: str, span: Span, lemma: str, language: str | None) -> str | None:
+    """The lemma in a sense key is only a hint: the row does not say that its text has that word."""
+    try:
+        return _check_against(text, span, lemma, language, is_word=False)
+    except RowError:
+        return _unlike(text[span[0] : span[1]], lemma)
+
+
 def _tidied(text: str, span: Span, name: str, language: str | None) -> Span:
     """Without the spaces and punctuation that a span may take in at its edges."""
     start, end = span
@@ -176,12 +190,12 @@ def _check_against(
         # A stem is as like the lemma as its whole word is. A span that slipped has lost letters.
         whole = _likeness(_whole_words(text, span), name, language)
         is_korean_stem = is_hangul(form[-1]) and not inside_word(text, start) and likeness > 0
-        if not partly_inside and (is_korean_stem or likeness >= max(whole, _ALIKE)):
+        if not partly_inside and (is_korean_stem or likeness >= max(whole, _VERY_ALIKE)):
             return None
         raise RowError(
             f"{start}:{end} is {form!r}, which is part of a word and is not {name!r}.", OFFSET_RULE
         )
-    if not is_word and (inside or _shares_a_word(form, name, language, uses, partly_inside)):
+    if not is_word and (inside or _is_of_phrase(form, span, name, language, uses)):
         return None
 
     is_elsewhere = len(uses) > len(inside) or any(
@@ -189,7 +203,7 @@ def _check_against(
         for token in split_words(text, language)
         if token.char_end <= start or end <= token.char_start
     )
-    doubt = f"is not a known form of the row's word or lemma (such as {form!r} for {name!r})"
+    doubt = _unlike(form, name)
     if likeness >= _ALIKE and not partly_inside and not (is_word and len(uses) > len(inside)):
         is_sure = not is_word and (likeness >= _VERY_ALIKE or not is_elsewhere)
         return None if is_sure else doubt
@@ -198,9 +212,7 @@ def _check_against(
         raise RowError(
             f"the row points at {form!r}, but its word is {name!r}.", f"Mend one of them. {rule}"
         )
-    # An irregular form that the dictionary lacks (vus, voir) mostly keeps its first letter.
-    starts_alike = _letters(form, language)[:1] == _letters(name, language)[:1]
-    if partly_inside or (is_elsewhere and not starts_alike):
+    if partly_inside or (is_elsewhere and not _may_be_irregular(form, name, language)):
         raise RowError(
             f"the row points at {form!r}, but its lemma {name!r} is used elsewhere in it.",
             f"{rule} If {form!r} is meant, say so in a `word` column.",
@@ -208,15 +220,24 @@ def _check_against(
     return doubt
 
 
-def _shares_a_word(
-    form: str, lemma: str, language: str | None, uses: Sequence[Span], overlapped: Sequence[Span]
+def _may_be_irregular(form: str, lemma: str, language: str | None) -> bool:
+    """A form that the dictionary lacks mostly keeps its first letter (vus, voir) or is a clitic."""
+    return (
+        _letters(form, language)[:1] == _letters(lemma, language)[:1]
+        or (form[0] in "'’" and form[1:].isalpha())
+        or (lemma in _NAME_LEMMAS and form[0].isupper())
+    )
+
+
+def _is_of_phrase(
+    form: str, span: Span, lemma: str, language: str | None, uses: Sequence[Span]
 ) -> bool:
-    """A phrase may be marked by one of its words, or with others between: *gave it up*."""
-    parts = lemma.replace("_", " ").split()
+    """A phrase may be marked by some of its words, or with others between: *gave it up*."""
+    parts, words = lemma.replace("_", " ").split(), form.split()
     return (
         len(parts) > 1
-        and (bool(overlapped) or not uses)
-        and any(agrees(own, part, language) for own in form.split() for part in parts)
+        and (not uses or any(start <= span[0] and span[1] <= end for start, end in uses))
+        and all(any(agrees(w, part, language) for part in parts) for w in (words[0], words[-1]))
     )
 
 

@@ -30,7 +30,11 @@ _GAP = re.compile(r"\s*(?:\.\.\.|…)\s*")
 
 
 def same_word(one: str, other: str, language: str | None) -> bool:
-    return spelling_key(one, language) == spelling_key(other, language)
+    keys = {spelling_key(word, language) for word in (one, other)}
+    if language == "el" and (one.isupper() or other.isupper()):
+        # Greek capitals are written without accents.
+        keys = {unicodedata.normalize("NFD", key).replace("\u0301", "") for key in keys}
+    return len(keys) == 1
 
 
 def agrees(form: str, word: str, language: str | None) -> bool:

@@ -29,6 +29,7 @@ def uses(tmp_path, lemma, *rows):
     [
         ("en", "mole", "A big old mole dug up the lawn.", "mole"),
         ("en", "mole", "A few old moles dug up the lawn.", "moles"),
+        ("en", "mole_hill", "We saw a big mole hill in the park.", "mole hill"),
         ("de", "Tor", "Vor dem alten Thore stand ein Wagen.", "Thore"),
         ("ko", "다리", "우리는 긴 다리를 건너서 갔다.", "다리"),
         ("zh", "图书馆", "我们今天去图书馆看了很多书。", "图书馆"),
@@ -95,9 +96,18 @@ def test_a_stem_that_nothing_confirms_is_mentioned(caplog):
     assert "at record 1 the target ends inside a word" in caplog.text
 
 
-def test_a_target_unlike_its_lemma_is_mentioned(caplog):
-    assert found([{"text": "Mrs Hall left.", "lemma": "person", "span": "0:8"}]) == ["Mrs Hall"]
-    assert "'Mrs Hall' for 'person'" in caplog.text
+@pytest.mark.parametrize(
+    ("row", "form"),
+    [
+        ({"text": "He took it on.", "lemma": "assume"}, "took"),
+        ({"text": "Mrs Hall is a kind person.", "lemma": "person"}, "Mrs Hall"),
+        ({"text": "He 's what he was .", "lemma": "be"}, "'s"),
+        ({"text": "A mole dug here.", "sense": "mole%1:05:00::"}, "here"),
+    ],
+)
+def test_a_target_unlike_its_lemma_is_mentioned(caplog, row, form):
+    assert found([row | {"span": at(row["text"], form)}]) == [form]
+    assert f"such as {form!r} for" in caplog.text
 
 
 @pytest.mark.parametrize("text", ["We saw a mole, too", "We saw a mole.", "We saw a mole"])

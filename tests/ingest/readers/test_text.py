@@ -133,7 +133,7 @@ def test_a_dictionary_is_loaded_once_however_many_languages_alternate(monkeypatc
         lambda language: loads.append(language) or {},
     )
     # Languages that no other test reads, since these empty dictionaries stay in the cache.
-    languages = ["cy", "ga", "gd", "gl", "gv", "hy", "is", "ka", "la", "mk"]
+    languages = ["cy", "ga", "gd", "gl", "gv", "hy", "is", "ka", "lv", "mk"]
     for word in ("one", "two"):
         for language in languages:
             guess_lemma(word, language)
@@ -157,6 +157,8 @@ def test_a_dictionary_is_loaded_once_however_many_languages_alternate(monkeypatc
         ("he", "ספר", "סֵפֶר או ספר", "סֵפֶר ספר"),
         ("ro", "țară", "O ţară și o țară.", "ţară țară"),
         ("en", "field", "Two \ufb01elds and a fi\u00adeld.", "\ufb01elds fi\u00adeld"),
+        ("el", "νόμος", "ΝΟΜΟΣ και νόμος", "ΝΟΜΟΣ νόμος"),
+        ("la", "rosa", "Rosā et rosa", "Rosā rosa"),
         ("es", "papa", "El papá y el papa.", "papa"),
     ],
 )

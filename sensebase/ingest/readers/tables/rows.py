@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from sensebase.ingest.readers import targets
 from sensebase.ingest.readers.faults import RowError
-from sensebase.ingest.readers.spans import Checked, check_offsets, check_spans
+from sensebase.ingest.readers.spans import Checked, check_offsets, check_spans, doubt_of_key
 from sensebase.ingest.readers.tables.cells import (
     cell_items,
     cell_list,
@@ -142,6 +142,9 @@ class RowReader:
         elif row.get("is_target", "").lower() not in ("false", "0"):
             texts[segment], checked = self._locate(texts[segment], row, language, senses, listed)
             spans, self.doubt = checked
+            key = _keyed_lemma(senses)
+            if key and len(spans) == 1 and not (self.doubt or row.get("word") or row.get("lemma")):
+                self.doubt = doubt_of_key(texts[segment], spans[0], key, language)
         if self.options.parallel and not row["parallel_id"]:
             raise RowError(f"{self.columns['parallel_id']!r} is empty.", "Give each row its id.")
         if row.get("pos") and not universal_pos(row["pos"]):
@@ -207,8 +210,7 @@ class RowReader:
         senses: tuple[str, ...],
     ) -> Iterator[Token]:
         keyed_pos = key_pos(senses[0]) if senses else None
-        keyed_lemma = senses[0].partition("%")[0] if keyed_pos else None
-        lemma = row.get("lemma") or keyed_lemma or self.options.lemma
+        lemma = row.get("lemma") or _keyed_lemma(senses) or self.options.lemma
         if self.doubt and not lemma:
             # The dictionary would not lead from this form to the row's word.
             lemma = re.sub(r"\.\.\.|…", " ", row.get("word", ""))
@@ -234,6 +236,10 @@ class RowReader:
                 f"Mend it, or set the column aside with {option('columns', {'language': ''})}.",
             )
         return language
+
+
+def _keyed_lemma(senses: Sequence[str]) -> str | None:
+    return senses[0].partition("%")[0] if senses and key_pos(senses[0]) else None
 
 
 def _offsets(row: Mapping[str, str]) -> str:
