@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install package bench gpu
+.PHONY: demo test test-slow lint install package bench gpu
 
 demo: $(INSTALLED)
 	$(BIN)/sensebase demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not slow"
+	@echo "Those were the quick tests. For the rest: make test-slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -10,6 +10,15 @@ from tests.tiny_models import tiny_bert
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+# These read large files, download real models or start a browser.
+_SLOW_FIXTURES = {"shared", "demo", "stand_ins", "browser"}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if _SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def shared():

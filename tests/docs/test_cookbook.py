@@ -165,3 +165,48 @@ def test_loose_translations(follow):
     english, german = (Path(f"news.{code}.txt").read_text().splitlines() for code in ("en", "de"))
     scored = [(cosine(vectors[a], vectors[b]), a, b) for a, b in zip(english, german, strict=True)]
     assert ask(db, "translations") == close(sorted(scored)[:10])
+
+
+def test_the_papers_analyses_give_the_figures_of_the_commands(db, sample, stand_ins):
+    def rows(title):
+        query = blocks(section("cookbook.md", title), "sql")[0].replace("'ADV'", "'NOUN'")
+        return db.sql(query.replace("n >= 10", "n >= 1")).fetchall()
+
+    model = str(stand_ins / "google-bert/bert-base-cased")
+    db.ingest(sample, corpus="semcor", model=model, layers="11-12")
+    db.ingest(
+        [row | {"text": f"So {row['text']}"} for row in sample[::3]],
+        corpus="all",
+        model=model,
+        layers="11-12",
+    )
+    total, *parts = db.wsd(train="semcor", test="all")
+    assert rows("Disambiguation by the nearest sense") == close(
+        [(total["n"], total["answered"], total["f1"])]
+    )
+    verbs = next(part for part in parts if part["pos"] == "VERB")
+    right = sum(n * accuracy for _, n, accuracy in rows("The verbs that it gets wrong most often"))
+    assert 100 * right / verbs["n"] == pytest.approx(verbs["recall"])
+    scores = db.induce(method="kmeans", corpus="semcor", pos="NOUN")[0]
+    assert rows("Sense induction by k-means") == close(
+        [(scores["groups"], scores["accuracy"], scores["ari"])]
+    )
+    layers = db.geometry(corpus="all", layers="all")
+    assert rows("Geometry by layer") == close(
+        [(r["layer"], r["mev"], r["anisotropy"]) for r in layers]
+    )
+
+    news = [str(stand_ins / f"news.{code}.txt") for code in ("en", "de")]
+    db.ingest(
+        news,
+        corpus="news",
+        parallel=True,
+        model=model,
+        tokens="none",
+        pool="cls",
+        layers="1,4,8,12",
+    )
+    pairs = db.similarity(pairs="en-de", layers="1,4,8,12")
+    assert rows("Similarity of translations") == close(
+        [(r["layer"], r["score"]) for r in pairs if r["a"] == "en"]
+    )

@@ -1,13 +1,18 @@
 """The manual's examples run as they are written."""
 
+import json
 import shlex
 import shutil
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.docs.manual import assert_shows, blocks, section, text_of
-from tests.stores import one
+from tests.docs.manual import ROOT, assert_shows, blocks, section, text_of
+from tests.stores import fill, one, token_ids, vectors_for
 
 SEMCOR = """```sh
 sensebase ingest semcor --corpus semcor --model google-bert/bert-base-cased --layers 9-12
@@ -67,3 +72,31 @@ def test_the_export_example(demo, follow, monkeypatch):
     monkeypatch.setenv("SENSEBASE_STORE", str(demo.path))
     follow(text_of("tables.md"))
     assert Path("bank.rows.parquet").exists()
+
+
+def test_a_new_analysis_is_one_file_and_one_method(db, tmp_path):
+    fill(db)
+    package = shutil.copytree(ROOT / "sensebase", tmp_path / "sensebase")
+    procedure, method = blocks(section("architecture.md", "Adding an analysis"), "python")
+    (package / "analysis" / "lengths.py").write_text(procedure)
+    front_door, place = package / "database.py", "    # Upkeep\n"
+    added = front_door.read_text("utf-8").replace(place, textwrap.indent(method, "    ") + place)
+    front_door.write_text(added, "utf-8")
+
+    def run(*words):
+        command = [
+            sys.executable,
+            "-m",
+            "sensebase",
+            *words,
+            "--format",
+            "json",
+            "--store",
+            db.path,
+        ]
+        return json.loads(subprocess.check_output(command, cwd=tmp_path))
+
+    banks = token_ids(db, "lemma = 'bank'")
+    longest = np.linalg.norm(vectors_for(banks), axis=1).argmax()
+    assert run("lengths", "bank", "-k", "1")[0]["token_id"] == banks[longest]
+    assert run("sql", "FROM lengths('bank', k := 2)") == run("lengths", "bank", "-k", "2")
