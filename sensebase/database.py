@@ -117,8 +117,13 @@ class Database:
         models = cache(partial(_new_models, device, trust_remote_code))
         self._lazy_models: LazyModels | None = models
         self._store = Store(
-            path.expanduser().absolute(), partial(embedder, models), sql_library(models)
+            path.expanduser().absolute(), partial(embedder, models), sql_library(models), device
         )
+        self._settings: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the store anew, with connections and models of its own."""
+        return partial(Database, **self._settings), (self.path,)
 
     def __repr__(self) -> str:
         return f"sensebase.open({str(self.path)!r})"
@@ -1013,9 +1018,9 @@ class Database:
 
     @command()
     def compact(self, *, grace: float = 24, progress: bool = True) -> Result:
-        """Merge small files, and delete those that nothing refers to.
+        """Merge small files, and delete those that were dropped or merged.
 
-        An index over merged files is built again.
+        Files that no commit names are set aside. An index over merged files is built again.
 
         Args:
             grace: keep unreferenced files for so many hours. With 0, a query or a write that is
@@ -1042,6 +1047,76 @@ class Database:
         from sensebase.store.maintenance.upkeep import verify
 
         return self._run(verify, locals())
+
+    @command()
+    def repair(self, *, progress: bool = True) -> Result:
+        """Rebuild all of a damaged or half-copied store that can be, and say what cannot.
+
+        Nothing is deleted: what it replaces goes to the store's folder damaged. Let a copy finish
+        first, and stop other writers. The command exits with 1 if something was not mended.
+
+        Example: db.repair()
+        """
+        from sensebase.store.maintenance.upkeep import repair
+
+        return self._run(repair, locals())
+
+    @command()
+    def extract(
+        self,
+        dest: File,
+        *,
+        where: str | None = None,
+        corpus: str | None = None,
+        model: Names | None = None,
+        layers: Layers | None = None,
+    ) -> Result:
+        """Write a smaller store: the matching tokens' sentences, vectors and labels.
+
+        Every token keeps its id, and the inventories come too. Returns what was written.
+
+        Args:
+            dest: a new or empty folder.
+            model: only these models' vectors. By default every model's, unless layers are given.
+            layers: only these layers, of the given models or else of the default one.
+
+        Example: db.extract("bank-store", where="lemma = 'bank'", layers=12)
+        """
+        from sensebase.store.maintenance.upkeep import extract
+
+        return self._run(extract, locals())
+
+    @command(creates_store=True)
+    def merge(
+        self,
+        other: File,
+        *,
+        rename: Roles | None = None,
+        replace: bool = False,
+        index: bool = True,
+        progress: bool = True,
+    ) -> Result:
+        """Add another store's text, vectors, labels and inventories. Returns what was added.
+
+        Nothing is embedded again, and text that both have is stored once. Giving the same store
+        again adds nothing, and finishes an interrupted merge.
+
+        Args:
+            other: the other store's folder, which is only read.
+            rename: a new name for one of its corpora, models, label sets or inventories, such as
+                bert=their-bert.
+            replace: where the two disagree on a label or an inventory, take the other's.
+            index: build the search index afterwards, if many rows lack it.
+
+        Example: db.merge("bank-store", replace=True)
+        """
+        from sensebase.store.maintenance.upkeep import merge
+
+        folder = other.path if isinstance(other, Database) else Path(other)
+        theirs = Database(folder)._store
+        if not theirs.log.exists():
+            raise InputError(f"There is no store at {theirs.root}. Name the right folder.")
+        return self._run(merge, locals())
 
     # What the methods share
 

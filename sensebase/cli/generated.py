@@ -182,7 +182,8 @@ def _run(
             terminal.show(answer, style or Style.table, out)
         if picture := keywords.get("plot") or keywords.get("out"):
             terminal.say(f"Wrote {picture}.")
-        if command.name == "verify" and not all(answer["set_aside"]):
+        settled = {"verify": "set_aside", "repair": "mended"}.get(command.name)
+        if settled and not all(answer[settled]):
             raise typer.Exit(1)
 
 

@@ -144,8 +144,8 @@ def label(
     encoding: str | None,
 ) -> Report:
     checked_name("label set", save)
-    rows = read_labels(data, session.state, columns=columns, encoding=encoding)
-    ids, labels, scores, _ = zip(*rows, strict=True)
+    rows = read_labels(data, session, columns=columns, encoding=encoding)
+    ids, labels, scores, *_ = zip(*rows, strict=True)
     counts = save_counted(store.log, session, save, ids, labels, scores)
     advice = "An empty label retracts. To keep a token's label, leave its row out."
     table = pa.Table.from_pylist([{"label_set": save, **counts}])

@@ -128,8 +128,31 @@ class ClusterRunner:
         return self._cleanup.enter_context(client)
 
 
-def local_cluster(workers: int) -> Any:
+@contextmanager
+def local_cluster(workers: int) -> Iterator[Any]:
     """Worker processes that listen on loopback only, with no dashboard."""
+    _import_dask()
+    from dask import config
+
+    # Dask passes these to a worker by setting them in this process, each time that it starts one.
+    # Left so, they would hold FAISS to one thread while it builds the index.
+    names = {*config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"}
+    before = {name: os.environ.get(name) for name in names}
+
+    def restore() -> None:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+    try:
+        with _start_cluster(workers) as cluster:
+            restore()
+            yield cluster
+    finally:
+        restore()
+
+
+def _start_cluster(workers: int) -> Any:
     dask = _import_dask()
     threads = str(max(1, (os.cpu_count() or 1) // workers))
     return dask.LocalCluster(

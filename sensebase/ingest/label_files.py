@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import os
 import re
-import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import find_files, readable
@@ -20,29 +20,44 @@ from sensebase.ingest.readers.lines import checked_encoding
 from sensebase.ingest.readers.tables.cells import GUARD, GUARDED_FORMATS, cell_text, iterate
 from sensebase.ingest.readers.tables.columns import Roles, listed
 from sensebase.ingest.readers.tables.grids import read_tables
-from sensebase.messages import option
+from sensebase.messages import option, warn
 from sensebase.schema.tables import ID_LIMIT
+from sensebase.store.files.disk import scratch_folder
 from sensebase.store.log.entries import within
-from sensebase.store.log.state import State
+from sensebase.store.sql.session import Session
 
 _ROLES = {"token_id": "token_id", "label": "label", "score": "score"}
 _REQUIRED = ("token_id", "label")
+_QUOTING = ("form", "kwic", "text", "sentence_id")
+_WORDS = """
+SELECT token_id, sentence_id, form, concat_ws(' ', text, text_pair) AS text,
+       own[:char_start] || '[' || own[char_start + 1:char_end] || ']' || own[char_end + 1:] AS kwic
+FROM (SELECT *, if(segment = 0, text, text_pair) AS own FROM occurrences)
+SEMI JOIN ids USING (token_id)
+"""
+_CHECKED_AT_ONCE = 100_000
+# A word, with the brackets that mark it.
+_PIECE = re.compile(r"[\w\[\]]+")
 # Not 1.23457E+11: a spreadsheet that writes that has lost digits.
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,16})(?:[.,]0{1,2})?")
 
 
 class Label(NamedTuple):
-    """A `label` of None retracts. `place` is where the row stands, for messages."""
+    """A `label` of None retracts. `place` is where the row stands, for messages.
+
+    `quoted` has the row's cells that say which word it is about, by the names in `_QUOTING`.
+    """
 
     token_id: int
     label: str | None
     score: float | None
     place: str
+    quoted: Mapping[str, str]
 
 
 def read_labels(
     data: object,
-    state: State,
+    session: Session,
     *,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
@@ -50,22 +65,69 @@ def read_labels(
     """One label for each token that `data` names, all checked before any is returned."""
     roles = Roles(_ROLES, columns or {})
     if isinstance(data, str | os.PathLike):
-        with tempfile.TemporaryDirectory(prefix="sensebase-") as scratch, readable():
-            rows = _file_rows(Path(data), Path(scratch), roles, checked_encoding(encoding))
+        with scratch_folder() as scratch, readable():
+            rows = _file_rows(Path(data), scratch, roles, checked_encoding(encoding))
             labels = _distinct(rows)
     else:
         labels = _distinct(_record_rows(data, roles))
     if not labels:
         name = data if isinstance(data, str | os.PathLike) else "The input"
         raise InputError(f"{name} has no rows. Add one for each token to label.")
-    stored = within(np.array([label.token_id for label in labels], np.int64), state.token_ranges)
+    stored = within(
+        np.array([label.token_id for label in labels], np.int64), session.state.token_ranges
+    )
     if not stored.all():
         unknown = labels[int(stored.argmin())]
         raise InputError(
             f"{unknown.place}: the store has no token {unknown.token_id}. Ids belong to one store, "
             "and change when a source is replaced: export the rows again."
         )
+    _check_words(session, [label for label in labels if label.quoted])
+    if isinstance(data, str | os.PathLike) and not any(label.quoted for label in labels):
+        warn(
+            f"{data} has no column form, kwic or text, so nothing shows that its ids are this "
+            "store's. Export one of them with the ids, and each row is checked."
+        )
     return labels
+
+
+def _check_words(session: Session, labels: Sequence[Label]) -> None:
+    """Another store's ids exist here too, but belong to other words."""
+    for start in range(0, len(labels), _CHECKED_AT_ONCE):
+        some = labels[start : start + _CHECKED_AT_ONCE]
+        ids = pa.table({"token_id": [label.token_id for label in some]})
+        stored = {row["token_id"]: row for row in session.query(_WORDS, {"ids": ids}).to_pylist()}
+        for label in some:
+            row = stored[label.token_id]
+            for column, cell in label.quoted.items():
+                if not _agrees(column, cell, row):
+                    raise InputError(
+                        f"{label.place}: its {column} is {cell[:80]!r}, but token {label.token_id} "
+                        f"of this store is {row['kwic'][:200]!r}. The rows may be from another "
+                        "store, or their columns were sorted apart. Export them again, or merge "
+                        "the store that they came from."
+                    )
+
+
+def _agrees(column: str, cell: str, row: Mapping[str, Any]) -> bool:
+    """Allows for what spreadsheets do: other case, numbers as dates, and ? for a lost letter."""
+    if column == "sentence_id":
+        whole = _WHOLE_NUMBER.fullmatch(cell)
+        return whole is None or int(whole[1]) == row["sentence_id"]
+    if not any(map(str.isalpha, cell)) or cell.startswith("#"):
+        return True
+    pieces = _PIECE.findall(_folded(cell))
+    if column == "form" and "?" not in cell:
+        return pieces == _PIECE.findall(_folded(row["form"]))
+    for text in map(_folded, [row["form"]] if column == "form" else [row["kwic"], row["text"]]):
+        place = 0
+        if all((place := text.find(piece, place)) >= 0 for piece in pieces):
+            return True
+    return False
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def _file_rows(path: Path, scratch: Path, roles: Roles, encoding: str | None) -> Iterator[Label]:
@@ -114,7 +176,9 @@ def _column_names(header: Sequence[str], roles: Roles, place: str) -> dict[str, 
             f"{place} has no column {absent[0]}: its columns are {listed(header)}. Rename one, or "
             f"name it with {option('columns', {absent[0]: 'COLUMN'})}."
         )
-    return names
+    taken = set(names.values())
+    spelt = {name.strip().lower(): name for name in header if name not in taken}
+    return names | {name: spelt[name] for name in _QUOTING if name in spelt}
 
 
 def _parsed(
@@ -136,7 +200,11 @@ def _parsed(
         label = GUARD.sub("", label).strip()
     if any(unicodedata.category(character) == "Cs" for character in label):
         raise InputError(f"{place}: the label {label!r} is not valid Unicode. Type it again.")
-    yield Label(int(whole[1]), label or None, _score(score, place) if label else None, place)
+    cited = ((n, cell_text(cells.get(names[n])).strip()) for n in _QUOTING if n in names)
+    quoted = {name: cell for name, cell in cited if cell}
+    yield Label(
+        int(whole[1]), label or None, _score(score, place) if label else None, place, quoted
+    )
 
 
 def _score(text: str, place: str) -> float | None:

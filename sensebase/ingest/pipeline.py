@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from sensebase.errors import QueryError
 from sensebase.ingest.corpus_checks import check_against_corpus
@@ -26,9 +24,11 @@ from sensebase.progress import format_duration, show_progress
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report
 from sensebase.schema.tables import ID_LIMIT
+from sensebase.store.files.disk import scratch_folder
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import DataFile, StoredSource, merged
 from sensebase.store.log.state import State
+from sensebase.store.maintenance.compaction import merge_tiny_text_files
 from sensebase.store.maintenance.summary import Amount, amounts, summarize
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
@@ -65,13 +65,13 @@ class Pipeline:
         replace: bool,
     ) -> Report:
         while True:
-            with tempfile.TemporaryDirectory(prefix="sensebase-") as scratch:
+            with scratch_folder() as scratch:
                 state = self.log.read()
                 stored = state.corpora.get(corpus, [])
                 matches = match_sources(corpus, sources, stored, replace=replace)
                 with show_progress("Reading", None, "sentences", visible=self.progress) as advance:
                     staged = stage_text(
-                        Path(scratch), state, corpus, matches, limit=limit, advance=advance
+                        scratch, state, corpus, matches, limit=limit, advance=advance
                     )
                 preview = self.session_at(staged.preview())
                 check_against_corpus(preview, staged)
@@ -88,6 +88,8 @@ class Pipeline:
                     break
                 except OvertakenError:
                     continue
+        if files:
+            merge_tiny_text_files(self.log, corpus)
         if job:
             session = self.session_at(self.log.read())
             files += self._run(session, _narrowed(job, session, records, staged.beyond_limit), plan)

@@ -15,17 +15,26 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.errors import InputError, StoreError, check_count
+from sensebase.errors import InputError, check_count
 from sensebase.ingest.records import Sentence, Source
 from sensebase.messages import option, warn
 from sensebase.progress import Advance
-from sensebase.schema.tables import ID_LIMIT, TABLES
+from sensebase.schema.tables import TABLES
 from sensebase.store.files import disk
 from sensebase.store.files.parquet import read_file, write_file
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import Change, DataFile, NextIds, Partition, Ranges, StoredSource
+from sensebase.store.log.entries import (
+    PART,
+    Change,
+    DataFile,
+    NextIds,
+    Partition,
+    Ranges,
+    StoredSource,
+)
 from sensebase.store.log.state import State
 from sensebase.store.maintenance.removal import without_sources
+from sensebase.store.writes import reserve_ids
 
 
 @dataclass(frozen=True)
@@ -104,7 +113,9 @@ def _related(name: str, other: str) -> bool:
 
 
 def _changed_message(old: StoredSource, new: StoredSource) -> str:
-    if old.content_hash == new.content_hash:
+    if old.content_hash.startswith(PART):
+        difference = "may be only part of it, having come from an extract, a merge or a repair"
+    elif old.content_hash == new.content_hash:
         names = sorted(
             name
             for name in {*old.options, *new.options}
@@ -328,18 +339,11 @@ def _reserve(log: Log, staged: StagedText) -> NextIds:
     """Reserve as many ids as the text has, and return how far they are from the provisional."""
     first, last = staged.state.next_ids, staged.next_ids
 
-    def decide(state: State) -> Change:
+    def check(state: State) -> None:
         _check_not_overtaken(state, staged)
-        free = state.next_ids
-        after = NextIds(
-            free.sentence + last.sentence - first.sentence, free.token + last.token - first.token
-        )
-        if max(after.sentence, after.token) > ID_LIMIT:
-            raise StoreError("The store has used up its ids. Start a new store.")
-        return Change("reserve", [after])
 
-    reserved = log.commit(decide).next_ids
-    return NextIds(reserved.sentence - last.sentence, reserved.token - last.token)
+    reserved = reserve_ids(log, last.sentence - first.sentence, last.token - first.token, check)
+    return NextIds(reserved.sentence - first.sentence, reserved.token - first.token)
 
 
 def _move_in(root: Path, file: DataFile, shift: NextIds) -> DataFile:

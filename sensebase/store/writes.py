@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from sensebase.errors import InputError, ModelError, StoreError
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import checked_name, literal
-from sensebase.schema.tables import LABELS, TABLES, id_column
+from sensebase.schema.tables import ID_LIMIT, LABELS, TABLES, id_column
 from sensebase.store.files import disk
 from sensebase.store.files.parquet import filter_file, read_ids, vector_column, write_file
 from sensebase.store.files.vectors import Vectors
@@ -27,6 +27,7 @@ from sensebase.store.log.entries import (
     Default,
     Entry,
     Model,
+    NextIds,
     Partition,
     Space,
     within,
@@ -75,6 +76,20 @@ def write_vectors(
     return write_file(root, Partition(space.table, rows["corpus"][0].as_py(), *space), table)
 
 
+def reserve_ids(log: Log, sentences: int, tokens: int, check: Callable[[State], None]) -> NextIds:
+    """Take so many ids for good, and return the first of each. `check` may refuse by raising."""
+
+    def decide(state: State) -> Change:
+        check(state)
+        after = NextIds(state.next_ids.sentence + sentences, state.next_ids.token + tokens)
+        if max(after.sentence, after.token) > ID_LIMIT:
+            raise StoreError("The store has used up its ids. Start a new store.")
+        return Change("reserve", [after])
+
+    end = log.commit(decide).next_ids
+    return NextIds(end.sentence - sentences, end.token - tokens)
+
+
 def stored_ids(root: Path, state: State, partition: Partition, low: int, high: int) -> Ids:
     """The ids that a partition holds between `low` and `high`, and perhaps others."""
     return read_ids(root, (f for f in state.partitions.get(partition, []) if f.overlaps(low, high)))
@@ -104,7 +119,7 @@ def keep_new_rows(root: Path, state: State, files: Sequence[DataFile]) -> list[D
     for file in files:
         if state.holds(file):
             continue
-        trimmed = _new_rows(root, state, file)
+        trimmed = new_rows(root, state, file)
         if trimmed is not file:
             disk.discard(root / file.path)
         if trimmed:
@@ -112,11 +127,14 @@ def keep_new_rows(root: Path, state: State, files: Sequence[DataFile]) -> list[D
     return kept
 
 
-def _new_rows(root: Path, state: State, file: DataFile) -> DataFile | None:
+def new_rows(root: Path, state: State, file: DataFile) -> DataFile | None:
+    """The file, less rows whose text has gone and, unless they are labels, that are stored."""
     partition = file.partition
     live = state.id_ranges(partition.corpus, id_column(partition.table))
 
     def is_new(ids: Ids) -> NDArray[np.bool_]:
+        if partition.table == "labels":
+            return within(ids, live)
         taken = stored_ids(root, state, partition, *file.id_range)
         return within(ids, live) & ~np.isin(ids, taken)
 
@@ -132,6 +150,8 @@ def with_default(state: State, files: Sequence[DataFile]) -> list[Entry]:
 
 
 _FILE_VALUES = 50_000_000
+# Far beyond any model, and small enough to list all the layers up to it.
+_HIGHEST_LAYER = 1_000_000
 
 
 def add_vectors(
@@ -147,8 +167,10 @@ def add_vectors(
     ids, matrix = _checked_ids(session.state, token_ids), as_matrix(vectors)
     checked_name("model", space.model)
     checked_dtype(dtype)
-    if not isinstance(space.layer, Integral) or space.layer < 0:
-        raise InputError(f"Give the vectors' real layer number, 0 or more, not {space.layer!r}.")
+    if not isinstance(space.layer, Integral) or not 0 <= space.layer <= _HIGHEST_LAYER:
+        raise InputError(
+            f"Give the vectors' real layer number, 0 to {_HIGHEST_LAYER:,}, not {space.layer!r}."
+        )
     if len(ids) != len(matrix):
         raise InputError(f"There are {len(ids)} token ids but {len(matrix)} vectors.")
     space = Space(space.model, int(space.layer))
@@ -194,8 +216,7 @@ def _not_yet_stored(log: Log, state: State, space: Space, ids: Ids, matrix: np.n
     new = np.ones(len(ids), bool)
     if space in state.spaces:
         for rows, stored in Vectors(log.root, state, space).scan(ids):
-            rounding = 2e-3 * np.abs(stored).max(axis=1)
-            differs = np.abs(stored - matrix[rows]).max(axis=1) > rounding
+            differs = vectors_differ(stored, matrix[rows])
             if differs.any():
                 raise InputError(
                     f"Token {ids[rows[differs][0]]} already has a different vector from {space}. "
@@ -203,6 +224,14 @@ def _not_yet_stored(log: Log, state: State, space: Space, ids: Ids, matrix: np.n
                 )
             new[rows] = False
     return np.flatnonzero(new)
+
+
+def vectors_differ(stored: Matrix, given: Matrix) -> NDArray[np.bool_]:
+    """For each row, whether the two differ by more than storing them as float16 would explain."""
+    differs: NDArray[np.bool_] = np.abs(stored - given).max(axis=1) > 2e-3 * np.abs(stored).max(
+        axis=1
+    )
+    return differs
 
 
 def save_labels(

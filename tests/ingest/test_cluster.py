@@ -40,6 +40,14 @@ def assert_same_as_a_local_run(db, model):
     assert len(db.verify()) == 0
 
 
+def test_a_local_cluster_leaves_this_process_its_threads(request, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    before = dict(os.environ)
+    workers = request.getfixturevalue("client").run(os.getenv, "OPENBLAS_NUM_THREADS")
+    assert set(workers.values()) == {"1"}
+    assert dict(os.environ) == before
+
+
 def test_a_local_cluster_listens_on_loopback_only(client):
     processes = [psutil.Process(), *map(psutil.Process, client.run(os.getpid).values())]
     listening = {

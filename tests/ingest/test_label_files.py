@@ -4,6 +4,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import sensebase
 from sensebase import SensebaseError
 from sensebase.output.exports import write_file
 
@@ -113,3 +114,44 @@ def test_one_bad_row_is_named_and_nothing_is_saved(db, ids, tmp_path, line, mess
 def test_other_mistakes_are_explained(db, ids, data, message):
     with pytest.raises(SensebaseError, match=message):
         db.label(data, save="s")
+
+
+@pytest.mark.parametrize("quoted", ["form", "kwic(token_id, 8) AS kwic", "text"])
+def test_a_file_from_another_store_is_refused(db, ids, tmp_path, quoted):
+    other = sensebase.open(tmp_path / "other", create=True)
+    other.ingest([{"text": f"Row {n}: the [shore]."} for n in range(9)], corpus="c")
+    query = f"SELECT token_id, 'x' AS label, {quoted} FROM occurrences WHERE is_target"
+    other.export(query, path := tmp_path / "labels.csv")
+    with pytest.raises(SensebaseError, match=r"labels\.csv.*shore.* is 'Bank 0: a \[bank\]\.'"):
+        db.label(path, save="s")
+    assert saved(db) == []
+    assert other.label(path, save="s")["added"] == [9]
+
+
+def test_the_same_word_in_another_place_is_refused(db):
+    db.ingest([{"text": "One bank or another bank"}], corpus="c")
+    row = {"token_id": 1, "label": "x", "form": "bank", "kwic": "…or another [bank]"}
+    with pytest.raises(SensebaseError, match="its kwic is"):
+        db.label([row], save="s")
+    assert db.label([row | {"token_id": 4}], save="s")["added"] == [1]
+
+
+@pytest.mark.parametrize(
+    ("word", "cell"),
+    [
+        ("true", "TRUE"),
+        ("1/2", "2026-01-02"),
+        ("-ish", "'-ish"),
+        ("-ish", "#NAME?"),
+        ("Łódź", "?ód?"),
+    ],
+)
+def test_what_a_spreadsheet_does_to_a_word_is_no_mismatch(db, word, cell):
+    db.ingest([{"text": f"[{word}] it is"}], corpus="c")
+    assert db.label([{"token_id": 0, "label": "x", "Form": cell}], save="s")["added"] == [1]
+
+
+def test_a_file_that_cannot_be_checked_says_so(db, ids, tmp_path, caplog):
+    (tmp_path / "bare.csv").write_text(f"token_id,label\n{ids[0]},x\n")
+    db.label(tmp_path / "bare.csv", save="s")
+    assert "nothing shows that its ids are this store's" in caplog.text

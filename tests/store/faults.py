@@ -25,6 +25,15 @@ STEPS = [
     (os, "fsync"),
     (os, "link"),
 ]
+WITH_RENAMES = [*STEPS, (os, "rename"), (os, "replace"), (os, "rmdir")]
+
+
+class StoppedError(BaseException):
+    """Stands in for a kill: nothing catches it."""
+
+
+def stop():
+    raise StoppedError
 
 
 def _replace(db):
@@ -47,7 +56,7 @@ OPERATIONS = {
 
 
 @contextmanager
-def watching(watch):
+def watching(watch, steps=STEPS):
     """Call `watch(name, arguments)` before each filesystem step."""
 
     def watched(name, original):
@@ -58,7 +67,7 @@ def watching(watch):
         return step
 
     with ExitStack() as patches:
-        for owner, name in STEPS:
+        for owner, name in steps:
             step = watched(name, getattr(owner, name))
             patches.enter_context(mock.patch.object(owner, name, step))
         yield

@@ -165,6 +165,13 @@ def test_names_stay_text_and_inside_the_store(db, tmp_path, name):
         "FROM enable_logging(storage = 'file', storage_path = '{store}/log.csv')",
         "FROM enable_profiling(save_location = '{file}')",
         "FROM query('WITH x AS (COPY (SELECT 1) TO ''{file}'') FROM x')",
+        "FROM json_execute_serialized_sql(json_serialize_sql("
+        "'WITH x AS (COPY (SELECT 1) TO ''{file}'') FROM x'))",
+        'FROM system.main."QUERY" /* x */ ('
+        "'WITH x AS (CO' || 'PY (SELECT 1) TO ''{file}'') FROM x')",
+        "WITH x AS (\u00a0COPY\u00a0(SELECT 1) TO '{file}') FROM x",
+        "FROM \ufeffquery('WITH x AS (CO' || 'PY (SELECT 1) TO ''{file}'') FROM x')",
+        "WITH x AS (DELETE FROM tokens RETURNING *) FROM x",
         "DROP VIEW tokens",
     ],
 )
@@ -173,6 +180,10 @@ def test_sql_cannot_write(db, ids, cli, statement):
     sql = statement.format(file=next(db.path.glob("data/tokens/*")), store=db.path)
     assert cli("sql", sql).code == 1
     assert cli("neighbors", "--token-id", 0, "--where", f"EXISTS ({sql})").code == 1
+    condition = f"EXISTS ({sql})".replace("'", "''")
+    assert (
+        cli("sql", f"FROM neighbors([1, 0, 0, 0, 0, 0], 1, condition := '{condition}')").code == 1
+    )
     assert files_of(db.path) == before
 
 
@@ -186,6 +197,8 @@ def test_sql_cannot_write(db, ids, cli, statement):
         "EXPLAIN (FORMAT json) FROM tokens",
         "PIVOT (SELECT lemma, sense FROM tokens) ON sense",
         "SELECT 'é copy' AS \"copy\";",
+        "SELECT 'query(' AS query, 'as (delete' FROM query_table('tokens')",
+        "SELECT\u00a0histogram(lemma) FROM tokens",
     ],
 )
 def test_every_kind_of_query_runs(db, ids, query):

@@ -9,6 +9,8 @@ from sensebase import InputError, QueryError, StoreError
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, Space, Sweep
 from sensebase.store.writes import commit_vectors, write_vectors
+from tests.store.damage import as_the_first_release_wrote_it, entries
+from tests.store.faults import StoppedError, stop
 from tests.stores import bank_records, column, contents, files_of, fill, one, token_ids, vectors_for
 
 
@@ -137,6 +139,37 @@ def test_vectors_of_dropped_text_or_models_are_not_committed(two_models):
         commit_vectors(log, model, late[1:])
 
 
+def test_a_compaction_that_was_stopped_before_indexing_is_finished_by_the_next(db, monkeypatch):
+    for record in bank_records():
+        db.ingest([record], corpus="c")
+        ids = token_ids(db)
+        db.add_vectors(ids, vectors_for(ids), model="m", layer=1)
+    db.index(progress=False)
+    with monkeypatch.context() as patch, pytest.raises(StoppedError):  # noqa: PT012
+        patch.setattr("sensebase.store.index.upkeep.build_segment", lambda *_: stop())
+        db.compact(grace=0, progress=False)
+    assert db.compact(grace=0, progress=False).notes[0].startswith("Indexed m, layer 1")
+    assert len(list(db.path.glob("derived/*/*/*.faiss"))) == 1
+
+
+@pytest.mark.slow
+def test_a_corpus_that_grows_a_sentence_at_a_time_stays_in_few_files(db):
+    texts = [f"Word {number}" for number in range(35)]
+    for text in texts:
+        db.ingest([{"text": text}], corpus="c")
+    assert len(Log(db.path).read().files) == 2 * (2 + 3)
+    assert column(db, "SELECT text FROM sentences ORDER BY sentence_id") == texts
+    assert len(db.ingest([{"text": texts[0]}], corpus="c")) == 0
+    assert len(db.verify()) == 0
+
+
+@pytest.mark.parametrize("layer", [2**31, 2**70, -1])
+def test_an_impossible_layer_is_refused(db, layer):
+    ids = fill(db)
+    with pytest.raises(InputError, match="real layer number, 0 to"):
+        db.add_vectors(ids, vectors_for(ids), model="m", layer=layer)
+
+
 def flip_a_byte(path):
     data = bytearray(path.read_bytes())
     data[len(data) // 3] ^= 1
@@ -199,7 +232,7 @@ def test_a_folder_that_is_no_store_is_left_alone(tmp_path, cli):
 
 def test_a_log_cannot_name_files_outside_the_store(db):
     fill(db)
-    entry = sorted(db.path.glob("log/*"))[-1]
+    entry = entries(as_the_first_release_wrote_it(db))[-1]
     entry.write_text(entry.read_text().replace("data/embeddings/", "../"))
     with pytest.raises(StoreError, match="not the path of a data file"):
         one(sensebase.open(db.path), "SELECT 1")

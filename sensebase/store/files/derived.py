@@ -1,4 +1,7 @@
-"""Tables computed from the store's files and kept only to save time."""
+"""Tables computed from the store's files and kept only to save time.
+
+No log describes them, so each has its checksum in its name: NAME.SHA256.parquet.
+"""
 
 from __future__ import annotations
 
@@ -11,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sensebase.store.files import disk
+from sensebase.store.files.checks import checks_of, checksum
 from sensebase.store.files.parquet import parquet_options
 from sensebase.store.log.entries import DataFile
 
@@ -46,14 +50,43 @@ class Derived:
         path = self.folder / f"{kind}-{hashlib.sha256(described.encode()).hexdigest()}.parquet"
         if path not in self._loaded:
             try:
-                self._loaded[path] = read(path)
-            except (OSError, pa.ArrowInvalid):
+                self._loaded[path] = read(next(self.folder.glob(f"{path.stem}.*.parquet")))
+            except (StopIteration, OSError, pa.ArrowInvalid):
                 self._loaded[path] = table = compute()
                 save(path, table.replace_schema_metadata({_INPUTS: json.dumps(checksums)}))
         return self._loaded[path]
 
 
+def check(path: Path, *, again: bool = False) -> None:
+    """Raises OSError if the file is not as written. The first release's have no checksum."""
+    if stated := _stated_checksum(path):
+        root = next(folder.parent for folder in path.parents if folder.name == FOLDER)
+        if problem := checks_of(root).damage(str(path), path.stat().st_size, stated, again=again):
+            raise OSError(f"{path} {problem}")
+
+
+def _stated_checksum(path: Path) -> str:
+    return path.stem.partition(".")[2]
+
+
+def with_checksum(path: Path, written: Path) -> Path:
+    """The name under which the file `written` is kept as `path`."""
+    return path.with_suffix(f".{checksum(written)}.parquet")
+
+
+def is_sound(path: Path) -> bool:
+    try:
+        check(path, again=True)
+        with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
+            for _ in () if _stated_checksum(path) else parquet.iter_batches():
+                pass
+    except (OSError, pa.ArrowInvalid):
+        return False
+    return True
+
+
 def read(path: Path) -> pa.Table:
+    check(path)
     with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
         return parquet.read()
 
@@ -65,7 +98,9 @@ def save(path: Path, table: pa.Table, *, group_rows: int | None = None) -> bool:
     try:
         path.parent.mkdir(exist_ok=True)
         pq.write_table(table, temporary, **options)
-        temporary.replace(path)
+        for damaged in path.parent.glob(f"{path.stem}.*.parquet"):
+            disk.discard(damaged)
+        temporary.replace(with_checksum(path, temporary))
     except OSError:
         return False
     finally:
@@ -79,4 +114,5 @@ def is_stale(path: Path, live_checksums: set[str]) -> bool:
         inputs = json.loads((pq.read_schema(path).metadata or {}).get(_INPUTS, "[]"))
     except (OSError, ValueError):
         return True
-    return not live_checksums.issuperset(inputs)
+    is_outdated = bool(inputs) and not _stated_checksum(path)
+    return is_outdated or not live_checksums.issuperset(inputs)

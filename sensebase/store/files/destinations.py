@@ -24,9 +24,13 @@ def checked_destination(given: str | os.PathLike[str], extensions: Collection[st
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
     if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {path}: {path.parent} is read-only. Write it elsewhere.")
-    if any((parent / MARKER).exists() for parent in (folder, *folder.parents)):
-        raise InputError(f"{path} is inside a store, whose files are its own. Write it elsewhere.")
+    refuse_inside_store(path)
     return path
+
+
+def refuse_inside_store(path: Path) -> None:
+    if any((parent / MARKER).exists() for parent in path.resolve().parents):
+        raise InputError(f"{path} is inside a store, whose files are its own. Write it elsewhere.")
 
 
 @contextmanager

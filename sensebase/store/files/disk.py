@@ -1,10 +1,16 @@
-"""The few filesystem steps that durability rests on."""
+"""The few filesystem steps that durability rests on, and folders for work in progress."""
 
 from __future__ import annotations
 
 import errno
 import os
+import re
+import shutil
+import socket
+import sys
+import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +18,22 @@ from pathlib import Path
 from sensebase.errors import StoreError
 
 TEMPORARY_PREFIX = ".sensebase-"
-_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+# Files that leave the store are moved here, and only the user deletes them.
+DAMAGED_FOLDER = "damaged"
+
+# How filesystems and their drivers say that they do not offer a call.
+_UNSUPPORTED = {errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOSYS, errno.EBADF, errno.EXDEV}
+_UNSUPPORTED |= {errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EMLINK}
+# What file managers, notebooks and filesystems put into any folder.
+_CLUTTER = re.compile(
+    r"\.DS_Store|\._.*|Icon\r|Thumbs\.db|desktop\.ini|\.directory|\.ipynb_checkpoints|lost\+found"
+    rf"|{re.escape(TEMPORARY_PREFIX)}.*",
+    re.IGNORECASE,
+)
+
+
+class DiskFullError(StoreError):
+    """A write failed for lack of space or quota."""
 
 
 @contextmanager
@@ -22,21 +43,39 @@ def writing(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
-        raise StoreError(
+        kind = DiskFullError if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreError
+        raise kind(
             f"Cannot write to {folder}: {cause}. Everything committed so far is safe; "
             "mend the cause and run the same command again."
         ) from error
 
 
 def sync(path: Path) -> None:
-    """Flush a file, or a folder's list of names, to the disk."""
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    """Flush a file, or a folder's list of names where the filesystem can, to the disk."""
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        is_file_on_windows = os.name == "nt" and not path.is_dir()
+        descriptor = os.open(path, os.O_RDWR if is_file_on_windows else os.O_RDONLY)
+        try:
+            _flush(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED or not path.is_dir():
+            raise
+
+
+def _flush(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # On macOS, fsync leaves the data in the drive's own cache. Shares lack the full flush.
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    os.fsync(descriptor)
 
 
 def make_folder(folder: Path) -> None:
@@ -44,6 +83,13 @@ def make_folder(folder: Path) -> None:
         make_folder(folder.parent)
         folder.mkdir(exist_ok=True)
         sync(folder.parent)
+
+
+def is_vacant(folder: Path) -> bool:
+    """Whether nothing is at this path but, at most, a folder with nothing of the user's in it."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(_CLUTTER.fullmatch(path.name) for path in folder.iterdir())
 
 
 def temporary_beside(path: Path) -> Path:
@@ -56,6 +102,32 @@ def discard(path: Path) -> None:
         path.unlink()
 
 
+def set_aside(root: Path, path: Path, *, copy: bool = False) -> Path:
+    """Move a store's file to the same place below `damaged`, beside any earlier of its name."""
+    place = root / DAMAGED_FOLDER / path.relative_to(root)
+    make_folder(place.parent)
+    if place.exists():
+        place = place.with_stem(f"{place.stem}-{uuid.uuid4().hex[:8]}")
+    if copy:
+        overwrite(place, path.read_bytes())
+    else:
+        path.replace(place)
+    return place
+
+
+def overwrite(path: Path, data: bytes, *, flush: bool = True) -> None:
+    """Replace a file in one step, so that a reader finds its old bytes or the new."""
+    make_folder(path.parent)
+    temporary = temporary_beside(path)
+    try:
+        temporary.write_bytes(data)
+        if flush:
+            sync(temporary)
+        temporary.replace(path)
+    finally:
+        discard(temporary)
+
+
 def publish(path: Path, data: bytes) -> bool:
     """Make `path` appear with all of `data` in one step, unless the name is taken."""
     make_folder(path.parent)
@@ -66,18 +138,84 @@ def publish(path: Path, data: bytes) -> bool:
         try:
             # A rename would overwrite a rival's file; a link fails instead.
             os.link(temporary, path)
+            won = True
         except FileExistsError:
             # NFS can report this for its own retry of a link that succeeded.
-            if not temporary.samefile(path):
-                return False
+            won = temporary.samefile(path)
         except OSError as error:
-            if error.errno not in _NO_HARD_LINKS:
+            if error.errno not in _UNSUPPORTED:
                 raise
-            raise StoreError(
-                f"The filesystem of {path.parent} has no hard links, which safe commits need. "
-                "Write the store on another filesystem; a copy of it can be queried here."
-            ) from error
-        sync(path.parent)
-        return True
+            won = _publish_without_links(temporary, path)
+        if won:
+            sync(path.parent)
+        return won
     finally:
         discard(temporary)
+
+
+def _publish_without_links(temporary: Path, path: Path) -> bool:
+    """Claim the name by renaming a folder, which fails if a rival's folder has a file in it.
+
+    The claim holds the finished file, and whoever finds it moves that file to `path`. So a writer
+    that is killed after its claim blocks nobody, and there is no lock to break.
+    """
+    ours, claim = temporary_beside(path), path.with_name(f"{TEMPORARY_PREFIX}{path.name}.claim")
+    ours.mkdir()
+    try:
+        temporary.rename(ours / temporary.name)
+        try:
+            ours.rename(claim)
+        except OSError:
+            # A rival's claim goes only after `path` has appeared.
+            if not claim.exists() and not path.exists():
+                raise
+            _complete_claim(claim, path)
+            return False
+        _complete_claim(claim, path)
+        try:
+            (claim / temporary.name).unlink()
+        except FileNotFoundError:
+            return True
+        return False
+    finally:
+        shutil.rmtree(ours, ignore_errors=True)
+        with suppress(OSError):
+            claim.rmdir()
+
+
+def _complete_claim(claim: Path, path: Path) -> None:
+    with suppress(FileNotFoundError):
+        # Listed first: a second claim can only be made once `path` exists.
+        claimed = list(claim.glob(f"{TEMPORARY_PREFIX}*"))
+        if claimed and not path.exists():
+            claimed[0].rename(path)
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder. If this process is killed, the next one made beside it clears it."""
+    clear_abandoned(parent)
+    with tempfile.TemporaryDirectory(
+        prefix=scratch_prefix(), dir=parent, ignore_cleanup_errors=True
+    ) as folder:
+        yield Path(folder)
+
+
+def scratch_prefix() -> str:
+    return f"{_host_prefix()}{os.getpid()}-"
+
+
+def _host_prefix() -> str:
+    """A process number means nothing on another machine that shares the folder."""
+    return f"{TEMPORARY_PREFIX}{zlib.crc32(socket.gethostname().encode()):08x}-"
+
+
+def clear_abandoned(parent: Path | None = None) -> None:
+    """Delete the scratch folders of this machine's processes that have ended."""
+    for folder in (parent or Path(tempfile.gettempdir())).glob(f"{_host_prefix()}*"):
+        owner = folder.name.split("-")[2]
+        if owner.isdigit() and int(owner) != os.getpid():
+            import psutil
+
+            if not psutil.pid_exists(int(owner)):
+                shutil.rmtree(folder, ignore_errors=True)

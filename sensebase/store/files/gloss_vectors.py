@@ -150,6 +150,7 @@ class _GlossCache:
 
 
 def _scan_file(path: Path, keys: pa.Array) -> Iterator[tuple[Ids, Matrix]]:
+    derived.check(path)
     with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
         positions, stop = _positions(parquet.read(["key"])[0], keys), 0
         for group in range(parquet.num_row_groups):

@@ -18,6 +18,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sensebase.schema.arrays import Ids
+from sensebase.store.files.checks import check_files
 from sensebase.store.files.parquet import reading
 from sensebase.store.log.entries import DataFile
 
@@ -95,7 +96,7 @@ def _read_varint(data: memoryview, position: int) -> tuple[int, int]:
 
 
 class MappedFile:
-    """Each page is checked against its checksum when first read.
+    """Each page is checked when first read, which finds decay since the whole file was checked.
 
     Attributes:
         ids: the token or sentence id of each row.
@@ -104,6 +105,7 @@ class MappedFile:
     def __init__(self, root: Path, file: DataFile, *, dimension: int) -> None:
         self._path, self._dtype = root / file.path, np.dtype(file.dtype).newbyteorder("<")
         row_bytes = dimension * self._dtype.itemsize
+        check_files(root, [file])
         with reading(self._path):
             # The buffer keeps the mapping alive, without holding a file descriptor.
             with pa.memory_map(str(self._path)) as source:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,18 +20,22 @@ from sensebase.messages import call
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.tables import TABLES, VECTOR_TABLES, id_column
 from sensebase.store.files import disk
+from sensebase.store.files.checks import check_files, checks_of, checksum
 from sensebase.store.log.entries import DataFile, Partition
 
 # Small groups let a reader skip most of a vector file.
 VECTOR_GROUP_ROWS = 2048
 TEXT_GROUP_ROWS = 65536
 
+# The columns that repeat a file's partition in every row, and the field that each one repeats.
+_PARTITION_COLUMNS = {name: name for name in ("corpus", "model", "layer", "pooling")}
+_PARTITION_COLUMNS |= {"inventory": "name", "label_set": "name"}
+
 
 def write_file(root: Path, partition: Partition, table: pa.Table) -> DataFile:
     """Write a durable new file. It is not part of the store until a commit names it."""
     relative = f"data/{partition.table}/{_readable_name(partition)}-{uuid.uuid4().hex}.parquet"
     path = root / relative
-    has_vectors = partition.table in VECTOR_TABLES
     with disk.writing(root):
         disk.make_folder(path.parent)
         try:
@@ -40,17 +43,23 @@ def write_file(root: Path, partition: Partition, table: pa.Table) -> DataFile:
                 pq.write_table(table, stream, **parquet_options(table))
             disk.sync(path)
             disk.sync(path.parent)
-            size, digest = path.stat().st_size, checksum(path)
+            return described(root, relative, partition, table)
         except BaseException:
             disk.discard(path)
             raise
-    column = id_column(partition.table)
+
+
+def described(root: Path, path: str, partition: Partition, table: pa.Table) -> DataFile:
+    """The log's entry for a file that holds this table."""
+    status, digest = (root / path).stat(), checksum(root / path)
+    checks_of(root).remember(status, digest)
+    column, has_vectors = id_column(partition.table), partition.table in VECTOR_TABLES
     ids = table[column].to_numpy() if column and len(table) else None
     return DataFile(
-        path=relative,
+        path=path,
         partition=partition,
         rows=len(table),
-        bytes=size,
+        bytes=status.st_size,
         sha256=digest,
         min_id=None if ids is None else int(ids.min()),
         max_id=None if ids is None else int(ids.max()),
@@ -87,9 +96,12 @@ def _readable_name(partition: Partition) -> str:
     return "-".join(re.sub(r"[^A-Za-z0-9]+", "_", part)[:32] for part in parts if part)
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def stated_partition(parquet: pq.ParquetFile, table: str) -> Partition:
+    """The partition that a file's own first row gives. What no column states is None."""
+    columns = [name for name in _PARTITION_COLUMNS if name in parquet.schema_arrow.names]
+    first = next(parquet.iter_batches(1, columns=columns, use_threads=False), None)
+    row = first.to_pylist()[0] if columns and first else {}
+    return Partition(table, **{_PARTITION_COLUMNS[name]: value for name, value in row.items()})
 
 
 @contextmanager
@@ -104,6 +116,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_file(root: Path, file: DataFile, columns: Sequence[str] | None = None) -> pa.Table:
+    check_files(root, [file])
     path = root / file.path
     with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as parquet:
         return parquet.read(columns)
@@ -126,6 +139,20 @@ def filter_file(
         return None
     written = write_file(root, file.partition, read_file(root, file).filter(kept))
     return replace(written, revision=file.revision)
+
+
+def in_partition(table: pa.Table, partition: Partition) -> pa.Table:
+    """The rows, with the columns that repeat a partition set to this one."""
+    for name, field in _PARTITION_COLUMNS.items():
+        if name in table.column_names and (value := getattr(partition, field)) is not None:
+            table = with_column(table, name, pa.repeat(value, len(table)))
+    return table
+
+
+def with_column(table: pa.Table, name: str, values: object) -> pa.Table:
+    """The table with other values in a column, of the same type."""
+    place, field = table.column_names.index(name), table.schema.field(name)
+    return table.set_column(place, field, pa.chunked_array([values]).cast(field.type))
 
 
 def vector_column(vectors: NDArray[np.floating]) -> pa.Array:

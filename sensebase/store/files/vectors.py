@@ -21,10 +21,14 @@ _MOST_MAPPED = 8192
 
 
 class Vectors:
-    """The vectors of one space: of tokens, or of sentences if it has a pooling."""
+    """The vectors of one space: of tokens, or of sentences if it has a pooling.
 
-    def __init__(self, root: Path, state: State, space: Space) -> None:
-        self.space = space
+    Attributes:
+        device: where they are searched, as PyTorch names it. None is a GPU if there is one.
+    """
+
+    def __init__(self, root: Path, state: State, space: Space, device: str | None = None) -> None:
+        self.space, self.device = space, device
         self.dimension = state.models[space.model].dimension
         self.files = state.spaces.get(space, [])
         self.root = root

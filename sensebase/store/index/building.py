@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sensebase.schema.arrays import Ids, Matrix, unit_rows
 from sensebase.store.index.exact import top_cosines
-from sensebase.store.index.faiss import clustering, load_faiss
+from sensebase.store.index.faiss import load_faiss, train
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.probing import TUNED_K, Prober
 from sensebase.store.index.segments import Segment, Tuning, write_segment
@@ -50,7 +50,9 @@ def build_segment(group: FileGroup, advance: Advance) -> Segment:
     index = _trained(kind, group, first, random)
 
     queries = _queries(group, last, random)
-    true_scores, true_rows = top_cosines(queries, _adding(index, group, first, advance), TUNED_K)
+    true_scores, true_rows = top_cosines(
+        queries, _adding(index, group, first, advance), TUNED_K, group.vectors.device
+    )
     tuning, recall = Tuning(_MOST_LISTS, _SHORTLISTS[-1]), None
     if len(queries) > 1 and true_rows.shape[1] == TUNED_K:
         prober = Prober(index, group)
@@ -100,8 +102,7 @@ def _trained(kind: str, group: FileGroup, rows: Ids, random: np.random.Generator
     ivf.cp.max_points_per_centroid = count = max(
         _FEWEST_CLUSTERED, _TRAINING_ROWS_PER_LIST * ivf.nlist
     )
-    with clustering(ivf):
-        index.train(_units(group, np.sort(random.permutation(rows)[:count])))
+    train(index, _units(group, np.sort(random.permutation(rows)[:count])), group.vectors.device)
     return index
 
 

@@ -49,7 +49,7 @@ def unit_queries(values: ArrayLike, vectors: Vectors) -> Matrix:
 
 
 def top_cosines(
-    queries: Matrix, batches: Iterable[tuple[Ids, Matrix]], k: int
+    queries: Matrix, batches: Iterable[tuple[Ids, Matrix]], k: int, device: str | None = None
 ) -> tuple[Matrix, Ids]:
     """The best (scores, ids) for each unit query among batches of (ids, vectors), best first.
 
@@ -59,7 +59,7 @@ def top_cosines(
     for ids, vectors in batches:
         ids, units = _directions(ids, vectors)
         if len(ids):
-            scores, rows = largest_products(queries, units, min(k, len(ids)))
+            scores, rows = largest_products(queries, units, min(k, len(ids)), device)
             found.append((scores, ids[rows]))
         if len(found) > _MERGED_AT_ONCE:
             found = [best_of(found, k)]

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from sensebase.messages import warn
 from sensebase.schema.arrays import Ids, Matrix
 
 _VARIABLE = "OPENBLAS_CORETYPE"
@@ -61,40 +62,86 @@ _LARGEST_K = 2048
 _gpu_in_use = threading.Lock()
 
 
+# The GPUs that FAISS has failed on, which this process does not try again.
+_failed: set[int] = set()
+
+
 @cache
 def _resources() -> Any:
+    """None without a CUDA build. On Apple Silicon, faiss-cpu counts a GPU that it cannot use so."""
     faiss = load_faiss()
-    return faiss.StandardGpuResources() if faiss.get_num_gpus() else None
+    has_cuda = sys.platform != "darwin" and hasattr(faiss, "GpuIndexFlatL2")
+    return faiss.StandardGpuResources() if has_cuda and faiss.get_num_gpus() else None
 
 
-def outruns_index(queries: int) -> bool:
-    return queries >= _FEWEST_FOR_A_FULL_SCAN and _resources() is not None
-
-
-def largest_products(queries: Matrix, vectors: Matrix, k: int) -> tuple[Matrix, Ids]:
-    """Each query's k largest inner products, and the rows of `vectors` that give them."""
-    faiss = load_faiss()
-    metric = faiss.METRIC_INNER_PRODUCT
-    if len(queries) >= _FEWEST_QUERIES and k <= _LARGEST_K and _resources() is not None:
-        with _gpu_in_use:
-            products, rows = faiss.knn_gpu(_resources(), queries, vectors, k, metric=metric)
-    else:
-        products, rows = faiss.knn(queries, vectors, k, metric=metric)
-    return products, rows
+def _gpu_number(device: str | None) -> int | None:
+    """The GPU to use for a device as PyTorch names it, or None for the CPU."""
+    kind, _, digits = str(device or "cuda").partition(":")
+    number = int(digits) if digits.isdigit() else 0
+    if kind != "cuda" or number in _failed:
+        return None
+    with _or_else_the_cpu(number):
+        return None if _resources() is None else number
+    return None
 
 
 @contextmanager
-def clustering(ivf: Any) -> Iterator[None]:
-    """Within this, an inverted file's k-means runs on the GPU."""
-    faiss = load_faiss()
-    if _resources() is None:
-        yield
-        return
-    with _gpu_in_use:
-        # FAISS keeps only a pointer to it.
-        assigner = faiss.GpuIndexFlatL2(_resources(), ivf.d)
-        ivf.clustering_index = assigner
-        try:
+def _or_else_the_cpu(number: int) -> Iterator[None]:
+    """Swallows the GPU's failure, so that the code after the block does the work."""
+    try:
+        with _gpu_in_use:
             yield
-        finally:
-            ivf.clustering_index = None
+    except (RuntimeError, MemoryError) as error:
+        _failed.add(number)
+        cause = str(error).strip().partition("\n")[0][:200]
+        warn(f"FAISS failed on cuda:{number}, and goes on with the CPU: {cause}")
+
+
+def outruns_index(queries: int, device: str | None = None) -> bool:
+    return queries >= _FEWEST_FOR_A_FULL_SCAN and _gpu_number(device) is not None
+
+
+def largest_products(
+    queries: Matrix, vectors: Matrix, k: int, device: str | None = None
+) -> tuple[Matrix, Ids]:
+    """Each query's k largest inner products, and the rows of `vectors` that give them."""
+    faiss = load_faiss()
+    metric = faiss.METRIC_INNER_PRODUCT
+    is_worthwhile = len(queries) >= _FEWEST_QUERIES and k <= _LARGEST_K
+    if is_worthwhile and (number := _gpu_number(device)) is not None:
+        with _or_else_the_cpu(number):
+            found = faiss.knn_gpu(_resources(), queries, vectors, k, metric=metric, device=number)
+            return found[0], found[1]
+    products, rows = faiss.knn(queries, vectors, k, metric=metric)
+    return products, rows
+
+
+def train(index: Any, sample: Matrix, device: str | None) -> None:
+    """Train an inverted file, with its k-means on the GPU if there is one."""
+    faiss = load_faiss()
+    ivf = faiss.extract_index_ivf(index)
+    if (number := _gpu_number(device)) is not None:
+        with _or_else_the_cpu(number):
+            configuration = faiss.GpuIndexFlatConfig()
+            configuration.device = number
+            # FAISS keeps only a pointer to it.
+            assigner = faiss.GpuIndexFlatL2(_resources(), ivf.d, configuration)
+            ivf.clustering_index = assigner
+            try:
+                index.train(sample)
+                return
+            finally:
+                ivf.clustering_index = None
+    index.train(sample)
+
+
+def _after_fork() -> None:
+    """A child has none of its parent's threads, and OpenMP would wait for them for ever."""
+    global _importing, _gpu_in_use
+    _importing, _gpu_in_use = threading.Lock(), threading.Lock()
+    if set_threads := getattr(sys.modules.get("faiss"), "omp_set_num_threads", None):
+        set_threads(1)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

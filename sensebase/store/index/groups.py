@@ -68,7 +68,9 @@ class FileGroup:
 
     def nearest(self, queries: Matrix, rows: Ids, k: int) -> tuple[Matrix, Ids]:
         """The exact top k of these rows for each unit query: (scores, token ids)."""
-        return top_cosines(queries, self.batches(rows, queries=len(queries)), k)
+        return top_cosines(
+            queries, self.batches(rows, queries=len(queries)), k, self.vectors.device
+        )
 
     def still_live(self, rows: Ids) -> Ids:
         if self.live == self.size:

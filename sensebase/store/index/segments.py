@@ -9,23 +9,28 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sensebase.store.files import derived, disk
-from sensebase.store.files.parquet import checksum, parquet_options
+from sensebase.store.files.checks import checks_of, checksum
+from sensebase.store.files.parquet import parquet_options
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.faiss import load_faiss
 from sensebase.store.index.groups import FileGroup, RowLists
 from sensebase.store.log.entries import Space
 
 FOLDER = f"{derived.FOLDER}/index-1"
+_NAME = re.compile(r"[0-9a-f]+(\.[0-9a-f]+)?\.parquet")
 _DESCRIPTION = b"sensebase.segment"
 
 
@@ -65,22 +70,24 @@ class Segment:
         """The mapped FAISS index and the rows of each lemma, or None if they are damaged."""
         faiss = load_faiss()
         try:
-            status = self.faiss_path.stat()
-            # Reading it all would undo the mapping, so that is kept for a file that has changed.
-            is_untouched = (status.st_size, status.st_mtime_ns) == (self.bytes, self.modified)
-            if not is_untouched and not self.is_sound():
+            if self._damage(again=False):
                 return None
-            index = faiss.read_index(str(self.faiss_path), faiss.IO_FLAG_MMAP_IFC)
-            with pq.ParquetFile(self.path, page_checksum_verification=True) as parquet:
-                return index, RowLists(parquet.read())
+            # pyarrow maps it, because on Windows FAISS opens only paths that are ASCII.
+            with pa.memory_map(str(self.faiss_path)) as source:
+                mapped = np.frombuffer(source.read_buffer(), np.uint8)
+            index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(mapped), len(mapped)))
+            index.referenced_objects = [mapped]
+            return index, RowLists(derived.read(self.path))
         except (OSError, ValueError, RuntimeError):
             return None
 
     def is_sound(self) -> bool:
-        try:
-            return checksum(self.faiss_path) == self.sha256
-        except OSError:
-            return False
+        """Reads both files whole, whether or not they have passed before."""
+        return not self._damage(again=True) and derived.is_sound(self.path)
+
+    def _damage(self, *, again: bool) -> str | None:
+        checks = checks_of(self.path.parents[len(Path(FOLDER).parts) + 1])
+        return checks.damage(str(self.faiss_path), self.bytes, self.sha256, again=again)
 
     def discard(self) -> None:
         disk.discard(self.path)
@@ -94,7 +101,7 @@ def folder_of(root: Path, space: Space) -> Path:
 def segment_names(folder: Path) -> list[str]:
     # Asked before every search, and Path objects would cost more than the listing.
     with suppress(OSError):
-        return sorted(name for name in os.listdir(folder) if name.endswith(".parquet"))  # noqa: PTH208
+        return sorted(name for name in os.listdir(folder) if _NAME.fullmatch(name))  # noqa: PTH208
     return []
 
 
@@ -138,7 +145,7 @@ def write_segment(
     """Searches find it once both of its files are whole."""
     faiss = load_faiss()
     path = folder_of(group.vectors.root, group.vectors.space) / f"{uuid.uuid4().hex}.parquet"
-    faiss_path = path.with_suffix(".faiss")
+    faiss_path, parquet_path = disk.temporary_beside(path), disk.temporary_beside(path)
     lemmas = RowLists.of(group.column("lemma")).table
     with disk.writing(group.vectors.root):
         try:
@@ -161,20 +168,21 @@ def write_segment(
             described = lemmas.replace_schema_metadata(
                 {_DESCRIPTION: f"{text} {hashlib.sha256(text.encode()).hexdigest()}"}
             )
-            _write(path, lambda to: pq.write_table(described, to, **parquet_options(described)))
+            options = parquet_options(described)
+            _write(parquet_path, lambda to: pq.write_table(described, to, **options))
+            segment = replace(segment, path=derived.with_checksum(path, parquet_path))
+            faiss_path = faiss_path.replace(segment.faiss_path)
+            checks_of(group.vectors.root).remember(faiss_path.stat(), segment.sha256)
+            parquet_path.replace(segment.path)
         except BaseException:
             disk.discard(faiss_path)
+            disk.discard(parquet_path)
             raise
     return segment
 
 
 def _write(path: Path, fill: Callable[[BinaryIO], None]) -> None:
     disk.make_folder(path.parent)
-    temporary = disk.temporary_beside(path)
-    try:
-        with temporary.open("xb") as stream:
-            fill(stream)
-        disk.sync(temporary)
-        temporary.replace(path)
-    finally:
-        disk.discard(temporary)
+    with path.open("xb") as stream:
+        fill(stream)
+    disk.sync(path)

@@ -98,8 +98,20 @@ def indexed_spaces(root: Path, state: State) -> list[Space]:
     return [space for space in state.spaces if segment_names(folder_of(root, space))]
 
 
+def outdated_spaces(root: Path, state: State) -> list[Space]:
+    """The spaces whose index was built over files that have since been merged into others."""
+    found = []
+    for space in indexed_spaces(root, state):
+        vectors, segments = Vectors(root, state, space), read_segments(folder_of(root, space))
+        live = {file.sha256 for file in vectors.files}
+        has_lost_files = any(not live.issuperset(segment.inputs) for segment in segments)
+        if has_lost_files and cover(vectors, segments)[1].size:
+            found.append(space)
+    return found
+
+
 def discard_damaged(root: Path, space: Space, *, thorough: bool) -> list[Path]:
-    """Only a `thorough` check reads a FAISS file whose size and time are as they were written."""
+    """Only a `thorough` check reads a file that has passed before and has not changed since."""
     folder, damaged = folder_of(root, space), []
     for path in (folder / name for name in segment_names(folder)):
         segment = read_segment(path)

@@ -2,30 +2,80 @@
 
 A writer makes its files durable, then publishes entry N + 1 if that name is still free. If a
 rival took it, the writer looks at the new state and decides again. Readers take no lock.
+
+Against damage and partial copies, each entry has a checksum, names the entry before it, and has a
+second copy in `backup`; and the marker says how many entries there are at least.
 """
 
 from __future__ import annotations
 
 import copy
-import json
 import os
 import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from sensebase.errors import StoreError
-from sensebase.messages import option
-from sensebase.schema.tables import FORMAT_VERSION
+from sensebase.messages import call, option
 from sensebase.store.files import disk
-from sensebase.store.log.entries import Change, DataFile, check_format, dump_change, load_change
+from sensebase.store.log.entries import (
+    Change,
+    DataFile,
+    digest,
+    dump_change,
+    load_change,
+    seal,
+    unseal,
+)
 from sensebase.store.log.state import State
 
-MARKER = "sensebase.json"
+MARKER, LOG, BACKUP, RESERVE = "sensebase.json", "log", "backup", "reserve.bin"
 CHECKPOINT_EVERY = 100
+# The operation of an empty entry that a repair put in the place of one that it could not restore.
+LOST = "lost"
 
-_NAME = re.compile(r"(\d{12})(\.checkpoint)?\.json")
+# Cloud drives keep both versions of a file, and add words to the name of one.
+_NAME = re.compile(r"(\d{12})(\.checkpoint)?(.*)\.json")
+_RESERVE_BYTES, _RESERVE_BYTES_PER_ENTRY = 256_000, 1000
+_FREES_SPACE = ("drop", "sweep", "swept")
+
+
+class LogDamageError(StoreError):
+    """The log cannot be read as one whole history."""
+
+
+def _damage(text: str) -> LogDamageError:
+    return LogDamageError(
+        f"{text} If the store is still being copied, let that finish. Otherwise restore it from a "
+        f"copy, or rebuild what can be: {call('repair')}"
+    )
+
+
+class Marker(NamedTuple):
+    """`commits` is None until the store has been written by a release that counts them."""
+
+    id: str
+    commits: int | None = None
+
+
+class Listing(NamedTuple):
+    """The versions in a folder. `conflicts` are the paths of entries under a changed name."""
+
+    entries: list[int]
+    checkpoints: list[int]
+    conflicts: list[tuple[int, Path]]
+
+
+class _Head(NamedTuple):
+    """A state, and its last commit. `stamp` changes if that commit's file is replaced."""
+
+    state: State
+    last: Change | None = None
+    stamp: object = None
 
 
 class Log:
@@ -33,8 +83,7 @@ class Log:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._folder = root / "log"
-        self._cached: tuple[object, State] | None = None
+        self._head = _Head(State())
         self._pinned = False
 
     def pinned(self) -> Log:
@@ -48,16 +97,16 @@ class Log:
         return log
 
     def exists(self) -> bool:
-        return self.identity() is not None
+        """Whether the folder holds a store, even a damaged one."""
+        try:
+            return self.marker() is not None
+        except LogDamageError:
+            return True
 
     def check_creatable(self) -> None:
         """Refuse a folder that holds anything but a store."""
-        occupied = self.root.exists() and (
-            not self.root.is_dir()
-            or any(not path.name.startswith(disk.TEMPORARY_PREFIX) for path in self.root.iterdir())
-        )
-        # Asked last, because a rival may be creating the store at this moment.
-        if occupied and not self.exists():
+        # Asked in this order, because a rival may be creating the store at this moment.
+        if not disk.is_vacant(self.root) and not self.exists():
             raise StoreError(
                 f"{self.root} is not a sensebase store, and is not empty. "
                 "Give a new or empty folder."
@@ -67,57 +116,113 @@ class Log:
         with disk.writing(self.root):
             if not self.exists():
                 self.check_creatable()
-                marker = json.dumps({"format": FORMAT_VERSION, "id": uuid.uuid4().hex})
-                disk.publish(self.root / MARKER, f"{marker}\n".encode())
+                disk.publish(self.root / MARKER, seal(Marker(uuid.uuid4().hex, 0)._asdict()))
             # Every store gets an entry before any data, so data without a log is known as damage.
-            if not self._has_data() and not self._path(1).exists():
-                disk.publish(self._path(1), dump_change(Change("create")))
+            marker = self.marker()
+            if marker and not (marker.commits or self._has_data() or self.path(1).exists()):
+                self.publish(1, Change("create", previous=marker.id))
 
     def read(self) -> State:
         """The latest committed state."""
-        seal, state = self._cached or (None, State())
-        listed = 0
-        is_cached = state.version and seal == self._seal(state.version)
-        if not is_cached:
-            if self._pinned and state.version:
+        return self._read().state
+
+    def _read(self) -> _Head:
+        head, marker = self._head, self.marker()
+        expected = (marker and marker.commits) or 0
+        if not head.state.version or head.stamp != self._stamp(marker, head.state.version):
+            if self._pinned and head.state.version:
                 raise StoreError(f"The store at {self.root} was deleted or replaced meanwhile.")
-            has_data = self.exists() and self._has_data()
-            entries, checkpoints = self._list()
-            listed = max(entries, default=int(has_data))
-            state = self._from_checkpoint(checkpoints)
-        changes: list[Change] = []
-        while change := self.entry(state.version + len(changes) + 1):
-            changes.append(change)
-        if is_cached and not changes:
-            return state
+            if marker is None:
+                return _Head(State())
+            has_data, listing = self._has_data(), self.listing()
+            self._refuse_conflicts(listing)
+            expected = max(expected, has_data, *listing.entries)
+            head = self._from_checkpoint(listing.checkpoints)
+        head = self._advance(head, marker)
+        if head.state.version < expected:
+            # NFS remembers that a name was absent until the folder is listed.
+            self.listing()
+            head = self._advance(head, marker)
+        if head.state.version < expected:
+            raise _damage(f"The log entry {self.path(head.state.version + 1)} is missing.")
+        self._head = head
+        return head
+
+    def _advance(self, head: _Head, marker: Marker | None) -> _Head:
+        state, last, changes = head.state, head.last, list[Change]()
+        while change := self.entry(version := state.version + len(changes) + 1):
+            if problem := inconsistency(change, version, last, marker):
+                raise _damage(f"The log entry {self.path(version)} {problem}.")
+            changes.append(last := change)
+        if not changes and head.stamp:
+            return head
         state = state.after(changes)
-        if state.version < listed:
-            raise StoreError(
-                f"The log entry {self._path(state.version + 1)} is missing. "
-                "Restore it from a copy of the store."
-            )
-        self._cached = (self._seal(state.version), state)
-        return state
+        if not (last and last.is_sealed) and state.reuses_ids:
+            raise _damage(f"The log of {self.root} counts ids as free that are in use.")
+        return _Head(state, last, self._stamp(marker, state.version))
 
     def commit(self, decide: Callable[[State], Change | None]) -> State:
         """Publish what `decide` makes of the latest state. It is asked again after a lost race."""
         while True:
-            state = self.read()
+            state, last, _ = self._read()
             change = decide(state)
             if change is None:
                 return state
             self._check_not_swept(state, change)
-            self.create()
-            with disk.writing(self.root):
-                won = disk.publish(self._path(state.version + 1), dump_change(change))
-            if won:
+            if not state.version:
+                self.create()
+                continue
+            change = replace(change, previous=last.digest if last else None)
+            if named := self._publish_even_if_full(state.version + 1, change):
                 state = state.after([change])
-                if state.version % CHECKPOINT_EVERY == 0:
-                    self._write_checkpoint(state)
+                # The first checkpoint with a checksum protects the entries that have none.
+                is_first_sealed = not (last and last.is_sealed) and self._replays_to(state)
+                if is_first_sealed or state.version % CHECKPOINT_EVERY == 0:
+                    self.write_checkpoint(state, named)
+                if change.operation not in _FREES_SPACE:
+                    self._keep_reserve(state)
                 return state
 
+    def _publish_even_if_full(self, version: int, change: Change) -> str | None:
+        try:
+            with disk.writing(self.root):
+                return self.publish(version, change)
+        except disk.DiskFullError:
+            if change.operation not in _FREES_SPACE or self.path(version).exists():
+                raise
+        disk.discard(self.root / RESERVE)
+        with disk.writing(self.root):
+            return self.publish(version, change)
+
+    def publish(self, version: int, change: Change) -> str | None:
+        """Returns the entry's digest, or None if a rival has taken the number."""
+        data = dump_change(change)
+        if not disk.publish(self.path(version), data):
+            return None
+        # The commit stands without these two.
+        with suppress(OSError):
+            disk.overwrite(self.path(version, BACKUP), data, flush=False)
+        with suppress(OSError, StoreError):
+            counted = 0
+            while counted < version and (marker := self.marker()):
+                counted = max(version, marker.commits or 0)
+                self.write_marker(Marker(marker.id, counted))
+                # This may have overwritten a rival's higher count.
+                while self.path(version + 1).exists():
+                    version += 1
+        return digest(data)[0]
+
+    def _keep_reserve(self, state: State) -> None:
+        """Hold enough space to commit a `drop` of everything when the disk is full."""
+        path, entries = self.root / RESERVE, sum(map(len, state.entries.values()))
+        needed = _RESERVE_BYTES_PER_ENTRY * entries
+        with suppress(OSError):
+            if state.entries[DataFile] and (not path.exists() or path.stat().st_size < needed):
+                # Random, or a filesystem that compresses would hold no space for it.
+                disk.overwrite(path, os.urandom(max(_RESERVE_BYTES, 2 * needed)), flush=False)
+
     def _check_not_swept(self, state: State, change: Change) -> None:
-        """Refuse to commit a file that a compaction has deleted, or has announced that it will."""
+        """Refuse to commit a file that a compaction has cleared, or has announced that it will."""
         swept = {path for sweep in state.sweeps for path in sweep.paths}
         for file in (entry for entry in change.put if isinstance(entry, DataFile)):
             if file.path in swept or not (self.root / file.path).exists():
@@ -126,59 +231,118 @@ class Log:
                     f"same command again, and give compact a longer {option('grace')}."
                 )
 
-    def identity(self) -> str | None:
-        """Tells this store from one made later in the same folder."""
+    def marker(self) -> Marker | None:
         path = self.root / MARKER
         try:
-            marker = json.loads(path.read_bytes())
-            check_format(marker["format"])
-            return str(marker["id"])
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (OSError, ValueError, KeyError, TypeError) as error:
+            try:
+                data = path.read_bytes()
+            except (FileNotFoundError, NotADirectoryError):
+                if not self._has_parts_of_a_store():
+                    return None
+                # A rival may have created the store since the first look.
+                data = path.read_bytes()
+            except OSError:
+                # On Windows and NFS, a read can fail at the moment that the file is replaced.
+                data = path.read_bytes()
+            document = unseal(data)
+            return Marker(str(document["id"]), document.get("commits"))
+        except FileNotFoundError:
+            raise _damage(f"{path} is missing.") from None
+        except OSError as error:
             raise StoreError(f"Cannot read {path}: {error}") from error
+        except (ValueError, KeyError) as error:
+            raise _damage(f"Cannot read {path} ({error}).") from error
 
-    def _seal(self, version: int) -> object:
-        """Changes if the log up to this version is no longer the one that was read."""
+    def write_marker(self, marker: Marker) -> None:
+        disk.overwrite(self.root / MARKER, seal(marker._asdict()))
+
+    def identity(self) -> str | None:
+        """Tells this store from one made later in the same folder."""
+        marker = self.marker()
+        return marker.id if marker else None
+
+    def _stamp(self, marker: Marker | None, version: int) -> object:
         try:
-            status = self._path(version).stat()
+            status = self.path(version).stat()
         except OSError:
             return None
-        return (self.identity(), status.st_size, status.st_mtime_ns)
+        return (marker and marker.id, status.st_size, status.st_mtime_ns)
 
     def _has_data(self) -> bool:
         return (self.root / "data").exists()
 
-    def _path(self, version: int, *, checkpoint: bool = False) -> Path:
-        return self._folder / f"{version:012}{'.checkpoint' if checkpoint else ''}.json"
+    def _has_parts_of_a_store(self) -> bool:
+        text = self.root.glob(f"data/sentences/*-{'[0-9a-f]' * 32}.parquet")
+        return any(self.path(1, folder).exists() for folder in (LOG, BACKUP)) or any(text)
 
-    def _list(self) -> tuple[list[int], list[int]]:
+    def path(self, version: int, folder: str = LOG, *, checkpoint: bool = False) -> Path:
+        return self.root / f"{folder}/{version:012}{'.checkpoint' if checkpoint else ''}.json"
+
+    def listing(self, folder: str = LOG) -> Listing:
         # There may be many thousands, and a Path for each costs more than all else here.
-        found = os.listdir(self._folder) if self._folder.is_dir() else ()  # noqa: PTH208
+        found = os.listdir(self.root / folder) if (self.root / folder).is_dir() else ()  # noqa: PTH208
         names = [match for name in found if (match := _NAME.fullmatch(name))]
-        return [int(m[1]) for m in names if not m[2]], sorted(int(m[1]) for m in names if m[2])
+        return Listing(
+            [int(m[1]) for m in names if not m[2] and not m[3]],
+            sorted(int(m[1]) for m in names if m[2] and not m[3]),
+            sorted((int(m[1]), self.root / folder / m[0]) for m in names if m[3] and not m[2]),
+        )
+
+    def _refuse_conflicts(self, listing: Listing) -> None:
+        for version, path in listing.conflicts:
+            with suppress(OSError):
+                if path.read_bytes() == self.path(version).read_bytes():
+                    continue
+            raise _damage(
+                f"{path} is a second version of a log entry: two copies of the store were written "
+                "apart, and then mixed."
+            )
 
     def entry(self, version: int) -> Change | None:
-        path = self._path(version)
+        path = self.path(version)
         try:
             return load_change(path.read_bytes())
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (OSError, ValueError) as error:
-            raise StoreError(
-                f"Cannot read the log entry {path} ({error}). Restore it from a copy of the store."
-            ) from error
+        except OSError as error:
+            raise StoreError(f"Cannot read the log entry {path}: {error}") from error
+        except ValueError as error:
+            raise _damage(f"Cannot read the log entry {path} ({error}).") from error
 
-    def _from_checkpoint(self, versions: list[int]) -> State:
+    def _from_checkpoint(self, versions: Sequence[int]) -> _Head:
         for version in reversed(versions):
             # A checkpoint only saves time: the entries say the same.
             with suppress(OSError, ValueError):
-                whole = load_change(self._path(version, checkpoint=True).read_bytes())
-                return State(version, State().after([whole]).entries)
-        return State()
+                whole = load_change(self.path(version, checkpoint=True).read_bytes())
+                last = load_change(self.path(version).read_bytes())
+                if whole.previous in (None, last.digest):
+                    return _Head(State(version, State().after([whole]).entries), last)
+        return _Head(State())
 
-    def _write_checkpoint(self, state: State) -> None:
+    def write_checkpoint(self, state: State, last_digest: str) -> None:
+        whole = dump_change(replace(state.as_change(), previous=last_digest))
         with suppress(OSError):
-            disk.publish(self._path(state.version, checkpoint=True), dump_change(state.as_change()))
-            for version in self._list()[1][:-2]:
-                disk.discard(self._path(version, checkpoint=True))
+            disk.overwrite(self.path(state.version, checkpoint=True), whole)
+            for version in self.listing().checkpoints[:-2]:
+                disk.discard(self.path(version, checkpoint=True))
+
+    def _replays_to(self, state: State) -> bool:
+        with suppress(StoreError):
+            changes = filter(None, map(self.entry, range(1, state.version + 1)))
+            return State().after(list(changes)).is_same(state)
+        return False
+
+
+def inconsistency(
+    change: Change, version: int, before: Change | None, marker: Marker | None
+) -> str | None:
+    """What shows that a readable entry cannot stand at this place in the log, if anything."""
+    if change.previous and version == 1 and marker and change.previous != marker.id:
+        return f"belongs to another store than {MARKER} does"
+    if change.previous and before and before.operation != LOST and change.previous != before.digest:
+        return "does not follow the one before it, which was changed or is another copy's"
+    if not change.is_sealed and change.operation == "label":
+        revisions = {entry.revision for entry in change.put if isinstance(entry, DataFile)}
+        if revisions != {version}:
+            return "gives its labels a revision that is not its own number"
+    return None

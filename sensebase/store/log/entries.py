@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from sensebase.schema.tables import FORMAT_VERSION
 
 # Half-open [start, stop] pairs of ids, ascending.
 Ranges = Sequence[Sequence[int]]
+
+PART = "part of "
 
 
 class Space(NamedTuple):
@@ -52,6 +55,11 @@ class Partition:
         if self.model is None or self.layer is None:
             return None
         return Space(self.model, self.layer, self.pooling)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether its rows come with the text, and not from a model or under a name."""
+        return self.corpus is not None and self.model is None and self.name is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +103,8 @@ class StoredSource:
     """A source of text, and the ids that it owns.
 
     `units` counts the sentences or aligned rows stored, which is all of them if `complete`.
-    `tagged` counts its tokens with a gold sense.
+    `tagged` counts its tokens with a gold sense. Text that is only some of a source's, as after
+    an extract, has `PART` in front of its `content_hash`.
     """
 
     corpus: str
@@ -208,12 +217,21 @@ KINDS: dict[str, type[Entry]] = {
 
 @dataclass(frozen=True)
 class Change:
-    """One commit: `remove` is applied first, then `put`, which replaces entries of the same key."""
+    """One commit: `remove` is applied first, then `put`, which replaces entries of the same key.
+
+    Attributes:
+        previous: the digest of the commit that it follows, or for the first the store's id.
+        digest: of its bytes, if it was read from a file.
+        is_sealed: whether that file has a checksum. Those of the first release have none.
+    """
 
     operation: str
     put: Sequence[Entry] = ()
     remove: Sequence[Entry] = ()
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    previous: str | None = None
+    digest: str | None = None
+    is_sealed: bool = False
 
 
 def merged(ranges: Ranges) -> list[list[int]]:
@@ -227,10 +245,25 @@ def merged(ranges: Ranges) -> list[list[int]]:
     return result
 
 
-def within(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
+def runs(ids: Ids) -> list[list[int]]:
+    """The fewest ranges that hold just these ids."""
+    ascending = np.unique(ids)
+    breaks = np.flatnonzero(np.diff(ascending) > 1)
+    starts = np.append(ascending[:1], ascending[breaks + 1])
+    ranges: list[list[int]] = np.column_stack(
+        [starts, np.append(ascending[breaks], ascending[-1:]) + 1]
+    ).tolist()
+    return ranges
+
+
+def membership(ranges: Ranges) -> Callable[[Ids], NDArray[np.bool_]]:
+    """`within`, for asking many times about the same ranges."""
     edges = np.array(merged(ranges), np.int64).reshape(-1)
-    inside: NDArray[np.bool_] = np.searchsorted(edges, ids, side="right") % 2 == 1
-    return inside
+    return lambda ids: np.searchsorted(edges, ids, side="right") % 2 == 1
+
+
+def within(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
+    return membership(ranges)(ids)
 
 
 def outside(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
@@ -241,7 +274,10 @@ def size(ranges: Ranges) -> int:
     return sum(stop - start for start, stop in ranges)
 
 
-_DATA_PATH = re.compile(r"data/\w+/[\w-]+\.parquet")
+DATA_PATH = re.compile(r"data/\w+/[\w-]+\.parquet")
+_SEAL = re.compile(rb', "sha256": "([0-9a-f]{64})"}')
+_SEAL_BYTES = 79
+_UNSEALED_KEYS = {"format", "id", "operation", "time", "remove", "put"}
 _KIND_NAMES = {kind: name for name, kind in KINDS.items()}
 
 
@@ -253,24 +289,58 @@ def check_format(version: int) -> None:
         )
 
 
+def seal(document: Mapping[str, Any]) -> bytes:
+    """A JSON object whose last member is the SHA-256 of the bytes before it."""
+    body = json.dumps({"format": FORMAT_VERSION, **document}, default=_dump_entry).encode()[:-1]
+    return body + f', "sha256": "{hashlib.sha256(body).hexdigest()}"}}\n'.encode()
+
+
+def digest(data: bytes) -> tuple[str, bool]:
+    """A file's identity, and whether the file ends in a checksum that is right."""
+    data = data.rstrip()
+    stated = _SEAL.fullmatch(data[-_SEAL_BYTES:])
+    found = hashlib.sha256(data[:-_SEAL_BYTES] if stated else data).hexdigest()
+    return found, bool(stated and stated[1].decode() == found)
+
+
+def unseal(data: bytes) -> dict[str, Any]:
+    """Raises ValueError if the bytes are damaged, and StoreError if their format is too new."""
+    try:
+        document: dict[str, Any] = json.loads(data)
+        # Any key that came with checksums shows that there should be one.
+        is_sound = document.keys() <= _UNSEALED_KEYS or digest(data)[1]
+        check_format(document["format"])
+    except StoreError as error:
+        if is_sound:
+            raise
+        raise ValueError(f"it does not match its checksum. If it is right: {error}") from None
+    except (AttributeError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError(f"unexpected content: {error}") from error
+    if not is_sound:
+        raise ValueError("it does not match its checksum")
+    return document
+
+
 def dump_change(change: Change) -> bytes:
-    document = {
-        "format": FORMAT_VERSION,
-        "operation": change.operation,
-        "time": change.time.isoformat(),
-        "remove": change.remove,
-        "put": change.put,
-    }
-    return json.dumps(document, default=_dump_entry).encode() + b"\n"
+    return seal(
+        {
+            "operation": change.operation,
+            "time": change.time.isoformat(),
+            "previous": change.previous,
+            "remove": change.remove,
+            "put": change.put,
+        }
+    )
 
 
 def load_change(data: bytes) -> Change:
     """Raises ValueError if the bytes are not a commit."""
+    document = unseal(data)
     try:
-        document = json.loads(data)
-        check_format(document["format"])
         put, remove = ([_load_entry(item) for item in document[key]] for key in ("put", "remove"))
-        return Change(document["operation"], put, remove, datetime.fromisoformat(document["time"]))
+        time = datetime.fromisoformat(document["time"])
+        previous = document.get("previous")
+        return Change(document["operation"], put, remove, time, previous, *digest(data))
     except (KeyError, TypeError) as error:
         raise ValueError(f"unexpected content: {error}") from error
 
@@ -285,6 +355,6 @@ def _load_entry(item: dict[str, Any]) -> Entry:
     if "partition" in item:
         item["partition"] = Partition(**item["partition"])
         # A store may come from anyone, and its log must not reach outside it.
-        if not _DATA_PATH.fullmatch(item["path"]):
+        if not DATA_PATH.fullmatch(item["path"]):
             raise ValueError(f"{item['path']!r} is not the path of a data file")
     return KINDS[item.pop("kind")](**item)

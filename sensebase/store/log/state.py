@@ -25,6 +25,7 @@ from sensebase.store.log.entries import (
     Space,
     StoredSource,
     Sweep,
+    seal,
 )
 
 E = TypeVar("E", bound=Entry)
@@ -51,6 +52,14 @@ class State:
     def as_change(self) -> Change:
         """The one commit that would make this state of an empty store."""
         return Change("checkpoint", [e for live in self.entries.values() for e in live.values()])
+
+    def is_same(self, other: State) -> bool:
+        """Whether both have the same entries, as the log would write them."""
+        return all(
+            live.keys() == other.entries[kind].keys()
+            and seal({"": list(live.values())}) == seal({"": [*map(other.entries[kind].get, live)]})
+            for kind, live in self.entries.items()
+        )
 
     def _all(self, kind: type[E]) -> list[E]:
         return cast("list[E]", list(self.entries[kind].values()))
@@ -96,8 +105,10 @@ class State:
 
     def _stored_rows(self, request: Request) -> int:
         space = Space(request.model, request.layers[0], next(iter(request.pools), None))
-        files = self.partitions.get(Partition(space.table, request.corpus, *space), [])
-        return sum(file.rows for file in files)
+        return self.rows(Partition(space.table, request.corpus, *space))
+
+    def rows(self, partition: Partition) -> int:
+        return sum(file.rows for file in self.partitions.get(partition, []))
 
     @property
     def default(self) -> Default | None:
@@ -106,6 +117,20 @@ class State:
     @property
     def next_ids(self) -> NextIds:
         return next(iter(self._all(NextIds)), NextIds())
+
+    @property
+    def used_ids(self) -> NextIds:
+        """The ids that follow the highest of the live text."""
+        sources = self._all(StoredSource)
+        return NextIds(
+            max((stop for source in sources for _, stop in source.sentences), default=0),
+            max((stop for source in sources for _, stop in source.tokens), default=0),
+        )
+
+    @property
+    def reuses_ids(self) -> bool:
+        used, free = self.used_ids, self.next_ids
+        return used.sentence > free.sentence or used.token > free.token
 
     @property
     def sweeps(self) -> list[Sweep]:

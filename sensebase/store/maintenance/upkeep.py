@@ -1,24 +1,29 @@
-"""`default`, `drop`, `compact` and `verify`, from their options to their reports."""
+"""The commands that look after a store, from their options to their reports."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from functools import partial
 
 import pyarrow as pa
 
-from sensebase.errors import InputError
-from sensebase.messages import call, format_bytes, option
+from sensebase.messages import call
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report
-from sensebase.store.index.maintain import update_indexes
+from sensebase.store.index.maintain import index_if_large, update_indexes
 from sensebase.store.index.upkeep import discard_damaged, indexed_spaces
+from sensebase.store.log.commits import Log, LogDamageError
 from sensebase.store.log.entries import Change, DataFile, Default
 from sensebase.store.log.state import State
-from sensebase.store.maintenance import verification
-from sensebase.store.maintenance.compaction import merge_small_files, sweep
+from sensebase.store.maintenance import compaction, verification
+from sensebase.store.maintenance.extraction import extract_store
+from sensebase.store.maintenance.merging import merge_store
 from sensebase.store.maintenance.removal import drop_change
+from sensebase.store.maintenance.repair import repair_store
 from sensebase.store.maintenance.summary import amounts, summarize
+from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Store
 
 
@@ -79,34 +84,55 @@ def drop(
 
 
 def compact(store: Store, grace: float, progress: bool) -> Report:
-    if not 0 <= grace <= 1e6:
-        raise InputError(f"{option('grace')} is a number of hours, 0 or more, not {grace}.")
-    groups = merge_small_files(store.log)
-    merged = {group[0].partition.space for group in groups}
-    outdated = merged.intersection(indexed_spaces(store.root, store.log.read()))
-    notes = update_indexes(store, sorted(filter(None, outdated)), progress=progress)
-    deleted, waiting = sweep(store.log, timedelta(hours=grace))
-    counts = {
-        "merged": sum(map(len, groups)),
-        "into": len(groups),
-        "deleted": len(deleted),
-        "bytes": sum(deleted),
-    }
-    if waiting:
-        notes.append(
-            f"{len(waiting):,} unreferenced files ({format_bytes(sum(waiting))}) are kept for "
-            f"readers that may still use them. To delete them now: {option('grace', 0)}"
-        )
-    return Report(pa.Table.from_pylist([counts]), tuple(notes))
+    return compaction.compact(store.log, grace, partial(update_indexes, store, progress=progress))
 
 
 def verify(store: Store, set_aside: bool, progress: bool) -> Report:
-    report = verification.verify(store.log, set_aside=set_aside)
-    damaged = [
-        space
-        for space in indexed_spaces(store.root, store.log.read())
-        if discard_damaged(store.root, space, thorough=True)
-    ]
+    return _with_sound_indexes(store, verification.verify(store.log, set_aside=set_aside), progress)
+
+
+def repair(store: Store, progress: bool) -> Report:
+    return _with_sound_indexes(store, repair_store(store.root, store.session_at), progress)
+
+
+def _with_sound_indexes(store: Store, report: Report, progress: bool) -> Report:
+    try:
+        spaces = indexed_spaces(store.root, Log(store.root).read())
+    except LogDamageError:
+        return report
+    damaged = [space for space in spaces if discard_damaged(store.root, space, thorough=True)]
     notes = [f"The index of {space} was damaged." for space in damaged]
-    notes += update_indexes(store, damaged, progress=progress)
+    notes += update_indexes(store, damaged, progress=progress) if damaged else []
     return replace(report, notes=(*report.notes, *notes))
+
+
+def extract(
+    store: Store,
+    dest: str | os.PathLike[str],
+    selection: Selection,
+    model: str | Sequence[str] | None,
+    layers: Layers | None,
+) -> Report:
+    return extract_store(store.session(), dest, selection, model, layers)
+
+
+def merge(
+    store: Store,
+    theirs: Store,
+    rename: Mapping[str, str] | None,
+    replace: bool,
+    index: bool,
+    progress: bool,
+) -> Report:
+    report = merge_store(
+        store.log.pinned(),
+        store.session_at,
+        theirs.session(),
+        rename=rename or {},
+        replace=replace,
+        progress=progress,
+    )
+    notes = list(report.notes)
+    for model in dict.fromkeys(report.table["model"].drop_null().to_pylist()) if index else ():
+        notes += index_if_large(store, model, progress=progress)
+    return Report(report.table, tuple(notes), hidden=report.hidden)

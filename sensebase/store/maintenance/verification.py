@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,25 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sensebase.errors import StoreError
-from sensebase.messages import call
+from sensebase.messages import call, format_bytes
 from sensebase.schema.report import Report
 from sensebase.schema.tables import VECTOR_TABLES, id_column
-from sensebase.store.files import derived, disk
-from sensebase.store.files.parquet import checksum, read_file, read_ids
+from sensebase.store.files import checks, derived, disk
+from sensebase.store.files.parquet import read_file, read_ids, stated_partition
 from sensebase.store.index import segments
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import (
-    Change,
-    DataFile,
-    Partition,
-    Request,
-    dump_change,
-    size,
-    within,
-)
+from sensebase.store.log.entries import Change, DataFile, Partition, Request, membership, size
+from sensebase.store.log.history import History
 from sensebase.store.log.state import State
-
-DAMAGED_FOLDER = "damaged"
 
 _REPORT = pa.schema(
     [
@@ -59,11 +50,18 @@ class Problem:
 
 
 def verify(log: Log, *, set_aside: bool) -> Report:
-    state = log.read()
-    problems = _find_problems(log, state)
+    root, history = log.root, History(log)
+    in_log = [Problem(p.relative_to(root).as_posix(), why) for p, why in history.problems().items()]
+    unknown = history.unknown_files()
+    if unknown and not in_log and history.marker and history.marker.commits is None:
+        # Nothing says how long this log should be, so these files are the only sign.
+        why = "may lack its last entries: there are files that none of them names"
+        in_log.append(Problem("log", why))
+    problems = [*in_log, *file_problems(root, history.state)]
     vectors = [p.file for p in problems if p.file and p.is_recomputable]
+    set_aside = set_aside and not history.problems()
     if set_aside:
-        _set_aside(log, vectors)
+        set_vectors_aside(log, vectors)
     rows = [
         {
             "file": problem.path,
@@ -73,92 +71,85 @@ def verify(log: Log, *, set_aside: bool) -> Report:
         }
         for problem in problems
     ]
-    notes = [f"Checked {len(state.files):,} files: {len(problems) or 'no'} problems."]
-    if cleared := _clear_damaged_derived(log.root):
+    notes = [f"Checked {len(history.state.files):,} files: {len(problems) or 'no'} problems."]
+    if unknown:
+        notes.append(
+            f"{len(unknown):,} files ({format_bytes(total_bytes(unknown))}) are in no commit, as "
+            f"after an interrupted write. {call('compact')} sets them aside."
+        )
+    if cleared := clear_damaged_derived(root):
         notes.append(f"{cleared} derived files were damaged, and are rebuilt when next needed.")
-    if vectors:
+    if vectors and not in_log:
         first = "Now" if set_aside else f"Run {call('verify', set_aside=True)}, and then"
         notes.append(f"{first} repeat the command that made those vectors: it computes just them.")
     if len(vectors) < len(problems):
-        notes.append(
-            "Restore the other files from a copy, or drop what they hold and add it again."
-        )
+        notes.append(f"Restore the files from a copy, or rebuild what can be: {call('repair')}")
     table = pa.Table.from_pylist(rows, _REPORT)
     return Report(table, tuple(notes), hidden=("corpus", "model", "layer"))
 
 
-def _find_problems(log: Log, state: State) -> list[Problem]:
-    problems = list(_log_problems(log, state))
+def total_bytes(paths: Sequence[Path]) -> int:
+    return sum(path.stat().st_size for path in paths if path.exists())
+
+
+def file_problems(root: Path, state: State) -> list[Problem]:
+    """Reads every live file whole, whether or not it has passed before."""
+    is_live = cache(lambda corpus, column: membership(state.id_ranges(corpus, column)))
+
+    def broken_reference(file: DataFile) -> str | None:
+        partition, column = file.partition, id_column(file.partition.table)
+        if partition.model is not None and partition.model not in state.models:
+            return f"belongs to the unknown model {partition.model}"
+        if column is None:
+            return None
+        table = read_file(root, file, [column, *["sentence_id"] * (partition.table == "tokens")])
+        for name in table.column_names:
+            ids = table[name].to_numpy()
+            if len(strays := ids[~is_live(partition.corpus, name)(ids)]):
+                return f"has the {name} {strays[0]}, which is not in the corpus {partition.corpus}"
+        if (table[column].to_numpy().min(), table[column].to_numpy().max()) != file.id_range:
+            return "has other ids than the log says"
+        return None
+
+    problems = []
     for partition, files in state.partitions.items():
         sound = []
         for file in files:
-            if problem := _damage(log.root, file) or _broken_reference(log.root, state, file):
+            try:
+                problem = checks.damage(root, file, again=True) or _misdescribed(root, file)
+                problem = problem or broken_reference(file)
+            except (OSError, ValueError, StoreError) as error:
+                problem = f"cannot be read: {error}"
+            if problem:
                 problems.append(Problem(file.path, problem, file))
             else:
                 sound.append(file)
         if id_column(partition.table) and partition.table != "labels":
-            problems += _repeated_ids(log.root, sound)
+            problems += _repeated_ids(root, sound)
     return [*problems, *_missing_text(state)]
 
 
-def _log_problems(log: Log, state: State) -> Iterator[Problem]:
-    """Opening a store starts from a checkpoint. Replaying every entry must end the same."""
-    changes = []
-    for version in range(1, state.version + 1):
-        with suppress(StoreError):
-            if change := log.entry(version):
-                changes.append(change)
-                continue
-        yield Problem(f"log/{version:012}.json", "is missing or unreadable")
-    if len(changes) == state.version and _listing(State().after(changes)) != _listing(state):
-        yield Problem("log", "has a checkpoint that disagrees with its entries: delete it")
-
-
-def _listing(state: State) -> bytes:
-    return dump_change(state.as_change()).partition(b'"put"')[2]
-
-
-def _damage(root: Path, file: DataFile) -> str | None:
-    path = root / file.path
-    try:
-        if (found := path.stat().st_size) != file.bytes:
-            return f"has {found:,} bytes, not {file.bytes:,}"
-        if checksum(path) != file.sha256:
-            return "does not match its checksum"
-        if (found := pq.read_metadata(path).num_rows) != file.rows:
+def _misdescribed(root: Path, file: DataFile) -> str | None:
+    with pq.ParquetFile(root / file.path) as parquet:
+        if (found := parquet.metadata.num_rows) != file.rows:
             return f"has {found:,} rows, not {file.rows:,}"
-    except FileNotFoundError:
-        return "is missing"
-    except (OSError, pa.ArrowInvalid) as error:
-        return f"cannot be read: {error}"
-    return None
-
-
-def _broken_reference(root: Path, state: State, file: DataFile) -> str | None:
-    partition, column = file.partition, id_column(file.partition.table)
-    if partition.model is not None and partition.model not in state.models:
-        return f"belongs to the unknown model {partition.model}"
-    if column is None:
-        return None
-    columns = [column, "sentence_id"] if partition.table == "tokens" else [column]
-    table = read_file(root, file, columns)
-    for name in columns:
-        ids = table[name].to_numpy()
-        if len(strays := ids[~within(ids, state.id_ranges(partition.corpus, name))]):
-            return f"has the {name} {strays[0]}, which is not in the corpus {partition.corpus}"
-    if (table[column].to_numpy().min(), table[column].to_numpy().max()) != file.id_range:
-        return "has other ids than the log says"
+        stated = stated_partition(parquet, file.partition.table)
+    for name in (field.name for field in fields(Partition)):
+        if getattr(stated, name) not in (None, logged := getattr(file.partition, name)):
+            return f"has the {name} {getattr(stated, name)}, not {logged}"
     return None
 
 
 def _repeated_ids(root: Path, files: Sequence[DataFile]) -> Iterator[Problem]:
-    earlier: list[DataFile] = []
+    """Keeps just the ids that a later file's range can reach."""
+    earlier = np.empty(0, np.int64)
     for file in sorted(files, key=lambda file: file.id_range):
-        earlier = [other for other in earlier if other.overlaps(*file.id_range)] + [file]
-        ids = read_ids(root, earlier)
-        distinct, counts = np.unique(ids, return_counts=True)
-        if len(repeated := distinct[counts > 1]):
-            yield Problem(file.path, f"repeats the id {repeated[0]}", earlier.pop())
+        earlier = earlier[earlier >= file.id_range[0]]
+        ids = np.sort(np.concatenate([earlier, read_ids(root, [file])]), kind="stable")
+        if len(repeated := ids[1:][ids[1:] == ids[:-1]]):
+            yield Problem(file.path, f"repeats the id {repeated[0]}", file)
+        else:
+            earlier = ids
 
 
 def _missing_text(state: State) -> Iterator[Problem]:
@@ -170,21 +161,23 @@ def _missing_text(state: State) -> Iterator[Problem]:
                 yield Problem("log", f"lists {found:,} {table} of {corpus}, not {expected:,}")
 
 
-def _set_aside(log: Log, files: Sequence[DataFile]) -> None:
+def request_for(partition: Partition, rows: int) -> list[Request]:
+    """What marks a partition of vectors as unfinished until it has so many rows."""
+    if (space := partition.space) is None or partition.table not in VECTOR_TABLES:
+        return []
+    tokens, pools = ("none", [space.pooling]) if space.pooling else ("all", [])
+    return [Request(space.model, [space.layer], tokens, pools, partition.corpus, rows=rows)]
+
+
+def set_vectors_aside(log: Log, files: Sequence[DataFile]) -> None:
     """Take files out of the store, so that their rows count as missing, and keep their bytes."""
 
     def decide(state: State) -> Change | None:
         holes = [
-            Request(
-                space.model,
-                [space.layer],
-                tokens="none" if space.pooling else "all",
-                pools=[space.pooling] if space.pooling else [],
-                corpus=partition.corpus,
-                rows=sum(file.rows for file in state.partitions.get(partition, [])),
-            )
-            for partition in {file.partition for file in files}
-            if (space := partition.space)
+            request
+            for partition in dict.fromkeys(file.partition for file in files)
+            if partition.model in state.models
+            for request in request_for(partition, state.rows(partition))
         ]
         return Change("set_aside", holes, files) if files else None
 
@@ -192,21 +185,14 @@ def _set_aside(log: Log, files: Sequence[DataFile]) -> None:
     with disk.writing(log.root):
         for path in (log.root / file.path for file in files):
             if path.exists():
-                disk.make_folder(log.root / DAMAGED_FOLDER)
-                path.replace(log.root / DAMAGED_FOLDER / path.name)
+                disk.set_aside(log.root, path)
 
 
-def _clear_damaged_derived(root: Path) -> int:
+def clear_damaged_derived(root: Path) -> int:
     """Delete derived files that do not read back. They are rebuilt when next needed."""
     cleared = 0
-    for path in (root / derived.FOLDER).rglob("*.parquet"):
-        if path.is_relative_to(root / segments.FOLDER):
-            continue
-        try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
-                for _ in parquet.iter_batches():
-                    pass
-        except (OSError, pa.ArrowInvalid):
+    for path in (root / derived.FOLDER).rglob("[!.]*.parquet"):
+        if not path.is_relative_to(root / segments.FOLDER) and not derived.is_sound(path):
             disk.discard(path)
             cleared += 1
     return cleared

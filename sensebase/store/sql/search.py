@@ -24,7 +24,7 @@ def search(
     session: Session, space: Space, queries: ArrayLike, selection: Selection, *, k: int, exact: bool
 ) -> Neighbors:
     units, k = unit_queries(queries, session.vectors(space)), checked_k(k)
-    exact = exact or outruns_index(len(units))
+    exact = exact or outruns_index(len(units), session.vectors(space).device)
     choose = _chooser(session, selection)
     found = [part.search(units, k, choose(part), exact) for part in session.index(space).parts()]
     scores, ids = best_of([(own.scores, own.ids) for own in found], k)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import inspect
+import os
 import re
 import tempfile
 import threading
@@ -26,14 +28,17 @@ from sensebase.messages import Message, call, in_sql
 from sensebase.schema.arrays import Ids
 from sensebase.schema.passages import Embedder
 from sensebase.schema.views import DEFINITIONS
+from sensebase.store.files.checks import check_files
 from sensebase.store.files.derived import Derived
+from sensebase.store.files.disk import scratch_prefix
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.searcher import Index
 from sensebase.store.log.commits import Log
 from sensebase.store.log.state import State
 from sensebase.store.sql.catalog import view_definitions
+from sensebase.store.sql.inputs import check_inputs
 from sensebase.store.sql.interrupts import in_function, interruptible
-from sensebase.store.sql.read_only import check_read_only
+from sensebase.store.sql.read_only import check_no_hidden_writes, check_read_only
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 
@@ -43,6 +48,7 @@ _UNKNOWN_COLUMN = re.compile(r'Referenced column "([^"]+)" not found')
 _STORE_FILE = re.compile(r"[/\\]data[/\\]\w+[/\\][\w-]*[0-9a-f]{32}\.parquet")
 # DuckDB passes on only the text of what a function raised. By that text, its message is found here.
 _raised_in_functions: deque[Message] = deque(maxlen=16)
+_open_connections: weakref.WeakSet[duckdb.DuckDBPyConnection] = weakref.WeakSet()
 
 
 @dataclass(frozen=True)
@@ -72,15 +78,23 @@ class Session:
         queries: what `query` has run since `recording`, less those that joined given tables.
     """
 
-    def __init__(self, root: Path, state: State, embedder: Embedder, library: Library) -> None:
+    def __init__(
+        self,
+        root: Path,
+        state: State,
+        embedder: Embedder,
+        library: Library,
+        device: str | None = None,
+    ) -> None:
         self.root, self.state, self.embedder, self.library = root, state, embedder, library
         self.derived = Derived(root)
         self.queries: tuple[str, ...] = ()
-        self.vectors = vectors = cache(partial(Vectors, root, state))
+        self.vectors = vectors = cache(partial(Vectors, root, state, device=device))
         self.index = cache(lambda space: Index(vectors(space)))
         # DuckDB holds a function's session where the garbage collector cannot see it, so a
         # connection that the session itself keeps must not hold it strongly.
-        self._connection = cache(partial(Connection, weakref.proxy(self)))
+        proxy = weakref.proxy(self)
+        self._connection = cache(lambda _process: Connection(proxy))
         # Only a recording has one. Holding it keeps the shared connection's functions working.
         self._original: Session | None = None
 
@@ -102,7 +116,8 @@ class Session:
         if self._original is not None and not tables and sql not in self.queries:
             self.queries += (sql,)
         # Each query has its own cursor: this is also called from threads and from SQL functions.
-        with query_errors(), interruptible(self._connection().ready_for(sql).cursor()) as cursor:
+        connection = self._connection(os.getpid())
+        with query_errors(), interruptible(connection.ready_for(sql).cursor()) as cursor:
             for name, table in (tables or {}).items():
                 cursor.register(name, table)
             return cursor.sql(sql).to_arrow_table()
@@ -117,9 +132,9 @@ class Connection:
     """A DuckDB connection with a session's views. Its relations keep it and the session alive."""
 
     def __init__(self, session: Session) -> None:
-        self.session = session
+        self.session, self.process = session, os.getpid()
         self._undefined, self._defining = dict(session.library), threading.Lock()
-        temporary = Path(tempfile.gettempdir()) / f"sensebase-{uuid.uuid4().hex}"
+        temporary = Path(tempfile.gettempdir()) / f"{scratch_prefix()}{uuid.uuid4().hex}"
         configuration: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -129,16 +144,24 @@ class Connection:
             "temp_directory": str(temporary),
         }
         self._duckdb = interruptible(duckdb.connect(config=configuration))
+        _open_connections.add(self._duckdb)
         self._define(FOR_THE_VIEWS)
         views = view_definitions(session.root, session.state)
         # Once locked, no query can point DuckDB's logs or profiles at a file.
         settings = [*session.setup(), "SET lock_configuration = true"]
-        with query_errors():
-            self._duckdb.execute(";".join([*settings, *views, DEFINITIONS]))
+        try:
+            with query_errors():
+                self._duckdb.execute(";".join([*settings, *views, DEFINITIONS]))
+        except SensebaseError:
+            # Defining a view reads the end of its first file, so name that file if it is the cause.
+            check_files(session.root, session.state.files)
+            raise
 
     def ready_for(self, sql: str) -> duckdb.DuckDBPyConnection:
-        """DuckDB's own connection, with every function that `sql` calls defined."""
+        """DuckDB's connection, once `sql` is safe, its files checked and its functions defined."""
         self.session.check(sql)
+        check_no_hidden_writes(sql)
+        check_inputs(self._duckdb, self.session.root, self.session.state, sql)
         with self._defining:
             for name in _CALLED.findall(sql):
                 self._define(name.lower())
@@ -196,8 +219,14 @@ class Connection:
 class Store:
     """A store's log, and one session for as long as no commit changes it."""
 
-    def __init__(self, root: Path, embedder: Callable[[State], Embedder], library: Library) -> None:
-        self.root, self.log = root, Log(root)
+    def __init__(
+        self,
+        root: Path,
+        embedder: Callable[[State], Embedder],
+        library: Library,
+        device: str | None = None,
+    ) -> None:
+        self.root, self.log, self.device = root, Log(root), device
         self._embedder, self._library = embedder, library
         self._latest: Session | None = None
         self._of_this_thread = threading.local()
@@ -209,18 +238,30 @@ class Store:
     def session_at(self, state: State) -> Session:
         session = self._latest
         if session is None or session.state is not state:
-            session = self._latest = Session(self.root, state, self._embedder(state), self._library)
+            session = self._latest = Session(
+                self.root, state, self._embedder(state), self._library, self.device
+            )
         return session
 
     def connection(self) -> Connection:
         """For users' queries. It is kept until the next commit, so that their relations join."""
         session = self.session_at(self.log.read())
         kept: Connection | None = getattr(self._of_this_thread, "connection", None)
-        if kept is None or kept.session is not session:
+        if kept is None or kept.session is not session or kept.process != os.getpid():
             kept = self._of_this_thread.connection = Connection(session)
         elif kept.is_streaming():
             return Connection(session)
         return kept
+
+
+def _abandon_connections() -> None:
+    """A forked child has none of DuckDB's threads, and closing a connection would wait for them."""
+    for connection in _open_connections:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_connections)
 
 
 class PinnedStore(Store):

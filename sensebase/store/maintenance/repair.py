@@ -1,0 +1,171 @@
+"""Rebuilding all of a damaged store that can be rebuilt. Nothing is deleted but derived files.
+
+What is replaced or taken out goes to the folder `damaged`. The steps are ordered so that a repair
+that is killed leaves a store that is sound or still refuses to answer, and can be run again.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from sensebase.errors import SensebaseError
+from sensebase.schema.report import Report
+from sensebase.store.files import checks, disk
+from sensebase.store.log.commits import BACKUP, LOST, MARKER, Log, Marker
+from sensebase.store.log.entries import Change, DataFile, digest, dump_change, load_change, seal
+from sensebase.store.log.history import History
+from sensebase.store.log.state import State
+from sensebase.store.maintenance import verification
+from sensebase.store.maintenance.merging import merge_store
+from sensebase.store.maintenance.salvage import Finding, Salvage
+from sensebase.store.maintenance.shared_text import NameClashError
+from sensebase.store.sql.session import Session
+
+# The states of other copies' histories wait here until they have been merged.
+_UNMERGED = f"{disk.DAMAGED_FOLDER}/unmerged"
+_COLUMNS = pa.schema(
+    {"file": pa.string(), "problem": pa.string(), "mended": pa.bool_(), "outcome": pa.string()}
+)
+
+
+def repair_store(root: Path, session_at: Callable[[State], Session]) -> Report:
+    history = History(Log(root))
+    with disk.writing(root):
+        _keep_branches(history)
+        salvage = Salvage(history)
+        salvage.run()
+        findings = [*_mend_log(history, salvage.state), *salvage.findings]
+        findings += _merge_branches(Log(root), session_at)
+        for path in salvage.damaged:
+            if path.exists():
+                disk.set_aside(root, path)
+
+    notes = [*salvage.notes]
+    if cleared := verification.clear_damaged_derived(root):
+        notes.append(f"{cleared} derived files were damaged, and are rebuilt when next needed.")
+    mended = sum(finding.mended for finding in findings)
+    summary = f"Mended {mended:,} of {len(findings):,} problems. Nothing was deleted."
+    notes.insert(0, summary if findings else "Nothing to repair.")
+    rows = [finding._asdict() for finding in findings]
+    return Report(pa.Table.from_pylist(rows, _COLUMNS), tuple(notes))
+
+
+def _mend_log(history: History, state: State) -> Iterator[Finding]:
+    """Make the log's own entries replay to `state`."""
+    log, faults, length = history.log, history.problems(), len(history.line)
+    replayed = State().after(history.changes)
+    is_uncounted = not history.marker or history.marker.commits is None
+    if not faults and not is_uncounted and replayed.is_same(state):
+        return
+    first = history.line[0] if history.line else None
+    identity = history.marker.id if history.marker else first and first.previous
+    if log.root / MARKER in faults and (log.root / MARKER).exists():
+        disk.set_aside(log.root, log.root / MARKER, copy=True)
+    # It comes first: once the gaps before it are filled, the store answers.
+    last = history.changes[-1].digest if history.line else None
+    change = replace(_difference(replayed, state), previous=last)
+    if (named := log.publish(length + 1, change)) is None:
+        raise SensebaseError("Another process is writing to the store. Stop it, and repair again.")
+
+    entries = {log.path(version): version for version in range(1, length + 1)}
+    for version in range(length, 0, -1):
+        origin = history.origins.get(version)
+        data = origin.read_bytes() if origin else dump_change(Change(LOST))
+        for path in (log.path(version, BACKUP), log.path(version)):
+            if path in faults and path.exists():
+                disk.set_aside(log.root, path, copy=path in entries)
+            # A copy without a checksum could not be told from a damaged original.
+            if (path in faults or not path.exists()) and (path in entries or digest(data)[1]):
+                disk.overwrite(path, data, flush=path in entries)
+    backups = {log.path(version, BACKUP) for version in entries.values()}
+    # Checkpoints from before the repair hold what the lost commits did, and the entries do not.
+    outdated = {log.path(n, checkpoint=True) for n in log.listing().checkpoints if history.lost}
+    for path in (faults.keys() | outdated) - entries.keys() - backups:
+        if path.is_file() and path.name != MARKER:
+            disk.set_aside(log.root, path)
+    log.write_checkpoint(replayed.after([change]), named)
+    log.write_marker(Marker(identity or uuid.uuid4().hex, length + 1))
+
+    strays = {path for _, path, _ in history.strays}
+    for path, problem in faults.items():
+        name, number = path.relative_to(log.root).as_posix(), entries.get(path)
+        if number in history.unknown_versions:
+            outcome = "It has no copy. What it added was looked for among the data files."
+            yield Finding(name, problem, False, outcome)
+        elif path in strays:
+            yield Finding(name, problem, True, "Set aside.")
+        else:
+            how = "Restored from its copy." if number in history.origins else "Rebuilt."
+            yield Finding(name, problem, True, how)
+
+
+def _difference(old: State, new: State) -> Change:
+    put, remove = [], []
+    for kind, live in new.entries.items():
+        before = old.entries[kind]
+        remove += [entry for key, entry in before.items() if key not in live]
+        put += [
+            entry for key, entry in live.items() if seal({"": before.get(key)}) != seal({"": entry})
+        ]
+    return Change("repair", put, remove)
+
+
+def _keep_branches(history: History) -> None:
+    """Write down what each other copy of the store added, before its commits leave the log."""
+    root = history.log.root
+    for paths, state, fork in history.branches():
+        entries = []
+        if state:
+            # Its text is needed whole, to tell which words its new rows belong to.
+            older = State().after(history.changes[:fork])
+            entries = [
+                entry
+                for entry in state.as_change().put
+                if not isinstance(entry, DataFile)
+                or entry.partition.is_text
+                or not older.holds(entry)
+            ]
+        name = paths[0].relative_to(root).as_posix()
+        # The operation's place holds the name by which the repair will report it.
+        data = dump_change(Change(name, entries))
+        # An interrupted repair that wrote it before had more of the branch to go by.
+        disk.publish(root / _UNMERGED / f"{digest(paths[0].read_bytes())[0]}.json", data)
+
+
+def _merge_branches(log: Log, session_at: Callable[[State], Session]) -> Iterator[Finding]:
+    problem = "begins the commits of another copy"
+    for path in sorted((log.root / _UNMERGED).glob("[!.]*.json")):
+        branch = load_change(path.read_bytes())
+        name, state = branch.operation, State().after([branch])
+        if not branch.put:
+            yield Finding(name, problem, False, "The commits that they follow are missing.")
+            path.unlink()
+            continue
+        try:
+            checks.check_files(log.root, state.files)
+            renamed = _merge_renaming(log, session_at, session_at(state))
+        except SensebaseError as error:
+            yield Finding(name, problem, False, f"They could not be merged: {error}")
+            continue
+        path.unlink()
+        kept = "".join(f" Its {old} differs, and is kept as {new}." for old, new in renamed)
+        yield Finding(name, problem, True, f"What they added was merged in.{kept}")
+
+
+def _merge_renaming(
+    log: Log, session_at: Callable[[State], Session], theirs: Session
+) -> Sequence[tuple[str, str]]:
+    rename: dict[str, str] = {}
+    while True:
+        try:
+            merge_store(log, session_at, theirs, rename=rename, replace=False, progress=False)
+            return list(rename.items())
+        except NameClashError as clash:
+            if not clash.name:
+                raise
+            rename[clash.name] = f"{rename.get(clash.name, clash.name)} (conflict)"
