@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 import logging
 import re
@@ -147,11 +146,10 @@ def _run(
     out: Path | None = None,
     **models: Any,
 ) -> None:
-    with _importing():
-        from sensebase.output.exports import checked_file
-        from sensebase.output.result import Result
-        from sensebase.store.log.commits import Log
-        from sensebase.store.sql.session import streamed
+    from sensebase.output.exports import checked_file
+    from sensebase.output.result import Result
+    from sensebase.store.log.commits import Log
+    from sensebase.store.sql.session import streamed
 
     out = out and checked_file(out)
     if command.name == "plot" and keywords["out"] is None:
@@ -185,18 +183,6 @@ def _run(
         settled = {"verify": "set_aside", "repair": "mended"}.get(command.name)
         if settled and not all(answer[settled]):
             raise typer.Exit(1)
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """What the imports make lives to the end, so the collector need not keep walking it."""
-    if "duckdb" in sys.modules:
-        yield
-        return
-    gc.disable()
-    yield
-    gc.freeze()
-    gc.enable()
 
 
 def _option(command: Command, parameter: Parameter) -> tuple[Any, Any]:

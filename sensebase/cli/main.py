@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import inspect
 import io
 import logging
@@ -59,6 +61,9 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _own_the_process() -> None:
     """What a command may do to its whole process, and a library may not."""
+    # Most objects come from imports and live to the end, so the collector need seldom walk them.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     # Libraries' warnings are for those who call them. PYTHONWARNINGS=default shows them.
     if not sys.warnoptions and logging.lastResort:
         logging.captureWarnings(True)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-import langcodes
-
 from sensebase.errors import InputError
 
 
 @lru_cache(maxsize=1024)
 def language_code(tag: str) -> str | None:
     """The two-letter ISO code where one exists (`deu`, `de-AT` → `de`); None for no language."""
+    import langcodes  # Its tables are slow to load, and most commands name no language.
+
     try:
         language = langcodes.Language.get(tag.strip()).prefer_macrolanguage()
     except ValueError:
