@@ -1,0 +1,181 @@
+"""Damage a store in many ways, and count the wrong answers. Run it from the checkout's root.
+
+    python -m benchmarks.damage flips [--count 1000]
+    python -m benchmarks.damage cuts
+    python -m benchmarks.damage kills STORE [--count 1000]
+    python -m benchmarks.damage growth [--count 1000]
+
+`flips` changes one random bit of a small store that has every kind of file, and asks twelve
+questions. `cuts` asks them of a copy that stops before each file and in the middle of it, in three
+orders. `kills` extracts one layer of STORE, which is only read, and kills a writer to that extract
+at random moments (it needs `fork`). `growth` times one-sentence ingests and `verify`.
+"""
+
+import argparse
+import logging
+import os
+import random
+import shutil
+import signal
+import statistics
+import tempfile
+import time
+import traceback
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import sensebase
+from sensebase.store.files.checks import check_files
+from sensebase.store.log.commits import Log
+from sensebase.store.log.history import History
+from tests.store.damage import answers, build, flip, wrong
+
+
+def outcome(found: list[object], expected: list[object]) -> str:
+    return "WRONG" if wrong(found, expected) else "right" if found == expected else "refused"
+
+
+def flips(folder: Path, options: argparse.Namespace) -> None:
+    db, chance = build(folder), random.Random(options.seed)
+    expected, kinds = answers(db.path), defaultdict(list)
+    for path in sorted(path for path in db.path.rglob("*") if path.is_file()):
+        *folders, name = path.relative_to(db.path).parts
+        kinds["/".join([*folders[:2], "checkpoint" if "checkpoint" in name else path.suffix])] += [
+            path
+        ]
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for number in range(options.count):
+        kind = sorted(kinds)[number % len(kinds)]
+        path = chance.choice(kinds[kind])
+        sound = path.read_bytes()
+        flip(path, chance.randrange(8 * len(sound)))
+        counts[kind][outcome(answers(db.path), expected)] += 1
+        path.write_bytes(sound)
+    for kind, own in counts.items():
+        print(f"{kind:28}{dict(own)}")
+    print(f"{options.count} flips: {dict(sum(counts.values(), Counter()))}")
+
+
+def cuts(folder: Path, options: argparse.Namespace) -> None:
+    db, counts = build(folder), Counter[str]()
+    expected, files = answers(db.path), sorted(p for p in db.path.rglob("*") if p.is_file())
+    shuffled = random.Random(options.seed).sample(files, len(files))
+    for number, order in enumerate((files, files[::-1], shuffled)):
+        copy = folder / str(number)
+        for path in order:
+            target, data = copy / path.relative_to(db.path), path.read_bytes()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            for length in (0, len(data) // 2, len(data)):
+                target.write_bytes(data[:length])
+                counts[outcome(answers(copy), expected)] += 1
+    print(f"{counts.total()} cut-off copies of {len(files)} files: {dict(counts)}")
+
+
+def kills(folder: Path, options: argparse.Namespace) -> None:
+    source, chance = sensebase.open(options.store), random.Random(options.seed)
+    model, layer = source.default()[0].values()
+    source.extract(folder / "store", model=model, layers=layer)
+    source.extract(folder / "donor", model=model, layers=layer, where="token_id < 4000")
+    db, donor = sensebase.open(folder / "store"), sensebase.open(folder / "donor")
+    db.compact(grace=0, progress=False)
+    corpus = donor.info()[0]["corpus"]
+    labels = [{"token_id": token, "label": str(token % 7)} for token in range(2000)]
+    steps: dict[str, Callable[[], object]] = {
+        "merge": lambda: db.merge(donor.path, rename={corpus: "new"}, index=False, progress=False),
+        "ingest": lambda: db.ingest([{"text": "One more."}], corpus="new", progress=False),
+        "label": lambda: db.label(labels, save="mine"),
+        "compact": lambda: db.compact(grace=0, progress=False),
+        "drop": lambda: "new" in db.info()["corpus"] and db.drop(corpus="new"),
+        "sweep": lambda: db.compact(grace=0, progress=False),
+    }
+
+    def rows() -> dict[object, int]:
+        """Checks the whole log and every file. A label set's rows include replaced labels."""
+        history = History(Log(db.path))
+        assert not history.problems(), history.problems()
+        check_files(db.path, history.state.files)
+        return {p: history.state.rows(p) for p in history.state.partitions if p.table != "labels"}
+
+    def digest() -> object:
+        """Of the rows that the steps add, without ids: a killed writer uses some up."""
+        return db.sql("""
+            SELECT (SELECT sum(hash(form, position)) FROM tokens WHERE corpus = 'new'),
+                   (SELECT sum(hash(form, vector)) FROM embeddings WHERE corpus = 'new'),
+                   (SELECT sum(hash(token_id, label)) FROM labels)
+        """).fetchall()
+
+    before, after, seconds = {}, {}, {}
+    for name, step in [*steps.items()] * 2:
+        before[name], started = rows(), time.process_time()
+        step()
+        seconds[name], after[name] = time.process_time() - started, rows()
+        if name == "compact":
+            expected = digest()
+    counts, end = Counter[str](), time.monotonic() + options.seconds
+    while counts.total() < options.count and time.monotonic() < end:
+        for name, step in steps.items():
+            while run_until_killed(step, chance.uniform(0, 1.5 * seconds[name])):
+                counts[name] += 1
+                now = rows()
+                is_between = name == "merge" and all(
+                    before[name].get(p, 0) <= now.get(p, 0) <= after[name][p] for p in after[name]
+                )
+                assert now in (before[name], after[name]) or is_between, f"{name} lost rows"
+            assert rows() == after[name], f"{name} ended with other rows"
+            assert name != "compact" or digest() == expected, "the rows have changed"
+        shutil.rmtree(db.path / "damaged", ignore_errors=True)
+        print(f"{counts.total()} kills", end="\r", flush=True)
+    assert len(db.verify()) == 0
+    size = sum(db.info()["bytes"]) / 1e6
+    print(f"{counts.total()} kills on a store of {size:.0f} MB, nothing lost: {dict(counts)}")
+
+
+def run_until_killed(step: Callable[[], object], seconds: float) -> bool:
+    """Whether a child was killed before it finished. Its processor time counts, not the clock's."""
+    if (child := os.fork()) == 0:
+        # Nothing handles this signal, so it ends the process on the spot, as SIGKILL does.
+        signal.setitimer(signal.ITIMER_PROF, max(seconds, 1e-4))
+        try:
+            step()
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert code in (0, -signal.SIGPROF), "the writer failed"
+    return code != 0
+
+
+def growth(folder: Path, options: argparse.Namespace) -> None:
+    db, seconds = sensebase.open(folder / "store", create=True), []
+    for number in range(1, options.count + 1):
+        started = time.process_time()
+        db.ingest([{"text": f"The [bank] closed {number} times."}], corpus="c", progress=False)
+        seconds.append(time.process_time() - started)
+        if number in (20, options.count // 10, options.count):
+            started = time.process_time()
+            assert len(db.verify()) == 0
+            print(
+                f"calls {number - 15}-{number}: {statistics.mean(seconds[-16:]) * 1000:.0f} ms "
+                f"each; verify {(time.process_time() - started) * 1000:.0f} ms (processor time)"
+            )
+
+
+def main() -> None:
+    trials = {trial.__name__: trial for trial in (flips, cuts, kills, growth)}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("trial", choices=trials)
+    parser.add_argument("store", nargs="?")
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop the kills after")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder:
+        tempfile.tempdir = os.environ["SENSEBASE_CACHE"] = folder
+        trials[options.trial](Path(folder), options)
+
+
+if __name__ == "__main__":
+    main()
