@@ -65,11 +65,18 @@ class Embedder(Protocol):
         ...
 
 
+# Room for the longest sentence that can be stored, with escapes.
+MAX_MARKED_CHARACTERS = 200_000
 _MARK = re.compile(r"\\([\[\]])|\[([^\[\]]*)\]")
 
 
 def parse_marked(marked: str) -> Passage:
     r"""Read "She sat on the [bank]." as a passage with one span. `\[` is a literal bracket."""
+    if len(marked) > MAX_MARKED_CHARACTERS:
+        raise InputError(
+            f"The text has {len(marked):,} characters, and the limit is {MAX_MARKED_CHARACTERS:,}. "
+            "Give the word's sentence or paragraph."
+        )
     text, spans, cursor = "", [], 0
     for match in _MARK.finditer(marked):
         text += marked[cursor : match.start()]

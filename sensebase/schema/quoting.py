@@ -9,6 +9,9 @@ import duckdb
 
 from sensebase.errors import InputError, QueryError
 
+# DuckDB's parser can take a thousand times a query's size in memory.
+MAX_SQL_CHARACTERS = 1_000_000
+
 
 def literal(value: str | int | None) -> str:
     if value is None:
@@ -25,10 +28,19 @@ def literal_list(values: Iterable[str | int | None]) -> str:
     return "[" + ", ".join(map(literal, values)) + "]"
 
 
+def check_sql_length(sql: str) -> None:
+    if len(sql) > MAX_SQL_CHARACTERS:
+        raise QueryError(
+            f"The SQL has {len(sql):,} characters, and the limit is {MAX_SQL_CHARACTERS:,}. Put a "
+            "long list of values in a table or a file, and join that."
+        )
+
+
 def condition(where: str | None) -> str:
     """A user's condition, checked to be one expression so that it cannot reshape our query."""
     if where is None:
         return "true"
+    check_sql_length(where)
     try:
         duckdb.SQLExpression(where)
     except duckdb.Error as error:

@@ -13,6 +13,7 @@ from tests.stores import bank_records, fill, token_ids
 SCRIPT = """
 import gc, multiprocessing, sys
 import numpy as np
+import torch
 import sensebase
 
 db = sensebase.open(sys.argv[1], device="cpu")
@@ -21,6 +22,7 @@ def work(handle=None):
     handle = handle or db
     vectors = handle.vectors()[1]
     return (
+        float((torch.ones(600, 600) @ torch.ones(600, 600)).exp().isinf().sum()),
         handle.search(np.tile(vectors, (40, 1)), k=2)[1][:9].tolist(),
         handle.sql("SELECT count(*) FROM occurrences, range(20000)").fetchall(),
         handle.wsd(train="c", test="c")["f1"],
@@ -35,7 +37,7 @@ def write(number):
 expected = work()
 with multiprocessing.get_context("fork").Pool(2) as pool:
     assert pool.map(work, [None, db]) == [expected] * 2
-    assert [found[2:] for found in pool.map(write, [1, 2])] == [expected[2:]] * 2
+    assert [found[3:] for found in pool.map(write, [1, 2])] == [expected[3:]] * 2
 """
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import torch
 
 from sensebase.errors import InputError
@@ -17,6 +19,11 @@ _WORKING_VECTORS = 32
 _CPU_PADDING = 16
 # glibc raises its threshold for returning memory to the size of a freed block, up to 32 MiB.
 _LARGEST_KEPT_BYTES = 31 << 20
+_OUT_OF_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "Invalid buffer size")
+
+# A forked child has none of OpenMP's threads, and would wait for them for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def choose_device(device: str | torch.device | None) -> str:
@@ -69,6 +76,5 @@ def keep_freed_memory() -> None:
 def is_out_of_memory(error: BaseException | None) -> bool:
     """MPS and cuBLAS report a lack of memory with a plain RuntimeError."""
     return isinstance(error, torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError)
-        and any(sign in str(error) for sign in ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED"))
+        isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
     )

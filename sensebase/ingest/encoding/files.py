@@ -95,7 +95,7 @@ def adapter_weights(names: Collection[str]) -> list[str]:
 def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise ModelError(f"Cannot read {path}: {error}. Save or download it again.") from error
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +21,7 @@ from sensebase.ingest.readers.words import as_lemma
 from sensebase.ingest.records import Inventory, InventorySense
 from sensebase.messages import call
 from sensebase.schema.tags import key_pos, universal_pos
+from sensebase.store.files.disk import scratch_folder
 
 _REQUIRED = ("lemma", "sense", "gloss")
 _MATCHED_AS: dict[str | None, str] = {"AUX": "VERB", "PROPN": "NOUN"}
@@ -41,8 +41,8 @@ def read_inventory(
         encoding: of a table that is not UTF-8 and has no byte order mark.
     """
     roles, encoding = Roles(DICTIONARY_ROLES, columns or {}), checked_encoding(encoding)
-    with tempfile.TemporaryDirectory(prefix="sensebase-") as scratch, readable():
-        [files] = find_files([Path(path)], Path(scratch))
+    with scratch_folder() as scratch, readable():
+        [files] = find_files([Path(path)], scratch)
         folders = {f.path.parent for f in files if f.path.name in (SENSE_INDEX, "data.noun")}
         if len(folders) > 1:
             raise InputError(f"{path} holds {len(folders)} copies of WordNet. Give one's folder.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +24,7 @@ from sensebase.ingest.readers.words import Tagger, check_length, looks_english, 
 from sensebase.ingest.records import ReadOptions, Sentence, Source
 from sensebase.messages import abridged, option, warn
 from sensebase.schema.tags import checked_language
+from sensebase.store.files.disk import scratch_folder
 
 _LANGUAGE_SAMPLE = 50
 
@@ -38,8 +38,7 @@ def open_sources(data: object, options: ReadOptions) -> Iterator[list[Source]]:
             mappings, a pandas or Polars DataFrame, or an Arrow table.
     """
     options = _checked(options)
-    with tempfile.TemporaryDirectory(prefix="sensebase-") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         items = iter([data]) if isinstance(data, str | os.PathLike) else iterate(data)
         first = list(islice(items, 1))
         if not first:

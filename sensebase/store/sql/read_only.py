@@ -8,6 +8,7 @@ import duckdb
 
 from sensebase.errors import QueryError
 from sensebase.messages import call
+from sensebase.schema.quoting import check_sql_length
 
 _REMEDY = f"To save a result, use {call('export')}; to remove data, {call('drop')}."
 _EXPLAINED = re.compile(
@@ -29,6 +30,7 @@ _TOKEN = re.compile(rb'"((?:[^"]|"")*)"|(\w+|.)', re.DOTALL)
 
 def check_read_only(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
     """Refuse anything but one query that only reads."""
+    check_sql_length(sql)
     check_no_hidden_writes(sql)
     statements = connection.extract_statements(sql)
     if len(statements) != 1:

@@ -159,7 +159,12 @@ def test_a_gpu_with_more_memory_takes_fewer_batches_to_the_same_vectors(bert, gp
 
 
 @pytest.mark.parametrize(
-    "error", [torch.OutOfMemoryError("CUDA"), RuntimeError("MPS backend out of memory")]
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA"),
+        RuntimeError("MPS backend out of memory"),
+        RuntimeError("Invalid buffer size: 9.00 GB"),
+    ],
 )
 def test_batches_shrink_after_running_out_of_memory_and_stay_so(bert, gpu, error):
     encoder, texts, progress = gpu(free=10**10, room=200, error=error), sentences(), []

@@ -175,6 +175,8 @@ def _objects(file: InputFile, encoding: str | None) -> dict[str, dict[str, Any]]
             f"{file.at(error.lineno)}: malformed JSON ({error.msg}). Mend it there, or fetch the "
             "file again if it was cut short."
         ) from None
+    except RecursionError:
+        items = None
     listed = items if isinstance(items, list) else [None]
     objects = {str(item["id"]): item for item in listed if isinstance(item, dict) and "id" in item}
     if len(objects) < len(listed):

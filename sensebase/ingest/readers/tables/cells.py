@@ -24,9 +24,11 @@ GUARD = re.compile(r"\A'(?='*\s*[-+=@])")
 GUARDED_FORMATS = ("csv", "tsv", "xlsx")
 # How R, Excel and databases write a missing value.
 _MISSING = {"NA", "N/A", "#N/A", "NaN", "NULL"}
+# Well within what Python's stack can follow.
+MAX_DEPTH = 300
 
 
-def plain_value(value: object) -> object:
+def plain_value(value: object, depth: int = 0) -> object:
     """The value in JSON's types. Every kind of missing value is None, and 1900.0 is 1900."""
     if value is None or isinstance(value, str | bool | int):
         return value
@@ -38,12 +40,14 @@ def plain_value(value: object) -> object:
         return value.date().isoformat()
     if isinstance(value, bytes):
         return value.decode(errors="surrogateescape")
+    if depth > MAX_DEPTH:
+        raise RowError(f"a value is nested more than {MAX_DEPTH} deep.", "Flatten or remove it.")
     if isinstance(value, Mapping):
-        return {str(key): plain_value(item) for key, item in value.items()}
+        return {str(key): plain_value(item, depth + 1) for key, item in value.items()}
     if isinstance(value, Sequence):
-        return [plain_value(item) for item in value]
+        return [plain_value(item, depth + 1) for item in value]
     if hasattr(value, "tolist"):
-        return plain_value(value.tolist())
+        return plain_value(value.tolist(), depth)
     return str(value)
 
 
