@@ -38,7 +38,9 @@ def warn_of_first_positions(session: Session, ids: Ids, spaces: Sequence[Space])
     model = affected[0].model
     layers = [space.layer for space in affected if space.model == model]
     cause = f"In {model}, layer{'s' * (len(layers) > 1)} {format_layers(layers)},"
-    again = call("embed", model=model, name="NEW_NAME", bos=True, layers=format_layers(layers))
+    again = call(
+        "embed", model=model, name="NEW_NAME", like=model, bos=True, layers=format_layers(layers)
+    )
     if spaces[0].pooling:
         _warned.add(session)
         warn(f"{cause} each sentence's first position dominates its mean. To avoid that: {again}")

@@ -169,7 +169,7 @@ class Models:
                 if len(self._loaded) == _KEPT_LOADED:
                     del self._loaded[next(iter(self._loaded))]
                 self._loaded[key] = Encoder(model.checkpoint, options, device=self.device)
-                remember(model.record, self._loaded[key])
+            remember(model.record, model.checkpoint, self._loaded[key])
             return self._loaded[key]
 
     def _verified(self, model: Model) -> BoundModel:

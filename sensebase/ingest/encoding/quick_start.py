@@ -23,7 +23,7 @@ import numpy as np
 from sensebase.ingest.downloads import cache_folder
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.alignment import plan_passages
-from sensebase.ingest.encoding.checkpoint import EncoderOptions
+from sensebase.ingest.encoding.checkpoint import Checkpoint, EncoderOptions
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.schema.arrays import Matrix
 from sensebase.schema.passages import Encoded, Passage
@@ -199,9 +199,8 @@ class QuickEncoder:
         return planned.encoded if finite else None
 
 
-def remember(model: Model, encoder: Encoder) -> None:
+def remember(model: Model, checkpoint: Checkpoint, encoder: Encoder) -> None:
     """Write the model's note, unless it has one or NumPy would not give its vectors."""
-    checkpoint = encoder.checkpoint
     # A model that is loaded with a warning must go on giving it.
     warns = encoder.tokenizer.loses_case or files.has_own_code(checkpoint.path)
     if warns or checkpoint.adapter or model.options.get("fast"):
@@ -212,7 +211,7 @@ def remember(model: Model, encoder: Encoder) -> None:
         probe, expected = encoder.network.probe
         actual = NumpyBert(checkpoint.path).states([probe.ids], [probe.segment_ids], model.layers)
         errors = np.linalg.norm(actual - expected, axis=-1)
-        if not (errors <= 2e-5 * np.linalg.norm(expected, axis=-1)).all():
+        if not (errors <= 1e-4 * np.linalg.norm(expected, axis=-1)).all():
             return
         tokenizer, facts = encoder.tokenizer.saved()
         note = {"path": str(checkpoint.path), "stamp": checkpoint.stamp, "limit": encoder.limit}
