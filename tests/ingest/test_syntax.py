@@ -1,5 +1,6 @@
 """CoNLL-U's other columns, from the file to SQL."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -63,3 +64,30 @@ def test_a_format_1_store_takes_a_treebank(tmp_path):
     assert db.sql("FROM occurrences ORDER BY token_id").fetchall()[: len(before)] == before
     assert db.sql(RELATIONS).fetchall() == OWLS
     assert len(db.verify()) == 0
+
+
+def test_only_a_commit_with_syntax_needs_format_2(db, tmp_path):
+    def formats():
+        return {json.loads(path.read_text())["format"] for path in (db.path / "log").glob("*.json")}
+
+    db.ingest([{"text": "Owls eat mice."}], corpus="plain")
+    assert formats() == {1}
+    db.ingest(treebank(tmp_path), corpus="c")
+    assert formats() == {1, 2}
+
+
+def test_a_kept_format_2_store_opens_whole(tmp_path):
+    db = sensebase.open(shutil.copytree(FORMAT_1.with_name("format-2"), tmp_path / "kept"))
+    assert db.sql(RELATIONS).fetchall() == OWLS
+    assert len(db.verify()) == 0
+
+
+def test_it_goes_along_with_an_extract_and_a_merge(db, tmp_path):
+    db.ingest(treebank(tmp_path, content=TREEBANK.replace("Owls", "Cats") + TREEBANK), corpus="c")
+    db.extract(tmp_path / "part", where="text LIKE 'Owls%'")
+    other = sensebase.open(tmp_path / "other", create=True)
+    other.ingest([{"text": "These ids are taken."}] * 3, corpus="d")
+    for _ in range(2):
+        other.merge(tmp_path / "part")
+        assert other.sql(RELATIONS).fetchall() == OWLS
+    assert len(other.verify()) == 0

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from sensebase.errors import StoreError
 from sensebase.schema.arrays import Ids
-from sensebase.schema.tables import FORMAT_VERSION
+from sensebase.schema.tables import FORMAT_VERSION, format_needed
 
 # Half-open [start, stop] pairs of ids, ascending.
 Ranges = Sequence[Sequence[int]]
@@ -78,7 +78,7 @@ class DataFile:
     max_id: int | None = None
     dtype: str | None = None
     revision: int = 0
-    schema_version: int = FORMAT_VERSION
+    schema_version: int = 1
 
     def __hash__(self) -> int:
         # A search looks up dozens of files, and hashing every field would show in its time.
@@ -291,7 +291,7 @@ def check_format(version: int) -> None:
 
 def seal(document: Mapping[str, Any]) -> bytes:
     """A JSON object whose last member is the SHA-256 of the bytes before it."""
-    body = json.dumps({"format": FORMAT_VERSION, **document}, default=_dump_entry).encode()[:-1]
+    body = json.dumps({"format": 1, **document}, default=_dump_entry).encode()[:-1]
     return body + f', "sha256": "{hashlib.sha256(body).hexdigest()}"}}\n'.encode()
 
 
@@ -322,8 +322,10 @@ def unseal(data: bytes) -> dict[str, Any]:
 
 
 def dump_change(change: Change) -> bytes:
+    files = [entry for entry in (*change.put, *change.remove) if isinstance(entry, DataFile)]
     return seal(
         {
+            "format": format_needed(file.partition.table for file in files),
             "operation": change.operation,
             "time": change.time.isoformat(),
             "previous": change.previous,
