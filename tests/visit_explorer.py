@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
-STATIC = Path(__file__).parents[1] / "sensebase" / "web" / "static"
+STATIC = Path(__file__).parents[1] / "sensebase" / "explorer" / "static"
 
 
 def fetch(path, question=None):

@@ -15,7 +15,7 @@ from sensebase.analysis.cca.measures import find_measure
 from sensebase.analysis.languages.newick import write_newick
 from sensebase.analysis.languages.phylogeny import Tree, merge_ties, upgma
 from sensebase.analysis.languages.similarity import similarity
-from sensebase.analysis.uses import checked_pool
+from sensebase.analysis.uses import checked_pool, select_uses
 from sensebase.database import Database
 from sensebase.errors import SensebaseError
 from sensebase.explorer import concordance, contents
@@ -25,7 +25,6 @@ from sensebase.explorer.sql_worker import Limits
 from sensebase.output.result import Result
 from sensebase.progress import Progress
 from sensebase.schema.passages import Encoded, Passage, Span
-from sensebase.schema.quoting import literal
 from sensebase.store.maintenance.summary import warn_if_unfinished
 from sensebase.store.sql.session import Session
 
@@ -46,6 +45,7 @@ class Explorer:
     def __init__(self, database: Database, limits: Limits | None = None) -> None:
         self._database, self.path, self.limits = database, database.path, limits or Limits()
         self.sandbox = Sandbox(database.path, self._embed, self.limits)
+        self._overview = lru_cache(maxsize=1)(contents.overview)
         self._lemma_counts = lru_cache(maxsize=1)(contents.lemma_counts)
 
     def _embed(self, model: str, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
@@ -75,7 +75,7 @@ class Explorer:
                 step()
 
     def overview(self) -> Data:
-        return contents.overview(self._session())
+        return self._overview(self._session())
 
     def schema(self) -> Data:
         session = self._session()
@@ -101,16 +101,19 @@ class Explorer:
         return {"marked": marked, "senses": ranked.to_pylist(), "notes": ranked.notes}
 
     def neighbors(
-        self, text: str, span: tuple[int, int], token: int | None, among: str, **options: Any
+        self,
+        text: str,
+        span: tuple[int, int],
+        token: int | None,
+        among: str,
+        lemma: str | None,
+        **options: Any,
     ) -> Data:
         """Near to a stored `token` if there is one, which needs no model, or else to the span."""
         marked = concordance.mark(text, *span) if token is None else None
-        word = f"lemma_key({literal(text[slice(*span)])})"
-        where = {
-            "all": None,
-            "tagged": "sense IS NOT NULL",
-            "others": f"{word} NOT IN (lemma_key(form), lemma_key(coalesce(lemma, form)))",
-        }[among]
+        where = "sense IS NOT NULL" if among == "tagged" else None
+        if among == "others":
+            where = concordance.other_words(self._session(), text[slice(*span)], token, lemma)
         found = self._analyses().neighbors(marked, token_id=token, where=where, **options)
         rows = found.table.select(["token_id", "score", "sense", "corpus", "model", "layer"])
         uses = self._with_text(rows.to_pylist())
@@ -120,6 +123,10 @@ class Explorer:
         session = self._session()
         return {"lemmas": contents.suggest_lemmas(session, self._lemma_counts(session), prefix)}
 
+    def readings(self, form: str) -> Data:
+        session = self._session()
+        return {"lemmas": contents.lemmas_of_form(session, self._lemma_counts(session), form)}
+
     def sense_map(self, **options: Any) -> Data:
         """The points of `plot`, and its senses with the `rows` of the points that have each."""
         drawn = self._analyses().plot(**options)
@@ -127,6 +134,7 @@ class Explorer:
         return {
             "uses": self._with_text(points.to_pylist()),
             "senses": list(map(asdict, drawn.senses)),
+            "total": self._count_uses(options),
             "axes": drawn.panels[0].axis_labels,
             "model": drawn[0]["model"],
             "layer": drawn[0]["layer"],
@@ -191,6 +199,11 @@ class Explorer:
     def _session(self) -> Session:
         """The same object until the next commit, so it can key a cache."""
         return self._database._store.session_at(self._database._store.log.read())
+
+    def _count_uses(self, options: Data) -> int:
+        """How many uses a map's sample was drawn from."""
+        arguments = self._database._arguments(options)
+        return len(arguments.to(select_uses, columns="token_id")[0])
 
     def _with_text(self, uses: list[Data]) -> list[Data]:
         lines = concordance.lines(self._session(), [use["token_id"] for use in uses])

@@ -18,14 +18,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from sensebase.commands import in_shell
-from sensebase.database import COMMANDS
 from sensebase.errors import InputError, SensebaseError
 from sensebase.explorer import questions as q
 from sensebase.explorer.answers import Explorer
 from sensebase.explorer.contents import Data
 from sensebase.explorer.lanes import Lane, Recent, Ticket, collected_notices
-from sensebase.messages import Call, Message, Remedy, in_sql
+from sensebase.explorer.wording import in_the_sql_box, on_the_page
 
 logger = logging.getLogger(__name__)
 
@@ -35,21 +33,6 @@ VIEWS = ("/", "/lookup", "/map", "/languages", "/sql")
 _STATIC = Path(__file__).with_name("static")
 _LONGEST_BODY = 500_000
 _REMEMBERED = 64
-_CONTROLS = {"k": "Clusters", "pos": "POS", "layers": "Layer", "exact": "Search"} | {
-    name: name.capitalize()
-    for name in (
-        "corpus",
-        "inventory",
-        "labels",
-        "limit",
-        "method",
-        "metric",
-        "model",
-        "pool",
-        "tokens",
-        "train",
-    )
-}
 
 
 def create_app(explorer: Explorer) -> ASGIApp:
@@ -71,14 +54,14 @@ def _api(explorer: Explorer) -> list[Route]:
     def route(
         path: str, kind: type[Q], lane: Lane, answer: Callable[[Q, Ticket], Data | bytes]
     ) -> Route:
-        wording = partial(_on_the_page, str(explorer.path), issubclass(kind, q.Query))
+        word = partial(_worded, explorer, kind)
 
         async def endpoint(request: Request) -> Response:
             try:
                 question = await _question(request, kind)
                 result = await lane.run(request, lambda ticket: answer(question, ticket))
             except SensebaseError as error:
-                return _json({"error": error.message.worded(wording)}, 400)
+                return _json({"error": word(error.message) or str(error)}, 400)
             except ClientDisconnect:
                 return Response(status_code=499)
             except Exception as error:
@@ -88,7 +71,7 @@ def _api(explorer: Explorer) -> list[Route]:
             if isinstance(result, bytes):
                 return Response(result, media_type="application/octet-stream")
             worded: Data = {
-                key: [Message(text).worded(wording) for text in result[key]]
+                key: list(filter(None, map(word, result[key])))
                 for key in ("notes", "notices")
                 if key in result
             }
@@ -115,7 +98,9 @@ def _api(explorer: Explorer) -> list[Route]:
         return explorer.sandbox.preview(question.query, ticket.check)
 
     def download(question: q.Download, ticket: Ticket) -> bytes:
-        return explorer.sandbox.download(question.query, question.format, ticket.check)
+        return explorer.sandbox.download(
+            question.query, question.format, ticket.check, question.result
+        )
 
     return [
         route("/store", q.Question, quick, calling(explorer.overview)),
@@ -123,6 +108,7 @@ def _api(explorer: Explorer) -> list[Route]:
         route("/words", q.Words, quick, calling(explorer.words)),
         route("/use", q.Use, quick, calling(explorer.use)),
         route("/lemmas", q.Lemmas, quick, calling(explorer.lemmas)),
+        route("/readings", q.Readings, quick, calling(explorer.readings)),
         route("/progress", q.Progress, quick, progress),
         route("/senses", q.Senses, lookups, calling(explorer.senses)),
         route("/neighbors", q.Neighbors, lookups, calling(explorer.neighbors)),
@@ -134,16 +120,10 @@ def _api(explorer: Explorer) -> list[Route]:
     ]
 
 
-def _on_the_page(store: str, is_query: bool, remedy: Remedy) -> str:
-    """An option is a control of the page if it has one, and else the command line's option."""
-    if isinstance(remedy, Call):
-        return in_shell(COMMANDS, store, remedy)
-    if is_query:
-        return in_sql(remedy)
-    if remedy.name not in _CONTROLS:
-        return "the command's " + " ".join(COMMANDS["info"].words(remedy.name, remedy.value))
-    is_placeholder = remedy.value in (None, True, "N", "NAME", "SET")
-    return f"“{_CONTROLS[remedy.name]}" + ("”" if is_placeholder else f": {remedy.value}”")
+def _worded(explorer: Explorer, kind: type[q.Question], text: str) -> str:
+    if issubclass(kind, q.Query):
+        return in_the_sql_box(text, str(explorer.path))
+    return on_the_page(text, str(explorer.path), kind.model_fields)
 
 
 def _with_notices(method: Callable[..., Data], /, **arguments: Any) -> Data:

@@ -8,9 +8,11 @@ from contextlib import suppress
 
 import pyarrow as pa
 
+from sensebase.analysis.wsd.lemmas import typed_word
 from sensebase.errors import InputError, QueryError
-from sensebase.explorer.contents import Data
+from sensebase.explorer.contents import Data, stored_lemmas
 from sensebase.schema.passages import Passage, Span, parse_marked, whole_words
+from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.sql.session import Session
 
@@ -39,6 +41,18 @@ def mark(text: str, start: int, end: int) -> str:
         f"{text[start:end]!r} cannot be looked up: it holds a square bracket, starts or ends with "
         "a space, or follows a backslash. Change the sentence, or choose another word."
     )
+
+
+def other_words(session: Session, form: str, token_id: int | None, lemma: str | None) -> str:
+    """The condition for tokens that are not this word, in any of its forms."""
+    if token_id is not None and lemma is None:
+        lemma = stored_use(session, token_id)["lemma"]
+    word = typed_word(session, form, lemma=lemma, pos=None, language=None, corpus=None)
+    lemmas = {*word.lemmas}
+    if lemma is None:
+        lemmas |= {row["lemma"] for row in stored_lemmas(session, form)}
+    own = literal_list(sorted(lemmas))
+    return f"{LEMMA} NOT IN {own} AND lemma_key(form) <> lemma_key({literal(form)})"
 
 
 def lines(session: Session, token_ids: Sequence[int]) -> list[Data]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.log.state import State
+from sensebase.store.sql.selection import typed_lemma
 from sensebase.store.sql.session import Session
 
 Data = dict[str, Any]
@@ -78,7 +79,7 @@ def lemma_counts(session: Session) -> pa.Table:
 
 def suggest_lemmas(session: Session, counts: pa.Table, prefix: str) -> list[Data]:
     """The most used lemmas that start so. With no prefix, those that make the richest maps."""
-    typed = f"lemma_key({literal(' '.join(prefix.split()))})"
+    typed = typed_lemma(prefix)
     # Senses that are evenly used, by a word that is frequent but whose map is still quick.
     richest = "spread * ln(least(uses, 300)) / (1 + uses / 1000) DESC, is_target DESC"
     rows: list[Data] = session.query(
@@ -88,6 +89,26 @@ def suggest_lemmas(session: Session, counts: pa.Table, prefix: str) -> list[Data
         ORDER BY {f"lemma <> {typed}" if prefix.strip() else richest}, uses DESC, lemma
         LIMIT {_SUGGESTED}
         """,
+        {"counts": counts},
+    ).to_pylist()
+    return rows or lemmas_of_form(session, counts, prefix)
+
+
+def stored_lemmas(session: Session, form: str) -> list[Data]:
+    """Each `lemma` that the store gives a form, less the placeholders that names may carry."""
+    rows: list[Data] = session.query(f"""
+        SELECT DISTINCT {LEMMA} AS lemma FROM tokens
+        WHERE lemma_key(form) = {typed_lemma(form)} AND pos IS DISTINCT FROM 'PROPN' ORDER BY 1
+    """).to_pylist()
+    return rows
+
+
+def lemmas_of_form(session: Session, counts: pa.Table, form: str) -> list[Data]:
+    """What one who typed *feet* may have meant, as `suggest_lemmas` gives it."""
+    meant = literal_list(row["lemma"] for row in stored_lemmas(session, form))
+    rows: list[Data] = session.query(
+        f"SELECT lemma, uses, senses FROM counts WHERE lemma IN {meant}"
+        f" AND lemma <> {typed_lemma(form)} ORDER BY uses DESC, lemma LIMIT {_SUGGESTED}",
         {"counts": counts},
     ).to_pylist()
     return rows

@@ -30,6 +30,10 @@ class Lemmas(Question):
     prefix: Name = ""
 
 
+class Readings(Question):
+    form: Name
+
+
 class _InSpace(Question):
     model: Name | None = None
     layer: Annotated[int, Field(ge=-1000, le=1000)] | None = None
@@ -55,6 +59,7 @@ class Neighbors(_AboutWord):
     among: Literal["all", "tagged", "others"] = "all"
     exact: bool = False
     corpus: Name | None = None
+    lemma: Name | None = None
 
 
 class _AboutLemma(_InSpace):
@@ -87,6 +92,7 @@ class Query(Question):
 
 class Download(Query):
     format: Literal["csv", "json", "parquet"]
+    result: Name | None = None
 
 
 class Progress(Question):

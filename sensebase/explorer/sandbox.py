@@ -58,11 +58,13 @@ class Sandbox:
         """The first rows, as text. `check` is called often, and stops the query by raising."""
         return self._run(QueryJob(query), check)
 
-    def download(self, query: str, extension: str, check: Callable[[], None]) -> bytes:
-        """All the rows, as a file's content."""
+    def download(
+        self, query: str, extension: str, check: Callable[[], None], result: str | None = None
+    ) -> bytes:
+        """All the rows of the preview named `result`, or else the query's, as a file's content."""
         with tempfile.TemporaryDirectory(prefix="sensebase-") as folder:
             out = Path(folder) / f"result.{extension}"
-            self._run(QueryJob(query, out), check)
+            self._run(QueryJob(query, out, result), check)
             return out.read_bytes()
 
     def _ready_worker(self) -> _Worker:
@@ -72,6 +74,10 @@ class Sandbox:
 
     def _run(self, job: QueryJob, check: Callable[[], None]) -> Data:
         with self._lock:
+            # Memory that was not handed back, or that an earlier result holds, would count
+            # against this query.
+            if not job.result and self._worker and self._worker.memory() > self._limits.memory / 2:
+                self._worker.kill()
             worker = self._ready_worker()
             try:
                 answer = self._watch(worker, job, check)
@@ -80,9 +86,6 @@ class Sandbox:
                 if isinstance(error, EOFError | ConnectionError):
                     raise QueryError(f"The query's process ended early. {ELSEWHERE}") from None
                 raise
-            # Memory that was not handed back would count against the next query.
-            if worker.memory() > self._limits.memory / 2:
-                worker.kill()
         if isinstance(answer, SensebaseError):
             raise answer
         return answer

@@ -22,10 +22,11 @@ import pyarrow as pa
 from sensebase.database import sql_library
 from sensebase.errors import InputError, QueryError, SensebaseError
 from sensebase.explorer.contents import Data
+from sensebase.explorer.held import Held, Shown
 from sensebase.explorer.lanes import collected_notices
 from sensebase.messages import call, format_bytes
 from sensebase.output.exports import write_file
-from sensebase.output.tables import format_columns
+from sensebase.output.tables import format_columns, query_plan
 from sensebase.schema.passages import Embedder, Encoded, Passage
 from sensebase.schema.quoting import literal_list
 from sensebase.store.log.commits import Log
@@ -108,10 +109,14 @@ class Limits:
 
 
 class QueryJob(NamedTuple):
-    """A query, and the file to write all its rows to if a preview is not what is wanted."""
+    """A query, and the file to write all its rows to if a preview is not what is wanted.
+
+    `result` names the preview whose rows those must be.
+    """
 
     query: str
     out: Path | None = None
+    result: str | None = None
 
 
 class Begun:
@@ -130,7 +135,7 @@ def serve_queries(pipe: Pipe, root: Path, limits: Limits) -> None:
     embedder = partial(_embed, pipe, talking)
     # The rest is for Python, and for what DuckDB does not count.
     confined = partial(ConfinedSession, root, embedder=embedder, memory=limits.memory * 3 // 4)
-    session_at = lru_cache(maxsize=1)(confined)
+    session_at, shown = lru_cache(maxsize=1)(confined), Shown()
     answer: Data | SensebaseError | None = None
     while True:
         # A query that was left unfinished may still have a thread that wants an embedding.
@@ -143,7 +148,7 @@ def serve_queries(pipe: Pipe, root: Path, limits: Limits) -> None:
                 return
             pipe.send(Begun())
         try:
-            answer = _answer(session_at(log.read()), job, limits)
+            answer = _answer(session_at(log.read()), job, shown, limits)
         except SensebaseError as error:
             answer = type(error)(_explained(error.message.quoted, limits))
         # Arrow and Python have no value for some of DuckDB's, such as an infinite date.
@@ -166,19 +171,34 @@ def _detach() -> None:
         del os.environ[name]
 
 
-def _answer(session: Session, job: QueryJob, limits: Limits) -> Data:
+def _answer(session: Session, job: QueryJob, shown: Shown, limits: Limits) -> Data:
     started = time.perf_counter()
     with collected_notices(from_any_thread=True) as notices:
         warn_if_unfinished(session.state)
-        rows = streamed(Connection(session).relation(job.query))
+        rows = _rows_for(session, job, shown)
         if job.out is not None:
             whole = pa.RecordBatchReader.from_batches(rows.schema, _within(rows, limits))
             return {"count": write_file(whole, job.out)}
-        shown = _preview(rows, limits.shown_rows)
-    return shown | {"notices": notices, "seconds": time.perf_counter() - started}
+        preview = _preview(rows, limits.shown_rows)
+    return preview | {"notices": notices, "seconds": time.perf_counter() - started}
 
 
-def _within(rows: pa.RecordBatchReader, limits: Limits) -> Iterator[pa.RecordBatch]:
+def _rows_for(session: Session, job: QueryJob, shown: Shown) -> Held:
+    if job.result is not None:
+        if held := shown.named(job.result):
+            return held
+        raise QueryError(
+            "These rows are no longer kept, and another run may give others. Run the query again, "
+            "and download what it then shows."
+        )
+    if job.out is not None and (held := shown.latest_of(job.query, session.state.version)):
+        return held
+    shown.make_room()
+    rows = streamed(Connection(session).relation(job.query))
+    return shown.add(job.query, session.state.version, rows)
+
+
+def _within(rows: Held, limits: Limits) -> Iterator[pa.RecordBatch]:
     """A download is whole or refused: one that was cut short could pass for the answer."""
     count = size = 0
     for batch in rows:
@@ -191,7 +211,7 @@ def _within(rows: pa.RecordBatchReader, limits: Limits) -> Iterator[pa.RecordBat
         yield batch
 
 
-def _preview(rows: pa.RecordBatchReader, most: int) -> Data:
+def _preview(rows: Held, most: int) -> Data:
     most = max(1, min(most, _MOST_CELLS // len(rows.schema)))
     batches, count = [], 0
     for batch in rows:
@@ -214,6 +234,8 @@ def _preview(rows: pa.RecordBatchReader, most: int) -> Data:
         "columns": [{"name": f.name, "numeric": _is_number(f.type)} for f in rows.schema],
         "rows": shown,
         "more": count > len(shown),
+        "plan": (plan := query_plan(table)) and _cut(plan, _PREVIEW_CHARACTERS),
+        "result": rows.name,
     }
 
 

@@ -33,7 +33,11 @@ def _format_cell(value: object, style: str = ".3f") -> str:
     if value is None:
         return ""
     if isinstance(value, float):
-        return format(value, style)
+        shown = format(value, style)
+        # A small number beside large ones must not pass for zero.
+        return format(value, ".3g") if value and not float(shown) else shown
+    if isinstance(value, pa.MonthDayNano):
+        return _format_interval(*value)
     if isinstance(value, tuple):
         return "=".join(map(_format_cell, value))
     if isinstance(value, list):
@@ -43,11 +47,32 @@ def _format_cell(value: object, style: str = ".3f") -> str:
     return printable(str(value))
 
 
+def _format_interval(months: int, days: int, nanoseconds: int) -> str:
+    """As DuckDB writes it: 1 year 2 months 3 days 04:05:06."""
+    years = int(months / 12)
+    counts = {"year": years, "month": months - 12 * years, "day": days}
+    parts = [f"{n} {unit}{'s' * (abs(n) != 1)}" for unit, n in counts.items() if n]
+    if nanoseconds or not parts:
+        seconds, fraction = divmod(abs(nanoseconds), 10**9)
+        clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        parts.append("-" * (nanoseconds < 0) + clock + f".{fraction:09}".rstrip("0").rstrip("."))
+    return " ".join(parts)
+
+
+def query_plan(table: pa.Table) -> str | None:
+    """The drawing that `EXPLAIN` gives, whose lines must stay lines. None for any other table."""
+    if table.column_names != ["explain_key", "explain_value"]:
+        return None
+    return "\n".join(map(printable, "\n".join(map(str, table[1].to_pylist())).split("\n")))
+
+
 def layout(table: pa.Table, width: int) -> RenderableType:
     """The first that fits `width`: a grid, a grid for each model, or a block for each row."""
     from rich.console import Group
     from rich.text import Text
 
+    if plan := query_plan(table):
+        return Text(plan, no_wrap=True, overflow="ignore")
     if grid := _grid(table, width):
         return grid
     if table.column_names.count("model") == 1 and not table["model"].null_count:

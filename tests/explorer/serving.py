@@ -1,5 +1,6 @@
 """An explorer on a free port, and the store that most tests look at."""
 
+import os
 import threading
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ from tests.analysis.cca.stores import add_sentence_vectors, add_text, evolved
 from tests.stores import bank_records
 
 # Long enough for a machine under load. Nothing waits for it when all is well.
-PATIENCE = 120
+PATIENCE = int(os.environ.get("PATIENCE", 120))
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>"
 ODD = [
     {"text": f"𝒜 😀 {MARKUP} the [bank] rose.", "lemma": "bank", "sense": f"money{MARKUP}"},

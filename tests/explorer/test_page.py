@@ -211,3 +211,96 @@ def test_a_growing_store_and_a_server_that_has_gone(page, db, tiny_model):
         expect(page.locator(".senses li")).to_have_count(2)
     page.get_by_role("link", name="SQL").click()
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_a_download_is_the_result_that_is_shown(page):
+    page.goto("/sql?" + urlencode({"query": "SELECT uuid()::TEXT AS id FROM range(3000)"}))
+    expect(page.locator("td")).to_have_count(50)
+    with page.expect_download() as download:
+        button(page, "CSV").click()
+    _, *rows = download.value.path().read_text().split()
+    assert (rows[:50], len(rows)) == (page.locator("td").all_text_contents(), 3000)
+
+
+def test_a_plan_keeps_its_lines(page):
+    page.goto("/sql?query=EXPLAIN+SELECT+1")
+    assert page.locator(".plan").inner_text().count("\n") > 2
+
+
+def test_brackets_around_a_clicked_word_are_its_mark(page, store):
+    page.goto("/lookup")
+    page.get_by_label("Sentence").fill("She sat on the [bank] twice.")
+    button(page, "bank").click()
+    expected = scores(store.lookup("She sat on the [bank] twice."))
+    expect(page.locator(".senses .score")).to_have_text(expected)
+    expect(page.get_by_label("Sentence")).to_have_value("She sat on the bank twice.")
+
+
+def test_the_sum_of_layers_is_a_choice_to_come_back_to(page):
+    page.goto("/lookup?text=The+bank&start=4&end=8&method=best")
+    pressed = page.get_by_role("group", name="Layer").locator("[aria-pressed=true]")
+    expect(pressed).to_have_text(["top layers summed"])
+    button(page, "3").click()
+    expect(page.locator("#senses .caption")).to_contain_text("layer 3.")
+    button(page, "top layers summed").click()
+    expect(page.locator("#senses .caption")).to_contain_text("layers 2-3.")
+
+
+def test_back_and_reload_keep_the_maps_point_filter_and_scroll(page):
+    page.set_viewport_size({"width": 1200, "height": 400})
+    page.goto("/map?lemma=bank&method=pca")
+    page.locator(".legend button", has_text="land beside water").click()
+    page.get_by_role("application").press("ArrowRight")
+    page.keyboard.press("Enter")
+    picked = page.locator("#picked .sentence").text_content()
+    page.locator("#uses .word").last.scroll_into_view_if_needed()
+    scrolled = page.evaluate("scrollY")
+    assert scrolled > 100
+    page.locator("#uses .word").last.click()
+    expect(page.locator(".senses")).to_be_visible()
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(page.locator("#uses .word")).to_have_text(["bank", "banks"])
+        expect(page.locator("#picked .sentence")).to_have_text(picked)
+        assert page.evaluate("scrollY") == scrolled
+
+
+def test_a_draft_outlasts_an_example_a_reload_and_another_view(page):
+    page.goto("/sql")
+    editor = page.get_by_label("SQL query")
+    editor.fill("SELECT 'half a thought")
+    button(page, "Size of each corpus").click()
+    expect(page.locator("td").first).to_be_visible()
+    button(page, "Back to your draft").click()
+    expect(editor).to_have_value("SELECT 'half a thought")
+    page.reload()
+    expect(editor).to_have_value("SELECT 'half a thought")
+    page.get_by_role("link", name="Map").click()
+    page.get_by_role("link", name="SQL").click()
+    expect(editor).to_have_value("SELECT 'half a thought")
+
+
+def test_a_new_label_set_and_a_corpus_named_all_in_the_menus(page, db):
+    ids = stores.fill(db)
+    db.ingest(stores.bank_records()[:1], corpus="all")
+    with serving(db) as client:
+        page.goto(f"{client.base_url}map?lemma=bank&method=pca&limit=3")
+        expect(page.locator(".legend")).to_contain_text("the 3 uses drawn, a sample of 5")
+        corpora = page.get_by_label("Corpus").locator("option")
+        expect(corpora).to_have_text(["(all corpora)", "c", "all"])
+        db.label([{"token_id": ids[0], "label": "x"}], save="new")
+        expect(page.get_by_label("Labels")).to_contain_text("new")
+
+
+def test_a_form_leads_to_its_lemma(page):
+    page.goto("/map?lemma=banks&method=pca")
+    page.locator("#meant button").click()
+    expect(page.locator(".point")).to_have_count(6)
+
+
+def test_the_first_click_after_typing_a_lemma_counts(page):
+    page.goto("/lookup?text=The+bank+rose&start=4&end=8")
+    for clicked in ("2", "rose"):
+        page.get_by_label("Lemma").fill(f"bank{clicked}")
+        button(page, clicked).click(delay=100)
+        expect(button(page, clicked)).to_have_attribute("aria-pressed", "true")

@@ -5,14 +5,19 @@ import logging
 import threading
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from starlette.requests import ClientDisconnect
 
+from sensebase.errors import QueryError
 from sensebase.explorer.answers import Explorer
 from sensebase.explorer.concordance import mark
+from sensebase.explorer.held import Shown
 from sensebase.explorer.lanes import Ticket, collected_notices
 from sensebase.explorer.questions import Languages
+from sensebase.explorer.wording import on_the_page
+from sensebase.messages import WHOLE_TABLE, option
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, Request
@@ -78,7 +83,68 @@ def test_neighbors_can_be_narrowed(client):
     assert client.ask("neighbors", text="') OR ('", span=[0, 8], among="others")["uses"]
 
 
+def test_other_words_are_not_other_forms_of_the_word(client, store):
+    token = int(stores.token_ids(store, "form = 'banks'")[0])
+    for stored in ({}, {"token": token}):
+        question = {"text": "Two banks", "span": [4, 9], "among": "others", "k": 500} | stored
+        found = {use["word"] for use in client.ask("neighbors", **question)["uses"]}
+        assert {"bank", "banks", "river"} & found == {"river"}
+
+
+@pytest.mark.parametrize(
+    ("text", "worded"),
+    [
+        (f"Check it, {option('corpus')} and {option('where')}.", "Check it, “Corpus”."),
+        (f"None. {option('transform', 'none')} is raw. Go on.", "None. Go on."),
+        (f"It is 0.5 off. For more: {option('seed', 'N')}", "It is 0.5 off."),
+        (f"The glosses are in the data: {WHOLE_TABLE}.", ""),
+        (f"{option('exact', True)} compares them.", "“Search: exact” compares them."),
+        (f"Try {option('layers', 9)}.", "Try “Layer: 9”."),
+    ],
+    ids=range(6),
+)
+def test_a_message_names_only_the_pages_controls(text, worded):
+    assert on_the_page(text, "store", ["corpus", "exact", "layer"]) == worded
+
+
+def test_a_download_holds_the_rows_that_were_shown(client):
+    def download(shown, query):
+        question = {"query": query, "format": "json", "result": shown["result"]}
+        return client.post("/api/download", json=question)
+
+    small, large = (f"SELECT uuid()::TEXT AS id FROM range({rows})" for rows in (3, 4500))
+    first, second = client.ask("sql", query=small), client.ask("sql", query=large)
+    for shown, query, rows in ((first, small, 3), (second, large, 4500), (second, large, 4500)):
+        found = [[row["id"]] for row in download(shown, query).json()]
+        assert (found[:50], len(found)) == (shown["rows"], rows)
+    third = client.ask("sql", query=large)
+    client.ask("sql", query="SELECT 1")
+    assert "Run the query again" in download(third, large).json()["error"]
+
+
+def test_a_result_that_fails_midway_is_never_downloaded_in_part():
+    def batches():
+        yield pa.record_batch({"i": [1]})
+        raise QueryError("Out of range.")
+
+    rows = pa.RecordBatchReader.from_batches(pa.schema({"i": pa.int64()}), batches())
+    held = Shown().add("query", 1, rows)
+    for _ in range(2):
+        with pytest.raises(QueryError, match="Out of range"):
+            list(held)
+
+
+def test_small_numbers_and_intervals_show_as_duckdb_writes_them(client):
+    numbers = client.ask("sql", query="SELECT unnest([0.000269, 0.5, 0]::DOUBLE[])")["rows"]
+    assert numbers == [["0.000269"], ["0.500"], ["0.000"]]
+    spans = "['1 day', '0 s', '14 months 2 days 3.5 s', '-13 months -90 minutes', '100 hours']"
+    query = f"SELECT i, i::TEXT FROM (SELECT unnest({spans})::INTERVAL AS i)"
+    ours, theirs = zip(*client.ask("sql", query=query)["rows"], strict=True)
+    assert ours == theirs
+
+
 def test_lemmas_are_suggested_by_prefix(client):
+    assert [row["lemma"] for row in client.ask("lemmas", prefix="banks")["lemmas"]] == ["bank"]
     assert client.ask("lemmas")["lemmas"][0] == {"lemma": "bank", "uses": 6, "senses": 3}
     assert [row["lemma"] for row in client.ask("lemmas", prefix="RI")["lemmas"]] == ["river"]
     assert client.ask("lemmas", prefix="%'")["lemmas"] == []

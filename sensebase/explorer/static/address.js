@@ -1,4 +1,4 @@
-// The address holds a view's whole state, so bookmarks and the back button need nothing more.
+// The address holds a view's whole state, so bookmarks need nothing more.
 
 export function parameters() {
   return Object.fromEntries([...new URLSearchParams(location.search)].filter(([, value]) => value));
@@ -11,13 +11,23 @@ export function addressOf(path, values) {
 
 export function visit(address, { replace = false } = {}) {
   const same = address === location.pathname + location.search;
-  history[replace || same ? "replaceState" : "pushState"](null, "", address);
+  if (replace || same) history.replaceState(history.state, "", address);
+  else history.pushState(null, "", address);
   dispatchEvent(new Event("addresschange"));
 }
 
 /** Change some of the current view's parameters. An undefined one is taken away. */
 export function change(values, options) {
   visit(addressOf(location.pathname, { ...parameters(), ...values }), options);
+}
+
+/** Keep something with this step of the history, which back and reload then find in `recalled`. */
+export function remember(values) {
+  history.replaceState({ ...history.state, ...values }, "");
+}
+
+export function recalled() {
+  return history.state ?? {};
 }
 
 /** Only those of `names`, as a question for the server. */

@@ -3,7 +3,7 @@
 import { change } from "./address.js";
 import { h } from "./dom.js";
 
-const MOST_BUTTONS = 13;
+const MOST_BUTTONS = 14;
 const TAGS = ["NOUN", "VERB", "ADJ", "ADV", "ADP", "PRON", "DET", "NUM", "PART", "CCONJ", "SCONJ", "INTJ"];
 
 /** Choices are values, or [value, label]. One from an old bookmark shows, so it can be changed. */
@@ -36,13 +36,16 @@ export function switcher(label, name, choices, value) {
     h("span", null, label), h("div", { class: "switcher" }, buttons));
 }
 
-/** A menu with a choice for "not given". It is left out when there is little to choose from. */
+/**
+ * A menu with a choice for "not given", in parentheses so that no stored name looks like it.
+ * It is left out when there is little to choose from.
+ */
 export function optional(label, name, none, choices, value, fewest = 2) {
-  return (choices.length >= fewest || value !== undefined) && menu(label, name, [["", none], ...choices], value);
+  return (choices.length >= fewest || value !== undefined) && menu(label, name, [["", `(${none})`], ...choices], value);
 }
 
 export function corpusMenu(store, values) {
-  return optional("Corpus", "corpus", "all", store.corpora.map((corpus) => corpus.name), values.corpus);
+  return optional("Corpus", "corpus", "all corpora", store.corpora.map((corpus) => corpus.name), values.corpus);
 }
 
 /** A label set, if the store has no other senses to show. */
@@ -75,6 +78,7 @@ export function chooseSpace(store, models, values, layersOf = (model) => model.l
   return { model, layer, names, layers };
 }
 
+/** A layer may also be [value, label]. */
 export function spaceControls({ model, layer, names, layers }, resets = {}) {
   return [
     menu("Model", "model", names, model, { layer: undefined, ...resets }),

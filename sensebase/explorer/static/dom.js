@@ -33,6 +33,18 @@ export function refill(element, ...children) {
   if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
+/**
+ * Like `refill`, but a child that would come out the same is left as it is. A click that is under
+ * way on it still lands, and an open menu stays open. Its handlers must follow from its markup.
+ */
+export function update(element, ...children) {
+  const [wanted, present] = [[...h("div", null, children).childNodes], [...element.childNodes]];
+  if (wanted.length !== present.length) return refill(element, wanted);
+  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
+  present.forEach((child, place) => child.isEqualNode(wanted[place]) || child.replaceWith(wanted[place]));
+  if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
+}
+
 export function number(value) {
   return value.toLocaleString("en");
 }

@@ -1,7 +1,7 @@
 // Shows the view that the address names.
 
-import { parameters, visit } from "./address.js";
-import { fill } from "./dom.js";
+import { parameters, recalled, remember, visit } from "./address.js";
+import { debounced, fill } from "./dom.js";
 import { ask, Latest } from "./server.js";
 import { empty, failure, waiting } from "./states.js";
 import { languagesView } from "./views/languages.js";
@@ -15,7 +15,10 @@ const VIEWS = { "/lookup": lookupView, "/map": mapView, "/languages": languagesV
 const main = document.querySelector("main");
 const tabs = [...document.querySelectorAll("nav a")];
 const opening = new Latest();
+const WATCH_MILLISECONDS = 2000;
 let current = null;
+// Where this step of the history was scrolled to, until the page has grown long enough again.
+let scrolled = null;
 
 /** The first view that this store has something for. Lookup tells how to fill an empty one. */
 function home(store) {
@@ -35,12 +38,39 @@ async function open(path) {
     Object.assign(document.querySelector("#store"), { textContent: store.name, title: store.path });
     if (path === "/") return visit(home(store), { replace: true });
     if (!VIEWS[path]) return fill(main, empty("No such page", "Choose a view above."));
-    current = { path, view: VIEWS[path](store) };
+    current = { path, store, view: VIEWS[path](store) };
     fill(main, current.view.element);
     current.view.show(parameters());
   } catch (error) {
     if (!signal.aborted) fill(main, failure(error, route));
   }
+}
+
+/** A label set that a command has made or changed shows without a reload. */
+async function watch() {
+  const watched = current;
+  const fresh = watched && !document.hidden && await ask("store").catch(() => null);
+  if (fresh && watched === current && fresh.version !== watched.store.version) {
+    Object.assign(watched.store, { version: fresh.version, label_sets: fresh.label_sets });
+    watched.view.storeChanged?.(parameters());
+  }
+  setTimeout(watch, WATCH_MILLISECONDS);
+}
+
+function returned() {
+  scrolled = recalled().scroll ?? null;
+  route();
+  scrollBack();
+}
+
+function scrollBack() {
+  if (scrolled === null) return;
+  scrollTo(0, scrolled);
+  if (current && !main.querySelector("[aria-busy=true]") && Math.abs(scrollY - scrolled) < 1) scrolled = null;
+}
+
+function keepScroll() {
+  if (scrolled === null) remember({ scroll: scrollY });
 }
 
 function route() {
@@ -58,9 +88,17 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='/'], nav a");
   if (!link || event.button || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
+  keepScroll();
   visit(link.pathname + link.search);
   scrollTo(0, 0);
 });
-addEventListener("popstate", route);
+// The browser would scroll back before the answers have come, while the page is still short.
+history.scrollRestoration = "manual";
+addEventListener("scroll", debounced(keepScroll, 150));
+addEventListener("beforeunload", keepScroll);
+for (const name of ["wheel", "pointerdown", "keydown"]) addEventListener(name, () => (scrolled = null));
+addEventListener("settled", scrollBack);
+addEventListener("popstate", returned);
 addEventListener("addresschange", route);
-route();
+returned();
+setTimeout(watch, WATCH_MILLISECONDS);

@@ -22,8 +22,11 @@ export async function ask(path, question, options) {
   return (await request(path, question, options)).json();
 }
 
-export async function fetchFile(path, question, options) {
-  return (await request(path, question, options)).blob();
+/** Have the browser keep the answer as a file. */
+export async function saveFile(name, path, question, options) {
+  const href = URL.createObjectURL(await (await request(path, question, options)).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 /** A series of requests in which each cancels the one before, so a late answer never shows. */

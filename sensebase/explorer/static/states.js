@@ -3,16 +3,15 @@
 import { fill, h } from "./dom.js";
 import { Latest } from "./server.js";
 
-const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|$)|(?<![\w-])--(?:(?:metric|method|tokens) [a-z][a-z-]+|pos [A-Z]+)|(?<![\w-])--[a-z][a-z-]+|(?<!\S)-k\b)/gm;
+const CODE = /((?<=: )sensebase [a-z].*?(?=\)\.|, or |$))/gm;
 
-/** The library's words, with its commands and options set as code. */
+/** The library's words, with its commands set as code. */
 function prose(text) {
   return text.split(CODE).map((part, place) => (place % 2 ? code(part) : part));
 }
 
 /** A command wraps between its options, and never after their hyphens. */
 function code(text) {
-  if (!text.startsWith("sensebase")) return h("code", null, text);
   return h("code", { class: "command" }, text.split(/ (?=--)/).map((part, place) => [place > 0 && " ", h("span", null, part)]));
 }
 
@@ -94,8 +93,9 @@ export class Panel {
   /**
    * Show `render(await work(signal))`, unless `key` says that it is what is shown already.
    * Meanwhile the earlier answer is dimmed under `label`, and cannot be used.
+   * `advise()` gives what to show under a refusal.
    */
-  async load(key, label, work, render) {
+  async load(key, label, work, render, advise) {
     const asked = JSON.stringify(key);
     if (asked === this.#asked) return;
     this.#asked = asked;
@@ -107,7 +107,8 @@ export class Panel {
       const answer = await work(signal);
       if (!signal.aborted) this.#settle(render(answer));
     } catch (error) {
-      if (!signal.aborted) this.set(failure(error, () => this.load(key, label, work, render)));
+      const advice = error.refused && await advise?.();
+      if (!signal.aborted) this.set(failure(error, () => this.load(key, label, work, render, advise)), advice);
     }
   }
 
@@ -116,5 +117,6 @@ export class Panel {
     fill(this.#content, children);
     this.element.ariaBusy = "false";
     this.#content.inert = false;
+    dispatchEvent(new Event("settled"));
   }
 }

@@ -2,7 +2,7 @@
 
 import { change, pick } from "../address.js";
 import { chip, chooseSpace, menu, optional, spaceControls, switcher } from "../controls.js";
-import { count, fill, h, number, refill } from "../dom.js";
+import { count, fill, h, number, refill, update } from "../dom.js";
 import { ask } from "../server.js";
 import { command, copyable, empty, notes, notices, Panel, smallPrint, waiting } from "../states.js";
 import { heatMap, languageName } from "./heat_map.js";
@@ -29,11 +29,11 @@ export function languagesView(store) {
     const [pool, metric] = [poolOf(model), values.metric ?? (rows > model.dimension ? "pwcca" : "debiased-cka")];
     const stored = [...new Set(corpora.flatMap((corpus) => corpus.languages))];
     const chosen = values.languages?.split(",").filter(Boolean);
-    refill(controls,
+    update(controls,
       spaceControls(space, { pool: undefined }),
       switcher("Pool", "pool", Object.keys(model.pools), pool),
       menu("Metric", "metric", METRICS, metric),
-      optional("Corpus", "corpus", "all", store.parallel.map(({ name }) => name), values.corpus));
+      optional("Corpus", "corpus", "all corpora", store.parallel.map(({ name }) => name), values.corpus));
     refill(choices, languageChips(stored, chosen));
     if (chosen?.length < 2) return panel.set(empty("Choose two languages or more", "Or all of them."));
     const question = { ...pick(space, "model", "layer"), pool, metric, corpus: values.corpus, languages: chosen };

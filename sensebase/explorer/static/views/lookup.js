@@ -5,7 +5,7 @@ import { bracketed } from "../concordance.js";
 import {
   chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, withUsualLabels,
 } from "../controls.js";
-import { count, h, refill } from "../dom.js";
+import { count, h, update } from "../dom.js";
 import { ask, Latest } from "../server.js";
 import { command, empty, failure, Panel, waiting } from "../states.js";
 import { markSenses, neighborList, senseList } from "./lookup_results.js";
@@ -47,7 +47,9 @@ export function lookupView(store) {
   async function show(given) {
     const values = withUsualLabels(store, given);
     const space = chooseSpace(store, models, values);
-    refill(controls, spaceControls(space), labelsMenu(store, values));
+    // With no tagged corpus, only the glosses can rank senses.
+    values.method ??= !tagged.length && !values.labels && store.inventories.length ? "best" : "centroid";
+    update(controls, spaceControls(values.method === "best" ? withSum(space, values) : space), labelsMenu(store, values));
     const signal = finding.next();
     let use = values;
     try {
@@ -71,12 +73,10 @@ export function lookupView(store) {
   }
 
   async function showSenses(values, word) {
-    // With no tagged corpus, only the glosses can rank senses.
-    const usual = !tagged.length && !values.labels && store.inventories.length ? "best" : "centroid";
-    const method = values.method ?? usual;
+    const { method } = values;
     const trainable = (values.labels ? store.corpora : tagged).map((corpus) => corpus.name);
-    refill(senseControls,
-      optional("Train", "train", "choose…", trainable, values.train),
+    update(senseControls,
+      optional("Train", "train", "choose", trainable, values.train),
       menu("Method", "method", ["centroid", "knn", ...(store.inventories.length ? ["best"] : [])], method),
       optional("Inventory", "inventory", "any", store.inventories, values.inventory),
       posMenu(values),
@@ -94,12 +94,13 @@ export function lookupView(store) {
   }
 
   async function showNeighbors(values, word) {
-    refill(neighborControls,
+    update(neighborControls,
       menu("Among", "among", AMONG, values.among),
       corpusMenu(store, values),
       menu("Show", "k", [20, 50, 200], values.k ?? 20),
       menu("Search", "exact", [["", "quick"], ["true", "exact"]], values.exact));
     const question = { ...word, ...pick(values, "token", "among", "corpus", "exact"), k: values.k ?? 20 };
+    if (values.among === "others") question.lemma = values.lemma;
     await neighbors.load(question, waiting("Searching…", h("small", null, FIRST_TIME)),
       (signal) => ask("neighbors", question, { signal }),
       (answer) => neighborList(store, question, answer));
@@ -111,7 +112,13 @@ export function lookupView(store) {
     finding.cancel();
     showNothing();
   };
-  return { element, show, leave };
+  return { element, show, leave, storeChanged: show };
+}
+
+/** Unless a layer is chosen, `best` sums the top ones, so that is a choice of its own. */
+function withSum(space, values) {
+  if (space.layers.length < 2) return space;
+  return { ...space, layer: values.layer ?? "", layers: [...space.layers, ["", "top layers summed"]] };
 }
 
 export function withoutWordVectors(store) {

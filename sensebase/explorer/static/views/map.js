@@ -1,14 +1,15 @@
 // A map of one lemma's uses, coloured by sense or by induced cluster.
 
-import { addressOf, change, pick } from "../address.js";
+import { addressOf, pick, recalled, remember } from "../address.js";
 import { bracketed, concordance, sentence } from "../concordance.js";
 import {
-  chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, switcher, withUsualLabels,
+  chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, switcher, withUsualLabels,
 } from "../controls.js";
-import { count, debounced, fill, h, number, refill } from "../dom.js";
+import { count, fill, h, number, refill, update } from "../dom.js";
 import { DISTINCT_MARKS, swatch } from "../marks.js";
-import { ask, Latest } from "../server.js";
+import { ask } from "../server.js";
 import { command, copyable, empty, notes, notices, Panel, smallPrint, waiting } from "../states.js";
+import { lemmaBox } from "./lemma.js";
 import { withoutWordVectors } from "./lookup.js";
 import { scatter } from "./scatter.js";
 
@@ -19,31 +20,7 @@ const TSNE = "t-SNE keeps neighbours together; the distances between groups mean
 export function mapView(store) {
   const models = store.models.filter((model) => model.layers.length);
   if (!models.length) return withoutWordVectors(store);
-  const [panel, suggesting] = [new Panel("map"), new Latest()];
-  const controls = h("div", { class: "controls" });
-  const suggestions = h("div", { class: "chips", id: "suggestions", role: "group", "aria-label": "Suggested lemmas" });
-  let shownLemma = null;
-
-  const choose = (lemma) => change({ lemma, pos: undefined, k: undefined });
-  const input = h("input", {
-    id: "lemma", type: "text", dir: "auto", autocomplete: "off", spellcheck: "false",
-    placeholder: "Type a lemma", "aria-label": "Lemma",
-    oninput: debounced(() => suggest(input.value), 100),
-    onkeydown: (event) => event.key === "Enter" && !event.isComposing && choose(input.value.trim()),
-  });
-
-  async function suggest(prefix) {
-    const signal = suggesting.next();
-    try {
-      const { lemmas } = await ask("lemmas", { prefix }, { signal });
-      const chips = lemmas.map(({ lemma, uses, senses }) =>
-        chip([h("bdi", null, lemma), h("small", null, number(uses))], () => choose(lemma),
-          { "data-key": lemma, title: `${count(uses, "use")}, ${count(senses, "sense")}` }));
-      refill(suggestions, chips.length ? chips : h("span", { class: "hint" }, "No stored lemma starts like this."));
-    } catch (error) {
-      if (!signal.aborted) fill(suggestions, h("span", { class: "hint" }, error.message));
-    }
-  }
+  const [panel, box, controls] = [new Panel("map"), lemmaBox(), h("div", { class: "controls" })];
 
   function show(given) {
     const values = withUsualLabels(store, given);
@@ -51,7 +28,7 @@ export function mapView(store) {
     const hasSenses = values.labels || store.corpora.some((corpus) => corpus.tagged);
     const colour = values.colour ?? (hasSenses ? "sense" : "cluster");
     const [method, limit] = [values.method ?? "tsne", values.limit ?? LIMIT];
-    refill(controls,
+    update(controls,
       spaceControls(space),
       switcher("Colour by", "colour", ["sense", "cluster"], colour),
       colour === "cluster" && optional("Clusters", "k", "auto", [2, 3, 4, 5, 6, 8, 10], values.k),
@@ -59,13 +36,8 @@ export function mapView(store) {
       posMenu(values), corpusMenu(store, values), labelsMenu(store, values),
       optional("Tokens", "tokens", "auto", ["targets", "all"], values.tokens),
       menu("Limit", "limit", [300, LIMIT, 2000, 5000], limit));
-    if (values.lemma !== shownLemma) {
-      shownLemma = values.lemma;
-      input.value = values.lemma ?? "";
-      suggest("");
-    }
+    box.show(values.lemma);
     if (!values.lemma) {
-      input.focus();
       return panel.set(empty("How is a word used?",
         "Pick a lemma for a map of its uses, on which those that the model finds alike lie together."));
     }
@@ -74,17 +46,17 @@ export function mapView(store) {
     const clustering = colour === "cluster" ? { ...scope, k: values.k } : null;
     panel.load([drawing, clustering], waiting("Drawing the map…", h("small", null, "t-SNE takes seconds for many uses. PCA is quicker.")),
       (signal) => Promise.all([ask("map", drawing, { signal }), clustering && ask("clusters", clustering, { signal })]),
-      ([map, induced]) => result(store, { drawing, clustering }, map, induced));
+      ([map, induced]) => result(store, { drawing, clustering }, map, induced), box.advice);
   }
 
   const element = h("div", { class: "view" },
-    h("section", { class: "card" }, h("div", { class: "lemma-box" }, input, suggestions), controls),
+    h("section", { class: "card" }, box.element, controls),
     panel.element);
   const leave = () => {
-    suggesting.cancel();
+    box.leave();
     panel.set();
   };
-  return { element, show, leave };
+  return { element, show, leave, storeChanged: show };
 }
 
 /** The legend's entries, largest first, with what has no sense at the end. */
@@ -119,13 +91,18 @@ function result(store, questions, map, induced) {
     addressOf("/lookup", { token: use.token_id, ...pick(map, "model", "layer"), labels: questions.drawing.labels });
   const [picked, listing] = [h("div", { id: "picked" }), h("section", { class: "card", id: "uses" })];
 
-  const onpick = (use) => fill(picked, use
+  const describe = (use) => fill(picked, use
     ? [sentence(use), h("p", { class: "group" },
       swatch(use.group.rank), h("bdi", { class: "key" }, use.group.label), h("a", { href: lookupOf(use) }, "Look up this use"))]
     : h("p", { class: "hint" }, "Point at a use for its sentence, or use the arrow keys. Click to keep it here."));
+  const onpick = (use) => {
+    remember({ picked: use?.token_id });
+    describe(use);
+  };
   const picture = scatter(uses, { axes: map.axes, onpick });
 
   function list(group, most = LISTED) {
+    remember({ group: group?.label, listed: most });
     const own = uses.filter((use) => !group || use.group === group);
     refill(listing,
       h("h2", null, group ? [h("bdi", null, group.label), ": "] : null, count(own.length, "use")),
@@ -137,19 +114,22 @@ function result(store, questions, map, induced) {
       own.length > most && h("button", { type: "button", "data-key": "more", onclick: () => list(group, 4 * most) }, "Show more"));
   }
 
-  function isolate(group) {
+  function isolate(group, most) {
     buttons.forEach((button, place) => (button.ariaPressed = String(groups[place] === group)));
     picture.only(group);
-    list(group);
+    list(group, most);
   }
 
   const buttons = groups.map((group) =>
     h("button", { type: "button", onclick: ({ currentTarget }) => isolate(currentTarget.ariaPressed === "true" ? null : group) },
       swatch(group.rank), h("bdi", { class: "key" }, group.label),
       h("span", { class: "amount" }, number(group.uses.length)), group.about));
-  onpick(null);
-  isolate(null);
-  const legend = h("div", { class: "legend", role: "group", "aria-label": "Legend. Choose an entry to see only its uses." }, buttons);
+  const before = recalled();
+  picture.pick(uses.find((use) => use.token_id === before.picked));
+  isolate(groups.find((group) => group.label === before.group) ?? null, before.listed);
+  const sampled = map.total > uses.length &&
+    h("p", { class: "hint" }, `Counts are of the ${number(uses.length)} uses drawn, a sample of ${number(map.total)}.`);
+  const legend = h("div", { class: "legend", role: "group", "aria-label": "Legend. Choose an entry to see only its uses." }, sampled, buttons);
   return [
     notices(map, induced),
     h("section", { class: "card" },

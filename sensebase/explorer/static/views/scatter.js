@@ -107,5 +107,9 @@ export function scatter(uses, { axes, onpick }) {
     for (const point of points) point.mark.classList.toggle("faded", !!group && point.use.group !== group);
   }
 
-  return { element: h("div", { class: "scatter" }, picture, tooltip), only };
+  return {
+    element: h("div", { class: "scatter" }, picture, tooltip),
+    only,
+    pick: (use) => pick(points.find((point) => point.use === use) ?? null),
+  };
 }

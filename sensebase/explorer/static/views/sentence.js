@@ -1,7 +1,7 @@
 // The box in which a sentence is typed, and its words to click. Offsets are code points.
 
 import { direction } from "../concordance.js";
-import { debounced, fill, h, refill } from "../dom.js";
+import { debounced, fill, h, update } from "../dom.js";
 import { ask, Latest } from "../server.js";
 import { failure } from "../states.js";
 
@@ -48,11 +48,14 @@ export function sentenceBox({ onchoose, ontype }) {
 
   function choose(start, end, event) {
     const phrase = event.shiftKey && span;
-    onchoose({
+    const chosen = {
       text: shown.text,
       start: phrase ? Math.min(start, span[0]) : start,
       end: phrase ? Math.max(end, span[1]) : end,
-    });
+    };
+    // Brackets around the clicked word are its mark, as with Enter. Others are the sentence's own.
+    const marked = parseMarked(shown.text);
+    onchoose(marked && marked.start < start && end <= marked.end + 1 ? marked : chosen);
   }
 
   function draw() {
@@ -73,7 +76,7 @@ export function sentenceBox({ onchoose, ontype }) {
       }, piece(start, end)),
     ]);
     words.dir = direction(shown.text);
-    refill(words, buttons, piece(shown.words.at(-1)?.[1] ?? 0));
+    update(words, buttons, piece(shown.words.at(-1)?.[1] ?? 0));
     fill(hint, shown.words.length > 0 && (span ? "Shift-click another word to look up a phrase." : "Click a word."));
   }
 

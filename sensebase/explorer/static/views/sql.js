@@ -1,9 +1,9 @@
 // A query over the store's views, with examples, the schema, and the result to download.
 
-import { change } from "../address.js";
+import { change, recalled, remember } from "../address.js";
 import { chip } from "../controls.js";
 import { count, fill, h, number } from "../dom.js";
-import { ask, fetchFile, Latest } from "../server.js";
+import { ask, Latest, saveFile } from "../server.js";
 import { empty, failure, notices, Panel, waiting } from "../states.js";
 
 const FORMATS = { csv: "CSV", json: "JSON", parquet: "Parquet" };
@@ -16,8 +16,9 @@ const FUNCTIONS = {
   "nearest_senses(vector, 10)": "a table of the nearest senses",
 };
 
-// What was typed but not run, kept while another view is visited.
-let draft = null;
+// What was typed and has not been run. It outlasts an example, another view and a reload.
+const DRAFT = "sql-draft";
+const draft = () => JSON.parse(sessionStorage.getItem(DRAFT));
 
 export function sqlView() {
   const [panel, schema, downloading] = [new Panel("result"), new Panel("schema"), new Latest()];
@@ -28,11 +29,25 @@ export function sqlView() {
 
   const run = (query) => {
     runs += 1;
+    if (draft()?.text === query) sessionStorage.removeItem(DRAFT);
+    if (recalled().typed === query) remember({ typed: undefined });
+    editor.value = query;
     change({ query: query.trim() });
   };
+  const keepDraft = () => {
+    sessionStorage.setItem(DRAFT, JSON.stringify({ over: shownQuery, text: editor.value }));
+    remember({ typed: editor.value });
+    restore.hidden = true;
+  };
+  const restore = chip("Back to your draft", () => {
+    editor.value = draft().text;
+    keepDraft();
+    editor.focus();
+  }, { hidden: true });
   const editor = h("textarea", {
     id: "query", rows: 8, spellcheck: "false", autocapitalize: "off", "aria-label": "SQL query",
     placeholder: "SELECT * FROM tokens LIMIT 10",
+    oninput: keepDraft,
     onkeydown: (event) => {
       if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
       event.preventDefault();
@@ -42,6 +57,7 @@ export function sqlView() {
 
   function insert(text) {
     editor.setRangeText(text, editor.selectionStart, editor.selectionEnd, "end");
+    keepDraft();
     editor.focus();
   }
 
@@ -62,8 +78,12 @@ export function sqlView() {
 
   function show({ query }) {
     downloading.cancel();
-    editor.value = (draft && draft.over === query ? draft.text : query) ?? "";
-    [shownQuery, draft] = [query, null];
+    const kept = draft();
+    // On coming back from another view, the draft is where it was left.
+    const left = shownQuery === undefined && kept?.over === (query ?? "") ? kept.text : undefined;
+    editor.value = recalled().typed ?? left ?? query ?? "";
+    restore.hidden = !kept?.text.trim() || kept.text === editor.value;
+    shownQuery = query ?? "";
     schema.load("once", waiting("Reading the schema…"), (signal) => ask("schema", undefined, { signal }), showSchema);
     if (!query) {
       editor.focus();
@@ -79,11 +99,10 @@ export function sqlView() {
     h("div", { class: "view" },
       h("section", { class: "card" }, examples, editor,
         h("div", { class: "actions" },
-          h("button", { type: "button", class: "primary", onclick: () => run(editor.value) }, "Run"), limits)),
+          h("button", { type: "button", class: "primary", onclick: () => run(editor.value) }, "Run"), restore, limits)),
       panel.element),
     h("aside", { class: "card" }, schema.element));
   const leave = () => {
-    draft = { over: shownQuery, text: editor.value };
     downloading.cancel();
     panel.set();
     schema.set();
@@ -91,12 +110,10 @@ export function sqlView() {
   return { element, show, leave };
 }
 
-async function download(query, format, signal, status) {
+async function download(question, signal, status) {
   fill(status, waiting("Preparing the file…"));
   try {
-    const href = URL.createObjectURL(await fetchFile("download", { query, format }, { signal }));
-    h("a", { href, download: `result.${format}` }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    await saveFile(`result.${question.format}`, "download", question, { signal });
     fill(status);
   } catch (error) {
     if (!signal.aborted) fill(status, failure(error));
@@ -107,10 +124,11 @@ function result(query, answer, downloading) {
   const { columns, rows, more, seconds } = answer;
   const status = h("div");
   const buttons = Object.entries(FORMATS).map(([format, label]) =>
-    h("button", { type: "button", onclick: () => download(query, format, downloading.next(), status) }, label));
+    h("button", { type: "button", onclick: () => download({ query, format, result: answer.result }, downloading.next(), status) }, label));
   const cell = (value, place) => value === null
     ? h("td", { class: columns[place].numeric ? "null number" : "null" }, "null")
     : h("td", columns[place].numeric ? { class: "number" } : { dir: "auto", class: value.length > 60 && "long" }, value);
+  if (answer.plan) return [notices(answer), h("section", { class: "card" }, h("pre", { class: "plan" }, answer.plan))];
   const amount = more ? `The first ${number(rows.length)} rows` : count(rows.length, "row");
   return [
     notices(answer),
