@@ -79,6 +79,7 @@ def test_each_step_computes_only_what_is_missing(banks, tiny_model, encoded, sma
         result = db.embed(tiny_model, **options)
         assert dict(zip(result["layer"], result["rows"], strict=True)) == added
         assert sum(len(passage.spans) for passage in encoded) == words
+        del before["sensebase.json"]  # It counts the commits.
         assert before.items() < files_of(db.path).items()
 
         before = files_of(db.path)
@@ -154,6 +155,7 @@ def test_like_takes_another_models_rows(banks, tiny_model):
     assert column(banks, "SELECT DISTINCT sense FROM embeddings WHERE model = 'b'") == ["money"]
 
 
+@pytest.mark.slow
 def test_context_is_the_neighbours_in_the_document(db, tiny_model, encoded, small_chunks):
     documents = ["x", "x", "x", "y", None, None]
     records = [{"text": f"s{n}", "document": name} for n, name in enumerate(documents)]
@@ -197,6 +199,7 @@ def test_an_overwritten_checkpoint_is_never_mixed_with_the_old(banks, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_name_keeps_its_options_and_follows_a_moved_checkpoint(banks, tiny_model, tmp_path):
     first = shutil.copytree(tiny_model, tmp_path / "first")
     banks.embed(first, name="m", subwords="first", tokens="targets")
@@ -233,6 +236,7 @@ def test_a_cropped_model_is_another_model_and_crops_fresh_text_too(db, tiny_mode
         db.embed("m", crop=0)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_shows_and_resumes(banks, cli, tiny_model, small_chunks, monkeypatch):
     commit, commits = embedding.commit_vectors, []
 

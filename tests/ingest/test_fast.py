@@ -55,6 +55,7 @@ def test_a_name_stays_fast_unless_told_otherwise(both, cli):
     assert models["again"] == models["exact"] != models["quick"]
 
 
+@pytest.mark.slow
 def test_fresh_text_is_embedded_as_the_stored_text_was(both):
     both.ingest([{"text": "The [bank] closed."}], corpus="one", model="quick", dtype="float32")
     stored = both.vectors("corpus = 'one' AND is_target", model="quick")[1][0]

@@ -50,6 +50,7 @@ def test_a_chunk_commits_while_the_next_runs_and_an_interruption_stops_that(
     assert len([name for name in files_of(db.path) if "embeddings" in str(name)]) == 1
 
 
+@pytest.mark.slow
 def test_a_sentence_repeated_far_away_is_run_once(db, tiny_model, monkeypatch):
     texts = [f"The bank closed {n} times." for n in range(12)]
     db.ingest([{"text": text} for text in texts * 3], corpus="c")

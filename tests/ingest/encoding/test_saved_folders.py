@@ -79,6 +79,7 @@ def test_settings_that_lower_a_cased_vocabulary_are_obeyed_with_a_warning(bert, 
     assert '"do_lower_case": false' in caplog.text
 
 
+@pytest.mark.slow
 def test_a_name_that_was_stored_lower_cased_stays_so(db, bert, folder, monkeypatch, caplog):
     (folder / "tokenizer_config.json").unlink()
     with monkeypatch.context() as first_release:
@@ -176,6 +177,7 @@ def test_an_adapter_that_appears_later_is_never_mixed_in(db, folder):
     assert files_of(db.path) == before
 
 
+@pytest.mark.slow
 def test_a_store_remembers_where_an_adapters_base_is(db, bert, folder, tmp_path, monkeypatch):
     matrices = save_adapter(tmp_path / "adapter", folder.name)
     monkeypatch.chdir(tmp_path)
