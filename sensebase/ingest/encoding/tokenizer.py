@@ -158,11 +158,13 @@ class Tokenizer:
         capitalised, lowered = self.ids(["The River", "the river"])
         self.loses_case = capitalised == lowered and files.is_cased(loaded.get_vocab())
         if self.loses_case:
+            xlm_setting = "do_lowercase_and_remove_accent"
+            setting = xlm_setting if hasattr(loaded, xlm_setting) else "do_lower_case"
             # Settings that the files imply are withheld only for a name that was stored without.
             remedy = (
                 "That is how it was first stored. To keep the case,"
                 if files.implied_tokenizer_settings(model.tokenizer_path)
-                else 'Unless it was trained so, set "do_lower_case": false in its '
+                else f'Unless it was trained so, set "{setting}": false in its '
                 "tokenizer_config.json, and"
             )
             warn(

@@ -73,7 +73,7 @@ def test_sentence_token(family, caplog):
         vectors = sentence_vectors(encoder, [Passage(text) for text in texts], "cls")
     position = -1 if family.name in LAST_POSITION else 0
     assert_same(vectors, np.stack([family.plain.states(t)[:, position] for t in texts], axis=1))
-    notices = [r.getMessage() for r in caplog.records if r.name.startswith("sensebase")]
+    notices = [message for message in caplog.messages if "'cls' pooling" in message]
     assert len(notices) == (family.name in STAND_INS)
     assert all(STAND_INS[family.name] in notice for notice in notices)
 
