@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import string
 import unicodedata
+from collections.abc import Mapping
 from functools import lru_cache
 
 # Soft hyphens, zero-width and direction marks; then Hebrew points, Arabic vowels and the tatweel.
@@ -30,7 +31,7 @@ _OWN_LETTERS = {
 }
 # What only one language's writers leave out: the hamza on alef, Persian's half-space, and the
 # marks of Latin's long vowels.
-_OPTIONAL = {
+_OPTIONAL: dict[str, Mapping[int, int | None]] = {
     "la": str.maketrans("āēīōūȳ", "aeiouy"),
     "ar": str.maketrans("أإآٱ", "اااا"),
     "fa": str.maketrans("أإ", "اا", "\u200c"),

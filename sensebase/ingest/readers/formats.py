@@ -169,7 +169,7 @@ def _detect(file: InputFile, options: ReadOptions) -> str | None:
     by_name = _evident_format(file)
     if by_name in ("parquet", "xlsx", "conllu"):
         return by_name
-    head = read_head(file, options.encoding).lstrip().replace("\r\n", "\n")
+    head = re.sub(r"\r\n?", "\n", read_head(file, options.encoding).lstrip())
     suffix, roles = file.path.suffix.lower(), corpus_roles(options)
     if not roles.are_numbers and (judged := judged_format(file, head)):
         return judged

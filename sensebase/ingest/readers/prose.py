@@ -15,6 +15,7 @@ _BY_NUMBER = (
     "role `index` for a column with the target's token index, and for a concordance give "
     f"{option('columns', {'left': '1', 'kwic': '2', 'right': '3'})}."
 )
+_COLUMNS = "columns, but no header that is known"
 _CONVERT = "Save just its sentences, as plain text or in a table."
 _PLAIN_CELL = r"""(?:"[^"]*"|[A-Za-z0-9_.:%#/-]+)"""
 
@@ -24,17 +25,18 @@ _STRUCTURES = [
     for name, pattern, share, least, remedy in [
         ("a number and a tab before each line", r"^\d+\t", 0.8, 1, _BY_NUMBER),
         ("markup or a concordancer's marks", r"</\w+>|<\w+ \w+=|<<<.*>>>", 0.3, 2, _CONVERT),
-        ("columns, but no header that is known", r"\t", 0.6, 2, _BY_NUMBER),
+        (_COLUMNS, r"\t", 0.6, 2, _BY_NUMBER),
+        (_COLUMNS, r"\t[^\t]+\t", 0.3, 2, _BY_NUMBER),
         ("a hit in <brackets> on each line", r"\s<[^<>/]+>\s", 0.95, 3, _CONVERT),
         ("the times of subtitles", r"\d\d:\d\d.* --> ", 0.15, 1, _CONVERT),
         ("a tag on each word", r"^(?:\S+?[_/|][^\s_/|]+(?:\s+|$)){3,}+$", 0.8, 1, _CONVERT),
         ("a word and its tags on each line", r"^(?:\S+ ){1,5}(?:O|[BIES]-\S+)$", 0.8, 3, _CONVERT),
         ("a label or a translation on each line", r"^__label__| \|\|\| ", 0.8, 1, _CONVERT),
         (
-            "columns, but no header that is known",
+            _COLUMNS,
             rf"^{_PLAIN_CELL}[,;|][^\s,;|]|[^\s\d][,;|]{_PLAIN_CELL}(?<!\.)$| \| ",
             0.9,
-            3,
+            2,
             _BY_NUMBER,
         ),
         ("numbered lines", r"^[(\[]?\d+(?:[:.]\d+)*[\]).:]?\s", 0.8, 3, _CONVERT),

@@ -36,6 +36,7 @@ def hits(file, **options):
         (lines("{text}\tpositive"), "columns"),
         (lines("{n}\tA1\t{left}\t{hit}\t{right}\ta\tb\tc\t41\t41"), "a number and a tab"),
         (lines("{n},{text}"), "columns"),
+        ("Mills\nA list\nOf 1900\n" + lines("{left}\t{hit}\t{right}"), "columns"),
         (lines("doc#{n} | {text}"), "columns"),
         (lines("{n}. {text}"), "numbered lines"),
         (lines("3:{n} {text}"), "numbered lines"),
@@ -48,7 +49,7 @@ def hits(file, **options):
         ("\n".join(tagged(text, "/nn") for text in LINES), "a tag on each word"),
         ('[\n  {"text": "A mill."}\n]', "reader='jsonl'"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 @pytest.mark.parametrize("name", ["a.txt", "a.data"])
 def test_structure_is_refused_unless_text_is_asked_for(tmp_path, name, content, told):
