@@ -69,7 +69,7 @@ class Arguments:
         return partial(show_progress, visible=self._given["progress"])
 
     def to(self, procedure: Callable[..., T], /, **more: object) -> T:
-        """Call it with what it names. `more` adds to the arguments, or stands in for some."""
+        """Hand a procedure the arguments that it names. `more` adds or replaces some."""
         names = [name for name in inspect.signature(procedure).parameters if name not in more]
         own = {n: getattr(self, n) if n in _DERIVED else self._given[n] for n in names}
         return procedure(**own, **more)

@@ -13,12 +13,12 @@ import ast
 import inspect
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from sensebase.messages import Call, Option, in_sql
+from sensebase.messages import Call, sql_name, sql_value
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -131,7 +131,7 @@ class Command:
             t for t in self.tables if t.needs is None or arguments.get(t.needs) is not None
         )
         given = [
-            in_sql(Option(p.name, arguments[p.name]))
+            f"{sql_name(p.name)} := {sql_value(arguments[p.name])}"
             for p in self.sql_parameters(table)
             if arguments.get(p.name) is not None and repr(arguments[p.name]) != repr(p.default)
         ]
@@ -149,6 +149,8 @@ def command(
 
             @wraps(function)
             def declared(*arguments: Any, **keywords: Any) -> Any:
+                # An iterator could not be read again for the query.
+                keywords = {k: [*v] if isinstance(v, Iterator) else v for k, v in keywords.items()}
                 result = function(*arguments, **keywords)
                 given = inspect.signature(function).bind(*arguments, **keywords).arguments
                 return replace(result, queries=(*result.queries, declared.command.query(given)))

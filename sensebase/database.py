@@ -46,6 +46,7 @@ Roles = Mapping[str, str]
 # Paths, a dataset's name, records, a DataFrame or an Arrow table.
 Inputs = object
 
+_ALSO_WITHOUT_A_MODEL = ("model", "corpus", "index", "dry_run")
 _READS_VECTORS = re.compile("embeddings|sense_vectors|neighbors|nearest_senses", re.IGNORECASE)
 
 
@@ -199,10 +200,13 @@ class Database:
         from sensebase.ingest.records import ReadOptions
 
         given = locals()
+        for_embedding = (
+            p for p in COMMANDS["embed"].parameters if p.name not in _ALSO_WITHOUT_A_MODEL
+        )
+        # The command line gives the default layer as text.
         if model is None and any(
-            str(given[p.name]) not in (str(p.default), "False")
-            for p in COMMANDS["embed"].parameters
-            if p.name not in ("model", "corpus", "index", "dry_run")
+            str(given[p.name]) != str(p.default) and (given[p.name] or p.default)
+            for p in for_embedding
         ):
             raise InputError(
                 f"Options for embedding were given, but no model. Add {option('model', 'NAME')}."
@@ -368,9 +372,12 @@ class Database:
 
         Example: db.sql("SELECT sense, count(*) FROM tokens WHERE lemma = 'bank' GROUP BY ALL")
         """
+        from sensebase.analysis.formulas import FORMULAS
         from sensebase.store.maintenance.summary import warn_if_unfinished
 
         connection = self._store.connection()
+        # A relation's own methods, such as `aggregate`, may call a formula that the query does not.
+        connection.define(FORMULAS)
         if _READS_VECTORS.search(query):
             warn_if_unfinished(connection.session.state)
         return connection.relation(query, params, tables)
@@ -694,7 +701,7 @@ class Database:
                 f"all words. Leave them out, or leave out the lemma {lemma!r}."
             )
         arguments = self._arguments(locals())
-        result = arguments.result(arguments.to(cluster_lemma))
+        result = arguments.result(arguments.to(cluster_lemma), examples=examples)
         if save is None:
             return result
         labelled = (result[name] for name in ("token_id", "label", "score"))

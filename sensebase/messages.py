@@ -79,23 +79,30 @@ def in_python(remedy: Remedy) -> str:
         return f"{owner}.{remedy.method}({arguments})"
     if remedy.name == "whole_table":
         return "result.table"
-    return f"{remedy.name}=" + ("" if remedy.value is None else repr(remedy.value))
+    # N stands for a number of the user's choosing.
+    shown = "" if remedy.value is None else "N" if remedy.value == "N" else repr(remedy.value)
+    return f"{remedy.name}={shown}"
 
 
 def in_sql(remedy: Remedy) -> str:
     """An option as a table function takes it. SQL makes no other calls, so those stay Python."""
     if isinstance(remedy, Call):
         return in_python(remedy)
-    name = "condition" if remedy.name == "where" else remedy.name
-    quoted = '"limit"' if name == "limit" else name
-    return f"{quoted} :=" + ("" if remedy.value is None else f" {_sql_value(remedy.value)}")
+    if remedy.value is None:
+        return f"`{sql_name(remedy.name)}`"
+    return f"{sql_name(remedy.name)} := {'N' if remedy.value == 'N' else sql_value(remedy.value)}"
 
 
-def _sql_value(value: object) -> str:
-    if not isinstance(value, str | int | float | list | tuple):
-        return _sql_value(_plain(value))
+def sql_name(option: str) -> str:
+    """Two options are reserved words in SQL."""
+    return {"where": "condition", "limit": '"limit"'}.get(option, option)
+
+
+def sql_value(value: object) -> str:
+    if not isinstance(value, str | int | float | list | tuple | None):
+        return sql_value(_plain(value))
     if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_sql_value, value))}]"
+        return f"[{', '.join(map(sql_value, value))}]"
     if isinstance(value, str):
         # The parser would stop at a NUL.
         return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"

@@ -17,21 +17,25 @@ import pyarrow as pa
 from sensebase.analysis.formulas import FORMULAS
 from sensebase.commands import REQUIRED, Command, Parameter, Table
 from sensebase.errors import InputError
-from sensebase.messages import WHOLE_TABLE, Message, option, warn
+from sensebase.messages import WHOLE_TABLE, option, warn
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Shapes
 from sensebase.store.sql.functions import store_functions
 from sensebase.store.sql.session import FOR_THE_VIEWS, Function, Library, Session
 
 _SQL_TYPES = {"string": "VARCHAR", "bool": "BOOLEAN", "int32": "INTEGER", "int64": "BIGINT"}
-_JSON_TYPES: dict[str, Any] = {
-    "int": int,
-    "float": int | float,
-    "bool": bool,
-    "Layers": int | str | list,
-    "Names": str | list,
-    "Pairs": str | list,
+# For each annotation: the types that a value may have, and that the items of a list may.
+_JSON_TYPES: dict[str, tuple[tuple[type, ...], tuple[type, ...]]] = {
+    "int": ((int,), ()),
+    "float": ((int, float), ()),
+    "bool": ((bool,), ()),
+    "Layers": ((int, str), (int,)),
+    "Names": ((str,), (str,)),
+    "Pairs": ((str,), (str, list)),
 }
+# Null cannot stand for an option that is left out. It may come from a row of another table, and
+# the figure for the whole store would then pass for that row's.
+_NOT_GIVEN = "(default)"
 
 
 def library(commands: Iterable[Command], database_at: Callable[[Session], object]) -> Library:
@@ -51,7 +55,7 @@ def _define(
     shapes = declared if isinstance(declared, Shapes) else Shapes("", {None: declared})
     parameters = command.sql_parameters(table)
     # A function has one type, so it has a field for each shape, and fills just one of them.
-    kind = pa.struct((f"by_{key}", pa.list_(pa.struct(s))) for key, s in shapes.columns.items())
+    kind = pa.struct((_field(key), pa.list_(pa.struct(s))) for key, s in shapes.columns.items())
 
     def rows(packed: str) -> pa.Array:
         given = _checked(table.name, parameters, json.loads(packed))
@@ -60,12 +64,13 @@ def _define(
         quiet = {"progress": False} if "progress" in command.function.__annotations__ else {}
         result = command.function(database_at(session), **given, **quiet)
         for note in result.notes:
-            if Message(WHOLE_TABLE).parts[1] not in note.parts:
+            # A query gets every column, so advice on where to find them does not apply.
+            if WHOLE_TABLE not in note.quoted:
                 warn(note)
         key = given.get(shapes.option) if given.get(shapes.option) in shapes.columns else None
         found = result.table.cast(shapes.columns[key]).to_struct_array().combine_chunks()
         listed = pa.ListArray.from_arrays([0, len(found)], found)
-        lists = [listed if f.name == f"by_{key}" else pa.nulls(1, f.type) for f in kind]
+        lists = [listed if f.name == _field(key) else pa.nulls(1, f.type) for f in kind]
         return pa.StructArray.from_arrays(lists, fields=list(kind))
 
     def each_call(arguments: pa.ChunkedArray) -> pa.Array:
@@ -77,17 +82,24 @@ def _define(
 
 def _macro(name: str, parameters: list[Parameter], shapes: Shapes) -> str:
     spelt = {p.name: '"condition"' if p.name == "where" else f'"{p.name}"' for p in parameters}
-    signature = (spelt[p.name] + ("" if _by_place(p) else " := NULL") for p in parameters)
+    signature = (
+        spelt[p.name] + ("" if _by_place(p) else f" := {literal(_NOT_GIVEN)}") for p in parameters
+    )
     packed = ", ".join(f"{literal(own)}: {spelling}" for own, spelling in spelt.items())
     cases = "".join(
-        f" WHEN {spelt[shapes.option]} = {literal(key)} THEN 'by_{key}'"
+        f" WHEN {spelt[shapes.option]}::VARCHAR = {literal(key)} THEN {literal(_field(key))}"
         for key in filter(None, shapes.columns)
     )
-    shape = f"CASE{cases} ELSE 'by_None' END" if cases else "'by_None'"
+    usual = literal(_field(None))
+    shape = f"CASE{cases} ELSE {usual} END" if cases else usual
     return (
         f"CREATE MACRO {name}({', '.join(signature)}) AS TABLE SELECT"
         f" unnest(struct_extract(_{name}(to_json({{{packed}}})), {shape}), max_depth := 2)"
     )
+
+
+def _field(shape: str | None) -> str:
+    return f"{shape or 'usual'}_columns"
 
 
 def _by_place(parameter: Parameter) -> bool:
@@ -97,16 +109,25 @@ def _by_place(parameter: Parameter) -> bool:
 def _checked(
     name: str, parameters: list[Parameter], values: Mapping[str, Any]
 ) -> dict[str, Any] | None:
-    """Null means that an option is not given. As elsewhere in SQL, a null subject has no rows."""
+    """The options that were given. As elsewhere in SQL, a null subject has no rows."""
+    given = {own: value for own, value in values.items() if value != _NOT_GIVEN}
     for parameter in parameters:
-        value = values[parameter.name]
-        if value is None and _by_place(parameter):
+        value, named = given.get(parameter.name), option(parameter.name)
+        alone, in_list = _JSON_TYPES.get(parameter.kind, ((str,), ()))
+        if parameter.name not in given:
+            if parameter.default is REQUIRED:
+                raise InputError(f"{name} needs {named}: {parameter.help}")
+        elif value is None and _by_place(parameter):
             return None
-        if value is None and parameter.default is REQUIRED:
-            raise InputError(f"{name} needs {option(parameter.name)}, {parameter.help}")
-        if value is not None and not isinstance(value, _JSON_TYPES.get(parameter.kind, str)):
+        elif value is None:
+            raise InputError(
+                f"{name} was given null for {named}. Leave out the option, or such rows."
+            )
+        elif type(value) not in alone and not (
+            isinstance(value, list) and value and all(type(item) in in_list for item in value)
+        ):
             raise InputError(f"{name} cannot use {option(parameter.name, value)}: {parameter.help}")
-    return {own: value for own, value in values.items() if value is not None}
+    return given
 
 
 def _sql_type(kind: pa.DataType) -> str:

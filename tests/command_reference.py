@@ -9,7 +9,7 @@ import typer
 from sensebase import database
 from sensebase.cli.main import app
 from sensebase.commands import REQUIRED
-from sensebase.messages import Option, in_sql
+from sensebase.messages import sql_name
 
 PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 _SHARED_BY = 4
@@ -58,7 +58,7 @@ def _required(method, table):
     for parameter in method.sql_parameters(table):
         if parameter.default is REQUIRED:
             yield (
-                parameter.name if parameter.is_positional else in_sql(Option(parameter.name)) + " …"
+                parameter.name if parameter.is_positional else f"{sql_name(parameter.name)} := …"
             )
 
 

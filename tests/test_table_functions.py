@@ -1,5 +1,6 @@
 """Analyses and formulas in SQL, beside the tables that they join."""
 
+import gc
 import logging
 import shlex
 import subprocess
@@ -72,12 +73,16 @@ def test_a_table_function_passes_its_notes_on_as_warnings(split, caplog):
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("FROM wsd()", "wsd needs test :="),
-        ("FROM wsd(test := 'test')", "Say which to learn from with train :="),
+        ("FROM wsd()", "wsd needs `test`"),
+        ("FROM wsd(test := 'test')", "Say which to learn from with `train`"),
         ("FROM induce('bank', k := 'two')", "cannot use k := 'two'"),
+        ("FROM (VALUES ('test'), (NULL)) t(c), geometry(corpus := c)", "null for `corpus`"),
+        ("FROM geometry(model := [])", "cannot use model := []"),
+        ("FROM geometry(model := ['m', NULL])", "cannot use model := ['m', null]"),
+        ("FROM geometry(layers := true)", "cannot use layers := true"),
         ("FROM induce('bank', save := 'mine')", "does not support the supplied arguments"),
         ("FROM geometry(layer := 0)", "Add them: sensebase embed --model m --layers 0 --store "),
-        ("FROM (VALUES ('lemma')) t(x), geometry(by := x)", "constant"),
+        ("FROM (VALUES ('lemma')) t(x), geometry(by := x)", "cannot come from another table"),
         ("SELECT pwcca([[1, 2], [3, 4]], [[1, 2], [2, 1]])", "more rows than dimensions"),
         ("SELECT cka([[1], [2], [3], [4]], [[1], [2]])", "they have 4 and 2"),
         ("SELECT mev([[1, 2], [3]])", "different widths"),
@@ -180,6 +185,30 @@ def test_ctrl_c_stops_a_query_that_would_run_for_hours(split, query):
         [sys.executable, "-c", script, split.path, query], capture_output=True, timeout=120
     )
     assert b"stopped" in run.stdout
+
+
+def test_a_reader_outlives_its_relation_and_its_database(split):
+    reader = sensebase.open(split.path).sql("FROM sense_vectors, range(20000)").to_arrow_reader(10)
+    gc.collect()
+    assert len(reader.read_all()) == 6 * 20000
+
+
+def test_a_view_that_a_user_makes_never_hides_the_store_s(split):
+    split.sql("SELECT 1 AS n").create_view("tokens")
+    assert one(split, "SELECT count(*) FROM tokens WHERE is_target") == 9
+    assert "functions" not in column(split, "SHOW TABLES")
+
+
+def test_functions_are_found_after_a_comment_and_in_a_relation_s_methods(split):
+    assert one(split, "SELECT n FROM geometry /* all of it */ ()") == 9
+    assert split.sql("FROM embeddings").aggregate("len(kmeans(list(vector), 2))").fetchall() == [
+        (9,)
+    ]
+
+
+def test_a_csv_file_keeps_lone_nulls_and_holds_valid_json(db, tmp_path):
+    db.export("FROM (VALUES ([1.5, 'nan'::FLOAT]), (NULL)) t(v)", tmp_path / "one.csv")
+    assert (tmp_path / "one.csv").read_text().splitlines() == ["v", '"[1.5,null]"', '""']
 
 
 def test_spellings_of_one_lemma_share_their_senses_everywhere(db):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from decimal import Decimal
@@ -19,6 +20,7 @@ import pyarrow.parquet as pq
 from sensebase.errors import InputError
 from sensebase.schema.quoting import literal
 from sensebase.store.files.destinations import checked_destination, replacing
+from sensebase.store.sql.session import query_errors
 
 _EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy")
 
@@ -135,13 +137,16 @@ def write_csv(rows: pa.RecordBatchReader, stream: TextIO, *, delimiter: str = ",
         part = Path(folder) / "part.csv"
 
         def append(relation: duckdb.DuckDBPyRelation) -> None:
-            relation.write_csv(str(part), sep=delimiter, header=False)
+            with query_errors():
+                relation.write_csv(str(part), sep=delimiter, header=False)
             stream.write(part.read_bytes().decode())
 
         append(connection.sql(f"SELECT {header}"))
         for table in _in_parts(rows):
             relation = connection.from_arrow(table.rename_columns(names))
-            append(relation.project(", ".join(map(_csv_cell, names, map(str, relation.types)))))
+            cells = ", ".join(map(_csv_cell, names, map(str, relation.types)))
+            # A lone null would be a blank line, which readers pass over.
+            append(relation.project(cells if len(names) > 1 else f"coalesce(({cells})::TEXT, '')"))
 
 
 def _csv_cell(cell: str, kind: str) -> str:
@@ -153,6 +158,8 @@ def _csv_cell(cell: str, kind: str) -> str:
         return f"CASE {cell} WHEN true THEN 'True' WHEN false THEN 'False' END"
     # As a double, a float32 has all its digits, and reads back as the same value anywhere.
     value = f"{cell}::{kind.replace('FLOAT', 'DOUBLE')}" if kind.startswith("FLOAT") else cell
+    if re.fullmatch(r"(FLOAT|DOUBLE)\[\d*\]", kind):
+        value = f"list_transform({value}, lambda x: if(isfinite(x), x, NULL))"
     is_nested = kind.endswith("]") or kind.startswith(("MAP", "STRUCT"))
     return f"to_json({value})" if is_nested else value
 

@@ -25,9 +25,11 @@ class Result(Report):
         queries: SQL that runs as it stands. The last of an analysis's gives these same rows.
         hidden: columns left out of the display, though never out of the data.
         drawings: text to show above the rows, such as trees.
+        examples: of clusters, how many typical uses the summary shows.
     """
 
     drawings: tuple[str, ...] = ()
+    examples: int | None = None
 
     @classmethod
     def of(cls, report: Report, **more: Any) -> Self:

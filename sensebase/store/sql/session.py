@@ -43,7 +43,14 @@ from sensebase.store.sql.read_only import check_no_hidden_writes, check_read_onl
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 _BATCH_ROWS = 2048
-_CALLED = re.compile(r'(\w+)"?\s*\(')
+# A name, any comments, and an opening bracket.
+_CALLED = re.compile(r'(\w+)"?(?:\s|/\*.*?\*/|-{2}[^\n]*\n)*\(', re.DOTALL)
+_LATEST_IN_CATALOG = """
+SELECT max(oid) FROM (
+    SELECT view_oid AS oid FROM duckdb_views() WHERE NOT internal
+    UNION ALL SELECT table_oid FROM duckdb_tables()
+)
+"""
 _UNKNOWN_COLUMN = re.compile(r'Referenced column "([^"]+)" not found')
 _STORE_FILE = re.compile(r"[/\\]data[/\\]\w+[/\\][\w-]*[0-9a-f]{32}\.parquet")
 # DuckDB passes on only the text of what a function raised. By that text, its message is found here.
@@ -67,7 +74,7 @@ class Function:
 # What makes the functions behind each name. They are defined when a query first calls that name,
 # and those under `FOR_THE_VIEWS` as a connection opens.
 Library = Mapping[str, Callable[["Session"], Iterable[Function]]]
-FOR_THE_VIEWS = ""
+FOR_THE_VIEWS = "(views)"
 
 
 class Session:
@@ -94,7 +101,8 @@ class Session:
         # DuckDB holds a function's session where the garbage collector cannot see it, so a
         # connection that the session itself keeps must not hold it strongly.
         proxy = weakref.proxy(self)
-        self._connection = cache(lambda _process: Connection(proxy))
+        # It is kept by process id, since a forked child cannot use its parent's.
+        self._connection = cache(lambda process: Connection(proxy))
         # Only a recording has one. Holding it keeps the shared connection's functions working.
         self._original: Session | None = None
 
@@ -128,6 +136,20 @@ class Session:
         return ids
 
 
+@dataclass
+class _FunctionHolder:
+    """Keeps a connection's Python functions alive for as long as DuckDB may call them.
+
+    DuckDB frees them with the connection object, though a reader of its rows can outlive that. It
+    does hold the tables behind its views, so this object poses as an empty one.
+    """
+
+    functions: list[Callable[..., pa.Array]]
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.Table.from_batches([], pa.schema({"unused": pa.int8()})).__arrow_c_stream__()
+
+
 class Connection:
     """A DuckDB connection with a session's views. Its relations keep it and the session alive."""
 
@@ -145,13 +167,17 @@ class Connection:
         }
         self._duckdb = interruptible(duckdb.connect(config=configuration))
         _open_connections.add(self._duckdb)
+        self._holder = _FunctionHolder([])
         self._define(FOR_THE_VIEWS)
         views = view_definitions(session.root, session.state)
         # Once locked, no query can point DuckDB's logs or profiles at a file.
-        settings = [*session.setup(), "SET lock_configuration = true"]
+        locking = "SET schema = 'main'; SET lock_configuration = true"
         try:
             with query_errors():
-                self._duckdb.execute(";".join([*settings, *views, DEFINITIONS]))
+                self._duckdb.execute(";".join([*session.setup(), *views, DEFINITIONS]))
+                self._duckdb.execute("SET schema = 'internal'")
+                self._duckdb.from_arrow(self._holder).create_view("functions")
+                self._catalog = self._duckdb.execute(locking + ";" + _LATEST_IN_CATALOG).fetchall()
         except SensebaseError:
             # Defining a view reads the end of its first file, so name that file if it is the cause.
             check_files(session.root, session.state.files)
@@ -162,18 +188,21 @@ class Connection:
         self.session.check(sql)
         check_no_hidden_writes(sql)
         check_inputs(self._duckdb, self.session.root, self.session.state, sql)
-        with self._defining:
-            for name in _CALLED.findall(sql):
-                self._define(name.lower())
+        self.define(name.lower() for name in _CALLED.findall(sql))
         return self._duckdb
 
-    def is_streaming(self) -> bool:
-        """Whether a reader of an earlier query is still open, which blocks any other."""
+    def define(self, names: Iterable[str]) -> None:
+        """Define the library's functions of these names. Other names are passed over."""
+        with self._defining:
+            for name in names:
+                self._define(name)
+
+    def is_reusable(self) -> bool:
+        """An open reader blocks other queries, and a user's own view could hide one of ours."""
         try:
-            self._duckdb.execute("SELECT 1").fetchall()
+            return bool(self._duckdb.execute(_LATEST_IN_CATALOG).fetchall() == self._catalog)
         except duckdb.ResourceInUseException:
-            return True
-        return False
+            return False
 
     def relation(
         self,
@@ -202,9 +231,10 @@ class Connection:
         if name not in self._undefined:
             return
         for function in self._undefined[name](self.session):
+            self._holder.functions.append(python := _called_by_duckdb(function))
             self._duckdb.create_function(
                 function.name,
-                _called_by_duckdb(function),
+                python,
                 [self._duckdb.sqltype(parameter) for parameter in function.parameters],
                 self._duckdb.sqltype(function.returns),
                 type=PythonUDFType.ARROW,
@@ -247,10 +277,9 @@ class Store:
         """For users' queries. It is kept until the next commit, so that their relations join."""
         session = self.session_at(self.log.read())
         kept: Connection | None = getattr(self._of_this_thread, "connection", None)
-        if kept is None or kept.session is not session or kept.process != os.getpid():
+        is_current = kept and kept.session is session and kept.process == os.getpid()
+        if kept is None or not is_current or not kept.is_reusable():
             kept = self._of_this_thread.connection = Connection(session)
-        elif kept.is_streaming():
-            return Connection(session)
         return kept
 
 
@@ -279,8 +308,7 @@ def streamed(relation: duckdb.DuckDBPyRelation) -> pa.RecordBatchReader:
     with query_errors():
         reader = relation.to_arrow_reader(_BATCH_ROWS)
 
-    # The relation keeps its connection's functions alive, so it must outlast the reader.
-    def batches(_owner: duckdb.DuckDBPyRelation = relation) -> Iterator[pa.RecordBatch]:
+    def batches() -> Iterator[pa.RecordBatch]:
         with query_errors(OSError, pa.ArrowInvalid):
             yield from reader
 
@@ -305,6 +333,8 @@ def query_errors(*wrappers: type[Exception]) -> Iterator[None]:
         if _STORE_FILE.search(text):
             cause = text.splitlines()[0]
             raise StoreError(f"{cause}\nCheck the store: {call('verify')}") from None
+        if "struct_extract" in text and "constant" in text:
+            text += "\nAn option that decides an analysis's columns cannot come from another table."
         if column := _UNKNOWN_COLUMN.search(text):
             text += f"\nIf it is a column of your own file, write meta['{column[1]}']."
         raise QueryError(text) from None
@@ -328,7 +358,9 @@ def _called_by_duckdb(function: Function) -> Callable[..., pa.Array]:
 
 def _as_arrow(name: str, rows: object) -> pa.Table:
     try:
-        return pa.table(rows)
+        table = pa.table(rows)
+        # pandas adds its row numbers as a column once a frame has been filtered.
+        return table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
     except (TypeError, ValueError, pa.ArrowException) as error:
         raise InputError(
             f"Cannot use the table {name}: {error}. Give a DataFrame, an Arrow table or a result."
