@@ -99,8 +99,9 @@ class Database:
             compared.
         layer: a stored layer. 0 is the embedding output, and -1 the model's last.
         layers: stored layers, as in -1, 8,12, 9-12 or all. 0 is the embedding output.
-        transform: first apply "center", "standardize", "abtt" or "whiten" to the vectors, fitted
-            on the selected tokens of every lemma.
+        transform: "senses" maps the vectors to the model's sense space. "center", "standardize",
+            "abtt" and "whiten" are fitted on the selected tokens of every lemma. "auto" is the
+            sense space if there is one, and else standardizes. "none" leaves them raw.
         seed: the same seed gives the same result.
         plot: also draw the result, in a .png, .pdf or .svg file.
         encoding: of text files that are not Unicode, such as cp1252.
@@ -450,6 +451,7 @@ class Database:
         layer: int | None = None,
         corpus: str | None = None,
         labels: str | None = None,
+        transform: str | None = None,
         exact: bool = False,
     ) -> Result:
         """Find the stored words that are used most like a given one.
@@ -458,6 +460,8 @@ class Database:
             text: a sentence with one word in square brackets.
             token_id: a stored token, in place of a sentence.
             k: how many to give.
+            transform: compare the vectors in the sense space ("senses", or "auto"), or after
+                "center", "standardize", "abtt" or "whiten"; "none" by default. No index is used.
             exact: compare every matching vector, without the index.
 
         Example: db.neighbors("a [bright] child", where="pos = 'ADJ'")
@@ -552,8 +556,9 @@ class Database:
                 the `layers` given, or the top four, and needs no training corpus.
             backoff: "none", or "first" for the inventory's first sense where there is no answer.
             neighbors: how many uses vote in knn; 5 by default.
-            transform: first apply "center", "standardize", "abtt" or "whiten" to the vectors,
-                fitted on the training uses.
+            transform: "senses" maps the vectors to the model's sense space. "center",
+                "standardize", "abtt" and "whiten" are fitted on the training uses. "auto" is the
+                sense space if there is one, and else standardizes. "none" leaves them raw.
             inventory: the one to use, if the store has several.
             min_confidence: with best, give no answer that is less likely than this, 0 to 1.
             where: only test tokens that meet this SQL condition.
@@ -649,6 +654,7 @@ class Database:
         *,
         method: Names | None = None,
         k: int | None = None,
+        granularity: str | None = None,
         pos: str | None = None,
         save: str | None = None,
         examples: int = 3,
@@ -669,13 +675,15 @@ class Database:
 
         With a lemma there is a row per use, and the result shows as each cluster's size and most
         typical uses. Without one there is a row per method and POS, beside the baseline that puts
-        all of a word's uses in one cluster.
+        all of a word's uses in one cluster. Unless a transform is given, auto works in the model's
+        sense space or on standardized vectors, and the other methods on raw ones.
 
         Args:
             lemma: the word to cluster.
             method: "auto" (the default), "kmeans" or "dominant-sets". Without a lemma, several
                 are compared on the same words.
             k: the number of clusters, which implies kmeans. By default the number of senses.
+            granularity: how finely auto divides senses: "coarse", "medium" (the default) or "fine".
             save: the label set in which to save the lemma's clusters, as bank#1 and bank#2.
             examples: how many typical uses to show for each cluster.
             min_uses: score only words with at least so many uses; 20 by default.
@@ -718,7 +726,8 @@ class Database:
         lemma: str | None = None,
         *,
         by: str,
-        measure: str = "apd",
+        measure: str | None = None,
+        transform: str | None = None,
         permutations: int = 999,
         min_uses: int = 5,
         examples: int = 2,
@@ -736,14 +745,15 @@ class Database:
 
         Each word gets apd, the average cosine distance between uses of different groups; prt, the
         cosine distance between the groups' means; and jsd, the divergence of the shares of its
-        senses, or of its clusters if it has none.
+        senses, or of its clusters if it has none. By default they are measured in the model's sense
+        space, and words are ranked by apd + prt. A model without one is standardized.
 
         Args:
             lemma: a word to show examples of, in place of the ranking.
             by: what sets the groups: a key of meta, or corpus, source, dataset, document or
                 language.
-            measure: "apd", "prt" or "jsd": the one that is tested, and by whose excess over
-                chance words are ranked.
+            measure: "apd", "prt" or "jsd": rank by this one's excess over chance, and test it.
+                Otherwise apd is tested, and outside a sense space its excess ranks.
             permutations: how often the groups are shuffled for the test.
             min_uses: a word is compared among the groups in which it has so many uses.
             examples: with a lemma, how many to show of each sense in each group.
@@ -753,6 +763,107 @@ class Database:
         from sensebase.analysis.change.ranking import change
 
         return self._run(change, locals())
+
+    @command()
+    def learn(
+        self,
+        *,
+        train: str | None = None,
+        labels: str | None = None,
+        where: str | None = None,
+        translations: str | None = None,
+        model: Names | None = None,
+        layer: Layers | None = None,
+        layers: Layers | None = None,
+        seed: int = 0,
+        progress: bool = True,
+    ) -> Result:
+        """Learn a sense space for a model and layer, and keep it in the store.
+
+        In it, uses of a word are close if they have the same sense, also for words that it never
+        saw. From then on induce, change and same_sense use it, in place of any shipped one.
+
+        Args:
+            train: the corpus to learn from. Needed when several have senses.
+            where: learn only from uses that meet this SQL condition.
+            translations: a parallel corpus with word vectors. A word and its translation are
+                drawn together, which carries the space over to their languages.
+
+        Example: db.learn(train="semcor", model="roberta")
+        """
+        from sensebase.analysis.sense_space.learning import learn
+
+        return self._run(learn, locals())
+
+    @command(runs_model=True)
+    def same_sense(
+        self, a: str | int, b: str | int, *, model: str | None = None, layer: int | None = None
+    ) -> float:
+        """Give the probability that two uses of a word have the same sense.
+
+        It is calibrated for pairs that are as likely as not to have one, and needs a sense space.
+
+        Args:
+            a: a sentence with one word in square brackets, or a token id.
+            b: the other use, given in either way.
+
+        Example: db.same_sense("The [bank] was steep.", "The [bank] raised its rates.")
+        """
+        from sensebase.analysis.sense_space.functions import same_sense
+
+        return self._arguments(locals()).to(same_sense)
+
+    @command(
+        Table("evaluate", "evaluation.COLUMNS", lacks=["data"]), runs_model=True, creates_store=True
+    )
+    def evaluate(
+        self,
+        data: Inputs | None = None,
+        *,
+        model: Names | None = None,
+        layer: Layers | None = None,
+        layers: Layers | None = None,
+        corpus: str | None = None,
+        where: str | None = None,
+        transform: str | None = None,
+        granularity: str | None = None,
+        seed: int = 0,
+        progress: bool = True,
+    ) -> Result:
+        """Score change, induce and same_sense against people, on each judged corpus in the store.
+
+        Each score has a 95% interval, and stands beside that of the raw vectors and a baseline:
+        chance, one cluster or the commoner answer.
+
+        Args:
+            data: judged sets to store first, each as a corpus named after its folder: DWUG, WiC,
+                MCL-WiC, SemEval-2010 or Senseval. Their targets are embedded too.
+            model: the models to compare: stored ones or, with data, any that embed takes.
+            granularity: how finely auto divides senses: "coarse", "medium" (the default) or "fine".
+
+        Example: db.evaluate(["dwug_en", "wic"], model="google-bert/bert-base-cased")
+        """
+        from sensebase.analysis.evaluation import evaluate
+
+        given = dict(locals())
+        if data is not None:
+            names = [model] if isinstance(model, str) else model
+            names = names or [self._store.log.read().model().name]
+            depth = next((chosen for chosen in (layer, layers) if chosen is not None), -1)
+            paths: Any = [data] if isinstance(data, str | os.PathLike) else data
+            for path in paths:
+                own = Path(path).resolve().name.partition(".")[0]
+                self.ingest(path, corpus=own, progress=progress)
+                for name in names:
+                    self.embed(
+                        name,
+                        corpus=own,
+                        layers=depth,
+                        tokens="targets",
+                        index=False,
+                        progress=progress,
+                    )
+        return self._run(evaluate, given)
 
     @command(Table("geometry", "geometry.tables.COLUMNS"))
     def geometry(
@@ -983,6 +1094,7 @@ class Database:
         labels: str | None = None,
         inventory: str | None = None,
         unfinished: bool = False,
+        sense_space: bool = False,
         dry_run: bool = False,
     ) -> Result:
         """Remove a corpus, a model or some of its layers, a label set or an inventory.
@@ -994,6 +1106,7 @@ class Database:
             labels: a label set.
             inventory: an inventory.
             unfinished: give up interrupted embeddings. Their vectors stay, and their warnings end.
+            sense_space: only the sense spaces that were learnt for the model, or for those layers.
 
         Example: db.drop(model="roberta", layers="9-11")
         """

@@ -45,7 +45,17 @@ def library(commands: Iterable[Command], database_at: Callable[[Session], object
         for command in commands
         for table in command.tables
     }
-    return {FOR_THE_VIEWS: store_functions, **FORMULAS, **tables}
+    of_the_store = partial(store_functions, partial(_analysis, "neighbors.named_mapping"))
+    of_senses = {
+        name: partial(_analysis, f"sense_space.functions.define_{name}")
+        for name in ("same_sense", "sense_space")
+    }
+    return {FOR_THE_VIEWS: of_the_store, **FORMULAS, **of_senses, **tables}
+
+
+def _analysis(name: str, *arguments: object) -> Any:
+    """Call a function of `sensebase.analysis`, which is imported only when a query needs it."""
+    return pkgutil.resolve_name(f"sensebase.analysis.{name}")(*arguments)
 
 
 def _define(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from numbers import Integral
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import embedded_tokens, space_columns
 from sensebase.errors import InputError
 from sensebase.messages import option
@@ -38,6 +40,7 @@ def neighbors(
     token_id: int | None,
     k: int,
     exact: bool,
+    transform: str | None,
 ) -> Report:
     """A stored token is not listed as its own neighbour."""
     warn_if_unfinished(session.state, space.model)
@@ -51,7 +54,10 @@ def neighbors(
             f"Give either a sentence with a [marked] word, or a {option('token_id')} (a whole "
             "number)."
         )
-    found = search(session, space, query, selection, k=k + (text is None), exact=exact)
+    transforms, notes = chosen_transforms(session, Selection(selection.corpus), [space], transform)
+    mapping = transforms[space] if transforms[space].name else None
+    wanted = k + (text is None)
+    found = search(session, space, query, selection, k=wanted, exact=exact, mapping=mapping)
     (scores,), (ids,) = found.scores, found.ids
     others = np.flatnonzero(ids != token_id)[:k]
 
@@ -65,7 +71,7 @@ def neighbors(
         """,
         {"hits": pa.table({"token_id": ids[others], "score": scores[others]})},
     )
-    notes = [] if len(table) else [f"No token with a vector from {space} matches."]
+    notes += [] if len(table) else [f"No token with a vector from {space} matches."]
     if not found.is_exact:
         notes.append(
             f"Found through the index, which may miss a few. {option('exact', True)} compares "
@@ -73,6 +79,11 @@ def neighbors(
         )
     hidden = ("form", "lemma", "pos", "corpus", "text")
     return Report(in_whole_words(table, "kwic"), tuple(notes), hidden=hidden)
+
+
+def named_mapping(session: Session, space: Space, name: str) -> Callable[[Matrix], Matrix]:
+    """The transform that a search in SQL names."""
+    return chosen_transforms(session, Selection(), [space], name)[0][space]
 
 
 def nearest_ids(

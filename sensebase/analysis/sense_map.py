@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.transforms import check_transform, fit_transform
+from sensebase.analysis.transforms import check_transform, chosen_transforms
 from sensebase.analysis.uses import (
-    background_ids,
     pooling_notes,
     select_uses,
     space_columns,
@@ -133,17 +132,18 @@ def sense_map(
         notes.append(f"These uses have no senses.{advice}")
 
     ids = uses["token_id"].to_numpy()
-    background = ids if transform is None else background_ids(session, selection, spaces)
-    panels = []
-    for space in spaces:
-        vectors = session.vectors(space)
-        transformed = fit_transform(transform, vectors, background)(vectors.take(ids))
-        panels.append(_project(space, transformed, method, seed))
+    transforms, said = chosen_transforms(session, selection, spaces, transform)
+    notes += said if transform in ("auto", "senses") else []
+    panels = [
+        _project(space, transforms[space](session.vectors(space).take(ids)), method, seed)
+        for space in spaces
+    ]
+    applied = " or ".join(dict.fromkeys(t.name for t in transforms.values() if t.name))
     title = (
         f"{lemma}{f' ({pos.upper()})' if pos else ''}: "
         + (f"{len(uses):,} of " if total > limit else "")
         + f"{total:,} use{'s' * (total != 1)}, {'t-SNE' if method == 'tsne' else 'PCA'}"
-        + (f" after {transform}" if transform else "")
+        + (" in the sense space" if applied == "senses" else applied and f" after {applied}")
         + (f", labels {selection.labels}" if selection.labels else "")
     )
     senses = _senses(session, uses, selection.labels)

@@ -1,16 +1,26 @@
-"""Removing what all the vectors of a space share: their mean, scale or top components."""
+"""What is done to vectors before an analysis: remove what they share, or map them to senses."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sensebase.analysis.sense_space.finding import find_sense_space, how_to_get, sense_space
+from sensebase.analysis.sense_space.mapping import SenseSpace
+from sensebase.analysis.uses import background_ids
 from sensebase.errors import QueryError, check_choice
-from sensebase.messages import warn
-from sensebase.schema.arrays import Floats, Ids, Matrix
+from sensebase.messages import option, warn
+from sensebase.schema.arrays import Floats, Ids, Matrix, codes
+from sensebase.schema.quoting import literal
+from sensebase.schema.views import LEMMA
 from sensebase.store.files.vectors import Vectors
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
 
 
 class Moments:
@@ -54,7 +64,12 @@ class Moments:
         return self._products / self.count - np.outer(offset, offset)
 
 
-TRANSFORMS = ("center", "standardize", "abtt", "whiten")
+FITTED = ("center", "standardize", "abtt", "whiten")
+# "auto" is the sense space where there is one, and otherwise standardizing.
+TRANSFORMS = (*FITTED, "senses", "auto", "none")
+
+# Enough tokens to know each dimension's mean to within a hundredth of its deviation.
+_SAMPLE = 20_000
 
 # The relative error of a stored value. In float32 it is the model's arithmetic that sets it.
 _PRECISION = {"float16": 2.0**-10, "float32": 2.0**-18}
@@ -62,23 +77,29 @@ _PRECISION = {"float16": 2.0**-10, "float32": 2.0**-18}
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """An affine map that keeps the dimension, so the map of a mean is the mean of the maps.
+    """The map to a sense space, or else an affine one that keeps the dimension.
 
     Attributes:
         mean: (dimension,), subtracted first. Without it the map is the identity.
         scale: (dimension,), multiplies each coordinate.
         removed: (dimension, components), orthonormal directions to project out.
         mixing: (dimension, dimension), multiplies from the right.
+        senses: the sense space, in place of all of those.
+        name: which of `TRANSFORMS` it is, with "auto" resolved. The identity has none.
     """
 
     mean: Matrix | None = None
     scale: Matrix | None = None
     removed: Matrix | None = None
     mixing: Matrix | None = None
+    senses: SenseSpace | None = None
+    name: str | None = None
 
     def __call__(self, matrix: Matrix) -> Matrix:
-        """Float32 (rows, dimension). The input is never changed, but may be what is returned."""
+        """Float32 (rows, width). The input is never changed, but may be what is returned."""
         result = np.asarray(matrix, np.float32)
+        if self.senses is not None:
+            return self.senses(result)
         if self.mean is None:
             return result
         result = result - self.mean
@@ -94,6 +115,62 @@ def check_transform(name: str | None) -> None:
         check_choice("transform", name, TRANSFORMS)
 
 
+def transform_for(
+    session: Session, space: Space, name: str | None, ids: Callable[[], Ids]
+) -> Transform:
+    """The transform of that name. `ids` gives the tokens to fit it on, if it needs fitting."""
+    check_transform(name)
+    if name in (None, "none"):
+        return Transform()
+    if name == "senses" or (name == "auto" and find_sense_space(session, space)):
+        return Transform(senses=sense_space(session, space), name="senses")
+    fitted = "standardize" if name == "auto" else name
+    return replace(fit_transform(fitted, session.vectors(space), ids()), name=fitted)
+
+
+def chosen_transforms(
+    session: Session, selection: Selection, spaces: Sequence[Space], name: str | None
+) -> tuple[dict[Space, Transform], list[str]]:
+    """The transform of each space, for an analysis of some words, and notes that say which."""
+    background = cache(partial(background_ids, session, selection, spaces))
+    transforms, notes = {}, []
+    for space in spaces:
+        if name == "auto" and not find_sense_space(session, space):
+            transform, done = _standardized(session, space, selection.corpus)
+            notes.append(f"{done} {how_to_get(session, space)}")
+        else:
+            transform = transform_for(session, space, name, background)
+        if transform.senses is not None:
+            raw = f" {option('transform', 'none')} gives the raw vectors." if name == "auto" else ""
+            notes.append(f"In the sense space of {space}, {transform.senses.origin}.{raw}")
+        transforms[space] = transform
+    if name in FITTED:
+        notes.append(f"Transform {name}, fitted on the {len(background()):,} selected tokens.")
+    return transforms, notes
+
+
+def vector_sample(session: Session, space: Space, corpus: str | None) -> tuple[Ids, float]:
+    """A fixed sample of the tokens that have a vector, and the share of its commonest lemma."""
+    narrowed = "" if corpus is None else f" AND corpus = {literal(corpus)}"
+    sample = session.query(
+        f"SELECT token_id, {LEMMA} AS lemma FROM embeddings"
+        f" WHERE model = {literal(space.model)} AND layer = {space.layer}{narrowed}"
+        # Multiplying modulo a prime scatters the ids, in the same way on every machine.
+        f" ORDER BY token_id % 1000003 * 618031 % 1000003, token_id LIMIT {_SAMPLE}"
+    )
+    share = np.bincount(codes(sample["lemma"]), minlength=1).max() / max(len(sample), 1)
+    return np.sort(sample["token_id"].to_numpy()), float(share)
+
+
+def _standardized(session: Session, space: Space, corpus: str | None) -> tuple[Transform, str]:
+    """On the whole corpus, so that a word's result does not depend on what else is selected."""
+    ids, main_share = vector_sample(session, space, corpus)
+    if main_share > 0.5:
+        return Transform(), "The vectors are raw, since too few words have any to standardize them."
+    fitted = replace(fit_transform("standardize", session.vectors(space), ids), name="standardize")
+    return fitted, f"The vectors are standardized, on {len(ids):,} tokens."
+
+
 def fit_transform(name: str | None, vectors: Vectors, ids: Ids) -> Transform:
     """Fit a transform to the vectors of `ids`, in one pass. None is the identity.
 
@@ -101,9 +178,9 @@ def fit_transform(name: str | None, vectors: Vectors, ids: Ids) -> Transform:
     the top") removes one principal component per 100 dimensions, and `whiten` gives every
     direction variance 1 (ZCA).
     """
-    check_transform(name)
     if name is None:
         return Transform()
+    check_choice("transform", name, FITTED)
     moments = Moments(vectors.dimension, covariance=name in ("abtt", "whiten"))
     for _, batch in vectors.scan(ids):
         moments.add(batch)

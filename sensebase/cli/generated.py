@@ -87,7 +87,7 @@ def as_function(command: Command) -> Callable[..., None]:
     if command.runs_model:
         options |= {"device": (Device, None), "trust_remote_code": (TrustRemoteCode, False)}
     options["store"] = (Store if command.needs_store else _Unused, STORE)
-    if command.function.__annotations__["return"] not in ("int", "Path"):
+    if command.function.__annotations__["return"] not in ("int", "float", "Path"):
         options |= {"style": (_Format, None)} | ({} if "out" in names else {"out": (_Out, None)})
 
     def run(**given: Any) -> None:
@@ -166,6 +166,8 @@ def _run(
 
     if isinstance(answer, Path):
         print(answer)
+    elif isinstance(answer, float):
+        print(f"{answer:.4f}")
     elif isinstance(answer, int):
         terminal.say(f"Wrote {answer:,} rows to {keywords['out']}.")
     elif not isinstance(answer, Result):

@@ -129,7 +129,7 @@ class Explorer:
 
     def sense_map(self, **options: Any) -> Data:
         """The points of `plot`, and its senses with the `rows` of the points that have each."""
-        drawn = self._analyses().plot(**options)
+        drawn = self._analyses().plot(**options, transform="auto")
         points = drawn.table.select(["token_id", "sense", "x", "y"])
         return {
             "uses": self._with_text(points.to_pylist()),

@@ -125,6 +125,19 @@ LABELS = pa.schema(
     ]
 )
 
+# One row to a file. `weights` is a NumPy .npz file, and the rest says what it was learnt from.
+SENSE_SPACES = pa.schema(
+    [
+        ("model", pa.string()),
+        ("layer", pa.int32()),
+        ("train", pa.string()),
+        ("labels", pa.string()),
+        ("words", pa.int64()),
+        ("uses", pa.int64()),
+        ("weights", pa.binary()),
+    ]
+)
+
 TABLES: dict[str, pa.Schema] = {
     "sentences": SENTENCES,
     "tokens": TOKENS,
@@ -135,6 +148,7 @@ TABLES: dict[str, pa.Schema] = {
     "senses": SENSES,
     "forms": FORMS,
     "labels": LABELS,
+    "sense_spaces": SENSE_SPACES,
 }
 
 VECTOR_TABLES = ("embeddings", "sentence_embeddings")

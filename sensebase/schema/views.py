@@ -29,9 +29,9 @@ CREATE MACRO centroid(vectors) AS _centroid(vectors::FLOAT[][]);
 CREATE MACRO embed(marked, model := NULL, layer := NULL) AS _embed(marked, model, layer);
 
 CREATE MACRO neighbors(
-    vector, k, model := NULL, layer := NULL, condition := NULL, exact := false
+    vector, k, model := NULL, layer := NULL, condition := NULL, exact := false, transform := NULL
 ) AS TABLE SELECT unnest(
-    _neighbors(vector::FLOAT[], k, model, layer, condition, exact), recursive := true
+    _neighbors(vector::FLOAT[], k, model, layer, condition, exact, transform), recursive := true
 );
 
 -- Senses are few enough to compare them all, so this is exact whatever is asked.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from sensebase.errors import InputError, ModelError, StoreError
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import checked_name, literal
-from sensebase.schema.tables import ID_LIMIT, LABELS, TABLES, id_column
+from sensebase.schema.tables import ID_LIMIT, LABELS, SENSE_SPACES, TABLES, id_column
 from sensebase.store.files import disk
 from sensebase.store.files.parquet import filter_file, read_ids, vector_column, write_file
 from sensebase.store.files.vectors import Vectors
@@ -259,6 +260,24 @@ def save_labels(
             raise StoreError("Some of the text was dropped while it was being labelled.")
         revised = [replace(file, revision=state.version + 1) for file in files]
         return Change("label", revised) if files else None
+
+    log.commit(decide)
+
+
+def sense_space_partition(space: Space) -> Partition:
+    return Partition("sense_spaces", model=space.model, layer=space.layer)
+
+
+def save_sense_space(log: Log, model: Model, row: Mapping[str, Any]) -> None:
+    """Commit a row of `sense_spaces`, in place of the one that its model and layer had."""
+    partition = sense_space_partition(Space(model.name, row["layer"]))
+    file = write_file(log.root, partition, pa.Table.from_pylist([row], SENSE_SPACES))
+
+    def decide(state: State) -> Change:
+        current = state.models.get(model.name)
+        if current is None or current.fingerprint != model.fingerprint:
+            raise StoreError(f"{model.name} was dropped while its sense space was being learnt.")
+        return Change("learn", [file], state.partitions.get(partition, []))
 
     log.commit(decide)
 

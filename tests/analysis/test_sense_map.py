@@ -112,7 +112,7 @@ def test_unlabelled_text_is_drawn_plain_or_by_a_label_set(db):
     add_clustered(db, uses)
     plain = db.plot("foot", method="pca")
     assert not plain.figure.legends
-    assert "--labels" in plain.notes[0]
+    assert "labels=" in plain.notes[0]
     assert plain._repr_html_().startswith('<img src="data:image/png;base64,iVBOR')
     save_labels(db._store.log, "set", [use["id"] for use in uses[:4]], ["_mine"] * 4)
     assert legend(db.plot("foot", method="pca", labels="set")) == ["_mine (4)", "no sense (2)"]
@@ -150,12 +150,12 @@ def test_mistakes_are_named(db, vectors):
     db.ingest([{"text": "two [geese]", "lemma": "goose", "pos": "NOUN"}], corpus="birds")
     for lemma, options, error, message in [
         ("geese", {}, QueryError, "Try: goose"),
-        ("foot", {"pos": "ADJ"}, QueryError, "Try: foot --pos NOUN"),
+        ("foot", {"pos": "ADJ"}, QueryError, "Try: foot pos='NOUN'"),
         ("o'clock", {}, QueryError, "o'clock"),
-        ("goose", {}, QueryError, "sensebase embed"),
+        ("goose", {}, QueryError, "db.embed"),
         ("foot", {"method": "umap"}, InputError, "'umap'"),
-        ("foot", {"limit": 0}, InputError, "--limit"),
-        ("foot", {"seed": -1}, InputError, "--seed"),
+        ("foot", {"limit": 0}, InputError, "limit="),
+        ("foot", {"seed": -1}, InputError, "seed="),
         ("foot", {"out": "foot.csv"}, InputError, r"\.png"),
     ]:
         with pytest.raises(error, match=message):

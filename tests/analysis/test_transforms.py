@@ -3,7 +3,7 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from sensebase.analysis.transforms import TRANSFORMS, Moments, fit_transform
+from sensebase.analysis.transforms import FITTED, Moments, fit_transform
 from sensebase.errors import InputError, QueryError
 
 
@@ -42,7 +42,7 @@ def test_each_matches_scikit_learn_fitted_on_the_training_rows_alone(stored):
     matrix[200:] += 7
     vectors, ids, matrix = stored(matrix)
     train, test = matrix[:200].astype(np.float64), matrix[200:]
-    for name in TRANSFORMS:
+    for name in FITTED:
         transform, before = fit_transform(name, vectors, ids[:200]), test.copy()
         result = transform(test)
         assert result.dtype == np.float32
@@ -74,7 +74,7 @@ def test_a_constant_dimension_becomes_zero(stored):
     matrix = correlated(60, 5)
     matrix[:, 2] = 0.1
     vectors, ids, matrix = stored(matrix)
-    for name in TRANSFORMS:
+    for name in FITTED:
         assert np.abs(fit_transform(name, vectors, ids)(matrix)[:, 2]).max() < 1e-6
 
 

@@ -48,6 +48,7 @@ QUESTIONS = [
     ("induce", [], {"model": "planted", "method": ["kmeans", "dominant-sets"], "min_uses": 10}),
     ("change", [], {"model": "planted", "by": "period", "permutations": 99}),
     ("change", ["bank"], {"model": "planted", "by": "corpus", "measure": "jsd"}),
+    ("evaluate", [], {"model": "planted", "transform": "none"}),
     ("geometry", [], {"layers": "2-3"}),
     ("geometry", [], {"by": "lemma", "transform": "standardize"}),
     ("geometry", [], {"by": "sense", "where": "lemma = 'bank'"}),

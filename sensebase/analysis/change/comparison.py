@@ -20,6 +20,7 @@ from sensebase.analysis.induction.words import (
     surface_of,
     with_vectors,
 )
+from sensebase.analysis.transforms import Transform
 from sensebase.analysis.uses import pooling_notes, select_uses
 from sensebase.errors import QueryError
 from sensebase.messages import abridged, option
@@ -125,18 +126,26 @@ class Comparison:
 
 
 def compare_words(
-    vectors: Vectors, grouped: Grouped, *, measure: str, permutations: int, min_uses: int, seed: int
+    vectors: Vectors,
+    transform: Transform,
+    grouped: Grouped,
+    *,
+    measure: str,
+    permutations: int,
+    min_uses: int,
+    seed: int,
 ) -> Iterator[Comparison]:
     uses = grouped.uses
     all_senses, surface = codes(uses["sense"]), surface_of(uses)
-    for word, matrix in with_vectors(vectors, uses["token_id"].to_numpy(), grouped.words):
+    for word, raw in with_vectors(vectors, uses["token_id"].to_numpy(), grouped.words):
+        matrix = transform(raw)
         groups = np.unique(grouped.groups[word.rows], return_inverse=True)[1]
         units, senses = unit_rows(matrix), all_senses[word.rows]
         has_senses = np.bincount(groups, weights=senses >= 0).min() >= min_uses
         if not has_senses:
             # The clusters never see the groups, so shuffling the groups remains a fair test.
             random = generator(seed, word.lemma)
-            senses = cluster("auto", units, surface.take(word.rows), 0, random)
+            senses = cluster("auto", units, surface.take(word.rows), 0, random, transform)
         measures, members = distances(matrix, senses), membership(groups[None])
         movable = np.flatnonzero(senses >= 0) if measure == "jsd" else np.arange(len(groups))
         test = permutation_test(

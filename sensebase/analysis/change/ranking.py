@@ -18,8 +18,10 @@ from sensebase.analysis.change.comparison import (
 from sensebase.analysis.change.measures import MEASURES
 from sensebase.analysis.induction.methods import typicality
 from sensebase.analysis.induction.words import with_text
+from sensebase.analysis.transforms import Transform, check_transform, chosen_transforms
 from sensebase.analysis.uses import gloss_notes, with_glosses
 from sensebase.errors import check_choice, check_count
+from sensebase.messages import option
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
@@ -38,7 +40,7 @@ EXAMPLE_COLUMNS = pa.schema([*_EXAMPLES, *columns("text kwic gloss: string")])
 _RANKING = """
 SELECT *, min(p_value / relative_rank) OVER (ORDER BY p_value DESC) AS q_value
 FROM (SELECT *, cume_dist() OVER (ORDER BY p_value) AS relative_rank FROM measured)
-ORDER BY excess DESC, lemma, pos
+ORDER BY {} DESC, lemma, pos
 """
 
 
@@ -47,39 +49,52 @@ def change(
     spaces: list[Space],
     selection: Selection,
     by: str,
-    measure: str,
+    measure: str | None,
+    transform: str | None,
     permutations: int,
     min_uses: int,
     examples: int,
     seed: int,
 ) -> Report:
-    check_choice("measure", measure, MEASURES)
+    tested = measure or "apd"
+    check_choice("measure", tested, MEASURES)
+    check_transform(transform)
     check_count("permutations", permutations)
     check_count("min_uses", min_uses)
     check_count("examples", examples)
     check_count("seed", seed, least=0)
     grouped = group_uses(session, selection, spaces, by, min_uses)
     rows: list[dict[str, Any]] = []
-    notes = list(grouped.notes)
+    transforms, said = chosen_transforms(session, selection, spaces, transform or "auto")
+    notes, orders = [*grouped.notes, *said], {}
     for space in spaces:
+        order = orders[space] = ranked_by(transforms[space], measure)
         comparisons = compare_words(
             session.vectors(space),
+            transforms[space],
             grouped,
-            measure=measure,
+            measure=tested,
             permutations=permutations,
             min_uses=min_uses,
             seed=seed,
         )
         if selection.lemma is None:
-            rows += _ranked(session, grouped, comparisons).to_pylist()
+            rows += _ranked(session, grouped, comparisons, order).to_pylist()
             continue
         for comparison in comparisons:
             rows += _example_rows(grouped, comparison, examples)
-            notes.append(_verdict(comparison, measure, space if len(spaces) > 1 else None))
+            notes.append(_verdict(comparison, tested, space if len(spaces) > 1 else None))
 
     if selection.lemma is None:
         table = pa.Table.from_pylist(rows, COLUMNS)
-        notes.append(f"Ranked by excess: {measure} less its mean over {permutations:,} shuffles.")
+        excess = f"{tested} less its mean over {permutations:,} shuffles"
+        notes += [
+            f"Ranked by excess: {excess}."
+            if order == "excess"
+            else f"Ranked by {order}, which is also high for a word that always had many senses: "
+            f"check q_value. excess is {excess}, and {option('measure', tested)} ranks by that."
+            for order in dict.fromkeys(orders.values())
+        ]
         kinds = sorted({row["shares_of"] for row in rows}, reverse=True)
         notes.append(f"jsd compares shares of {' where a word has enough, else of '.join(kinds)}.")
         hidden = ["counts", "shares_of"]
@@ -93,6 +108,11 @@ def change(
     return Report(table, tuple(notes), hidden=tuple(hidden))
 
 
+def ranked_by(transform: Transform, measure: str | None) -> str:
+    """SQL over the columns. Only in a sense space do distances mean the same for every word."""
+    return "apd + prt" if transform.senses is not None and measure is None else "excess"
+
+
 def _label_note(labels: str, rows: list[dict[str, Any]], min_uses: int) -> str:
     """Fresh clusters are named as saved ones are, and must not pass for them."""
     if all(row["shares_of"] == "senses" for row in rows):
@@ -103,7 +123,9 @@ def _label_note(labels: str, rows: list[dict[str, Any]], min_uses: int) -> str:
     )
 
 
-def _ranked(session: Session, grouped: Grouped, comparisons: Iterator[Comparison]) -> pa.Table:
+def _ranked(
+    session: Session, grouped: Grouped, comparisons: Iterator[Comparison], order: str
+) -> pa.Table:
     rows = []
     for comparison in comparisons:
         word = comparison.word
@@ -111,7 +133,9 @@ def _ranked(session: Session, grouped: Grouped, comparisons: Iterator[Comparison
         counts = [(grouped.names[group], int(sizes[group])) for group in np.flatnonzero(sizes)]
         about = {"lemma": word.lemma, "pos": word.pos, "n": len(word.rows), "counts": counts}
         rows.append(about | comparison.scores)
-    return session.query(_RANKING, {"measured": pa.Table.from_pylist(rows, _MEASURED)})
+    return session.query(
+        _RANKING.format(order), {"measured": pa.Table.from_pylist(rows, _MEASURED)}
+    )
 
 
 def _example_rows(

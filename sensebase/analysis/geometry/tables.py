@@ -17,7 +17,7 @@ from sensebase.analysis.geometry.measures import (
     variance_shares,
     word_mev,
 )
-from sensebase.analysis.transforms import check_transform, fit_transform
+from sensebase.analysis.transforms import FITTED, check_transform, transform_for
 from sensebase.analysis.uses import (
     gloss_notes,
     select_uses,
@@ -29,7 +29,6 @@ from sensebase.messages import WHOLE_TABLE, option, warn
 from sensebase.schema.arrays import Floats, Ids, Matrix
 from sensebase.schema.report import Report, Shapes, columns
 from sensebase.schema.views import LEMMA
-from sensebase.store.files.vectors import Vectors
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
@@ -186,9 +185,7 @@ def geometry(
             f"None of the selected tokens has a sense. Use {option('by', 'lemma')}, or a label "
             f"set: {option('labels', 'SET')}"
         )
-    table = pa.concat_tables(
-        _measure(session.vectors(space), groups, by, transform) for space in spaces
-    )
+    table = pa.concat_tables(_measure(session, space, groups, by, transform) for space in spaces)
     notes = [_describe(selected, selection, transform)]
     hidden = ["transform"]
     if by == "sense":
@@ -206,16 +203,22 @@ def geometry(
     return Report(table, tuple(notes), hidden=tuple(hidden))
 
 
-def _measure(vectors: Vectors, groups: Groups, by: str | None, transform: str | None) -> pa.Table:
-    apply = fit_transform(transform, vectors, groups.ids)
+def _measure(
+    session: Session, space: Space, groups: Groups, by: str | None, transform: str | None
+) -> pa.Table:
+    vectors, apply = (
+        session.vectors(space),
+        transform_for(session, space, transform, lambda: groups.ids),
+    )
+    width = apply.senses.width if apply.senses else vectors.dimension
     batches = ((rows, apply(batch)) for rows, batch in vectors.scan(groups.ids))
     if by == "dimension":
-        table = by_dimension((batch for _, batch in batches), vectors.dimension)
+        table = by_dimension((batch for _, batch in batches), width)
     else:
-        with sort_vectors(batches, len(groups.ids), vectors.dimension) as ordered:
+        with sort_vectors(batches, len(groups.ids), width) as ordered:
             table = _GROUPED[by](ordered, groups)
     measures = dict(zip(table.column_names, table.columns, strict=True))
-    applied = pa.repeat(pa.scalar(transform, pa.string()), len(table))
+    applied = pa.repeat(pa.scalar(apply.name, pa.string()), len(table))
     return pa.table(space_columns(vectors.space, len(table)) | measures | {"transform": applied})
 
 
@@ -225,6 +228,7 @@ def _describe(selected: pa.Table, selection: Selection, transform: str | None) -
     return (
         f"Measured on {len(selected):,} {kind}{'s' * (len(selected) != 1)} of {corpora}"
         + (f", with the label set {selection.labels} as senses" if selection.labels else "")
-        + (f", after the transform {transform}, fitted on them" if transform else "")
+        + (f", after the transform {transform}" if transform not in (None, "none") else "")
+        + (", fitted on them" if transform in FITTED else "")
         + "."
     )

@@ -1,159 +1,68 @@
-"""Clusters without a given number: split a word's uses only where the evidence is clear."""
+"""Clusters without a given number, in a sense space: the average-linkage tree, cut at one height.
+
+Two groups of uses are one sense if the mean cosine between them is above
+
+    base + 0.6 × (the word's mean cosine − 0.6) − 0.03 × ln(uses / 50).
+
+A sense space puts every word's cosines on one scale, but people still draw finer lines within a
+word whose uses are all alike, and more uses bring more odd ones that are no new sense.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sensebase.schema.arrays import Floats, Ids, Matrix
+from sensebase.analysis.induction.surface import Surface, without_offset
+from sensebase.schema.arrays import Ids, Matrix
 
-Mask = NDArray[np.bool_]
+# The base of each granularity.
+GRANULARITIES = {"coarse": 0.50, "medium": 0.57, "fine": 0.61}
 
-EVIDENCE = ("separation", "links", "spread", "share", "uses", "forms")
-
-_SMALLEST_PART, _SMALLEST_SHARE = 3, 0.04
-# Keeps the ratios finite where sentences repeat. A word's whole variance is 1.
-_LEAST_VARIANCE = 0.02
-
-
-class Surface(NamedTuple):
-    """What moves a vector without changing its sense. Each is (uses,).
-
-    Attributes:
-        forms: a number for each spelling.
-        initial: whether the use opens its sentence.
-    """
-
-    forms: Ids
-    initial: Mask
-
-    def take(self, rows: Ids) -> Surface:
-        return Surface(self.forms[rows], self.initial[rows])
-
-
-def without_surface(units: Matrix, surface: Surface, form_weight: float) -> Floats:
-    """Centred, less the offset of sentence-initial uses and part of each spelling's offset.
-
-    Only part, since spelling can be evidence too: *glasses*. A rare spelling's offset is mostly
-    its uses' own meaning, so it is shrunk further.
-    """
-    points: Floats = units - units.mean(axis=0, dtype=np.float64)
-    if surface.initial.sum() > 1:
-        for rows in (surface.initial, ~surface.initial):
-            points[rows] -= points[rows].sum(axis=0) / max(rows.sum(), 1)
-    for form in np.unique(surface.forms):
-        rows = surface.forms == form
-        points[rows] -= form_weight * points[rows].sum(axis=0) / (rows.sum() + 2)
-    return points
-
-
-def candidate_splits(points: Floats, forms: Ids) -> tuple[Mask, Floats]:
-    """Parts that could be set apart from the rest, (parts, uses), and their (parts, EVIDENCE).
-
-    All the evidence is in ratios and ranks, so it does not depend on a model's range of cosines.
-    """
-    count = len(points)
-    centred = points - points.mean(axis=0)
-    products = centred @ centred.T
-    variance = np.trace(products) / count
-    # Below this, the unit vectors differ only by the rounding of float16.
-    if count < 2 * _SMALLEST_PART or variance < 1e-6:
-        return np.zeros((0, count), bool), np.zeros((0, len(EVIDENCE)))
-    products /= variance
-    lengths = np.sqrt(np.diag(products)).clip(1e-9)
-    cosines = products / np.outer(lengths, lengths)
-    parts = _subtrees(cosines)
-    inside = parts.astype(np.float64)
-    size, rest = inside.sum(axis=1), count - inside.sum(axis=1)
-
-    # The points sum to zero, so a part's sum has the same squared length as the rest's.
-    squared_sum, squares = np.sum((inside @ products) * inside, axis=1), inside @ lengths**2
-    own = np.maximum((squares - squared_sum / size) / (size - 1), _LEAST_VARIANCE)
-    others = np.maximum((count - squares - squared_sum / rest) / (rest - 1), _LEAST_VARIANCE)
-    between = (squares / size + (count - squares) / rest) / 2 + squared_sum / (size * rest)
-    spellings = forms[:, None] == np.unique(forms)
-    form_gap = (inside / size[:, None] - (1 - inside) / rest[:, None]) @ spellings
-    evidence = {
-        "separation": np.log(between * count / (size * own + rest * others)),
-        "links": _log_cut(products, inside),
-        "spread": np.log(own / others),
-        "share": np.log(size / count),
-        "uses": np.full(len(parts), np.log(count)),
-        "forms": np.abs(form_gap).sum(axis=1) / 2,
-    }
-    return parts, np.column_stack([evidence[name] for name in EVIDENCE])
-
-
-def _subtrees(cosines: Floats) -> Mask:
-    """The branches of the average-linkage tree that are neither tiny nor over half of it."""
-    from scipy.cluster.hierarchy import linkage
-
-    count = len(cosines)
-    merges = linkage((1 - cosines[np.triu_indices(count, 1)]).clip(0), "average")
-    nodes = np.eye(2 * count - 1, count, dtype=bool)
-    for node, (left, right) in enumerate(merges[:, :2].astype(int), count):
-        nodes[node] = nodes[left] | nodes[right]
-    sizes = nodes.sum(axis=1)
-    parts: Mask = nodes[
-        (sizes >= max(_SMALLEST_PART, _SMALLEST_SHARE * count)) & (2 * sizes <= count)
-    ]
-    return parts
-
-
-def _log_cut(similarities: Floats, inside: Floats) -> Floats:
-    """The log of the normalised cut in the graph that links each use to its √n nearest."""
-    neighbours = round(len(similarities) ** 0.5)
-    distances = -similarities
-    np.fill_diagonal(distances, np.inf)
-    links = np.zeros_like(distances)
-    np.put_along_axis(links, np.argpartition(distances, neighbours)[:, :neighbours], 1, axis=1)
-    links = links + links.T
-    volume = inside @ links.sum(axis=1)
-    # One link is added each way, since none among a few uses proves little.
-    cut = 2 + volume - np.sum((inside @ links) * inside, axis=1)
-    logs: Floats = np.log(cut / volume + cut / (links.sum() - volume))
-    return logs
+_USUAL_COSINE, _USUAL_USES = 0.6, 50
+# The settings were chosen on words with up to so many uses, and are not extended beyond.
+_FEWEST_USES, _MOST_USES = 20, 200
 
 
 @dataclass(frozen=True)
-class Settings:
-    """The defaults were chosen by benchmarks/induction_auto.py, on half of SemCor's lemmas.
+class Cut:
+    """The defaults were chosen by benchmarks/induction_auto.py.
 
     Attributes:
-        form_weight: how much of each spelling's offset is removed.
-        weights, intercept: a logistic model over `EVIDENCE`, of a part's being a sense apart.
-        threshold: what that estimate must exceed for the first split.
-        later_threshold: and for the splits of its parts.
+        base, per_cosine, per_log_uses: the terms of the height.
+        slack: a stray use joins the nearest cluster if it falls short of the height by less.
+        stray_share: the uses of a cluster smaller than this share, or alone, are strays.
     """
 
-    form_weight: float = 0.7
-    weights: tuple[float, ...] = (3.54, -0.32, -0.18, -0.15, 0.13, 1.23)
-    intercept: float = -2.54
-    threshold: float = 0.43
-    later_threshold: float = 0.8
+    base: float = GRANULARITIES["medium"]
+    per_cosine: float = 0.6
+    per_log_uses: float = 0.03
+    slack: float = 0.05
+    stray_share: float = 0.02
 
-    def estimate(self, evidence: Floats) -> Floats:
-        estimates: Floats = 1 / (1 + np.exp(-(evidence @ self.weights + self.intercept)))
-        return estimates
-
-
-SETTINGS = Settings()
+    def height(self, mean_cosine: float, uses: int) -> float:
+        size = np.log(np.clip(uses, _FEWEST_USES, _MOST_USES) / _USUAL_USES)
+        alike = mean_cosine - _USUAL_COSINE
+        return float(self.base + self.per_cosine * alike - self.per_log_uses * size)
 
 
-def auto(units: Matrix, surface: Surface, settings: Settings = SETTINGS) -> Ids:
-    """The cluster of each unit row. All are 0 if no split is clear."""
-    points = without_surface(units, surface, settings.form_weight)
-    clusters = np.zeros(len(units), np.int64)
-    pending = [(np.arange(len(units)), settings.threshold)]
-    while pending:
-        rows, threshold = pending.pop()
-        parts, evidence = candidate_splits(points[rows], surface.forms[rows])
-        gains = (settings.estimate(evidence) - threshold) * parts.sum(axis=1)
-        if gains.max(initial=0) > 0:
-            part = parts[gains.argmax()]
-            clusters[rows[part]] = clusters.max() + 1
-            pending += [(rows[side], settings.later_threshold) for side in (part, ~part)]
-    return clusters
+def auto(units: Matrix, surface: Surface, cut: Cut) -> Ids:
+    """The cluster of each unit row of a sense space."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    count = len(units)
+    if count < 2:
+        return np.zeros(count, np.int64)
+    points = without_offset(without_offset(units, surface.quoted), surface.initial)
+    cosines = (points @ points.T)[np.triu_indices(count, 1)].astype(np.float64)
+    # The mean of a few cosines says little about a word, so it starts from the usual one.
+    height = cut.height((cosines.sum() + 5 * _USUAL_COSINE) / (len(cosines) + 5), count)
+    tree = linkage((1 - cosines).clip(0), "average")
+    clusters: Ids = fcluster(tree, 1 - height, "distance").astype(np.int64)
+
+    sizes = np.bincount(clusters)
+    kept = np.flatnonzero(sizes >= min(sizes.max(), max(2, cut.stray_share * count)))
+    to_kept = points @ np.array([points[clusters == number].mean(axis=0) for number in kept]).T
+    joins = ~np.isin(clusters, kept) & (to_kept.max(axis=1) > height - cut.slack)
+    return np.where(joins, kept[to_kept.argmax(axis=1)], clusters)

@@ -17,10 +17,11 @@ from sensebase.analysis.induction.methods import (
     cluster,
     is_sampled,
     typicality,
+    usual_transform,
 )
 from sensebase.analysis.induction.words import USE_COLUMNS, generator, surface_of, with_text
-from sensebase.analysis.transforms import fit_transform
-from sensebase.analysis.uses import background_ids, pooling_notes, select_uses, space_columns
+from sensebase.analysis.transforms import FITTED, chosen_transforms
+from sensebase.analysis.uses import pooling_notes, select_uses, space_columns
 from sensebase.errors import InputError, QueryError, check_count
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, unit_rows
@@ -43,6 +44,7 @@ def cluster_lemma(
     method: str | Sequence[str] | None,
     k: int | None,
     transform: str | None,
+    granularity: str | None,
     examples: int,
     seed: int,
     save: str | None,
@@ -53,7 +55,7 @@ def cluster_lemma(
     are numbered after those that the other tokens of that label set still carry.
     """
     check_count("examples", examples)
-    method, *others = chosen_methods(method, k, transform, seed)
+    method, *others = chosen_methods(method, k, transform, granularity, seed)
     if others:
         raise InputError("Several methods are for scoring all words. Give one, or no lemma.")
     if save is not None and checked_name("label set", save) and len(spaces) > 1:
@@ -65,16 +67,16 @@ def cluster_lemma(
     ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
     count = _kmeans_count(uses, lemma, k) if method == "kmeans" else 0
     first = 1 + _last_number(session, save, lemma, ids)
-    background = ids
-    if transform is not None:
-        background = background_ids(session, selection, spaces)
-        notes.append(f"Transform {transform}, fitted on the {len(background):,} selected tokens.")
+    transforms, said = chosen_transforms(
+        session, selection, spaces, usual_transform(method, transform)
+    )
+    notes += said
 
     parts = []
     for space in spaces:
-        vectors = session.vectors(space)
-        units = unit_rows(fit_transform(transform, vectors, background)(vectors.take(ids)))
-        found = cluster(method, units, surface_of(uses), count, generator(seed, lemma))
+        applied, random = transforms[space], generator(seed, lemma)
+        units = unit_rows(applied(session.vectors(space).take(ids)))
+        found = cluster(method, units, surface_of(uses), count, random, applied, granularity)
         scores = typicality(units, found).astype(np.float64)
         part = {
             "token_id": ids,
@@ -90,9 +92,9 @@ def cluster_lemma(
     heading = f"Uses of {lemma}: {len(ids):,}. Clusters by {method}: {amount}."
     if method == "auto" and found_counts == [1]:
         heading += f" No split is clear; {option('k', 'N')} forces one."
-        if transform is not None:
+        if transform in FITTED:
             notes.append(
-                f"auto is tuned to plain vectors. Try it without {option('transform')} too."
+                f"auto is not tuned to {transform}. Try it without {option('transform')} too."
             )
     if len(tags := sorted(uses["pos"].unique().drop_null().to_pylist())) > 1:
         notes.append(

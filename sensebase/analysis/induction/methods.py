@@ -10,8 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sensebase.analysis.induction.auto import Surface, auto
-from sensebase.analysis.transforms import check_transform
+from sensebase.analysis.induction import splits
+from sensebase.analysis.induction.auto import GRANULARITIES, Cut, auto
+from sensebase.analysis.induction.surface import Surface
+from sensebase.analysis.transforms import Transform, check_transform
 from sensebase.errors import InputError, check_choice, check_count
 from sensebase.messages import option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
@@ -164,7 +166,11 @@ SAMPLE = 1000
 
 
 def chosen_methods(
-    given: str | Sequence[str] | None, k: int | None, transform: str | None, seed: int
+    given: str | Sequence[str] | None,
+    k: int | None,
+    transform: str | None,
+    granularity: str | None,
+    seed: int,
 ) -> list[str]:
     """By default auto, or kmeans if there is a `k`. Checks the options that all methods take."""
     check_transform(transform)
@@ -179,7 +185,16 @@ def chosen_methods(
         raise InputError(
             f"{methods[0]} finds the number of clusters itself. {option('k')} is for kmeans."
         )
+    if granularity is not None:
+        check_choice("granularity", granularity, tuple(GRANULARITIES))
+        if "auto" not in methods:
+            raise InputError(f"{option('granularity')} is for auto, and not for {methods[0]}.")
     return methods
+
+
+def usual_transform(method: str, transform: str | None) -> str:
+    """Unless told otherwise, the methods of the papers see raw vectors, as they did there."""
+    return transform or ("auto" if method == "auto" else "none")
 
 
 def is_sampled(method: str, uses: int) -> bool:
@@ -187,15 +202,27 @@ def is_sampled(method: str, uses: int) -> bool:
 
 
 def cluster(
-    method: str, units: Matrix, surface: Surface, k: int, random: np.random.Generator
+    method: str,
+    units: Matrix,
+    surface: Surface,
+    k: int,
+    random: np.random.Generator,
+    transform: Transform | None = None,
+    granularity: str | None = None,
 ) -> Ids:
-    """The cluster of each use, the largest being 0. Only kmeans reads `k`, and only auto `surface`.
+    """The cluster of each use, the largest being 0. Only kmeans reads `k`.
 
-    `units` is float32 (uses, dimension), with rows of length 1.
+    `units` is float32 (uses, dimension), with rows of length 1. Only auto reads the `transform`
+    that made them, their `surface` and the `granularity`.
     """
     if method == "kmeans":
         return by_size(kmeans(units, k, random))
     sample = sample_rows(len(units), SAMPLE, random)
-    seen = units[sample]
-    found = auto(seen, surface.take(sample)) if method == "auto" else dominant_sets(seen)
+    seen, granularity = units[sample], granularity or "medium"
+    if method != "auto":
+        found = dominant_sets(seen)
+    elif transform is not None and transform.senses is not None:
+        found = auto(seen, surface.take(sample), Cut(GRANULARITIES[granularity]))
+    else:
+        found = splits.clear_splits(seen, surface.take(sample), splits.SETTINGS[granularity])
     return by_size(extend(units, sample, by_size(found)))

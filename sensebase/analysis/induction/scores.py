@@ -9,7 +9,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sensebase.analysis.induction.methods import SAMPLE, chosen_methods, cluster, is_sampled
+from sensebase.analysis.induction.methods import (
+    SAMPLE,
+    chosen_methods,
+    cluster,
+    is_sampled,
+    usual_transform,
+)
 from sensebase.analysis.induction.words import (
     USE_COLUMNS,
     Word,
@@ -18,8 +24,8 @@ from sensebase.analysis.induction.words import (
     surface_of,
     with_vectors,
 )
-from sensebase.analysis.transforms import fit_transform
-from sensebase.analysis.uses import background_ids, pooling_notes, select_uses
+from sensebase.analysis.transforms import chosen_transforms
+from sensebase.analysis.uses import pooling_notes, select_uses
 from sensebase.errors import InputError, QueryError, check_count
 from sensebase.messages import call, option
 from sensebase.schema.arrays import Ids, codes, unit_rows
@@ -76,6 +82,16 @@ def _adjusted_rand(counts: Ids) -> float:
     return (both - expected) / ((same_sense + same_cluster) / 2 - expected)
 
 
+def paired_f(senses: Ids, clusters: Ids) -> float:
+    """The F-score of the pairs that share a cluster, against those that share a sense."""
+    both = senses * (clusters.max() + 1) + clusters
+    shared, same_sense, same_cluster = (
+        int(np.sum(sizes * (sizes - 1) // 2))
+        for sizes in (np.unique(codes, return_counts=True)[1] for codes in (both, senses, clusters))
+    )
+    return 2 * shared / (same_sense + same_cluster) if same_sense + same_cluster else 1.0
+
+
 def _v_measure(counts: Ids) -> float:
     apart = _entropy(counts.sum(axis=0)) + _entropy(counts.sum(axis=1))
     return max(0.0, 2 * (apart - _entropy(counts)) / apart) if apart else 1.0
@@ -110,12 +126,13 @@ def evaluate(
     method: str | Sequence[str] | None,
     k: int | None,
     transform: str | None,
+    granularity: str | None,
     min_uses: int | None,
     max_uses: int | None,
     seed: int,
 ) -> Report:
     """All the methods and the baseline are scored on the same words, so rows can be compared."""
-    methods = chosen_methods(method, k, transform, seed)
+    methods = chosen_methods(method, k, transform, granularity, seed)
     min_uses = MIN_USES if min_uses is None else min_uses
     check_count("min_uses", min_uses)
     check_count("max_uses", 1 if max_uses is None else max_uses)
@@ -148,20 +165,24 @@ def evaluate(
             f"No word has {wanted}. Lower {option('min_uses')}, or select more tokens."
         )
 
-    background = ids if transform is None else background_ids(session, selection, spaces)
+    usual = {name: usual_transform(name, transform) for name in methods}
+    chosen = {
+        name: chosen_transforms(session, selection, spaces, name)
+        for name in dict.fromkeys(usual.values())
+    }
     rows: list[dict[str, Any]] = []
+    seen: set[str] = set()
     for run, space in enumerate(spaces):
-        vectors = session.vectors(space)
-        transformed = fit_transform(transform, vectors, background)
-        for word, matrix in with_vectors(vectors, ids, words):
-            units, gold = unit_rows(transformed(matrix)), senses[word.rows]
+        for word, matrix in with_vectors(session.vectors(space), ids, words):
+            gold, own, found = senses[word.rows], surface.take(word.rows), {}
             count = k or len(np.unique(gold))
-            found = {
-                name: cluster(
-                    name, units, surface.take(word.rows), count, generator(seed, word.lemma)
-                )
-                for name in methods
-            } | {BASELINE: np.zeros_like(gold)}
+            for name in methods:
+                applied, random = chosen[usual[name]][0][space], generator(seed, word.lemma)
+                units = unit_rows(applied(matrix))
+                found[name] = cluster(name, units, own, count, random, applied, granularity)
+                if applied.senses is not None and word.lemma in applied.senses.lemmas:
+                    seen.add(f"{word.lemma} {word.pos}")
+            found[BASELINE] = np.zeros_like(gold)
             about = {"run": run, "tag": word.pos or "", "uses": len(gold), **space._asdict()}
             rows += [
                 about | {"method": name, "turn": turn} | agreement(gold, clusters)._asdict()
@@ -176,8 +197,14 @@ def evaluate(
     ]
     if selection.labels:
         notes.append(f"Scored against the label set {selection.labels}.")
-    if transform:
-        notes.append(f"Transform {transform}, fitted on the {len(background):,} selected tokens.")
+    notes += [note for _, said in chosen.values() for note in said]
+    if len(chosen) > 1:
+        notes.append("That is for auto alone. The other methods saw the raw vectors.")
+    if seen:
+        notes.append(
+            f"The sense space was fitted on {len(seen):,} of these words, which flatters it if it "
+            f"saw these very uses. {call('evaluate')} scores the others apart."
+        )
     means = session.query(_MEANS, {"scored": pa.Table.from_pylist(rows)})
     table = means.rename_columns(COLUMNS.names).cast(COLUMNS)
     return Report(table, tuple(notes), hidden=("points", "senses"))

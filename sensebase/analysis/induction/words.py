@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.induction.auto import Surface
+from sensebase.analysis.induction.surface import Surface
 from sensebase.schema.arrays import Ids, Matrix, codes
 from sensebase.schema.passages import in_whole_words
 from sensebase.schema.views import LEMMA
@@ -18,7 +18,10 @@ from sensebase.store.sql.session import Session
 
 USE_COLUMNS = (
     f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, form, sense,"
-    r" NOT regexp_matches(if(segment = 0, text, text_pair)[:char_start], '[\pL\pN]') AS initial"
+    r" NOT regexp_matches(if(segment = 0, text, text_pair)[:char_start], '[\pL\pN]') AS initial,"
+    # An apostrophe after a letter is an elision, as in l'eau.
+    r" regexp_matches(if(segment = 0, text, text_pair)[:char_start],"
+    r""" '(["“”„«»‹›‚‘`「『]|(^|[^\pL\pN])[\x27’])\s*$') AS quoted"""
 )
 
 _KWIC_WIDTH = 60
@@ -66,7 +69,7 @@ def with_vectors(
 
 
 def surface_of(uses: pa.Table) -> Surface:
-    return Surface(codes(uses["form"]), uses["initial"].to_numpy())
+    return Surface(codes(uses["form"]), *(uses[c].to_numpy() for c in ("initial", "quoted")))
 
 
 def generator(seed: int, lemma: str) -> np.random.Generator:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.analysis.transforms import Transform, fit_transform
+from sensebase.analysis.transforms import FITTED, Transform, fit_transform, transform_for
 from sensebase.analysis.uses import embedded_tokens, ids_to_fit_on
 from sensebase.errors import QueryError
 from sensebase.messages import option
@@ -62,8 +62,8 @@ class Training:
 
     def transform(self, name: str | None, space: Space) -> Transform:
         """Fitted on the uses of every lemma, so that it does not depend on the words asked for."""
-        if name is None:
-            return Transform()
+        if name not in FITTED:
+            return transform_for(self.session, space, name, lambda: ids_to_fit_on(self.all_uses))
         ids, vectors = ids_to_fit_on(self.all_uses), self.session.vectors(space)
         table = self.session.derived.table(
             "transform",
@@ -99,14 +99,16 @@ class Loaded:
         return self._transform(self._matrix[np.searchsorted(self._ids, ids)])
 
     def means(self, groups: Sequence[Ids]) -> Matrix:
-        """Float32 (groups, dimension). A transform is affine, so it can follow the mean."""
+        """Float32 (groups, width). An affine transform can follow the mean, which is cheaper."""
+        if self._transform.senses is not None:
+            return np.array([self[ids].mean(axis=0) for ids in groups])
         rows = (self._matrix[np.searchsorted(self._ids, ids)] for ids in groups)
         return self._transform(np.array([own.mean(axis=0, dtype=np.float64) for own in rows]))
 
 
 def _to_table(transform: Transform) -> pa.Table:
     """Each array as rows of the dimension's length."""
-    arrays = {part.name: getattr(transform, part.name) for part in fields(transform)}
+    arrays = {name: getattr(transform, name) for name in ("mean", "scale", "removed", "mixing")}
     rows = {name: np.atleast_2d(array.T) for name, array in arrays.items() if array is not None}
     parts = [name for name, matrix in rows.items() for _ in matrix]
     return pa.table({"part": parts, "vector": vector_column(np.vstack(list(rows.values())))})

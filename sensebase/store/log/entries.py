@@ -52,7 +52,7 @@ class Partition:
 
     @property
     def space(self) -> Space | None:
-        if self.model is None or self.layer is None:
+        if self.model is None or self.layer is None or self.table == "sense_spaces":
             return None
         return Space(self.model, self.layer, self.pooling)
 

@@ -33,6 +33,7 @@ def drop_change(
     labels: str | None,
     inventory: str | None,
     unfinished: bool,
+    sense_space: bool = False,
 ) -> Change:
     """Drop a model's vectors, a label set, an inventory, or else a corpus and all that it has."""
     if sum(name is not None for name in (model, labels, inventory)) > 1 or (inventory and corpus):
@@ -44,6 +45,11 @@ def drop_change(
         )
     if layers is not None and model is None:
         raise InputError(f"Say whose layers to drop, with {option('model')}.")
+    if sense_space and (model is None or corpus is not None or unfinished):
+        raise InputError(
+            f"{option('sense_space', True)} needs {option('model')}, and can be narrowed by "
+            f"{option('layers')} only."
+        )
     files = state.files
     if corpus is not None:
         files = [file for file in files if file.partition.corpus == state.corpus(corpus)]
@@ -56,6 +62,11 @@ def drop_change(
             for request in state.requests
             if model in (None, request.model) and corpus in (None, request.corpus)
         ]
+    elif model is not None and sense_space:
+        highest = state.model(model).layers
+        chosen = parse_layers("all" if layers is None else layers, model=model, highest=highest)
+        learnt = [f for f in state.table_files("sense_spaces") if f.partition.model == model]
+        remove = [file for file in learnt if file.partition.layer in chosen]
     elif model is not None:
         change = _drop_vectors(state, files, model, layers, corpus)
         put, remove = change.put, change.remove

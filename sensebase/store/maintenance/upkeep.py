@@ -50,6 +50,7 @@ def drop(
     labels: str | None,
     inventory: str | None,
     unfinished: bool,
+    sense_space: bool,
     dry_run: bool,
 ) -> Report:
     changes = []
@@ -64,6 +65,7 @@ def drop(
                 labels=labels,
                 inventory=inventory,
                 unfinished=unfinished,
+                sense_space=sense_space,
             )
         )
         return changes[-1]

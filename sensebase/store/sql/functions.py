@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from sensebase.errors import InputError, QueryError
 from sensebase.schema.arrays import Ids, Matrix, add_rows
@@ -57,6 +58,8 @@ def sense_vectors(session: Session, space: Space) -> pa.Table:
 
 
 Column: TypeAlias = pa.ChunkedArray
+# Gives the transform of a name. Transforms are analyses, of which the store knows nothing.
+MappingOf = Callable[[Session, Space, str], Callable[[Matrix], Matrix]]
 Hits = list[list[dict[str, Any]]]
 
 _VECTOR = pa.list_(pa.float32())
@@ -76,12 +79,14 @@ FROM occurrences SEMI JOIN found USING (token_id)
 """
 
 
-def store_functions(session: Session) -> list[Function]:
-    bound = _Functions(session)
+def store_functions(mapping_of: MappingOf, session: Session) -> list[Function]:
+    bound = _Functions(session, mapping_of)
     return [
         Function("_centroid", _centroid, ["FLOAT[][]"], "FLOAT[]"),
         Function("_embed", bound.embed, ["VARCHAR", "VARCHAR", "BIGINT"], "FLOAT[]"),
-        Function("_neighbors", bound.neighbors, [*_SEARCH_ARGUMENTS, "BOOLEAN"], _NEIGHBOR),
+        Function(
+            "_neighbors", bound.neighbors, [*_SEARCH_ARGUMENTS, "BOOLEAN", "VARCHAR"], _NEIGHBOR
+        ),
         Function("_nearest_senses", bound.nearest_senses, _SEARCH_ARGUMENTS, _SENSE),
         Function(
             "_sense_vector", bound.sense_vector, ["VARCHAR", "BIGINT", *["VARCHAR"] * 4], "FLOAT[]"
@@ -114,8 +119,8 @@ def _batches(values: Column, *options: Column) -> dict[tuple[Any, ...], list[int
 
 
 class _Functions:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, session: Session, mapping_of: MappingOf) -> None:
+        self._session, self._mapping_of = session, mapping_of
         self._sense_rows: dict[Space, dict[tuple[str, ...], int]] = {}
         # A vector does not say which model made it, so remember that for those from `embed`.
         self._embedded_in: dict[int, set[Space]] = defaultdict(set)
@@ -154,9 +159,16 @@ class _Functions:
         return pa.array(result, _VECTOR)
 
     def neighbors(
-        self, vector: Column, k: Column, model: Column, layer: Column, where: Column, exact: Column
+        self,
+        vector: Column,
+        k: Column,
+        model: Column,
+        layer: Column,
+        where: Column,
+        exact: Column,
+        transform: Column,
     ) -> pa.Array:
-        return self._search(self._find_tokens, vector, k, model, layer, where, exact)
+        return self._search(self._find_tokens, vector, k, model, layer, where, exact, transform)
 
     def nearest_senses(
         self, vector: Column, k: Column, model: Column, layer: Column, where: Column
@@ -175,8 +187,7 @@ class _Functions:
             queries = [vector[row].values.to_numpy(zero_copy_only=False) for row in rows]
             for query in queries:
                 self._check_origin(query, space)
-            units = unit_queries(queries, self._session.vectors(space))
-            for row, hits in zip(rows, find(space, units, checked_k(k), *narrowing), strict=True):
+            for row, hits in zip(rows, find(space, queries, checked_k(k), *narrowing), strict=True):
                 result[row] = [hit | {"model": space.model, "layer": space.layer} for hit in hits]
         return pa.array(result)
 
@@ -189,16 +200,26 @@ class _Functions:
             )
 
     def _find_tokens(
-        self, space: Space, queries: Matrix, k: int, where: str | None, exact: bool
+        self,
+        space: Space,
+        queries: ArrayLike,
+        k: int,
+        where: str | None,
+        exact: bool,
+        transform: str | None,
     ) -> Hits:
         session = self._session
-        found = search(session, space, queries, Selection(where=where), k=k, exact=exact)
+        mapping = None if transform is None else self._mapping_of(session, space, transform)
+        found = search(
+            session, space, queries, Selection(where=where), k=k, exact=exact, mapping=mapping
+        )
         rows = session.query(
             _NEIGHBOR_ROWS, {"found": pa.table({"token_id": np.unique(found.ids)})}
         )
         return _hits(found.scores, found.ids, {row["token_id"]: row for row in rows.to_pylist()})
 
-    def _find_senses(self, space: Space, queries: Matrix, k: int, where: str | None) -> Hits:
+    def _find_senses(self, space: Space, queries: ArrayLike, k: int, where: str | None) -> Hits:
+        units = unit_queries(queries, self._session.vectors(space))
         senses = sense_vectors(self._session, space)
         described = senses.drop_columns(["key", "vector"])
         rows = np.arange(len(senses))
@@ -206,7 +227,7 @@ class _Functions:
             numbered = {"sense_vectors": described.append_column("_row", pa.array(rows))}
             matching = f"SELECT _row FROM sense_vectors WHERE {condition(where)}"
             rows = self._session.query(matching, numbered)[0].to_numpy()
-        scores, best = top_cosines(queries, [(rows, vector_matrix(senses["vector"].take(rows)))], k)
+        scores, best = top_cosines(units, [(rows, vector_matrix(senses["vector"].take(rows)))], k)
         found = np.unique(best)
         details = zip(found.tolist(), described.take(found).to_pylist(), strict=True)
         return _hits(scores, best, dict(details))

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from sensebase.errors import InputError
 from sensebase.messages import warn
-from sensebase.schema.arrays import Matrix
+from sensebase.schema.arrays import Matrix, unit_rows
 from sensebase.schema.passages import Embedder, Passage
-from sensebase.store.index.exact import best_of, checked_k, unit_queries
+from sensebase.store.index.exact import as_matrix, best_of, checked_k, top_cosines, unit_queries
 from sensebase.store.index.faiss import outruns_index
 from sensebase.store.index.groups import Term, plain_terms
 from sensebase.store.index.searcher import AllowedRows, Neighbors, SegmentSearcher
@@ -21,9 +21,21 @@ from sensebase.store.sql.session import Session
 
 
 def search(
-    session: Session, space: Space, queries: ArrayLike, selection: Selection, *, k: int, exact: bool
+    session: Session,
+    space: Space,
+    queries: ArrayLike,
+    selection: Selection,
+    *,
+    k: int,
+    exact: bool,
+    mapping: Callable[[Matrix], Matrix] | None = None,
 ) -> Neighbors:
+    """With a `mapping`, the cosines are between mapped vectors, which no index holds."""
     units, k = unit_queries(queries, session.vectors(space)), checked_k(k)
+    if mapping is not None:
+        ids = session.ids(f"SELECT token_id FROM ({selection.sql(session.state)})")
+        batches = ((ids[rows], mapping(raw)) for rows, raw in session.vectors(space).scan(ids))
+        return Neighbors(*top_cosines(unit_rows(mapping(as_matrix(queries))), batches, k), True)
     exact = exact or outruns_index(len(units), session.vectors(space).device)
     choose = _chooser(session, selection)
     found = [part.search(units, k, choose(part), exact) for part in session.index(space).parts()]

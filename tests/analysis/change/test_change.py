@@ -101,7 +101,12 @@ def test_the_changed_word_ranks_above_one_that_was_always_ambiguous(history, mea
     uses, vectors = history.vectors("lemma = 'mouse'")
     groups = np.array([dict(meta)["period"] for meta in uses["meta"].to_pylist()])
     senses = np.unique(uses["sense"].to_pylist(), return_inverse=True)[1]
-    assert rows["mouse"][measure] == pytest.approx(by_pairs(measure, vectors, senses, groups))
+    every = history.vectors()[1]
+    standardized = (vectors - every.mean(axis=0)) / every.std(axis=0)
+    expected = by_pairs(measure, standardized, senses, groups)
+    assert rows["mouse"][measure] == pytest.approx(expected, rel=1e-5)
+    raw = history.change("mouse", by="period", transform="none")
+    assert raw[0][measure] == pytest.approx(by_pairs(measure, vectors, senses, groups))
 
 
 def test_without_senses_the_shares_are_of_clusters_or_of_labels(db, history):
@@ -151,7 +156,7 @@ def test_a_group_without_targets_is_not_dropped_in_silence(db):
     store_uses(db, uses_of("cell", [1] * 6), vectors[6:12], corpus="b")
     db.ingest([{"text": "cell"}] * 6, corpus="plain")
     options = {"by": "corpus", "where": "form = 'cell'"}
-    assert "not targets: 6. --tokens all" in " ".join(db.change(**options).notes)
+    assert "not targets: 6. tokens='all'" in " ".join(db.change(**options).notes)
     with pytest.raises(SensebaseError, match="not targets: 6"):
         db.change(**options, min_uses=7)
 
@@ -173,8 +178,8 @@ def test_a_lemmas_senses_come_with_their_glosses(db, cli, tmp_path):
         ({"by": "era'"}, "choose from: period, corpus"),
         ({"by": "corpus"}, "only 'c' for corpus"),
         ({"by": "period", "lemma": "rare"}, "'rare' does not have 5 uses"),
-        ({"by": "period", "measure": "cosine"}, "--measure is 'cosine'"),
-        ({"by": "period", "permutations": 0}, "--permutations is 0"),
+        ({"by": "period", "measure": "cosine"}, "measure= is 'cosine'"),
+        ({"by": "period", "permutations": 0}, "permutations= is 0"),
     ],
 )
 def test_mistakes_are_explained(history, options, message):

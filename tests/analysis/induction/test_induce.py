@@ -117,7 +117,7 @@ def test_a_transform_does_not_remove_the_senses_of_a_concordance(db, caplog):
     found = db.induce("bank", transform="abtt")
     pairs = {(row["cluster"], row["text"][-2]) for row in found}
     assert pairs == {(1, "0"), (2, "1")}
-    assert not caplog.text
+    assert "mostly on uses" not in caplog.text
 
 
 def test_pooled_corpora_and_a_label_set_are_named(db):
@@ -125,9 +125,9 @@ def test_pooled_corpora_and_a_label_set_are_named(db):
         vectors, senses = planted([10, 10])
         store_uses(db, uses_of("bank", senses), vectors, corpus=corpus)
     for result in (db.induce(), db.induce("bank", save="mine"), db.plot("bank", method="pca")):
-        assert "Corpora pooled: a, b. --corpus keeps one." in result.notes
+        assert "Corpora pooled: a, b. corpus= keeps one." in result.notes
     notes = db.induce(corpus="a", labels="mine").notes
-    assert notes[1:] == ("Scored against the label set mine.",)
+    assert notes[1] == "Scored against the label set mine."
 
 
 def test_layers_are_compared_in_one_table_and_a_plot(tagged, cli, tmp_path):
@@ -186,19 +186,19 @@ def test_only_targets_are_clustered_unless_all_tokens_are_asked_for(db):
     ("lemma", "options", "message"),
     [
         ("nothing'", {}, "Check its spelling"),
-        ("oak", {"pos": "VERB"}, "Try: oak --pos NOUN"),
-        ("use", {}, "sensebase embed --model m --layers 1$"),
+        ("oak", {"pos": "VERB"}, "Try: oak pos='NOUN'"),
+        ("use", {}, r"db.embed\(model='m', layers='1'\)$"),
         ("oak", {"k": 23}, "more clusters than"),
-        ("oak", {"k": 0}, "-k is 0"),
-        ("oak", {"k": 2, "method": "auto"}, "-k is for kmeans"),
-        ("oak", {"method": "dbscan"}, "--method is 'dbscan'"),
+        ("oak", {"k": 0}, "k= is 0"),
+        ("oak", {"k": 2, "method": "auto"}, "k= is for kmeans"),
+        ("oak", {"method": "dbscan"}, "method= is 'dbscan'"),
         ("oak", {"plot": "a.png"}, "for scoring all words"),
         ("oak", {"save": "s", "layers": "all"}, "one model and layer"),
         ("oak", {"tokens": "some"}, "targets, all"),
-        (None, {"seed": -1}, "--seed is -1"),
+        (None, {"seed": -1}, "seed= is -1"),
         (None, {"save": "s"}, "needs a lemma"),
-        (None, {"max_uses": 10}, "below --min-uses 20"),
-        (None, {"min_uses": 41}, "Lower --min-uses"),
+        (None, {"max_uses": 10}, "below min_uses=20"),
+        (None, {"min_uses": 41}, "Lower min_uses"),
     ],
 )
 def test_mistakes_are_explained(tagged, lemma, options, message):

@@ -5,7 +5,6 @@ import pytest
 from sklearn import metrics
 
 from sensebase.analysis.induction import methods
-from sensebase.analysis.induction.auto import EVIDENCE, Surface, auto, candidate_splits
 from sensebase.analysis.induction.methods import (
     cosine_weights,
     dominant_sets,
@@ -15,12 +14,18 @@ from sensebase.analysis.induction.methods import (
     replicate,
 )
 from sensebase.analysis.induction.scores import agreement
+from sensebase.analysis.induction.splits import EVIDENCE, SETTINGS, candidate_splits, clear_splits
+from sensebase.analysis.induction.surface import Surface
 from sensebase.schema.arrays import unit_rows
 from tests.analysis.induction.planted import planted, planted_units
 
 
 def plain_surface(count):
-    return Surface(np.zeros(count, np.int64), np.zeros(count, bool))
+    return Surface(np.zeros(count, np.int64), *np.zeros((2, count), bool))
+
+
+def auto(units, surface):
+    return clear_splits(units, surface, SETTINGS["medium"])
 
 
 def same_partition(a, b):
@@ -129,9 +134,10 @@ def test_auto_finds_the_number_of_senses_however_narrow_the_cone(sizes, shared):
 def test_auto_does_not_take_the_start_of_a_sentence_or_a_plural_for_a_sense():
     units, kinds = planted_units([40, 20], noise=1)
     assert auto(units, plain_surface(60)).max() == 1
-    assert auto(units, Surface(0 * kinds, kinds == 1)).max() == 0
+    assert auto(units, Surface(0 * kinds, kinds == 1, kinds < 0)).max() == 0
+    assert auto(units, Surface(0 * kinds, kinds < 0, kinds == 1)).max() == 0
     units, kinds = planted_units([40, 20], noise=2)
-    assert auto(units, Surface(kinds, kinds < 0)).max() == 0
+    assert auto(units, Surface(kinds, kinds < 0, kinds < 0)).max() == 0
 
 
 def test_the_evidence_agrees_with_sums_over_pairs():

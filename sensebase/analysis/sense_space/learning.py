@@ -1,0 +1,178 @@
+"""`learn`: choose the uses, fit a sense space on most of them, and try it on the rest."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.analysis.sense_space.finding import find_sense_space
+from sensebase.analysis.sense_space.fitting import Examples, fit, steps_for
+from sensebase.analysis.sense_space.mapping import SenseSpace
+from sensebase.analysis.sense_space.pairs import auc, calibrate
+from sensebase.analysis.sense_space.translations import aligned_words
+from sensebase.analysis.transforms import Transform, fit_transform, vector_sample
+from sensebase.analysis.uses import embedded_tokens, training_corpus
+from sensebase.errors import QueryError, check_count
+from sensebase.messages import call, option, warn
+from sensebase.progress import Progress
+from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
+from sensebase.schema.report import Report, columns
+from sensebase.schema.views import LEMMA
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session, Store
+from sensebase.store.writes import save_sense_space
+
+COLUMNS = columns("words uses held_out: int64, auc raw_auc: double, model: string, layer: int32")
+
+# Names are left out: SemCor gives them all the lemmas "person", "group" and "location".
+_USABLE = "sense IS NOT NULL AND pos IS DISTINCT FROM 'PROPN'"
+_USES = f"token_id, {LEMMA} AS lemma, sense_pos(pos) AS pos, sense, language"
+# More uses of one sense add memory and nothing else.
+_NUMBERED = """
+SELECT token_id, lemma, language, dense_rank() OVER (ORDER BY lemma, pos) AS word,
+       dense_rank() OVER (ORDER BY lemma, pos, sense) AS sense
+FROM uses QUALIFY row_number() OVER (
+    PARTITION BY lemma, pos, uses.sense ORDER BY token_id % 1000003 * 618031 % 1000003, token_id
+) <= 200 ORDER BY token_id
+"""
+_HELD_OUT_PARTS = 12
+# With fewer ambiguous lemmas, a twelfth of them would be too few to try the space on.
+_LEMMAS_TO_SPARE = 120
+_LEAST_PAIRS = 30
+_PAIRED_USES = 12
+
+
+def learn(
+    store: Store,
+    session: Session,
+    spaces: list[Space],
+    train: str | None,
+    labels: str | None,
+    where: str | None,
+    translations: str | None,
+    seed: int,
+    track: Progress,
+) -> Report:
+    """A space for each model and layer, each committed as it is done."""
+    check_count("seed", seed, least=0)
+    corpus = training_corpus(session, train, labels)
+    if translations is not None:
+        session.state.corpus(translations)
+    rows, notes = [], []
+    for space in spaces:
+        earlier = find_sense_space(session, space)
+        selection = Selection(corpus, where, labels)
+        senses, row, note = learnt(session, space, selection, translations, seed, track)
+        stored = row | {"train": corpus, "labels": labels, "weights": senses.to_bytes()}
+        save_sense_space(store.log, session.state.models[space.model], stored)
+        rows.append(row)
+        notes.append(note)
+        if earlier is not None:
+            undo = call("drop", model=space.model, layers=space.layer, sense_space=True)
+            notes.append(f"For {space}, it replaces the one {earlier.origin}. To remove it: {undo}")
+    return Report(pa.Table.from_pylist(rows, COLUMNS), tuple(dict.fromkeys(notes)))
+
+
+def learnt(
+    session: Session,
+    space: Space,
+    selection: Selection,
+    translations: str | None,
+    seed: int,
+    track: Progress,
+) -> tuple[SenseSpace, dict[str, object], str]:
+    """The space, its row of `COLUMNS`, and a note on how it was tried."""
+    selected = embedded_tokens(session, selection, [space], _USES, _USABLE)
+    uses = session.query(_NUMBERED, {"uses": selected})
+    ids, words, senses = (uses[name].to_numpy() for name in ("token_id", "word", "sense"))
+    lemmas = np.array(uses["lemma"].to_pylist(), object)
+    ambiguous = _is_ambiguous(words, senses)
+    if not ambiguous.any() or len(np.unique(senses)) == len(senses):
+        raise QueryError(
+            f"A sense space is learnt from words with several senses and repeated uses, and there "
+            f"are none among the {len(ids):,} selected tokens that have a sense and a vector from "
+            f"{space}. Name a corpus with senses in {option('train')}, or a set of "
+            f"{option('labels')}."
+        )
+    by_lemma = len(set(lemmas[ambiguous])) >= _LEMMAS_TO_SPARE
+    held = _some_lemmas(lemmas) if by_lemma else _some_uses(senses)
+
+    def examples(chosen: np.ndarray) -> Examples:
+        numbers = (np.unique(codes[chosen], return_inverse=True)[1] for codes in (words, senses))
+        return Examples(session.vectors(space).take(ids[chosen]), *numbers)
+
+    # A few words' own mean and variance are their senses, so there other words supply those.
+    reference = ids[~held] if by_lemma else vector_sample(session, space, selection.corpus)[0]
+    standard = fit_transform("standardize", session.vectors(space), reference)
+    assert standard.mean is not None and standard.scale is not None  # noqa: PT018
+    aligned = None
+    if translations is not None:
+        stated = uses["language"].drop_null().to_pylist() or ["en"]
+        aligned = aligned_words(session, space, translations, max(set(stated), key=stated.count))
+    training, trial = examples(~held), examples(held)
+    with track(f"Learning {space}", steps_for(training), "steps") as advance:
+        found = fit(training, standard.mean, standard.scale, aligned, seed, advance)
+
+    source = f"the labels {selection.labels}" if selection.labels else selection.corpus
+    found = replace(found, lemmas=frozenset(lemmas[~held]), origin=f"learnt from {source}")
+    row: dict[str, object] = {"model": space.model, "layer": space.layer}
+    row |= {"words": int(training.words.max()) + 1, "uses": len(training.words)}
+    row |= {"held_out": len(trial.words)}
+    first, second = _pairs(trial, np.random.default_rng(seed))
+    same = trial.senses[first] == trial.senses[second]
+    if min(same.sum(), (~same).sum()) < _LEAST_PAIRS:
+        warn(
+            f"There are too few uses to try the sense space of {space} on, so it may be poor, and "
+            "same_sense is not calibrated in it. Label more words."
+        )
+        return found, row, "No uses could be spared for a trial."
+
+    def cosines(transform: Transform) -> Floats:
+        units: Matrix = unit_rows(transform(trial.vectors))
+        return np.array([units[a] @ units[b] for a, b in zip(first, second, strict=True)], float)
+
+    mapped = cosines(Transform(senses=found))
+    row |= {"auc": auc(mapped, same), "raw_auc": auc(cosines(Transform()), same)}
+    note = "auc is how well cosines tell pairs of one sense from pairs of two, among " + (
+        "the uses of lemmas that were held out of the fit."
+        if by_lemma
+        else "held-out uses of the same words. They are too few to say how other words will fare."
+    )
+    return replace(found, **calibrate(mapped, same)._asdict()), row, note
+
+
+def _is_ambiguous(words: Ids, senses: Ids) -> np.ndarray:
+    """For each use, whether its word has several senses."""
+    firsts = np.unique(senses, return_index=True)[1]
+    ambiguous: np.ndarray = np.bincount(words[firsts])[words] > 1
+    return ambiguous
+
+
+def _some_lemmas(lemmas: np.ndarray) -> np.ndarray:
+    """By a hash, so that every model and layer is tried on the same ones."""
+    held = {x for x in set(lemmas) if hashlib.sha256(x.encode()).digest()[2] % _HELD_OUT_PARTS == 0}
+    return np.array([lemma in held for lemma in lemmas])
+
+
+def _some_uses(senses: Ids) -> np.ndarray:
+    """Every fifth use of each sense."""
+    order = np.argsort(senses, kind="stable")
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(order)) - np.searchsorted(senses[order], senses[order])
+    held: np.ndarray = turns % 5 == 4
+    return held
+
+
+def _pairs(examples: Examples, random: np.random.Generator) -> tuple[Ids, Ids]:
+    """All pairs among a few uses of each ambiguous word, so that no word outweighs the others."""
+    pairs = [np.empty((2, 0), np.int64)]
+    for rows in examples.by_word():
+        if len(rows) and np.ptp(examples.senses[rows]):
+            some = random.permutation(rows)[:_PAIRED_USES]
+            pairs.append(some[np.array(np.triu_indices(len(some), 1))])
+    first, second = np.hstack(pairs)
+    return first, second

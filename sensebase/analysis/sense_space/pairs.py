@@ -1,0 +1,48 @@
+"""How well numbers about pairs of uses agree with whether they have the same sense."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensebase.schema.arrays import Floats
+
+Judgments = NDArray[np.bool_]
+
+_BINS = 10
+
+
+class Calibration(NamedTuple):
+    """The log-odds of one sense are slope × (cosine − midpoint)."""
+
+    slope: float
+    midpoint: float
+
+
+def calibrate(cosines: Floats, same: Judgments) -> Calibration:
+    """Logistic regression, with the two answers taken to be equally likely beforehand."""
+    from sklearn.linear_model import LogisticRegression
+
+    centre, spread = cosines.mean(), cosines.std() or 1
+    model = LogisticRegression(class_weight="balanced")
+    model.fit(((cosines - centre) / spread)[:, None], same)
+    # Cosines that say nothing give a flat curve, never one that falls.
+    slope = max(float(model.coef_[0, 0]), 1e-3)
+    return Calibration(float(slope / spread), float(centre - spread * model.intercept_[0] / slope))
+
+
+def auc(scores: Floats, same: Judgments) -> float:
+    """The chance that a pair of one sense scores above a pair of two. Ties count half."""
+    different = np.sort(scores[~same])
+    if not same.any() or not len(different):
+        return np.nan
+    below = sum(np.searchsorted(different, scores[same], side) for side in ("left", "right"))
+    return float(np.mean(below) / 2 / len(different))
+
+
+def calibration_error(probabilities: Floats, same: Judgments) -> float:
+    """The mean gap between probability and frequency, over ten bins of equal width."""
+    bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
+    return float(np.abs(np.bincount(bins, probabilities - same)).sum() / len(same))
