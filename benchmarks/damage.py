@@ -5,10 +5,11 @@
     python -m benchmarks.damage kills STORE [--count 1000]
     python -m benchmarks.damage growth [--count 1000]
 
-`flips` changes one random bit of a small store that has every kind of file, and asks twelve
-questions. `cuts` asks them of a copy that stops before each file and in the middle of it, in three
-orders. `kills` extracts one layer of STORE, which is only read, and kills a writer to that extract
-at random moments (it needs `fork`). `growth` times one-sentence ingests and `verify`.
+`flips` changes one random bit of a small store that has every kind of file, and asks the questions
+that depend on that file. `cuts` asks twelve of a copy that stops at the start, middle and end of
+each file, in three orders. `kills` extracts one layer of STORE, which is only read, and kills a
+writer to that extract at random moments (it needs `fork`). `growth` times one-sentence ingests and
+`verify`.
 """
 
 import argparse
@@ -23,38 +24,57 @@ import time
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 
 import sensebase
 from sensebase.store.files.checks import check_files
 from sensebase.store.log.commits import Log
 from sensebase.store.log.history import History
-from tests.store.damage import answers, build, flip, wrong
+from sensebase.store.log.state import State
+from tests.store.damage import QUESTIONS, answers, build, flip, wrong
 
 
 def outcome(found: list[object], expected: list[object]) -> str:
     return "WRONG" if wrong(found, expected) else "right" if found == expected else "refused"
 
 
+def questions_about(kind: str, whole: State) -> list[Callable[[sensebase.Database], object]]:
+    """Those whose answers depend on a kind of file."""
+    occurrences, vectors, count, labels, senses, means, _, *without_sql = QUESTIONS
+    searches = without_sql[-2:]
+    by_folder = {
+        "data/sentences": [occurrences],
+        "data/tokens": [occurrences],
+        "data/embeddings": [vectors, count, *searches],
+        "data/labels": [labels],
+        "data/senses": [senses],
+        "derived/index-1": searches,
+        "derived": [means],
+    }
+    # Over the same data files, a log that reads as the same gives the same answer to anything.
+    same_log = [lambda db: Log(db.path).read().is_same(whole), *without_sql[:2]]
+    return by_folder.get(kind.rpartition("/")[0], same_log)
+
+
 def flips(folder: Path, options: argparse.Namespace) -> None:
-    db, chance = build(folder), random.Random(options.seed)
-    expected, kinds = answers(db.path), defaultdict(list)
+    db, chance, kinds = build(folder), random.Random(options.seed), defaultdict(list)
     for path in sorted(path for path in db.path.rglob("*") if path.is_file()):
         *folders, name = path.relative_to(db.path).parts
-        kinds["/".join([*folders[:2], "checkpoint" if "checkpoint" in name else path.suffix])] += [
-            path
-        ]
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for number in range(options.count):
-        kind = sorted(kinds)[number % len(kinds)]
-        path = chance.choice(kinds[kind])
-        sound = path.read_bytes()
-        flip(path, chance.randrange(8 * len(sound)))
-        counts[kind][outcome(answers(db.path), expected)] += 1
-        path.write_bytes(sound)
-    for kind, own in counts.items():
-        print(f"{kind:28}{dict(own)}")
-    print(f"{options.count} flips: {dict(sum(counts.values(), Counter()))}")
+        ending = "checkpoint" if "checkpoint" in name else path.suffix if folders else name
+        kinds["/".join([*folders[:2], ending])].append(path)
+    total = Counter[str]()
+    for place, (kind, paths) in enumerate(kinds.items()):
+        questions, counts = questions_about(kind, Log(db.path).read()), Counter[str]()
+        expected = answers(db.path, questions)
+        for _ in range(place, options.count, len(kinds)):
+            sound = (path := chance.choice(paths)).read_bytes()
+            flip(path, chance.randrange(8 * len(sound)))
+            counts[outcome(answers(db.path, questions), expected)] += 1
+            path.write_bytes(sound)
+        print(f"{kind:28}{dict(counts)}", flush=True)
+        total += counts
+    print(f"{total.total()} flips: {dict(total)}")
 
 
 def cuts(folder: Path, options: argparse.Namespace) -> None:
@@ -78,7 +98,6 @@ def kills(folder: Path, options: argparse.Namespace) -> None:
     source.extract(folder / "store", model=model, layers=layer)
     source.extract(folder / "donor", model=model, layers=layer, where="token_id < 4000")
     db, donor = sensebase.open(folder / "store"), sensebase.open(folder / "donor")
-    db.compact(grace=0, progress=False)
     corpus = donor.info()[0]["corpus"]
     labels = [{"token_id": token, "label": str(token % 7)} for token in range(2000)]
     steps: dict[str, Callable[[], object]] = {
@@ -106,6 +125,7 @@ def kills(folder: Path, options: argparse.Namespace) -> None:
         """).fetchall()
 
     before, after, seconds = {}, {}, {}
+    # The first round only warms up, and merges the extract's files.
     for name, step in [*steps.items()] * 2:
         before[name], started = rows(), time.process_time()
         step()
@@ -115,7 +135,9 @@ def kills(folder: Path, options: argparse.Namespace) -> None:
     counts, end = Counter[str](), time.monotonic() + options.seconds
     while counts.total() < options.count and time.monotonic() < end:
         for name, step in steps.items():
-            while run_until_killed(step, chance.uniform(0, 1.5 * seconds[name])):
+            # A child is slower than its parent, so each attempt is given a little longer.
+            limits = (seconds[name] * (0.8 + attempt / 10) for attempt in count())
+            while run_until_killed(step, chance.uniform(0, next(limits))):
                 counts[name] += 1
                 now = rows()
                 is_between = name == "merge" and all(
@@ -125,7 +147,7 @@ def kills(folder: Path, options: argparse.Namespace) -> None:
             assert rows() == after[name], f"{name} ended with other rows"
             assert name != "compact" or digest() == expected, "the rows have changed"
         shutil.rmtree(db.path / "damaged", ignore_errors=True)
-        print(f"{counts.total()} kills", end="\r", flush=True)
+        print(f"{counts.total()} kills", flush=True)
     assert len(db.verify()) == 0
     size = sum(db.info()["bytes"]) / 1e6
     print(f"{counts.total()} kills on a store of {size:.0f} MB, nothing lost: {dict(counts)}")

@@ -14,6 +14,7 @@ from sensebase import StoreError
 from sensebase.store.files import checks
 from sensebase.store.sql import inputs
 from tests.store.damage import (
+    QUESTIONS,
     answers,
     as_the_first_release_wrote_it,
     edit,
@@ -143,6 +144,16 @@ def test_no_flipped_bit_gives_a_wrong_answer(copy, expected, pattern):
         path.write_bytes(sound)
 
 
+def test_no_flipped_bit_in_an_indexs_footer_stops_a_search(copy, expected):
+    """Its schema is in base64 there, and pyarrow has many kinds of error for a changed one."""
+    (path,) = copy.path.glob("derived/*/*/*.parquet")
+    sound = path.read_bytes()
+    for place in range(sound.index(b"ARROW:schema"), len(sound), 23):
+        flip(path, 8 * place + place % 3)
+        assert answers(copy.path, QUESTIONS[-1:]) == expected[-1:]
+        path.write_bytes(sound)
+
+
 def test_damage_is_found_under_an_open_handle_and_never_spreads(copy, tmp_path):
     assert one(copy, "SELECT count(vector) FROM embeddings")
     (path,) = copy.path.glob("data/embeddings/d-*")
@@ -195,6 +206,10 @@ def hashed(monkeypatch, tmp_path):
         ("FROM query_table('embed' || 'dings')", "12"),
         ("SELECT n FROM sense_vectors", "12"),
         ("SELECT kwic(3)", ""),
+        ("FROM tokens WHERE lemma = 'embeddings'", ""),
+        ("SELECT histogram(lemma) FROM tokens", ""),
+        ("FROM histogram(embeddings, lemma)", "12"),
+        ("PIVOT (SELECT layer, sense FROM embeddings) ON sense", "12"),
     ],
 )
 def test_a_query_checks_the_vector_files_that_it_may_read(copy, hashed, query, layers):

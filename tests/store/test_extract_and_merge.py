@@ -144,6 +144,16 @@ def test_a_merge_into_an_empty_store_answers_alike(whole, db):
     assert db.default()[0] == whole.default()[0]
 
 
+def test_the_commands_make_the_stores_that_they_need(whole, cli, tmp_path):
+    small, new = tmp_path / "small", tmp_path / "new"
+    where = ["--where", "sense = 'river'", "--layers", 1]
+    assert "2 matching tokens" in cli("extract", small, *where, "--store", whole.path).out
+    assert cli("merge", tmp_path / "none", "--store", new).code == 1
+    assert not new.exists()
+    assert cli("merge", small, "--rename", "m=n", "--store", new).code == 0
+    assert column(sensebase.open(new), "SELECT model FROM embeddings") == ["n", "n"]
+
+
 def test_a_file_that_each_store_has_some_of_becomes_whole(db, other, tmp_path):
     (text := tmp_path / "texts" / "a.txt").parent.mkdir()
     text.write_text("Yes.\nA bank.\nYes.\nA river.\nYes.\n")

@@ -51,7 +51,7 @@ class Derived:
         if path not in self._loaded:
             try:
                 self._loaded[path] = read(next(self.folder.glob(f"{path.stem}.*.parquet")))
-            except (StopIteration, OSError, pa.ArrowInvalid):
+            except (StopIteration, OSError, pa.ArrowException):
                 self._loaded[path] = table = compute()
                 save(path, table.replace_schema_metadata({_INPUTS: json.dumps(checksums)}))
         return self._loaded[path]
@@ -80,7 +80,7 @@ def is_sound(path: Path) -> bool:
         with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
             for _ in () if _stated_checksum(path) else parquet.iter_batches():
                 pass
-    except (OSError, pa.ArrowInvalid):
+    except (OSError, pa.ArrowException):
         return False
     return True
 
@@ -112,7 +112,7 @@ def is_stale(path: Path, live_checksums: set[str]) -> bool:
     """Whether a derived file can never answer again: an input has gone, or it is unreadable."""
     try:
         inputs = json.loads((pq.read_schema(path).metadata or {}).get(_INPUTS, "[]"))
-    except (OSError, ValueError):
+    except (OSError, ValueError, pa.ArrowException):
         return True
     is_outdated = bool(inputs) and not _stated_checksum(path)
     return is_outdated or not live_checksums.issuperset(inputs)

@@ -122,7 +122,7 @@ class _GlossCache:
         for path in self._paths():
             try:
                 yield from _scan_file(path, keys)
-            except (OSError, pa.ArrowInvalid) as error:
+            except (OSError, pa.ArrowException) as error:
                 # An error of the system, such as too many open files, says nothing of the file.
                 if getattr(error, "errno", None) is None:
                     disk.discard(path)

@@ -109,7 +109,7 @@ def reading(path: Path) -> Iterator[None]:
     """Report a missing or damaged file as such."""
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, pa.ArrowException) as error:
         raise StoreError(
             f"Cannot read {path} ({error}). Check the store: {call('verify')}"
         ) from error

@@ -78,7 +78,7 @@ class Segment:
             index = faiss.read_index(faiss.ZeroCopyIOReader(faiss.swig_ptr(mapped), len(mapped)))
             index.referenced_objects = [mapped]
             return index, RowLists(derived.read(self.path))
-        except (OSError, ValueError, RuntimeError):
+        except (OSError, ValueError, RuntimeError, pa.ArrowException):
             return None
 
     def is_sound(self) -> bool:
@@ -107,8 +107,9 @@ def segment_names(folder: Path) -> list[str]:
 
 def read_segment(path: Path) -> Segment | None:
     try:
+        derived.check(path)
         text, digest = pq.read_schema(path).metadata[_DESCRIPTION].rsplit(b" ", 1)
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
         return None
     # Parquet's checksums do not cover its metadata.
     if hashlib.sha256(text).hexdigest().encode() != digest:

@@ -126,6 +126,7 @@ class _Merge:
                 f"{repeated:,} of the new sentences read like one that was here, but are annotated "
                 "differently or occur more often. Both are kept."
             )
+        self.log.create()
         if text.new_sentences:
             text.start_at(reserve_ids(self.log, text.new_sentences, text.new_tokens, self._check))
 

@@ -26,8 +26,8 @@ Node = dict[str, Any]
 
 _WORD = re.compile(r"\w+")
 _DEFINITION = re.compile(r"^CREATE (?:VIEW|MACRO) (?:internal\.)?(\w+)", re.MULTILINE)
-# These take a table's name as a string, which the query may put together.
-_ANY_TABLE = {"query_table", "histogram", "histogram_values"}
+# As table functions, these take a table's name as an argument.
+_NAMING_A_TABLE = {"histogram", "histogram_values"}
 # The views give these columns as constants, so they are known without reading a file.
 _CONSTANT_COLUMNS = ("model", "layer", "pooling")
 # Below this, checking every vector file is quicker than working out which are needed.
@@ -36,7 +36,10 @@ _FEW_BYTES = 20_000_000
 
 def check_inputs(connection: duckdb.DuckDBPyConnection, root: Path, state: State, sql: str) -> None:
     words = set(_WORD.findall(sql.lower()))
-    indirect = set(TABLES) if words & _ANY_TABLE else _tables_behind(words)
+    indirect = _tables_behind(words)
+    # query_table takes a string, which the query may put together.
+    if "query_table" in words or words & _NAMING_A_TABLE:
+        indirect |= TABLES.keys() if "query_table" in words else words & TABLES.keys()
     for table in indirect | (words & TABLES.keys()):
         files = state.table_files(table)
         is_large = table in VECTOR_TABLES and sum(file.bytes for file in files) > _FEW_BYTES
@@ -88,7 +91,7 @@ def _scans(
         if source["table_name"].lower() == table
     ]
     mentions = sum(node.get("table_name", "").lower() == table for node in nodes)
-    return scans if scans and len(scans) == mentions else None
+    return scans if not tree["error"] and len(scans) == mentions else None
 
 
 def _walk(value: object) -> Iterator[Node]:
