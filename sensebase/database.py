@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from sensebase.analysis.wsd.predictions import TestSet
     from sensebase.calls import Arguments, LazyModels
     from sensebase.ingest.models import Models
+    from sensebase.output.entry import Entry
     from sensebase.output.result import Result
     from sensebase.output.sense_map import SenseMap
     from sensebase.schema.arrays import Ids, Matrix
@@ -343,6 +344,32 @@ class Database:
         from sensebase.ingest.adding import label
 
         return self._run(label, locals())
+
+    @command()
+    def annotate(
+        self,
+        data: object = None,
+        *,
+        meta: Roles | None = None,
+        corpus: str | None = None,
+        where: str | None = None,
+        columns: Roles | None = None,
+        encoding: str | None = None,
+    ) -> Result:
+        """Add to the meta of stored sentences, all or none. Their vectors and labels stay.
+
+        Args:
+            data: a table with sentence_id, token_id, instance_id, document or source. Each of its
+                other columns becomes a key. Python also takes records or a DataFrame.
+            meta: set on every selected sentence, such as period=1850. No value removes the key.
+            where: only sentences with a token that meets this SQL condition.
+            columns: the table's own name for a column, such as document=file.
+
+        Example: db.annotate(meta={"period": "1850"}, corpus="novels")
+        """
+        from sensebase.ingest.annotation import annotate
+
+        return self._run(annotate, locals())
 
     # Querying
 
@@ -726,6 +753,7 @@ class Database:
         lemma: str | None = None,
         *,
         by: str,
+        bin: int | None = None,
         measure: str | None = None,
         transform: str | None = None,
         permutations: int = 999,
@@ -740,6 +768,7 @@ class Database:
         where: str | None = None,
         labels: str | None = None,
         tokens: str | None = None,
+        plot: File | None = None,
     ) -> Result:
         """Rank words by how far their use differs between periods, genres or corpora.
 
@@ -750,19 +779,25 @@ class Database:
 
         Args:
             lemma: a word to show examples of, in place of the ranking.
-            by: what sets the groups: a key of meta, or corpus, source, dataset, document or
-                language.
+            by: what sets the groups: a key of meta; corpus, source, dataset, document or language;
+                or a SQL expression on token and sentence columns.
+            bin: join numbers or dates into groups of so many, such as 10 for decades.
             measure: "apd", "prt" or "jsd": rank by this one's excess over chance, and test it.
                 Otherwise apd is tested, and outside a sense space its excess ranks.
             permutations: how often the groups are shuffled for the test.
             min_uses: a word is compared among the groups in which it has so many uses.
             examples: with a lemma, how many to show of each sense in each group.
+            plot: with a lemma, draw its senses' shares in a .png, .pdf or .svg file.
 
         Example: db.change(by="period")
         """
         from sensebase.analysis.change.ranking import change
+        from sensebase.output.timeline import plot_change
 
-        return self._run(change, locals())
+        if lemma is None and plot is not None:
+            example = call("change", lemma="bank", by=by, plot=plot)
+            raise InputError(f"{option('plot')} needs a lemma, as in: {example}")
+        return self._run(change, locals(), partial(plot_change, by))
 
     @command()
     def learn(
@@ -945,6 +980,180 @@ class Database:
         if path is not None:
             save_figure(drawn.figure, path)
         return drawn
+
+    # Drafting an entry
+
+    @command(Table("collocates", "lexicography.profile.COLLOCATE_COLUMNS"))
+    def collocates(
+        self,
+        lemma: str,
+        *,
+        labels: str | None = None,
+        k: int = 10,
+        window: int = 10,
+        pos: str | None = None,
+        transform: str | None = None,
+        model: str | None = None,
+        layer: int | None = None,
+        corpus: str | None = None,
+        where: str | None = None,
+        tokens: str | None = None,
+    ) -> Result:
+        """List the words that set each sense of a word apart, by logDice.
+
+        A word without senses is clustered first. Function words are left out, and so are those
+        that are not twice as frequent beside one sense as beside the others.
+
+        Args:
+            k: at most this many for each sense.
+            window: how many tokens count on each side, within the sentence.
+
+        The other arguments are those of `spread`.
+
+        Example: db.collocates("bank", labels="mine", window=3)
+        """
+        from sensebase.analysis.lexicography.profile import collocates
+
+        return self._run(collocates, locals())
+
+    @command(Table("spread", "lexicography.spread.COLUMNS"))
+    def spread(
+        self,
+        lemma: str,
+        *,
+        labels: str,
+        save: str | None = None,
+        revise: bool = False,
+        offer: int = 10,
+        pos: str | None = None,
+        transform: str | None = None,
+        model: str | None = None,
+        layer: int | None = None,
+        corpus: str | None = None,
+        where: str | None = None,
+        tokens: str | None = None,
+    ) -> Result:
+        """Guess the labels of a word's other uses from a few, and say which to check.
+
+        There is a row per use. A guess has a score, its chance of being right. A given label is
+        never changed, but has another `suggested` if it looks wrong. The result shows as those
+        and the guesses that are most worth checking, which `priority` numbers.
+
+        Args:
+            lemma: the word.
+            labels: the label set that holds your senses.
+            save: the label set to keep the guesses in, which may be the same one.
+            revise: guess again the labels that have a score, such as earlier guesses.
+            offer: how many guesses to offer for checking.
+            transform: as for induce. By default the sense space, where there is one.
+
+        Example: db.spread("bank", labels="mine", save="mine")
+        """
+        from sensebase.analysis.lexicography.spread import labels_to_save, spread
+        from sensebase.store.writes import save_labels
+
+        arguments = self._arguments(locals())
+        result = arguments.result(arguments.to(spread))
+        if save is None:
+            return result
+        changes, notes = labels_to_save(arguments.session, result.table, labels, save)
+        ids, names, scores = changes.to_pydict().values()
+        save_labels(self._store.log, save, ids, names, scores, seen=arguments.session.state)
+        return changed(result, notes=(*result.notes, *notes))
+
+    @command(
+        Table("unexplained", "lexicography.unexplained.COLUMNS", "lemma", ["examples"]),
+        Table(
+            "unexplained_words",
+            "lexicography.unexplained.RANKING_COLUMNS",
+            lacks=["lemma", "examples"],
+        ),
+        runs_model=True,
+    )
+    def unexplained(
+        self,
+        lemma: str | None = None,
+        *,
+        labels: str | None = None,
+        inventory: str | None = None,
+        train: str | None = None,
+        train_where: str | None = None,
+        min_uses: int = 3,
+        min_score: float = 0.5,
+        examples: int = 3,
+        pos: str | None = None,
+        transform: str | None = None,
+        model: str | None = None,
+        layer: int | None = None,
+        corpus: str | None = None,
+        where: str | None = None,
+        tokens: str | None = None,
+    ) -> Result:
+        """Find groups of uses that fit no known sense, or rank a corpus's words by them.
+
+        A sense is known by its labelled or tagged uses, or failing those by its gloss and examples.
+        With a lemma there is a row per use in such a group, and without one a row per word.
+
+        Args:
+            lemma: the word to look at, in place of the ranking.
+            labels: compare with the senses of this label set alone.
+            inventory: compare with the senses of this dictionary alone, unless `train` is given.
+            train: the corpus whose tagged uses show the senses. Needed when several have senses.
+            train_where: only those of its uses that meet this SQL condition.
+            min_uses: the smallest group.
+            min_score: the least score of a group: the share of it that is expected to fit no sense.
+            examples: how many typical uses to show for each group.
+
+        The other arguments are those of `spread`.
+
+        Example: db.unexplained("graft", inventory="mine")
+        """
+        from sensebase.analysis.lexicography.unexplained import unexplained
+
+        return self._run(unexplained, locals())
+
+    @command(Table("profile", "lexicography.profile.COLUMNS"))
+    def profile(
+        self,
+        lemma: str,
+        *,
+        labels: str | None = None,
+        out: File | None = None,
+        by: str | None = None,
+        bin: int | None = None,
+        examples: int = 3,
+        pos: str | None = None,
+        transform: str | None = None,
+        model: str | None = None,
+        layer: int | None = None,
+        corpus: str | None = None,
+        where: str | None = None,
+        tokens: str | None = None,
+    ) -> Entry:
+        """Draft a word's entry: its senses with their shares, collocates, examples and timeline.
+
+        There is a row per sense, the commonest first. A word without senses is clustered first.
+
+        Args:
+            out: a .md, .html or .json file to write the entry to.
+            by: what the timeline is by, as in change. By default the key year, date, decade or
+                period, if the uses have one.
+            bin: join numbers or dates into periods of so many, such as 10 for decades.
+            examples: how many to give for each sense.
+
+        The other arguments are those of `spread`.
+
+        Example: db.profile("graft", labels="mine", out="entry.html")
+        """
+        from sensebase.analysis.lexicography.profile import profile
+        from sensebase.output.entry import Entry, check_entry_path, write_entry
+
+        arguments = self._arguments(locals())
+        path = None if out is None else check_entry_path(out)
+        entry = Entry.of(arguments.to(profile), queries=arguments.session.queries)
+        if path is not None:
+            write_entry(entry, path)
+        return entry
 
     # Languages and models
 

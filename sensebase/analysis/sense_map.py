@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
+from sensebase.analysis.lexicography.company import collocate_words, in_brief
 from sensebase.analysis.transforms import check_transform, chosen_transforms
 from sensebase.analysis.uses import (
     pooling_notes,
@@ -18,7 +20,7 @@ from sensebase.analysis.uses import (
 )
 from sensebase.errors import check_choice, check_count
 from sensebase.messages import option
-from sensebase.schema.arrays import Floats, Matrix
+from sensebase.schema.arrays import Floats, Ids, Matrix
 from sensebase.schema.report import Report, columns
 from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
@@ -146,7 +148,9 @@ def sense_map(
         + (" in the sense space" if applied == "senses" else applied and f" after {applied}")
         + (f", labels {selection.labels}" if selection.labels else "")
     )
-    senses = _senses(session, uses, selection.labels)
+    senses = sense_uses(session, uses, selection.labels)
+    if selection.labels:
+        senses = _described(session, ids, senses)
     table = _points(session, uses, spaces, panels)
     return Points(table, tuple(notes), title=title, panels=panels, senses=senses)
 
@@ -159,7 +163,7 @@ def _project(space: Space, vectors: Matrix, method: str, seed: int) -> Panel:
     return Panel(str(space), points, labels)
 
 
-def _senses(session: Session, uses: pa.Table, labels: str | None) -> list[SenseUses]:
+def sense_uses(session: Session, uses: pa.Table, labels: str | None) -> list[SenseUses]:
     """Most frequent first.
 
     A corpus may number the noun's and the verb's senses alike, so they are kept apart. But a label
@@ -182,6 +186,24 @@ def _senses(session: Session, uses: pa.Table, labels: str | None) -> list[SenseU
         gloss = next(filter(None, (rows[place]["gloss"] for place in surest_first)), None)
         senses.append(SenseUses(name, gloss, places))
     return sorted(senses, key=lambda sense: (-len(sense.rows), sense.name or ""))
+
+
+def sense_places(senses: list[SenseUses], count: int) -> Ids:
+    """For each of `count` uses, the place of its sense in the list. -1 for one without a name."""
+    places = np.full(count, -1)
+    for place, sense in enumerate(senses):
+        places[sense.rows] = -1 if sense.name is None else place
+    return places
+
+
+def _described(session: Session, ids: Ids, senses: list[SenseUses]) -> list[SenseUses]:
+    """A saved cluster's name, such as bank#2, says nothing, so its collocates are its gloss."""
+    found = collocate_words(session, ids, sense_places(senses, len(ids)))
+    described = list(senses)
+    for place, (sense, words) in enumerate(zip(senses, found, strict=False)):
+        if words and sense.gloss is None and re.fullmatch(r".+#[0-9]+", sense.name or ""):
+            described[place] = replace(sense, gloss=in_brief(words, [])[0])
+    return described
 
 
 def _points(session: Session, uses: pa.Table, spaces: list[Space], panels: list[Panel]) -> pa.Table:

@@ -16,7 +16,7 @@ from sensebase.ingest.cluster import ClusterRunner
 from sensebase.ingest.downloads import fetch_inventory, fetch_named
 from sensebase.ingest.embedding import Job, make_request
 from sensebase.ingest.encoding.checkpoint import EncoderOptions
-from sensebase.ingest.label_files import read_labels
+from sensebase.ingest.label_files import read_labels, without_stale_scores
 from sensebase.ingest.models import Models
 from sensebase.ingest.pipeline import Pipeline, added
 from sensebase.ingest.readers.inventories import read_inventory
@@ -145,7 +145,7 @@ def label(
 ) -> Report:
     checked_name("label set", save)
     rows = read_labels(data, session, columns=columns, encoding=encoding)
-    ids, labels, scores, *_ = zip(*rows, strict=True)
+    ids, labels, scores, *_ = zip(*without_stale_scores(session, save, rows), strict=True)
     counts = save_counted(store.log, session, save, ids, labels, scores)
     advice = "An empty label retracts. To keep a token's label, leave its row out."
     table = pa.Table.from_pylist([{"label_set": save, **counts}])

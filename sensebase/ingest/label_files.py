@@ -21,6 +21,7 @@ from sensebase.ingest.readers.tables.cells import GUARD, GUARDED_FORMATS, cell_t
 from sensebase.ingest.readers.tables.columns import Roles, listed
 from sensebase.ingest.readers.tables.grids import read_tables
 from sensebase.messages import option, warn
+from sensebase.schema.quoting import literal
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.store.files.disk import scratch_folder
 from sensebase.store.log.entries import within
@@ -28,6 +29,7 @@ from sensebase.store.sql.session import Session
 
 _ROLES = {"token_id": "token_id", "label": "label", "score": "score"}
 _REQUIRED = ("token_id", "label")
+_ROUNDING = 1e-6
 _QUOTING = ("form", "kwic", "text", "sentence_id")
 _WORDS = """
 SELECT token_id, sentence_id, form, concat_ws(' ', text, text_pair) AS text,
@@ -128,6 +130,27 @@ def _agrees(column: str, cell: str, row: Mapping[str, Any]) -> bool:
 
 def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
+
+
+def without_stale_scores(session: Session, label_set: str, labels: list[Label]) -> list[Label]:
+    """A guess that was corrected in a spreadsheet still has its score, and must lose it.
+
+    It would pass for a guess otherwise. A spreadsheet may have rounded the score.
+    """
+    stored = session.query(
+        "SELECT token_id, label, score FROM labels SEMI JOIN given USING (token_id)"
+        f" WHERE label_set = {literal(label_set)}",
+        {"given": pa.table({"token_id": [row.token_id for row in labels]})},
+    )
+    earlier = {old["token_id"]: old for old in stored.to_pylist()}
+
+    def is_stale(row: Label) -> bool:
+        old = earlier.get(row.token_id)
+        if old is None or row.score is None or old["score"] is None:
+            return False
+        return bool(old["label"] != row.label and abs(old["score"] - row.score) < _ROUNDING)
+
+    return [row._replace(score=None) if is_stale(row) else row for row in labels]
 
 
 def _file_rows(path: Path, scratch: Path, roles: Roles, encoding: str | None) -> Iterator[Label]:

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from sensebase.errors import InputError, check_count
 from sensebase.ingest.records import Sentence, Source
-from sensebase.messages import option, warn
+from sensebase.messages import call, option, warn
 from sensebase.progress import Advance
 from sensebase.schema.tables import TABLES
 from sensebase.store.files import disk
@@ -123,6 +123,8 @@ def _changed_message(old: StoredSource, new: StoredSource) -> str:
         )
         before = ", ".join(f"{name}={old.options.get(name)}" for name in names)
         difference = f"was read with other options ({before})"
+        if names == ["meta"]:
+            difference += f". To add meta and lose nothing, use {call('annotate')} on it"
     else:
         difference = "had other content"
     elsewhere = f" (from {old.origin})" if old.origin and old.origin != new.origin else ""

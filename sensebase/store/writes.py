@@ -241,8 +241,13 @@ def save_labels(
     token_ids: ArrayLike,
     labels: Sequence[str | None],
     scores: Sequence[float | None] | None = None,
+    *,
+    seen: State | None = None,
 ) -> None:
-    """Label tokens in one commit. A later label replaces an earlier one, and None retracts it."""
+    """Label tokens in one commit. A later label replaces an earlier one, and None retracts it.
+
+    Labels that follow from the set as it was at `seen` are refused if it has changed since.
+    """
     checked_name("label set", label_set)
     start = log.read()
     ids = _checked_ids(start, token_ids)
@@ -258,6 +263,10 @@ def save_labels(
     def decide(state: State) -> Change | None:
         if not within(ids, state.token_ranges).all():
             raise StoreError("Some of the text was dropped while it was being labelled.")
+        if seen is not None and _label_files(seen, label_set) != _label_files(state, label_set):
+            raise StoreError(
+                f"The label set {label_set} was changed meanwhile, so nothing was saved. Try again."
+            )
         revised = [replace(file, revision=state.version + 1) for file in files]
         return Change("label", revised) if files else None
 
@@ -280,6 +289,10 @@ def save_sense_space(log: Log, model: Model, row: Mapping[str, Any]) -> None:
         return Change("learn", [file], state.partitions.get(partition, []))
 
     log.commit(decide)
+
+
+def _label_files(state: State, label_set: str) -> set[DataFile]:
+    return {file for file in state.table_files("labels") if file.partition.name == label_set}
 
 
 def _checked_ids(state: State, token_ids: ArrayLike) -> Ids:

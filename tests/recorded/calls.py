@@ -22,6 +22,7 @@ from tests.tiny_models import tiny_bert
 RESULTS = Path(__file__).with_name("results.json")
 KEPT_ROWS = 6
 SENTENCE = "Two [banks] raised their rates."
+HIDING = "sense <> 'bank%1:17:01::'"
 TREE = "((en,de),(fr,es));"
 
 # Each is a method, its positional arguments and its keywords. None of these changes the store.
@@ -49,6 +50,11 @@ QUESTIONS = [
     ("change", [], {"model": "planted", "by": "period", "permutations": 99}),
     ("change", ["bank"], {"model": "planted", "by": "corpus", "measure": "jsd"}),
     ("evaluate", [], {"model": "planted", "transform": "none"}),
+    ("change", ["bank"], {"model": "planted", "by": "meta['period']::INT + 5", "bin": 50}),
+    ("collocates", ["bank"], {"model": "planted"}),
+    ("unexplained", ["bank"], {"model": "planted", "train": "train", "train_where": HIDING}),
+    ("unexplained", [], {"model": "planted", "train": "train", "train_where": HIDING}),
+    ("profile", ["bank"], {"model": "planted", "examples": 1}),
     ("geometry", [], {"layers": "2-3"}),
     ("geometry", [], {"by": "lemma", "transform": "standardize"}),
     ("geometry", [], {"by": "sense", "where": "lemma = 'bank'"}),
@@ -73,6 +79,8 @@ CHANGES = [
     ("induce", ["bank"], {"model": "planted", "k": 2, "save": "mine"}),
     ("wsd", [], {"train": "train", "test": "test", "save": "guessed"}),
     ("sql", ["FROM labels ORDER BY label_set, token_id"], {}),
+    ("spread", ["bank"], {"model": "planted", "labels": "guessed", "save": "spread", "offer": 2}),
+    ("annotate", [], {"corpus": "more", "set": "period=2020"}),
     ("index", [], {"layers": 3}),
     ("default", [], {"layer": 2}),
     ("drop", [], {"labels": "mine"}),

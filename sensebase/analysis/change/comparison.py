@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sensebase.analysis.change.groups import group_sql, in_order
 from sensebase.analysis.change.measures import distances, membership, permutation_test
 from sensebase.analysis.induction.methods import cluster
 from sensebase.analysis.induction.words import (
@@ -25,14 +25,11 @@ from sensebase.analysis.uses import pooling_notes, select_uses
 from sensebase.errors import QueryError
 from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
-from sensebase.schema.quoting import literal
 from sensebase.schema.report import columns
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
-
-_SENTENCE_COLUMNS = ("corpus", "source", "dataset", "document", "language")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,16 +44,22 @@ class Grouped:
 
 
 def group_uses(
-    session: Session, selection: Selection, spaces: list[Space], by: str, min_uses: int
+    session: Session,
+    selection: Selection,
+    spaces: list[Space],
+    by: str,
+    bin: int | None,
+    min_uses: int,
 ) -> Grouped:
-    wanted = f"{USE_COLUMNS}, nullif({_expression(session, by)}, '') AS group_name"
+    wanted = f"{USE_COLUMNS}, {group_sql(session, by, bin)} AS group_name"
     selected, notes = select_uses(session, selection, spaces, wanted)
     uses = selected.filter(selected["group_name"].is_valid())
     if len(uses) < len(selected):
-        notes.append(f"Uses left out for having no {by}: {len(selected) - len(uses):,}.")
-    names = sorted(uses["group_name"].unique().to_pylist(), key=_natural)
+        lack = by if bin is None else f"number or year as {by}"
+        notes.append(f"Uses left out for having no {lack}: {len(selected) - len(uses):,}.")
+    names = in_order(uses["group_name"].unique().to_pylist())
     if len(names) < 2:
-        held = f"only {names[0]!r}" if names else "no value"
+        held = f"only {names[0]!r}" if names else "no value" if bin is None else "no number or year"
         raise QueryError(
             f"The selected uses have {held} for {by}, so there is nothing to compare. Select more "
             f"of them: check {option('corpus')} and {option('where')}, or give "
@@ -87,26 +90,6 @@ def group_uses(
     if thinned:
         notes.append(f"A word is compared only among the groups where it has {min_uses} uses.")
     return Grouped(uses, names, groups, words, notes)
-
-
-def _expression(session: Session, by: str) -> str:
-    """The user's own key wins over a column of that name, except for `corpus`."""
-    if by == "corpus":
-        return by
-    listing = "SELECT DISTINCT unnest(map_keys(meta)) FROM sentences ORDER BY 1"
-    keys = session.query(listing)[0].to_pylist()
-    if by in keys:
-        return f"meta[{literal(by)}]"
-    if by in _SENTENCE_COLUMNS:
-        return by
-    choices = ", ".join(dict.fromkeys([*keys, *_SENTENCE_COLUMNS]))
-    raise QueryError(f"No sentence has the key {by!r}. For {option('by')}, choose from: {choices}.")
-
-
-def _natural(name: str) -> tuple[list[str | int], str]:
-    """900 before 1900."""
-    parts = re.split("([0-9]{1,18})", name)
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], name
 
 
 SCORES = columns("apd prt jsd excess p_value: double, shares_of model: string, layer: int32")

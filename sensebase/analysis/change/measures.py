@@ -1,25 +1,34 @@
 """Three distances between the groups of one word's uses, and their permutation test.
 
 With more than two groups, a distance is the mean over all pairs of groups. Every function takes
-`members`, (labellings, groups, uses): 1/size where a use is in a group and else 0, so that one
-matrix product gives the groups' means under many shufflings at once.
+`Members`, so that one matrix product gives the groups' means under many shufflings at once.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sensebase.schema.arrays import Floats, Ids, Matrix
 
-Distance = Callable[[Floats], Floats]
+
+class Members(NamedTuple):
+    """`weights` is (labellings × groups, uses): 1/size where a use is in a group, and else 0."""
+
+    weights: Any
+    groups: int
+
+
+Distance = Callable[[Members], Floats]
 
 MEASURES = ("apd", "prt", "jsd")
 
 _BATCH_VALUES = 4_000_000
+# With more groups the weights are nearly all 0, and a sparse product is quicker.
+_DENSE_GROUPS = 8
 # A shuffle that repeats the real grouping must count as a tie, whatever the rounding.
 _TIE = 1e-10
 
@@ -36,7 +45,7 @@ def distances(vectors: Matrix, senses: Ids) -> dict[str, Distance]:
     points = vectors.astype(np.float64)
     if len(points) < points.shape[1]:
         # The same lengths and angles in fewer dimensions.
-        points = np.asarray(np.linalg.qr(points.T, mode="r")).T
+        points = np.ascontiguousarray(np.linalg.qr(points.T, mode="r").T)
     indicators = senses[:, None] == np.unique(senses[senses >= 0])
     return {
         "apd": partial(apd, _unit(points)),
@@ -45,17 +54,17 @@ def distances(vectors: Matrix, senses: Ids) -> dict[str, Distance]:
     }
 
 
-def apd(units: Floats, members: Floats) -> Floats:
+def apd(units: Floats, members: Members) -> Floats:
     """The average cosine distance between a use of one group and a use of another."""
     return 1 - _mean_product(_group_means(units, members))
 
 
-def prt(points: Floats, members: Floats) -> Floats:
+def prt(points: Floats, members: Members) -> Floats:
     """The cosine distance between the groups' mean vectors, their prototypes."""
     return np.maximum(1 - _mean_product(_unit(_group_means(points, members))), 0)
 
 
-def jsd(indicators: Floats, members: Floats) -> Floats:
+def jsd(indicators: Floats, members: Members) -> Floats:
     """The Jensen-Shannon divergence of the groups' sense shares, in bits: from 0 to 1."""
     shares = _group_means(indicators, members)
     shares /= shares.sum(axis=2, keepdims=True)
@@ -68,11 +77,15 @@ def jsd(indicators: Floats, members: Floats) -> Floats:
     return divergence
 
 
-def membership(labellings: Ids) -> Floats:
-    """From (labellings, uses), the group of each use counted from 0, to `members`."""
-    inside = labellings[:, None, :] == np.arange(labellings.max() + 1)[:, None]
-    members: Floats = inside / inside.sum(axis=2, keepdims=True)
-    return members
+def membership(labellings: Ids) -> Members:
+    """From (labellings, uses), the group of each use counted from 0."""
+    from scipy.sparse import csr_array
+
+    (count, uses), groups = labellings.shape, int(labellings.max()) + 1
+    rows = (labellings + groups * np.arange(count)[:, None]).ravel()
+    places = rows, np.tile(np.arange(uses), count)
+    weights = csr_array((1 / np.bincount(rows)[rows], places), (count * groups, uses))
+    return Members(weights if groups > _DENSE_GROUPS else weights.toarray(), groups)
 
 
 def permutation_test(
@@ -83,7 +96,8 @@ def permutation_test(
     p = (1 + shuffles at least as far apart) / (1 + shuffles), so it is never 0.
     """
     observed = distance(membership(groups[None]))[0]
-    batch = max(1, _BATCH_VALUES // ((int(groups.max()) + 1) * max(len(groups), 1000)))
+    count = int(groups.max()) + 1
+    batch = max(1, _BATCH_VALUES // max(min(count, _DENSE_GROUPS) * len(groups), 1000 * count))
     shuffled = []
     for start in range(0, permutations, batch):
         labellings = np.tile(groups, (min(batch, permutations - start), 1))
@@ -94,14 +108,15 @@ def permutation_test(
     return Test(round(float(observed - null.mean()), 12), (1 + as_far) / (1 + permutations))
 
 
-def _group_means(points: Floats, members: Floats) -> Floats:
-    return (members.reshape(-1, len(points)) @ points).reshape(*members.shape[:2], -1)
+def _group_means(points: Floats, members: Members) -> Floats:
+    means: Floats = (members.weights @ points).reshape(-1, members.groups, points.shape[1])
+    return means
 
 
 def _mean_product(means: Floats) -> Floats:
     """The mean dot product over pairs of different groups, from |Σm|² = Σ|m|² + Σ m·m′."""
     groups = means.shape[1]
-    total = (means.sum(axis=1) ** 2).sum(axis=1) - (means**2).sum(axis=(1, 2))
+    total = (means.sum(axis=1) ** 2).sum(axis=1) - np.einsum("lgd,lgd->l", means, means)
     mean: Floats = total / (groups * (groups - 1))
     return mean
 

@@ -49,6 +49,7 @@ def change(
     spaces: list[Space],
     selection: Selection,
     by: str,
+    bin: int | None,
     measure: str | None,
     transform: str | None,
     permutations: int,
@@ -63,7 +64,7 @@ def change(
     check_count("min_uses", min_uses)
     check_count("examples", examples)
     check_count("seed", seed, least=0)
-    grouped = group_uses(session, selection, spaces, by, min_uses)
+    grouped = group_uses(session, selection, spaces, by, bin, min_uses)
     rows: list[dict[str, Any]] = []
     transforms, said = chosen_transforms(session, selection, spaces, transform or "auto")
     notes, orders = [*grouped.notes, *said], {}

@@ -20,6 +20,7 @@ from sensebase.analysis.induction.methods import (
     usual_transform,
 )
 from sensebase.analysis.induction.words import USE_COLUMNS, generator, surface_of, with_text
+from sensebase.analysis.lexicography.company import collocate_words, in_brief, words_alike
 from sensebase.analysis.transforms import FITTED, chosen_transforms
 from sensebase.analysis.uses import pooling_notes, select_uses, space_columns
 from sensebase.errors import InputError, QueryError, check_count
@@ -32,9 +33,11 @@ from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 COLUMNS = columns(
-    "token_id cluster: int64, label: string, score: double, kwic text model: string, layer: int32"
+    "token_id cluster: int64, label: string, score: double, kwic text model: string, layer: int32,"
+    " collocates alike: string[]"
 )
-_SUMMARY = columns("cluster n: int64, typical model: string, layer: int32")
+_SUMMARY = columns("cluster n: int64, words typical model: string, layer: int32")
+_WORDS = pa.list_(pa.string())
 
 
 def cluster_lemma(
@@ -78,12 +81,15 @@ def cluster_lemma(
         units = unit_rows(applied(session.vectors(space).take(ids)))
         found = cluster(method, units, surface_of(uses), count, random, applied, granularity)
         scores = typicality(units, found).astype(np.float64)
+        alike = words_alike(session, space, ids, found, selection.corpus)
         part = {
             "token_id": ids,
             "cluster": found + first,
             "label": [f"{lemma}#{number}" for number in found + first],
             "score": scores,
             **space_columns(space, len(ids)),
+            "collocates": pa.array(collocate_words(session, ids, found), _WORDS).take(found),
+            "alike": pa.array(alike, _WORDS).take(found),
         }
         parts.append(pa.table(part).take(np.lexsort((ids, -scores, found))))
 
@@ -109,12 +115,16 @@ def cluster_lemma(
 
 
 def _typical_uses(examples: int, report: Report) -> Report:
-    """Each cluster's size and its most typical uses."""
+    """Each cluster's size, the words that set it apart, and its most typical uses."""
     rows = []
     for _, group in groupby(report.table.to_pylist(), itemgetter("model", "layer", "cluster")):
         members = list(group)
+        words = in_brief(members[0]["collocates"], members[0]["alike"])
+        if min(examples, len(members)) == 1:
+            words = ["; ".join(words)]
         for place, use in enumerate(members[:examples]):
-            heading = {"cluster": None} if place else {"n": len(members)}
+            heading: dict[str, object] = {"cluster": None} if place else {"n": len(members)}
+            heading["words"] = words[place] if place < len(words) else None
             rows.append(use | heading | {"typical": use["kwic"]})
     return Report(pa.Table.from_pylist(rows, _SUMMARY), report.notes, report.queries)
 

@@ -217,7 +217,7 @@ def read_lexicon(
     training: Training, lemmas: Collection[str], *, inventory: str | None, one_inventory: bool
 ) -> Lexicon:
     """With `one_inventory`, its senses are to be answers, so two inventories must not be mixed."""
-    uses, entries = training.uses(lemmas), _entries(training.session, lemmas, inventory)
+    uses, entries = training.uses(lemmas), read_entries(training.session, lemmas, inventory)
     if one_inventory and len({entry.inventory for entry in entries}) > 1:
         chosen = _inventory_in_use(uses, entries)
         entries = [entry for entry in entries if entry.inventory == chosen]
@@ -231,7 +231,7 @@ def inventory_notes(state: State, lexicon: Lexicon) -> list[str]:
     return [f"The inventory is {lexicon.inventory}. {option('inventory')} names another."]
 
 
-def _entries(session: Session, lemmas: Collection[str], inventory: str | None) -> list[Entry]:
+def read_entries(session: Session, lemmas: Collection[str], inventory: str | None) -> list[Entry]:
     stored, conditions = session.state.names("senses"), []
     if inventory is not None:
         conditions.append(f"inventory = {literal(known('inventory', inventory, stored))}")

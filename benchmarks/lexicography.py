@@ -1,0 +1,258 @@
+"""Score `spread` and `unexplained`: python -m benchmarks.lexicography STORE CORPUS [--fit]
+
+The corpus needs gold senses, and vectors from the store's default model. A word counts if two of
+its senses have 10 uses, and if the sense space was not learnt from its lemma. Half of the lemmas,
+by their hash, are for development. `--fit` chooses the settings on those, and otherwise the other
+half is scored, or with `--all` both. `--glosses` needs an inventory that lists the gold senses,
+and takes every third word.
+"""
+
+import argparse
+import hashlib
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+import sensebase
+from sensebase.analysis.induction.methods import sample_rows
+from sensebase.analysis.induction.words import generator
+from sensebase.analysis.lexicography import spread, strangers
+from sensebase.analysis.lexicography.unexplained import gloss_passages
+from sensebase.analysis.transforms import chosen_transforms
+from sensebase.analysis.wsd.lexicon import read_entries
+from sensebase.schema.arrays import unit_rows
+from sensebase.schema.quoting import literal
+from sensebase.schema.views import LEMMA
+from sensebase.store.files.gloss_vectors import gloss_vectors
+from sensebase.store.sql.selection import Selection
+
+LABELS, FREQUENT, MOST_USES, DRAWS, CHECKS, LEAST_GROUP = 5, 10, 300, 3, 10, 3
+GRID = {
+    "rounds": (0, 1, 3, 6),
+    "guess_weight": (0.1, 0.3, 1.0),
+    "sharpness": (2.0, 3.0, 4.0, 6.0, 9.0),
+    "prior_weight": (0.0, 0.5, 1.0),
+    "stranger": (2.0, 2.5, 3.0, 4.0),
+}
+
+
+@dataclass
+class Word:
+    lemma: str
+    units: np.ndarray
+    senses: np.ndarray
+    names: list
+    glosses: dict = field(default_factory=dict)
+
+
+def read_words(options):
+    session = sensebase.open(options.store)._store.session()
+    space, selection = session.state.space(), Selection(options.corpus)
+    transform, usual = (
+        chosen_transforms(session, selection, [space], name)[0][space]
+        for name in (options.transform, "auto")
+    )
+    rows = session.query(f"""
+        SELECT key, pos, list(token_id ORDER BY token_id) AS ids,
+               list(sense ORDER BY token_id) AS senses
+        FROM (SELECT token_id, sense, {LEMMA} AS key, sense_pos(pos) AS pos,
+                     count(*) OVER (PARTITION BY key, sense_pos(pos), sense) AS n
+              FROM tokens WHERE corpus = {literal(options.corpus)} AND sense IS NOT NULL)
+        GROUP BY ALL HAVING count(DISTINCT sense) FILTER (n >= {FREQUENT}) >= 2 ORDER BY 1, 2
+    """).to_pylist()
+    learnt = usual.senses.lemmas if usual.senses else ()
+    rows = [row for row in rows if row["key"] not in learnt]
+    if not options.all:
+        rows = [r for r in rows if hashlib.sha256(r["key"].encode()).digest()[0] % 2 == options.fit]
+    # Glosses take long to embed.
+    rows = rows[:: 3 if options.glosses else 1]
+    kept = [sample_rows(len(r["ids"]), MOST_USES, generator(0, r["key"])) for r in rows]
+    ids = [np.array(row["ids"])[own] for row, own in zip(rows, kept, strict=True)]
+    units = unit_rows(transform(session.vectors(space).take(np.concatenate(ids))))
+    words = []
+    matrices = np.split(units, np.cumsum([len(own) for own in ids])[:-1])
+    for row, own, matrix in zip(rows, kept, matrices, strict=True):
+        names, senses = np.unique(np.array(row["senses"])[own], return_inverse=True)
+        if (np.bincount(senses) >= FREQUENT).sum() >= 2:
+            words.append(Word(row["key"], matrix, senses, names.tolist()))
+    if options.glosses:
+        entries = {e.sense: e for e in read_entries(session, {w.lemma for w in words}, None)}
+        # As in a small dictionary, a sense has its gloss and at most one example.
+        texts = {n: gloss_passages(entries[n])[:2] for w in words for n in w.names if n in entries}
+        passages = [passage for own in texts.values() for passage in own]
+        heads = unit_rows(
+            transform(gloss_vectors(session, space.model, [space.layer], passages)[0])
+        )
+        ends = np.cumsum([len(own) for own in texts.values()])
+        glosses = dict(zip(texts, np.split(heads, ends[:-1]), strict=True))
+        for word in words:
+            word.glosses = {
+                n: glosses[name] for n, name in enumerate(word.names) if name in glosses
+            }
+    return words, transform.senses is not None
+
+
+def draws(words):
+    """Five random uses of each sense that has more are given. Rarer senses cannot be got right."""
+    for word in words:
+        for seed in range(DRAWS):
+            random, given = generator(seed, word.lemma), np.full(len(word.senses), -1)
+            for sense in np.flatnonzero(np.bincount(word.senses) > LABELS):
+                rows = np.flatnonzero(word.senses == sense)
+                given[random.choice(rows, LABELS, replace=False)] = sense
+            yield word, given, random
+
+
+def guess(word, given, settings=spread.SETTINGS):
+    """Each use's likeliest sense and its score, and the doubted labels."""
+    senses = np.unique(given[given >= 0])
+    places = np.where(given >= 0, np.searchsorted(senses, given), -1)
+    shares = spread.probabilities(word.units, places, settings)
+    return senses[shares.argmax(1)], shares.max(1), spread.doubted(shares, places, settings)
+
+
+def accuracy_after(word, given, checked):
+    """Of all that were not given at first: a checked use is right."""
+    more = given.copy()
+    more[checked] = word.senses[checked]
+    return (np.where(more >= 0, more, guess(word, more)[0]) == word.senses)[given < 0].mean()
+
+
+def score_spread(words):
+    rows, sure, pointed_out = [], [], []
+    for word, given, random in draws(words):
+        free, (best, scores, _) = np.flatnonzero(given < 0), guess(word, given)
+        right = (best == word.senses)[free]
+        offered = spread.worth_checking(word.units, given, scores, CHECKS)
+        at_random = random.permutation(free)[:CHECKS]
+        commonest = np.bincount(word.senses[free]).max() / len(free)
+        after = [accuracy_after(word, given, rows) for rows in (offered, at_random)]
+        rows.append([right.mean(), commonest, *after])
+        sure += right[scores[free] >= 0.9].tolist()
+        slip, slipped = random.choice(np.flatnonzero(given >= 0)), given.copy()
+        slipped[slip] = random.choice(np.setdiff1d(given, [-1, given[slip]]))
+        doubts = guess(word, slipped)[2]
+        pointed_out.append([slip in doubts, len(doubts)])
+    names = ["accuracy", "commonest sense", f"after {CHECKS} offered", f"after {CHECKS} at random"]
+    by_word = np.reshape(rows, (len(words), DRAWS, -1)).mean(axis=1)
+    found, doubts = np.sum(pointed_out, axis=0)
+    return dict(zip(names, by_word.mean(axis=0), strict=True)) | {
+        "accuracy, 95% ±": 1.96 * by_word[:, 0].std() / len(words) ** 0.5,
+        "accuracy at a score of 0.9": np.mean(sure),
+        "one wrong label: recall": found / len(pointed_out),
+        "one wrong label: precision": found / max(doubts, 1),
+    }
+
+
+def fit_spread(words):
+    """One setting at a time, for the most accuracy less the squared error of the scores."""
+
+    def merit(settings):
+        merits = []
+        for word, given, _ in draws(words):
+            best, scores, _ = guess(word, given, settings)
+            right = best == word.senses
+            merits.append(np.mean((right - (scores - right) ** 2)[given < 0]))
+        return np.mean(merits)
+
+    settings = spread.SETTINGS
+    for name, values in GRID.items():
+        settings = max((replace(settings, **{name: value}) for value in values), key=merit)
+    return settings
+
+
+def trials(words, by_gloss):
+    """Each word with one frequent sense hidden, twice, and twice with none hidden.
+
+    Every other sense is known by its gloss, or by up to five uses, which are then not looked at.
+    """
+    for word in words:
+        sizes = np.bincount(word.senses)
+        for hidden in [
+            *generator(0, word.lemma).permutation(np.flatnonzero(sizes >= FREQUENT))[:2],
+            -1,
+            -2,
+        ]:
+            random, known, free = generator(hidden + 2, word.lemma), [], np.ones(sizes.sum(), bool)
+            for sense in np.setdiff1d(word.senses, [hidden]):
+                if not by_gloss:
+                    rows = random.permutation(np.flatnonzero(word.senses == sense))[:LABELS]
+                    known.append(strangers.Known(str(sense), word.units[rows]))
+                    free[rows] = False
+                elif sense in word.glosses:
+                    known.append(strangers.Known(str(sense), word.glosses[sense], is_gloss=True))
+            yield word.units[free], known, word.senses[free] == hidden
+
+
+def score_unexplained(words, in_sense_space, by_gloss):
+    from sklearn.metrics import roc_auc_score
+
+    counts, tops, lacking = np.zeros(6), [], []
+    for units, known, hidden in trials(words, by_gloss):
+        groups = strangers.strangers(
+            units, known, in_sense_space=in_sense_space, least=LEAST_GROUP, min_score=0.5
+        )
+        flagged = np.concatenate([np.zeros(0, int), *(group.rows for group in groups)])
+        true_groups = sum(hidden[group.rows].mean() > 0.5 for group in groups)
+        uses = [hidden[flagged].sum(), len(flagged), hidden.sum()]
+        counts += [*uses, true_groups, len(groups), true_groups > 0]
+        tops.append(groups[0].score if groups else 0)
+        lacking.append(hidden.any())
+    right, flagged, hidden, true_groups, groups, found = counts
+    return {
+        "uses: precision": right / max(flagged, 1),
+        "uses: recall": right / hidden,
+        "senses: precision": true_groups / max(groups, 1),
+        "senses: recall": found / sum(lacking),
+        "words: AUC": roc_auc_score(lacking, tops),
+    }
+
+
+def fit_unexplained(words, in_sense_space):
+    """A branch counts as hidden by the share of it that is, and each trial counts alike."""
+    from sklearn.linear_model import LogisticRegression
+
+    features, shares, weights = [], [], []
+    for units, known, hidden in trials(words, by_gloss=False):
+        parts = strangers.branches(units, LEAST_GROUP)
+        sizes = parts.sum(axis=1)
+        features.append(strangers.evidence(units, parts, known)[0])
+        shares.append(parts[:, hidden].sum(axis=1) / sizes)
+        weights.append(10 * sizes / sizes.sum())
+    x, share, weight = np.vstack(features), np.concatenate(shares), np.concatenate(weights)
+    x[:, strangers.EVIDENCE.index("distance")] *= in_sense_space
+    both = np.concatenate([weight * share, weight * (1 - share)])
+    model = LogisticRegression(max_iter=500).fit(np.vstack([x, x]), np.repeat([1, 0], len(x)), both)
+    return tuple(round(float(value), 2) for value in (*model.coef_[0], *model.intercept_))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("store")
+    parser.add_argument("corpus")
+    parser.add_argument("--transform", default="auto")
+    for flag in ("--fit", "--all", "--glosses"):
+        parser.add_argument(flag, action="store_true")
+    options = parser.parse_args()
+    words, in_sense_space = read_words(options)
+    print(f"{len(words)} words, {sum(len(word.senses) for word in words):,} uses", flush=True)
+    kinds = {"by uses": False} | ({"by glosses": True} if options.glosses else {})
+    if options.fit:
+        print(fit_spread(words))
+        print(f"WEIGHTS[{in_sense_space}] =", fit_unexplained(words, in_sense_space))
+        return
+    parts = {"spread": score_spread(words)} | {
+        f"unexplained {kind}": score_unexplained(words, in_sense_space, by_gloss)
+        for kind, by_gloss in kinds.items()
+    }
+    rows = [
+        {"of": part, "measure": name, "value": float(value)}
+        for part, values in parts.items()
+        for name, value in values.items()
+    ]
+    print(repr(sensebase.Result(pa.Table.from_pylist(rows))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,108 @@
+"""Good examples of a sense: typical of it, whole sentences, and of a length that reads well."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.schema.arrays import Ids, Matrix
+from sensebase.store.sql.session import Session
+
+_CANDIDATES = 300
+_SHORTEST, _LONGEST = 8, 25
+# Two examples that share this much of their words say the same.
+_SAME_WORDS = 0.6
+
+_OPENS = re.compile(r"""["'“„‘«»¿¡「『]*(\w)""")
+_CLOSES = re.compile(r"""(?<!\.\.)(?<!\. )[.!?。！？؟۔।։።]["'”“’»«」』]*$""")
+_CLUTTER = re.compile(r"[\d@#*_|<>{}\[\]()/\\=+~^;]|--|\.\.\.|…|\b[A-Z]{3,}\b")
+# In these scripts a word is about two characters, and no space marks it.
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|\w+")
+
+
+class Example(NamedTuple):
+    """`start` and `end` are the word's place in `text`."""
+
+    token_id: int
+    text: str
+    start: int
+    end: int
+
+    @property
+    def marked(self) -> str:
+        """As `lookup` reads a sentence."""
+        parts = self.text[: self.start], self.text[self.start : self.end], self.text[self.end :]
+        return "{}[{}]{}".format(*(re.sub(r"[\[\]]", r"\\\g<0>", part) for part in parts))
+
+
+def readability(text: str) -> float:
+    """1 for a whole, clean sentence of 8 to 25 words, and less for each thing that it lacks."""
+    opening, words = _OPENS.match(text), len(_WORD.findall(text))
+    is_whole = opening is not None and not opening[1].islower() and _CLOSES.search(text)
+    is_paired = len(re.findall('["“”„«»]', text)) % 2 == 0
+    length = min(words / _SHORTEST, 1, _LONGEST / max(words, 1)) ** 2
+    clean = 0.6 ** len(_CLUTTER.findall(text))
+    return length * clean * (1 if is_whole else 0.1) * (1 if is_paired else 0.5)
+
+
+def good_examples(
+    session: Session, ids: Ids, units: Matrix, groups: Ids, count: int
+) -> list[list[Example]]:
+    """For each group, counted from 0, the best first. A use in group -1 is never one."""
+    ranked = []
+    for group in range(groups.max() + 1):
+        rows = np.flatnonzero(groups == group)
+        cosines = units[rows] @ units[rows].sum(axis=0)
+        ranked.append(ids[rows[np.argsort(-cosines, kind="stable")]])
+    sentences = _sentences(session, np.concatenate([own[:_CANDIDATES] for own in ranked]))
+    chosen = []
+    for own in ranked:
+        candidates = [sentences[id_] for id_ in own[:_CANDIDATES].tolist()]
+        # The most typical use counts in full, and the least typical for a fifth.
+        merits = [
+            readability(example.text) * (1 - 0.8 * rank / len(own))
+            for rank, example in enumerate(candidates)
+        ]
+        order = np.argsort(-np.array(merits), kind="stable")
+        chosen.append(_distinct([candidates[place] for place in order], count))
+    return chosen
+
+
+def _distinct(examples: list[Example], count: int) -> list[Example]:
+    kept: dict[Example, set[str]] = {}
+    for example in examples:
+        words = set(_WORD.findall(example.text.lower()))
+        if all(len(words & other) < _SAME_WORDS * len(words | other) for other in kept.values()):
+            kept[example] = words
+        if len(kept) == count:
+            break
+    return list(kept)
+
+
+def _sentences(session: Session, ids: Ids) -> dict[int, Example]:
+    rows = session.query(
+        "SELECT token_id, if(segment = 0, text, text_pair) AS text, char_start, char_end, language"
+        " FROM occurrences SEMI JOIN wanted USING (token_id)",
+        {"wanted": pa.table({"token_id": ids})},
+    )
+    return {row["token_id"]: _own_sentence(*row.values()) for row in rows.to_pylist()}
+
+
+def _own_sentence(token_id: int, text: str, start: int, end: int, language: str | None) -> Example:
+    """A concordance line or a passage may hold more than the word's sentence."""
+    import sentencex
+
+    left, right, cursor = 0, len(text), 0
+    for piece in filter(None, map(str.strip, sentencex.segment(language or "en", text))):
+        if (found := text.find(piece, cursor)) < 0:
+            break
+        cursor = found + len(piece)
+        if found <= start and end <= cursor:
+            left, right = found, cursor
+    before, after = (re.sub(r"\s+", " ", side) for side in (text[left:start], text[end:right]))
+    return Example(
+        token_id, before + text[start:end] + after, len(before), len(before) + end - start
+    )

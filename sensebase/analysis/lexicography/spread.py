@@ -1,0 +1,212 @@
+"""`spread`: from a few labelled uses of a word to all of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.analysis.induction.words import with_text
+from sensebase.analysis.lexicography.labelled import are_guesses, labelled_uses, stored_labels
+from sensebase.analysis.transforms import chosen_transforms
+from sensebase.analysis.uses import space_columns
+from sensebase.errors import QueryError, check_count
+from sensebase.messages import WHOLE_TABLE, call, option
+from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
+from sensebase.schema.report import Report, columns
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
+
+COLUMNS = columns(
+    "token_id: int64, label: string, score: double, given: bool, suggested: string,"
+    " priority: int64, kwic model: string, layer: int32"
+)
+_SUMMARY = columns(
+    "why: string, token_id: int64, label: string, score: double, kwic model: string, layer: int32"
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are near the best on the development words of benchmarks/lexicography.py.
+
+    Attributes:
+        rounds: how often the guesses move the senses' means.
+        guess_weight: what a guess counts for in a mean, beside a given label.
+        sharpness: the log-odds lost by lying one usual distance further from a mean.
+        prior_weight: how far a sense's share of the uses counts for it.
+        stranger: at so many usual distances, a use is as likely to have none of the senses.
+        doubt: a given label looks wrong if another has this much of the labelled senses' chances.
+    """
+
+    rounds: int = 2
+    guess_weight: float = 0.1
+    sharpness: float = 4.0
+    prior_weight: float = 0.5
+    stranger: float = 2.0
+    doubt: float = 0.85
+
+
+SETTINGS = Settings()
+# Keeps the odds finite where sentences repeat.
+_LEAST_DISTANCE = 1e-4
+
+
+def probabilities(units: Matrix, given: Ids, settings: Settings = SETTINGS) -> Floats:
+    """(uses, senses), by soft k-means from the given uses. `given` is -1 for the others.
+
+    Each use is left out of the means that it is compared with, so a given one is judged as any
+    other. What a row lacks of 1 is the chance of a sense that nobody has labelled.
+    """
+    points = units.astype(np.float64)
+    fixed = (given[:, None] == np.arange(given.max() + 1)).astype(np.float64)
+    weights = fixed
+    for _ in range(settings.rounds + 1):
+        distances = _distances_to_means(points, weights)
+        nearest = distances.min(axis=1)
+        usual = max(float(np.median(nearest[np.isfinite(nearest)].tolist() or 1)), _LEAST_DISTANCE)
+        sizes = weights.sum(axis=0)
+        odds = settings.prior_weight * np.log(sizes / sizes.max())
+        odds = odds - settings.sharpness * distances / usual
+        none = -settings.sharpness * settings.stranger
+        top = odds.max(axis=1, keepdims=True).clip(none)
+        # Far from every sense the nearest one must still show, so nothing may round to 0.
+        shares = np.exp((odds - top).clip(-600)) * np.isfinite(odds)
+        shares /= shares.sum(axis=1, keepdims=True) + np.exp(none - top)
+        weights = np.where(given[:, None] >= 0, fixed, settings.guess_weight * shares)
+    found: Floats = shares
+    return found
+
+
+def _distances_to_means(points: Floats, weights: Floats) -> Floats:
+    """The cosine distance to each weighted mean of the other points. Infinite if it has none."""
+    sums, own = weights.T @ points, np.einsum("ij,ij->i", points, points)[:, None]
+    products = points @ sums.T
+    squares = np.einsum("ij,ij->i", sums, sums) - 2 * weights * products + weights**2 * own
+    cosines = (products - weights * own) / np.sqrt(squares.clip(1e-12))
+    return np.where(weights.sum(axis=0) - weights > 1e-3, 1 - cosines.clip(-1, 1), np.inf)
+
+
+def doubted(shares: Floats, given: Ids, settings: Settings = SETTINGS) -> Ids:
+    """The given uses that seem to have another sense. A sense's only use cannot be judged."""
+    has_others = np.bincount(given[given >= 0])[given] > 1
+    is_clear = shares.max(axis=1) >= settings.doubt * shares.sum(axis=1)
+    differs = (shares.argmax(axis=1) != given) & is_clear
+    rows = np.flatnonzero((given >= 0) & has_others & differs)
+    return rows[np.argsort(-shares[rows].max(axis=1), kind="stable")]
+
+
+_CANDIDATES = 1000
+
+
+def worth_checking(units: Matrix, given: Ids, scores: Floats, count: int) -> list[int]:
+    """The guesses whose labels would tell most: unsure ones, that have unsure ones like them.
+
+    Each is chosen to bring the unsure uses nearest to a labelled one, given those before it. So
+    they differ from each other, and a sense that nobody has labelled comes up early.
+    """
+    free = np.flatnonzero(given < 0)
+    rows = free[np.argsort(scores[free], kind="stable")[:_CANDIDATES]]
+    cosines, unsure = units[rows] @ units[rows].T, 1 - scores[rows] + 1e-9
+    known = units[given >= 0]
+    parts = np.split(known, range(_CANDIDATES, len(known), _CANDIDATES))
+    covered = np.max([(units[rows] @ part.T).max(axis=1) for part in parts], axis=0)
+    chosen: list[int] = []
+    for _ in range(min(count, len(rows))):
+        gains = np.sqrt(unsure) * ((cosines - covered).clip(0) @ unsure)
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        covered = np.maximum(covered, cosines[chosen[-1]])
+    return [int(rows[place]) for place in chosen]
+
+
+def spread(
+    session: Session,
+    space: Space,
+    selection: Selection,
+    revise: bool,
+    offer: int,
+    transform: str | None,
+) -> Report:
+    """A row per use: the doubted labels, the guesses to check, and then the rest by id."""
+    check_count("offer", offer, least=0)
+    uses, notes = labelled_uses(session, selection, space)
+    ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
+    guesses = are_guesses(uses)
+    kept = uses["sense"].is_valid().to_numpy() & ~(guesses & revise)
+    names = sorted(uses["sense"].filter(kept).unique().to_pylist())
+    if not names:
+        raise QueryError(
+            f"No selected use of {lemma!r} has a label in the set {selection.labels}. Label a few "
+            f"of each sense first: {call('label', data='FILE', save=selection.labels)}"
+        )
+    places = {name: place for place, name in enumerate(names)}
+    given = np.where(kept, [places.get(name, -1) for name in uses["sense"].to_pylist()], -1)
+    transforms, said = chosen_transforms(session, selection, [space], transform or "auto")
+    units = unit_rows(transforms[space](session.vectors(space).take(ids)))
+
+    shares = probabilities(units, given)
+    best, scores, wrong = shares.argmax(axis=1), shares.max(axis=1), doubted(shares, given)
+    first = [*wrong.tolist(), *worth_checking(units, given, scores, offer)]
+    priority, suggested = np.zeros(len(ids), np.int64), np.full(len(ids), None, object)
+    priority[first] = 1 + np.arange(len(first))
+    suggested[wrong] = [names[sense] for sense in best[wrong]]
+    rows = {
+        "token_id": ids,
+        "label": [names[sense] for sense in np.where(kept, given, best)],
+        "score": pa.array(np.where(kept, uses["score"].to_numpy(), scores), from_pandas=True),
+        "given": kept,
+        "suggested": pa.array(suggested, pa.string()),
+        "priority": pa.array(priority, mask=priority == 0),
+        **space_columns(space, len(ids)),
+    }
+    table = with_text(session, pa.table(rows).sort_by("priority")).select(COLUMNS.names)
+    if len(names) == 1:
+        notes.append(f"Only {names[0]!r} is labelled, so every use gets it. Read the low scores.")
+    if guesses.any() and not revise:
+        notes.append(
+            f"Given labels with a score, as guesses have: {guesses.sum():,}. "
+            f"{option('revise', True)} guesses them again."
+        )
+    return Report(table, (_tally(lemma, names, table), *notes, *said), shorten=_first_to_check)
+
+
+def _tally(lemma: str, names: Sequence[str], table: pa.Table) -> str:
+    counts = Counter(zip(table["label"].to_pylist(), table["given"].to_pylist(), strict=True))
+    each = (f"{name} {counts[name, True]:,} + {counts[name, False]:,}" for name in names)
+    return f"Uses of {lemma}, given + guessed: {', '.join(each)}."
+
+
+def _first_to_check(report: Report) -> Report:
+    rows = [
+        row | {"why": f"looks like {row['suggested']}" if row["given"] else "check next"}
+        for row in report.table.filter(report.table["priority"].is_valid()).to_pylist()
+    ]
+    notes = (*report.notes, f"For every use: {WHOLE_TABLE}.")
+    return Report(pa.Table.from_pylist(rows, _SUMMARY), notes, report.queries)
+
+
+def labels_to_save(
+    session: Session, rows: pa.Table, labels: str, save: str
+) -> tuple[pa.Table, list[str]]:
+    """The `token_id`, `label` and `score` that would change in the set `save`, and notes."""
+    stored = stored_labels(session, save, rows["token_id"].to_numpy()).to_pylist()
+    changes: list[dict[str, Any]] = []
+    disputed = 0
+    for row, old in zip(rows.select(COLUMNS.names[:3]).to_pylist(), stored, strict=True):
+        if old["label"] is not None and old["score"] is None:
+            disputed += old["label"] != row["label"]
+        elif (old["label"], old["score"]) != (row["label"], row["score"]):
+            changes.append(row)
+    notes = [f"Saved {len(changes):,} labels in the set {save}."]
+    if disputed:
+        notes.append(
+            f"Labels of {save} that differ from what {labels} gives, and were kept since they have "
+            f"no score: {disputed:,}."
+        )
+    return pa.Table.from_pylist(changes, pa.schema(list(COLUMNS)[:3])), notes

@@ -1,0 +1,292 @@
+"""`unexplained`: the uses of a word that fit none of its senses, and the words that have most."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from numbers import Real
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.analysis.induction.methods import SAMPLE, sample_rows
+from sensebase.analysis.induction.words import (
+    Word,
+    generator,
+    group_words,
+    with_text,
+    with_vectors,
+)
+from sensebase.analysis.lexicography.company import collocate_words
+from sensebase.analysis.lexicography.labelled import are_guesses, labelled_uses, stored_labels
+from sensebase.analysis.lexicography.strangers import Known, Stranger, strangers
+from sensebase.analysis.transforms import Transform, chosen_transforms
+from sensebase.analysis.uses import training_corpus
+from sensebase.analysis.wsd import lexicon
+from sensebase.analysis.wsd.glosses import example_passage, gloss_passage
+from sensebase.errors import InputError, QueryError, check_count
+from sensebase.messages import abridged, call, option
+from sensebase.schema.arrays import Ids, Matrix, unit_rows
+from sensebase.schema.passages import Passage
+from sensebase.schema.report import Report, columns
+from sensebase.store.files.gloss_vectors import gloss_vectors
+from sensebase.store.log.entries import Space
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
+
+COLUMNS = columns(
+    "token_id group: int64, score: double, nearest: string, collocates: string[],"
+    " lemma pos kwic model: string, layer: int32"
+)
+RANKING_COLUMNS = columns(
+    "lemma pos: string, n unexplained: int64, share score: double, groups token_id: int64,"
+    " kwic model: string, layer: int32"
+)
+_SUMMARY = columns(
+    "group n: int64, score: double, nearest collocates typical model: string, layer: int32"
+)
+# More uses of a sense than this add time, and nothing to what is known of it.
+_MOST_EXAMPLES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class _Finding:
+    """`ids` are the uses of a word that were looked at, and `units` their vectors."""
+
+    word: Word
+    ids: Ids
+    units: Matrix
+    groups: list[Stranger]
+
+    def typical_first(self, group: Stranger) -> list[int]:
+        cosines = self.units[group.rows] @ self.units[group.rows].sum(axis=0)
+        ordered: list[int] = self.ids[group.rows[np.argsort(-cosines, kind="stable")]].tolist()
+        return ordered
+
+
+def unexplained(
+    session: Session,
+    space: Space,
+    selection: Selection,
+    train: str | None,
+    train_where: str | None,
+    inventory: str | None,
+    min_uses: int,
+    min_score: float,
+    examples: int,
+    transform: str | None,
+) -> Report:
+    check_count("min_uses", min_uses, least=2)
+    check_count("examples", examples)
+    if not isinstance(min_score, Real) or not 0 <= min_score < 1:
+        raise InputError(
+            f"{option('min_score')} is {min_score!r}. Give a number from 0 to below 1."
+        )
+    uses, notes = labelled_uses(session, selection, space)
+    ids, words = uses["token_id"].to_numpy(), group_words(session, uses)
+    words = [word for word in words if selection.lemma or len(word.rows) >= min_uses]
+    known, sources = _read_senses(session, space, selection, words, train, train_where, inventory)
+    if selection.lemma and not any(known.values()):
+        raise QueryError(
+            f"{words[0].lemma!r} has no sense in {sources}, so all its uses are unexplained. "
+            f"To see their groups: {call('induce', lemma=selection.lemma)}"
+        )
+    shown = np.concatenate([ids[:0], *(sense.uses for own in known.values() for sense in own)])
+    untaught = ~np.isin(ids, shown)
+    known = {replace(w, rows=w.rows[untaught[w.rows]]): own for w, own in known.items()}
+    open_words = [word for word in known if len(word.rows) >= min_uses]
+    if not open_words:
+        notes.append(
+            f"No word has {min_uses} uses left to look at: the others are what {sources} shows its "
+            f"senses by. Select other uses, or narrow those with {option('train_where')}."
+        )
+    if absent := sorted((w for w in open_words if not known[w]), key=lambda w: -len(w.rows)):
+        listed = abridged(list(dict.fromkeys(word.lemma for word in absent)), 10)
+        notes.append(f"Left out for having no sense at all in {sources}: {listed}.")
+    open_words = [word for word in open_words if known[word]]
+    if any(len(word.rows) > SAMPLE for word in open_words):
+        notes.append(f"Of a word with more uses, a random {SAMPLE:,} were looked at.")
+    if bare := sum(not len(sense.uses) for word in open_words for sense in known[word]):
+        notes.append(
+            f"Senses known only by their glosses: {bare:,}. A few labelled uses of each tell more."
+        )
+    transforms, said = chosen_transforms(session, selection, [space], transform or "auto")
+    findings = _findings(
+        session,
+        space,
+        transforms[space],
+        ids,
+        {w: known[w] for w in open_words},
+        min_uses,
+        min_score,
+    )
+    named = {"model": space.model, "layer": space.layer}
+    if selection.lemma is None:
+        rows = sorted(map(_ranking_row, findings), key=itemgetter("score"), reverse=True)
+        found = sum(row["groups"] > 0 for row in rows)
+        heading = f"Words with uses that fit no sense of {sources}: {found:,} of {len(rows):,}."
+        table = _with_lines(session, [row | named for row in rows], RANKING_COLUMNS)
+        return Report(table, (heading, *notes, *said), hidden=("token_id",))
+    looked_at = list(findings)
+    table = _with_lines(session, [row | named for row in _use_rows(session, looked_at)], COLUMNS)
+    total = sum(len(finding.ids) for finding in looked_at)
+    heading = (
+        f"Uses of {words[0].lemma} that fit no sense of {sources}: {len(table):,} of {total:,}."
+    )
+    return Report(table, (heading, *notes, *said), shorten=partial(_typical_uses, examples))
+
+
+def _read_senses(
+    session: Session,
+    space: Space,
+    selection: Selection,
+    words: Sequence[Word],
+    train: str | None,
+    train_where: str | None,
+    inventory: str | None,
+) -> tuple[dict[Word, list[lexicon.Sense]], str]:
+    """Each word's senses, and in words where they come from.
+
+    A label set or an inventory that is named stands alone: another scheme's senses would explain
+    what it lacks.
+    """
+    state, labels = session.state, selection.labels
+    if labels is None and (inventory is None or train_where):
+        train = training_corpus(session, train, None)
+    has_uses = labels is not None or train is not None
+    has_glosses = inventory is not None or (labels is None and bool(state.names("senses")))
+    if has_glosses and state.model(space.model).source is None:
+        if inventory is not None or not has_uses:
+            raise QueryError(
+                f"Glosses must be embedded, and the vectors of {space.model} were computed "
+                f"elsewhere. Name another {option('model')}, or give {option('labels', 'SET')}."
+            )
+        has_glosses = False
+    if not has_uses and not has_glosses:
+        raise QueryError(
+            f"There are no senses to compare with. Give {option('labels', 'SET')}, or add a "
+            f"dictionary: {call('add_inventory', path='FILE')}"
+        )
+    lemmas = {word.lemma for word in words}
+    taught = Selection(train, train_where, labels) if has_uses else None
+    uses = lexicon.Training(session, taught, [space]).uses(lemmas)
+    if labels is not None:
+        stored = stored_labels(session, labels, uses["token_id"].to_numpy())
+        pairs = zip(uses["lemma"].to_pylist(), stored["label"].to_pylist(), strict=True)
+        senses = pa.array(map(repr, pairs), pa.string())
+        uses = uses.filter(~are_guesses(pa.table({"sense": senses, "score": stored["score"]})))
+    entries = lexicon.read_entries(session, lemmas, inventory) if has_glosses else []
+    found = lexicon.Lexicon(uses, entries)
+    sources = [f"the label set {labels}" if labels else train] if has_uses else []
+    sources += ([inventory] if inventory else state.names("senses")) if has_glosses else []
+    known = {word: found.senses(lexicon.Word((word.lemma,), word.pos)) for word in words}
+    return known, " or ".join(map(str, sources))
+
+
+def gloss_passages(entry: lexicon.Entry) -> list[Passage]:
+    examples = (example_passage(example, entry.lemma, {}) for example in entry.examples)
+    return [gloss_passage(entry.lemma, entry.synonyms, entry.gloss), *filter(None, examples)]
+
+
+def _findings(
+    session: Session,
+    space: Space,
+    transform: Transform,
+    ids: Ids,
+    known: dict[Word, list[lexicon.Sense]],
+    min_uses: int,
+    min_score: float,
+) -> Iterator[_Finding]:
+    """A sense is known by its uses, or by its gloss if it has none."""
+    senses = dict.fromkeys(sense for own in known.values() for sense in own)
+    texts = {s: gloss_passages(s.entry) for s in senses if s.entry and not len(s.uses)}
+    glosses = {}
+    if texts:
+        passages = [passage for own in texts.values() for passage in own]
+        heads, _ = gloss_vectors(session, space.model, [space.layer], passages)
+        ends = np.cumsum([len(own) for own in texts.values()])
+        glosses = dict(zip(texts, np.split(heads, ends[:-1]), strict=True))
+
+    # Each word's own uses, and then those of each of its senses, are read together.
+    pieces = []
+    for word, own in known.items():
+        random = generator(0, word.lemma)
+        pieces.append([ids[word.rows[sample_rows(len(word.rows), SAMPLE, random)]]])
+        pieces[-1] += [s.uses[sample_rows(len(s.uses), _MOST_EXAMPLES, random)] for s in own]
+    flat = np.concatenate([ids[:0], *(piece for own in pieces for piece in own)])
+    rows = np.split(np.arange(len(flat)), np.cumsum([sum(map(len, own)) for own in pieces]))
+    read = [replace(word, rows=own) for word, own in zip(known, rows, strict=False)]
+    matrices = with_vectors(session.vectors(space), flat, read)
+    for word, own_ids, (_, raw) in zip(known, pieces, matrices, strict=True):
+        ends = np.cumsum([len(piece) for piece in own_ids])
+        units, *taught = np.split(unit_rows(transform(raw)), ends[:-1])
+        compared = [
+            Known(sense.name, unit_rows(transform(glosses[sense])), is_gloss=True)
+            if sense in glosses
+            else Known(sense.name, examples)
+            for sense, examples in zip(known[word], taught, strict=True)
+        ]
+        groups = strangers(
+            units,
+            compared,
+            in_sense_space=transform.senses is not None,
+            least=min_uses,
+            min_score=min_score,
+        )
+        yield _Finding(word, own_ids[0], units, groups)
+
+
+def _ranking_row(finding: _Finding) -> dict[str, Any]:
+    """A word's score and example are those of its surest group."""
+    groups, count = finding.groups, sum(len(group.rows) for group in finding.groups)
+    return {
+        "lemma": finding.word.lemma,
+        "pos": finding.word.pos,
+        "n": len(finding.ids),
+        "unexplained": count,
+        "share": count / len(finding.ids),
+        "score": groups[0].score if groups else 0.0,
+        "groups": len(groups),
+        "token_id": finding.typical_first(groups[0])[0] if groups else None,
+    }
+
+
+def _use_rows(session: Session, findings: Sequence[_Finding]) -> Iterator[dict[str, Any]]:
+    number = 0
+    for finding in findings:
+        # The explained uses are a last group, which the others' collocates are set against.
+        parts = np.full(len(finding.ids), len(finding.groups))
+        for place, group in enumerate(finding.groups):
+            parts[group.rows] = place
+        collocates = collocate_words(session, finding.ids, parts) if finding.groups else []
+        for group, words in zip(finding.groups, collocates, strict=False):
+            number += 1
+            about = {"group": number, "score": group.score, "nearest": group.nearest}
+            about |= {"collocates": words, "lemma": finding.word.lemma, "pos": finding.word.pos}
+            yield from (about | {"token_id": id_} for id_ in finding.typical_first(group))
+
+
+def _with_lines(session: Session, rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
+    ids = pa.array([row["token_id"] for row in rows], pa.int64()).drop_null()
+    found = with_text(session, pa.table({"token_id": ids}))
+    lines = dict(zip(ids.to_pylist(), found["kwic"].to_pylist(), strict=True))
+    return pa.Table.from_pylist(
+        [row | {"kwic": lines.get(row["token_id"])} for row in rows], schema
+    )
+
+
+def _typical_uses(examples: int, report: Report) -> Report:
+    rows = []
+    for _, group in groupby(report.table.to_pylist(), itemgetter("group")):
+        first, *others = members = list(group)
+        words = ", ".join(first["collocates"])
+        rows.append(first | {"n": len(members), "collocates": words, "typical": first["kwic"]})
+        rows += [
+            {"typical": use["kwic"], "model": use["model"], "layer": use["layer"]}
+            for use in others[: examples - 1]
+        ]
+    return Report(pa.Table.from_pylist(rows, _SUMMARY), report.notes, report.queries)

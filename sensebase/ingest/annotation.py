@@ -1,0 +1,137 @@
+"""`annotate`: meta for stored sentences, as values for all that are selected or from a table."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import pyarrow as pa
+
+from sensebase.errors import InputError, QueryError
+from sensebase.ingest.readers.files import find_files, readable
+from sensebase.ingest.readers.formats import table_format
+from sensebase.ingest.readers.lines import checked_encoding
+from sensebase.ingest.readers.tables.cells import GUARDED_FORMATS, cell_text, iterate, unguarded
+from sensebase.ingest.readers.tables.columns import Roles, listed
+from sensebase.ingest.readers.tables.grids import read_tables
+from sensebase.messages import abridged, option
+from sensebase.schema.report import Report
+from sensebase.store.files.disk import scratch_folder
+from sensebase.store.meta import set_meta
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session, Store
+
+# The columns that can say which sentences a row is about. The first that a table has is used.
+_KEYS = ("sentence_id", "token_id", "instance_id", "document", "source")
+
+_Row = tuple[str, Mapping[str, object]]
+
+
+def annotate(
+    store: Store,
+    session: Session,
+    selection: Selection,
+    data: object,
+    meta: Mapping[str, str] | None,
+    columns: Mapping[str, str] | None,
+    encoding: str | None,
+) -> Report:
+    if data is None and not meta:
+        raise InputError(f"Give a table, or values such as {option('meta', {'period': '1850'})}.")
+    fixed = {_key(key): cell_text(value).strip() or None for key, value in (meta or {}).items()}
+    selected, notes = selection.sql(session.state), []
+    updates: dict[int, dict[str, str | None]] = defaultdict(dict)
+    if data is None:
+        ids = session.ids(f"SELECT DISTINCT sentence_id FROM ({selected})")
+        updates.update(dict.fromkeys(ids.tolist(), fixed))
+    else:
+        roles = Roles({key: key for key in _KEYS}, columns or {})
+        notes = _match(session, selected, list(_rows(data, roles, encoding)), roles, updates)
+        updates.update({id_: own | fixed for id_, own in updates.items()})
+    if not updates:
+        raise QueryError(
+            f"No sentence is selected. Check {option('corpus')} and {option('where')}."
+        )
+    changed = set_meta(store.log.pinned(), updates)
+    keys = ", ".join(sorted({key for own in updates.values() for key in own}))
+    row = {"keys": keys, "changed": changed, "unchanged": len(updates) - changed}
+    return Report(pa.Table.from_pylist([row]), tuple(notes))
+
+
+def _key(name: object) -> str:
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f"{name!r} cannot be a key of meta. Use a word, such as period.")
+    return name.strip()
+
+
+def _rows(data: object, roles: Roles, encoding: str | None) -> Iterator[_Row]:
+    """Each row's place, for messages, and its cells."""
+    if not isinstance(data, str | os.PathLike):
+        for number, record in enumerate(iterate(data), 1):
+            if not isinstance(record, Mapping):
+                example = '{"document": "a", "year": 1850}'
+                raise InputError(f"Record {number} is {repr(record)[:60]}. Give, say, {example}.")
+            yield f"Record {number}", record
+        return
+    with scratch_folder() as scratch, readable():
+        [files] = find_files([Path(data)], scratch)
+        tables = [
+            (table, reader in GUARDED_FORMATS)
+            for file in files
+            if (reader := table_format(file))
+            for table in read_tables(file, reader, roles, checked_encoding(encoding))
+        ]
+        # If no sheet has a key, the first one's columns explain why.
+        for table, guarded in [pair for pair in tables if roles.find(pair[0].header)] or tables[:1]:
+            for row in table.rows():
+                if row.cells:
+                    yield table.file.at(row.number), unguarded(row.cells) if guarded else row.cells
+
+
+def _match(
+    session: Session,
+    selected: str,
+    rows: list[_Row],
+    roles: Roles,
+    updates: dict[int, dict[str, str | None]],
+) -> list[str]:
+    """Fill in `updates` from the rows, and return notes. An empty cell changes nothing."""
+    if not rows:
+        raise InputError("The table has no rows. Give one for each sentence or document.")
+    place, header = rows[0][0], list(map(str, rows[0][1]))
+    found = roles.resolve(header, place)
+    key = next((key for key in (*roles.mapped, *_KEYS) if key in found), None)
+    if key is None:
+        raise InputError(
+            f"{place} has none of the columns {', '.join(_KEYS)}: its columns are "
+            f"{listed(header)}. Rename one, or give {option('columns', {'document': 'ID'})}."
+        )
+    names = [cell_text(cells.get(found[key])).strip() for _, cells in rows]
+    matched = session.query(
+        f"SELECT {key}::VARCHAR, list(DISTINCT sentence_id) FROM ({selected})"
+        f" WHERE {key}::VARCHAR IN (FROM named) GROUP BY 1",
+        {"named": pa.table({"name": names})},
+    )
+    sentences = dict(zip(matched[0].to_pylist(), matched[1].to_pylist(), strict=True))
+    for name, (place, cells) in zip(names, rows, strict=True):
+        texts = {str(column).strip(): cell_text(cell).strip() for column, cell in cells.items()}
+        values = {k: v for k, v in texts.items() if k and v and k not in found.values()}
+        for sentence in sentences.get(name, ()):
+            for column, value in values.items():
+                if (earlier := updates[sentence].setdefault(column, value)) != value:
+                    raise InputError(
+                        f"{place} gives {column} the value {value!r}, and an earlier row gave the "
+                        f"same sentence {earlier!r}. Keep one of the two."
+                    )
+    unknown = [repr(name) for name in dict.fromkeys(names) if name not in sentences]
+    if not sentences:
+        stored = session.query(f"SELECT min({key})::VARCHAR FROM ({selected})")[0][0].as_py()
+        raise InputError(
+            f"No selected sentence has the {key} {abridged(unknown, 3)}."
+            + (f" The store writes one as {stored!r}." if stored else "")
+        )
+    if not updates:
+        raise InputError(f"The table has no values besides its {key}. Add a column for each key.")
+    return [f"No selected sentence has the {key} {abridged(unknown, 5)}."] if unknown else []

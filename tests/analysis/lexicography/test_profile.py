@@ -1,0 +1,141 @@
+import json
+import math
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from sensebase import SensebaseError
+from sensebase.analysis.lexicography.examples import readability
+from sensebase.schema.passages import parse_marked
+from tests import stores
+from tests.analysis.induction.planted import planted, store_uses
+from tests.analysis.lexicography.graft import SIZES, give, store_graft
+
+
+def test_collocates_have_their_logdice_and_are_no_function_words(db):
+    store_graft(db, tagged=True)
+    found = db.collocates("graft", k=50)
+    first = {row["sense"]: row for row in reversed(found.to_pylist())}
+    assert {sense: row["collocate"] for sense, row in first.items()} == {
+        "plant": "stock",
+        "bribery": "corruption",
+        "surgery": "skin",
+    }
+    # Six of the 24 sentences of the first sense have twine, which occurs nowhere else.
+    (twine,) = (row for row in found if row["collocate"] == "twine")
+    assert (twine["n"], twine["log_dice"]) == (6, pytest.approx(14 + math.log2(12 / (24 + 6))))
+    assert not {"the", "of", "and", "a", ".", "graft", "his"} & set(found["collocate"])
+    assert "twine" not in db.collocates("graft", k=50, window=4)["collocate"]
+
+
+def test_a_language_without_a_list_loses_its_common_words_and_repeats_count_once(db):
+    # In Basque, baso is a wood or a glass. Only the first sense has da near it.
+    texts = [f"Hau [baso] da, zuhaitz {n}." for n in range(8)]
+    texts += [f"Hau [baso], ardo {n}, {'eta ' * 10}da." for n in range(8)]
+    texts += ["Hau [baso] bera."] * 3
+    records = [
+        {"text": text, "lemma": "baso", "sense": "glass" if n > 7 else "wood", "language": "eu"}
+        for n, text in enumerate(texts)
+    ]
+    store_uses(db, records, planted([8, 11])[0])
+    assert db.collocates("baso", window=3)["collocate"] == ["ardo", "zuhaitz"]
+
+
+def test_words_alike_are_those_near_the_senses_own_uses(db):
+    words = {"bank": [0, 0, 0, 1, 1, 1], "shore": [0], "lender": [1], "the": [0], "cat": [2] * 9}
+    kinds = [kind for own in words.values() for kind in own]
+    records = [
+        {"text": f"One [{word}].", "lemma": word, "sense": f"s{kind}"}
+        for word, own in words.items()
+        for kind in own
+    ]
+    store_uses(db, records, np.eye(8)[kinds] + np.random.default_rng(0).normal(0, 0.05, (18, 8)))
+    assert db.profile("bank")["alike"] == [["shore"], ["lender"]]
+
+
+def test_an_entry_has_shares_and_a_timeline(db, ids, tmp_path):
+    give(db, ids, SIZES)
+    db.spread("graft", labels="mine", save="mine")
+    found = db.profile("graft", labels="mine", bin=50, out=tmp_path / "entry.json")
+    assert [(row["sense"], row["n"], row["guessed"]) for row in found] == [
+        (sense, size, size - 5) for sense, size in SIZES.items()
+    ]
+    entry = json.loads((tmp_path / "entry.json").read_text())
+    plant = entry["senses"][0]
+    assert plant["share"] == 24 / 56
+    assert plant["timeline"] == {"1800": 6, "1850": 12, "1950": 6, "2000": 0}
+    assert {e["text"][e["start"] : e["end"]] for e in plant["examples"]} == {"graft"}
+    assert {e["token_id"] for e in plant["examples"]} <= set(ids["plant"])
+    # The four frames differ, and two sentences of one frame would say the same.
+    assert len({e["text"].split()[-1] for e in plant["examples"]}) == 3
+
+
+def test_a_word_without_senses_is_clustered_as_induce_does(db, ids):
+    found, clusters = db.profile("graft"), db.induce("graft")["label"]
+    assert found["n"] == [clusters.count(name) for name in found["sense"]] == [24, 20, 12]
+
+
+def test_clusters_are_named_in_induce_and_on_the_map(db, ids):
+    assert "near corruption, " in repr(db.induce("graft", save="found"))
+    senses = db.plot("graft", labels="found", method="pca").senses
+    assert [sense.gloss.split(",")[0] for sense in senses] == [
+        "near stock",
+        "near corruption",
+        "near skin",
+    ]
+
+
+def test_a_good_example_is_whole_and_cut_out_of_its_passage(db):
+    good = "They moored the boat at the far [bank] before the storm came."
+    texts = [
+        "the [bank] of",
+        "A [bank] " + "and more " * 40 + "ended.",
+        f"was late. {good} Then we",
+    ]
+    records = [{"text": text, "lemma": "bank", "sense": "river"} for text in texts]
+    store_uses(db, records, planted([3])[0])
+    assert db.profile("bank", examples=1)[0]["examples"] == [good]
+    assert readability("他们在暴风雨来临之前把船停在了远处的河岸边。") == 1
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize("extension", [".md", ".html"])
+def test_stored_text_stays_text(db, tmp_path, extension):
+    odd = r"1. <script>x</script> *a* `b` \[c\](d) &amp; | the [bank] $x$."
+    sense = "<i>_s_</i> #"
+    store_uses(db, [{"text": odd, "lemma": "bank", "sense": sense, "year": sense}], planted([1])[0])
+    found = db.profile("bank", out=tmp_path / f"entry{extension}")
+    source = (tmp_path / f"entry{extension}").read_text("utf-8")
+    page = Page(MarkdownIt().enable("table").render(source) if extension == ".md" else source)
+    assert not page.tags & {"script", "i", "em", "a", "code", "ol"}
+    assert parse_marked(found[0]["examples"][0]).text in page.text
+    assert page.text.count(sense) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"out": "entry.docx"}, "End it in .md, .html, .json"),
+        ({"by": "yaer"}, "No sentence has the key 'yaer'"),
+        ({"by": "corpus", "bin": 10}, "has a number or year"),
+        ({"bin": 10}, "needs by="),
+    ],
+)
+def test_a_mistake_is_named(db, options, cause):
+    stores.fill(db)
+    with pytest.raises(SensebaseError, match=cause):
+        db.profile("bank", **options)

@@ -1,0 +1,68 @@
+import pytest
+
+from sensebase import SensebaseError
+from tests.analysis.induction.planted import planted, store_uses, uses_of
+from tests.analysis.lexicography.graft import SIZES, give, store_graft
+
+
+def test_the_uses_of_a_sense_that_is_left_out_are_one_group(db, ids):
+    give(db, ids, ["plant", "bribery"])
+    for _ in ("before spreading", "and after, since guesses explain nothing"):
+        found = db.unexplained("graft", labels="mine")
+        assert sorted(found["token_id"]) == ids["surgery"]
+        assert (set(found["group"]), found[0]["collocates"][0]) == ({1}, "skin")
+        db.spread("graft", labels="mine", save="mine")
+    give(db, ids, SIZES)
+    assert len(db.unexplained("graft", labels="mine")) == 0
+
+
+def test_words_are_ranked_and_those_without_senses_are_named(db):
+    vectors = [planted([20, 20], seed=seed) for seed in range(3)]
+    for lemma, (matrix, senses) in zip(("full", "lacking", "new"), vectors, strict=True):
+        ids = store_uses(db, uses_of(lemma, senses, tagged=False), matrix, corpus=lemma)
+        taught = {"full": ["a", "b"], "lacking": ["a"], "new": []}[lemma]
+        if taught:
+            give(db, {"a": ids[:20], "b": ids[20:]}, taught)
+    found = db.unexplained(labels="mine")
+    assert [(r["lemma"], r["n"], r["unexplained"]) for r in found] == [
+        ("lacking", 35, 20),
+        ("full", 30, 0),
+    ]
+    assert "no sense at all in the label set mine: new." in " ".join(found.notes)
+
+
+def test_a_sense_is_hidden_from_a_tagged_corpus(db):
+    ids = store_graft(db, tagged=True)
+    found = db.unexplained("graft", train_where="sense <> 'surgery' AND sentence_id % 2 = 0")
+    assert sorted(found["token_id"]) == ids["surgery"]
+    assert "left to look at" in " ".join(db.unexplained("graft").notes)
+
+
+@pytest.mark.slow
+def test_a_dictionary_is_compared_by_its_glosses_and_examples(db, tiny_model, tmp_path):
+    # To a random model, only the word's place in its sentence matters much.
+    early = [{"text": f"[bank] of the river {n}", "lemma": "bank"} for n in range(8)]
+    late = [{"text": f"a loan from the other big [bank] {n}", "lemma": "bank"} for n in range(8)]
+    db.ingest(early + late, corpus="c", model=tiny_model, progress=False)
+    (tmp_path / "own.tsv").write_text(
+        "lemma\tsense\tgloss\texamples\nbank\tshore\tof the river\t[bank] of the river\n"
+    )
+    db.add_inventory(tmp_path / "own.tsv")
+    found = db.unexplained("bank")
+    assert ["loan" in line for line in found["kwic"]] == [True] * 8
+    assert set(found["nearest"]) == {"shore"}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "no senses to compare with"),
+        ({"min_uses": 1}, "2 or more"),
+        ({"min_score": 1.5}, "from 0 to below 1"),
+        ({"labels": "none"}, "no label set named 'none'"),
+        ({"inventory": "own"}, "computed elsewhere"),
+    ],
+)
+def test_a_mistake_is_named(db, ids, options, cause):
+    with pytest.raises(SensebaseError, match=cause):
+        db.unexplained("graft", **options)
