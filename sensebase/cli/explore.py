@@ -24,6 +24,10 @@ def explore(
         int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes any free one.")
     ] = _PORT,
     browser: Annotated[bool, Option(help="Open the page, if there is a desktop.")] = True,
+    label: Annotated[
+        str | None,
+        Option(metavar="SET", help="Let a word's page save labels in this set, new or not."),
+    ] = None,
     sql_seconds: Annotated[
         int, Option(metavar="N", min=1, help="Stop a query of the SQL box after so long.")
     ] = 30,
@@ -34,10 +38,10 @@ def explore(
     trust_remote_code: TrustRemoteCode = False,
     store: Store = STORE,
 ) -> None:
-    """Explore a store in the browser, read-only.
+    """Explore a store in the browser, and label it.
 
-    Look up words, map a lemma's uses, compare languages and run SQL. The page is served on
-    127.0.0.1 until Ctrl-C.
+    Look up words, map a lemma's uses, draft its entry, compare languages and run SQL. The page is
+    served on 127.0.0.1 until Ctrl-C. It is read-only unless --label is given.
     """
     import webbrowser
 
@@ -47,7 +51,8 @@ def explore(
 
     with running(COMMANDS["info"], store):
         database = sensebase.open(store, device=device, trust_remote_code=trust_remote_code)
-        explorer = Explorer(database, Limits(seconds=sql_seconds, memory=sql_memory * 10**6))
+        limits = Limits(seconds=sql_seconds, memory=sql_memory * 10**6)
+        explorer = Explorer(database, limits, label)
         listener, server = listen(port), create_server(explorer)
     # Warnings go to the page that caused them, and only faults to the terminal.
     faults = logging.StreamHandler()

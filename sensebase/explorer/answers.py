@@ -20,8 +20,10 @@ from sensebase.database import Database
 from sensebase.errors import SensebaseError
 from sensebase.explorer import concordance, contents
 from sensebase.explorer.contents import Data, sql_examples
+from sensebase.explorer.labelling import Labeller
 from sensebase.explorer.sandbox import Sandbox
 from sensebase.explorer.sql_worker import Limits
+from sensebase.explorer.word_page import WordPage
 from sensebase.output.result import Result
 from sensebase.progress import Progress
 from sensebase.schema.passages import Encoded, Passage, Span
@@ -42,18 +44,27 @@ class Explorer:
     question are named as the options of the method that answers it.
     """
 
-    def __init__(self, database: Database, limits: Limits | None = None) -> None:
+    def __init__(
+        self, database: Database, limits: Limits | None = None, label_set: str | None = None
+    ) -> None:
         self._database, self.path, self.limits = database, database.path, limits or Limits()
         self.sandbox = Sandbox(database.path, self._embed, self.limits)
+        self.labeller = None if label_set is None else Labeller(self._analyses, label_set)
+        self.word_page = WordPage(self._analyses, self.labeller)
         self._overview = lru_cache(maxsize=1)(contents.overview)
         self._lemma_counts = lru_cache(maxsize=1)(contents.lemma_counts)
 
     def _embed(self, model: str, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
         return self._analyses()._store.session().embedder(model, passages, layers)
 
-    def revision(self) -> object:
-        """A value that stays equal for as long as the store's answers do."""
-        return self._session().state
+    def revision(self, *, with_labels: bool) -> object:
+        """A value that stays equal for as long as the store's answers do.
+
+        A map of no label set is not drawn again for each label that is saved.
+        """
+        state = self._session().state
+        files = (f for f in state.files if with_labels or f.partition.table != "labels")
+        return frozenset(files), state.default
 
     def warm_up(self) -> None:
         """Load the default model and all else that a first question would wait for.
@@ -75,7 +86,12 @@ class Explorer:
                 step()
 
     def overview(self) -> Data:
-        return self._overview(self._session())
+        labelling = self.labeller and self.labeller.label_set
+        return self._overview(self._session()) | {"labelling": labelling}
+
+    def examples(self) -> Data:
+        session = self._session()
+        return {"examples": concordance.first_examples(session, self.lemmas("")["lemmas"])}
 
     def schema(self) -> Data:
         session = self._session()
@@ -149,6 +165,8 @@ class Explorer:
             {
                 "name": name,
                 "typical": uses[0]["kwic"],
+                "collocates": uses[0]["collocates"],
+                "alike": uses[0]["alike"],
                 "tokens": [use["token_id"] for use in uses],
             }
             for name, uses in groups

@@ -29,7 +29,8 @@ logger = logging.getLogger(__name__)
 
 Q = TypeVar("Q", bound=q.Question)
 
-VIEWS = ("/", "/lookup", "/map", "/languages", "/sql")
+VIEWS = ("/", "/lookup", "/map", "/word", "/languages", "/sql")
+WRITES = "/write/"
 _STATIC = Path(__file__).with_name("static")
 _LONGEST_BODY = 500_000
 _REMEMBERED = 64
@@ -49,6 +50,7 @@ def create_app(explorer: Explorer) -> ASGIApp:
 def _api(explorer: Explorer) -> list[Route]:
     # Analyses change the process's number of BLAS threads, so only one may run at a time.
     quick, lookups, analyses, queries = Lane(4), Lane(2), Lane(1), Lane(1)
+    labels = Lane(1)
     recent: Recent[Data] = Recent(_REMEMBERED)
 
     def route(
@@ -83,9 +85,11 @@ def _api(explorer: Explorer) -> list[Route]:
         return lambda question, _: _with_notices(method, **dict(question))
 
     def remembering(answer: Callable[[Q, Ticket], Data]) -> Callable[[Q, Ticket], Data]:
-        return lambda asked, ticket: recent.get(
-            (asked, explorer.revision()), lambda: answer(asked, ticket)
-        )
+        def remembered(asked: Q, ticket: Ticket) -> Data:
+            revision = explorer.revision(with_labels=getattr(asked, "labels", None) is not None)
+            return recent.get((answer, asked, revision), lambda: answer(asked, ticket))
+
+        return remembered
 
     def languages(question: q.Languages, ticket: Ticket) -> Data:
         return _with_notices(explorer.languages, **dict(question), track=ticket.progress)
@@ -102,7 +106,26 @@ def _api(explorer: Explorer) -> list[Route]:
             question.query, question.format, ticket.check, question.result
         )
 
+    def export(question: q.Export, _: Ticket) -> bytes:
+        return page.export(**dict(question))
+
+    page, labeller = explorer.word_page, explorer.labeller
+    # Without a label set to write to, these routes do not exist.
+    writes = labeller and [
+        route(f"{WRITES}label", q.Label, labels, calling(labeller.label)),
+        route(f"{WRITES}rename", q.Rename, labels, calling(labeller.rename)),
+        route(f"{WRITES}undo", q.Undo, labels, calling(labeller.undo)),
+        route(f"{WRITES}split", q.Split, analyses, calling(labeller.split)),
+        route(f"{WRITES}spread", q.Scope, analyses, calling(labeller.spread)),
+    ]
     return [
+        *(writes or []),
+        route("/word", q.AboutLemma, lookups, calling(page.word)),
+        route("/check", q.ToCheck, analyses, remembering(calling(page.to_check))),
+        route("/unexplained", q.Unexplained, analyses, remembering(calling(page.unexplained))),
+        route("/entry", q.Entry, analyses, remembering(calling(page.entry))),
+        route("/export", q.Export, analyses, export),
+        route("/examples", q.Question, quick, calling(explorer.examples)),
         route("/store", q.Question, quick, calling(explorer.overview)),
         route("/schema", q.Question, quick, calling(explorer.schema)),
         route("/words", q.Words, quick, calling(explorer.words)),

@@ -18,6 +18,7 @@ from sensebase.store.sql.session import Session
 
 # Characters on each side of a word. A text with no sentence breaks may have any number.
 _CONTEXT = 400
+_EXAMPLE = 50
 
 
 def word_spans(text: str, language: str | None) -> list[tuple[int, int]]:
@@ -53,6 +54,25 @@ def other_words(session: Session, form: str, token_id: int | None, lemma: str | 
         lemmas |= {row["lemma"] for row in stored_lemmas(session, form)}
     own = literal_list(sorted(lemmas))
     return f"{LEMMA} NOT IN {own} AND lemma_key(form) <> lemma_key({literal(form)})"
+
+
+def first_examples(session: Session, lemmas: Sequence[Data]) -> list[Data]:
+    """A short stored use of each of the first few lemmas. None if the store has senses of *bank*.
+
+    The page's own examples are about that word, and would find nothing elsewhere.
+    """
+    has_bank = session.query(
+        "(SELECT 1 FROM tokens WHERE lemma = 'bank' AND sense IS NOT NULL LIMIT 1)"
+        " UNION ALL (SELECT 1 FROM senses WHERE lemma = 'bank' LIMIT 1)"
+    )
+    if len(has_bank):
+        return []
+    ids = session.ids(
+        f"SELECT first(token_id ORDER BY is_target DESC, abs(length(text) - {_EXAMPLE}), token_id)"
+        f" FROM occurrences WHERE {LEMMA} IN {literal_list(row['lemma'] for row in lemmas[:3])}"
+        f" GROUP BY {LEMMA} ORDER BY 1"
+    ).tolist()
+    return [line | {"token_id": id_} for id_, line in zip(ids, lines(session, ids), strict=True)]
 
 
 def lines(session: Session, token_ids: Sequence[int]) -> list[Data]:

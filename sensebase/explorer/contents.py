@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from sensebase.analysis.lexicography.function_words import IS_FUNCTION_WORD
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.log.state import State
@@ -72,7 +73,7 @@ def lemma_counts(session: Session) -> pa.Table:
     return session.query(f"""
         SELECT {LEMMA} AS lemma, count(DISTINCT sense) AS senses, entropy(sense) AS spread,
                coalesce(nullif(count(*) FILTER (is_target), 0), count(*)) AS uses,
-               bool_or(is_target) AS is_target
+               bool_or(is_target) AS is_target, bool_and({IS_FUNCTION_WORD}) AS is_function_word
         FROM tokens WHERE corpus IN {literal_list(corpora)} GROUP BY 1
     """)
 
@@ -82,6 +83,7 @@ def suggest_lemmas(session: Session, counts: pa.Table, prefix: str) -> list[Data
     typed = typed_lemma(prefix)
     # Senses that are evenly used, by a word that is frequent but whose map is still quick.
     richest = "spread * ln(least(uses, 300)) / (1 + uses / 1000) DESC, is_target DESC"
+    richest += ", is_function_word"
     rows: list[Data] = session.query(
         f"""
         SELECT lemma, uses, senses FROM counts

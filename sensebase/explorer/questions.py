@@ -62,20 +62,59 @@ class Neighbors(_AboutWord):
     lemma: Name | None = None
 
 
-class _AboutLemma(_InSpace):
+class Scope(_InSpace):
     lemma: Name
     pos: Name | None = None
     tokens: Name | None = None
     corpus: Name | None = None
+
+
+class AboutLemma(Scope):
     labels: Name | None = None
 
 
-class SenseMap(_AboutLemma):
+class ToCheck(Scope):
+    labels: Name
+
+
+class Unexplained(AboutLemma):
+    train: Name | None = None
+    inventory: Name | None = None
+
+
+class Entry(AboutLemma):
+    # It is checked to be a key of meta, since `profile` would read anything else as SQL.
+    by: Name | None = None
+    bin: Annotated[int, Field(ge=1, le=10**9)] | None = None
+
+
+class Export(Entry):
+    format: Literal["md", "html", "json", "csv"]
+
+
+class Undo(Question):
+    lemma: Name
+
+
+class Label(Undo):
+    tokens: Annotated[tuple[TokenId, ...], Field(min_length=1)]
+    name: Name | None
+
+
+class Split(Scope):
+    sense: Text
+
+
+class Rename(Split):
+    name: Text
+
+
+class SenseMap(AboutLemma):
     method: Name = "tsne"
     limit: Annotated[int, Field(ge=1, le=5000)] = 1000
 
 
-class Clusters(_AboutLemma):
+class Clusters(AboutLemma):
     k: Annotated[int, Field(ge=1, le=100)] | None = None
 
 

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sensebase.errors import InputError
 from sensebase.explorer.answers import Explorer
-from sensebase.explorer.app import create_app
+from sensebase.explorer.app import WRITES, create_app
 from sensebase.messages import option
 
 # Any port, since an SSH tunnel may give the explorer another.
@@ -63,6 +63,9 @@ def _refusal(headers: Headers, path: str) -> str | None:
         from_elsewhere and path.startswith("/api/")
     ):
         return "The explorer answers only its own page."
+    # A browser names the origin of every POST, so a write that names none is not the page's.
+    if path.startswith(f"/api{WRITES}") and "origin" not in headers:
+        return "The explorer saves labels only for its own page."
     return None
 
 

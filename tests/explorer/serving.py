@@ -37,6 +37,11 @@ class Client(httpx2.Client):
         assert response.status_code == 200, response.text
         return response.json()
 
+    def write(self, path, /, **question):
+        """As the page does, whose browser names its origin."""
+        origin = {"Origin": str(self.base_url).rstrip("/")}
+        return self.post(f"/api/write/{path}", json=question, headers=origin).json()
+
     def refusal(self, path, /, **question):
         response = self.post(f"/api/{path}", json=question)
         assert response.status_code == 400, response.text
@@ -44,8 +49,8 @@ class Client(httpx2.Client):
 
 
 @contextmanager
-def serving(db, limits=None):
-    explorer, listener = Explorer(db, limits), listen(0)
+def serving(db, limits=None, label_set=None):
+    explorer, listener = Explorer(db, limits, label_set), listen(0)
     server = create_server(explorer)
     thread = threading.Thread(target=server.run, args=[[listener]])
     with Client(base_url=address(listener), timeout=PATIENCE, trust_env=False) as client:

@@ -22,6 +22,13 @@ export function bracketed(text) {
   return word ? sentence({ before, word, after }) : h("p", { class: "sentence", dir: direction(text) }, text);
 }
 
+/** What sets a sense or cluster apart. */
+export function company({ collocates, alike }) {
+  const line = (title, words) =>
+    words?.length > 0 && h("p", { class: "company" }, h("span", null, title), " ", h("bdi", null, words.join(", ")));
+  return [line("near", collocates), line("like", alike)];
+}
+
 /**
  * A row per use, whose word is a link to `addressOf(use)`.
  * `lead` and `trail` give what stands at the start and the end of a row.

@@ -8,9 +8,11 @@ import { languagesView } from "./views/languages.js";
 import { lookupView } from "./views/lookup.js";
 import { mapView } from "./views/map.js";
 import { sqlView } from "./views/sql.js";
+import { wordView } from "./views/word.js";
 
 // A view is made from the store's overview, and has `element`, `show(parameters)` and `leave()`.
-const VIEWS = { "/lookup": lookupView, "/map": mapView, "/languages": languagesView, "/sql": sqlView };
+// One that shows labels also has `storeChanged(parameters)`.
+const VIEWS = { "/lookup": lookupView, "/map": mapView, "/word": wordView, "/languages": languagesView, "/sql": sqlView };
 
 const main = document.querySelector("main");
 const tabs = [...document.querySelectorAll("nav a")];
@@ -22,6 +24,8 @@ let scrolled = null;
 
 /** The first view that this store has something for. Lookup tells how to fill an empty one. */
 function home(store) {
+  const hasSenses = store.inventories.length || store.corpora.some((corpus) => corpus.tagged);
+  if ((store.labelling || !hasSenses) && store.models.some((model) => model.layers.length)) return "/word";
   if (!store.corpora.length || store.models.some((model) => model.layers.length && model.embeds)) return "/lookup";
   if (store.models.some((model) => model.layers.length)) return "/map";
   return store.parallel.length && store.models.length ? "/languages" : "/sql";
@@ -50,7 +54,7 @@ async function open(path) {
 async function watch() {
   const watched = current;
   const fresh = watched && !document.hidden && await ask("store").catch(() => null);
-  if (fresh && watched === current && fresh.version !== watched.store.version) {
+  if (fresh && watched === current && fresh.version > watched.store.version) {
     Object.assign(watched.store, { version: fresh.version, label_sets: fresh.label_sets });
     watched.view.storeChanged?.(parameters());
   }

@@ -1,7 +1,7 @@
 // A map of one lemma's uses, coloured by sense or by induced cluster.
 
 import { addressOf, pick, recalled, remember } from "../address.js";
-import { bracketed, concordance, sentence } from "../concordance.js";
+import { bracketed, company, concordance, sentence } from "../concordance.js";
 import {
   chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, switcher, withUsualLabels,
 } from "../controls.js";
@@ -63,8 +63,8 @@ export function mapView(store) {
 function groupsOf(map, induced) {
   const byToken = new Map(map.uses.map((use) => [use.token_id, use]));
   const found = induced
-    ? induced.clusters.map(({ name, typical, tokens }) =>
-      ({ name, about: bracketed(typical), uses: tokens.map((token) => byToken.get(token)).filter(Boolean) }))
+    ? induced.clusters.map(({ name, typical, tokens, ...words }) =>
+      ({ name, about: [company(words), bracketed(typical)], uses: tokens.map((token) => byToken.get(token)).filter(Boolean) }))
     : map.senses.map(({ name, gloss, rows }) =>
       ({ name, about: gloss && h("p", { dir: "auto" }, gloss), uses: rows.map((row) => map.uses[row]) }));
   // An ingest may have added uses between the two answers.
@@ -129,12 +129,14 @@ function result(store, questions, map, induced) {
   isolate(groups.find((group) => group.label === before.group) ?? null, before.listed);
   const sampled = map.total > uses.length &&
     h("p", { class: "hint" }, `Counts are of the ${number(uses.length)} uses drawn, a sample of ${number(map.total)}.`);
+  const wordPage = addressOf("/word", pick(questions.drawing, "lemma", "pos", "tokens", "corpus", "labels", "model", "layer"));
   const legend = h("div", { class: "legend", role: "group", "aria-label": "Legend. Choose an entry to see only its uses." }, sampled, buttons);
   return [
     notices(map, induced),
     h("section", { class: "card" },
       h("div", { class: "map" }, picture.element, h("div", { class: "beside" }, legend, picked)),
-      smallPrint([`${map.model}, layer ${map.layer}. `, !map.axes[0] && TSNE], notes(map, induced), commands(store, questions))),
+      smallPrint([`${map.model}, layer ${map.layer}. `, !map.axes[0] && TSNE, " ", h("a", { href: wordPage }, "Draft its entry")],
+        notes(map, induced), commands(store, questions))),
     listing,
   ];
 }

@@ -5,7 +5,7 @@ import { fill, h, svg } from "../dom.js";
 import { markOf, swatch } from "../marks.js";
 
 const [WIDTH, HEIGHT, MARGIN] = [800, 520, 28];
-const REACH = 24;
+const [REACH, LEAST_DRAG] = [24, 6];
 const STEPS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 /** Both axes get one scale, so that distances keep their proportions. */
@@ -25,14 +25,26 @@ function least(points, cost) {
   return found && cost(found) < Infinity ? found : null;
 }
 
-/** Each use has a `group` with a `rank` and a `label`. `onpick` gets the one clicked, or null. */
-export function scatter(uses, { axes, onpick }) {
+/** By the number of the outline's edges that a ray from the point crosses. */
+function isInside({ x, y }, outline) {
+  const crossed = outline.filter((a, place) => {
+    const b = outline.at(place - 1);
+    return a.y > y !== b.y > y && x < a.x + (b.x - a.x) * (y - a.y) / (b.y - a.y);
+  });
+  return crossed.length % 2 === 1;
+}
+
+/**
+ * Each use has a `group` with a `rank` and a `label`. `onpick` gets the one clicked, or null.
+ * With `onlasso`, a drag draws an outline, and it gets the uses inside and the event.
+ */
+export function scatter(uses, { axes, onpick, onlasso }) {
   const radius = Math.max(3, Math.min(7, 85 / Math.sqrt(uses.length)));
   // Grey goes underneath, and a rare sense on top of a frequent one.
   const points = placed(uses).sort((a, b) => a.use.group.depth - b.use.group.depth);
   for (const point of points) {
     const transform = `translate(${point.x} ${point.y}) scale(${radius})`;
-    point.mark = svg("path", { class: "point", transform, ...markOf(point.use.group.rank) });
+    point.mark = svg("path", { class: point.use.isGuess ? "point guess" : "point", transform, ...markOf(point.use.group.rank) });
   }
   let [visible, pointed, picked] = [points, null, null];
   const [pointer, ring] = ["pointed", "picked"].map((name) => svg("circle", { class: name, r: radius + 5 }));
@@ -61,13 +73,40 @@ export function scatter(uses, { axes, onpick }) {
 
   function pick(point) {
     picked = point;
-    circle(ring, point);
+    circle(ring, !onlasso && point);
     onpick(point?.use ?? null);
   }
 
+  const lasso = svg("polygon", { class: "lasso" });
+  let outline = null;
+  const isDrawn = () => outline?.some(({ x, y }) => Math.hypot(x - outline[0].x, y - outline[0].y) > LEAST_DRAG);
+  const placeOf = (event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(picture.getScreenCTM().inverse());
+
+  function onpointerdown(event) {
+    if (!onlasso || event.button) return;
+    outline = [placeOf(event)];
+    picture.setPointerCapture(event.pointerId);
+  }
+
+  function onpointermove(event) {
+    outline?.push(placeOf(event));
+    if (isDrawn()) lasso.setAttribute("points", outline.map(({ x, y }) => `${x},${y}`).join(" "));
+    pointAt(isDrawn() ? null : under(event));
+  }
+
+  function onpointerup(event) {
+    if (isDrawn()) onlasso(visible.filter((point) => isInside(point, outline)).map((point) => point.use), event);
+    else if (!event.button) pick(under(event));
+    endLasso();
+  }
+
+  function endLasso() {
+    outline = null;
+    lasso.removeAttribute("points");
+  }
+
   function under(event) {
-    const matrix = picture.getScreenCTM();
-    const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(matrix.inverse());
+    const [matrix, { x, y }] = [picture.getScreenCTM(), placeOf(event)];
     const away = (point) => Math.hypot(point.x - x, point.y - y);
     return least(visible, (point) => (away(point) * matrix.a < REACH ? away(point) : Infinity));
   }
@@ -89,15 +128,15 @@ export function scatter(uses, { axes, onpick }) {
   const picture = svg("svg", {
     viewBox: `0 0 ${WIDTH} ${HEIGHT}`, tabindex: 0, role: "application",
     "aria-label": "Map of the uses. Arrow keys move between them, and Enter picks one.",
-    onpointermove: (event) => pointAt(under(event)),
+    class: onlasso && "with-lasso",
+    onpointerdown, onpointermove, onpointerup, onpointercancel: endLasso,
     onpointerleave: () => pointAt(null),
     onblur: () => pointAt(null),
-    onclick: (event) => pick(under(event)),
     onkeydown,
   },
   svg("text", { x: WIDTH / 2, y: HEIGHT - 7 }, axes[0]),
   svg("text", { transform: `translate(15 ${HEIGHT / 2}) rotate(-90)` }, axes[1]),
-  points.map((point) => point.mark), pointer, ring);
+  points.map((point) => point.mark), lasso, pointer, ring);
   circle(pointer, null);
   circle(ring, null);
 
@@ -110,6 +149,7 @@ export function scatter(uses, { axes, onpick }) {
   return {
     element: h("div", { class: "scatter" }, picture, tooltip),
     only,
+    select: (tokens) => points.forEach(({ mark, use }) => mark.classList.toggle("selected", tokens.has(use.token_id))),
     pick: (use) => pick(points.find((point) => point.use === use) ?? null),
   };
 }

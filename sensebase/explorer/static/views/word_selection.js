@@ -1,0 +1,34 @@
+// The selected uses of a word, which its map, its lines and its toolbar all show.
+
+export class Selection {
+  tokens = new Set();
+  #watchers = new Map();
+
+  /** `show(isNew)` is called now and after each change. It takes the place of the last of its name. */
+  watch(name, show) {
+    this.#watchers.set(name, show);
+    show(false);
+  }
+
+  has(use) {
+    return this.tokens.has(use.token_id);
+  }
+
+  of(uses) {
+    return uses.filter((use) => this.has(use));
+  }
+
+  isExactly(uses) {
+    return uses.length === this.tokens.size && uses.every((use) => this.has(use));
+  }
+
+  replace(uses) {
+    this.tokens = new Set(uses.map((use) => use.token_id));
+    this.#watchers.forEach((show) => show(true));
+  }
+
+  set(uses, isSelected) {
+    for (const use of uses) this.tokens[isSelected ? "add" : "delete"](use.token_id);
+    this.#watchers.forEach((show) => show(false));
+  }
+}

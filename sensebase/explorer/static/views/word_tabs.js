@@ -1,0 +1,127 @@
+// Under a word's map: its lines, those to check, those that no sense explains, and its entry.
+
+import { addressOf, change, pick } from "../address.js";
+import { company, concordance, sentence } from "../concordance.js";
+import { chip, optional } from "../controls.js";
+import { count, h, update } from "../dom.js";
+import { swatch } from "../marks.js";
+import { ask } from "../server.js";
+import { command, copyable, empty, notes, notices, Panel, smallPrint, waiting } from "../states.js";
+import { entry } from "./word_entry.js";
+
+const TABS = { lines: "Lines", check: "To check", unexplained: "Unexplained", entry: "Entry" };
+const [LISTED, LISTED_OF_A_GROUP] = [50, 8];
+
+export function tabsOf(store, selection, tools) {
+  const [panel, bar] = [new Panel("tab"), h("div", { class: "switcher", role: "group", "aria-label": "Show" })];
+  const options = h("div", { class: "controls" });
+  const element = h("section", { class: "card", hidden: true }, h("div", { class: "actions" }, bar, options), panel.element);
+  let [word, values, tab] = [null, {}, "lines"];
+  // The uses that were selected all at once come first. Ticking a line moves nothing.
+  let [leading, listed, loads] = [new Set(), LISTED, 0];
+
+  /** Lines to tick. With Shift, a tick reaches back to the one before. */
+  function lines(uses, trail = labelOf) {
+    let last = null;
+    const tick = (use) => h("input", {
+      type: "checkbox", "data-token": use.token_id, checked: selection.has(use), "aria-label": "Select this use",
+      onclick: (event) => {
+        const ends = [uses.indexOf(use), uses.indexOf(event.shiftKey && last ? last : use)];
+        selection.set(uses.slice(Math.min(...ends), Math.max(...ends) + 1), event.target.checked);
+        last = use;
+      },
+    });
+    const kept = { ...pick(word.scope, "model", "layer"), labels: word.senses.length ? word.labels : undefined };
+    return concordance(uses, { addressOf: (use) => addressOf("/lookup", { token: use.token_id, ...kept }), lead: tick, trail });
+  }
+
+  function showLines() {
+    const uses = [...word.uses].sort((a, b) => leading.has(b.token_id) - leading.has(a.token_id));
+    const more = () => {
+      listed *= 4;
+      showLines();
+    };
+    panel.set(lines(uses.slice(0, listed)),
+      uses.length > listed && h("button", { type: "button", onclick: more }, `Show more of the ${count(uses.length, "use")}`));
+  }
+
+  function toCheck(answer) {
+    const items = answer.uses.filter((row) => word.byToken.has(row.token_id)).map((row) => {
+      const use = word.byToken.get(row.token_id);
+      const why = row.suggested ? `You labelled it ${row.label}, but it looks like ${row.suggested}.` : `Guessed: ${row.label}, ${row.score.toFixed(2)}.`;
+      const choices = store.labelling && word.senses.map((sense) =>
+        chip([swatch(sense.rank), " ", h("bdi", null, sense.name)], () => tools.label([use], sense.name)));
+      const select = chip("Select", () => selection.set([use], true), { title: "To give it a new sense above" });
+      return h("li", { class: row.suggested && "doubted" }, sentence(use), h("div", { class: "chips" }, h("span", { class: "hint" }, why), choices, select));
+    });
+    return items.length ? h("ol", { class: "to-check" }, items) : empty("Nothing to check", "Every use has your label, and none looks wrong.");
+  }
+
+  function unexplained(answer) {
+    const groups = answer.groups.map((group) => {
+      const uses = group.tokens.map((token) => word.byToken.get(token)).filter(Boolean);
+      return h("div", { class: "stranger" },
+        h("div", { class: "actions" }, h("strong", null, count(uses.length, "use")),
+          h("span", { class: "hint" }, `score ${group.score.toFixed(2)}, nearest to `, h("bdi", null, group.nearest)),
+          h("button", { type: "button", onclick: () => selection.replace(uses) }, "Select them")),
+        company(group), lines(uses.slice(0, LISTED_OF_A_GROUP)));
+    });
+    return groups.length ? groups : empty("No group of uses stands out", "A sense with only a use or two would not show here.");
+  }
+
+  function showTab() {
+    update(bar, Object.entries(TABS).map(([name, title]) =>
+      h("button", { type: "button", "data-key": name, "aria-pressed": String(name === tab), onclick: () => change({ tab: name }, { replace: true }) }, title)));
+    const labels = word.senses.length ? word.labels : undefined;
+    const tagged = store.corpora.filter((corpus) => corpus.tagged).map((corpus) => corpus.name);
+    update(options, tab === "unexplained" && [
+      optional("Inventory", "inventory", labels ? "none" : "any", store.inventories, values.inventory, 1),
+      !labels && optional("Train", "train", "choose", tagged, values.train),
+    ]);
+    if (tab === "lines") return showLines();
+    if (!labels && (tab === "check" || (tab === "unexplained" && !store.inventories.length && !tagged.length))) {
+      return panel.set(empty("No labels yet", "Label a few uses of each sense first."));
+    }
+    const [name, more, render] = {
+      check: ["spread", {}, toCheck],
+      unexplained: ["unexplained", pick(values, "inventory", "train"), unexplained],
+      entry: ["profile", pick(values, "by", "bin"), (answer) => entry(answer, word, values)],
+    }[tab];
+    const question = { ...word.scope, labels, ...more };
+    const { lemma, ...flags } = question;
+    panel.load([tab, question, loads], waiting("Working…"), (signal) => ask(tab, question, { signal }), (answer) => [
+      notices(answer), render(answer),
+      smallPrint(null, notes(answer), copyable("As a command", command(store, name, lemma, { ...flags, revise: name === "spread" }))),
+    ]);
+  }
+
+  selection.watch("lines", (isNew) => {
+    if (isNew && selection.tokens.size) {
+      leading = new Set(selection.tokens);
+      if (word && tab === "lines") showLines();
+    }
+    for (const box of element.querySelectorAll("[data-token]")) box.checked = selection.tokens.has(Number(box.dataset.token));
+  });
+
+  function show(shown) {
+    [word, element.hidden, loads] = [shown, !shown, loads + 1];
+    if (word) return showTab();
+    [leading, listed] = [new Set(), LISTED];
+    panel.set();
+  }
+
+  function choose(chosen) {
+    [values, tab] = [chosen, Object.hasOwn(TABS, chosen.tab) ? chosen.tab : "lines"];
+    if (word) showTab();
+  }
+
+  return { element, show, choose };
+}
+
+function labelOf({ sense, score, isGuess }) {
+  return sense.name !== null && [
+    swatch(sense.rank),
+    h("bdi", { class: isGuess ? "key guess" : "key", title: sense.name }, sense.name),
+    isGuess && h("span", { class: "key guess", title: "A guess, with its score" }, score.toFixed(2)),
+  ];
+}
