@@ -149,10 +149,17 @@ def command(
 
             @wraps(function)
             def declared(*arguments: Any, **keywords: Any) -> Any:
-                # An iterator could not be read again for the query.
-                keywords = {k: [*v] if isinstance(v, Iterator) else v for k, v in keywords.items()}
+                # An iterator could not be read again for the query. Streams stay streams.
+                keywords = {
+                    k: [*v] if isinstance(v, Iterator) and k not in ("texts", "out") else v
+                    for k, v in keywords.items()
+                }
                 result = function(*arguments, **keywords)
                 given = inspect.signature(function).bind(*arguments, **keywords).arguments
+                # A query takes one string, and never a file.
+                texts = (p.name for p in declared.command.parameters if p.kind == "Texts")
+                if any(not isinstance(given.get(name), str | None) for name in texts):
+                    return result
                 return replace(result, queries=(*result.queries, declared.command.query(given)))
 
         declared.command = Command(declared, tables, runs_model, creates_store)

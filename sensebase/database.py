@@ -46,8 +46,11 @@ Pairs = str | Sequence[str | tuple[str, str]]
 Roles = Mapping[str, str]
 # Paths, a dataset's name, records, a DataFrame or an Arrow table.
 Inputs = object
+# A string or several. A query gives only one.
+Texts = Any
 
 _ALSO_WITHOUT_A_MODEL = ("model", "corpus", "index", "dry_run")
+_OF_FILES = ("reader", "columns", "encoding", "format", "with_text")
 _READS_VECTORS = re.compile("embeddings|sense_vectors|neighbors|nearest_senses", re.IGNORECASE)
 
 
@@ -303,7 +306,7 @@ class Database:
     @command(creates_store=True)
     def add_inventory(
         self,
-        path: File,
+        path: File | object,
         *,
         name: str | None = None,
         columns: Roles | None = None,
@@ -313,7 +316,8 @@ class Database:
         """Store a dictionary of senses and their glosses.
 
         Args:
-            path: WordNet's folder or archive, wordnet to download it, or a table.
+            path: WordNet's folder or archive, wordnet to download it, another wordnet as WN-LMF or
+                an OMW tab file, or a table. Python also takes a DataFrame or records.
             name: its name in the store. By default wordnet if it is one, or else its file's.
             columns: which of a table's columns has a role, such as gloss=Bedeutung.
             replace: put it in place of the inventory of that name.
@@ -499,10 +503,103 @@ class Database:
 
     # Senses
 
+    @command(runs_model=True, creates_store=True)
+    def prepare(
+        self,
+        language: str,
+        *,
+        semcor: File | None = None,
+        wordnet: File | None = None,
+        model: File | None = None,
+        fast: bool | None = None,
+        glosses: str = "common",
+        limit: int | None = None,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> Result:
+        """Make the store ready to tag text: fetch SemCor and WordNet, and embed what is needed.
+
+        It first says how long that will take. Giving the same call again resumes it.
+
+        Args:
+            language: english. Another language needs a multilingual model and its own wordnet.
+            semcor: a copy of SemCor 3.0, in place of the download.
+            wordnet: a copy of WordNet 3.0, in place of the download.
+            model: by default the store's default one, or else google-bert/bert-base-cased.
+            glosses: those to embed now: "common", of SemCor's words; "all"; or "none". Any other
+                is embedded when a text first needs it.
+            limit: use only SemCor's first so many sentences, for a trial.
+
+        The other arguments are those of `embed`.
+
+        Example: db.prepare("english")
+        """
+        from sensebase.preparation import prepare
+
+        return self._run(prepare, locals())
+
+    @command(
+        Table("tag", "wsd.tagger.COLUMNS", "texts", ("corpus", "where", *_OF_FILES)),
+        Table("tag_corpus", "wsd.tagger.STORED_COLUMNS", "corpus", ("texts", *_OF_FILES)),
+        runs_model=True,
+    )
+    def tag(
+        self,
+        texts: Texts | None = None,
+        *,
+        corpus: str | None = None,
+        where: str | None = None,
+        save: str | None = None,
+        out: File | None = None,
+        format: str | None = None,
+        with_text: bool = False,
+        min_confidence: float | None = None,
+        language: str | None = None,
+        reader: str | None = None,
+        columns: Roles | None = None,
+        encoding: str | None = None,
+        train: str | None = None,
+        train_where: str | None = None,
+        labels: str | None = None,
+        inventory: str | None = None,
+        model: str | None = None,
+        layers: Layers | None = None,
+        progress: bool = True,
+    ) -> Result:
+        """Give each content word and multiword of a text its sense.
+
+        Function words, auxiliaries and names are left alone. The column sentence counts from 0,
+        and the offsets are into that sentence as it was given. The text is not stored.
+
+        Args:
+            texts: strings, each of which counts as one sentence, or files. In Python a file is a
+                Path, and a DataFrame is read as a table. The command reads stdin if it has none.
+            corpus: tag this stored corpus instead.
+            where: only its sentences with a token that meets this SQL condition.
+            save: a label set to keep its tags in.
+            out: stream the tags to a .conllu, .jsonl, .json, .csv, .tsv, .parquet or .txt file,
+                in place of returning them. Python also takes a text stream.
+            format: "text", for people to read; "conllu", "jsonl", "json", "csv", "tsv" or "table".
+            with_text: add the sentence to each row, as the column text.
+            min_confidence: leave out tags that are less likely than this, 0 to 1.
+            language: of the text, which chooses among the store's wordnets.
+            reader: the files' format, in place of the detected one.
+            columns: which of a table's columns has a role, such as text=Satz.
+            labels: a label set that stands in for the training corpus's gold senses.
+            layers: those to sum; by default the top four that are stored.
+
+        The other arguments are those of `wsd`.
+
+        Example: db.tag("She clicked the mouse twice, and it looked like the file was gone.")
+        """
+        from sensebase.tagging import tag
+
+        return self._run(tag, locals())
+
     @command(Table("lookup", "wsd.lookup.COLUMNS"), runs_model=True)
     def lookup(
         self,
-        text: str,
+        text: Texts,
         *,
         k: int | None = None,
         train: str | None = None,
@@ -528,7 +625,8 @@ class Database:
         uses. A word with no sense to rank gives no rows, and a note that says so.
 
         Args:
-            text: a sentence with one word in square brackets.
+            text: a sentence with one word in square brackets. With several, the column sentence
+                counts them from 0.
             k: at most this many senses; all by default.
             corpus: another name for `train`.
             lemma: the word's lemma, in place of every one that its form may have.

@@ -17,10 +17,11 @@ RANKS = {
             "store",
             "ingest analysis",
             "output",
-            "calls table_functions",
+            "calls table_functions tagging",
+            "preparation",
             "database",
             "__init__",
-            "explorer",
+            "explorer spacy_component",
             "cli",
             "__main__",
         ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 import sensebase
-from sensebase.cli.printing import Style, Terminal, continued
+from sensebase.cli.printing import Style, Terminal, continued, program_output
 from sensebase.commands import REQUIRED, Command, Parameter
 from sensebase.database import DEFAULT_STORE, STORE_VARIABLE, Database
 from sensebase.errors import InputError, SensebaseError
@@ -49,9 +50,12 @@ _Out = Annotated[
     ),
 ]
 
+# A mistyped file must not be tagged as if it were a sentence.
+_FILE_NAME = re.compile(r"\S*(/\S*|\.\w+)")
+
 # How each annotation is typed. Any other is text.
 _TYPES: dict[str, Any] = {"int": int, "float": float, "bool": bool} | dict.fromkeys(
-    ("Names", "Roles", "Inputs"), list[str]
+    ("Names", "Roles", "Inputs", "Texts"), list[str]
 )
 _METAVARS = {"int": "N", "float": "N", "File": "FILE", "Layers": "LAYERS", "Roles": "KEY=VALUE"}
 _METAVARS |= {"where": "SQL", "train_where": "SQL", "labels": "SET", "save": "SET", "model": "NAME"}
@@ -87,7 +91,8 @@ def as_function(command: Command) -> Callable[..., None]:
     if command.runs_model:
         options |= {"device": (Device, None), "trust_remote_code": (TrustRemoteCode, False)}
     options["store"] = (Store if command.needs_store else _Unused, STORE)
-    if command.function.__annotations__["return"] not in ("int", "float", "Path"):
+    has_rows = command.function.__annotations__["return"] not in ("int", "float", "Path")
+    if has_rows and "format" not in names:
         options |= {"style": (_Format, None)} | ({} if "out" in names else {"out": (_Out, None)})
 
     def run(**given: Any) -> None:
@@ -127,7 +132,7 @@ def running(command: Command, store: Path) -> Iterator[Terminal]:
         terminal.say(Message("Error: ", error.message))
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
-        if command.name in ("ingest", "embed"):
+        if command.name in ("ingest", "embed", "prepare"):
             terminal.say(
                 "Stopped. What was committed is safe; run the same command again to resume."
             )
@@ -154,6 +159,8 @@ def _run(
     out = out and checked_file(out)
     if command.name == "plot" and keywords["out"] is None:
         keywords["out"] = re.sub(r'[\x00-\x20/\\:*?"<>|]|^[.~]', "_", keywords["lemma"]) + ".png"
+    if command.name == "tag":
+        _aim_tags(keywords)
     if command.creates_store:
         # The store comes into being with its first write, so that a mistake leaves no folder.
         database = Database(store, **models)
@@ -175,6 +182,10 @@ def _run(
     else:
         for query in answer.queries if show_sql else ():
             terminal.say(inspect.cleandoc(query) + ";\n")
+        if command.name == "tag" and (keywords["out"] or keywords["format"] is None):
+            for note in answer.notes:
+                terminal.say(note)
+            return
         if command.name == "plot" and style is None:
             for note in answer.notes:
                 terminal.say(note)
@@ -185,6 +196,21 @@ def _run(
         settled = {"verify": "set_aside", "repair": "mended"}.get(command.name)
         if settled and not all(answer[settled]):
             raise typer.Exit(1)
+
+
+def _aim_tags(keywords: dict[str, Any]) -> None:
+    """What was typed is files if it names any, and otherwise text. Tags go to stdout."""
+    typed = keywords["texts"]
+    items = [typed] if isinstance(typed, str) else typed or []
+    if items == ["-"] or not (items or keywords["corpus"] or sys.stdin.isatty()):
+        keywords["texts"] = sys.stdin.buffer
+    elif any(_FILE_NAME.fullmatch(item) or os.path.exists(item) for item in items):  # noqa: PTH110
+        keywords["texts"] = list(map(Path, items))
+    else:
+        keywords["texts"] = typed or None
+    only_saves = keywords["save"] and keywords["format"] is None
+    if keywords["out"] is None and keywords["format"] != "table" and not only_saves:
+        keywords["out"] = program_output()
 
 
 def _option(command: Command, parameter: Parameter) -> tuple[Any, Any]:
@@ -217,7 +243,7 @@ def _option(command: Command, parameter: Parameter) -> tuple[Any, Any]:
 def _python_value(command: Command, parameter: Parameter, typed: Any) -> Any:
     if parameter.name == "query" and typed == "-":
         return sys.stdin.read()
-    if parameter.kind == "Names" and typed and len(typed) == 1:
+    if parameter.kind in ("Names", "Texts") and typed and len(typed) == 1:
         return typed[0]
     if parameter.kind != "Roles":
         return typed

@@ -110,10 +110,7 @@ class Terminal(logging.Handler):
         elif style is Style.table:
             self._print_table(pa.Table.from_batches(_first_batches(rows), rows.schema))
         else:
-            # Exact for a program to read; with control characters escaped for a terminal.
-            escaping = SimpleNamespace(write=lambda text: sys.stdout.write(_escaped(text)))
-            stream = cast("TextIO", escaping) if sys.stdout.isatty() else sys.stdout
-            (write_json if style is Style.json else write_csv)(rows, stream)
+            (write_json if style is Style.json else write_csv)(rows, program_output())
 
     def _print_table(self, table: pa.Table) -> None:
         from sensebase.output.tables import layout, to_text
@@ -130,6 +127,20 @@ class Terminal(logging.Handler):
 
 
 _OWN_OPTIONS_OF_SQL = ("device", "trust_remote_code", "store", "out")
+
+
+def program_output() -> TextIO:
+    """Exact for a program to read; with control characters, tabs aside, escaped for a terminal."""
+
+    def write(text: str) -> None:
+        sys.stdout.write("\t".join(map(_escaped, text.split("\t"))))
+
+    def writelines(lines: Iterable[str]) -> None:
+        for line in lines:
+            write(line)
+
+    escaping = SimpleNamespace(write=write, writelines=writelines, isatty=lambda: True)
+    return cast("TextIO", escaping) if sys.stdout.isatty() else sys.stdout
 
 
 def continued(command: str, *, prompt: str = " ", width: int = 76) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from dataclasses import replace as changed
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -121,16 +122,18 @@ def embed(embedding: Embedding) -> Report:
 
 def add_inventory(
     store: Store,
-    path: str | os.PathLike[str],
+    path: object,
     name: str | None,
     columns: Mapping[str, str] | None,
     encoding: str | None,
     replace: bool,
 ) -> Report:
-    found = fetch_inventory(path)
-    senses = read_inventory(found, columns=columns, encoding=encoding)
+    found = fetch_inventory(path) if isinstance(path, str | os.PathLike) else path
+    own = found.name.partition(".")[0] if isinstance(found, Path) else "dictionary"
+    lenders = partial(inventory.lenders, store, but=name or own)
+    senses = read_inventory(found, columns=columns, encoding=encoding, lenders=lenders)
     if name is None:
-        name = "wordnet" if senses.senses[0].synset else Path(found).name.partition(".")[0]
+        name = "wordnet" if senses.is_princeton else own
     checked_name("inventory", name)
     return added(inventory.add_inventory(store.log.pinned(), name, senses, replace=replace))
 

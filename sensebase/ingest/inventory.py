@@ -5,14 +5,16 @@ from __future__ import annotations
 import pyarrow as pa
 
 from sensebase.errors import InputError
-from sensebase.ingest.records import Inventory
+from sensebase.ingest.records import Inventory, InventorySense
 from sensebase.messages import option
-from sensebase.schema.tables import FORMS, SENSES
+from sensebase.schema.quoting import literal
+from sensebase.schema.tables import FORMS, SENSES, SYNSETS
 from sensebase.store.files.parquet import read_file, write_file
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, DataFile, Partition
 from sensebase.store.log.state import State
 from sensebase.store.maintenance.removal import inventory_files
+from sensebase.store.sql.session import Store
 
 
 def add_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool) -> list[DataFile]:
@@ -22,14 +24,20 @@ def add_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool) -
     if inventory.forms:
         columns = zip(*((name, *form) for form in inventory.forms), strict=True)
         tables["forms"] = pa.table(list(columns), schema=FORMS)
+    if inventory.synsets:
+        columns = zip(*((name, *ids, inventory.language) for ids in inventory.synsets), strict=True)
+        tables["synsets"] = pa.table(list(columns), schema=SYNSETS)
     written: list[DataFile] = []
 
     def decide(state: State) -> Change | None:
         old = inventory_files(state, name)
-        if {file.partition.table: read_file(log.root, file) for file in old} == tables:
+        stored = {file.partition.table: read_file(log.root, file) for file in old}
+        if stored == tables:
             written.clear()
             return None
-        if old and not replace:
+        # Release 0.1 kept no synset ids, so adding them changes nothing that it stored.
+        is_same = stored == {table: rows for table, rows in tables.items() if table != "synsets"}
+        if old and not (replace or is_same):
             raise InputError(
                 f"The store has another inventory named {name}. Give {option('replace', True)} to "
                 f"put this one in its place, or another {option('name')} to keep both."
@@ -43,3 +51,28 @@ def add_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool) -
     log.create()
     log.commit(decide)
     return written
+
+
+def lenders(store: Store, but: str | None) -> dict[str, InventorySense]:
+    """For each synset id and sense key of the store's wordnets, a sense of that synset.
+
+    It is the one of lowest rank, in English if possible. The inventory `but` is left out.
+    """
+    if not store.log.exists():
+        return {}
+    session, others = store.session(), f"inventory IS DISTINCT FROM {literal(but)}"
+    rows = session.query(f"""
+        SELECT sense, lemma, pos, rank, gloss, synset, category, related FROM senses
+        WHERE synset IS NOT NULL AND {others}
+        QUALIFY row_number() OVER (
+            PARTITION BY synset ORDER BY sense = synset, rank, inventory, sense) = 1
+    """).to_pylist()
+    senses = {r["synset"]: InventorySense(**r | {"related": tuple(r["related"])}) for r in rows}
+    ids = session.query(f"""
+        SELECT id, min(synset) FROM (
+            SELECT id, synset FROM synsets WHERE {others}
+            UNION SELECT sense, synset FROM senses WHERE contains(sense, '%') AND {others}
+        ) GROUP BY id
+    """)
+    pairs = zip(*(column.to_pylist() for column in ids.columns), strict=True)
+    return {id_: senses[synset] for id_, synset in pairs if synset in senses}

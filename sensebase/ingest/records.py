@@ -147,7 +147,13 @@ class InventorySense:
 
 @dataclass(frozen=True, slots=True)
 class Inventory:
-    """A dictionary's senses, and its irregular forms as (form, lemma, pos)."""
+    """A dictionary's senses, and its irregular forms as (form, lemma, pos).
+
+    A wordnet also has its `language`, and `synsets`: (synset, an id that others know it by).
+    """
 
     senses: Sequence[InventorySense]
     forms: Sequence[tuple[str, str, str | None]] = ()
+    synsets: Sequence[tuple[str, str]] = ()
+    language: str | None = None
+    is_princeton: bool = False

@@ -59,7 +59,7 @@ def write_file(rows: pa.RecordBatchReader, path: Path) -> int:
                     writer.write_batch(batch)
         else:
             with temporary.open("w", encoding="utf-8", newline="") as stream:
-                _TEXT_WRITERS[extension](reader, stream)
+                TEXT_WRITERS[extension](reader, stream)
     return count
 
 
@@ -175,7 +175,7 @@ def _in_parts(rows: pa.RecordBatchReader) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(batches)
 
 
-_TEXT_WRITERS: dict[str, Callable[[pa.RecordBatchReader, TextIO], None]] = {
+TEXT_WRITERS: dict[str, Callable[[pa.RecordBatchReader, TextIO], None]] = {
     ".csv": write_csv,
     ".tsv": partial(write_csv, delimiter="\t"),
     ".json": write_json,

@@ -116,6 +116,16 @@ FORMS = pa.schema(
     ]
 )
 
+# What other wordnets know a synset by: its number in WordNet's files, or its interlingual id.
+SYNSETS = pa.schema(
+    [
+        ("inventory", pa.string()),
+        ("synset", pa.string()),
+        ("id", pa.string()),
+        ("language", pa.string()),
+    ]
+)
+
 LABELS = pa.schema(
     [
         ("token_id", pa.int64()),
@@ -147,10 +157,12 @@ TABLES: dict[str, pa.Schema] = {
     "skipped": SKIPPED,
     "senses": SENSES,
     "forms": FORMS,
+    "synsets": SYNSETS,
     "labels": LABELS,
     "sense_spaces": SENSE_SPACES,
 }
 
+INVENTORY_TABLES = ("senses", "forms", "synsets")
 VECTOR_TABLES = ("embeddings", "sentence_embeddings")
 
 

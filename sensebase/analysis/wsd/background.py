@@ -37,7 +37,7 @@ class Background:
         session, ids = training.session, training.all_uses["token_id"].to_numpy()
         self.has_corpus = len(ids) >= ENOUGH_USES
         side, state = training.selection, session.state
-        inputs = [f for f in state.table_files("senses") if f.partition.name == inventory]
+        inputs = state.table_files("senses")
         labels: list[DataFile] = []
         if side is not None:
             files = [file for space in spaces for file in session.vectors(space).files]
@@ -49,6 +49,7 @@ class Background:
             # The latest label wins, so the order of these files counts too.
             [file.sha256 for file in sorted(labels, key=lambda file: file.revision)] or None,
             hashlib.sha256(ids.tobytes()).hexdigest(),
+            inventory,
         ]
         inputs += labels
         table = session.derived.table("background", inputs, self._compute, settings=settings)
@@ -96,9 +97,13 @@ class Background:
     def _synsets(self) -> tuple[list[str], list[str], Ids, Ids]:
         """The synsets with uses and their categories, and which row of the uses has which."""
         senses = self._training.all_uses["senses"].combine_chunks()
+        # A wordnet of another language shares synsets with the one that the corpus is tagged from.
+        own = literal(self._inventory)
         listed = self._training.session.query(
             "SELECT sense, synset, coalesce(category, '') AS category FROM senses"
-            f" WHERE inventory = {literal(self._inventory)} AND synset IS NOT NULL"
+            f" WHERE synset IN (SELECT synset FROM senses WHERE inventory = {own})"
+            f" OR synset IN (SELECT unnest(related) FROM senses WHERE inventory = {own})"
+            f" ORDER BY inventory <> {own}, inventory, sense"
         )
         places = pc.index_in(senses.flatten(), listed["sense"].combine_chunks())
         rows = pc.list_parent_indices(senses).filter(places.is_valid()).to_numpy()

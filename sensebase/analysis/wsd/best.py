@@ -7,17 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sensebase.analysis.wsd.background import Background
-from sensebase.analysis.wsd.glosses import example_passage, gloss_passage
+from sensebase.analysis.wsd.glosses import irregular_forms, sense_passages
 from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training
 from sensebase.analysis.wsd.nearest import Problem, Scores, Targets, blocks
 from sensebase.schema.arrays import Ids, Matrix, unit_rows
-from sensebase.schema.passages import Passage
-from sensebase.schema.quoting import literal
 from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.log.entries import Space
 
@@ -96,18 +95,35 @@ def weigh(evidence: Evidence, weights: Mapping[str, float]) -> Scores:
     return Scores(values, confidences=odds / odds.sum(axis=1, keepdims=True))
 
 
+class _Profile(NamedTuple):
+    """One sense: its unit views in the order of `_VIEWS`, and its unit uses and examples."""
+
+    views: Matrix
+    uses: Matrix
+    examples: Matrix
+
+
+_VIEWS = (*BLENDED, "category")
+# So many vectors of senses' profiles are kept from one text to the next: 750 MB at 768 dimensions.
+_VECTORS_KEPT = 250_000
+
+
 class Best:
-    def __init__(self, training: Training, spaces: Sequence[Space], inventory: str) -> None:
-        self._session, self._spaces = training.session, spaces
+    """One that `keeps` its senses' profiles is quick on the next text."""
+
+    def __init__(
+        self, training: Training, spaces: Sequence[Space], inventory: str, *, keeps: bool = False
+    ) -> None:
+        self._session, self._spaces, self._keeps = training.session, spaces, keeps
         self._background = Background(training, spaces, inventory)
         self.transform = self._background.transform
-        forms = self._session.query(
-            "SELECT lemma, list(DISTINCT form ORDER BY form) FROM forms"
-            f" WHERE inventory = {literal(inventory)} GROUP BY lemma"
-        )
-        self._irregular = dict(zip(*(column.to_pylist() for column in forms.columns), strict=True))
+        self._irregular = irregular_forms(self._session, inventory)
+        self._profiles: dict[Sense, _Profile] = {}
+        self._vectors_kept = 0
 
-    def scores(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Scores]:
+    def scores(
+        self, problems: Sequence[Problem], vectors: Loaded | None = None
+    ) -> Iterator[Scores]:
         """An only sense wins without its gloss being embedded."""
         found = self.evidence([problem for problem in problems if len(problem[1]) > 1], vectors)
         for targets, senses in problems:
@@ -121,69 +137,67 @@ class Best:
             )
             yield weigh(next(found), shipped_weights()[name])
 
-    def evidence(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Evidence]:
+    def evidence(self, problems: Sequence[Problem], vectors: Loaded | None) -> Iterator[Evidence]:
+        """Without `vectors`, those of the senses' uses are read as they are needed."""
         sizes = np.cumsum([len(senses) for _, senses in problems]) // _SENSES_AT_ONCE
         for size in np.unique(sizes):
             part = [problems[row] for row in np.flatnonzero(sizes == size).tolist()]
-            texts = self._texts([sense for _, senses in part for sense in senses])
+            if not self._keeps or self._vectors_kept > _VECTORS_KEPT:
+                self._profiles, self._vectors_kept = {}, 0
+            needed = dict.fromkeys(sense for _, senses in part for sense in senses)
+            if new := [sense for sense in needed if sense not in self._profiles]:
+                self._add_profiles(new, vectors)
             for targets, senses in part:
-                yield self._evidence(targets, senses, texts, vectors)
+                yield self._evidence(targets, senses)
 
-    def _texts(self, senses: Sequence[Sense]) -> dict[Sense, tuple[Matrix, Matrix]]:
-        """For each listed sense: its headword in its gloss and examples, and its gloss's mean."""
-        passages: list[Passage] = []
-        places = {}
-        for sense in senses:
-            if (entry := sense.entry) and sense not in places:
-                examples = (
-                    example_passage(e, entry.lemma, self._irregular) for e in entry.examples
-                )
-                own = [gloss_passage(entry.lemma, entry.synonyms, entry.gloss)]
-                own += filter(None, examples)
-                places[sense] = slice(len(passages), len(passages) + len(own))
-                passages += own
+    def _add_profiles(self, senses: Sequence[Sense], vectors: Loaded | None) -> None:
+        if vectors is None:
+            ids = np.concatenate([sense.uses for sense in senses])
+            vectors = Loaded(self._session, self._spaces, self.transform, ids)
+        texts = [sense_passages(s.entry, self._irregular) if s.entry else [] for s in senses]
+        passages = [passage for own in texts for passage in own]
         layers = [space.layer for space in self._spaces]
         embedded = gloss_vectors(self._session, self._spaces[0].model, layers, passages)
         heads, means = map(self.transform, embedded)
-        return {sense: (heads[place], means[place.start]) for sense, place in places.items()}
-
-    def _evidence(
-        self,
-        targets: Targets,
-        senses: Sequence[Sense],
-        texts: Mapping[Sense, tuple[Matrix, Matrix]],
-        vectors: Loaded,
-    ) -> Evidence:
-        words, direction = unit_rows(targets.vectors), self._background.direction
-        names = (*BLENDED, "category")
-        stack = np.zeros((len(names), len(senses), words.shape[1]), np.float32)
-        views = dict(zip(names, stack, strict=True))
-        to_uses, to_examples = np.zeros((2, len(words), len(senses)), np.float32)
-        for column, sense in enumerate(senses):
+        unit_heads, direction = unit_rows(heads), self._background.direction
+        stack = np.zeros((len(senses), len(_VIEWS), heads.shape[1]), np.float32)
+        views = dict(zip(_VIEWS, stack.transpose(1, 0, 2), strict=True))
+        stop, nothing, own = 0, heads[:0], []
+        for row, sense in enumerate(senses):
+            start, stop, uses = stop, stop + len(texts[row]), nothing
             if len(sense.uses):
                 uses = vectors[sense.uses]
-                views["centroid"][column] = uses.mean(axis=0)
-                to_uses[:, column] = _nearest(words, uses)
+                views["centroid"][row] = uses.mean(axis=0)
+                uses = unit_rows(uses)
             if entry := sense.entry:
-                heads, views["gloss"][column] = texts[sense]
-                views["headword"][column] = heads[0]
-                if len(examples := heads[1:]):
-                    views["examples"][column] = examples.mean(axis=0)
-                    to_examples[:, column] = _nearest(words, examples)
-                views["synset"][column] = direction("synset", [entry.synset])
-                views["related"][column] = direction("synset", entry.related)
-                views["category"][column] = direction("category", [entry.category])
-        units = unit_rows(stack.reshape(-1, words.shape[1])).reshape(stack.shape)
+                views["headword"][row], views["gloss"][row] = heads[start], means[start]
+                views["examples"][row] = heads[start + 1 : stop].sum(axis=0)
+                views["synset"][row] = direction("synset", [entry.synset])
+                views["related"][row] = direction("synset", entry.related)
+                views["category"][row] = direction("category", [entry.category])
+            own.append((uses, unit_heads[start + 1 : stop]))
+            self._vectors_kept += len(_VIEWS) + len(uses) + stop - start
+        units = unit_rows(stack.reshape(-1, heads.shape[1])).reshape(stack.shape)
+        self._profiles |= {s: _Profile(units[row], *own[row]) for row, s in enumerate(senses)}
+
+    def _evidence(self, targets: Targets, senses: Sequence[Sense]) -> Evidence:
+        words, profiles = unit_rows(targets.vectors), [self._profiles[s] for s in senses]
+        views = np.stack([profile.views for profile in profiles], axis=1)
         return Evidence(
             targets,
-            dict(zip(names, units, strict=True)),
-            to_uses,
-            to_examples,
+            dict(zip(_VIEWS, views, strict=True)),
+            _nearest(words, [profile.uses for profile in profiles]),
+            _nearest(words, [profile.examples for profile in profiles]),
             np.array([len(sense.uses) for sense in senses]),
             np.array([s.entry.rank if s.entry else len(senses) for s in senses], np.float64),
         )
 
 
-def _nearest(words: Matrix, uses: Matrix) -> Matrix:
-    units = unit_rows(uses)
-    return np.concatenate([(block @ units.T).max(axis=1) for block in blocks(words, len(uses))])
+def _nearest(words: Matrix, groups: Sequence[Matrix]) -> Matrix:
+    """(words, groups): the cosine to each group's nearest unit row, or 0 if it has none."""
+    found = np.zeros((len(words), len(groups)), np.float32)
+    for column, rows in enumerate(groups):
+        if len(rows):
+            cosines = [(block @ rows.T).max(axis=1) for block in blocks(words, len(rows))]
+            found[:, column] = np.concatenate(cosines)
+    return found

@@ -8,8 +8,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
+from sensebase.analysis.wsd.lexicon import Entry
 from sensebase.errors import InputError
 from sensebase.schema.passages import Passage, Span, parse_marked
+from sensebase.schema.quoting import literal
+from sensebase.store.sql.session import Session
 
 Inflections = Mapping[str, Sequence[str]]
 """The irregular forms of each lemma, in lower case."""
@@ -17,6 +20,20 @@ Inflections = Mapping[str, Sequence[str]]
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~]+")
 _LONGEST_ENDING = 4
 _SHORTEST_STEM = 3
+
+
+def irregular_forms(session: Session, inventory: str) -> Inflections:
+    forms = session.query(
+        "SELECT lemma, list(DISTINCT form ORDER BY form) FROM forms"
+        f" WHERE inventory = {literal(inventory)} GROUP BY lemma"
+    )
+    return dict(zip(*(column.to_pylist() for column in forms.columns), strict=True))
+
+
+def sense_passages(entry: Entry, irregular: Inflections) -> list[Passage]:
+    """Its gloss, and then those of its examples that have the word."""
+    examples = (example_passage(example, entry.lemma, irregular) for example in entry.examples)
+    return [gloss_passage(entry.lemma, entry.synonyms, entry.gloss), *filter(None, examples)]
 
 
 def gloss_passage(lemma: str, synonyms: Sequence[str], gloss: str) -> Passage:

@@ -218,9 +218,35 @@ def read_lexicon(
 ) -> Lexicon:
     """With `one_inventory`, its senses are to be answers, so two inventories must not be mixed."""
     uses, entries = training.uses(lemmas), read_entries(training.session, lemmas, inventory)
+    if inventory is None:
+        # Another language's wordnet answers only when it is asked for, or is all that there is.
+        own = [entry for entry in entries if entry.sense != entry.synset]
+        entries = own if own or len(training.session.state.names("senses")) > 1 else entries
     if one_inventory and len({entry.inventory for entry in entries}) > 1:
         chosen = _inventory_in_use(uses, entries)
         entries = [entry for entry in entries if entry.inventory == chosen]
+    if any(entry.sense == entry.synset for entry in entries):
+        return _borrowing(training, entries)
+    return Lexicon(uses, entries)
+
+
+def _borrowing(training: Training, entries: Sequence[Entry]) -> Lexicon:
+    """Senses that are just synsets, as in another language's wordnet, get their synsets' uses.
+
+    The corpus's lemmas play no part: French *pain* is not the English word.
+    """
+    wanted = [(entry.key, entry.pos, entry.sense) for entry in entries]
+    uses = training.session.query(
+        """
+        SELECT DISTINCT token_id, w.lemma, w.pos, [w.synset] AS senses
+        FROM (SELECT token_id, unnest(senses) AS sense FROM uses)
+        JOIN senses s USING (sense) JOIN wanted w ON w.synset = s.synset ORDER BY token_id
+        """,
+        {
+            "uses": training.all_uses,
+            "wanted": pa.table(list(zip(*wanted, strict=True)), ["lemma", "pos", "synset"]),
+        },
+    )
     return Lexicon(uses, entries)
 
 

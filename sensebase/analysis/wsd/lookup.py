@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,7 @@ import pyarrow as pa
 from sensebase.analysis.transforms import Transform
 from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.glosses import with_every_word
-from sensebase.analysis.wsd.lemmas import typed_word
+from sensebase.analysis.wsd.lemmas import Morphology, TextWord, capitals, typed_word
 from sensebase.analysis.wsd.lexicon import (
     Loaded,
     Sense,
@@ -23,12 +25,16 @@ from sensebase.analysis.wsd.lexicon import (
 )
 from sensebase.analysis.wsd.methods import Method, summed
 from sensebase.analysis.wsd.nearest import Targets, typical_use
+from sensebase.analysis.wsd.readings import LEAST_LIKELY, Cues, Reader, readings_of, with_readings
+from sensebase.analysis.wsd.wordnets import named_by_language
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option
+from sensebase.schema.arrays import Matrix
 from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.passages import Passage, in_whole_words, parse_marked
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report, Shapes, columns
+from sensebase.schema.spelling import spelling_key
 from sensebase.schema.tags import checked_language
 from sensebase.store.index.exact import checked_k
 from sensebase.store.sql.search import check_subwords, marked_word
@@ -53,7 +59,7 @@ COLUMNS = Shapes(
 
 def lookup(
     session: Session,
-    text: str,
+    text: str | Iterable[str],
     method: Method,
     k: int | None,
     train: str | None,
@@ -66,8 +72,11 @@ def lookup(
     model: str | None,
     layers: Layers | None,
 ) -> Report:
-    passage, limit = parse_marked(text), None if k is None else checked_k(k)
+    texts = [text] if isinstance(text, str) else checked_strings(text)
+    passages, limit = list(map(parse_marked, texts)), None if k is None else checked_k(k)
     language = checked_language(language, option("language")) if language else None
+    inventory, language = named_by_language(session, method.inventory, language)
+    method = replace(method, inventory=inventory)
     if train is not None and corpus not in (None, train):
         raise InputError(f"{option('corpus')} is another name for {option('train')}. Give one.")
     train = corpus if train is None else train
@@ -78,14 +87,43 @@ def lookup(
     if others:
         raise InputError("A lookup is in one model and layer. Give just one of each.")
     training = Training(session, Selection(corpus, where, labels) if corpus else None, spaces)
-    form = marked_word(passage)
+    ranked = [_rank(training, method, passage, limit, lemma, pos, language) for passage in passages]
+    if isinstance(text, str):
+        return _result(training, method, *ranked[0])
+    rows = [row | {"sentence": n} for n, (own, _) in enumerate(ranked) for row in own]
+    notes = list(dict.fromkeys(note for _, own in ranked for note in own))
+    report = _result(training, method, rows, notes)
+    numbers = pa.array([row["sentence"] for row in rows], pa.int64())
+    return replace(report, table=report.table.add_column(0, "sentence", numbers))
+
+
+def checked_strings(texts: Iterable[object]) -> list[str]:
+    listed = list(texts) if isinstance(texts, Iterable) else [texts]
+    for number, text in enumerate(listed):
+        if not isinstance(text, str):
+            raise InputError(f"Text {number} is {repr(text)[:60]}. Give only strings.")
+    return cast("list[str]", listed)
+
+
+def _rank(
+    training: Training,
+    method: Method,
+    passage: Passage,
+    limit: int | None,
+    lemma: str | None,
+    pos: str | None,
+    language: str | None,
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The rows of one lookup, and its notes."""
+    session, spaces, form = training.session, training.spaces, marked_word(passage)
+    corpus = training.selection.corpus if training.selection else None
     if corpus is None and not method.is_best:
         note = f"{form!r} has no stored sense: no corpus has senses."
         if label_sets := session.state.names("labels"):
             note += f" {option('labels', label_sets[-1])} uses that label set."
         if session.state.names("senses"):
             note += f" {option('method', 'best')} uses the inventory's."
-        return _result(training, method, [], [note])
+        return [], [note]
 
     word = typed_word(session, form, lemma=lemma, pos=pos, language=language, corpus=corpus)
     lexicon = read_lexicon(
@@ -109,7 +147,7 @@ def lookup(
             f"{option('method', 'best')} ranks them by their glosses."
         )
     if not senses:
-        return _result(training, method, [], notes)
+        return [], notes
 
     if method.is_best:
         notes += inventory_notes(session.state, lexicon)
@@ -118,8 +156,22 @@ def lookup(
     scorer = method.scorer(training, spaces, lexicon)
     uses = np.concatenate([sense.uses for sense in senses])
     vectors = Loaded(session, spaces, scorer.transform, uses)
-    target = _embed(training, passage, scorer.transform)
+    own, target = _embed(training, passage, scorer.transform)
     (scores,) = scorer.scores([(target, senses)], vectors)
+    readings = readings_of(known)
+    if word.pos is None and (method.is_best or len(readings) > 1):
+        morphology = Morphology(session, corpus, [language] if language else None)
+        reader = Reader(training, spaces, morphology)
+        if reader.usage is not None:
+            capital = np.array([_has_capital(passage, morphology.language)])
+            cues = Cues(spelling_key(form), reader.logits(own)[:, None], capital)
+            likely = reader.weigh(cues, readings)
+            if likely.sum() < LEAST_LIKELY["word"]:
+                notes.append(
+                    f"Here {form!r} reads as a name or a function word, and has none of these "
+                    f"senses. {option('pos')} says otherwise."
+                )
+            scores = with_readings(scores, senses, readings, likely)
     ranked = [
         _row(senses[column], vectors)
         | {"score": float(scores.values[0, column])}
@@ -133,18 +185,28 @@ def lookup(
                 f"{top['confidence']:.2f}."
             )
         ranked = [row for row in ranked if row["confidence"] >= least]
-    return _result(training, method, ranked, notes)
+    return ranked, notes
 
 
-def _embed(training: Training, passage: Passage, transform: Transform) -> Targets:
-    """The marked word and the other words of its sentence, each summed over the layers."""
+def _embed(training: Training, passage: Passage, transform: Transform) -> tuple[Matrix, Targets]:
+    """The marked word summed over the layers; and, transformed, it and its sentence's others."""
     model, layers = training.spaces[0].model, [space.layer for space in training.spaces]
     marked, *words = with_every_word(passage.text, passage.spans[0]).spans
     others = [span for span in words if span.end <= marked.start or marked.end <= span.start]
     encoded = training.session.embedder(model, [Passage(passage.text, [marked, *others])], layers)
     check_subwords(model, marked_word(passage), found=encoded.found[0], unknown=encoded.unknown[0])
-    vectors = transform(np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found])
-    return Targets(vectors[:1], vectors[1:].sum(axis=0, keepdims=True), np.zeros_like(vectors[:1]))
+    summed = np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found]
+    own, rest = np.split(transform(summed), [1])
+    return summed[:1], Targets(own, rest.sum(axis=0, keepdims=True), np.zeros_like(own))
+
+
+def _has_capital(passage: Passage, language: str | None) -> bool:
+    start, end, _ = passage.spans[0]
+    before, after = (
+        [TextWord(word, 0, 0) for word in re.findall(r"\w+|\S", part)]
+        for part in (passage.text[:start], passage.text[end:])
+    )
+    return capitals([*before, TextWord(marked_word(passage), 0, 0), *after], language)[len(before)]
 
 
 def _check_embedded(training: Training, form: str, word: Word) -> None:

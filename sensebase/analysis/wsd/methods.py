@@ -96,6 +96,9 @@ class Method:
         if not self.is_best or not stored or self.inventory not in (None, *stored):
             return True
         named = "" if self.inventory is None else f" AND inventory = {literal(self.inventory)}"
+        if named:
+            # A wordnet of another language learns from the corpus through the synsets it shares.
+            named = f" AND (true{named} OR synset IN (SELECT synset FROM senses WHERE true{named}))"
         shared = session.query(
             "SELECT 1 FROM (SELECT lemma, unnest(senses) AS sense FROM tokens"
             f" WHERE corpus = {literal(corpus)}) t JOIN senses s ON s.sense = t.sense"

@@ -23,16 +23,19 @@ class Scores:
     Attributes:
         tie_breaks: decide between equal `values`. After them, the earlier sense wins.
         confidences: the probability that a sense is right, from a method that has one.
+        preferred: senses that go before all others, whatever their `values`.
     """
 
     values: NDArray[np.floating]
     tie_breaks: NDArray[np.floating] | None = None
     confidences: NDArray[np.floating] | None = None
+    preferred: NDArray[np.bool_] | None = None
 
     def order(self) -> Ids:
         """The senses of each target, best first."""
         later = () if self.tie_breaks is None else (-self.tie_breaks,)
-        return np.lexsort((*later, -self.values), axis=1)
+        earlier = () if self.preferred is None else (~self.preferred,)
+        return np.lexsort((*later, -self.values, *earlier), axis=1)
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from sensebase.analysis.transforms import Transform
 from sensebase.analysis.uses import has_vectors, training_corpus
 from sensebase.analysis.wsd.background import Surroundings
 from sensebase.analysis.wsd.gold import warn_of_unknown_senses
-from sensebase.analysis.wsd.lemmas import stored_words
+from sensebase.analysis.wsd.lemmas import (
+    Morphology,
+    languages_of,
+    stored_words,
+)
 from sensebase.analysis.wsd.lexicon import (
     Lexicon,
     Loaded,
@@ -27,12 +33,15 @@ from sensebase.analysis.wsd.lexicon import (
 )
 from sensebase.analysis.wsd.methods import Method, check_inventory
 from sensebase.analysis.wsd.nearest import Problem, Targets
+from sensebase.analysis.wsd.stored_readings import StoredReadings
+from sensebase.analysis.wsd.wordnets import named_by_language
 from sensebase.errors import QueryError, check_choice
 from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Ids
 from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.report import Report, columns
+from sensebase.schema.spelling import spelling_key
 from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
@@ -45,7 +54,7 @@ COLUMNS = columns(
 
 _INSTANCE = (
     f"token_id, sentence_id, instance_id, dataset, form, {LEMMA} AS lemma, sense_pos(pos) AS pos,"
-    " senses"
+    " senses, is_target"
 )
 # Words are taken in batches of about so many values: 600 MB of vectors.
 _VALUES_AT_ONCE = 150_000_000
@@ -61,16 +70,22 @@ def predictions(test: TestSet) -> Report:
 
 
 def new_labels(test: TestSet, label_set: str) -> pa.Table:
-    """`token_id`, `label` and `score`. No answer retracts the label that the set had before."""
-    labels = test.session.query(
+    scores = pc.coalesce(test.answers["confidence"], test.answers["score"])
+    answers = test.answers.select(["token_id", "predicted"]).append_column("score", scores)
+    return labels_to_save(test.session, answers, label_set)
+
+
+def labels_to_save(session: Session, answers: pa.Table, label_set: str) -> pa.Table:
+    """`token_id`, `predicted` and `score`. No answer retracts the label that the set had before."""
+    labels = session.query(
         f"""
-        SELECT token_id, predicted, coalesce(confidence, a.score),
+        SELECT token_id, predicted, a.score,
                label IS NOT NULL AND label IS DISTINCT FROM predicted AS replaces
         FROM answers a
         LEFT JOIN (FROM labels WHERE label_set = {literal(label_set)}) USING (token_id)
         WHERE coalesce(predicted, label) IS NOT NULL ORDER BY token_id
         """,
-        {"answers": test.answers},
+        {"answers": answers},
     )
     if replaced := sum(labels["replaces"].to_pylist()):
         warn(f"{replaced:,} earlier labels of {label_set} are replaced.")
@@ -79,10 +94,14 @@ def new_labels(test: TestSet, label_set: str) -> pa.Table:
 
 @dataclass(frozen=True)
 class Group:
-    """The instances of one word, as rows of the test set, and its candidate senses."""
+    """The instances of one word, as rows of the test set, and its candidate senses.
+
+    They have a `form` if they have no POS, so that their reading is still to be chosen.
+    """
 
     rows: Ids
     senses: Sequence[Sense]
+    form: str | None = None
 
 
 class TestSet:
@@ -113,6 +132,9 @@ class TestSet:
     ) -> None:
         check_choice("backoff", backoff, ("none", "first"))
         check_choice("tokens", tokens, ("targets", "all"))
+        spoken = languages_of(session, session.state.corpus(test))
+        if method.inventory is None and len(spoken) == 1:
+            method = replace(method, inventory=named_by_language(session, None, spoken[0])[0])
         self.session, self.method, self._backoff = session, method, backoff == "first"
         self.uses_inventory = self._backoff or method.is_best
         self.train, self.selection = _sides(session, train, test, where, train_where, labels)
@@ -130,13 +152,19 @@ class TestSet:
         self.with_gold = sum(map(bool, self.instances["senses"].to_pylist()))
         self._embedded = has_vectors(session, self.ids, spaces)
         self._check_vectors(spaces)
+        self._morphology = Morphology(session, learnt, spoken)
         words, self.lexicon = stored_words(
-            session, self.instances, self._lexicon, corpus=test, train=learnt
+            session, self._morphology, self.instances, self._lexicon, corpus=test
         )
         rows = defaultdict(list)
-        for row, word in enumerate(words):
-            rows[word].append(row)
-        self._groups = [Group(np.array(own), self.lexicon.senses(w)) for w, own in rows.items()]
+        for row, (word, form) in enumerate(
+            zip(words, self.instances["form"].to_pylist(), strict=True)
+        ):
+            rows[word, None if word.pos else spelling_key(form)].append(row)
+        self._groups = [
+            Group(np.array(own), self.lexicon.senses(word), form)
+            for (word, form), own in rows.items()
+        ]
 
     @cached_property
     def answers(self) -> pa.Table:
@@ -176,16 +204,23 @@ class TestSet:
         names = self._fixed_answers(first_sense if self._backoff else lambda _: None)
         values, confidences = np.full((2, len(self.ids)), np.nan)
         scorer = self.method.scorer(self.training, spaces, self.lexicon)
-        for batch in self.batches(spaces):
+        stored = StoredReadings(replace(self.training, spaces=spaces), self._morphology)
+        untagged = [group for group in self._groups if group.form is not None and group.senses]
+        if untagged:
+            words = [(str(g.form), g.senses, g.rows[self._embedded[g.rows]]) for g in untagged]
+            stored.weigh(self.selection.corpus, self.instances, words)
+        left_alone = np.isin(self.ids, stored.left_alone)
+        for batch in self.batches(spaces, without=left_alone):
             found = scorer.scores(*self.load(batch, spaces, scorer.transform))
             for group, scores in zip(batch, found, strict=True):
+                scores = stored.applied(scores, group.senses, self.ids[group.rows])
                 best = np.arange(len(group.rows)), scores.order()[:, 0]
                 values[group.rows] = scores.values[best]
                 if scores.confidences is not None:
                     confidences[group.rows] = scores.confidences[best]
                 for row, column in zip(group.rows, best[1], strict=True):
                     names[row] = group.senses[column].name
-        unsure = confidences < (self.method.min_confidence or 0)
+        unsure = left_alone | (confidences < (self.method.min_confidence or 0))
         return pa.table(
             {
                 "predicted": pa.array(names, pa.string(), mask=unsure),
@@ -203,13 +238,16 @@ class TestSet:
                     names[row] = sense.name
         return names
 
-    def batches(self, spaces: Sequence[Space]) -> Iterator[list[Group]]:
+    def batches(
+        self, spaces: Sequence[Space], without: NDArray[np.bool_] | None = None
+    ) -> Iterator[list[Group]]:
         """The words that can be answered, in batches whose vectors fit in memory."""
         dimension = self.session.vectors(spaces[0]).dimension
         batch: list[Group] = []
         size = 0
+        answerable = self._embedded if without is None else self._embedded & ~without
         for group in self._groups:
-            rows = group.rows[self._embedded[group.rows]]
+            rows = group.rows[answerable[group.rows]]
             if len(rows) and (senses := self.method.candidates(group.senses)):
                 batch.append(Group(rows, senses))
                 size += 4 * len(rows) + sum(len(sense.uses) for sense in senses)

@@ -14,12 +14,13 @@ from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile, find_files, readable
 from sensebase.ingest.readers.formats import table_format
 from sensebase.ingest.readers.lines import checked_encoding, read_lines
-from sensebase.ingest.readers.tables.cells import cell_items, cell_text
+from sensebase.ingest.readers.tables.cells import cell_items, cell_text, iterate, spool
 from sensebase.ingest.readers.tables.columns import DICTIONARY_ROLES, Roles, listed
 from sensebase.ingest.readers.tables.grids import Table, read_tables
+from sensebase.ingest.readers.wordnets import Lenders, read_other_wordnet, wordnet_format
 from sensebase.ingest.readers.words import as_lemma
 from sensebase.ingest.records import Inventory, InventorySense
-from sensebase.messages import call
+from sensebase.messages import abridged, call
 from sensebase.schema.tags import key_pos, universal_pos
 from sensebase.store.files.disk import scratch_folder
 
@@ -29,12 +30,13 @@ _BETWEEN_EXAMPLES = re.compile(r"[|\n]")
 
 
 def read_inventory(
-    path: str | os.PathLike[str],
+    path: object,
     *,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    lenders: Lenders = dict,
 ) -> Inventory:
-    """Reads WordNet's database folder or archive, or a dictionary in any table format.
+    """Reads WordNet's database, another wordnet, or a dictionary as a table, DataFrame or records.
 
     Args:
         columns: role (`lemma`, `pos`, `sense`, `gloss`, `examples`) → the table's name for it.
@@ -42,12 +44,21 @@ def read_inventory(
     """
     roles, encoding = Roles(DICTIONARY_ROLES, columns or {}), checked_encoding(encoding)
     with scratch_folder() as scratch, readable():
+        if not isinstance(path, str | os.PathLike):
+            records = spool(iterate(path), scratch)
+            return _read_dictionary(_tables([records], roles, None, records.label), roles)
         [files] = find_files([Path(path)], scratch)
         folders = {f.path.parent for f in files if f.path.name in (SENSE_INDEX, "data.noun")}
         if len(folders) > 1:
             raise InputError(f"{path} holds {len(folders)} copies of WordNet. Give one's folder.")
         if folders:
             return read_wordnet({f.path.name: f for f in files if f.path.parent in folders})
+        wordnets = [file for file in files if wordnet_format(file)]
+        if len(wordnets) > 1:
+            labels = abridged([file.label for file in wordnets], 3)
+            raise InputError(f"{path} holds several wordnets: {labels}. Give one at a time.")
+        if wordnets:
+            return read_other_wordnet(wordnets[0], encoding, lenders)
         return _read_dictionary(_tables(files, roles, encoding, str(path)), roles)
 
 
@@ -127,13 +138,14 @@ SENSE_INDEX = "index.sense"
 
 _FILE_ENDINGS = {"NOUN": "noun", "VERB": "verb", "ADJ": "adj", "ADV": "adv"}
 _POS_OF_LETTER = {"n": "NOUN", "v": "VERB", "a": "ADJ", "s": "ADJ", "r": "ADV"}
+_LETTER_OF_POS = {"NOUN": "n", "VERB": "v", "ADJ": "a", "ADV": "r"}
 _ADJECTIVE_MARKER = re.compile(r"\((?:a|p|ip)\)$")
 # A quotation within the definition's brackets is part of the definition.
 _BRACKETS_OR_EXAMPLES = re.compile(r'\([^()]*\)|([;:,]\s*(?:e\.g\.,?\s*)?")')
 _EXAMPLE = re.compile(r'"([^"]*)(?:"|$)')
 
 Place = tuple[str, str]
-"""A synset's POS and byte offset. Offsets differ between copies, so none leaves this module."""
+"""A synset's POS and byte offset. Offsets differ between copies, so they name no synset."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -200,7 +212,8 @@ def read_wordnet(files: Mapping[str, InputFile]) -> Inventory:
         for form, *lemmas in _columns(files.get(f"{ending}.exc"))
         for lemma in lemmas
     )
-    return Inventory(senses, list(forms))
+    ids = [(name, f"{at}-{_LETTER_OF_POS[pos]}") for (pos, at), name in names.items()]
+    return Inventory(senses, list(forms), ids, "en", is_princeton=True)
 
 
 def split_gloss(gloss: str) -> tuple[str, tuple[str, ...]]:

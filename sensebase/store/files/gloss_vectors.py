@@ -28,6 +28,7 @@ from sensebase.store.files import derived, disk
 from sensebase.store.files.parquet import vector_column, vector_matrix
 
 if TYPE_CHECKING:
+    from sensebase.store.log.entries import Model
     from sensebase.store.sql.session import Session
 
 
@@ -73,6 +74,18 @@ def gloss_vectors(
     return sums[order, : record.dimension], sums[order, record.dimension :]
 
 
+def not_kept(
+    session: Session, model: Model, layers: Sequence[int], passages: Sequence[Passage]
+) -> list[Passage]:
+    """The passages that `gloss_vectors` would have to embed. It reads no vector."""
+    cache = _GlossCache(session, str(model.fingerprint))
+    distinct = {json.dumps([passage.text, passage.spans]): passage for passage in passages}
+    kept = cache.keys()
+    return [
+        p for name, p in distinct.items() if any(cache.key(name, n) not in kept for n in layers)
+    ]
+
+
 def _in_parts(missing: Ids) -> Iterator[Ids]:
     noticed = -np.inf
     for start in range(0, len(missing), _PASSAGES_PER_FILE):
@@ -113,6 +126,13 @@ class _GlossCache:
 
     def key(self, name: str, layer: int) -> bytes:
         return hashlib.sha256(f"{self._fingerprint} {layer} {name}".encode()).digest()[:16]
+
+    def keys(self) -> set[bytes]:
+        kept = {key for table in self._unsaved for key in table["key"].to_pylist()}
+        for path in self._paths():
+            with suppress(OSError, pa.ArrowException), pq.ParquetFile(path) as parquet:
+                kept.update(parquet.read(["key"])[0].to_pylist())
+        return kept
 
     def scan(self, keys: pa.Array) -> Iterator[tuple[Ids, Matrix]]:
         """Positions in `keys`, distinct within a batch, and their vectors."""

@@ -330,7 +330,7 @@ def _named_tables(state: State) -> dict[Partition, list[DataFile]]:
     groups = defaultdict(list)
     for file in sorted(state.files, key=lambda file: file.partition.table):
         if id_column(table := file.partition.table) is None:
-            groups[replace(file.partition, table="senses" if table == "forms" else table)].append(
-                file
-            )
+            groups[
+                replace(file.partition, table="senses" if table in ("forms", "synsets") else table)
+            ].append(file)
     return groups

@@ -10,7 +10,7 @@ from pathlib import Path
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option
 from sensebase.schema.layers import Layers, format_layers, parse_layers
-from sensebase.schema.tables import id_column
+from sensebase.schema.tables import INVENTORY_TABLES, id_column
 from sensebase.store.files.parquet import filter_file
 from sensebase.store.log.entries import (
     Change,
@@ -90,7 +90,7 @@ def drop_change(
 
 
 def inventory_files(state: State, name: str) -> list[DataFile]:
-    files = state.table_files("senses") + state.table_files("forms")
+    files = (file for table in INVENTORY_TABLES for file in state.table_files(table))
     return [file for file in files if file.partition.name == name]
 
 

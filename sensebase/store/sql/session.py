@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -40,6 +40,7 @@ from sensebase.store.sql.inputs import check_inputs
 from sensebase.store.sql.interrupts import in_function, interruptible
 from sensebase.store.sql.read_only import check_no_hidden_writes, check_read_only
 
+T = TypeVar("T")
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 _BATCH_ROWS = 2048
@@ -96,6 +97,7 @@ class Session:
         self.root, self.state, self.embedder, self.library = root, state, embedder, library
         self.derived = Derived(root)
         self.queries: tuple[str, ...] = ()
+        self._kept: dict[str, tuple[object, Any]] = {}
         self.vectors = vectors = cache(partial(Vectors, root, state, device=device))
         self.index = cache(lambda space: Index(vectors(space)))
         # DuckDB holds a function's session where the garbage collector cannot see it, so a
@@ -111,6 +113,14 @@ class Session:
         recorder = copy.copy(self)
         recorder.queries, recorder._original = (), self._original or self
         return recorder
+
+    def keep(self, kind: str, key: object, make: Callable[[], T]) -> T:
+        """The latest thing of its `kind` stays in memory, and serves again for an equal `key`."""
+        kept = self._kept.get(kind)
+        if kept is None or kept[0] != key:
+            kept = self._kept[kind] = key, make()
+        made: T = kept[1]
+        return made
 
     def setup(self) -> list[str]:
         """Statements that each connection runs before its configuration is locked."""

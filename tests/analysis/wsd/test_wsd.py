@@ -261,5 +261,5 @@ def test_what_is_missing_comes_with_its_remedy(db):
     with pytest.raises(QueryError, match=r"embed\(model='m', layers=1, corpus='raw'"):
         db.wsd(train="train", test="raw")
     db.drop(inventory="words")
-    with pytest.raises(QueryError, match="inventory add wordnet"):
+    with pytest.raises(QueryError, match=r"add_inventory\(path=.wordnet.\)"):
         db.wsd(**SIDES, backoff="first")

@@ -1,0 +1,261 @@
+"""Fit the weights by which `tag` reads raw text, or measure it.
+
+    python benchmarks/tagging.py fit STORE             rewrites wsd/reading_weights.json
+    python benchmarks/tagging.py tuning STORE          scores the text that it is fitted on
+    python benchmarks/tagging.py score STORE           ALL's sentences as plain strings
+    python benchmarks/tagging.py function-words STORE en_ewt-ud-test.conllu
+    python benchmarks/tagging.py speed STORE           against `embed`, on ALL's sentences
+    python benchmarks/tagging.py agreement STORE en_pud.conllu fr_pud.conllu fr [SENTENCES]
+
+STORE is that of benchmarks/wsd_best.py, with vectors for every token. `fit` reads only SemCor.
+`agreement` needs a multilingual model as the default, and a wordnet of the language.
+"""
+
+import argparse
+import json
+import random
+import tempfile
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+
+import sensebase
+from sensebase.analysis.wsd import readings
+from sensebase.analysis.wsd.lexicon import Training
+from sensebase.analysis.wsd.tagger import Tagger
+from sensebase.analysis.wsd.usage import CONTENT, classified_tokens
+from sensebase.ingest.readers.sources import open_sources
+from sensebase.ingest.records import ReadOptions
+from sensebase.store.sql.selection import Selection
+from sensebase.tagging import string_texts
+
+# The five of benchmarks/wsd_best.py, and ten more of as many genres.
+SENSE_DOCUMENTS = "('br-c01', 'br-e30', 'br-f43', 'br-j07', 'br-k21')"
+HELD_OUT = (
+    f"(document IN {SENSE_DOCUMENTS} OR document IN ('br-a02', 'br-a12', 'br-b13', 'br-d02',"
+    " 'br-f10', 'br-g15', 'br-h12', 'br-j55', 'br-l12', 'br-r06'))"
+)
+FUNCTION_TAGS = {"AUX", "DET", "ADP", "PRON", "PART", "CCONJ", "SCONJ"}
+
+
+def gold_sentences(db, where):
+    """Each sentence's text, and its tokens by their span."""
+    rows = db.sql(
+        "SELECT text, list((char_start, char_end, token_id, senses, dataset, pos)) FROM occurrences"
+        f" WHERE {where} GROUP BY sentence_id, text ORDER BY sentence_id"
+    ).fetchall()
+    return [text for text, _ in rows], [{t[:2]: t[2:] for t in tokens} for _, tokens in rows]
+
+
+def choices(db):
+    """For each setting, a (features, is gold) for every word or multiword of the held-out text."""
+    session = db._store.session()
+    tagger = Tagger(session, "semcor", None, f"NOT {HELD_OUT}", None, "en", None, None)
+    held = Training(session, Selection("semcor", HELD_OUT), tagger.spaces)
+    known = {
+        row["token_id"]: (row["lemma"], row["class"])
+        for row in classified_tokens(held).to_pylist()
+        if row["class"] in CONTENT
+    }
+    strings, gold = gold_sentences(db, f"corpus = 'semcor' AND {HELD_OUT}")
+    texts = list(string_texts(strings, "en", split=False))
+    found, answers = tagger.candidates(texts), {}
+    for text, candidates, tokens in zip(texts, found, gold, strict=True):
+        for c in candidates:
+            start, end = text.words[c.first].start, text.words[c.last].end
+            around = [known.get(t[0]) for (a, b), t in tokens.items() if a <= start and end <= b]
+            # How the parts of a true multiword would be read alone, nobody has said.
+            if (start, end) in tokens or not any(around) or c.first < c.last:
+                answers[c] = known.get(tokens.get((start, end), [None])[0])
+    settings = defaultdict(list)
+    for alike, cues in tagger.cues(texts, tagger.vectors(texts), found):
+        own = alike[0].readings
+        for tagger.reader.is_foreign, suffix in ((False, ""), (True, " in another language")):
+            features = tagger.reader.features(cues, own)
+            shape = len(alike), len(own)
+            block = np.stack([np.broadcast_to(f, shape) for f in features.values()], axis=-1)
+            for row, c in enumerate(alike):
+                right = np.array([answers.get(c) == r[:2] for r in own])
+                if c in answers and (answers[c] is None or right.any()):
+                    settings[cues.kind + suffix, tuple(features)].append((block[row], right))
+    return settings
+
+
+def fitted(names, problems):
+    """Maximise the likelihood, with a unit ridge. Having no sense scores 0."""
+    rows = np.vstack([features for features, _ in problems])
+    gold = np.concatenate([right for _, right in problems])
+    sizes = np.array([len(right) for _, right in problems])
+    starts = np.cumsum(sizes) - sizes
+
+    def loss(weights):
+        scores = rows @ weights
+        totals = np.logaddexp(0, np.logaddexp.reduceat(scores, starts))
+        slope = rows.T @ (np.exp(scores - totals.repeat(sizes)) - gold)
+        return weights @ weights / 2 + totals.sum() - scores[gold].sum(), weights + slope
+
+    best = minimize(loss, np.zeros(len(names)), jac=True, method="BFGS", tol=1e-2)
+    print(f"{len(problems):,} choices, {best.fun / len(problems):.3f} nats each")
+    return {name: round(float(weight), 3) for name, weight in zip(names, best.x, strict=True)}
+
+
+def fit(db):
+    path = Path(readings.__file__).with_name("reading_weights.json")
+    weights = json.loads(path.read_text(encoding="utf-8"))
+    for (setting, names), problems in choices(db).items():
+        weights[setting] = fitted(names, problems)
+    path.write_text(json.dumps(weights, indent=2) + "\n", encoding="utf-8")
+
+
+def scored(db, where, **options):
+    strings, gold = gold_sentences(db, where)
+    tags = db.tag(strings, train="semcor", language="en", **options).to_pylist()
+    at = {(t["sentence"], t["char_start"], t["char_end"]): t for t in tags}
+    covered = {(n, c) for n, start, end in at for c in range(start, end)}
+    outcomes, by_set, judged = Counter(), defaultdict(list), {}
+    for n, tokens in enumerate(gold):
+        for (start, end), (_, senses, dataset, pos) in tokens.items():
+            if not senses or (
+                senses[0].partition("%")[0] in ("person", "group", "location")
+                and (dataset.startswith("brown") and strings[n][start].isupper())
+            ):
+                continue
+            tag, lemma = at.get((n, start, end)), senses[0].partition("%")[0]
+            if tag is None:
+                outcome = "another span" if (n, start) in covered else "left alone"
+                if outcome == "left alone":
+                    is_name = strings[n][start].isupper()
+                    outcome += ": be, not" if lemma in ("be", "not") else ": capital" * is_name
+            elif tag["sense"] in senses:
+                outcome = "right"
+            else:
+                is_read = (tag["lemma"], tag["pos"]) == (lemma, pos)
+                outcome = "another sense" if is_read else "another lemma or POS"
+            outcomes[outcome] += 1
+            by_set[dataset].append(outcome == "right")
+            judged |= {(n, c): ((start, end), senses) for c in range(start, end)}
+    total = outcomes.total()
+    print(f"{total:,} instances, {len(tags):,} tags")
+    for outcome, count in outcomes.most_common():
+        print(f"  {outcome}: {count:,}, {count / total:.2%}")
+    print("  " + ", ".join(f"{name} {np.mean(right):.1%}" for name, right in by_set.items()))
+    # A tag is judged if it overlaps a gold instance, and is wrong if its span is another.
+    rows = []
+    for (n, start, end), tag in at.items():
+        if met := [judged[n, c] for c in range(start, end) if (n, c) in judged]:
+            rows.append(
+                (tag["confidence"], met[0][0] == (start, end) and tag["sense"] in met[0][1])
+            )
+    confidence, right = np.array(rows).T
+    for low, high in ((0, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1.01), (0, 1.01)):
+        own = (low <= confidence) & (confidence < high)
+        shares = f"{confidence[own].mean():.1%} | {right[own].mean():.1%}"
+        print(f"  {low} to {min(high, 1)} | {own.sum():,} | {shares}")
+
+
+def tuning(db):
+    scored(
+        db, f"corpus = 'semcor' AND document IN {SENSE_DOCUMENTS}", train_where=f"NOT {HELD_OUT}"
+    )
+    scored(db, "corpus = 'all' AND dataset = 'semeval2007'")
+
+
+def score(db):
+    scored(db, "corpus = 'all'")
+
+
+def read_treebank(path):
+    with open_sources(path, ReadOptions()) as (source,):
+        return list(source.read())
+
+
+def function_words(db, path):
+    """Only which words get a tag matters here, so their senses are not chosen."""
+    sentences = read_treebank(path)
+    tagger = Tagger(db._store.session(), "semcor", None, None, None, "en", None, None)
+    texts = list(string_texts([sentence.text for sentence in sentences], "en"))
+    counts, forms, tagged = Counter(), Counter(), set()
+    for read in tagger._read(texts):
+        number, shift = read.text.origin.number, read.text.origin.shift
+        for c in read.chosen:
+            start, end = shift + read.text.words[c.first].start, shift + read.text.words[c.last].end
+            own = [t for t in sentences[number].tokens if t.char_start < end and start < t.char_end]
+            tagged |= {(number, t.char_start) for t in own}
+            counts["tags"] += 1
+            counts["on function words only"] += (only := all(t.pos in FUNCTION_TAGS for t in own))
+            counts["starting at one"] += own[0].pos in FUNCTION_TAGS
+            counts["with one among its words"] += any(t.pos in FUNCTION_TAGS for t in own)
+            counts["on names only"] += all(t.pos == "PROPN" for t in own)
+            forms[c.form] += only
+    for name, count in counts.items():
+        print(f"{name}: {count:,}, {count / counts['tags']:.2%}")
+    print(forms.most_common(12))
+    for pos in (*CONTENT, "PROPN"):
+        own = [
+            (n, t.char_start) in tagged
+            for n, s in enumerate(sentences)
+            for t in s.tokens
+            if t.pos == pos
+        ]
+        print(f"{pos}: {np.mean(own):.1%} of {len(own):,} are in a tag")
+
+
+def speed(db, sentences="100000"):
+    """In CPU time, with the model loaded. Run `score` first, so that the glosses are kept."""
+    strings = gold_sentences(db, "corpus = 'all'")[0][: int(sentences)]
+    model = db._store.log.read().model()
+    layers = db._store.log.read().stored_layers(model.name)
+    with tempfile.TemporaryDirectory() as folder:
+        other = sensebase.open(Path(folder, "store"), create=True)
+        other._lazy_models = db._lazy_models
+        options = {"layers": layers, "index": False, "progress": False}
+        other.ingest([{"text": "To load it."}], corpus="first", model=model.source, **options)
+        other.ingest([{"text": text} for text in strings], corpus="text", language="en")
+        start = time.process_time()
+        other.embed(model.source, corpus="text", **options)
+    middle = time.process_time()
+    db.tag(strings, train="semcor", language="en")
+    embedding, tagging = middle - start, time.process_time() - middle
+    print(f"embed {embedding:.1f} s, tag {tagging:.1f} s: {embedding / tagging:.0%} of its speed")
+
+
+def agreement(db, english, other, language, sentences="1000"):
+    """Of the words that could have a synset that the English sentence was given, how many do."""
+    pairs = list(zip(read_treebank(english), read_treebank(other), strict=True))
+    pairs = random.Random(0).sample(pairs, int(sentences))
+    listed = defaultdict(list)
+    query = "SELECT lemma_key(lemma), pos, synset, sense, inventory FROM senses ORDER BY rank"
+    synsets = {}
+    for lemma, pos, synset, sense, inventory in db.sql(query).fetchall():
+        synsets[sense] = synset
+        listed[inventory, lemma, pos].append(synset)
+    theirs = defaultdict(set)
+    for tag in db.tag([pair[0].text for pair in pairs], language="en"):
+        theirs[tag["sentence"]].add(synsets[tag["sense"]])
+    [(own,)] = db.sql(
+        "SELECT DISTINCT inventory FROM synsets WHERE language = ?", [language]
+    ).fetchall()
+    rows, tags = [], db.tag([pair[1].text for pair in pairs], language=language)
+    for tag in tags:
+        options, wanted = listed[own, tag["lemma"], tag["pos"]], theirs[tag["sentence"]]
+        if len(options) > 1 and wanted.intersection(options):
+            chance = np.mean([synset in wanted for synset in options])
+            rows.append((tag["sense"] in wanted, options[0] in wanted, chance))
+    agreed, first, chance = np.mean(rows, axis=0)
+    print(f"{len(tags):,} tags, of which {len(rows):,} are ambiguous and could agree")
+    margin = 1.96 * np.sqrt(agreed * (1 - agreed) / len(rows))
+    print(f"agree {agreed:.1%} ± {margin:.1%}, the first sense {first:.1%}, chance {chance:.1%}")
+
+
+if __name__ == "__main__":
+    actions = (fit, tuning, score, function_words, speed, agreement)
+    by_name = {action.__name__.replace("_", "-"): action for action in actions}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("action", choices=by_name)
+    parser.add_argument("store")
+    parser.add_argument("more", nargs="*")
+    arguments = parser.parse_args()
+    by_name[arguments.action](sensebase.open(arguments.store), *arguments.more)

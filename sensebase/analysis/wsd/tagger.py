@@ -1,0 +1,346 @@
+"""Senses for running text: which words and multiwords have one, and which it is."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sensebase.analysis.transforms import Transform
+from sensebase.analysis.uses import has_vectors, training_corpus
+from sensebase.analysis.wsd.background import SENTENCES_EACH_SIDE
+from sensebase.analysis.wsd.best import Best
+from sensebase.analysis.wsd.lemmas import (
+    Morphology,
+    TextWord,
+    capitals,
+    is_grammatical,
+    spelt,
+)
+from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training, Word, read_lexicon
+from sensebase.analysis.wsd.methods import Method
+from sensebase.analysis.wsd.nearest import Targets
+from sensebase.analysis.wsd.readings import (
+    LEAST_LIKELY,
+    Cues,
+    Reader,
+    Reading,
+    contenders,
+    readings_of,
+    with_readings,
+)
+from sensebase.analysis.wsd.usage import CONTENT
+from sensebase.analysis.wsd.wordnets import inventory_for
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option
+from sensebase.schema.arrays import Floats, Matrix
+from sensebase.schema.layers import Layers
+from sensebase.schema.passages import Passage, Span
+from sensebase.schema.report import columns
+from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.session import Session
+
+COLUMNS = columns(
+    "sentence: int64, char_start char_end: int32, form lemma pos sense: string,"
+    " confidence: double, gloss: string"
+)
+STORED_COLUMNS = COLUMNS.append(pa.field("token_id", pa.int64()))
+
+# The first answers come soon. Later batches are larger, since each has a fixed cost.
+_FIRST_BATCH, _LARGEST_BATCH = 1000, 16_000
+_MOST_FORMS = 200_000
+
+
+@dataclass(frozen=True)
+class Text:
+    """A sentence to tag. Consecutive ones of the same `document` are each other's context.
+
+    Attributes:
+        token_ids: those of its words, if it is stored.
+        origin: whatever the caller wants back with the tags.
+    """
+
+    text: str
+    words: Sequence[TextWord]
+    document: Hashable = None
+    token_ids: Sequence[int] = ()
+    origin: object = None
+
+
+class Tag(NamedTuple):
+    """The sense of a sentence's words from `first` to `last`, inclusive."""
+
+    first: int
+    last: int
+    sense: Sense
+    confidence: float
+
+    @property
+    def head(self) -> int:
+        """The word that carries it: *looked* in *looked like*, and *course* in *of course*."""
+        return self.first if self.sense.pos == "VERB" else self.last
+
+
+@dataclass(eq=False)
+class Candidate:
+    """Words that the inventory may know. `likely` has the probability of each reading."""
+
+    first: int
+    last: int
+    form: str
+    readings: Sequence[Reading]
+    likely: Floats = field(default_factory=lambda: np.empty(0))
+
+
+@dataclass
+class _Read:
+    """A sentence whose readings are chosen. `total` is the sum of its transformed words."""
+
+    text: Text
+    vectors: Matrix
+    total: Matrix
+    chosen: list[Candidate]
+
+
+class Tagger:
+    """It keeps what it has read of the store, so that later texts cost little but the model."""
+
+    def __init__(
+        self,
+        session: Session,
+        train: str | None,
+        labels: str | None,
+        train_where: str | None,
+        inventory: str | None,
+        language: str | None,
+        model: str | None,
+        layers: Layers | None,
+    ) -> None:
+        if not session.state.names("senses"):
+            raise QueryError(
+                "Tagging needs an inventory, and the store has none. For English, this adds all "
+                f"that it needs: {call('prepare', language='english')}"
+            )
+        corpus = training_corpus(session, train, labels)
+        if corpus is None and train_where is not None:
+            raise QueryError(
+                f"{option('train_where')} narrows a training corpus, and no corpus has senses."
+            )
+        if corpus and not (
+            train or labels or Method("best", inventory=inventory).suits(session, corpus)
+        ):
+            corpus = None
+        self.spaces, *others = Method("best").runs(session.state, model, layers, [corpus])
+        if others:
+            raise InputError(f"Text is tagged with one {option('model')}. Give just one.")
+        self.corpus = corpus
+        side = Selection(corpus, train_where, labels) if corpus else None
+        self._session, self._training = session, Training(session, side, self.spaces)
+        if side and not len(self._training.all_uses):
+            raise QueryError(
+                f"No selected token of {corpus} has both a sense and a vector from "
+                f"{self.spaces[-1]}. Add them: "
+                + call("embed", model=self.spaces[-1].model, corpus=corpus)
+            )
+        self.inventory, self.language = inventory_for(self._training, inventory, language)
+        self._morphology = Morphology(session, corpus, [self.language] if self.language else None)
+        self.reader = Reader(self._training, self.spaces, self._morphology)
+        self._best = Best(self._training, self.spaces, self.inventory, keeps=True)
+        spellings = self.reader.usage.split_spellings() if self.reader.usage else ()
+        self._multiwords = self._morphology.multiwords(self.inventory, spellings)
+        self._lemmas: dict[str, list[str]] = {}
+        self._readings: dict[str, list[Reading]] = {}
+        self._lock = threading.Lock()
+
+    def tag(self, texts: Iterable[Text]) -> Iterator[tuple[Text, list[Tag]]]:
+        """Each text with its tags, in order. Memory does not grow with their number."""
+        done: list[_Read] = []
+        waiting: list[_Read] = []
+        for batch in _batches(texts):
+            with self._lock:
+                waiting += self._read(batch)
+                # The last few sentences wait for those that follow them.
+                ready = len(waiting) - SENTENCES_EACH_SIDE * bool(batch)
+                tags = self._senses([*done, *waiting], range(len(done), len(done) + ready))
+            yield from zip((read.text for read in waiting), tags, strict=False)
+            done = [*done, *waiting[: len(tags)]][-SENTENCES_EACH_SIDE:]
+            del waiting[: len(tags)]
+
+    # Which words have a sense, and under which lemma
+
+    def vectors(self, texts: Sequence[Text]) -> list[Matrix]:
+        """(words, dimension) for each text, summed over the layers. Stored ones are used."""
+        session, spaces = self._session, self.spaces
+        ids = np.array([token for text in texts for token in text.token_ids], np.int64)
+        if len(ids) and has_vectors(session, ids, spaces).all():
+            matrix = Loaded(session, spaces, Transform(), ids)[ids]
+        else:
+            passages = [Passage(t.text, [Span(w.start, w.end) for w in t.words]) for t in texts]
+            encoded = session.embedder(
+                spaces[0].model, [p for p in passages if p.spans], [s.layer for s in spaces]
+            )
+            matrix = sum(encoded.words.values(), np.zeros(1, np.float32))
+            matrix[~encoded.found] = 0
+        return np.split(matrix, np.cumsum([len(text.words) for text in texts])[:-1])
+
+    def candidates(self, texts: Sequence[Text]) -> list[list[Candidate]]:
+        """For each text, every word and run of words that has a reading."""
+        if len(self._lemmas) > _MOST_FORMS:
+            self._lemmas.clear()
+        new = {word.form for text in texts for word in text.words} - self._lemmas.keys()
+        self._lemmas |= self._morphology.lemmas(sorted(new))
+        spans = []
+        for text in texts:
+            found = {(n, n): self._own_lemmas(word) for n, word in enumerate(text.words)}
+            spans.append(found | self._multiwords.find(text.words, self._lemmas))
+        self._look_up({lemma for own in spans for lemmas in own.values() for lemma in lemmas})
+        return [
+            [
+                Candidate(first, last, spelt(text.words[first : last + 1]), readings)
+                for (first, last), lemmas in own.items()
+                if (readings := self._readings_of(lemmas, text.words[first : last + 1]))
+            ]
+            for text, own in zip(texts, spans, strict=True)
+        ]
+
+    def cues(
+        self, texts: Sequence[Text], vectors: Sequence[Matrix], found: Sequence[Sequence[Candidate]]
+    ) -> Iterator[tuple[list[Candidate], Cues]]:
+        """The candidates of each form, with what is known of each."""
+        groups = defaultdict(list)
+        for text, matrix, own in zip(texts, vectors, found, strict=True):
+            logits = self.reader.logits(matrix)
+            capital = capitals(text.words, self.language)
+            for candidate in own:
+                words = slice(candidate.first, candidate.last + 1)
+                key = candidate.form, words.stop - words.start, *(r[:2] for r in candidate.readings)
+                groups[key].append((candidate, logits[words], any(capital[words])))
+        for rows in groups.values():
+            alike, logits_of, capital_of = zip(*rows, strict=True)
+            yield list(alike), Cues(alike[0].form, np.stack(logits_of), np.array(capital_of))
+
+    def _read(self, texts: Sequence[Text]) -> list[_Read]:
+        nothing = np.zeros((0, self._session.state.model(self.spaces[0].model).dimension), "f4")
+        has_words = any(text.words for text in texts)
+        vectors = self.vectors(texts) if has_words else [nothing] * len(texts)
+        found = self.candidates(texts)
+        for alike, cues in self.cues(texts, vectors, found):
+            weighed = self.reader.weigh(cues, alike[0].readings)
+            for candidate, likely in zip(alike, weighed, strict=True):
+                candidate.likely = likely
+        read = []
+        for text, matrix, own in zip(texts, vectors, found, strict=True):
+            has_vector, words = matrix.any(axis=1), self._best.transform(matrix)
+            # Punctuation says nothing of a sentence's topic.
+            is_word = np.array([any(map(str.isalnum, word.form)) for word in text.words], bool)
+            words[~(has_vector & is_word)] = 0
+            kept = [c for c in own if has_vector[c.first]]
+            read.append(_Read(text, words, words.sum(axis=0), choose(kept, text.words)))
+        return read
+
+    def _own_lemmas(self, word: TextWord) -> list[str]:
+        lemmas = self._lemmas[word.form]
+        return lemmas if word.lemma in (None, *lemmas) else [*lemmas, str(word.lemma)]
+
+    def _look_up(self, lemmas: set[str]) -> None:
+        if new := sorted(lemmas - self._readings.keys()):
+            lexicon = read_lexicon(
+                self._training, new, inventory=self.inventory, one_inventory=True
+            )
+            for lemma in new:
+                self._readings[lemma] = readings_of(lexicon.senses(Word((lemma,), None)))
+
+    def _readings_of(self, lemmas: Iterable[str], words: Sequence[TextWord]) -> list[Reading]:
+        """A word that came with a POS keeps it, and its lemma too if the inventory has that."""
+        readings = [reading for lemma in lemmas for reading in self._readings[lemma]]
+        if len(words) > 1:
+            return [] if all(word.pos == "PROPN" for word in words) else readings
+        if words[0].pos is None:
+            return readings
+        allowed = (words[0].pos, None) if words[0].pos in CONTENT else (words[0].pos,)
+        readings = [reading for reading in readings if reading.pos in allowed]
+        return [reading for reading in readings if reading.lemma == words[0].lemma] or readings
+
+    # Which sense
+
+    def _senses(self, reads: Sequence[_Read], wanted: range) -> list[list[Tag]]:
+        groups = defaultdict(list)
+        for place in wanted:
+            around = _surroundings(reads, place)
+            for candidate in reads[place].chosen:
+                close = contenders(candidate.likely[None])[0]
+                readings = tuple(r for r, c in zip(candidate.readings, close, strict=True) if c)
+                groups[readings].append((place, candidate, candidate.likely[close], around))
+        problems = []
+        for readings, rows in groups.items():
+            own = [reads[place].vectors[c.first : c.last + 1] for place, c, _, _ in rows]
+            sums = np.array([words.sum(axis=0) for words in own])
+            sizes = np.array([[max(1, words.any(axis=1).sum())] for words in own], np.float32)
+            others = np.array([reads[row[0]].total for row in rows]) - sums
+            targets = Targets(sums / sizes, others, np.array([row[3] for row in rows]))
+            problems.append((targets, [sense for r in readings for sense in r.senses]))
+
+        tags: dict[int, list[Tag]] = {place: [] for place in wanted}
+        scored = zip(groups.items(), problems, self._best.scores(problems), strict=True)
+        for (readings, rows), (_, senses), scores in scored:
+            if self.reader.usage is not None:
+                scores = with_readings(scores, senses, readings, np.array([r[2] for r in rows]))
+            assert scores.confidences is not None
+            for (place, c, _, _), column, confidences in zip(
+                rows, scores.order()[:, 0], scores.confidences, strict=True
+            ):
+                tags[place].append(Tag(c.first, c.last, senses[column], float(confidences[column])))
+        return [sorted(own, key=lambda tag: tag.first) for own in tags.values()]
+
+
+def choose(candidates: Sequence[Candidate], words: Sequence[TextWord]) -> list[Candidate]:
+    """Those to tag, which do not overlap: the longest first, and of those the likeliest.
+
+    A word's readings lose the probability that it belongs to a multiword after all.
+    """
+    alone, taken, chosen = np.ones(len(words)), set[int](), []
+    totals = {candidate: float(candidate.likely.sum()) for candidate in candidates}
+    for c in sorted(candidates, key=lambda c: (c.first - c.last, -totals[c])):
+        places = range(c.first, c.last + 1)
+        if taken.intersection(places):
+            continue
+        kind = "word" if c.first == c.last else "multiword"
+        # Whoever gave it a POS has said that it is a word of that kind.
+        if kind == "word" and words[c.first].pos and totals[c]:
+            c.likely, totals[c] = c.likely / totals[c], 1
+        if totals[c] < LEAST_LIKELY[kind]:
+            alone[places] *= 1 - totals[c] * (kind == "multiword")
+            continue
+        taken.update(places)
+        if not is_grammatical(*c.readings[c.likely.argmax()][:2]):
+            c.likely = c.likely * alone[places].min()
+            chosen.append(c)
+    return chosen
+
+
+def _surroundings(reads: Sequence[_Read], place: int) -> Matrix:
+    own = reads[place]
+    near = reads[max(0, place - SENTENCES_EACH_SIDE) : place + SENTENCES_EACH_SIDE + 1]
+    total = np.zeros_like(own.total)
+    for other in near if own.text.document is not None else ():
+        if other is not own and other.text.document == own.text.document:
+            total += other.total
+    return total
+
+
+def _batches(texts: Iterable[Text]) -> Iterator[list[Text]]:
+    """Ever larger ones, and at the end an empty one."""
+    batch, words, size = list[Text](), 0, _FIRST_BATCH
+    for text in texts:
+        batch.append(text)
+        if (words := words + len(text.words) + 1) >= size:
+            yield batch
+            batch, words, size = [], 0, min(4 * size, _LARGEST_BATCH)
+    if batch:
+        yield batch
+    yield []

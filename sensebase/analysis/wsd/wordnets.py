@@ -1,0 +1,80 @@
+"""Choosing among a store's inventories, by name or by language."""
+
+from __future__ import annotations
+
+from sensebase.analysis.wsd.lexicon import Training
+from sensebase.errors import QueryError
+from sensebase.messages import call, option
+from sensebase.store.log.state import known
+from sensebase.store.sql.session import Session
+
+
+def inventory_languages(session: Session) -> dict[str, str | None]:
+    """Of every inventory. A plain dictionary states none."""
+
+    def read() -> dict[str, str | None]:
+        stated = session.query("""
+            SELECT inventory, 'en' AS language FROM senses WHERE category = 'noun.Tops'
+                AND inventory NOT IN (SELECT inventory FROM synsets)
+            UNION SELECT inventory, language FROM synsets
+        """)
+        found = dict(zip(*(column.to_pylist() for column in stated.columns), strict=True))
+        return {name: found.get(name) for name in session.state.names("senses")}
+
+    return session.keep("languages", None, read) if session.state.names("senses") else {}
+
+
+def named_by_language(
+    session: Session, inventory: str | None, language: str | None
+) -> tuple[str | None, str | None]:
+    """The inventory and the language, as far as either follows from the other."""
+    if (inventory is None) == (language is None) or language == "en":
+        return inventory, language
+    languages = inventory_languages(session)
+    if inventory is not None:
+        return inventory, languages.get(inventory)
+    own = [name for name, spoken in languages.items() if spoken == language]
+    return own[0] if len(own) == 1 else None, language
+
+
+def inventory_for(
+    training: Training, inventory: str | None, language: str | None
+) -> tuple[str, str | None]:
+    """The one inventory to tag a text from, and the text's language if it is known.
+
+    Of several that might serve, it is the one that lists most of the training senses.
+    """
+    session = training.session
+    languages = inventory_languages(session)
+    names = [known("inventory", inventory, list(languages))] if inventory else list(languages)
+    if language is not None:
+        if not (suited := [name for name in names if languages[name] in (language, None)]):
+            stated = ", ".join(f"{name} is in {languages[name]}" for name in names)
+            raise QueryError(
+                f"The text is in {language}, and {stated}. Add a wordnet of its language: "
+                + call("add_inventory", path="FILE")
+            )
+        names = suited
+    if len(names) > 1:
+        counted = session.query(
+            "SELECT inventory, count(*) FROM senses"
+            " WHERE sense IN (SELECT unnest(senses) FROM uses) GROUP BY inventory",
+            {"uses": training.all_uses},
+        )
+        counts = dict(zip(*(column.to_pylist() for column in counted.columns), strict=True))
+        # Outside English, the language says more than the corpus can.
+        merits = {
+            name: (
+                language not in (None, "en") and languages[name] == language,
+                counts.get(name, 0),
+            )
+            for name in names
+        }
+        # WordNet itself has every key of SemCor, and so wins over its successors.
+        names.sort(key=merits.__getitem__, reverse=True)
+        if merits[names[0]] == merits[names[1]]:
+            raise QueryError(
+                f"Several inventories could answer: {', '.join(names)}. Choose one with "
+                f"{option('inventory')}."
+            )
+    return names[0], language or languages[names[0]]

@@ -1,0 +1,250 @@
+"""Other wordnets: WN-LMF's XML and the Open Multilingual Wordnet's tab files.
+
+Their synsets are matched with those that the store has, and then borrow what they lack.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from sensebase.errors import InputError
+from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.lines import read_lines
+from sensebase.ingest.readers.markup import Element, read_elements
+from sensebase.ingest.readers.words import as_lemma
+from sensebase.ingest.records import Inventory, InventorySense
+from sensebase.messages import call, warn
+from sensebase.schema.tags import key_pos, language_code, universal_pos
+
+# For each offset, interlingual id and sense key that the store knows: its synset's likeliest sense.
+Lenders = Callable[[], Mapping[str, InventorySense]]
+
+_OFFSET = re.compile(r"(\d{8})-([nvasr])")
+_OMW_ROW = re.compile(rb"^\d{8}-[nvasr]\t(?:[\w-]+:)?(?:lemma|def|exe)\b", re.MULTILINE)
+# The Open English WordNet spells a sense key into an id: oewn-bank__1.17.01..
+_KEY_IN_ID = re.compile(r"[^-]+-(.+)__([1-5])\.(\d\d)\.(\d\d)\.(.*)\.(\d*)")
+_ESCAPES = {"-ap-": "'", "-apos-": "'", "-sl-": "/", "-sol-": "/", "-ex-": "!", "-excl-": "!"}
+_ESCAPES |= {"-cm-": ",", "-comma-": ",", "-cl-": ":", "-colon-": ":", "-pl-": "+", "-plus-": "+"}
+_ESCAPES |= {"-sp-": "_"}
+# Wordnets add a few synsets of their own. Many more unknown offsets mean another numbering.
+_MOST_UNKNOWN = 0.05
+_HEAD_BYTES = 65_536
+
+
+@dataclass
+class _Synset:
+    """`ids` are what other wordnets may know it by."""
+
+    pos: str | None = None
+    ids: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    glosses: list[str] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    related: list[str] = field(default_factory=list)
+    category: str | None = None
+
+
+@dataclass
+class _Wordnet:
+    """`senses` are (lemma, POS, synset, id, sense key), and `is_ranked` if their order matters."""
+
+    language: str | None = None
+    is_ranked: bool = False
+    synsets: dict[str, _Synset] = field(default_factory=lambda: defaultdict(_Synset))
+    senses: list[tuple[str, str | None, str, str, str | None]] = field(default_factory=list)
+    forms: list[tuple[str, str, str | None]] = field(default_factory=list)
+
+
+def wordnet_format(file: InputFile) -> str | None:
+    with file.path.open("rb") as stream:
+        head = stream.read(_HEAD_BYTES)
+    return "lmf" if b"<LexicalResource" in head else "omw" if _OMW_ROW.search(head) else None
+
+
+def read_other_wordnet(file: InputFile, encoding: str | None, lenders: Lenders) -> Inventory:
+    read = _read_lmf if wordnet_format(file) == "lmf" else _read_omw
+    wordnet = read(file, encoding)
+    if not wordnet.senses:
+        raise InputError(f"{file.label} lists no word with a sense. Give a wordnet's whole file.")
+    known = lenders()
+    shared = _shared(wordnet, known)
+    _check_offsets(wordnet, shared, known, file.label)
+    names = {own: str(shared[own].synset) if own in shared else own for own in wordnet.synsets}
+    rows = wordnet.senses
+    if not wordnet.is_ranked:
+        # A synset that is some English word's first sense is likelier than one that is no word's.
+        rows = sorted(rows, key=lambda row: shared[row[2]].rank if row[2] in shared else 1000)
+    borrows = bool(shared) and not any(row[4] for row in rows)
+
+    senses: dict[tuple[str, str | None, str], InventorySense] = {}
+    ranks: Counter[tuple[str, str | None]] = Counter()
+    for lemma, pos, own, name, key in rows:
+        synset, lender = wordnet.synsets[own], shared.get(own)
+        gloss = "; ".join(synset.glosses) or (lender.gloss if lender else "")
+        if (lemma.lower(), pos, names[own]) in senses or not (gloss or wordnet.is_ranked):
+            continue
+        ranks[lemma.lower(), pos] += 1
+        related = [names[other] for other in synset.related if other in names]
+        senses[lemma.lower(), pos, names[own]] = InventorySense(
+            sense=names[own] if borrows else key or name,
+            lemma=lemma,
+            pos=pos,
+            rank=ranks[lemma.lower(), pos],
+            gloss=gloss,
+            examples=tuple(synset.examples),
+            synonyms=tuple(w for w in dict.fromkeys(synset.words) if w.lower() != lemma.lower()),
+            synset=names[own],
+            category=synset.category or (lender and lender.category),
+            related=tuple(dict.fromkeys([*related, *(lender.related if lender else ())])),
+        )
+    ids = [(names[own], id_) for own, s in wordnet.synsets.items() for id_ in s.ids or [own]]
+    return Inventory(list(senses.values()), wordnet.forms, ids, wordnet.language)
+
+
+def _shared(wordnet: _Wordnet, known: Mapping[str, InventorySense]) -> dict[str, InventorySense]:
+    """The stored synset that each of its own is, by an id or else by most of its sense keys."""
+    votes = defaultdict(list)
+    for _, _, own, _, key in wordnet.senses:
+        if key in known:
+            votes[own].append(known[key])
+    shared = {own: Counter(found).most_common(1)[0][0] for own, found in votes.items()}
+    for own, synset in wordnet.synsets.items():
+        if found := next((known[id_] for id_ in synset.ids if id_ in known), None):
+            shared[own] = found
+    # Where a later version has split a synset, only the first part is still the old one.
+    first = {lender.synset: own for own, lender in reversed(shared.items())}
+    return {own: shared[own] for own in first.values()}
+
+
+def _check_offsets(
+    wordnet: _Wordnet,
+    shared: Mapping[str, InventorySense],
+    known: Mapping[str, InventorySense],
+    label: str,
+) -> None:
+    """A wordnet with few definitions is only usable beside the WordNet that it is numbered by."""
+    used = {own for _, _, own, _, _ in wordnet.senses}
+    bare = {own for own in used if not wordnet.synsets[own].glosses}
+    lost = bare - shared.keys()
+    if len(lost) > _MOST_UNKNOWN * len(used):
+        again = call("add_inventory", path="wordnet", replace=True)
+        if not any(map(_OFFSET.fullmatch, known)):
+            raise InputError(
+                f"{label} takes its glosses from WordNet 3.0, and the store does not have that "
+                "one's synset numbers. Add it first, or again if an earlier version of sensebase "
+                f"stored it: {call('add_inventory', path='wordnet')}"
+            )
+        raise InputError(
+            f"{len(lost):,} of the {len(used):,} synsets of {label} have no gloss and match none "
+            "in the store. They must be numbered as in Princeton's WordNet 3.0 (Debian's copy and "
+            f"3.1 are not), or by the ids of a stored Open English WordNet. For the first: {again}"
+        )
+    if lost:
+        warn(f"{len(lost):,} synsets of {label} have no gloss, and none in the store matches them.")
+
+
+def _offset(text: str) -> str:
+    """Satellites are adjectives like any other."""
+    return text[:-1] + "a" if text.endswith("s") else text
+
+
+def _read_omw(file: InputFile, encoding: str | None) -> _Wordnet:
+    wordnet = _Wordnet()
+    for number, line in read_lines(file, encoding):
+        cells = [cell.strip() for cell in line.split("\t")]
+        if line.startswith("#") or not line.strip():
+            if number == 1 and len(cells) > 1:
+                wordnet.language = language_code(cells[1])
+            continue
+        if len(cells) < 3 or not _OFFSET.fullmatch(cells[0]):
+            raise InputError(
+                f"{file.at(number)}: {line[:50]!r} is not a synset's number, a kind and a value, "
+                "such as 00001740-n, fra:lemma and entité with tabs between. Mend or remove it."
+            )
+        own, parts = _offset(cells[0]), cells[1].split(":")
+        if wordnet.language is None and len(parts) > 1:
+            wordnet.language = language_code(parts[0])
+        synset = wordnet.synsets[own]
+        synset.ids = [own]
+        if parts[-1] == "lemma" and cells[2] and cells[2] not in ("GAP!", "PSEUDOGAP!"):
+            # The Chinese Open Wordnet marks off a particle that is a word of its own: 美丽+的.
+            lemma = as_lemma(re.sub(r"(?<=.)\+[的地]$", "", cells[2]))
+            synset.words.append(lemma)
+            wordnet.senses.append((lemma, universal_pos(own[-1]), own, own, None))
+        elif parts[-1] in ("def", "exe"):
+            (synset.glosses if parts[-1] == "def" else synset.examples).append(cells[-1])
+    return wordnet
+
+
+def _read_lmf(file: InputFile, encoding: str | None) -> _Wordnet:
+    wordnet, lexicon, lemma, synset = _Wordnet(), "", "", _Synset()
+    pos: str | None = None
+    inside: list[str] = []
+    for element in _elements(file, encoding):
+        tag, given = element.tag, element.attributes
+        if element.closed:
+            inside.pop()
+            if inside[-1:] == ["Synset"] and (text := " ".join(element.text.split())):
+                {"Definition": synset.glosses, "Example": synset.examples}.get(tag, []).append(
+                    text.strip('"') if tag == "Example" else text
+                )
+            continue
+        inside.append(tag)
+        if tag == "Lexicon":
+            if lexicon:
+                raise InputError(
+                    f"{file.at(element.line)}: a second lexicon begins. Give each its own file."
+                )
+            lexicon, wordnet.language = given["id"], language_code(given.get("language", ""))
+        elif tag == "Lemma":
+            lemma, pos = as_lemma(given["writtenForm"]), universal_pos(given["partOfSpeech"])
+        elif tag == "Form":
+            wordnet.forms.append((as_lemma(given["writtenForm"]).lower(), lemma.lower(), pos))
+        elif tag == "Sense":
+            wordnet.senses.append((lemma, pos, given["synset"], given["id"], _sense_key(given)))
+            wordnet.synsets[given["synset"]].words.append(lemma)
+        elif tag == "Synset":
+            synset = wordnet.synsets[given["id"]]
+            synset.category = given.get("lexfile") or given.get("dc:subject")
+            # Only the Open Multilingual Wordnet's ids hold the numbers of WordNet 3.0.
+            offset = _OFFSET.search(given["id"])
+            if offset and lexicon.startswith("omw-") and not lexicon.endswith("31"):
+                synset.ids.append(_offset(offset[0]))
+            if re.fullmatch(r"i\d+", given.get("ili", "")):
+                synset.ids.append(given["ili"])
+        elif tag == "SynsetRelation":
+            synset.related.append(given["target"])
+    wordnet.is_ranked = not lexicon.startswith("omw-") or lexicon.startswith("omw-en")
+    return wordnet
+
+
+_NEEDED = {
+    "Lexicon": ("id",),
+    "Lemma": ("writtenForm", "partOfSpeech"),
+    "Form": ("writtenForm",),
+    "Sense": ("id", "synset"),
+    "Synset": ("id",),
+    "SynsetRelation": ("target",),
+}
+
+
+def _elements(file: InputFile, encoding: str | None) -> Iterator[Element]:
+    for element in read_elements(file, encoding):
+        if element.tag == "LexiconExtension":
+            raise InputError(f"{file.label} only extends another wordnet. Give a whole one.")
+        for name in _NEEDED.get(element.tag, ()):
+            if not element.attributes.get(name):
+                raise InputError(f"{file.at(element.line)}: <{element.tag}> has no {name}. Add it.")
+        yield element
+
+
+def _sense_key(attributes: Mapping[str, str]) -> str | None:
+    if key_pos(stated := attributes.get("dc:identifier", "")):
+        return stated
+    if not (parts := _KEY_IN_ID.fullmatch(attributes["id"])):
+        return None
+    key = f"{parts[1]}%{':'.join(parts.groups()[1:])}"
+    return re.sub("|".join(_ESCAPES), lambda escape: _ESCAPES[escape[0]], key).lower()

@@ -1,0 +1,250 @@
+import io
+import json
+import sys
+from itertools import count
+
+import pandas as pd
+import pytest
+
+import sensebase
+from sensebase import InputError, QueryError
+from sensebase.analysis.wsd import tagger
+from sensebase.analysis.wsd.lemmas import Multiwords, TextWord, capitals
+from sensebase.ingest.readers.words import split_words
+from tests.tagging.toy_english import key
+
+TEXT = "it took place on the bank of a river"
+CONLLU = """\
+# sent_id = a
+# text = the leaves took place
+1\tthe\tthe\tDET\tDT\tDefinite=Def\t2\tdet\t_\tSense=old
+2\tleaves\tleave\tNOUN\tNNS\t_\t3\tnsubj\t_\tNote=x
+2.1\tgap\t_\t_\t_\t_\t_\t_\t2:dep\t_
+3\ttook\ttake\tVERB\tVBD\t_\t0\troot\t_\t_
+4\tplace\tplace\tNOUN\tNN\t_\t3\tobj\t_\t_
+
+"""
+
+
+def read_as(result):
+    return [(row["form"], row["lemma"], row["pos"]) for row in result]
+
+
+def words(text, language="en"):
+    return [TextWord(t.form, t.char_start, t.char_end) for t in split_words(text, language)]
+
+
+def test_content_words_and_multiwords_are_tagged_and_nothing_else(ready):
+    result = ready.tag([TEXT, "It was a bright child", "of course she can take the leaves"])
+    assert result.table.column_names == [
+        *("sentence", "char_start", "char_end", "form", "lemma", "pos"),
+        *("sense", "confidence", "gloss"),
+    ]
+    assert read_as(result) == [
+        ("took place", "take_place", "VERB"),
+        ("bank", "bank", "NOUN"),
+        ("river", "river", "NOUN"),
+        ("bright", "bright", "ADJ"),
+        ("child", "child", "NOUN"),
+        ("of course", "of_course", "ADV"),
+        ("take", "take", "VERB"),
+        ("leaves", "leaf", "NOUN"),
+    ]
+    assert (result[1]["sense"], result[1]["gloss"]) == (key("bank", "n"), "the land by a river")
+    # An only sense is still in doubt, since the word might have been read otherwise.
+    assert all(0 < confidence < 1 for confidence in result["confidence"])
+    assert "Banks" not in ready.tag("we raised Banks by the river")["form"]
+
+
+def test_a_string_keeps_its_number_and_its_offsets(ready):
+    texts = ["", "  😀 the\nriver ", " ", "The bank raised rates again.\n\n" * 20, "..."]
+    result = ready.tag(iter(texts))
+    assert set(result["sentence"]) == {1, 3}
+    assert all(texts[r["sentence"]][r["char_start"] : r["char_end"]] == r["form"] for r in result)
+    assert len({r["char_start"] for r in result if r["form"] == "rates"}) == 20
+    assert len(ready.tag([])) == len(ready.tag("")) == 0
+
+
+def test_tags_do_not_depend_on_batches_and_come_before_the_text_ends(ready, monkeypatch):
+    page = "The bank raised rates again. It took place on the bank of a river. " * 8
+    whole = ready.tag([page, TEXT])
+    assert whole["confidence"][-3:] == pytest.approx(ready.tag(TEXT)["confidence"], abs=1e-4)
+    monkeypatch.setattr(tagger, "_FIRST_BATCH", 5)
+    monkeypatch.setattr(tagger, "_LARGEST_BATCH", 12)
+    assert ready.tag([page, TEXT])["confidence"] == pytest.approx(whole["confidence"], abs=1e-4)
+
+    class Enough(io.StringIO):
+        def write(self, text):
+            raise StopAsyncIteration(text)
+
+    with pytest.raises(StopAsyncIteration, match="took place"):
+        ready.tag((TEXT for _ in count()), out=Enough())
+
+
+@pytest.mark.parametrize("method", ["best", "centroid"])
+def test_lookup_and_wsd_read_a_word_as_tag_does(db, tiny_model, method):
+    text = "It was the leaves of a child"
+    db.ingest([{"text": text}], corpus="raw", language="en", model=tiny_model, layers="1-3")
+    assert db.sql("SELECT lemma FROM tokens WHERE corpus = 'raw'").fetchall()[3] == ("leave",)
+    answers = db.predictions(test="raw", method=method)
+    leaf, child = key("leaf", "n"), key("child", "n")
+    assert answers["predicted"] == [None, None, None, leaf, None, None, child]
+    assert db.tag(text)["sense"] == [leaf, child]
+    looked_up = db.lookup(text.replace("leaves", "[leaves]"), method=method)
+    assert looked_up[0]["sense"] == leaf
+    if method == "best":
+        expected = pytest.approx(db.tag(text)[0]["confidence"], abs=0.01)
+        assert looked_up[0]["confidence"] == expected
+        assert answers[3]["confidence"] == expected
+
+
+def test_a_function_word_is_no_certain_noun(ready):
+    result = ready.lookup("[It] was a bright child", method="best")
+    assert result[0]["confidence"] < 0.1
+    assert "reads as a name or a function word" in result.notes[-1]
+    assert ready.lookup("[It] was a child", method="best", pos="NOUN")["confidence"] == [1]
+
+
+def test_lookup_takes_a_list(ready):
+    texts = ["the [bank] raised rates", "a [zebra]", "a [river]"]
+    result = ready.lookup(texts)
+    assert result["sentence"] == [0, 0, 2]
+    assert result["score"][:2] == ready.lookup(texts[0])["score"]
+    assert "'zebra' has no stored sense" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize(
+    ("text", "lemma", "span"),
+    [
+        ("two attorneys general", "attorney_general", (1, 2)),
+        ("a so-called fact", "so-called", (1, 3)),
+        ("a so called fact", "so-called", (1, 2)),
+        ("a small-town man", "small_town", (1, 3)),
+        ("a small - town man", "small_town", None),
+        ("a small, town man", "small_town", None),
+        ("the cat's eye", "cat's_eye", (1, 3)),
+        ("the cat 's eye", "cat's_eye", (1, 4)),
+        ("a part", "apart", None),
+        ("我们的银行账户", "银行账户", (2, 3)),
+    ],
+)
+def test_multiwords_are_found_however_they_are_joined(text, lemma, span):
+    own = words(text)
+    lemmas = {word.form: [word.form.removesuffix("s")] for word in own}
+    found = Multiwords([lemma]).find(own, lemmas)
+    assert [place for place, own in found.items() if lemma in own] == ([span] if span else [])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('Banks met Mr. Bush. Then he said: "Rates rose."', ["Mr", "Bush"]),
+        ("Central Banks Raise Their Rates", []),
+    ],
+)
+def test_only_a_capital_that_needs_explaining_suggests_a_name(text, expected):
+    own = words(text)
+    found = [word.form for word, upper in zip(own, capitals(own, "en"), strict=True) if upper]
+    assert [form for form in found if form != "Then"] == expected
+
+
+def test_conllu_keeps_its_columns_and_its_own_lemmas(ready, tmp_path):
+    (tmp_path / "in.conllu").write_text(CONLLU, encoding="utf-8")
+    ready.tag(tmp_path / "in.conllu", out=tmp_path / "out.conllu")
+    written = (tmp_path / "out.conllu").read_text("utf-8")
+    rows = [line.split("\t") for line in written.split("\n")]
+    assert [row[:9] for row in rows] == [line.split("\t")[:9] for line in CONLLU.split("\n")]
+    misc = {row[1]: row[9] for row in rows if len(row) == 10}
+    assert (misc["the"], misc["gap"], misc["place"]) == ("_", "_", "_")
+    assert (
+        misc["leaves"] == f"Note=x|Sense={key('leave', 'n')}|SenseConfidence=1.000|SenseLemma=leave"
+    )
+    assert misc["took"].endswith("|SenseLemma=take_place|SenseWords=3-4")
+    ready.tag(tmp_path / "out.conllu", out=tmp_path / "again.conllu")
+    assert (tmp_path / "again.conllu").read_text("utf-8") == written
+
+
+def test_plain_text_becomes_conllu_that_reads_back(db, tmp_path):
+    db.tag(["The river,\nagain.", "", TEXT], out=tmp_path / "out.conllu")
+    db.ingest(tmp_path / "out.conllu", corpus="back")
+    query = (
+        "SELECT text, form FROM occurrences JOIN syntax USING (token_id) WHERE misc['Sense'] = ?"
+    )
+    found = db.sql(f"{query} ORDER BY token_id", [key("river", "n")]).fetchall()
+    assert found == [("The river, again.", "river"), (TEXT, "river")]
+
+
+@pytest.mark.slow
+def test_every_way_in_gives_the_same_rows(db, cli, tmp_path, monkeypatch):
+    expected = db.tag(TEXT).to_pylist()
+    (tmp_path / "a.txt").write_text(TEXT, encoding="utf-8")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
+    version = db._store.log.read().version
+    for given in ([TEXT], [tmp_path / "a.txt"], []):
+        lines = cli("tag", *given, "--format", "jsonl").out.splitlines()
+        assert list(map(json.loads, lines)) == expected
+    assert db.sql(db.tag(TEXT).queries[-1]).to_arrow_table().to_pylist() == expected
+    assert db.tag(pd.DataFrame({"text": [TEXT]})).to_pylist() == expected
+    assert db.tag(pd.Series([TEXT]), with_text=True)["text"] == [TEXT] * 3
+    assert db._store.log.read().version == version
+    # A query reads no file.
+    assert "river" not in str(db.sql("FROM tag(?)", [str(tmp_path / "a.txt")]).fetchall())
+
+
+def test_the_terminal_shows_each_sentence_over_its_tags(cli, tmp_path):
+    sentence, first, *_ = cli("tag", TEXT + "\x1b[2J").out.splitlines()
+    assert sentence == TEXT + "\\x1b[2J"
+    assert first.split()[:3] == ["took", "place", key("take_place", "v")]
+    missing = cli("tag", tmp_path / "nws.txt")
+    assert (missing.code, missing.out) == (1, "")
+    assert "nws.txt" in missing.err
+
+
+def test_stored_text_is_labelled_from_its_stored_vectors(db, tiny_model, embedded):
+    db.ingest([{"text": TEXT}], corpus="raw", language="en")
+    fresh = db.tag(corpus="raw")
+    db.embed(tiny_model, corpus="raw", layers="1-3")
+    embedded.clear()
+    result = db.tag(corpus="raw", save="tags")
+    assert embedded == []
+    assert result["confidence"] == pytest.approx(fresh["confidence"], abs=0.01)
+    query = "SELECT form, label FROM labels JOIN tokens USING (token_id) ORDER BY token_id"
+    assert db.sql(query).fetchall() == [
+        *zip(["took", "bank", "river"], result["sense"], strict=True)
+    ]
+    assert len(db.sql("FROM tag_corpus('raw')")) == 3
+    db.tag(corpus="raw", save="tags", min_confidence=1)
+    assert db.sql(query).fetchall() == []
+
+
+def test_without_a_corpus_words_are_chosen_by_rule(db, tiny_model):
+    db.drop(corpus="semcor")
+    db.ingest([{"text": "a bank"}], corpus="any", model=tiny_model)
+    result = db.tag("It can be the so-called river of Banks, re-elected")
+    assert result["lemma"] == ["so-called", "river", "reelect"]
+    assert "chosen by rule" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "told"),
+    [
+        ({}, "either text to tag"),
+        ({"texts": TEXT, "corpus": "semcor"}, "either text to tag"),
+        ({"texts": TEXT, "save": "mine"}, "is for stored text"),
+        ({"texts": [TEXT, None]}, "Text 1 is None"),
+        ({"texts": "a \ud800"}, "not valid Unicode"),
+        ({"texts": TEXT, "min_confidence": 70}, "from 0 to 1"),
+        ({"texts": TEXT, "out": "tags.docx"}, "Cannot tell a format"),
+        ({"texts": TEXT, "format": "conllu"}, "needs out="),
+        ({"texts": TEXT, "language": "fr"}, "in fr, and wordnet is in en"),
+        ({"corpus": "semcor"}, "learning from its own senses"),
+    ],
+)
+def test_a_mistake_is_named(ready, options, told):
+    with pytest.raises((InputError, QueryError), match=told):
+        ready.tag(**options)
+
+
+def test_an_empty_store_points_to_prepare(tmp_path):
+    with pytest.raises(QueryError, match=r"db.prepare\(language='english'\)"):
+        sensebase.open(tmp_path / "empty", create=True).tag(TEXT)
