@@ -17,10 +17,14 @@ _IGNORED = (
 _STRESSED = "([\u0400-\u04ff])[\u0300\u0301]"
 _LIGATURES = {"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"}
 
-# Letters that stand in for each other in any language that has them, and the one that is kept.
+# Other shapes of a character, and the usual one.
 _PLAIN = string.ascii_lowercase + string.digits
 _FULL_WIDTH = "".join(chr(ord(letter) + 0xFEE0) for letter in _PLAIN)
-_VARIANTS = "ё’ʼѐکیىۀ" + _FULL_WIDTH, "е''еكييه" + _PLAIN
+_SHAPES = "’ʼ" + _FULL_WIDTH, "''" + _PLAIN
+# Letters that stand in for each other in any language that has them. Either may be the right
+# spelling, so `lemma_key`, which results show, leaves them alone.
+_VARIANTS = "ёѐکیۀ", "ееكيه"
+_FOLDED = str.maketrans(*_SHAPES) | str.maketrans(*_VARIANTS)
 # The letters that a language's dictionary uses, where keyboards and old encodings offer others.
 _PERSIAN = str.maketrans("كيى", "کیی")
 _OWN_LETTERS = {
@@ -59,9 +63,12 @@ def lower_case(word: str, language: str | None) -> str:
 
 @lru_cache(maxsize=100_000)
 def spelling_key(word: str, language: str | None = None) -> str:
-    """Equal for two spellings of one word. `lemma_key` is the part that needs no language."""
+    """Equal for two spellings of one word. The macro of this name does what needs no language."""
     key = lower_case(standard_spelling(word, language), language).casefold()
-    key = key.translate(_OPTIONAL.get(language or "", {})).translate(str.maketrans(*_VARIANTS))
+    key = key.translate(_OPTIONAL.get(language or "", {})).translate(_FOLDED)
+    if language != "ar":
+        # Only in Arabic is alef maksura a letter of its own: على is not علي.
+        key = key.replace("ى", "ي")
     return "_".join(key.split())
 
 
@@ -72,7 +79,13 @@ def lemma_key_sql(word: str) -> str:
     for ligature, letters in _LIGATURES.items():
         plain = f"replace({plain}, '{ligature}', '{letters}')"
     capital_i = f"if(regexp_matches({word}, '{_DOTLESS_LETTERS}'), 'ı', 'i')"
-    variants, kept = (letters.replace("'", "''") for letters in _VARIANTS)
+    variants, kept = (letters.replace("'", "''") for letters in _SHAPES)
     key = f"translate(lower(replace({plain}, 'I', {capital_i})), '{variants}', '{kept}')"
     # Most words are ASCII, and need none of that.
     return f"replace(if(strlen({word}) = length({word}), lower({word}), {key}), ' ', '_')"
+
+
+def spelling_key_sql(word: str) -> str:
+    """The body of the macro `spelling_key`, whose parameter is named `word`."""
+    key, (variants, kept) = f"lemma_key({word})", _VARIANTS
+    return f"if(strlen({word}) = length({word}), {key}, translate({key}, '{variants}', '{kept}'))"

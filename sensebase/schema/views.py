@@ -4,7 +4,7 @@ Functions whose names start with `_` are Python, registered by the session. View
 `internal` are not part of the interface.
 """
 
-from sensebase.schema.spelling import lemma_key_sql
+from sensebase.schema.spelling import lemma_key_sql, spelling_key_sql
 from sensebase.schema.tables import SENTENCES, TOKENS
 
 _SENTENCE_COLUMNS = ", ".join(f"s.{name}" for name in SENTENCES.names if name not in TOKENS.names)
@@ -19,6 +19,9 @@ CREATE MACRO sense_pos(tag) AS
 
 -- The spelling under which lemmas and forms are matched.
 CREATE MACRO lemma_key(word) AS {lemma_key_sql("word")};
+
+-- A typed word is matched more loosely: ё is е, and Persian letters are Arabic ones.
+CREATE MACRO spelling_key(word) AS {spelling_key_sql("word")};
 
 -- A zero vector has no direction. Its NaN would sort above every real score.
 CREATE MACRO cosine(a, b) AS

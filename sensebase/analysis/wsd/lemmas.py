@@ -234,7 +234,8 @@ def typed_word(
         f"SELECT lemma_key({literal(lemma)}) AS lemma, sense_pos({tag}) AS pos"
     ).to_pylist()
     if given["lemma"]:
-        return Word((given["lemma"],), given["pos"])
+        spellings = _stored_spellings(session, [given["lemma"]])
+        return Word(tuple(spellings[given["lemma"]]), given["pos"])
     form = " ".join(form.split())
     morphology = Morphology(session, corpus, [language] if language else None)
     return Word(tuple(morphology.lemmas([form])[form]), given["pos"])
@@ -334,7 +335,27 @@ def candidate_lemmas(
         tables,
     )
     readings = dict(zip(*(column.to_pylist() for column in found.columns), strict=True))
-    return {form: readings.get(form, []) for form in forms}
+    stored = _stored_spellings(session, [lemma for own in readings.values() for lemma in own])
+    return {
+        form: sorted({spelling for lemma in readings.get(form, []) for spelling in stored[lemma]})
+        for form in forms
+    }
+
+
+def _stored_spellings(session: Session, lemmas: Sequence[str]) -> dict[str, list[str]]:
+    """Each lemma, and the other spellings of it that the store has: *ёлка* for *елка*."""
+    spellings = {lemma: [lemma] for lemma in lemmas}
+    if foreign := [lemma for lemma in spellings if not lemma.isascii()]:
+        found = session.query(f"""
+            SELECT DISTINCT typed, lemma_key(lemma) AS lemma
+            FROM (SELECT lemma FROM tokens WHERE sense IS NOT NULL UNION SELECT lemma FROM senses)
+            JOIN unnest({literal_list(foreign)}) AS given(typed)
+                ON spelling_key(lemma) = spelling_key(typed)
+            WHERE lemma_key(lemma) <> typed ORDER BY ALL
+        """)
+        for row in found.to_pylist():
+            spellings[row["typed"]].append(row["lemma"])
+    return spellings
 
 
 def _spellings(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from sensebase.schema.quoting import condition, literal
-from sensebase.schema.views import LEMMA
 from sensebase.store.log.state import State
 
 
@@ -45,7 +44,8 @@ class Selection:
         if self.where is not None:
             conditions.append(condition(self.where))
         if self.lemma is not None:
-            conditions.append(f"{LEMMA} = {typed_lemma(self.lemma)}")
+            typed = literal(" ".join(self.lemma.split()))
+            conditions.append(f"spelling_key(coalesce(lemma, form)) = spelling_key({typed})")
         if self.pos is not None:
             tag = literal(self.pos.upper())
             conditions.append(f"(pos IS NULL OR sense_pos(pos) = sense_pos({tag}))")
