@@ -67,7 +67,12 @@ def test_a_sense_that_was_edited_wins_over_the_list(db):
 
 
 @pytest.mark.parametrize(
-    "content", ["text,start,end\n'@tom is a mole',11,15\n", "text\n'@tom is a mole'\n- Is he?\n"]
+    "content",
+    [
+        "text,start,end\n'@tom is a mole',11,15\n",
+        "text\n'@tom is a mole'\n- Is he?\n",
+        "text,word\n'@tom is a mole',mole\n",
+    ],
 )
 def test_an_apostrophe_that_is_text_stays(db, tmp_path, content):
     (tmp_path / "a.csv").write_text(content)

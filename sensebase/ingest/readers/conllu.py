@@ -78,7 +78,7 @@ def read_conllu(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
 
 
 def _blocks(file: InputFile, encoding: str | None) -> Iterator[_Block]:
-    block, lines = _Block(), read_lines(file, encoding)
+    block, lines, starts_with_id = _Block(), read_lines(file, encoding), True
     for number, first in lines:
         line = first
         while _BROKEN_ROW.fullmatch(line) and (rest := next(lines, None)):
@@ -90,9 +90,11 @@ def _blocks(file: InputFile, encoding: str | None) -> Iterator[_Block]:
             continue
         block.lines.append(line)
         # With no ID column, a word's row may start with # too.
-        if line.startswith("#") and not re.match(r"#\S*\t", line):
+        if line.startswith("#") and (starts_with_id or not re.match(r"#\S*\t", line)):
             key, _, value = line[1:].partition("=")
             block.comments[key.strip()] = value.strip()
+            if key.strip() == "global.columns":
+                starts_with_id = value.split()[:1] == ["ID"]
         else:
             block.rows.append((number, line))
     if block.rows:

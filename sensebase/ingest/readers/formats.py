@@ -24,7 +24,6 @@ from sensebase.ingest.readers.tables.corpus import (
     read_table,
 )
 from sensebase.ingest.readers.tables.grids import (
-    SKETCH_DELIMITER,
     TABLE_FORMATS,
     Header,
     find_header,
@@ -209,7 +208,7 @@ def _heads_table(header: Header, options: ReadOptions) -> bool:
     if header.delimiter == "\t":
         return header.is_first or len(columns) > 1
     named = [role for role in columns if role in CORPUS_ROLES]
-    if options.columns or header.delimiter == SKETCH_DELIMITER:
+    if options.columns or header.names[0] == "Reference":
         return True
     return header.is_first and len(named) > max(1, len(header.names) / 3)
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from itertools import pairwise
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
@@ -28,9 +30,14 @@ _STRUCTURES = [
         (_COLUMNS, r"\t", 0.6, 2, _BY_NUMBER),
         (_COLUMNS, r"\t[^\t]+\t", 0.3, 2, _BY_NUMBER),
         ("a hit in <brackets> on each line", r"\s<[^<>/]+>\s", 0.95, 3, _CONVERT),
+        ("a hit in <brackets> on each line", r"\s< [^<>]+ >\s|^\d+: .*<\w+>", 0.4, 2, _CONVERT),
+        ("marks of sentences on lines of their own", r"^</?s(?: [^<>]*)?>$", 0.01, 2, _CONVERT),
+        ("the brackets of parse trees", r"\([A-Z$.,:]+ [^\s()]+\) ?[()]", 0.4, 1, _CONVERT),
+        ("columns that spaces align", r"\w {3,}\S+ {3,}\S", 0.8, 3, _CONVERT),
         ("the times of subtitles", r"\d\d:\d\d.* --> ", 0.15, 1, _CONVERT),
         ("a tag on each word", r"^(?:\S+?[_/|][^\s_/|]+(?:\s+|$)){3,}+$", 0.8, 1, _CONVERT),
         ("a word and its tags on each line", r"^(?:\S+ ){1,5}(?:O|[BIES]-\S+)$", 0.8, 3, _CONVERT),
+        ("a word and its tags on each line", r"^\S+ [A-Z$.,:]+\d?(?: \S+)?$", 0.9, 5, _CONVERT),
         ("a label or a translation on each line", r"^__label__| \|\|\| ", 0.8, 1, _CONVERT),
         (
             _COLUMNS,
@@ -39,10 +46,12 @@ _STRUCTURES = [
             2,
             _BY_NUMBER,
         ),
-        ("numbered lines", r"^[(\[]?\d+(?:[:.]\d+)*[\]).:]?\s", 0.8, 3, _CONVERT),
+        ("numbered lines", r"^[(\[]?\d+(?:(?:[:.]\d+)*[\]).:]|(?::\d+)+)\s", 0.8, 3, _CONVERT),
+        ("numbered lines", r"^(?:##|@@)\d+\s", 0.8, 1, _CONVERT),
     ]
 ]
-_JSON = re.compile(r"""\s*(?:\[\s*[\[{"]|\{\s*["'])""")
+_JSON = re.compile(r"""[\s\[]*(?:\{\s*["']|\[\s*"(?:[^"\\]|\\.)*"\s*[,\]]|\[\s*\[\s*-?\d)""")
+_BARE_NUMBER = re.compile(r"(\d{1,9})(?:\.\d+)*\s+\W*(\w)")
 _KEY_AND_VALUE = re.compile(r"[-\s]*[\w.-]+\s*(?::\s|:$|=)|\\\w+")
 _LEAST_LETTERS = 0.7
 
@@ -60,6 +69,8 @@ def check_prose(file: InputFile, encoding: str | None, *, has_known_ending: bool
     for name, pattern, share, least, remedy in _STRUCTURES:
         if sum(bool(pattern.search(line)) for line in lines) >= max(least, share * len(lines)):
             raise _refusal(file, name, remedy)
+    if _are_numbered(lines):
+        raise _refusal(file, "numbered lines", _CONVERT)
     if has_known_ending:
         return
     visible = "".join("".join(lines).split())
@@ -71,6 +82,19 @@ def check_prose(file: InputFile, encoding: str | None, *, has_known_ending: bool
         f"{file.label} has the unknown ending {file.path.suffix}, and is read as plain text. "
         f"{option('reader')} names another format."
     )
+
+
+def _are_numbered(lines: Sequence[str]) -> bool:
+    """A sentence may start with a number too: *1914 was hard*. Labels count up before capitals."""
+    found = [match for line in lines if (match := _BARE_NUMBER.match(line))]
+    if len(found) < max(2, 0.8 * len(lines)):
+        return False
+    numbers = [int(match[1]) for match in found]
+    if numbers[0] <= 1 and numbers[:5] == [numbers[0] + n for n in range(len(numbers[:5]))]:
+        return True
+    rising = sum(a <= b for a, b in pairwise(numbers))
+    capitals = sum(match[2].isupper() for match in found)
+    return len(found) > 2 and min(rising + 1, capitals) >= 0.8 * len(found)
 
 
 def _refusal(file: InputFile, structure: str, remedy: str) -> NotProseError:

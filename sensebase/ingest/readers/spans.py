@@ -17,6 +17,7 @@ from sensebase.ingest.readers.faults import RowError
 from sensebase.ingest.readers.targets import Span, agrees, lemma_spans, same_word, trimmed
 from sensebase.ingest.readers.words import inside_word, is_hangul, joins_previous, split_words
 from sensebase.messages import option
+from sensebase.schema.lemmas import guess_lemma, is_english
 from sensebase.schema.spelling import spelling_key
 
 _NUMBER = r"\d{1,9}(?:\.0)?"
@@ -69,7 +70,7 @@ def check_offsets(
     """As `check_spans`. Offsets that miss may count otherwise, if they then give just the word."""
     spans, name = parse_offsets(offsets), word or lemma
     try:
-        return check_spans(text, spans, language, word=word, lemma=lemma)
+        return check_spans(text, spans, language, word=word, lemma=lemma, are_offsets=True)
     except RowError:
         for first, width in _COUNTINGS if name else ():
             counted = list(accumulate(map(width, text), initial=first))
@@ -82,7 +83,13 @@ def check_offsets(
 
 
 def check_spans(
-    text: str, spans: Sequence[Span], language: str | None, *, word: str = "", lemma: str = ""
+    text: str,
+    spans: Sequence[Span],
+    language: str | None,
+    *,
+    word: str = "",
+    lemma: str = "",
+    are_offsets: bool = False,
 ) -> Checked:
     """Each span must be a use of the `word`, or else of the `lemma`, or together they must be one.
 
@@ -90,7 +97,8 @@ def check_spans(
     unless a word that does look like it stands elsewhere in the text.
     """
     name = word or lemma
-    spans = sorted({_tidied(text, span, name, language) for span in spans})
+    given = {_tidied(text, span, name, language): span for span in spans}
+    spans = sorted(given)
     for (start, end), (later, _) in pairwise(spans):
         if later < end:
             raise RowError(f"{start}:{end} overlaps the row's next target.", OFFSET_RULE)
@@ -100,7 +108,12 @@ def check_spans(
             return Checked([(spans[0][0], spans[-1][1])])
         return Checked(spans, "is in pieces, each of which is stored as a target")
     if name:
-        doubts = [_check_against(text, span, name, language, is_word=bool(word)) for span in spans]
+        doubts = [
+            _check_against(
+                text, span, name, language, bool(word), given[span] if are_offsets else None
+            )
+            for span in spans
+        ]
     else:
         doubts = [_check_alone(text, span, language) for span in spans]
     return Checked(spans, next(filter(None, doubts), None))
@@ -175,8 +188,14 @@ def _check_alone(text: str, span: Span, language: str | None) -> str | None:
 
 
 def _check_against(
-    text: str, span: Span, name: str, language: str | None, *, is_word: bool
+    text: str,
+    span: Span,
+    name: str,
+    language: str | None,
+    is_word: bool,
+    offsets: Span | None = None,
 ) -> str | None:
+    """`offsets` is the span before it was tidied, if the row gave it as offsets."""
     start, end = span
     form = text[start:end]
     if agrees(form, name, language):
@@ -198,21 +217,28 @@ def _check_against(
     if not is_word and (inside or _is_of_phrase(form, span, name, language, uses)):
         return None
 
-    is_elsewhere = len(uses) > len(inside) or any(
-        _likeness(token.form, name, language) >= _VERY_ALIKE
+    elsewhere = [use for use in uses if use not in inside] + [
+        (token.char_start, token.char_end)
         for token in split_words(text, language)
-        if token.char_end <= start or end <= token.char_start
-    )
+        if (token.char_end <= start or end <= token.char_start)
+        and _likeness(token.form, name, language) >= _VERY_ALIKE
+    ]
     doubt = _unlike(form, name)
     if likeness >= _ALIKE and not partly_inside and not (is_word and len(uses) > len(inside)):
-        is_sure = not is_word and (likeness >= _VERY_ALIKE or not is_elsewhere)
+        is_sure = not is_word and (likeness >= _VERY_ALIKE or not elsewhere)
         return None if is_sure else doubt
     rule = "Offsets and token indexes count from 0."
     if is_word:
         raise RowError(
             f"the row points at {form!r}, but its word is {name!r}.", f"Mend one of them. {rule}"
         )
-    if partly_inside or (is_elsewhere and not _may_be_irregular(form, name, language)):
+    may_be_meant = _may_be_irregular(form, name, language)
+    if offsets and any(b - a == offsets[1] - offsets[0] for a, b in elsewhere):
+        # Offsets that slip keep their length, and seldom land on just a word.
+        may_be_meant &= offsets == span
+    elif offsets == span:
+        may_be_meant |= not _is_another_lemma(form, text, language)
+    if partly_inside or (elsewhere and not may_be_meant):
         raise RowError(
             f"the row points at {form!r}, but its lemma {name!r} is used elsewhere in it.",
             f"{rule} If {form!r} is meant, say so in a `word` column.",
@@ -221,12 +247,25 @@ def _check_against(
 
 
 def _may_be_irregular(form: str, lemma: str, language: str | None) -> bool:
-    """A form that the dictionary lacks mostly keeps its first letter (vus, voir) or is a clitic."""
+    """A form that the dictionary lacks mostly keeps its first letter (vus, voir).
+
+    Or it is a compound (Parkbank, Bank), a clitic or a name.
+    """
+    own, wanted = _letters(form, language), _letters(lemma, language)
     return (
-        _letters(form, language)[:1] == _letters(lemma, language)[:1]
+        own[:1] == wanted[:1]
+        or (len(wanted) > 2 and own.endswith(wanted))
         or (form[0] in "'’" and form[1:].isalpha())
         or (lemma in _NAME_LEMMAS and form[0].isupper())
     )
+
+
+def _is_another_lemma(form: str, text: str, language: str | None) -> bool:
+    """A form that is unlike its dictionary lemma may have two: *better* has *good* and *well*."""
+    if language is None and not all(map(is_english, re.findall(r"[^\W\d]+", text))):
+        return False
+    lemma = guess_lemma(form, language)
+    return " " not in form and _letters(lemma, language)[:1] == _letters(form, language)[:1]
 
 
 def _is_of_phrase(

@@ -106,6 +106,10 @@ def _only_use(text: str, word: str, language: str | None, *, is_lemma: bool) -> 
             "Give it as it is written there, in a `word` column, or put it in [brackets]. If the "
             f"{role} column is something else, set it aside with {option('columns', {role: ''})}.",
         )
+    # Beside the word's own spelling, a variant is another word: всё and все, Masse and Maße.
+    forms = {span: text[span[0] : span[1]] for span in spans}
+    if exact := [span for span in spans if _as_written(forms[span]) == _as_written(word)]:
+        spans = [s for s in spans if s in exact or not same_word(forms[s], word, language)]
     if len(spans) > 1:
         times = "twice" if len(spans) == 2 else f"{len(spans)} times"
         raise RowError(
@@ -114,6 +118,10 @@ def _only_use(text: str, word: str, language: str | None, *, is_lemma: bool) -> 
             "columns. The other rows can stay as they are.",
         )
     return spans[0]
+
+
+def _as_written(word: str) -> str:
+    return as_lemma(word).replace("\N{SOFT HYPHEN}", "").replace("İ", "i").lower()
 
 
 def lemma_spans(text: str, lemma: str, language: str | None) -> list[Span]:

@@ -134,3 +134,10 @@ def test_a_faulty_sentence_can_be_skipped(tmp_path, caplog):
     assert "skip_faulty=True" in refusal(file)
     assert texts(read(file, skip_faulty=True)) == ["Owls hunt."] * 2
     assert "line 6: word 3 follows word 1" in caplog.text
+
+
+def test_a_tab_in_a_comment_does_not_make_it_a_word(tmp_path):
+    commented = "#id\t1\n1\tHi\thi\tINTJ\t_\t_\t0\troot\t_\t_\n"
+    plus = "# global.columns = FORM LEMMA\n#tag\ttag\n"
+    assert [s.text for s in read(write(tmp_path / "a.conllu", commented))] == ["Hi"]
+    assert [s.text for s in read(write(tmp_path / "a.conllup", plus))] == ["#tag"]

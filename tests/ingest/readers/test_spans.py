@@ -43,6 +43,53 @@ def test_offsets_that_slipped_are_refused(language, lemma, text, form):
         assert "record 1:" in refusal([row | {"start": start + shift, "end": end + shift}]), shift
 
 
+@pytest.mark.parametrize(
+    ("language", "lemma", "text", "form"),
+    [
+        ("en", "well", "He sings better than well.", "better"),
+        ("en", "mill", "The windmill is no mill.", "windmill"),
+        ("de", "Tor", "Das Stadttor ist kein Tor.", "Stadttor"),
+        ("es", "ir", "Fue a donde quiso ir.", "Fue"),
+        (None, "sein", "Er war, wo wir sein wollen.", "war"),
+        (None, "человек", "Люди видят, что человек идёт.", "Люди"),
+    ],
+)
+def test_an_irregular_form_beside_its_lemma_gets_a_notice(caplog, language, lemma, text, form):
+    row = {"text": text, "lemma": lemma, "language": language, "span": at(text, form)}
+    assert found([row]) == [form]
+    assert "not a known form" in caplog.text
+
+
+@pytest.mark.parametrize("piece", ["man ", "river"])
+def test_another_word_beside_the_lemma_is_refused(piece):
+    text = "A man saw a mole by the river."
+    assert "used elsewhere" in refusal([{"text": text, "lemma": "mole", "span": at(text, piece)}])
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "word"),
+    [
+        ("ru", "Все знают всё.", "всё"),
+        ("de", "Die Maße der Masse.", "Masse"),
+        ("ar", "العَلَم غير العِلْم", "العِلْم"),
+    ],
+)
+def test_the_words_own_spelling_wins_over_another(language, text, word):
+    [target] = targets(read([{"text": text, "word": word}], language=language))
+    assert target.char_start == text.index(word)
+
+
+def test_arabic_keeps_alef_maksura_apart_from_yeh():
+    assert found([{"text": "سلم علي على الرجل"}], language="ar", lemma="علي") == ["علي"]
+
+
+def test_dwug_keeps_its_own_tags_without_a_notice(tmp_path, caplog):
+    content = "pos\t" + DWUG + "VVFIN\tgehen\t1\tu\tEr geht.\t3:7\n"
+    [sentence] = read(write(tmp_path / "uses.csv", content), language="de")
+    assert sentence.meta["pos"] == "VVFIN"
+    assert not caplog.text
+
+
 def test_dwug_is_checked_too(tmp_path):
     text = "Der alte Hahn saß auf dem Zaun."
     file = uses(tmp_path, "Hahn", (text, "9:13"), (text, "14:17"), (text, "7:11"))

@@ -48,8 +48,17 @@ def hits(file, **options):
         (lines("{hit} NN I-NP O"), "its tags"),
         ("\n".join(tagged(text, "/nn") for text in LINES), "a tag on each word"),
         ('[\n  {"text": "A mill."}\n]', "reader='jsonl'"),
+        ('[["A", "mill"]]', "reader='jsonl'"),
+        (lines("{n} {text}").lower(), "numbered lines"),
+        (lines("{n}{n}7 {text}"), "numbered lines"),
+        (lines("##{n} {text}"), "numbered lines"),
+        ("# Corpus: mills\n# Hits: 3\n" + lines("#{n} {left} < {hit} > {right}"), "a hit"),
+        (lines("{left:>20}    {hit}    {right}"), "spaces align"),
+        ("".join("<s>\n" + text.replace(" ", "\n") + "\n</s>\n" for text in LINES), "marks of"),
+        (lines("(S (NP (DT A) (NN {hit})) (VP (VBD stood)))"), "parse trees"),
+        (lines("A DT\n{hit} NN\nstood VBD\n"), "its tags"),
     ],
-    ids=range(17),
+    ids=range(26),
 )
 @pytest.mark.parametrize("name", ["a.txt", "a.data"])
 def test_structure_is_refused_unless_text_is_asked_for(tmp_path, name, content, told):
@@ -67,8 +76,12 @@ def test_structure_is_refused_unless_text_is_asked_for(tmp_path, name, content, 
         "He paid 1,200 for it.\nShe paid 3,400 or so.\nThey paid 5,600",
         "我喜欢银行,他来了\n你好,世界\n下雨了,回家吧",
         "the <unk> stood by\na <unk> burned\nwe toured it",
+        "1914 was hard.\n1915 was harder.\n1916 brought no peace.",
+        "30 Männer kamen.\n12 Hunde bellten.\n4 Mühlen brannten.",
+        "[[Mill]] is a word.",
+        '["Hush," he said.] The mill stood still.',
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_prose_is_not_refused(tmp_path, content):
     assert read(write(tmp_path / "a.txt", content))
@@ -104,6 +117,11 @@ def test_a_header_is_no_row_even_if_columns_are_numbered(tmp_path, header, name)
     assert texts(read(file, columns={"text": name})) == LINES
 
 
+def test_a_first_row_that_says_text_is_no_header(tmp_path):
+    file = write(tmp_path / "a.txt", "1\tText.\n2\tA mill.\n")
+    assert texts(read(file, columns={"text": "2"})) == ["Text.", "A mill."]
+
+
 SKETCH = 'corpus: mills\nsize: 3\nquery: Query:[lemma="mill"]\n'
 CQPWEB = "Number of hit\tText ID\t"
 
@@ -117,13 +135,15 @@ CQPWEB = "Number of hit\tText ID\t"
         SKETCH + "Reference,Left,KWIC,Right\n" + lines("doc#{n} | <s> {left} | {hit} | {right}"),
         '"corpus","mills"\n"Reference","Left","KWIC","Right"\n'
         + lines('"doc#{n}","{left}","{hit}","{right}"'),
+        '"corpus","mills"\n"Reference","Sentence"\n'
+        + lines('"doc#{n}","<s> {left} <coll> {hit} </coll> {right} </s>"'),
         "Reference\tSentence\n" + lines("doc#{n}\t<s> {left} <coll>{hit}</coll> {right} </s>"),
         f"{CQPWEB}Context before\tQuery item\tContext after\n"
         + lines("{n}\tA\t{left}\t<<< {hit} >>>\t{right}"),
         f"{CQPWEB}Concordance line\n" + lines("{n}\tA\t{left} <<< {hit} >>> {right}"),
         "Mills\n\nNumber of hit;Concordance line\n" + lines("{n};{left} <<< {hit} >>> {right}"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_concordancers_marks_give_the_target(tmp_path, content):
     assert hits(write(tmp_path / "a.txt", content)) == (LINES, ["mill", "mills", "mill"])

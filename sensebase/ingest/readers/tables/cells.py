@@ -21,6 +21,7 @@ from sensebase.ingest.readers.lines import read_lines
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*["'].*["']\s*\]\s*""", re.DOTALL)
 # Our CSV puts a `'` before text that a spreadsheet would run. It survives saving as a workbook.
 GUARD = re.compile(r"\A'(?='*\s*[-+=@])")
+_QUOTATION = re.compile(r"'[-+=@][^']*[^\s']'(?!\w)")
 GUARDED_FORMATS = ("csv", "tsv", "xlsx")
 # How R, Excel and databases write a missing value.
 _MISSING = {"NA", "N/A", "#N/A", "NaN", "NULL"}
@@ -60,9 +61,13 @@ def cell_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def unguarded(cells: Mapping[str, object]) -> dict[str, object]:
+def unguarded(cells: Mapping[str, object], *, keep_quotations: bool) -> dict[str, object]:
+    """With `keep_quotations`, a `'` that is closed later is text, as in *'-ish' is a suffix*."""
     return {
-        name: GUARD.sub("", cell) if isinstance(cell, str) else cell for name, cell in cells.items()
+        name: GUARD.sub("", cell)
+        if isinstance(cell, str) and not (keep_quotations and _QUOTATION.match(cell))
+        else cell
+        for name, cell in cells.items()
     }
 
 

@@ -38,6 +38,7 @@ def read_hits(line: str, *, tagged: bool) -> tuple[str, list[Span]]:
     """The hit's own sentence where <s> marks show it, else all the context, and the hit's spans."""
     line = HIT.sub(rf"{_OPEN}\1\3{_CLOSE}", line)
     line = re.sub(rf"{_CLOSE}(\s*){_OPEN}", r"\1", line)
+    line = line.replace(f"{_OPEN} ", f" {_OPEN}").replace(f" {_CLOSE}", f"{_CLOSE} ")
     first, last = line.index(_OPEN), line.rindex(_CLOSE)
     line = _cleaned(
         _SENTENCE_EDGE.split(line[:first])[-1]

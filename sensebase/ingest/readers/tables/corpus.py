@@ -193,7 +193,8 @@ def _row_sentences(table: Table, options: ReadOptions, dataset: str | None) -> I
         warn(f"{file.label}: no target is given at {places(file, untargeted)}.")
     for doubt, numbers in doubts.values():
         warn(f"{file.label}: at {places(file, numbers)} the target {doubt}.")
-    if reader.unknown_tags:
+    # Each DWUG has its own tagset, and a file for each word: the notice would come dozens of times.
+    if reader.unknown_tags and options.reader != "dwug":
         warn(
             f"{file.label}: the tags {listed(sorted(reader.unknown_tags))} are not Universal "
             "POS tags, so they are kept in `meta` and `pos` is left empty."

@@ -198,7 +198,9 @@ def _header_row(grid: Grid, roles: Roles) -> tuple[int, list[str]]:
     for number, cells in islice(grid(), TITLE_ROWS):
         names = [cell_text(cell).strip() for cell in cells]
         found, width = roles.find(names), sum(map(bool, names))
-        known, is_named = len(found), bool(found.keys() & roles.mapped.keys())
+        # Sketch Engine's header starts so, and may be no wider than the titles above it.
+        is_sketch = bool(found) and names[0] == "Reference"
+        known, is_named = len(found), is_sketch or bool(found.keys() & roles.mapped.keys())
         # Below a row that is just as wide, a single known name is only a cell that says "text".
         score = (known, 0) if known > 1 or is_named or (known and width > widest) else (0, width)
         if score > best_score:
@@ -221,7 +223,9 @@ def _numbered_columns(grid: Grid, roles: Roles) -> tuple[int, list[str]] | None:
     widths = Counter(len(cells) for _, cells in rows if any(cells))
     width = min(widths, key=lambda count: (-widths[count], count), default=0)
     places = map(str, range(1, width + 1))
-    is_header = bool(Roles(roles.usual).find(first)) and not any(" " in cell for cell in first)
+    is_header = bool(Roles(roles.usual).find(first)) and not any(
+        " " in cell or cell.isdecimal() for cell in first
+    )
     # Narrower rows above the table are its titles.
     start = next((n - 1 for n, cells in rows if len(cells) >= width), 0)
     return number if is_header else start, [n if n in chosen else f"column {n}" for n in places]

@@ -62,7 +62,8 @@ class RowReader:
         Their tokens are just the targets.
         """
         self.doubt = None
-        if self.guarded and (plain := unguarded(cells)) != cells:
+        plain = unguarded(cells, keep_quotations=not self._has_offsets) if self.guarded else cells
+        if plain != cells:
             try:
                 return list(self._sentences(plain, row_id, where))
             except RowError:
