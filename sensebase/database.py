@@ -919,8 +919,8 @@ class Database:
         Args:
             train: the corpus to learn from. Needed when several have senses.
             where: learn only from uses that meet this SQL condition.
-            translations: a parallel corpus with word vectors. A word and its translation are
-                drawn together, which carries the space over to their languages.
+            translations: a parallel corpus with word vectors. The fit matches words with their
+                translations, which carries the space over to their languages.
 
         Example: db.learn(train="semcor", model="roberta")
         """
@@ -934,7 +934,8 @@ class Database:
     ) -> float:
         """Give the probability that two uses of a word have the same sense.
 
-        It is calibrated for pairs that are as likely as not to have one, and needs a sense space.
+        It is calibrated for pairs in one language that are as likely as not to have one, and needs
+        a sense space.
 
         Args:
             a: a sentence with one word in square brackets, or a token id.

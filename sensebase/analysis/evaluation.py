@@ -178,7 +178,11 @@ _USES, _ARI, _ACCURACY, _V_MEASURE, _PAIRED_F = range(5)
 def _induction(corpus: _Corpus) -> Iterator[Row]:
     """Where the space was fitted on some of the words, the others are scored apart as well."""
     uses = corpus.uses.filter(corpus.uses["sense"].is_valid())
-    words = [word for word in group_words(corpus.session, uses) if len(word.rows) >= MIN_USES]
+    every = [word for word in group_words(corpus.session, uses) if len(word.rows) > 1]
+    words = [word for word in every if len(word.rows) >= MIN_USES]
+    # Most words of running text are too rare to cluster. A lexical sample is scored whole.
+    if 2 * len(words) > len(every):
+        words = every
     if not words:
         return
     senses, surface, scores = codes(uses["sense"]), surface_of(uses), []

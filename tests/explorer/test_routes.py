@@ -152,7 +152,7 @@ def test_lemmas_are_suggested_by_prefix(client):
 
 def test_the_map_has_the_points_of_plot_and_the_clusters_of_induce(client, store):
     answer = client.ask("map", lemma="bank", method="pca", layer=2)
-    points = store.plot("bank", method="pca", layer=2)
+    points = store.plot("bank", method="pca", layer=2, transform="auto")
     for column in ("token_id", "x", "y"):
         assert [use[column] for use in answer["uses"]] == pytest.approx(points[column])
     assert [(sense["name"], sense["rows"]) for sense in answer["senses"]] == [

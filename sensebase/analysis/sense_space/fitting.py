@@ -28,7 +28,7 @@ _INPUT_DROPOUT, _HIDDEN_DROPOUT = 0.3, 0.1
 SLOPE, MIDPOINT = 11.0, 0.5
 # A word of one sense teaches only what to ignore, so it is drawn this much less often.
 _ONE_SENSE_WEIGHT = 0.1
-_TRANSLATION_WEIGHT = 1.0
+_TRANSLATION_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,8 +115,11 @@ def fit(
             )
             if translations is not None:
                 drawn = random.integers(len(originals), size=_TRANSLATIONS_A_STEP)
-                cosines = (mapped(originals[drawn]) * mapped(others[drawn])).sum(dim=1)
-                loss = loss + _TRANSLATION_WEIGHT * (1 - cosines.mean())
+                # Each word must pick out its own original. Merely drawing the two together would
+                # shrink all the other languages to one point.
+                odds = SLOPE * mapped(others[drawn]) @ mapped(originals[drawn]).T
+                own = torch.arange(len(odds))
+                loss = loss + _TRANSLATION_WEIGHT * functional.cross_entropy(odds, own)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

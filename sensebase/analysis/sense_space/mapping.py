@@ -75,7 +75,9 @@ class SenseSpace:
         return self.slope * (cosines - self.midpoint)
 
     def probability(self, cosines: NDArray[np.floating]) -> NDArray[np.floating]:
-        return (1 + np.tanh(self.log_odds(cosines) / 2)) / 2
+        # The logistic function, in a form that cannot overflow.
+        chances: NDArray[np.floating] = (1 + np.tanh(self.log_odds(cosines) / 2)) / 2
+        return chances
 
     def to_bytes(self) -> bytes:
         """A NumPy .npz file."""

@@ -10,6 +10,7 @@ from sensebase.analysis.sense_space import finding
 from sensebase.analysis.sense_space.finding import find_sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.sense_space.pairs import auc, calibrate, calibration_error
+from sensebase.analysis.sense_space.translations import aligned_words
 from sensebase.errors import InputError, QueryError
 from sensebase.store.log.entries import Space
 from tests.analysis.induction.planted import store_uses
@@ -78,7 +79,7 @@ def test_what_cannot_be_learnt_from(world, db):
             db.learn(where=where)
 
 
-def test_translations_remove_a_languages_offset(own_copy):
+def test_translations_are_aligned_despite_a_languages_offset(own_copy):
     random = np.random.default_rng(2)
     offset = vectors_of([0] * 400, 5).mean(axis=0) * 2 - 2
     english = np.vstack([vectors_of([0], [3, row]) for row in range(600)])
@@ -92,13 +93,15 @@ def test_translations_remove_a_languages_offset(own_copy):
     german = english.reshape(150, 4, -1)[:, random.permutation(4)].reshape(600, -1) + offset
     own_copy.add_vectors(ids, np.vstack([english, german]), model="m", layer=1)
 
-    def likeness():
-        senses, fresh = space_of(own_copy), vectors_of([0, 1, 2, 3] * 5, 9)
-        return np.vecdot(senses(fresh), senses(fresh + offset)).mean()
+    pairs = aligned_words(own_copy._store.session(), Space("m", 1), "news", "en")
+    assert len(pairs.originals) == 600
+    assert pairs.others - offset == pytest.approx(pairs.originals, abs=0.02)
 
-    before = likeness()
     own_copy.learn(train="train", translations="news", progress=False)
-    assert likeness() > before + 0.01
+    senses, fresh = space_of(own_copy), vectors_of([0, 1, 2, 3] * 5, 9)
+    # The other language must keep its senses apart, and not shrink to a point.
+    cosines = senses(fresh + offset) @ senses(fresh + offset).T
+    assert np.diag(cosines, 4).mean() > np.diag(cosines, 1).mean() + 0.1
 
 
 def test_a_shipped_space_is_bound_to_the_weights_and_the_layer(

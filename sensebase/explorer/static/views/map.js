@@ -81,7 +81,7 @@ function groupsOf(map, induced) {
 
 function commands(store, { drawing, clustering }) {
   const line = (name, { lemma, ...options }) => command(store, name, lemma, options);
-  return copyable("As a command", line("plot", drawing), clustering && line("induce", clustering));
+  return copyable("As a command", line("plot", { ...drawing, transform: "auto" }), clustering && line("induce", clustering));
 }
 
 function result(store, questions, map, induced) {
