@@ -32,6 +32,7 @@ from sensebase.schema.quoting import literal_list
 from sensebase.store.log.commits import Log
 from sensebase.store.log.state import State
 from sensebase.store.maintenance.summary import warn_if_unfinished
+from sensebase.store.sql.read_only import has_odd_spaces, refuse_words
 from sensebase.store.sql.session import Connection, Session, streamed
 
 if TYPE_CHECKING:
@@ -75,6 +76,8 @@ class ConfinedSession(Session):
 
 def _check_names(sql: str) -> None:
     """A second line of defence: the settings are locked, and hold nothing from outside."""
+    if has_odd_spaces(sql):
+        refuse_words(sql, re.compile("|".join([_REFUSED.pattern, *_REFUSED_CALLS])))
     encoded = sql.encode()
     names = [
         match[1].decode(errors="replace").lower()

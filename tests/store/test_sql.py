@@ -172,6 +172,12 @@ def test_names_stay_text_and_inside_the_store(db, tmp_path, name):
         "WITH x AS (\u00a0COPY\u00a0(SELECT 1) TO '{file}') FROM x",
         "FROM \ufeffquery('WITH x AS (CO' || 'PY (SELECT 1) TO ''{file}'') FROM x')",
         "WITH x AS (DELETE FROM tokens RETURNING *) FROM x",
+        "FROM query($$WITH x AS (COPY (SELECT 1) TO '{file}') FROM x$$)",
+        "FROM query('WITH x AS (CO'\n'PY (SELECT 1) TO ''{file}'') FROM x')",
+        "FROM query('WITH x AS (\u00a0COPY (SELECT 1) TO ''{file}'') FROM x')",
+        "FROM query($$FROM query('WITH x AS (CO' || 'PY (SELECT 1) TO ''{file}'') FROM x')$$)",
+        "FROM query('EXPORT DATABASE ''{store}''')",
+        "FROM query('SELECT 1; ATTACH ''{store}/new.db''')",
         "DROP VIEW tokens",
     ],
 )
@@ -199,6 +205,11 @@ def test_sql_cannot_write(db, ids, cli, statement):
         "SELECT 'é copy' AS \"copy\";",
         "SELECT 'query(' AS query, 'as (delete' FROM query_table('tokens')",
         "SELECT\u00a0histogram(lemma) FROM tokens",
+        "FROM query('FROM tokens WHERE lemma IN (''bank'', ''copy'')')",
+        "FROM query($$SELECT kwic(token_id) FROM tokens WHERE form <> 'a'$$)",
+        "WITH query(word) AS (SELECT 'bank') FROM query, (SELECT 1) AS query_2",
+        "FROM (VALUES ('bank')) AS query(word)",
+        "SELECT 'it''s a copy\u00a0!' AS \"a\u00a0query\", '\u0645\u06cc\u200c\u0631\u0648\u0645'",
     ],
 )
 def test_every_kind_of_query_runs(db, ids, query):

@@ -26,8 +26,8 @@ Node = dict[str, Any]
 
 _WORD = re.compile(r"\w+")
 _DEFINITION = re.compile(r"^CREATE (?:VIEW|MACRO) (?:internal\.)?(\w+)", re.MULTILINE)
-# As table functions, these take a table's name as an argument.
-_NAMING_A_TABLE = {"histogram", "histogram_values"}
+# As table functions, these have a table's name in an argument.
+_NAMING_A_TABLE = {"histogram", "histogram_values", "query"}
 # The views give these columns as constants, so they are known without reading a file.
 _CONSTANT_COLUMNS = ("model", "layer", "pooling")
 # Below this, checking every vector file is quicker than working out which are needed.

@@ -26,6 +26,10 @@ _SUSPECT = re.compile(rf"copy|insert|update|delete|merge|{_RUNS_HIDDEN_SQL.patte
 # DuckDB's parser takes these for spaces, and its tokenizer takes them for letters.
 _ODD_SPACE = re.compile("[\x85\xa0\u1680\u180e\u2000-\u200f\u2028-\u202f\u205f\u2060\u3000\ufeff]")
 _TOKEN = re.compile(rb'"((?:[^"]|"")*)"|(\w+|.)', re.DOTALL)
+_QUOTED = re.compile(rb"(?<!\w)(?:'[^']*')++|(?:\"[^\"]*\")++")
+_ONE_STRING = re.compile(rb"\(\s*(?:'((?:[^']|'')*+)'|\$\$((?:[^$]|\$(?!\$))*+)\$\$)\s*\)")
+# After these, `query(a, b)` names a table and its columns.
+_BEFORE_ALIAS = {"with", "recursive", "as", ")"}
 
 
 def check_read_only(connection: duckdb.DuckDBPyConnection, sql: str) -> None:
@@ -48,15 +52,11 @@ def check_no_hidden_writes(sql: str) -> None:
     """Refuse what could write from inside a query or a condition."""
     if not _SUSPECT.search(sql):
         return
-    if _ODD_SPACE.search(sql):
-        # Where strings and comments end is then unsure, so every word is taken for code.
-        for word in re.findall(r"\w+", sql, re.ASCII):
-            if word.lower() == "copy" or _RUNS_HIDDEN_SQL.fullmatch(word.lower()):
-                raise QueryError(
-                    f"SQL with both the word {word} and an unusual space is not allowed. Type "
-                    "plain spaces, and write others as chr(160) and so on."
-                )
-    words, keywords = zip(*[("", False)] * 2, *_tokens(_ODD_SPACE.sub(" ", sql)), strict=True)
+    if has_odd_spaces(sql):
+        refuse_words(sql, re.compile(f"copy|{_RUNS_HIDDEN_SQL.pattern}"))
+        sql = _ODD_SPACE.sub(" ", sql)
+    encoded = sql.encode(errors="replace")
+    words, keywords, offsets = zip(*[("", False, 0)] * 2, *_tokens(sql), strict=True)
     for place, word in enumerate(words):
         if keywords[place] and word == "copy":
             raise QueryError(
@@ -65,22 +65,50 @@ def check_no_hidden_writes(sql: str) -> None:
         opens_a_clause = words[place - 2 : place] in (("as", "("), ("materialized", "("))
         if keywords[place] and word in _CHANGES and opens_a_clause:
             raise QueryError(f"Only queries can be run, and this holds {word.upper()}. {_REMEDY}")
-        if words[place + 1 : place + 2] == ("(",) and _RUNS_HIDDEN_SQL.fullmatch(word):
+        is_called = words[place + 1 : place + 2] == ("(",) and words[place - 1] not in _BEFORE_ALIAS
+        if not is_called or not _RUNS_HIDDEN_SQL.fullmatch(word):
+            continue
+        if word != "query" or not (given := _ONE_STRING.match(encoded, offsets[place + 1])):
             raise QueryError(
-                f"{word}() is not available, because SQL in a string could write. Write the query "
-                "itself, and give any table of your own another name."
+                f"{word}() is not available, because SQL that is put together out of sight could "
+                "write. Write the query itself, and give any table of your own another name."
+            )
+        # DuckDB sees to it that the string is one SELECT.
+        check_no_hidden_writes((given[2] or (given[1] or b"").replace(b"''", b"'")).decode())
+
+
+def has_odd_spaces(sql: str) -> bool:
+    """Whether one stands outside quotes. Where strings and comments end is then unsure."""
+    if not _ODD_SPACE.search(sql):
+        return False
+    encoded, code, end = sql.encode(errors="replace"), [], 0
+    for offset, _ in duckdb.tokenize(sql):
+        # After a letter, as in E'...', a string may follow other rules.
+        if offset >= end and (quoted := _QUOTED.match(encoded, offset)):
+            code.append(encoded[end:offset])
+            end = quoted.end()
+    return bool(_ODD_SPACE.search(b"".join([*code, encoded[end:]]).decode(errors="replace")))
+
+
+def refuse_words(sql: str, refused: re.Pattern[str]) -> None:
+    """For SQL with odd spaces, in which every word must be taken for code."""
+    for word in re.findall(r"\w+", sql, re.ASCII):
+        if refused.fullmatch(word.lower()):
+            raise QueryError(
+                f"SQL with both the word {word} and an unusual space is not allowed. Type plain "
+                "spaces between its words."
             )
 
 
 def _opening(sql: str) -> str:
-    return next((word for word, is_keyword in _tokens(sql) if is_keyword), "")
+    return next((word for word, is_keyword, _ in _tokens(sql) if is_keyword), "")
 
 
-def _tokens(sql: str) -> list[tuple[str, bool]]:
-    """Each name in lower case, or any other token's first character, and if it is a keyword."""
+def _tokens(sql: str) -> list[tuple[str, bool, int]]:
+    """Each lower-case name or other token's first character, if it is a keyword, and its offset."""
     encoded = sql.encode(errors="replace")
     return [
-        ((match[1] or match[2] or b"").decode(errors="replace").lower(), kind.name == "keyword")
+        ((m[1] or m[2] or b"").decode(errors="replace").lower(), kind.name == "keyword", offset)
         for offset, kind in duckdb.tokenize(sql)
-        if kind != duckdb.token_type.comment and (match := _TOKEN.match(encoded, offset))
+        if kind != duckdb.token_type.comment and (m := _TOKEN.match(encoded, offset))
     ]
