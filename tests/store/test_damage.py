@@ -55,17 +55,18 @@ def test_a_copy_without_its_last_entries_is_noticed_and_loses_nothing(copy, fold
     assert files_of(copy.path) == before
 
 
-def test_the_files_of_an_old_store_without_its_last_entries_are_set_aside(copy):
+def test_the_files_of_an_old_store_without_its_last_entries_are_left_for_repair(copy, expected):
     db = as_the_first_release_wrote_it(copy)
     for path in (*entries(db)[4:], *db.path.glob("log/*checkpoint*")):
         path.unlink()
     two_days_old(db)
     before = contents_of_files(db)
     assert "may lack its last entries" in db.verify()[0]["problem"]
-    result = db.compact()
-    assert "are in no commit" in result.notes[0]
+    assert "db.repair()" in db.compact().notes[0]
     assert contents_of_files(db) == before
-    assert len(list(db.path.glob("damaged/data/embeddings/*"))) == 3
+    db.repair(progress=False)
+    db.compact(grace=0, progress=False)
+    assert answers(db.path)[:3] == expected[:3]
 
 
 @pytest.mark.parametrize(
@@ -204,6 +205,7 @@ def hashed(monkeypatch, tmp_path):
         ),
         ("FROM embeddings AS e(layer) WHERE e.layer = 1", "12"),
         ("FROM query_table('embed' || 'dings')", "12"),
+        ("FROM query('FROM embeddings')", "12"),
         ("SELECT n FROM sense_vectors", "12"),
         ("SELECT kwic(3)", ""),
         ("FROM tokens WHERE lemma = 'embeddings'", ""),

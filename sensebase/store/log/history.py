@@ -170,6 +170,10 @@ class History:
             if path.relative_to(self.log.root).as_posix() not in named
         ]
 
+    def may_lack_its_end(self) -> bool:
+        """The first release kept no count of commits, so unknown files are the only sign."""
+        return bool(self.marker and self.marker.commits is None and self.unknown_files())
+
     def branches(self) -> Iterator[tuple[list[Path], State | None, int]]:
         """The files of each other line of commits, its last state, and the version that it left.
 

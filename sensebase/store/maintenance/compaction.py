@@ -49,7 +49,14 @@ def compact(log: Log, grace: float, reindex: Callable[[list[Space]], list[str]])
         raise InputError(f"{option('grace')} is a number of hours, 0 or more, not {grace}.")
     cleared, groups, notes = _Cleared(), list[list[DataFile]](), []
     # Deleting comes first, and needs no write, because the disk may be full.
-    _delete_removed(log, timedelta(hours=grace), cleared)
+    if _delete_removed(log, timedelta(hours=grace), cleared).may_lack_its_end():
+        # Any commit would declare the log whole, and a repair would then leave those files out.
+        note = (
+            "Some files are in no commit, so the log may lack its last entries. They were left in "
+            "place, and nothing was merged. Let any copy finish, take them back in with "
+            f"{call('repair')}, and compact again."
+        )
+        return _report([], cleared, [note])
     try:
         groups += (group for group in _groups(log.read()) if _replace_group(log, group))
     except disk.DiskFullError:
@@ -69,6 +76,10 @@ def compact(log: Log, grace: float, reindex: Callable[[list[Space]], list[str]])
             f"{_amount(cleared.waiting)} are unreferenced, and kept for readers and writers that "
             f"may still use them. To clear them now: {option('grace', 0)}"
         )
+    return _report(groups, cleared, notes)
+
+
+def _report(groups: Sequence[Sequence[DataFile]], cleared: _Cleared, notes: list[str]) -> Report:
     counts = {
         "merged": sum(map(len, groups)),
         "into": len(groups),

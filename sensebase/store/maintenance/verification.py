@@ -53,8 +53,7 @@ def verify(log: Log, *, set_aside: bool) -> Report:
     root, history = log.root, History(log)
     in_log = [Problem(p.relative_to(root).as_posix(), why) for p, why in history.problems().items()]
     unknown = history.unknown_files()
-    if unknown and not in_log and history.marker and history.marker.commits is None:
-        # Nothing says how long this log should be, so these files are the only sign.
+    if not in_log and history.may_lack_its_end():
         why = "may lack its last entries: there are files that none of them names"
         in_log.append(Problem("log", why))
     problems = [*in_log, *file_problems(root, history.state)]
@@ -72,7 +71,7 @@ def verify(log: Log, *, set_aside: bool) -> Report:
         for problem in problems
     ]
     notes = [f"Checked {len(history.state.files):,} files: {len(problems) or 'no'} problems."]
-    if unknown:
+    if unknown and not in_log:
         notes.append(
             f"{len(unknown):,} files ({format_bytes(total_bytes(unknown))}) are in no commit, as "
             f"after an interrupted write. {call('compact')} sets them aside."
