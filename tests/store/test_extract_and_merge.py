@@ -185,6 +185,25 @@ def test_a_colleagues_corrections_come_back_to_the_very_sentences(db, tmp_path):
     assert one(db, "SELECT count(*) FROM sentences") == 3
 
 
+def test_syntax_follows_its_words_and_another_parse_is_reported(db, other, tmp_path):
+    def ingest(store, relations):
+        path = tmp_path / "bank.conllu"
+        rest = "2\tsink\tsink\tVERB\t_\t_\t0\troot\t_\t_\n\n"
+        lines = (f"1\t{w}\t{w}\tNOUN\t_\t_\t2\t{r}\t_\t_\n{rest}" for w, r in relations.items())
+        path.write_text("".join(lines))
+        store.ingest(path, corpus="c")
+
+    ingest(db, {"ships": "nsubj", "banks": "nsubj"})
+    ingest(other, {"boats": "obl", "banks": "obj", "ships": "nsubj"})
+    for _ in range(2):
+        assert "1 shared words are parsed differently" in db.merge(other.path).notes[-1]
+    assert rows(
+        db,
+        "SELECT word.form, deprel, verb.form FROM tokens word JOIN syntax USING (token_id) "
+        "JOIN tokens verb ON verb.token_id = word.token_id + head_offset",
+    ) == [("banks", "nsubj", "sink"), ("boats", "obl", "sink"), ("ships", "nsubj", "sink")]
+
+
 def test_two_files_of_one_name_are_both_kept(db, other, tmp_path):
     for store, words in ((db, "A bank."), (other, "A river.")):
         (tmp_path / "a.txt").write_text(words)

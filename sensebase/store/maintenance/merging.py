@@ -75,9 +75,14 @@ def merge_store(
     files += job.add_vectors(progress=progress)
     if job.text.shared_sentences:
         notes.insert(0, f"{job.text.shared_sentences:,} sentences were in both stores.")
-    return summarize(
-        amounts(files), notes if files else ["Nothing to add: it is all in the store."]
-    )
+    if differing := job.text.other_parses():
+        notes.append(
+            f"{differing:,} shared words are parsed differently in {theirs.root}, and keep the "
+            f"syntax that they have here. To have both, merge with {option('rename')}."
+        )
+    elif not files:
+        notes = ["Nothing to add: it is all in the store."]
+    return summarize(amounts(files), notes)
 
 
 def _check_renames(state: State, rename: Mapping[str, str]) -> None:

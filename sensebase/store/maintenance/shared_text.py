@@ -166,6 +166,22 @@ class SharedText:
         count: int = self._ours.query(query, tables)[0][0].as_py()
         return count
 
+    def other_parses(self) -> int:
+        """How many words of the shared sentences have another row of `syntax` there than here."""
+        both = (self._theirs, self._ours)
+        if not self.shared_sentences or not all(s.state.table_files("syntax") for s in both):
+            return 0
+        columns = ", ".join(f'"{name}"' for name in TABLES["syntax"].names[1:])
+        parses = f"SELECT token_id, hash(to_json(struct_pack({columns}))) AS parse FROM syntax"
+        given = self._theirs.query(parses)
+        given = given.filter(~self.is_new("token_id", given["token_id"].to_numpy()))
+        count: int = self._ours.query(
+            f"SELECT count(*) FROM given JOIN ({parses}) own USING (token_id) "
+            "WHERE given.parse <> own.parse",
+            {"given": self.renumbered(given)},
+        )[0][0].as_py()
+        return count
+
 
 class NameClashError(InputError):
     """A name means different things in the two stores. `name` is the other store's."""
