@@ -1,6 +1,6 @@
 """Everyday commands, start-up included: python -m benchmarks commands --store STORE
 
-The store is the one of docs/senses.md: SemCor as `semcor`, the test sets as `all`, and WordNet.
+The store holds SemCor as `semcor`, the test sets as `all`, and WordNet.
 """
 
 from benchmarks.processes import measure

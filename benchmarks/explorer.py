@@ -1,6 +1,6 @@
 """Time a click on a word in the explorer: python benchmarks/explorer.py STORE
 
-The store is the one of docs/senses.md: SemCor as `semcor`, the test sets as `all`, and WordNet.
+The store holds SemCor as `semcor`, the test sets as `all`, and WordNet.
 Like the page, it asks for a word's senses and its nearest uses at once. The words are a seeded
 sample of the test sets' targets, in their own sentences. Run nothing else meanwhile.
 """

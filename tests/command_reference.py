@@ -11,7 +11,7 @@ from sensebase.cli.main import app
 from sensebase.commands import REQUIRED
 from sensebase.messages import sql_name
 
-PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "commands.md"
 _SHARED_BY = 4
 
 

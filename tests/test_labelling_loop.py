@@ -1,4 +1,4 @@
-"""The steps of docs/labelling.md."""
+"""The steps of docs/guides/draft-an-entry.md."""
 
 import csv
 import json

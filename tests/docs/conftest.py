@@ -66,7 +66,7 @@ def _files(rows):
         hits = (re.split(r"[][]", row["text"]) for row in rows if row["lemma"] == lemma)
         yield name, samples.delimited([{"Left": a, "Kwic": b, "Right": c} for a, b, c in hits])
     yield "semcor/uses.csv", samples.delimited(rows)
-    yield "uses.csv", blocks(text_of("corpora.md"), "csv")[0]
+    yield "uses.csv", blocks(text_of("file-formats.md"), "csv")[0]
     for name in ("deu_news-sentences.txt", "train.data.txt"):
         yield name, f"1\t{lines[0]}\n"
     yield "belege.xlsx", samples.workbook(Belege=[["Satz", "Wort"], ["Die Bank ist nass.", "Bank"]])

@@ -14,13 +14,13 @@ from sensebase.output.tables import to_text
 from tests.docs.manual import assert_shows, blocks, section, text_of
 from tests.stores import cosines, one
 
-QUESTIONS = re.findall(r"^## (.*)", text_of("cookbook.md"), re.MULTILINE)
+QUESTIONS = re.findall(r"^## (.*)", text_of("sql-cookbook.md"), re.MULTILINE)
 
 
 def ask(db, words):
     """The rows that answer the question with these words in it."""
     (question,) = (question for question in QUESTIONS if words in question)
-    recipe = section("cookbook.md", question)
+    recipe = section("sql-cookbook.md", question)
     answer = db.sql(blocks(recipe, "sql")[0]).to_arrow_table()
     for shown in blocks(recipe, "text"):
         assert_shows(to_text(answer, 80), shown)
@@ -138,7 +138,7 @@ def test_nearest_neighbours(demo, targets):
 
 def test_clusters_against_gold(demo, targets, follow, tmp_path, monkeypatch):
     monkeypatch.setenv("SENSEBASE_STORE", str(shutil.copytree(demo.path, tmp_path / "copy")))
-    follow(text_of("cookbook.md"))
+    follow(text_of("sql-cookbook.md"))
     gold = {use["token_id"]: use["sense"] for use in targets}
     counts = Counter((gold[use["token_id"]], use["cluster"]) for use in demo.induce("bank", k=3))
     assert ask(sensebase.open(), "induced clusters") == [
@@ -169,7 +169,7 @@ def test_loose_translations(follow):
 
 def test_the_papers_analyses_give_the_figures_of_the_commands(db, sample, stand_ins):
     def rows(title):
-        query = blocks(section("cookbook.md", title), "sql")[0].replace("'ADV'", "'NOUN'")
+        query = blocks(section("sql-cookbook.md", title), "sql")[0].replace("'ADV'", "'NOUN'")
         return db.sql(query.replace("n >= 10", "n >= 1")).fetchall()
 
     model = str(stand_ins / "google-bert/bert-base-cased")

@@ -53,7 +53,9 @@ def test_the_python_page(follow):
     assert (names["token_ids"].shape, names["S"].shape, len(names["mine"])) == ((2, 3), (2, 768), 2)
 
 
-@pytest.mark.parametrize("page", ["corpora.md", "ingest.md", "labelling.md", "senses.md"])
+@pytest.mark.parametrize(
+    "page", ["file-formats.md", "adding-text.md", "draft-an-entry.md", "disambiguation.md"]
+)
 def test_a_page_that_builds_its_own_store(follow, page):
     follow(text_of(page), skip=NEEDS_A_DOWNLOAD)
 
@@ -65,19 +67,19 @@ def test_a_page_about_semcor(follow, page):
 
 def test_the_languages_page(follow):
     # A stand-in is not known to be parallel text, as the download is.
-    follow(text_of("languages.md").replace("--corpus ntrex", "--corpus ntrex --parallel"))
+    follow(text_of("similarity.md").replace("--corpus ntrex", "--corpus ntrex --parallel"))
 
 
 def test_the_export_example(demo, follow, monkeypatch):
     monkeypatch.setenv("SENSEBASE_STORE", str(demo.path))
-    follow(text_of("tables.md"))
+    follow(text_of("sql.md"))
     assert Path("bank.rows.parquet").exists()
 
 
 def test_a_new_analysis_is_one_file_and_one_method(db, tmp_path):
     fill(db)
     package = shutil.copytree(ROOT / "sensebase", tmp_path / "sensebase")
-    procedure, method = blocks(section("architecture.md", "Adding an analysis"), "python")
+    procedure, method = blocks(section("contributing.md", "Adding an analysis"), "python")
     (package / "analysis" / "lengths.py").write_text(procedure)
     front_door, place = package / "database.py", "    # Upkeep\n"
     added = front_door.read_text("utf-8").replace(place, textwrap.indent(method, "    ") + place)

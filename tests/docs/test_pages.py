@@ -29,7 +29,9 @@ def test_every_command_is_explained_outside_the_reference(command):
 
 
 def test_the_readme_leads_to_every_page():
-    linked = re.findall(r"\]\(docs/([\w-]+\.md)\)", text_of("README.md").partition("## Manual")[2])
+    linked = re.findall(
+        r"\]\(docs/(?:\w+/)?([\w-]+\.md)\)", text_of("README.md").partition("## Manual")[2]
+    )
     assert {"README.md", *linked} == set(PAGES)
 
 

@@ -14,7 +14,7 @@ from sensebase.store.writes import save_labels
 from tests.analysis.geometry import pairwise
 from tests.analysis.geometry.corpus import WORDS, add_clustered, add_uses
 
-DOC = Path(__file__).resolve().parents[3] / "docs" / "geometry.md"
+DOC = Path(__file__).resolve().parents[3] / "docs" / "reference" / "geometry.md"
 
 
 @pytest.fixture

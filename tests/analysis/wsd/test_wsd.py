@@ -22,7 +22,7 @@ from tests.analysis.wsd.corpora import (
 )
 
 SIDES = {"train": "train", "test": "test"}
-DOCS = Path(__file__).resolve().parents[3] / "docs" / "senses.md"
+DOCS = Path(__file__).resolve().parents[3] / "docs" / "reference" / "disambiguation.md"
 
 
 @pytest.fixture(scope="module")
