@@ -12,6 +12,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.store.index.exact import top_cosines
@@ -59,7 +60,10 @@ SVCCA_VARIANCE = 0.99
 
 # An eigenvalue in float64 is lost below this share of the largest.
 _EIGENVALUE_NOISE = 1e-14
-_SMALLEST_DIVISOR = 1e-6
+_SMALLEST_DIVISOR = 1e-7
+_WEAK_CORRELATION = 0.02
+# Over this many directions, float32's errors cancel to a millionth of a score.
+_NARROWEST_FOR_FLOAT32 = 256
 
 
 @dataclass(frozen=True)
@@ -112,29 +116,39 @@ def mean_cca(a: Whitened, b: Whitened) -> tuple[float, float]:
 
 def pwcca(a: Whitened, b: Whitened) -> tuple[float, float]:
     """Σαᵢρᵢ / Σαᵢ with αᵢ = Σⱼ |⟨hᵢ, xⱼ⟩|: weighted by the neurons of `a`, and by those of `b`."""
-    left, correlations, right = _singular_vectors((a.rows.T @ b.rows).astype(np.float64))
+    left, correlations, right = _singular_vectors(a.rows.T @ b.rows)
 
-    def weighted(side: Whitened, directions: Floats) -> float:
+    def weighted(side: Whitened, directions: Matrix) -> float:
         # The variates are h = rows @ directions, so their products with x need no pass over n.
-        products = directions.astype(np.float32).T @ side.loadings
-        weights = np.abs(products).sum(axis=1, dtype=np.float64)
+        products = directions @ side.loadings
+        weights = np.abs(products, out=products).sum(axis=1).astype(np.float64)
         return float(weights @ correlations.clip(0, 1) / weights.sum())
 
     return weighted(a, left), weighted(b, right)
 
 
-def _singular_vectors(cross: Floats) -> tuple[Floats, Floats, Floats]:
-    """The thin SVD (U, s, V) in any order, through an eigendecomposition at half the cost."""
+def _singular_vectors(cross: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """The thin SVD (Uᵀ, s, Vᵀ) in any order, by an eigendecomposition at a fifth of the cost."""
     if len(cross) > len(cross.T):
         right, values, left = _singular_vectors(cross.T)
         return left, values, right
-    left = np.linalg.eigh(cross @ cross.T)[1]
-    right = cross.T @ left
-    values = np.linalg.norm(right, axis=0)
+    cross = cross if len(cross) >= _NARROWEST_FOR_FLOAT32 else cross.astype(np.float64)
+    # np.linalg.eigh would always compute in float64, and SciPy's would stop the other threads.
+    squares, axes = _umath_linalg.eigh_lo((cross @ cross.T).T)
+    left = axes.T
+    right = left @ cross
+    values = np.sqrt(np.vecdot(right, right))
+    weak = int(squares.searchsorted(_WEAK_CORRELATION**2))
+    right[weak:] /= values[weak:, None]
+    if weak:
+        # Squaring has cost the weakest their precision, so they are decomposed among themselves.
+        rest = right[:weak] - right[:weak] @ right[weak:].T @ right[weak:]
+        turn, values[:weak], right[:weak] = np.linalg.svd(rest, full_matrices=False)
+        left[:weak] = turn.T @ left[:weak]
     if values.min() > _SMALLEST_DIVISOR:
-        return left, values, right / values
+        return left, values, right
     left, values, right = np.linalg.svd(cross, full_matrices=False)
-    return left, values, right.T
+    return left.T, values, right
 
 
 # Below this share of the plain statistic, the unbiased one is lost in float32's rounding.
