@@ -33,12 +33,9 @@ def _similarity(metric: str, xs: Matrix, ys: Matrix) -> float | None:
 
 
 def _mev(xs: Matrix) -> float:
-    from sensebase.analysis.geometry.measures import first_share
+    from sensebase.analysis.geometry.measures import mev_of
 
-    mean = xs.mean(axis=0, dtype=np.float64)
-    centred = xs - mean
-    products = centred @ centred.T if len(xs) <= xs.shape[1] else centred.T @ centred
-    return first_share(products / len(xs), mean)
+    return mev_of(xs)
 
 
 def _isoscore(xs: Matrix) -> float:

@@ -47,6 +47,17 @@ class Moments:
         if self._products is not None:
             self._products += shifted.T @ shifted
 
+    def merge(self, other: Moments) -> None:
+        """Take in the vectors that `other` has seen. Both must keep a covariance."""
+        assert self._products is not None
+        if not self.count:
+            self._origin = other._origin
+        shift = other.mean - self._origin
+        self.count += other.count
+        self._sum += other.count * shift
+        self._squares += other.count * (other.variances + shift**2)
+        self._products += other.count * (other.covariance + np.outer(shift, shift))
+
     @property
     def mean(self) -> Floats:
         return self._origin + self._sum / self.count

@@ -12,32 +12,49 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sensebase.analysis.geometry.groups import SLICE_ROWS, Groups, SortedVectors
+from sensebase.analysis.geometry.groups import Groups, SortedVectors
 from sensebase.analysis.transforms import Moments
 from sensebase.schema.arrays import Floats, Matrix
 
 # A variance this small beside the squared mean is rounding error in float32.
 _NO_VARIANCE = 1e-12
 _SMALLEST_FOR_LANCZOS = 160
+SLICE_ROWS = 2048
 
 
-@dataclass(frozen=True)
 class Shape:
     """The sums that one pass leaves. A measure that is not defined is NaN.
 
     Attributes:
         directed: how many of the vectors are not zero, and so have a cosine.
-        cosine_parts: (dimension,), what each dimension adds to the mean cosine of two tokens.
     """
 
-    moments: Moments
-    avg_norm: float
-    directed: int
-    cosine_parts: Floats
+    def __init__(self, dimension: int) -> None:
+        self.moments, self.directed, self._norm_sum = Moments(dimension), 0, 0.0
+        self._unit_sum, self._unit_squares = np.zeros((2, dimension))
+
+    def add_directions(self, units: Floats, norms: Floats) -> None:
+        """Take in what `normalize` made of vectors that are added to `moments` as well."""
+        self._norm_sum += norms.sum()
+        self.directed += int(np.count_nonzero(norms))
+        self._unit_sum += units.sum(axis=0)
+        self._unit_squares += np.einsum("ij,ij->j", units, units)
+
+    @property
+    def avg_norm(self) -> float:
+        return float(self._norm_sum / self.moments.count)
 
     @property
     def mean_vec_norm(self) -> float:
         return float(np.linalg.norm(self.moments.mean))
+
+    @property
+    def cosine_parts(self) -> Floats:
+        """(dimension,), what each dimension adds to the mean cosine of two tokens."""
+        # The square of a sum holds every pair's product; the squares are the self-pairs.
+        pairs = self.directed * (self.directed - 1) or math.nan
+        parts: Floats = (self._unit_sum**2 - self._unit_squares) / pairs
+        return parts
 
     @property
     def anisotropy(self) -> float:
@@ -45,19 +62,12 @@ class Shape:
 
 
 def measure_space(batches: Iterable[Matrix], dimension: int) -> Shape:
-    moments, norm_sum, directed = Moments(dimension), 0.0, 0
-    unit_sum, unit_squares = np.zeros((2, dimension))
+    shape = Shape(dimension)
     for batch in batches:
-        moments.add(batch)
+        shape.moments.add(batch)
         units = batch.astype(np.float64)
-        norms = normalize(units)
-        norm_sum += norms.sum()
-        directed += int(np.count_nonzero(norms))
-        unit_sum += units.sum(axis=0)
-        unit_squares += np.einsum("ij,ij->j", units, units)
-    # The square of a sum holds every pair's product; the squares are the self-pairs.
-    parts = (unit_sum**2 - unit_squares) / (directed * (directed - 1) or math.nan)
-    return Shape(moments, float(norm_sum / moments.count), directed, parts)
+        shape.add_directions(units, normalize(units))
+    return shape
 
 
 def normalize(rows: Floats) -> Floats:
@@ -100,13 +110,15 @@ def isoscore(shares: Floats) -> float:
 
 @dataclass(frozen=True)
 class Similarities:
-    """`self_sim` is (words,); `int_sim`, `ext_sim` and `sense_norms` are (senses,).
+    """`mev` and `self_sim` are (words,); `int_sim`, `ext_sim` and `sense_norms` are (senses,).
 
     Attributes:
+        mev: the share of each word's variance, about its own mean, in its first component.
         sense_norms: the length of each sense's mean vector.
         sense_total: (dimension,), the sum of those mean vectors.
     """
 
+    mev: Floats
     self_sim: Floats
     int_sim: Floats
     ext_sim: Floats
@@ -114,9 +126,13 @@ class Similarities:
     sense_total: Floats
 
 
-def measure_similarities(vectors: SortedVectors, groups: Groups) -> Similarities:
-    blocks = [_measure_block(vectors, groups, words) for words in _blocks(groups)]
+def measure_words(
+    vectors: SortedVectors, groups: Groups, *, mev_uses: float, shape: Shape | None = None
+) -> Similarities:
+    """One pass, which also fills `shape`. Only words with `mev_uses` uses or more get an MEV."""
+    blocks = [_measure_block(vectors, groups, words, mev_uses, shape) for words in _blocks(groups)]
     return Similarities(
+        np.concatenate([block.mev for block in blocks]),
         np.concatenate([block.self_sim for block in blocks]),
         np.concatenate([block.int_sim for block in blocks]),
         np.concatenate([block.ext_sim for block in blocks]),
@@ -125,22 +141,12 @@ def measure_similarities(vectors: SortedVectors, groups: Groups) -> Similarities
     )
 
 
-def word_mev(vectors: SortedVectors, groups: Groups, *, min_uses: int) -> Floats:
-    """(words,): the share of each word's variance, about its own mean, in its first component."""
-    mev = np.full(len(groups.words), math.nan)
-    for word in np.flatnonzero(np.diff(groups.starts) >= min_uses):
-        start, stop = groups.starts[word : word + 2].tolist()
-        if stop - start <= vectors.dimension:
-            uses = vectors.read(start, stop).astype(np.float64)
-            mean = uses.mean(axis=0)
-            uses -= mean
-            mev[word] = first_share(uses @ uses.T / len(uses), mean)
-        else:
-            moments = Moments(vectors.dimension)
-            for _, batch in vectors.slices(start, stop):
-                moments.add(batch)
-            mev[word] = first_share(moments.covariance, moments.mean)
-    return mev
+def mev_of(uses: Matrix) -> float:
+    """The first component's share of the variance of these (rows, dimension) vectors."""
+    mean = uses.mean(axis=0, dtype=np.float64)
+    centred = uses - mean
+    products = centred @ centred.T if len(uses) <= uses.shape[1] else centred.T @ centred
+    return first_share(products / len(uses), mean)
 
 
 def _blocks(groups: Groups) -> Iterator[slice]:
@@ -153,26 +159,52 @@ def _blocks(groups: Groups) -> Iterator[slice]:
         first = stop
 
 
-def _measure_block(vectors: SortedVectors, groups: Groups, words: slice) -> Similarities:
+def _measure_block(
+    vectors: SortedVectors, groups: Groups, words: slice, mev_uses: float, shape: Shape | None
+) -> Similarities:
     senses = slice(*np.searchsorted(groups.sense_words, [words.start, words.stop]))
-    members = groups.of_word[words], groups.tagged_of_word[words], groups.of_sense[senses]
+    starts = groups.starts[words.start : words.stop + 1]
+    start, stop = starts[[0, -1]].tolist()
+    members = [
+        member[own, start:stop].tocsc()
+        for member, own in (
+            (groups.of_word, words),
+            (groups.tagged_of_word, words),
+            (groups.of_sense, senses),
+        )
+    ]
     unit_sums = [np.zeros((member.shape[0], vectors.dimension)) for member in members]
     counts = [np.zeros(member.shape[0]) for member in members]
     sense_means = np.zeros_like(unit_sums[2])
-    for rows, batch in vectors.slices(*groups.starts[[words.start, words.stop]].tolist()):
+    mev, wanted = np.full(len(starts) - 1, math.nan), np.flatnonzero(np.diff(starts) >= mev_uses)
+    # A word of several slices has a block to itself. Its covariance serves the space too.
+    long_word = Moments(vectors.dimension) if stop - start > SLICE_ROWS and len(wanted) else None
+    for low in range(start, stop, SLICE_ROWS):
+        batch = vectors.read(low, min(low + SLICE_ROWS, stop))
+        if moments := long_word or (shape and shape.moments):
+            moments.add(batch)
+        for word in () if long_word else wanted:
+            mev[word] = mev_of(batch[starts[word] - start : starts[word + 1] - start])
+        parts = [member[:, low - start : low - start + len(batch)] for member in members]
         block = batch.astype(np.float64)
-        sense_means += members[2][:, rows] @ block
-        directed = normalize(block) > 0
-        for member, sums, count in zip(members, unit_sums, counts, strict=True):
-            part = member[:, rows]
+        sense_means += parts[2] @ block
+        norms = normalize(block)
+        if shape:
+            shape.add_directions(block, norms)
+        for part, sums, count in zip(parts, unit_sums, counts, strict=True):
             sums += part @ block
-            count += part @ directed
+            count += part @ (norms > 0)
+    if long_word:
+        mev[0] = first_share(long_word.covariance, long_word.mean)
+        if shape:
+            shape.moments.merge(long_word)
     sense_means /= members[2].sum(axis=1)[:, None]
 
     (word_sums, tagged_sums, sense_sums), (word_n, tagged_n, sense_n) = unit_sums, counts
     own = groups.sense_words[senses] - words.start
     other_sums, other_n = tagged_sums[own] - sense_sums, tagged_n[own] - sense_n
     return Similarities(
+        mev=mev,
         self_sim=_within(word_sums, word_n),
         int_sim=_within(sense_sums, sense_n),
         ext_sim=_mean(np.vecdot(sense_sums, other_sums), sense_n * other_n),

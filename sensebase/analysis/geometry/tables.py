@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from sensebase.analysis.geometry.groups import Groups, SortedVectors, group_tokens, sort_vectors
 from sensebase.analysis.geometry.measures import (
+    Shape,
     isoscore,
-    measure_similarities,
     measure_space,
+    measure_words,
     variance_shares,
-    word_mev,
 )
 from sensebase.analysis.transforms import FITTED, check_transform, transform_for
 from sensebase.analysis.uses import (
@@ -40,15 +40,14 @@ _TOP_DIMENSIONS = 3
 
 def summary(vectors: SortedVectors, groups: Groups) -> pa.Table:
     count = len(groups.ids)
-    shape = measure_space((batch for _, batch in vectors.slices(0, count)), vectors.dimension)
+    shape = Shape(vectors.dimension)
+    similar = measure_words(vectors, groups, mev_uses=MEV_USES, shape=shape)
     if shape.directed < count:
         zeros = count - shape.directed
         warn(f"Zero vectors have no cosine: {zeros} left out of the similarities.")
     shares = variance_shares(shape.moments.covariance, shape.moments.mean)
-    similar = measure_similarities(vectors, groups)
     top = np.argsort(-shape.cosine_parts, kind="stable")[:_TOP_DIMENSIONS]
     int_sim, ext_sim = _defined(similar.int_sim), _defined(similar.ext_sim)
-    mev = word_mev(vectors, groups, min_uses=MEV_USES)
     measures = {
         "avg_norm": shape.avg_norm,
         "mean_vec_norm": shape.mean_vec_norm,
@@ -61,7 +60,7 @@ def summary(vectors: SortedVectors, groups: Groups) -> pa.Table:
         "gap": _mean(int_sim) - _mean(ext_sim),
         "paired_gap": _mean(similar.int_sim - similar.ext_sim),
         "self_sim": _mean(similar.self_sim),
-        "word_mev": _mean(mev),
+        "word_mev": _mean(similar.mev),
         "sense_avg_norm": _mean(similar.sense_norms),
         "sense_mean_vec_norm": (
             np.linalg.norm(similar.sense_total) / (len(groups.senses) or math.nan)
@@ -84,12 +83,12 @@ def summary(vectors: SortedVectors, groups: Groups) -> pa.Table:
 
 
 def by_lemma(vectors: SortedVectors, groups: Groups) -> pa.Table:
-    similar = measure_similarities(vectors, groups)
+    similar = measure_words(vectors, groups, mev_uses=2)
     int_sim, ext_sim = (_word_means(each, groups) for each in (similar.int_sim, similar.ext_sim))
     measures = {
         "n": np.diff(groups.starts),
         "senses": np.bincount(groups.sense_words, minlength=len(groups.words)),
-        "mev": word_mev(vectors, groups, min_uses=2),
+        "mev": similar.mev,
         "self_sim": similar.self_sim,
         "int_sim": int_sim,
         "ext_sim": ext_sim,
@@ -99,7 +98,7 @@ def by_lemma(vectors: SortedVectors, groups: Groups) -> pa.Table:
 
 
 def by_sense(vectors: SortedVectors, groups: Groups) -> pa.Table:
-    similar = measure_similarities(vectors, groups)
+    similar = measure_words(vectors, groups, mev_uses=math.inf)
     measures = {
         "n": groups.of_sense.sum(axis=1).astype(np.int64),
         "mean_vec_norm": similar.sense_norms,
@@ -211,12 +210,10 @@ def _measure(
         transform_for(session, space, transform, lambda: groups.ids),
     )
     width = apply.senses.width if apply.senses else vectors.dimension
-    batches = ((rows, apply(batch)) for rows, batch in vectors.scan(groups.ids))
     if by == "dimension":
-        table = by_dimension((batch for _, batch in batches), width)
+        table = by_dimension((apply(batch) for _, batch in vectors.scan(groups.ids)), width)
     else:
-        with sort_vectors(batches, len(groups.ids), width) as ordered:
-            table = _GROUPED[by](ordered, groups)
+        table = _GROUPED[by](sort_vectors(vectors, groups.ids, apply, width), groups)
     measures = dict(zip(table.column_names, table.columns, strict=True))
     applied = pa.repeat(pa.scalar(apply.name, pa.string()), len(table))
     return pa.table(space_columns(vectors.space, len(table)) | measures | {"transform": applied})

@@ -7,6 +7,7 @@ rows, end to end, after a header in Thrift's compact encoding and the list level
 from __future__ import annotations
 
 import zlib
+from bisect import bisect
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -118,17 +119,26 @@ class MappedFile:
             if not sum(page.rows for page in pages) == len(self.ids) == file.rows:
                 raise ValueError(f"it does not have {file.rows:,} rows")
         self._pages, self._unchecked = pages, set(range(len(pages)))
-        self._page_starts = np.array([page.start for page in pages])
+        self._page_starts = [page.start for page in pages]
         self._offsets = np.concatenate([np.arange(p.values, p.stop, row_bytes) for p in pages])
         self._row_at = sliding_window_view(self._bytes, row_bytes)
+        self._vector_at = self._row_at.view(self._dtype)
 
     def read(self, rows: Ids) -> NDArray[np.floating]:
         """A copy of these rows' vectors, in the dtype that they are stored in."""
         offsets = self._offsets[rows]
         if self._unchecked:
-            self._check(set((self._page_starts.searchsorted(offsets, "right") - 1).tolist()))
+            self._check(set((np.searchsorted(self._page_starts, offsets, "right") - 1).tolist()))
         vectors: NDArray[np.floating] = self._row_at[offsets].view(self._dtype)
         return vectors
+
+    def row(self, row: int) -> NDArray[np.floating]:
+        """One row's vector, in place."""
+        offset = self._offsets.item(row)
+        if (page := bisect(self._page_starts, offset) - 1) in self._unchecked:
+            self._check({page})
+        vector: NDArray[np.floating] = self._vector_at[offset]
+        return vector
 
     def _check(self, numbers: set[int]) -> None:
         for number in numbers & self._unchecked:

@@ -24,6 +24,8 @@ from sensebase.store.log.entries import DataFile
 # For one query a larger batch only leaves the processor's cache, and takes twice as long a row.
 _BATCH_VALUES = 200_000
 _MOST_GROWTH = 32
+# Reading from a file in one call costs as much as reading so many rows singly.
+_ROWS_PER_CALL = 12
 
 
 class FileGroup:
@@ -51,13 +53,24 @@ class FileGroup:
     def read(self, rows: Ids) -> tuple[Ids, Matrix]:
         """The token ids and vectors of one or more live rows, which must ascend."""
         cuts = rows.searchsorted(self._starts)
+        numbers = (cuts[:-1] < cuts[1:]).nonzero()[0].tolist()
+        if len(rows) < _ROWS_PER_CALL * len(numbers):
+            return self.gather(rows)
         ids, vectors = [], []
-        for number in (cuts[:-1] < cuts[1:]).nonzero()[0].tolist():
+        for number in numbers:
             mapped = self.vectors.mapped(self._files[number])
             own = rows[cuts[number] : cuts[number + 1]] - self._starts[number]
             ids.append(mapped.ids[own])
             vectors.append(mapped.read(own))
         return np.concatenate(ids), widened(np.concatenate(vectors))
+
+    def gather(self, rows: Ids) -> tuple[Ids, Matrix]:
+        """`read` for rows in any order, at a cost that does not depend on the number of files."""
+        numbers = self._starts.searchsorted(rows, "right") - 1
+        files = [self.vectors.mapped(self._files[number]) for number in numbers.tolist()]
+        places = list(zip(files, (rows - self._starts[numbers]).tolist(), strict=True))
+        stored = np.concatenate([file.row(row) for file, row in places]).reshape(len(rows), -1)
+        return np.array([file.ids.item(row) for file, row in places]), widened(stored)
 
     def batches(self, rows: Ids, *, queries: int = 1) -> Iterator[tuple[Ids, Matrix]]:
         """`read`, in pieces that suit a comparison with so many queries."""
@@ -79,16 +92,18 @@ class FileGroup:
         kept: Ids = rows[is_live[self._starts.searchsorted(rows, "right") - 1]]
         return kept
 
-    def rows_of(self, ids: Ids) -> Ids:
-        """The rows of these ascending token ids."""
-        found = [np.empty(0, np.int64)]
+    def rows_of(self, ids: Ids) -> tuple[Ids, Ids]:
+        """The rows that hold any of these ascending token ids, and the place of each in `ids`."""
+        rows, places = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
         for file, start in zip(self._files, self._starts, strict=False):
             if file is not None:
                 low, high = ids.searchsorted([file.id_range[0], file.id_range[1] + 1])
                 if low < high:
                     stored = self.vectors.mapped(file).ids
-                    found.append(start + np.flatnonzero(np.isin(stored, ids[low:high])))
-        return np.concatenate(found)
+                    own = np.flatnonzero(np.isin(stored, ids[low:high]))
+                    rows.append(start + own)
+                    places.append(low + ids[low:high].searchsorted(stored[own]))
+        return np.concatenate(rows), np.concatenate(places)
 
     def column(self, name: str) -> pa.ChunkedArray:
         """A token column as text. It is null in the rows that have left."""

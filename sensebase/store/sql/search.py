@@ -47,7 +47,7 @@ def _chooser(session: Session, selection: Selection) -> Callable[[SegmentSearche
     terms = () if selection.where is None else plain_terms(selection.where)
     if terms is None or any((selection.labels, selection.lemma, selection.pos)):
         ids = np.sort(session.ids(f"SELECT token_id FROM ({selection.sql(session.state)})"))
-        return lambda part: AllowedRows(part, part.group.rows_of(ids))
+        return lambda part: AllowedRows(part, part.group.rows_of(ids)[0])
     if selection.corpus is not None:
         terms += (Term("corpus", frozenset([session.state.corpus(selection.corpus)])),)
     return lambda part: part.chosen_by(terms)

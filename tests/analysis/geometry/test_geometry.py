@@ -1,15 +1,13 @@
 import json
 import re
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from sensebase.analysis.geometry import groups as sorted_vectors
 from sensebase.analysis.geometry import measures as words
-from sensebase.errors import InputError, QueryError, StoreError
+from sensebase.errors import InputError, QueryError
 from sensebase.store.writes import save_labels
 from tests.analysis.geometry import pairwise
 from tests.analysis.geometry.corpus import WORDS, add_clustered, add_uses
@@ -39,19 +37,21 @@ def test_every_measure_matches_its_pairwise_definition(db, uses, vectors):
     assert set(row) - set(expected) == {"model", "layer", "transform", "top_dims"}
 
 
-@pytest.mark.parametrize("memory", [0, 2**20])
-def test_slices_and_the_temporary_file_change_nothing(db, uses, vectors, monkeypatch, memory):
-    monkeypatch.setattr(sorted_vectors, "MEMORY_BYTES", memory)
-    for module in (sorted_vectors, words):
-        monkeypatch.setattr(module, "SLICE_ROWS", 7)
+@pytest.mark.parametrize("rows", [1, 7, 25])
+def test_slices_change_nothing(db, uses, vectors, monkeypatch, rows):
+    monkeypatch.setattr(words, "SLICE_ROWS", rows)
     assert_has(db.geometry()[0], pairwise.summary(uses, vectors))
+    expected = pairwise.words(uses, vectors)
+    for row in db.geometry(by="lemma"):
+        assert_has(row, expected[row["lemma"], row["pos"]])
 
 
-def test_no_room_for_the_temporary_file_names_the_remedy(db, vectors, monkeypatch, tmp_path):
-    monkeypatch.setattr(sorted_vectors, "MEMORY_BYTES", 0)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
-    with pytest.raises(StoreError, match="TMPDIR"):
-        db.geometry()
+def test_a_words_uses_may_lie_in_files_of_both_precisions(db, uses, vectors):
+    rounded = vectors.astype(np.float16).astype(np.float64)
+    ids = db.vectors()[0]["token_id"].to_numpy()
+    for start, dtype in enumerate(["float16", "float32", "float16"]):
+        db.add_vectors(ids[start::3], rounded[start::3], model="mixed", layer=0, dtype=dtype)
+    assert_has(db.geometry(model="mixed")[0], pairwise.summary(uses, rounded))
 
 
 def test_by_sense(db, uses, vectors):
