@@ -30,7 +30,7 @@ from sensebase.store.sql.selection import Selection
 LABELS, FREQUENT, MOST_USES, DRAWS, CHECKS, LEAST_GROUP = 5, 10, 300, 3, 10, 3
 GRID = {
     "rounds": (0, 1, 3, 6),
-    "guess_weight": (0.1, 0.3, 1.0),
+    "guess_weight": (0.03, 0.15, 0.5),
     "sharpness": (2.0, 3.0, 4.0, 6.0, 9.0),
     "prior_weight": (0.0, 0.5, 1.0),
     "stranger": (2.0, 2.5, 3.0, 4.0),
@@ -105,11 +105,11 @@ def draws(words):
 
 
 def guess(word, given, settings=spread.SETTINGS):
-    """Each use's likeliest sense and its score, and the doubted labels."""
+    """Each use's likeliest sense and its score, and the given senses numbered without gaps."""
     senses = np.unique(given[given >= 0])
     places = np.where(given >= 0, np.searchsorted(senses, given), -1)
     shares = spread.probabilities(word.units, places, settings)
-    return senses[shares.argmax(1)], shares.max(1), spread.doubted(shares, places, settings)
+    return senses[shares.argmax(1)], shares.max(1), places
 
 
 def accuracy_after(word, given, checked):
@@ -128,13 +128,16 @@ def score_spread(words):
         at_random = random.permutation(free)[:CHECKS]
         commonest = np.bincount(word.senses[free]).max() / len(free)
         after = [accuracy_after(word, given, rows) for rows in (offered, at_random)]
-        rows.append([right.mean(), commonest, *after])
+        senses = np.unique(given[given >= 0])
+        evenly = np.mean([right[word.senses[free] == sense].mean() for sense in senses])
+        rows.append([right.mean(), commonest, evenly, 1 / len(senses), *after])
         sure += right[scores[free] >= 0.9].tolist()
         slip, slipped = random.choice(np.flatnonzero(given >= 0)), given.copy()
         slipped[slip] = random.choice(np.setdiff1d(given, [-1, given[slip]]))
-        doubts = guess(word, slipped)[2]
+        doubts, _ = spread.doubted(word.units, guess(word, slipped)[2])
         pointed_out.append([slip in doubts, len(doubts)])
-    names = ["accuracy", "commonest sense", f"after {CHECKS} offered", f"after {CHECKS} at random"]
+    names = ["accuracy", "commonest sense", "mean over senses", "commonest, over senses"]
+    names += [f"after {CHECKS} offered", f"after {CHECKS} at random"]
     by_word = np.reshape(rows, (len(words), DRAWS, -1)).mean(axis=1)
     found, doubts = np.sum(pointed_out, axis=0)
     return dict(zip(names, by_word.mean(axis=0), strict=True)) | {

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sensebase.analysis.lexicography.function_words import IS_FUNCTION_WORD
 from sensebase.schema.arrays import Ids, add_rows, unit_rows
-from sensebase.schema.quoting import literal_list
+from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.parquet import read_ids
 from sensebase.store.log.entries import Space
@@ -100,6 +100,8 @@ def in_brief(collocates: list[str], alike: list[str]) -> list[str]:
 _HITS, _BACKGROUND = 100, 500
 # How far a word must lie from the store's ordinary tokens towards the group's own uses.
 _LEAST_LIKENESS = 0.45
+# Among few words the nearest is mostly a chance one, and must be almost as near as those uses.
+_FEW_WORDS, _LIKENESS_AMONG_FEW = 1000, 0.9
 
 
 def words_alike(
@@ -121,7 +123,12 @@ def words_alike(
     stored = np.sort(read_ids(session.root, vectors.files[:1]))
     ordinary = unit_rows(vectors.take(stored[:: len(stored) // _BACKGROUND + 1])) @ centres.T
     usual = np.median(ordinary, axis=0)
-    floors = usual + _LEAST_LIKENESS * (own - usual)
+    vocabulary = session.query(
+        "SELECT count(DISTINCT coalesce(lemma, form)) FROM embeddings"
+        f" WHERE model = {literal(space.model)} AND layer = {space.layer}"
+    )[0][0].as_py()
+    likeness = _LIKENESS_AMONG_FEW if vocabulary < _FEW_WORDS else _LEAST_LIKENESS
+    floors = usual + likeness * (own - usual)
 
     nodes = session.query(
         f"SELECT DISTINCT {LEMMA} FROM tokens SEMI JOIN given USING (token_id) ORDER BY 1",

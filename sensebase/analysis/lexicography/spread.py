@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,11 +45,11 @@ class Settings:
     """
 
     rounds: int = 2
-    guess_weight: float = 0.1
+    guess_weight: float = 0.03
     sharpness: float = 4.0
-    prior_weight: float = 0.5
-    stranger: float = 2.0
-    doubt: float = 0.85
+    prior_weight: float = 1.0
+    stranger: float = 2.5
+    doubt: float = 0.8
 
 
 SETTINGS = Settings()
@@ -65,12 +65,11 @@ def probabilities(units: Matrix, given: Ids, settings: Settings = SETTINGS) -> F
     """
     points = units.astype(np.float64)
     fixed = (given[:, None] == np.arange(given.max() + 1)).astype(np.float64)
-    weights = fixed
+    weights, sizes = fixed, np.ones(fixed.shape[1])
     for _ in range(settings.rounds + 1):
         distances = _distances_to_means(points, weights)
         nearest = distances.min(axis=1)
         usual = max(float(np.median(nearest[np.isfinite(nearest)].tolist() or 1)), _LEAST_DISTANCE)
-        sizes = weights.sum(axis=0)
         odds = settings.prior_weight * np.log(sizes / sizes.max())
         odds = odds - settings.sharpness * distances / usual
         none = -settings.sharpness * settings.stranger
@@ -79,6 +78,7 @@ def probabilities(units: Matrix, given: Ids, settings: Settings = SETTINGS) -> F
         shares = np.exp((odds - top).clip(-600)) * np.isfinite(odds)
         shares /= shares.sum(axis=1, keepdims=True) + np.exp(none - top)
         weights = np.where(given[:, None] >= 0, fixed, settings.guess_weight * shares)
+        sizes = fixed.sum(axis=0) + shares[given < 0].sum(axis=0)
     found: Floats = shares
     return found
 
@@ -92,13 +92,18 @@ def _distances_to_means(points: Floats, weights: Floats) -> Floats:
     return np.where(weights.sum(axis=0) - weights > 1e-3, 1 - cosines.clip(-1, 1), np.inf)
 
 
-def doubted(shares: Floats, given: Ids, settings: Settings = SETTINGS) -> Ids:
-    """The given uses that seem to have another sense. A sense's only use cannot be judged."""
+def doubted(units: Matrix, given: Ids, settings: Settings = SETTINGS) -> tuple[Ids, Ids]:
+    """The given uses that seem to have another sense, the clearest first, and that sense.
+
+    That a sense is rare is no reason to doubt a person. A sense's only use cannot be judged.
+    """
+    shares = probabilities(units, given, replace(settings, prior_weight=0))
     has_others = np.bincount(given[given >= 0])[given] > 1
     is_clear = shares.max(axis=1) >= settings.doubt * shares.sum(axis=1)
     differs = (shares.argmax(axis=1) != given) & is_clear
     rows = np.flatnonzero((given >= 0) & has_others & differs)
-    return rows[np.argsort(-shares[rows].max(axis=1), kind="stable")]
+    rows = rows[np.argsort(-shares[rows].max(axis=1), kind="stable")]
+    return rows, shares[rows].argmax(axis=1)
 
 
 _CANDIDATES = 1000
@@ -151,11 +156,12 @@ def spread(
     units = unit_rows(transforms[space](session.vectors(space).take(ids)))
 
     shares = probabilities(units, given)
-    best, scores, wrong = shares.argmax(axis=1), shares.max(axis=1), doubted(shares, given)
+    best, scores = shares.argmax(axis=1), shares.max(axis=1)
+    wrong, likelier = doubted(units, given)
     first = [*wrong.tolist(), *worth_checking(units, given, scores, offer)]
     priority, suggested = np.zeros(len(ids), np.int64), np.full(len(ids), None, object)
     priority[first] = 1 + np.arange(len(first))
-    suggested[wrong] = [names[sense] for sense in best[wrong]]
+    suggested[wrong] = [names[sense] for sense in likelier]
     rows = {
         "token_id": ids,
         "label": [names[sense] for sense in np.where(kept, given, best)],

@@ -51,6 +51,7 @@ _SUMMARY = columns(
 )
 # More uses of a sense than this add time, and nothing to what is known of it.
 _MOST_EXAMPLES = 200
+_FEW_OPENERS = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +125,7 @@ def unexplained(
         min_uses,
         min_score,
     )
+    findings = map(partial(_without_openers, ids[uses["initial"].to_numpy()]), findings)
     named = {"model": space.model, "layer": space.layer}
     if selection.lemma is None:
         rows = sorted(map(_ranking_row, findings), key=itemgetter("score"), reverse=True)
@@ -238,6 +240,14 @@ def _findings(
             min_score=min_score,
         )
         yield _Finding(word, own_ids[0], units, groups)
+
+
+def _without_openers(openers: Ids, finding: _Finding) -> _Finding:
+    """Opening a sentence sets a vector apart as much as a sense does, where few uses do it."""
+    opens = np.isin(finding.ids, openers)
+    if opens.mean() > _FEW_OPENERS:
+        return finding
+    return replace(finding, groups=[g for g in finding.groups if opens[g.rows].mean() <= 0.5])
 
 
 def _ranking_row(finding: _Finding) -> dict[str, Any]:

@@ -18,7 +18,7 @@ export function tabsOf(store, selection, tools) {
   const element = h("section", { class: "card", hidden: true }, h("div", { class: "actions" }, bar, options), panel.element);
   let [word, values, tab] = [null, {}, "lines"];
   // The uses that were selected all at once come first. Ticking a line moves nothing.
-  let [leading, listed, loads] = [new Set(), LISTED, 0];
+  let [leading, listed, loads] = [new Map(), LISTED, 0];
 
   /** Lines to tick. With Shift, a tick reaches back to the one before. */
   function lines(uses, trail = labelOf) {
@@ -36,7 +36,8 @@ export function tabsOf(store, selection, tools) {
   }
 
   function showLines() {
-    const uses = [...word.uses].sort((a, b) => leading.has(b.token_id) - leading.has(a.token_id));
+    const placeOf = (use) => leading.get(use.token_id) ?? leading.size;
+    const uses = [...word.uses].sort((a, b) => placeOf(a) - placeOf(b));
     const more = () => {
       listed *= 4;
       showLines();
@@ -97,7 +98,7 @@ export function tabsOf(store, selection, tools) {
 
   selection.watch("lines", (isNew) => {
     if (isNew && selection.tokens.size) {
-      leading = new Set(selection.tokens);
+      leading = new Map([...selection.tokens].map((token, place) => [token, place]));
       if (word && tab === "lines") showLines();
     }
     for (const box of element.querySelectorAll("[data-token]")) box.checked = selection.tokens.has(Number(box.dataset.token));
@@ -106,7 +107,7 @@ export function tabsOf(store, selection, tools) {
   function show(shown) {
     [word, element.hidden, loads] = [shown, !shown, loads + 1];
     if (word) return showTab();
-    [leading, listed] = [new Set(), LISTED];
+    [leading, listed] = [new Map(), LISTED];
     panel.set();
   }
 
