@@ -4,7 +4,7 @@ The corpus needs gold senses, and vectors from the store's default model. A word
 its senses have 10 uses, and if the sense space was not learnt from its lemma. Half of the lemmas,
 by their hash, are for development. `--fit` chooses the settings on those, and otherwise the other
 half is scored, or with `--all` both. `--glosses` needs an inventory that lists the gold senses,
-and takes every third word.
+and takes every third word. If the corpus is DWUG EN, graft's surgical sense is hidden too.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import hashlib
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
 
 import sensebase
 from sensebase.analysis.induction.methods import sample_rows
@@ -28,6 +27,13 @@ from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.sql.selection import Selection
 
 LABELS, FREQUENT, MOST_USES, DRAWS, CHECKS, LEAST_GROUP = 5, 10, 300, 3, 10, 3
+LATE_PLANTS = (
+    "mag_1983_492160.txt-375-3",
+    "nf_1970_774328.txt-1507-35",
+    "fic_1993_25030.txt-2638-19",
+    "fic_1992_53591.txt-58-8",
+)
+UNCLEAR = ("fic_1988_780054.txt-950-10", "fic_2005_32405.txt-47-22")
 GRID = {
     "rounds": (0, 1, 3, 6),
     "guess_weight": (0.03, 0.15, 0.5),
@@ -41,6 +47,7 @@ GRID = {
 class Word:
     lemma: str
     units: np.ndarray
+    raw: np.ndarray
     senses: np.ndarray
     names: list
     glosses: dict = field(default_factory=dict)
@@ -69,13 +76,14 @@ def read_words(options):
     rows = rows[:: 3 if options.glosses else 1]
     kept = [sample_rows(len(r["ids"]), MOST_USES, generator(0, r["key"])) for r in rows]
     ids = [np.array(row["ids"])[own] for row, own in zip(rows, kept, strict=True)]
-    units = unit_rows(transform(session.vectors(space).take(np.concatenate(ids))))
+    raw = session.vectors(space).take(np.concatenate(ids))
     words = []
-    matrices = np.split(units, np.cumsum([len(own) for own in ids])[:-1])
+    matrices = np.split(raw, np.cumsum([len(own) for own in ids])[:-1])
     for row, own, matrix in zip(rows, kept, matrices, strict=True):
         names, senses = np.unique(np.array(row["senses"])[own], return_inverse=True)
         if (np.bincount(senses) >= FREQUENT).sum() >= 2:
-            words.append(Word(row["key"], matrix, senses, names.tolist()))
+            units = unit_rows(transform(matrix))
+            words.append(Word(row["key"], units, unit_rows(matrix), senses, names.tolist()))
     if options.glosses:
         entries = {e.sense: e for e in read_entries(session, {w.lemma for w in words}, None)}
         # As in a small dictionary, a sense has its gloss and at most one example.
@@ -90,7 +98,22 @@ def read_words(options):
             word.glosses = {
                 n: glosses[name] for n, name in enumerate(word.names) if name in glosses
             }
-    return words, transform.senses is not None
+    return words, read_graft(session, space, transform, options.corpus), bool(transform.senses)
+
+
+def read_graft(session, space, transform, corpus):
+    """DWUG's people gave plants and surgery one sense, so the two are model-labelled here."""
+    rows = session.query(f"""
+        SELECT token_id, CASE WHEN sense = 'graft_nn.1' THEN 0
+            WHEN meta['grouping'] = '1' OR instance_id IN {LATE_PLANTS} THEN 1 ELSE 2 END AS sense
+        FROM occurrences WHERE corpus = {literal(corpus)} AND sense LIKE 'graft_nn.%'
+            AND instance_id NOT IN {UNCLEAR} ORDER BY 1
+    """)
+    if not len(rows):
+        return None
+    raw = session.vectors(space).take(rows["token_id"].to_numpy())
+    names = ["bribery", "plant", "surgery"]
+    return Word("graft", unit_rows(transform(raw)), unit_rows(raw), rows["sense"].to_numpy(), names)
 
 
 def draws(words):
@@ -119,29 +142,46 @@ def accuracy_after(word, given, checked):
     return (np.where(more >= 0, more, guess(word, more)[0]) == word.senses)[given < 0].mean()
 
 
+def nearest_mean(units, given):
+    senses = np.unique(given[given >= 0])
+    means = unit_rows(np.array([units[given == sense].mean(axis=0) for sense in senses]))
+    return senses[(units @ means.T).argmax(axis=1)]
+
+
 def score_spread(words):
+    from sklearn.semi_supervised import LabelSpreading
+
     rows, sure, pointed_out = [], [], []
     for word, given, random in draws(words):
         free, (best, scores, _) = np.flatnonzero(given < 0), guess(word, given)
-        right = (best == word.senses)[free]
-        offered = spread.worth_checking(word.units, given, scores, CHECKS)
-        at_random = random.permutation(free)[:CHECKS]
-        commonest = np.bincount(word.senses[free]).max() / len(free)
-        after = [accuracy_after(word, given, rows) for rows in (offered, at_random)]
-        senses = np.unique(given[given >= 0])
-        evenly = np.mean([right[word.senses[free] == sense].mean() for sense in senses])
-        rows.append([right.mean(), commonest, evenly, 1 / len(senses), *after])
-        sure += right[scores[free] >= 0.9].tolist()
+        gold, row = word.senses[free], {}
+        methods = {
+            "spread": best,
+            "nearest mean": nearest_mean(word.units, given),
+            "nearest mean, raw": nearest_mean(word.raw, given),
+            "LabelSpreading": LabelSpreading(gamma=5).fit(word.units, given).transduction_,
+            "commonest sense": np.full(len(given), np.bincount(gold).argmax()),
+        }
+        for name, answers in methods.items():
+            right = answers[free] == gold
+            each = [right[gold == sense].mean() for sense in np.unique(given[given >= 0])]
+            row |= {f"accuracy: {name}": right.mean(), f"mean over senses: {name}": np.mean(each)}
+        for name, checked in (
+            ("offered", spread.worth_checking(word.units, given, scores, CHECKS)),
+            ("at random", random.permutation(free)[:CHECKS]),
+        ):
+            row[f"accuracy after {CHECKS} {name}"] = accuracy_after(word, given, checked)
+        rows.append(row)
+        sure += (best == word.senses)[free][scores[free] >= 0.9].tolist()
         slip, slipped = random.choice(np.flatnonzero(given >= 0)), given.copy()
         slipped[slip] = random.choice(np.setdiff1d(given, [-1, given[slip]]))
         doubts, _ = spread.doubted(word.units, guess(word, slipped)[2])
         pointed_out.append([slip in doubts, len(doubts)])
-    names = ["accuracy", "commonest sense", "mean over senses", "commonest, over senses"]
-    names += [f"after {CHECKS} offered", f"after {CHECKS} at random"]
-    by_word = np.reshape(rows, (len(words), DRAWS, -1)).mean(axis=1)
+    values = np.array([list(row.values()) for row in rows])
+    by_word = values.reshape(len(words), DRAWS, -1).mean(axis=1)
     found, doubts = np.sum(pointed_out, axis=0)
-    return dict(zip(names, by_word.mean(axis=0), strict=True)) | {
-        "accuracy, 95% ±": 1.96 * by_word[:, 0].std() / len(words) ** 0.5,
+    return dict(sorted(zip(rows[0], by_word.mean(axis=0), strict=True))) | {
+        "accuracy of spread, 95% ±": 1.96 * by_word[:, 0].std() / len(words) ** 0.5,
         "accuracy at a score of 0.9": np.mean(sure),
         "one wrong label: recall": found / len(pointed_out),
         "one wrong label: precision": found / max(doubts, 1),
@@ -177,22 +217,27 @@ def trials(words, by_gloss):
             -1,
             -2,
         ]:
-            random, known, free = generator(hidden + 2, word.lemma), [], np.ones(sizes.sum(), bool)
-            for sense in np.setdiff1d(word.senses, [hidden]):
-                if not by_gloss:
-                    rows = random.permutation(np.flatnonzero(word.senses == sense))[:LABELS]
-                    known.append(strangers.Known(str(sense), word.units[rows]))
-                    free[rows] = False
-                elif sense in word.glosses:
-                    known.append(strangers.Known(str(sense), word.glosses[sense], is_gloss=True))
-            yield word.units[free], known, word.senses[free] == hidden
+            yield trial(word, hidden, generator(hidden + 2, word.lemma), by_gloss)
 
 
-def score_unexplained(words, in_sense_space, by_gloss):
+def trial(word, hidden, random, by_gloss=False):
+    known, free = [], np.ones(len(word.senses), bool)
+    for sense in np.setdiff1d(word.senses, [hidden]):
+        if not by_gloss:
+            rows = random.permutation(np.flatnonzero(word.senses == sense))[:LABELS]
+            known.append(strangers.Known(str(sense), word.units[rows]))
+            free[rows] = False
+        elif sense in word.glosses:
+            known.append(strangers.Known(str(sense), word.glosses[sense], is_gloss=True))
+    return word.units[free], known, word.senses[free] == hidden
+
+
+def score_unexplained(cases, in_sense_space):
+    """The baseline flags as many uses in all: those furthest from every known sense's mean."""
     from sklearn.metrics import roc_auc_score
 
-    counts, tops, lacking = np.zeros(6), [], []
-    for units, known, hidden in trials(words, by_gloss):
+    counts, tops, lacking, distances, truths = np.zeros(6), [], [], [], []
+    for units, known, hidden in cases:
         groups = strangers.strangers(
             units, known, in_sense_space=in_sense_space, least=LEAST_GROUP, min_score=0.5
         )
@@ -202,14 +247,27 @@ def score_unexplained(words, in_sense_space, by_gloss):
         counts += [*uses, true_groups, len(groups), true_groups > 0]
         tops.append(groups[0].score if groups else 0)
         lacking.append(hidden.any())
+        means = unit_rows(np.array([sense.units.mean(axis=0) for sense in known]))
+        distances.append(1 - (units @ means.T).max(axis=1))
+        truths.append(hidden)
     right, flagged, hidden, true_groups, groups, found = counts
-    return {
+    furthest = np.concatenate(truths)[np.argsort(-np.concatenate(distances))[: int(flagged)]].sum()
+    scores = {
         "uses: precision": right / max(flagged, 1),
         "uses: recall": right / hidden,
+        "uses: precision of the furthest": furthest / max(flagged, 1),
+        "uses: recall of the furthest": furthest / hidden,
+        "uses: share hidden": np.concatenate(truths).mean(),
         "senses: precision": true_groups / max(groups, 1),
         "senses: recall": found / sum(lacking),
-        "words: AUC": roc_auc_score(lacking, tops),
     }
+    if not all(lacking):
+        scores["words: AUC"] = roc_auc_score(lacking, tops)
+        scores["words: AUC of the mean distance"] = roc_auc_score(
+            lacking, [own.mean() for own in distances]
+        )
+        scores["words: false alarms"] = np.mean(np.array(tops)[~np.array(lacking)] > 0)
+    return scores
 
 
 def fit_unexplained(words, in_sense_space):
@@ -238,7 +296,7 @@ def main():
     for flag in ("--fit", "--all", "--glosses"):
         parser.add_argument(flag, action="store_true")
     options = parser.parse_args()
-    words, in_sense_space = read_words(options)
+    words, graft, in_sense_space = read_words(options)
     print(f"{len(words)} words, {sum(len(word.senses) for word in words):,} uses", flush=True)
     kinds = {"by uses": False} | ({"by glosses": True} if options.glosses else {})
     if options.fit:
@@ -246,15 +304,14 @@ def main():
         print(f"WEIGHTS[{in_sense_space}] =", fit_unexplained(words, in_sense_space))
         return
     parts = {"spread": score_spread(words)} | {
-        f"unexplained {kind}": score_unexplained(words, in_sense_space, by_gloss)
+        f"unexplained {kind}": score_unexplained(trials(words, by_gloss), in_sense_space)
         for kind, by_gloss in kinds.items()
     }
-    rows = [
-        {"of": part, "measure": name, "value": float(value)}
-        for part, values in parts.items()
-        for name, value in values.items()
-    ]
-    print(repr(sensebase.Result(pa.Table.from_pylist(rows))))
+    if graft is not None:
+        cases = (trial(graft, 2, generator(seed, "graft")) for seed in range(20))
+        parts["graft without surgery"] = score_unexplained(cases, in_sense_space)
+    for part, values in parts.items():
+        print(part, *(f"  {value:.3f}  {name}" for name, value in values.items()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from typing import Any
 
 from sensebase.analysis.lexicography.examples import Example
 from sensebase.analysis.lexicography.profile import Profile
+from sensebase.errors import check_choice
 from sensebase.messages import Message, printable
 from sensebase.output.figures import write_figure
 from sensebase.output.result import Result
@@ -37,6 +38,7 @@ class Entry(Profile, Result):
 
     def render(self, extension: str) -> str:
         """As the file of that ending has it: ".md", ".html" or ".json"."""
+        check_choice("extension", extension, _FORMATS)
         return _FORMATS[extension](self)
 
     def _repr_html_(self) -> str:
@@ -98,22 +100,28 @@ def _amount(row: dict[str, Any]) -> str:
 
 
 def _emphasised(example: Example, escape: Callable[[str], str], tags: Sequence[str]) -> str:
-    _, text, start, end = example
-    return escape(text[:start]) + escape(text[start:end]).join(tags) + escape(text[end:])
+    _, text, start, end, guessed = example
+    line = escape(text[:start]) + escape(text[start:end]).join(tags) + escape(text[end:])
+    return line + " (guessed)" * guessed
 
 
 def _in_markdown(text: str) -> str:
-    escaped = re.sub(r"[\\`*_\[\]<>|#&~$]", r"\\\g<0>", printable(text))
-    # At the start of a line, these would open a list or a rule.
-    return re.sub(r"^(\s*\d*)([-+.)=])", r"\1\\\2", escaped)
+    return re.sub(r"[\\`*_\[\]<>|#&~$]", r"\\\g<0>", printable(text))
+
+
+def _as_prose(line: str) -> str:
+    """At the start of a line, these would open a list or a rule."""
+    return re.sub(r"^(\s*\d*)([-+.)=])", r"\1\\\2", line)
 
 
 def _markdown(entry: Entry) -> str:
     plain = _in_markdown
     blocks = [f"# {plain(entry.lemma)}"]
     for number, (row, examples) in enumerate(zip(entry, entry.examples, strict=True), 1):
-        blocks += [f"## {number}. {plain(row['sense'])}", plain(row["gloss"] or ""), _amount(row)]
-        blocks.append("\n".join(f"- {_emphasised(e, plain, ['**', '**'])}" for e in examples))
+        gloss = _as_prose(plain(row["gloss"] or ""))
+        blocks += [f"## {number}. {plain(row['sense'])}", gloss, _amount(row)]
+        lines = (_as_prose(_emphasised(example, plain, ["**", "**"])) for example in examples)
+        blocks.append("\n".join(f"- {line}" for line in lines))
         blocks += [f"{name}: {plain(', '.join(row[k]))}" for k, name in _LISTS.items() if row[k]]
     if entry.by is not None:
         heading, *rows = (

@@ -5,7 +5,7 @@ import json
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 from tests.analysis.lexicography.graft import labels_of, store_graft
 from tests.explorer.serving import PATIENCE, serving
@@ -25,9 +25,14 @@ def page(request):
     options = {"chromium": {"args": ["--disable-gpu"]}, "firefox": {"channel": "moz-firefox"}}
     with sync_playwright() as playwright:
         browser = playwright[request.param].launch(executable_path=path, **options[request.param])
-        page, faults = browser.new_page(viewport={"width": 1300, "height": 1000}), []
+        try:
+            page, faults = browser.new_page(viewport={"width": 1300, "height": 1000}), []
+        except Error as error:
+            if "unknown command" not in error.message:
+                raise
+            pytest.skip(f"needs a newer {request.param}, or an older Playwright: {error.message}")
         page.set_default_timeout(1000 * PATIENCE)
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         yield page
         browser.close()
     assert faults == []
@@ -84,6 +89,8 @@ def test_from_a_concordance_to_an_entry(page, db):
 
         click(page, "Unexplained")
         expect(page.locator(".stranger")).to_contain_text("near skin")
+        click(page, "Show all 12 uses")
+        expect(page.locator(".stranger .word")).to_have_count(12)
         click(page, "Select them")
         name_selected(page, "surgery")
         expect(amounts).to_have_text(["20", "12", "5"])
@@ -111,6 +118,8 @@ def test_from_a_concordance_to_an_entry(page, db):
         expect(senses).to_have_text(["<b>plant", "bribery", "surgery"])
 
         click(page, "Entry")
+        page.get_by_label("Bin").select_option("50")
+        expect(page.locator(".timeline .after-gap bdi")).to_have_text(["1950"])
         page.get_by_label("Bin").select_option("100")
         expect(page.locator(".timeline bdi")).to_have_text(["1800", "1900", "2000"])
         expect(page.locator(".entry .sentence")).to_have_count(9)

@@ -140,10 +140,11 @@ def words_alike(
     if len(searched):
         found = search(session, space, centres[searched], others, k=_HITS, exact=False)
         words = _content_words(session, np.unique(found.ids), nodes)
-        for group, scores, hits in zip(searched, found.scores, found.ids, strict=True):
-            for score, hit in zip(scores.tolist(), hits.tolist(), strict=True):
-                if score > floors[group] and hit in words:
-                    votes[group][words[hit]] += score - floors[group]
+        hits = unit_rows(vectors.take(np.array(list(words), np.int64)))
+        # A token counts only for the group that it is most like, or it would set none apart.
+        for word, cosines in zip(words.values(), hits @ centres.T, strict=True):
+            if cosines[group := cosines.argmax()] > floors[group]:
+                votes[group][word] += cosines[group] - floors[group]
     return [[word for word, _ in own.most_common(NAMING_WORDS)] for own in votes]
 
 
@@ -152,7 +153,7 @@ def _content_words(session: Session, ids: Ids, nodes: list[str]) -> dict[int, st
     rows = session.query(
         f"SELECT token_id, {LEMMA} FROM tokens SEMI JOIN hits USING (token_id)"
         f" WHERE NOT {IS_FUNCTION_WORD} AND pos IS DISTINCT FROM 'PROPN'"
-        f" AND lemma_key(form) NOT IN {literal_list(nodes)}",
+        f" AND lemma_key(form) NOT IN {literal_list(nodes)} ORDER BY token_id",
         {"hits": pa.table({"token_id": ids})},
     )
     return dict(zip(rows[0].to_pylist(), rows[1].to_pylist(), strict=True))

@@ -7,29 +7,33 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix, unit_rows
 from sensebase.store.sql.session import Session
 
 _CANDIDATES = 300
 _SHORTEST, _LONGEST = 8, 25
 # Two examples that share this much of their words say the same.
 _SAME_WORDS = 0.6
+# What a guessed use counts for, beside one that a person has labelled.
+_GUESS = 0.7
 
 _OPENS = re.compile(r"""["'“„‘«»¿¡「『]*(\w)""")
 _CLOSES = re.compile(r"""(?<!\.\.)(?<!\. )[.!?。！？؟۔।։።]["'”“’»«」』]*$""")
-_CLUTTER = re.compile(r"[\d@#*_|<>{}\[\]()/\\=+~^;]|--|\.\.\.|…|\b[A-Z]{3,}\b")
+_CLUTTER = re.compile(r"[\d@#*_|<>{}\[\]()/\\=+~^;]|--|\.\.\.|…|\b[A-Z]{3,}")
 # In these scripts a word is about two characters, and no space marks it.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|\w+")
 
 
 class Example(NamedTuple):
-    """`start` and `end` are the word's place in `text`."""
+    """`start` and `end` are the word's place in `text`. Its sense may be `guessed`."""
 
     token_id: int
     text: str
     start: int
     end: int
+    guessed: bool = False
 
     @property
     def marked(self) -> str:
@@ -48,22 +52,34 @@ def readability(text: str) -> float:
     return length * clean * (1 if is_whole else 0.1) * (1 if is_paired else 0.5)
 
 
+def clearest_first(units: Matrix, groups: Ids) -> list[Ids]:
+    """Each group's rows, by how much nearer they are to its mean than to any other group's.
+
+    Where two senses are close, a wrong guess can lie near the middle of the one it was put in.
+    """
+    members = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
+    cosines = units @ unit_rows(np.array([units[rows].sum(axis=0) for rows in members])).T
+    ranked = []
+    for group, rows in enumerate(members):
+        rival = np.delete(cosines[rows], group, axis=1).max(axis=1, initial=-1)
+        ranked.append(rows[np.argsort(rival - cosines[rows, group], kind="stable")])
+    return ranked
+
+
 def good_examples(
-    session: Session, ids: Ids, units: Matrix, groups: Ids, count: int
+    session: Session, ids: Ids, units: Matrix, groups: Ids, guessed: NDArray[np.bool_], count: int
 ) -> list[list[Example]]:
     """For each group, counted from 0, the best first. A use in group -1 is never one."""
-    ranked = []
-    for group in range(groups.max() + 1):
-        rows = np.flatnonzero(groups == group)
-        cosines = units[rows] @ units[rows].sum(axis=0)
-        ranked.append(ids[rows[np.argsort(-cosines, kind="stable")]])
-    sentences = _sentences(session, np.concatenate([own[:_CANDIDATES] for own in ranked]))
+    ranked = clearest_first(units, groups)
+    sentences = _sentences(session, ids[np.concatenate([own[:_CANDIDATES] for own in ranked])])
     chosen = []
     for own in ranked:
-        candidates = [sentences[id_] for id_ in own[:_CANDIDATES].tolist()]
-        # The most typical use counts in full, and the least typical for a fifth.
+        candidates = [
+            sentences[ids[row]]._replace(guessed=bool(guessed[row])) for row in own[:_CANDIDATES]
+        ]
+        # The clearest use counts in full, and the least clear for a fifth.
         merits = [
-            readability(example.text) * (1 - 0.8 * rank / len(own))
+            readability(example.text) * (1 - 0.8 * rank / len(own)) * _GUESS**example.guessed
             for rank, example in enumerate(candidates)
         ]
         order = np.argsort(-np.array(merits), kind="stable")

@@ -18,7 +18,7 @@ _LISTS = {
         therefore these they this those thou though three through thus thy till to too toward
         towards two under unless until unto up upon us very was we were what when where whether
         which while who whom whose why will with within without would yet you your yourself
-        's 'd 'll 'm 're 've n't ca wo
+        four five six seven eight nine ten hundred thousand 's 'd 'll 'm 're 've n't ca wo
     """,
     "de": """
         aber alle als also am an auch auf aus bei beim bis da dann das dass daß dem den denn der

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -125,8 +126,8 @@ def profile(
     counts = Counter(zip(groups[groups >= 0].tolist(), periods, strict=True))
     near = collocate_words(session, ids, groups, _ENTRY_COLLOCATES)
     alike = words_alike(session, space, ids, groups, selection.corpus)
-    chosen = good_examples(session, ids, senses.units, groups, examples)
     scored = senses.uses["score"].is_valid().to_numpy()
+    chosen = good_examples(session, ids, senses.units, groups, scored, examples)
     if scored.any():
         notes.append(f"Labels that are guesses, which the shares include: {scored.sum():,}.")
     rows = [
@@ -148,7 +149,8 @@ def profile(
         for place, name in enumerate(senses.names)
     ]
     table = pa.Table.from_pylist(rows, COLUMNS)
-    return Profile(table, tuple(notes), shorten=_as_lines, examples=chosen, by=by, periods=order)
+    shorten = partial(_as_lines, chosen)
+    return Profile(table, tuple(notes), shorten=shorten, examples=chosen, by=by, periods=order)
 
 
 def _periods(
@@ -184,19 +186,19 @@ def _periods(
     return by, periods
 
 
-def _as_lines(report: Report) -> Report:
+def _as_lines(examples: list[list[Example]], report: Report) -> Report:
     """Lists are too wide for columns, so each thing that is said of a sense gets a line."""
     rows, totals = [], Counter[str]()
     for timeline in report.table["timeline"].to_pylist():
         totals.update(dict(timeline))
-    for row in report.table.to_pylist():
+    for row, own in zip(report.table.to_pylist(), examples, strict=True):
         shares = (f"{period}: {n / totals[period]:.0%}" for period, n in row["timeline"])
         lines = [
             ("uses", f"{row['n']:,} ({row['share']:.0%})"),
             ("gloss", row["gloss"]),
             ("collocates", ", ".join(row["collocates"])),
             ("used like", ", ".join(row["alike"])),
-            *(("example", example) for example in row["examples"]),
+            *(("example", e.marked + " (guessed)" * e.guessed) for e in own),
             ("timeline", ", ".join(shares)),
         ]
         rows += [

@@ -7,7 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from sensebase import SensebaseError
-from sensebase.analysis.lexicography.examples import readability
+from sensebase.analysis.lexicography.examples import clearest_first, readability
+from sensebase.schema.arrays import unit_rows
 from sensebase.schema.passages import parse_marked
 from tests import stores
 from tests.analysis.induction.planted import planted, store_uses
@@ -55,6 +56,14 @@ def test_words_alike_are_those_near_the_senses_own_uses(db):
     assert db.profile("bank")["alike"] == [["shore"], ["lender"]]
 
 
+def test_a_word_that_is_near_two_senses_names_only_the_nearer(db):
+    points = [("bank", "a", [1, 0.7, 0])] * 2 + [("bank", "b", [0.7, 1, 0])] * 2
+    points += [("shore", "c", [1, 0.8, 0])] + [("cat", "d", [0, 0, 1])] * 9
+    records = [{"text": f"One [{word}].", "lemma": word, "sense": s} for word, s, _ in points]
+    store_uses(db, records, np.array([vector for *_, vector in points]))
+    assert db.profile("bank")["alike"] == [["shore"], []]
+
+
 def test_an_entry_has_shares_and_a_timeline(db, ids, tmp_path):
     give(db, ids, SIZES)
     db.spread("graft", labels="mine", save="mine")
@@ -98,6 +107,38 @@ def test_a_good_example_is_whole_and_cut_out_of_its_passage(db):
     store_uses(db, records, planted([3])[0])
     assert db.profile("bank", examples=1)[0]["examples"] == [good]
     assert readability("他们在暴风雨来临之前把船停在了远处的河岸边。") == 1
+
+
+def test_the_clearest_use_is_not_the_one_between_two_senses():
+    # The second is at its group's middle, and the first is further from the other group.
+    units = unit_rows(np.array([[1, 0], [1, 0.3], [1, 0.6], [0, 1]], np.float32))
+    assert [own.tolist() for own in clearest_first(units, np.array([0, 0, 0, 1]))] == [
+        [0, 1, 2],
+        [3],
+    ]
+    assert clearest_first(units[:3], np.zeros(3, int))[0][0] == 1
+
+
+def test_an_example_says_if_its_sense_is_a_guess(db, ids):
+    give(db, ids, SIZES, 1)
+    db.spread("graft", labels="mine", save="mine")
+    found = db.profile("graft", labels="mine")
+    given = {own[0] for own in ids.values()}
+    examples = [
+        e for sense in json.loads(found.render(".json"))["senses"] for e in sense["examples"]
+    ]
+    guessed = [example["token_id"] not in given for example in examples]
+    assert [example["guessed"] for example in examples] == guessed
+    for text in (found.render(".md"), found.render(".html"), repr(found)):
+        assert text.count("(guessed)") == sum(guessed) >= 6
+
+
+def test_markdown_escapes_no_more_than_it_must(db):
+    store_uses(db, [{"text": "To the [bank].", "lemma": "bank", "sense": "a"}], planted([1])[0])
+    found = db.profile("bank")
+    assert "\n- To the **bank**.\n" in found.render(".md")
+    with pytest.raises(SensebaseError, match=r"Choose from: \.md"):
+        found.render("md")
 
 
 class Page(HTMLParser):

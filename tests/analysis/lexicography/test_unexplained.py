@@ -31,6 +31,14 @@ def test_words_are_ranked_and_those_without_senses_are_named(db):
     assert "no sense at all in the label set mine: new." in " ".join(found.notes)
 
 
+@pytest.mark.parametrize(("text", "found"), [("[Bank] no. {}", 0), ("Some [bank] no. {}", 8)])
+def test_opening_a_sentence_is_no_sense(db, text, found):
+    texts = ["The [bank] no. {}"] * 50 + [text] * 8
+    records = [{"text": own.format(n), "lemma": "bank"} for n, own in enumerate(texts)]
+    give(db, {"a": store_uses(db, records, planted([50, 8])[0])}, ["a"])
+    assert len(db.unexplained("bank", labels="mine")) == found
+
+
 def test_a_sense_is_hidden_from_a_tagged_corpus(db):
     ids = store_graft(db, tagged=True)
     found = db.unexplained("graft", train_where="sense <> 'surgery' AND sentence_id % 2 = 0")

@@ -8,21 +8,27 @@ import { markOf, swatch } from "../marks.js";
 const MOST_PERIODS = 200;
 const percent = (share) => `${Math.round(100 * share)}%`;
 
-function example({ text, start, end }) {
+function example({ text, start, end, guessed }) {
   const piece = (...ends) => [...text].slice(...ends).join("");
-  return sentence({ before: piece(0, start), word: piece(start, end), after: piece(end) });
+  const line = sentence({ before: piece(0, start), word: piece(start, end), after: piece(end) });
+  if (guessed) line.append(" ", h("small", { class: "hint" }, "(guessed)"));
+  return line;
 }
 
 function timeline({ senses, periods, by }, rankOf) {
   if (periods.length > MOST_PERIODS) return h("p", { class: "hint" }, `${number(periods.length)} periods are too many to draw. Choose a bin.`);
-  const column = (period) => {
+  // Numbers that leap must not look like neighbours. Names give NaN, and so no gaps.
+  const steps = periods.map((period, place) => period - periods[place - 1]);
+  const usual = Math.min(...steps.slice(1));
+  const column = (period, place) => {
     const total = senses.reduce((sum, sense) => sum + sense.timeline[period], 0);
     const parts = senses.filter((sense) => sense.timeline[period]).map((sense) => {
       const { fill, stroke } = markOf(rankOf(sense)).style;
       const uses = sense.timeline[period];
       return h("div", { title: `${period}: ${sense.sense}, ${percent(uses / total)} (${count(uses, "use")})`, style: { flex: uses, background: stroke ?? fill } });
     });
-    return h("li", null, h("small", null, number(total)), h("div", { class: "stack" }, parts), h("bdi", null, period));
+    const gap = steps[place] > 1.5 * usual && "after-gap";
+    return h("li", { class: gap }, h("small", null, number(total)), h("div", { class: "stack" }, parts), h("bdi", null, period));
   };
   return h("ol", { class: "timeline", "aria-label": `Shares by ${by}, under the number of uses` }, periods.map(column));
 }

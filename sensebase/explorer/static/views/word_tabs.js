@@ -3,7 +3,7 @@
 import { addressOf, change, pick } from "../address.js";
 import { company, concordance, sentence } from "../concordance.js";
 import { chip, optional } from "../controls.js";
-import { count, h, update } from "../dom.js";
+import { count, fill, h, update } from "../dom.js";
 import { swatch } from "../marks.js";
 import { ask } from "../server.js";
 import { command, copyable, empty, notes, notices, Panel, smallPrint, waiting } from "../states.js";
@@ -61,11 +61,17 @@ export function tabsOf(store, selection, tools) {
   function unexplained(answer) {
     const groups = answer.groups.map((group) => {
       const uses = group.tokens.map((token) => word.byToken.get(token)).filter(Boolean);
+      const listing = h("div", null, lines(uses.slice(0, LISTED_OF_A_GROUP)));
+      const showAll = ({ target }) => {
+        fill(listing, lines(uses));
+        target.remove();
+      };
       return h("div", { class: "stranger" },
         h("div", { class: "actions" }, h("strong", null, count(uses.length, "use")),
           h("span", { class: "hint" }, `score ${group.score.toFixed(2)}, nearest to `, h("bdi", null, group.nearest)),
           h("button", { type: "button", onclick: () => selection.replace(uses) }, "Select them")),
-        company(group), lines(uses.slice(0, LISTED_OF_A_GROUP)));
+        company(group), listing,
+        uses.length > LISTED_OF_A_GROUP && h("button", { type: "button", onclick: showAll }, `Show all ${count(uses.length, "use")}`));
     });
     return groups.length ? groups : empty("No group of uses stands out", "A sense with only a use or two would not show here.");
   }
