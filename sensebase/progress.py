@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from importlib.util import find_spec
 
 from sensebase.messages import printable
 
@@ -31,7 +32,8 @@ def show_progress(
     from rich.progress import BarColumn, Progress, TextColumn
 
     console = Console(stderr=True, quiet=not visible, markup=False, highlight=False)
-    live = console.is_terminal or console.is_jupyter
+    # A notebook draws the bar with ipywidgets, and without it gets a log's lines.
+    live = find_spec("ipywidgets") is not None if console.is_jupyter else console.is_terminal
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=None),

@@ -60,7 +60,6 @@ class ConfinedSession(Session):
     def setup(self) -> list[str]:
         paths = [f"{self.root.as_posix()}/{file.path}" for file in self.state.files]
         return [
-            *super().setup(),
             f"SET memory_limit = '{self._memory}B'",
             # Nothing spills, so no query can fill the disk.
             "SET temp_directory = ''",

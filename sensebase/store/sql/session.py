@@ -124,7 +124,7 @@ class Session:
 
     def setup(self) -> list[str]:
         """Statements that each connection runs before its configuration is locked."""
-        return ["SET enable_progress_bar = false"]
+        return []
 
     def check(self, sql: str) -> None:
         """Sees every query first, and may refuse it by raising."""
@@ -177,6 +177,9 @@ class Connection:
         }
         self._duckdb = interruptible(duckdb.connect(config=configuration))
         _open_connections.add(self._duckdb)
+        # In Jupyter without ipywidgets the bar is off already, and DuckDB refuses to set it.
+        if self._duckdb.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+            self._duckdb.execute("SET enable_progress_bar = false")
         self._holder = _FunctionHolder([])
         self._define(FOR_THE_VIEWS)
         views = view_definitions(session.root, session.state)
