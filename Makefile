@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test test-slow lint install package bench gpu
+.PHONY: demo test test-slow lint install package docs bench gpu
 
 demo: $(INSTALLED)
 	$(BIN)/sensebase demo
@@ -20,6 +20,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 
 install: $(INSTALLED)
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
 
 package:
 	PYTHON=$(PYTHON) .ci/package

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from sensebase.database import Database, download, open, score
 from sensebase.errors import InputError, ModelError, QueryError, SensebaseError, StoreError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Database",
     "InputError",

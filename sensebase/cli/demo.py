@@ -19,9 +19,10 @@ _CORPUS = "demo"
 _FIRST_MODEL = "distilbert/distilbert-base-uncased"
 _SECOND_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
+_RAW_TEXT = "A bat flew past the plant and startled a mouse."
 _NEAREST_TO_A_BIRD = """
 SELECT score, sense, kwic(token_id) AS context
-FROM neighbors(embed('A [crane] flew over the lake.'), 3)
+FROM neighbors(embed('A [crane] stood in the marsh.'), 2)
 """
 _MODELS_COMPARED = """
 SELECT a.model, cosine(a.vector, b.vector) AS river_to_money
@@ -46,8 +47,10 @@ def demo(ctx: typer.Context, store: Store = STORE) -> None:
         )
     with as_file(files("sensebase") / "sample" / "glosses.tsv") as glosses:
         step("Add its glosses.", store, "inventory", "add", glosses, "--name", _CORPUS)
-    step("Look up a sense.", store, "lookup", "She sat on the [bank] of the river.")
-    step("An inflected word finds its lemma.", store, "lookup", "Two [banks] raised their rates.")
+    step("Look up a sense.", store, "lookup", "She sat on the [bank] of the river.", "-k", "2")
+    step("Tag raw text with senses.", store, "tag", _RAW_TEXT)
+    step("Find a word's senses without its labels.", store, "induce", "foot", "--examples", "1")
+    step("Rank words by how they differ between genres.", store, "change", "--by", "genre")
     step("Search from SQL.", store, "sql", _NEAREST_TO_A_BIRD.strip())
     step(
         "Add a second model. The text and the first model's files stay as they are.",

@@ -10,7 +10,7 @@ import pytest
 
 import sensebase
 from sensebase.cli.main import main
-from tests.docs.manual import ROOT, blocks, shell_commands, text_of
+from tests.docs.manual import ROOT, assert_shows, blocks, shell_steps, text_of
 from tests.ingest.readers import samples
 from tests.tiny_models import tiny_bert
 
@@ -18,11 +18,9 @@ from tests.tiny_models import tiny_bert
 _MODELS = {
     "google-bert/bert-base-cased": 12,
     "google-bert/bert-base-multilingual-cased": 12,
-    "google-bert/bert-base-multilingual-uncased": 12,
     "FacebookAI/roberta-base": 12,
-    "nli/end": 12,
     "distilbert/distilbert-base-uncased": 6,
-    "checkpoint": 6,
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": 6,
 }
 _SAMPLE = ROOT / "sensebase" / "sample"
 
@@ -56,9 +54,11 @@ def stand_ins(tmp_path_factory, sample):
 
 def _files(rows):
     lines = [re.sub(r"[][]", "", row["text"]) for row in rows]
-    for name in ("reviews.txt", "novels/one.txt"):
-        yield name, "\n".join(lines)
-    for shift, language in enumerate(["en", "de", "fr", "zho-CN"]):
+    yield "novels/one.txt", "\n".join(lines)
+    yield "sensebase/sample/sentences.tsv", (_SAMPLE / "sentences.tsv").read_bytes()
+    yield "sensebase/sample/glosses.tsv", (_SAMPLE / "glosses.tsv").read_bytes()
+    yield "en_ewt-ud-test.conllu", "".join(map(_tagged, lines))
+    for shift, language in enumerate(["en", "de", "fr", "nl", "es", "zho-CN"]):
         shuffled = [" ".join(line.split()[shift:] + line.split()[:shift]) for line in lines]
         for name in (f"news.{language}.txt", f"ntrex/news.{language}.txt"):
             yield name, "\n".join(shuffled)
@@ -76,6 +76,12 @@ def _files(rows):
     yield "EVAL/ALL/ALL.gold.key.txt", samples.GOLD
 
 
+def _tagged(line):
+    """As CoNLL-U, in which each short word is a determiner and each long one a noun."""
+    words = enumerate(line.split(), 1)
+    return samples.conllu(*(f"{n} {w} {w} {'NOUN' if len(w) > 3 else 'DET'}" for n, w in words))
+
+
 @pytest.fixture
 def follow(stand_ins, cli, tmp_path, monkeypatch):
     """Runs the `sh` blocks of a text, and then its Python, among the stand-ins.
@@ -84,13 +90,17 @@ def follow(stand_ins, cli, tmp_path, monkeypatch):
     """
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "desk"))
 
+    monkeypatch.setenv("COLUMNS", "80")
+
     def run(text, *, skip=()):
-        for program, *words in shell_commands(text):
+        for (program, *words), shown in shell_steps(text):
             if program == "export":
                 monkeypatch.setenv(*words[0].split("="))
             elif program == "sensebase" and not set(skip) & set(words):
                 done = cli(*words)
                 assert done.code == 0, f"{words}: {done.err}"
+                if shown is not None:
+                    assert_shows(done.out, shown)
         names = {"db": sensebase.open(Path(os.environ["SENSEBASE_STORE"]))}
         for block in blocks(text, "python"):
             exec(block, names)

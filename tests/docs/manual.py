@@ -21,11 +21,15 @@ def section(name, title):
     return re.search(rf"^##+ {re.escape(title)}\n(.*?)(?=^##|\Z)", text_of(name), re.S | re.M)[1]
 
 
-def shell_commands(text):
-    """The words of each command in the `sh` blocks. A command may run over several lines."""
-    for block in blocks(text, "sh"):
+def shell_steps(text):
+    """The words of each command in the `sh` and `console` blocks, and the output that is shown.
+
+    A command may run over several lines. One in an `sh` block shows no output, which is None.
+    """
+    for language, block in re.findall(r"```(sh|console)\n(.*?)```", text, re.DOTALL):
+        lines = iter(block.replace("\\\n", "").removeprefix("$ ").splitlines(keepends=True))
         pending = ""
-        for line in block.replace("\\\n", "").splitlines(keepends=True):
+        for line in lines:
             pending += line
             try:
                 words = shlex.split(pending, comments=True)
@@ -35,12 +39,13 @@ def shell_commands(text):
             while words and re.match(r"[A-Z_]+=", words[0]):
                 words.pop(0)
             if words:
-                yield words
+                yield words, "".join(lines) if language == "console" else None
         assert not pending, f"A quote is never closed: {pending}"
 
 
 def assert_shows(printed, shown):
     """The same words, and the same numbers but for another machine's rounding."""
     for ours, theirs in zip(printed.split(), shown.split(), strict=True):
-        is_close = re.fullmatch(r"\d\.\d{3}", ours) and abs(float(ours) - float(theirs)) < 0.0025
+        decimals = re.fullmatch(r"\d\.(\d\d\d?)", ours)
+        is_close = decimals and abs(float(ours) - float(theirs)) < 2.5 / 10 ** len(decimals[1])
         assert ours == theirs or is_close, f"The page should show:\n{printed}"

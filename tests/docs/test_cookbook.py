@@ -148,7 +148,7 @@ def test_clusters_against_gold(demo, targets, follow, tmp_path, monkeypatch):
 
 
 def test_words_that_fine_tuning_moved(follow):
-    db = follow(section("README.md", "A fine-tuned checkpoint and its base"), skip=["--plot"])["db"]
+    db = follow(section("compare-models.md", "Embed the same text with two models"))["db"]
     tuned = {row["token_id"]: row["vector"] for row in tokens(db, model="tuned")}
     moved = [
         (lemma, len(uses), 1 - np.mean([cosine(u["vector"], tuned[u["token_id"]]) for u in uses]))
@@ -159,7 +159,7 @@ def test_words_that_fine_tuning_moved(follow):
 
 
 def test_loose_translations(follow):
-    db = follow(section("README.md", "Parallel text"), skip=["--metric"])["db"]
+    db = follow(section("compare-languages.md", "Store the translations"))["db"]
     stored = "sentences JOIN sentence_embeddings USING (sentence_id) WHERE layer = 8"
     vectors = dict(db.sql(f"SELECT text, vector FROM {stored}").fetchall())
     english, german = (Path(f"news.{code}.txt").read_text().splitlines() for code in ("en", "de"))

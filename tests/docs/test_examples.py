@@ -1,17 +1,19 @@
 """The manual's examples run as they are written."""
 
 import json
-import shlex
 import shutil
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 
-from tests.docs.manual import ROOT, assert_shows, blocks, section, text_of
+from sensebase.ingest.readers import formats
+from tests.docs.manual import ROOT, blocks, section, text_of
 from tests.stores import fill, one, token_ids, vectors_for
 
 SEMCOR = """```sh
@@ -25,25 +27,60 @@ def test_the_demo_leaves_a_store_that_tells_banks_apart(demo):
     assert demo.lookup("She sat on the [bank] of the river.")[0]["sense"] == "bank%1:17:01::"
 
 
-def test_the_readme_shows_real_output(demo, cli, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    _, command, *shown = blocks(text_of("README.md"), "console")[0].splitlines()
-    assert_shows(cli(*shlex.split(command)[2:], "--store", demo.path).out, "\n".join(shown))
+def test_the_readme_shows_real_output(demo, follow, monkeypatch):
+    monkeypatch.setenv("SENSEBASE_STORE", str(demo.path))
+    shutil.rmtree("distilbert")
+    follow(text_of("README.md"))
 
 
-def test_the_readmes_concordance_and_notebook(follow):
-    names = follow(section("README.md", "A concordance") + section("README.md", "In a notebook"))
-    assert len(names["frame"]) == len(names["X"]) == 31
-    assert one(names["db"], "SELECT count(*) FROM labels") == 31
+def test_the_tutorial_shows_real_output(follow):
+    shutil.rmtree("distilbert")
+    names = follow(text_of("tutorial.md"), skip=["explore"])
+    assert names["X"].shape == (31, 768)
 
 
-@pytest.mark.parametrize(
-    ("title", "picture"),
-    [("A fine-tuned checkpoint and its base", "layers.png"), ("Parallel text", "tree.png")],
-)
-def test_the_readmes_comparisons(follow, title, picture):
-    follow(section("README.md", title))
-    assert Path(picture).read_bytes().startswith(b"\x89PNG")
+@pytest.mark.slow
+def test_the_notebook_runs_and_draws(tmp_path):
+    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
+
+    def pictures():
+        outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+        return sum("image/png" in str(output.get("data")) for output in outputs)
+
+    saved = pictures()
+    nbclient.execute(notebook, cwd=tmp_path)
+    assert pictures() == saved > 0
+
+
+def test_the_guide_to_models(follow):
+    names = follow(text_of("compare-models.md"))
+    assert list(names["accuracy"]) == list(range(7))
+    assert names["links"].fetchall()
+    assert Path("layers.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_guide_to_languages(follow):
+    follow(text_of("compare-languages.md"))
+    assert Path("tree.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_guide_to_change(follow, public_corpus):
+    Path("dwug_en").symlink_to(public_corpus("dwug_en"))
+    db = follow(text_of("study-change.md"))["db"]
+    assert set(db.change(by="grouping")["lemma"]) == {"plane", "graft", "chairman", "tree"}
+    assert Path("plane.png").exists()
+
+
+def test_the_guide_to_sharing(demo, follow):
+    shutil.copytree(demo.path, "our-store")
+    db = follow(text_of("share-and-merge.md"), skip=["demo"])["db"]
+    assert one(db, "SELECT count(*) FROM labels WHERE label_set = 'colleague'") == 31
+    assert set(db.info()["model"]) == {None, "distilbert"}
+
+
+def test_the_guide_to_clusters(follow):
+    db = follow(text_of("run-on-a-cluster.md"))["db"]
+    assert one(db, "SELECT count(*) FROM embeddings") == one(db, "SELECT count(*) FROM tokens")
 
 
 def test_the_python_page(follow):
@@ -63,11 +100,6 @@ def test_a_page_that_builds_its_own_store(follow, page):
 @pytest.mark.parametrize("page", ["geometry.md", "induction.md", "search.md"])
 def test_a_page_about_semcor(follow, page):
     follow(SEMCOR + text_of(page))
-
-
-def test_the_languages_page(follow):
-    # A stand-in is not known to be parallel text, as the download is.
-    follow(text_of("similarity.md").replace("--corpus ntrex", "--corpus ntrex --parallel"))
 
 
 def test_the_export_example(demo, follow, monkeypatch):
@@ -102,3 +134,15 @@ def test_a_new_analysis_is_one_file_and_one_method(db, tmp_path):
     longest = np.linalg.norm(vectors_for(banks), axis=1).argmax()
     assert run("lengths", "bank", "-k", "1")[0]["token_id"] == banks[longest]
     assert run("sql", "FROM lengths('bank', k := 2)") == run("lengths", "bank", "-k", "2")
+
+
+def test_a_new_reader_is_one_function(db, tmp_path, monkeypatch):
+    names = {}
+    exec(blocks(section("contributing.md", "Adding a reader"), "python")[0], names)
+    monkeypatch.setitem(formats.READERS, "srt", names["read_subtitles"])
+    monkeypatch.setitem(formats._ENDINGS, ".srt", "srt")
+    film = tmp_path / "film.srt"
+    film.write_text("1\n00:00:01,000 --> 00:00:02,000\nRob the banks!\n", "utf-16")
+    db.ingest(film, corpus="films", lemma="bank", language="en")
+    found = db.sql("SELECT text, form FROM occurrences WHERE is_target").fetchall()
+    assert found == [("Rob the banks!", "banks")]

@@ -1,12 +1,14 @@
 """The manual is complete, its links lead somewhere, and its commands exist."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
 from tests import command_reference
 from tests.command_reference import COMMANDS
-from tests.docs.manual import PAGES, shell_commands, text_of
+from tests.docs.manual import PAGES, ROOT, shell_steps, text_of
 
 
 def prose_of(name):
@@ -18,9 +20,9 @@ def anchors_of(name):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-def test_the_command_reference_is_what_help_says():
-    is_current = text_of("commands.md") == command_reference.page()
-    assert is_current, "Rewrite it: python -m tests.command_reference"
+def test_the_reference_is_what_the_docstrings_say():
+    stale = [path.name for path, text in command_reference.pages() if text_of(path.name) != text]
+    assert not stale, "Rewrite it: python -m tests.command_reference"
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -28,11 +30,15 @@ def test_every_command_is_explained_outside_the_reference(command):
     assert any(f"sensebase {command}" in text_of(name) for name in PAGES if name != "commands.md")
 
 
-def test_the_readme_leads_to_every_page():
-    linked = re.findall(
-        r"\]\(docs/(?:\w+/)?([\w-]+\.md)\)", text_of("README.md").partition("## Manual")[2]
-    )
-    assert {"README.md", *linked} == set(PAGES)
+def test_the_index_leads_to_every_page():
+    linked = re.findall(r"([\w-]+\.md)\)", text_of("index.md"))
+    assert {"README.md", "index.md", *linked} == set(PAGES)
+
+
+def test_the_site_builds_with_search_and_no_broken_link(tmp_path):
+    build = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True)
+    assert "sense space" in (tmp_path / "search" / "search_index.json").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -47,7 +53,7 @@ def test_links_lead_somewhere(name):
 def test_every_command_shown_is_accepted(name, tmp_path, monkeypatch):
     """Also those that cannot run here, for want of a download, a GPU or a cluster."""
     monkeypatch.chdir(tmp_path)
-    for program, *words in shell_commands(text_of(name)):
+    for (program, *words), _ in shell_steps(text_of(name)):
         if program == "sensebase":
             length = 1 if words[0] in COMMANDS else 2
             command = " ".join(words[:length])

@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import numpy as np
@@ -181,7 +180,7 @@ def test_the_command_compares_layers_and_shows_its_sql(db, cli, uses, vectors, t
     assert max(map(len, cli("geometry", "--layers", "all").out.splitlines())) <= 80
 
 
-def test_the_sql_in_the_docs_agrees_with_the_command(db, cli):
+def test_the_definitions_as_plain_sql_agree_with_the_command(db, cli):
     model = "google-bert/bert-base-cased"
     nouns = [word for word in WORDS if word[1] != "PROPN"]
     for corpus in ("semcor", "other"):
@@ -192,13 +191,13 @@ def test_the_sql_in_the_docs_agrees_with_the_command(db, cli):
     def rows(*arguments):
         return json.loads(cli(*arguments, "--format", "json").out)
 
-    norms, similarities, pairs = re.findall(r"```sql\n(.*?)```", DOC.read_text("utf-8"), re.DOTALL)
+    norms, similarities, pairs = Path(__file__).with_name("measures.sql").read_text().split(";")
     (command,) = rows("geometry", "--corpus", "semcor")
     for query in (norms, similarities):
-        assert_has(command, rows("sql", query)[0], 1e-5)
+        assert_has(command, db.sql(query).to_arrow_table().to_pylist()[0], 1e-5)
     senses = rows("geometry", "--corpus", "semcor", "--by", "sense")
     foot = [row for row in senses if (row["lemma"], row["pos"]) == ("foot", "NOUN")]
     foot.sort(key=lambda row: row["sense"])
-    for row, expected in zip(foot, rows("sql", pairs), strict=True):
+    for row, expected in zip(foot, db.sql(pairs).to_arrow_table().to_pylist(), strict=True):
         assert_has(row, expected, 1e-5)
     assert not [name for name in command if name not in DOC.read_text("utf-8")]

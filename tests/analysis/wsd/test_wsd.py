@@ -1,8 +1,6 @@
 import json
-import re
 import shutil
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,7 +20,6 @@ from tests.analysis.wsd.corpora import (
 )
 
 SIDES = {"train": "train", "test": "test"}
-DOCS = Path(__file__).resolve().parents[3] / "docs" / "reference" / "disambiguation.md"
 
 
 @pytest.fixture(scope="module")
@@ -210,15 +207,6 @@ def test_the_command_plots_and_shows_queries_that_run(db, cli, tmp_path):
     assert (tmp_path / "f1.png").read_bytes().startswith(b"\x89PNG")
     counts = [len(db.sql(query).fetchall()) for query in run.err.split(";\n")[:-1]]
     assert {150, 90} <= set(counts)
-
-
-def test_the_sql_in_the_docs_agrees_with_the_command(made, db):
-    (query,) = re.findall(r"```sql\n(WITH instances.*?)```", DOCS.read_text("utf-8"), re.DOTALL)
-    ours = {"'semcor'": "'train'", "'all'": "'test'", "google-bert/bert-base-cased": "m"}
-    for theirs, mine in (ours | {"layer = 12": "layer = 1"}).items():
-        assert theirs in query
-        query = query.replace(theirs, mine)
-    assert db.sql(query).to_arrow_table().to_pylist() == [pytest.approx(row(db.wsd(**SIDES)))]
 
 
 def test_two_inventories_are_never_mixed(made, db, tmp_path):
