@@ -98,7 +98,11 @@ def read_words(options):
             word.glosses = {
                 n: glosses[name] for n, name in enumerate(word.names) if name in glosses
             }
-    return words, read_graft(session, space, transform, options.corpus), bool(transform.senses)
+    return (
+        words,
+        read_graft(session, space, transform, options.corpus),
+        strangers.kind_of(transform),
+    )
 
 
 def read_graft(session, space, transform, corpus):
@@ -232,15 +236,13 @@ def trial(word, hidden, random, by_gloss=False):
     return word.units[free], known, word.senses[free] == hidden
 
 
-def score_unexplained(cases, in_sense_space):
+def score_unexplained(cases, kind):
     """The baseline flags as many uses in all: those furthest from every known sense's mean."""
     from sklearn.metrics import roc_auc_score
 
     counts, tops, lacking, distances, truths = np.zeros(6), [], [], [], []
     for units, known, hidden in cases:
-        groups = strangers.strangers(
-            units, known, in_sense_space=in_sense_space, least=LEAST_GROUP, min_score=0.5
-        )
+        groups = strangers.strangers(units, known, kind=kind, least=LEAST_GROUP, min_score=0.5)
         flagged = np.concatenate([np.zeros(0, int), *(group.rows for group in groups)])
         true_groups = sum(hidden[group.rows].mean() > 0.5 for group in groups)
         uses = [hidden[flagged].sum(), len(flagged), hidden.sum()]
@@ -270,7 +272,7 @@ def score_unexplained(cases, in_sense_space):
     return scores
 
 
-def fit_unexplained(words, in_sense_space):
+def fit_unexplained(words, kind):
     """A branch counts as hidden by the share of it that is, and each trial counts alike."""
     from sklearn.linear_model import LogisticRegression
 
@@ -282,7 +284,7 @@ def fit_unexplained(words, in_sense_space):
         shares.append(parts[:, hidden].sum(axis=1) / sizes)
         weights.append(10 * sizes / sizes.sum())
     x, share, weight = np.vstack(features), np.concatenate(shares), np.concatenate(weights)
-    x[:, strangers.EVIDENCE.index("distance")] *= in_sense_space
+    x[:, strangers.EVIDENCE.index("distance")] *= kind == "senses"
     both = np.concatenate([weight * share, weight * (1 - share)])
     model = LogisticRegression(max_iter=500).fit(np.vstack([x, x]), np.repeat([1, 0], len(x)), both)
     return tuple(round(float(value), 2) for value in (*model.coef_[0], *model.intercept_))
@@ -296,20 +298,20 @@ def main():
     for flag in ("--fit", "--all", "--glosses"):
         parser.add_argument(flag, action="store_true")
     options = parser.parse_args()
-    words, graft, in_sense_space = read_words(options)
+    words, graft, kind = read_words(options)
     print(f"{len(words)} words, {sum(len(word.senses) for word in words):,} uses", flush=True)
-    kinds = {"by uses": False} | ({"by glosses": True} if options.glosses else {})
+    sources = {"by uses": False} | ({"by glosses": True} if options.glosses else {})
     if options.fit:
         print(fit_spread(words))
-        print(f"WEIGHTS[{in_sense_space}] =", fit_unexplained(words, in_sense_space))
+        print(f"WEIGHTS[{kind!r}] =", fit_unexplained(words, kind))
         return
     parts = {"spread": score_spread(words)} | {
-        f"unexplained {kind}": score_unexplained(trials(words, by_gloss), in_sense_space)
-        for kind, by_gloss in kinds.items()
+        f"unexplained {by}": score_unexplained(trials(words, by_gloss), kind)
+        for by, by_gloss in sources.items()
     }
     if graft is not None:
         cases = (trial(graft, 2, generator(seed, "graft")) for seed in range(20))
-        parts["graft without surgery"] = score_unexplained(cases, in_sense_space)
+        parts["graft without surgery"] = score_unexplained(cases, kind)
     for part, values in parts.items():
         print(part, *(f"  {value:.3f}  {name}" for name, value in values.items()), sep="\n")
 

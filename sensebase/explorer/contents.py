@@ -68,13 +68,21 @@ def _parallel_corpora(session: Session) -> list[Data]:
 
 
 def lemma_counts(session: Session) -> pa.Table:
-    """Each lemma of the corpora that have word vectors, with the uses that a map would draw."""
-    corpora = {part.corpus for part in session.state.partitions if part.table == "embeddings"}
+    """Each lemma that has word vectors, with the uses that a map would draw."""
+    parts = [part for part in session.state.partitions if part.table == "embeddings"]
+    # One layer tells which tokens of a corpus have vectors, and the default one does if it can.
+    usual = session.state.default
+    parts.sort(key=lambda p: bool(usual and (p.model, p.layer) == (usual.model, usual.layer)))
+    layers = [
+        f"(corpus = {literal(corpus)} AND model = {literal(part.model)} AND layer = {part.layer})"
+        for corpus, part in {part.corpus: part for part in parts}.items()
+    ]
     return session.query(f"""
         SELECT {LEMMA} AS lemma, count(DISTINCT sense) AS senses, entropy(sense) AS spread,
                coalesce(nullif(count(*) FILTER (is_target), 0), count(*)) AS uses,
                bool_or(is_target) AS is_target, bool_and({IS_FUNCTION_WORD}) AS is_function_word
-        FROM tokens WHERE corpus IN {literal_list(corpora)} GROUP BY 1
+        FROM tokens SEMI JOIN (FROM embeddings WHERE {" OR ".join(layers) or "false"})
+        USING (token_id) GROUP BY 1
     """)
 
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import time
 
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
@@ -15,8 +16,13 @@ pytestmark = pytest.mark.slow
 PROGRAMS = {"chromium": ("chromium", "chromium-browser"), "firefox": ("firefox-esr", "firefox")}
 
 
+@pytest.fixture
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
 @pytest.fixture(params=PROGRAMS)
-def page(request):
+def page(request, downloads):
     path = next(filter(None, map(shutil.which, PROGRAMS[request.param])), None)
     if path is None:
         pytest.skip(f"needs {request.param} on PATH")
@@ -24,7 +30,9 @@ def page(request):
     # This channel drives an ordinary Firefox, over WebDriver BiDi.
     options = {"chromium": {"args": ["--disable-gpu"]}, "firefox": {"channel": "moz-firefox"}}
     with sync_playwright() as playwright:
-        browser = playwright[request.param].launch(executable_path=path, **options[request.param])
+        browser = playwright[request.param].launch(
+            executable_path=path, downloads_path=downloads, **options[request.param]
+        )
         try:
             page, faults = browser.new_page(viewport={"width": 1300, "height": 1000}), []
         except Error as error:
@@ -60,14 +68,21 @@ def name_selected(page, name):
     click(page, "Label")
 
 
-def exported(page, extension):
-    with page.expect_download() as download:
-        page.get_by_label("Export").select_option(extension)
-    assert download.value.suggested_filename == f"graft.{extension}"
-    return download.value.path().read_text("utf-8")
+def exported(page, downloads, extension):
+    if page.context.browser.browser_type.name == "chromium":
+        with page.expect_download() as download:
+            page.get_by_label("Export").select_option(extension)
+        assert download.value.suggested_filename == f"graft.{extension}"
+        return download.value.path().read_text("utf-8")
+    # Firefox does not tell Playwright of a file that a page makes. It is empty until it is whole.
+    page.get_by_label("Export").select_option(extension)
+    path, deadline = downloads / f"graft.{extension}", time.monotonic() + PATIENCE
+    while not (path.exists() and path.stat().st_size) and time.monotonic() < deadline:
+        page.wait_for_timeout(100)
+    return path.read_text("utf-8")
 
 
-def test_from_a_concordance_to_an_entry(page, db):
+def test_from_a_concordance_to_an_entry(page, db, downloads):
     ids = store_graft(db)
     senses, amounts = page.locator("#senses .key"), page.locator("#senses .amount")
     with serving(db, label_set="mine") as client:
@@ -124,9 +139,9 @@ def test_from_a_concordance_to_an_entry(page, db):
         expect(page.locator(".timeline bdi")).to_have_text(["1800", "1900", "2000"])
         expect(page.locator(".entry .sentence")).to_have_count(9)
         entry = db.profile("graft", labels="mine", bin=100)
-        assert json.loads(exported(page, "json")) == json.loads(entry.render(".json"))
-        assert exported(page, "md") == entry.render(".md")
-        lines = csv.DictReader(exported(page, "csv").splitlines())
+        assert json.loads(exported(page, downloads, "json")) == json.loads(entry.render(".json"))
+        assert exported(page, downloads, "md") == entry.render(".md")
+        lines = csv.DictReader(exported(page, downloads, "csv").splitlines())
         assert [row["label"] for row in lines] == (
             ["<b>plant"] * 24 + ["bribery"] * 20 + ["surgery"] * 12
         )

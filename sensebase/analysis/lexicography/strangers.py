@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sensebase.analysis.transforms import Transform
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 
 Mask = NDArray[np.bool_]
@@ -34,11 +35,19 @@ _NEAREST, _CLAIMED = 3, 5
 _LEAST_DISTANCE = 0.02
 
 # Fitted by benchmarks/lexicography.py on its development words. The last weight is the intercept.
-# The key says whether the vectors are in a sense space.
-WEIGHTS: Mapping[bool, Sequence[float]] = {
-    True: (3.39, -0.45, -1.02, 3.04, 2.25, -0.64, 2.64, 0.47, 1.06, 3.17),
-    False: (3.56, -0.78, -0.38, 3.84, 2.34, -0.54, 3.68, 0.48, 0.0, 2.56),
+# Raw vectors all point one way, so weights fitted on them find strangers everywhere once centred.
+WEIGHTS: Mapping[str, Sequence[float]] = {
+    "senses": (3.43, -0.44, -1.05, 3.04, 2.24, -0.64, 2.64, 0.47, 1.07, 3.17),
+    "centred": (4.62, -0.45, -0.94, 3.53, 1.74, -0.63, 3.75, 0.38, 0.0, 1.71),
+    "raw": (3.62, -0.76, -0.45, 3.85, 2.35, -0.54, 3.69, 0.48, 0.0, 2.57),
 }
+
+
+def kind_of(transform: Transform) -> str:
+    """Which of the `WEIGHTS` suit the vectors that it gives."""
+    if transform.senses is not None:
+        return "senses"
+    return "raw" if transform.mean is None else "centred"
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +137,7 @@ def evidence(units: Matrix, parts: Mask, senses: Sequence[Known]) -> tuple[Float
 
 
 def strangers(
-    units: Matrix, senses: Sequence[Known], *, in_sense_space: bool, least: int, min_score: float
+    units: Matrix, senses: Sequence[Known], *, kind: str, least: int, min_score: float
 ) -> list[Stranger]:
     """Disjoint groups of the unit rows, the surest first. `senses` must not be empty."""
     senses, rows = with_claimed_uses(units, senses)
@@ -136,7 +145,7 @@ def strangers(
     if not len(parts):
         return []
     features, nearest = evidence(units[rows], parts, senses)
-    *weights, intercept = WEIGHTS[in_sense_space]
+    *weights, intercept = WEIGHTS[kind]
     scores = (1 + np.tanh((features @ weights + intercept) / 2)) / 2
     # What is explained in a smaller branch is explained in each that holds it.
     sizes, inside = parts.sum(axis=1), parts.astype(np.float32)

@@ -23,7 +23,7 @@ from sensebase.analysis.induction.words import (
 )
 from sensebase.analysis.lexicography.company import collocate_words
 from sensebase.analysis.lexicography.labelled import are_guesses, labelled_uses, stored_labels
-from sensebase.analysis.lexicography.strangers import Known, Stranger, strangers
+from sensebase.analysis.lexicography.strangers import Known, Stranger, kind_of, strangers
 from sensebase.analysis.transforms import Transform, chosen_transforms
 from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd import lexicon
@@ -233,11 +233,7 @@ def _findings(
             for sense, examples in zip(known[word], taught, strict=True)
         ]
         groups = strangers(
-            units,
-            compared,
-            in_sense_space=transform.senses is not None,
-            least=min_uses,
-            min_score=min_score,
+            units, compared, kind=kind_of(transform), least=min_uses, min_score=min_score
         )
         yield _Finding(word, own_ids[0], units, groups)
 

@@ -1,6 +1,7 @@
 import pytest
 
 from sensebase import SensebaseError
+from sensebase.analysis.lexicography.strangers import EVIDENCE, WEIGHTS
 from tests.analysis.induction.planted import planted, store_uses, uses_of
 from tests.analysis.lexicography.graft import SIZES, give, store_graft
 
@@ -29,6 +30,13 @@ def test_words_are_ranked_and_those_without_senses_are_named(db):
         ("full", 30, 0),
     ]
     assert "no sense at all in the label set mine: new." in " ".join(found.notes)
+
+
+def test_each_kind_of_vector_has_weights_of_its_own(db, ids, monkeypatch):
+    give(db, ids, ["plant", "bribery"])
+    monkeypatch.setitem(WEIGHTS, "centred", [0] * len(EVIDENCE) + [-9])
+    assert len(db.unexplained("graft", labels="mine", transform="none")) == 12
+    assert len(db.unexplained("graft", labels="mine", transform="standardize")) == 0
 
 
 @pytest.mark.parametrize(("text", "found"), [("[Bank] no. {}", 0), ("Some [bank] no. {}", 8)])
