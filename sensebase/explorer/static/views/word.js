@@ -126,7 +126,8 @@ function board(store, word, values, selection, tools, [answer, map, induced]) {
             : h("p", { class: "hint" }, store.labelling ? "None yet. Select some uses, and give them a name above." : "None."),
           heading("Clusters", "cluster"),
           groupList("clusters", word.clusters, selection, { marked: colour === "cluster" }))),
-      smallPrint([`Drag around points to select them; with Shift, to add them. Pale points are guesses. ${map.model}, layer ${map.layer}.`, sampled],
+      smallPrint(["Drag around points to select them; with Shift, to add them. ",
+        points.some((use) => use.isGuess) && "Pale points are guesses. ", `${map.model}, layer ${map.layer}.`, sampled],
         notes(induced, readOnly))),
   ];
 }
