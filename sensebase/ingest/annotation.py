@@ -87,7 +87,8 @@ def _rows(data: object, roles: Roles, encoding: str | None) -> Iterator[_Row]:
         for table, guarded in [pair for pair in tables if roles.find(pair[0].header)] or tables[:1]:
             for row in table.rows():
                 if row.cells:
-                    yield table.file.at(row.number), unguarded(row.cells) if guarded else row.cells
+                    cells = unguarded(row.cells, keep_quotations=True) if guarded else row.cells
+                    yield table.file.at(row.number), cells
 
 
 def _match(

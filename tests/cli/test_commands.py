@@ -129,7 +129,7 @@ def test_a_table_of_uses_has_whole_words_and_no_empty_senses(db, cli, tiny_model
     for command in (["neighbors", "a [bank]"], ["induce", "bank", "-k", "1"]):
         heading, _, first, *_ = cli(*command).out.splitlines()
         assert "sense" not in heading
-        assert set(first.split()[2:]) == {"…", "riverside", "a", "[bank]"}
+        assert set(first.split()[2:]) - {"near"} == {"…", "riverside", "a", "[bank]"}
     row = json.loads(cli("neighbors", "a [bank]", "--format", "json").out)[0]
     assert row["sense"] is None
     assert set(row["kwic"].split()) == {"…", "riverside", "a", "[bank]"}

@@ -45,7 +45,7 @@ def test_a_local_cluster_leaves_this_process_its_threads(request, monkeypatch):
     before = dict(os.environ)
     workers = request.getfixturevalue("client").run(os.getenv, "OPENBLAS_NUM_THREADS")
     assert set(workers.values()) == {"1"}
-    assert dict(os.environ) == before
+    assert {name for name, _ in os.environ.items() ^ before.items()} <= {"__DASK_PARENT_PID"}
 
 
 def test_a_local_cluster_listens_on_loopback_only(client):

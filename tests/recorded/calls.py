@@ -60,7 +60,8 @@ QUESTIONS = [
     ("geometry", [], {"by": "sense", "where": "lemma = 'bank'"}),
     ("geometry", [], {"by": "dimension", "tokens": "all", "corpus": "test"}),
     ("plot", ["bank"], {"method": "pca", "model": "planted", "limit": 9}),
-    ("similarity", [], {"languages": "en,de", "layers": "all", "pool": "mean"}),
+    # On so few rows some correlations tie at 1, and PWCCA's weights then depend on rounding.
+    ("similarity", [], {"languages": "en,de", "layers": "all", "pool": "mean", "metric": "cca"}),
     ("similarity", [], {"pairs": "en-fr", "metric": "cka"}),
     ("tree", [], {"metric": "cka", "reference": TREE, "bootstrap": 3}),
     ("tree", [], {"overlap": "char"}),

@@ -67,7 +67,7 @@ def test_a_method_gives_the_same_and_its_last_query_gives_its_rows(db, call):
     assert_rows_as_recorded(digest(rows), call)
     *_, last = (db.sql(query).to_arrow_table() for query in result.queries)
     assert last.to_pylist(maps_as_pydicts="strict") == [
-        pytest.approx(row) if not row.keys() & {"counts", "top_dims", "timeline"} else row
+        {name: pytest.approx(v) if isinstance(v, float) else v for name, v in row.items()}
         for row in rows
     ]
     assert last.schema.names == result.table.schema.names

@@ -71,6 +71,6 @@ def test_a_comment_ends_with_its_condition():
 
 @pytest.mark.parametrize("value", [0, 1.0, True, "2", None])
 def test_a_count_is_a_whole_number(value):
-    check_count("-k", np.int64(1))
-    with pytest.raises(InputError, match=r"-k is .*\. Give a whole number, 1 or more"):
-        check_count("-k", value)
+    check_count("k", np.int64(1))
+    with pytest.raises(InputError, match=r"k= is .*\. Give a whole number, 1 or more"):
+        check_count("k", value)

@@ -8,7 +8,7 @@ import pytest
 SCRIPT = """
 import json, os
 from threadpoolctl import threadpool_info
-from sensebase.store.faiss_loading import load_faiss
+from sensebase.store.index.faiss import load_faiss
 load_faiss()
 kernels = {info["filepath"]: info.get("architecture") for info in threadpool_info()}
 print(json.dumps([kernels, os.environ.get("OPENBLAS_CORETYPE")]))

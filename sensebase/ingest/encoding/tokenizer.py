@@ -154,7 +154,7 @@ class Tokenizer:
         self._space_id = None if space_id == self.unknown_id else space_id
         added = loaded.added_tokens_decoder.items()
         self._special_ids = {id_ for id_, token in added if token.special}
-        self._can_spell_specials = loaded.is_fast and _is_unigram(self._backend.model)
+        self._can_spell_specials = self._backend is not None and _is_unigram(self._backend.model)
         capitalised, lowered = self.ids(["The River", "the river"])
         self.loses_case = capitalised == lowered and files.is_cased(loaded.get_vocab())
         if self.loses_case:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -65,13 +66,12 @@ def merge_store(
 ) -> Report:
     _check_renames(theirs.state, rename)
     warn_if_unfinished(theirs.state)
-    while True:
+    first = None
+    while first is None:
         job = _Merge(log, session_at(log.read()), theirs, rename, take_theirs=replace)
-        try:
-            files, notes = job.add_all_but_vectors()
-            break
-        except _OvertakenError:
-            continue
+        with suppress(_OvertakenError):
+            first = job.add_all_but_vectors()
+    files, notes = first
     files += job.add_vectors(progress=progress)
     if job.text.shared_sentences:
         notes.insert(0, f"{job.text.shared_sentences:,} sentences were in both stores.")
