@@ -193,14 +193,19 @@ def score_spread(words):
 
 
 def fit_spread(words):
-    """One setting at a time, for the most accuracy less the squared error of the scores."""
+    """One setting at a time, for the most accuracy less the squared error of the scores.
+
+    Accuracy is half over uses and half over senses, since an entry needs its rare senses too.
+    """
 
     def merit(settings):
         merits = []
         for word, given, _ in draws(words):
             best, scores, _ = guess(word, given, settings)
-            right = best == word.senses
-            merits.append(np.mean((right - (scores - right) ** 2)[given < 0]))
+            gold = word.senses[given < 0]
+            right = best[given < 0] == gold
+            evenly = np.mean([right[gold == own].mean() for own in np.unique(given[given >= 0])])
+            merits.append((right.mean() + evenly) / 2 - np.mean((scores[given < 0] - right) ** 2))
         return np.mean(merits)
 
     settings = spread.SETTINGS

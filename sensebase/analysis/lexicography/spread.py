@@ -47,7 +47,7 @@ class Settings:
     rounds: int = 2
     guess_weight: float = 0.03
     sharpness: float = 4.0
-    prior_weight: float = 1.0
+    prior_weight: float = 0.5
     stranger: float = 2.5
     doubt: float = 0.8
 
