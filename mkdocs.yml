@@ -42,6 +42,7 @@ nav:
   - Results:
       - results/disambiguation-accuracy.md
       - results/agreement-with-people.md
+      - results/labelling-accuracy.md
       - results/speed.md
       - results/tripodi-2021.md
       - results/singh-2019.md

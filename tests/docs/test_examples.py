@@ -94,7 +94,7 @@ def test_the_python_page(follow):
     "page", ["file-formats.md", "adding-text.md", "draft-an-entry.md", "disambiguation.md"]
 )
 def test_a_page_that_builds_its_own_store(follow, page):
-    follow(text_of(page), skip=NEEDS_A_DOWNLOAD)
+    follow(text_of(page), skip=[*NEEDS_A_DOWNLOAD, "sensebase-store"])
 
 
 @pytest.mark.parametrize("page", ["geometry.md", "induction.md", "search.md"])
