@@ -3,17 +3,20 @@
     python benchmarks/tagging.py fit STORE             rewrites wsd/reading_weights.json
     python benchmarks/tagging.py tuning STORE          scores the text that it is fitted on
     python benchmarks/tagging.py score STORE           ALL's sentences as plain strings
+    python benchmarks/tagging.py capitals STORE        SemEval-2007's, written as headlines
     python benchmarks/tagging.py function-words STORE en_ewt-ud-test.conllu
     python benchmarks/tagging.py speed STORE           against `embed`, on ALL's sentences
-    python benchmarks/tagging.py agreement STORE en_pud.conllu fr_pud.conllu fr [SENTENCES]
+    python benchmarks/tagging.py agreement STORE OTHER en_pud.conllu fr_pud.conllu fr [SENTENCES]
 
 STORE is that of benchmarks/wsd_best.py, with vectors for every token. `fit` reads only SemCor.
-`agreement` needs a multilingual model as the default, and a wordnet of the language.
+In `agreement`, STORE tags the English. OTHER is prepared with a multilingual model, and has a
+wordnet of the language.
 """
 
 import argparse
 import json
 import random
+import string
 import tempfile
 import time
 from collections import Counter, defaultdict
@@ -24,9 +27,10 @@ from scipy.optimize import minimize
 
 import sensebase
 from sensebase.analysis.wsd import readings
-from sensebase.analysis.wsd.lexicon import Training
+from sensebase.analysis.wsd.lemmas import is_grammatical
+from sensebase.analysis.wsd.lexicon import Training, first_sense
 from sensebase.analysis.wsd.tagger import Tagger
-from sensebase.analysis.wsd.usage import CONTENT, classified_tokens
+from sensebase.analysis.wsd.usage import APART, CONTENT, classified_tokens
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
 from sensebase.store.sql.selection import Selection
@@ -110,9 +114,44 @@ def fit(db):
     path.write_text(json.dumps(weights, indent=2) + "\n", encoding="utf-8")
 
 
-def scored(db, where, **options):
+def commonest(db, strings):
+    """The baseline, which needs no model: each form gets what SemCor most often gave it.
+
+    That may be no sense. A form that SemCor lacks gets a first sense, and the longest form wins.
+    """
+    tagger = Tagger(db._store.session(), "semcor", None, None, None, "en", None, None)
+    counts, texts = tagger.reader.usage.counts, list(string_texts(strings, "en"))
+    for text, candidates in zip(texts, tagger.candidates(texts), strict=True):
+        taken, origin = set(), text.origin
+        for c in sorted(candidates, key=lambda c: c.first - c.last):
+            seen, reading = max(
+                ((counts.get((c.form, r.lemma, r.pos), 0), r) for r in c.readings),
+                key=lambda pair: (pair[0], len(pair[1].senses)),
+            )
+            passed = [(c.form, "", "other"), (c.form, "", "name"), (reading.lemma, "", APART)]
+            places = range(c.first, c.last + 1)
+            if taken.intersection(places) or seen < sum(counts.get(key, 0) for key in passed):
+                continue
+            taken.update(places)
+            if not is_grammatical(*reading[:2]):
+                sense = first_sense(reading.senses) or reading.senses[0]
+                start, end = text.words[c.first].start, text.words[c.last].end
+                yield {
+                    "sentence": origin.number,
+                    "char_start": origin.shift + start,
+                    "char_end": origin.shift + end,
+                    "lemma": sense.lemma,
+                    "pos": sense.pos,
+                    "sense": sense.name,
+                }
+
+
+def scored(db, where, *, baseline=False, written=str, **options):
     strings, gold = gold_sentences(db, where)
-    tags = db.tag(strings, train="semcor", language="en", **options).to_pylist()
+    if baseline:
+        tags = list(commonest(db, strings))
+    else:
+        tags = db.tag(map(written, strings), train="semcor", language="en", **options).to_pylist()
     at = {(t["sentence"], t["char_start"], t["char_end"]): t for t in tags}
     covered = {(n, c) for n, start, end in at for c in range(start, end)}
     outcomes, by_set, judged = Counter(), defaultdict(list), {}
@@ -142,6 +181,8 @@ def scored(db, where, **options):
     for outcome, count in outcomes.most_common():
         print(f"  {outcome}: {count:,}, {count / total:.2%}")
     print("  " + ", ".join(f"{name} {np.mean(right):.1%}" for name, right in by_set.items()))
+    if baseline:
+        return
     # A tag is judged if it overlaps a gold instance, and is wrong if its span is another.
     rows = []
     for (n, start, end), tag in at.items():
@@ -165,6 +206,14 @@ def tuning(db):
 
 def score(db):
     scored(db, "corpus = 'all'")
+    print("The baseline")
+    scored(db, "corpus = 'all'", baseline=True)
+
+
+def capitals(db):
+    for written in (str.upper, string.capwords):
+        print(written.__name__)
+        scored(db, "corpus = 'all' AND dataset = 'semeval2007'", written=written)
 
 
 def read_treebank(path):
@@ -204,7 +253,7 @@ def function_words(db, path):
 
 
 def speed(db, sentences="100000"):
-    """In CPU time, with the model loaded. Run `score` first, so that the glosses are kept."""
+    """With the model loaded, and all of the tagger's start. `score` must have kept the glosses."""
     strings = gold_sentences(db, "corpus = 'all'")[0][: int(sentences)]
     model = db._store.log.read().model()
     layers = db._store.log.read().stored_layers(model.name)
@@ -212,46 +261,60 @@ def speed(db, sentences="100000"):
         other = sensebase.open(Path(folder, "store"), create=True)
         other._lazy_models = db._lazy_models
         options = {"layers": layers, "index": False, "progress": False}
+        options["fast"] = model.options.get("fast")
         other.ingest([{"text": "To load it."}], corpus="first", model=model.source, **options)
         other.ingest([{"text": text} for text in strings], corpus="text", language="en")
-        start = time.process_time()
+        start = time.perf_counter()
         other.embed(model.source, corpus="text", **options)
-    middle = time.process_time()
-    db.tag(strings, train="semcor", language="en")
-    embedding, tagging = middle - start, time.process_time() - middle
-    print(f"embed {embedding:.1f} s, tag {tagging:.1f} s: {embedding / tagging:.0%} of its speed")
+        embedding = time.perf_counter() - start
+    print(f"embed: {embedding:.1f} s", flush=True)
+    for turn in ("first", "second"):
+        start = time.perf_counter()
+        db.tag(strings, train="semcor", language="en", progress=False)
+        tagging = time.perf_counter() - start
+        print(f"tag, {turn} call: {tagging:.1f} s, {embedding / tagging:.0%} of that", flush=True)
 
 
-def agreement(db, english, other, language, sentences="1000"):
+def agreement(db, store, english, other, language, sentences="1000"):
     """Of the words that could have a synset that the English sentence was given, how many do."""
     pairs = list(zip(read_treebank(english), read_treebank(other), strict=True))
     pairs = random.Random(0).sample(pairs, int(sentences))
-    listed = defaultdict(list)
-    query = "SELECT lemma_key(lemma), pos, synset, sense, inventory FROM senses ORDER BY rank"
-    synsets = {}
-    for lemma, pos, synset, sense, inventory in db.sql(query).fetchall():
-        synsets[sense] = synset
-        listed[inventory, lemma, pos].append(synset)
-    theirs = defaultdict(set)
-    for tag in db.tag([pair[0].text for pair in pairs], language="en"):
+    synsets, theirs = dict(db.sql("SELECT sense, synset FROM senses").fetchall()), defaultdict(set)
+    for tag in db.tag([pair[0].text for pair in pairs], train="semcor", language="en"):
         theirs[tag["sentence"]].add(synsets[tag["sense"]])
-    [(own,)] = db.sql(
-        "SELECT DISTINCT inventory FROM synsets WHERE language = ?", [language]
-    ).fetchall()
-    rows, tags = [], db.tag([pair[1].text for pair in pairs], language=language)
+    foreign, listed = sensebase.open(store), defaultdict(list)
+    # The baseline takes the synset that SemCor has most often, in all of it.
+    uses = dict(
+        db.sql(
+            "SELECT synset, count(*) FROM tokens JOIN senses USING (sense)"
+            " WHERE corpus = 'semcor' GROUP BY synset"
+        ).fetchall()
+    )
+    for lemma, pos, synset in foreign.sql(
+        "SELECT lemma, pos, synset FROM senses"
+        " WHERE inventory IN (SELECT inventory FROM synsets WHERE language = ?) ORDER BY rank",
+        [language],
+    ).fetchall():
+        listed[lemma.lower(), pos].append(synset)
+    rows, tags = [], foreign.tag([pair[1].text for pair in pairs], language=language)
     for tag in tags:
-        options, wanted = listed[own, tag["lemma"], tag["pos"]], theirs[tag["sentence"]]
+        options, wanted = listed[tag["lemma"].lower(), tag["pos"]], theirs[tag["sentence"]]
         if len(options) > 1 and wanted.intersection(options):
+            frequent = max(options, key=lambda synset: uses.get(synset, 0))
             chance = np.mean([synset in wanted for synset in options])
-            rows.append((tag["sense"] in wanted, options[0] in wanted, chance))
-    agreed, first, chance = np.mean(rows, axis=0)
-    print(f"{len(tags):,} tags, of which {len(rows):,} are ambiguous and could agree")
+            rows.append((tag["sense"] in wanted, frequent in wanted, chance))
+    agreed, frequent, chance = np.mean(rows, axis=0)
+    shared = np.mean([tag["sense"] in theirs[tag["sentence"]] for tag in tags])
+    print(f"{len(tags):,} tags, {shared:.1%} with a synset that the English sentence has")
     margin = 1.96 * np.sqrt(agreed * (1 - agreed) / len(rows))
-    print(f"agree {agreed:.1%} ± {margin:.1%}, the first sense {first:.1%}, chance {chance:.1%}")
+    print(
+        f"{len(rows):,} are ambiguous and could agree: {agreed:.1%} ± {margin:.1%} do, the "
+        f"commonest synset {frequent:.1%}, chance {chance:.1%}"
+    )
 
 
 if __name__ == "__main__":
-    actions = (fit, tuning, score, function_words, speed, agreement)
+    actions = (fit, tuning, score, capitals, function_words, speed, agreement)
     by_name = {action.__name__.replace("_", "-"): action for action in actions}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("action", choices=by_name)

@@ -63,3 +63,8 @@ def plain_lemma(form: str, language: str | None = None) -> str:
 
 def is_english(word: str) -> bool:
     return _LOOKUP.get_lemma(standard_spelling(word, "en"), "en") is not None
+
+
+def is_common_english(word: str) -> bool:
+    """Whether the English dictionary has it in lower case, unlike *Paris*."""
+    return (_LOOKUP.get_lemma(standard_spelling(word, "en").lower(), "en") or "").islower()

@@ -148,6 +148,25 @@ def test_only_a_capital_that_needs_explaining_suggests_a_name(text, expected):
     assert [form for form in found if form != "Then"] == expected
 
 
+@pytest.mark.parametrize("written", [str.upper, str.title])
+def test_a_headline_is_read_in_sentence_case(ready, embedded, written):
+    usual = "We raised Banks again by the bright river"
+    result = ready.tag(written(usual))
+    assert embedded == [usual]
+    assert result["sense"] == ready.tag(usual)["sense"]
+    assert result["form"] == written("raised again bright river").split()
+
+
+def test_a_headline_keeps_its_offsets_and_its_names(ready, embedded):
+    assert ready.tag("“İ BANK” OF THE RIVER IN PARIS, NHS")["char_start"][-1] == 16
+    assert embedded == ["“İ bank” of the river in Paris, NHS"]
+
+
+def test_the_words_of_an_address_are_left_alone(ready):
+    text = "the river https://a.org/bank-rates?child=1 of child@bank.org @child www.a.org/rates"
+    assert ready.tag(text)["form"] == ["river"]
+
+
 def test_conllu_keeps_its_columns_and_its_own_lemmas(ready, tmp_path):
     (tmp_path / "in.conllu").write_text(CONLLU, encoding="utf-8")
     ready.tag(tmp_path / "in.conllu", out=tmp_path / "out.conllu")

@@ -87,6 +87,16 @@ def test_a_tab_file_borrows_glosses_and_uses(db, tmp_path):
     assert db.sql("SELECT DISTINCT inventory FROM synsets").fetchall() == [("wordnet",)]
 
 
+def test_the_copula_is_left_alone_in_any_language(db, tmp_path):
+    add(db, tmp_path / "fra.tab", FRENCH + f"{offset('to exist')}\tfra:lemma\têtre\n")
+    rows = [
+        {"text": f"[{word}]", "lemma": word, "pos": pos}
+        for word, pos in (("être", "VERB"), ("pain", "NOUN"))
+    ]
+    db.ingest(rows, corpus="fr", language="fr")
+    assert db.tag(corpus="fr")["sense"] == ["bread.n.01"]
+
+
 def test_lmf_is_matched_by_sense_keys_numbers_and_interlingual_ids(db, tmp_path):
     add(db, tmp_path / "oewn.xml.gz", OPEN_ENGLISH)
     assert senses(db, "oewn", "sense, synset, gloss, examples, category, related") == [

@@ -37,6 +37,8 @@ _GRAMMATICAL = {
     "ADV": {"not", "n't"},
     "ADJ": {"all", "another", "any", "both", "each", "either", "every", "neither", "no", "some"},
 }
+# How the same words' senses begin in another language, where they are named by their synsets.
+GRAMMATICAL_SYNSETS = ("be.v.", "not.r.")
 # For English that has no tagged corpus to show which words are left alone.
 FUNCTION_WORDS = frozenset(
     """
@@ -93,11 +95,16 @@ def _gap(words: Sequence[TextWord], place: int) -> str:
     return "" if forms[0] == "'s" or forms == ["'", "s"] else "_"
 
 
+def is_title(words: Sequence[TextWord]) -> bool:
+    """Whether there are several long words, and each has a capital."""
+    long = [word.form[0].isupper() for word in words if len(word.form) > 3]
+    return len(long) >= _SHORTEST_TITLE and all(long)
+
+
 def capitals(words: Sequence[TextWord], language: str | None) -> list[bool]:
     """Which words have a capital that opens no sentence or quotation. In a title, none counts."""
     upper = [word.form[:1].isupper() for word in words]
-    long = [is_upper for word, is_upper in zip(words, upper, strict=True) if len(word.form) > 3]
-    if language in _CAPITALISED_NOUNS or (len(long) >= _SHORTEST_TITLE and all(long)):
+    if language in _CAPITALISED_NOUNS or is_title(words):
         return [False] * len(words)
     return [
         is_upper and place > 0 and not _opens(words, place) for place, is_upper in enumerate(upper)
@@ -107,8 +114,8 @@ def capitals(words: Sequence[TextWord], language: str | None) -> list[bool]:
 def _opens(words: Sequence[TextWord], place: int) -> bool:
     before = words[place - 1].form
     # The full stop of "Mr." ends no sentence.
-    is_title = before == "." and place > 1 and words[place - 2].form[:1].isupper()
-    return before in _BEFORE_A_CAPITAL and not (is_title and len(words[place - 2].form) < 5)
+    is_short_form = before == "." and place > 1 and words[place - 2].form[:1].isupper()
+    return before in _BEFORE_A_CAPITAL and not (is_short_form and len(words[place - 2].form) < 5)
 
 
 class Morphology:

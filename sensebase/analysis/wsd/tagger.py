@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from sensebase.analysis.uses import has_vectors, training_corpus
 from sensebase.analysis.wsd.background import SENTENCES_EACH_SIDE
 from sensebase.analysis.wsd.best import Best
 from sensebase.analysis.wsd.lemmas import (
+    GRAMMATICAL_SYNSETS,
     Morphology,
     TextWord,
     capitals,
@@ -34,6 +35,7 @@ from sensebase.analysis.wsd.readings import (
     readings_of,
     with_readings,
 )
+from sensebase.analysis.wsd.typography import SentenceCase, in_addresses
 from sensebase.analysis.wsd.usage import CONTENT
 from sensebase.analysis.wsd.wordnets import inventory_for
 from sensebase.errors import InputError, QueryError
@@ -153,6 +155,7 @@ class Tagger:
         self._best = Best(self._training, self.spaces, self.inventory, keeps=True)
         spellings = self.reader.usage.split_spellings() if self.reader.usage else ()
         self._multiwords = self._morphology.multiwords(self.inventory, spellings)
+        self._sentence_case = SentenceCase(self.reader.usage.counts if self.reader.usage else {})
         self._lemmas: dict[str, list[str]] = {}
         self._readings: dict[str, list[Reading]] = {}
         self._lock = threading.Lock()
@@ -197,7 +200,9 @@ class Tagger:
         spans = []
         for text in texts:
             found = {(n, n): self._own_lemmas(word) for n, word in enumerate(text.words)}
-            spans.append(found | self._multiwords.find(text.words, self._lemmas))
+            found |= self._multiwords.find(text.words, self._lemmas)
+            skipped = in_addresses(text.text, text.words)
+            spans.append({ends: own for ends, own in found.items() if skipped.isdisjoint(ends)})
         self._look_up({lemma for own in spans for lemmas in own.values() for lemma in lemmas})
         return [
             [
@@ -224,7 +229,8 @@ class Tagger:
             alike, logits_of, capital_of = zip(*rows, strict=True)
             yield list(alike), Cues(alike[0].form, np.stack(logits_of), np.array(capital_of))
 
-    def _read(self, texts: Sequence[Text]) -> list[_Read]:
+    def _read(self, given: Sequence[Text]) -> list[_Read]:
+        texts = list(map(self._recased, given)) if self._morphology.is_english else given
         nothing = np.zeros((0, self._session.state.model(self.spaces[0].model).dimension), "f4")
         has_words = any(text.words for text in texts)
         vectors = self.vectors(texts) if has_words else [nothing] * len(texts)
@@ -234,7 +240,7 @@ class Tagger:
             for candidate, likely in zip(alike, weighed, strict=True):
                 candidate.likely = likely
         read = []
-        for text, matrix, own in zip(texts, vectors, found, strict=True):
+        for text, matrix, own in zip(given, vectors, found, strict=True):
             has_vector, words = matrix.any(axis=1), self._best.transform(matrix)
             # Punctuation says nothing of a sentence's topic.
             is_word = np.array([any(map(str.isalnum, word.form)) for word in text.words], bool)
@@ -242,6 +248,10 @@ class Tagger:
             kept = [c for c in own if has_vector[c.first]]
             read.append(_Read(text, words, words.sum(axis=0), choose(kept, text.words)))
         return read
+
+    def _recased(self, text: Text) -> Text:
+        string, words = self._sentence_case(text.text, text.words)
+        return replace(text, text=string, words=words)
 
     def _own_lemmas(self, word: TextWord) -> list[str]:
         lemmas = self._lemmas[word.form]
@@ -294,7 +304,9 @@ class Tagger:
             for (place, c, _, _), column, confidences in zip(
                 rows, scores.order()[:, 0], scores.confidences, strict=True
             ):
-                tags[place].append(Tag(c.first, c.last, senses[column], float(confidences[column])))
+                tag = Tag(c.first, c.last, senses[column], float(confidences[column]))
+                if not tag.sense.name.startswith(GRAMMATICAL_SYNSETS):
+                    tags[place].append(tag)
         return [sorted(own, key=lambda tag: tag.first) for own in tags.values()]
 
 
