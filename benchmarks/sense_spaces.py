@@ -66,12 +66,12 @@ def richest_sentences(data, count):
 
 
 def translations(data):
-    """Two fifths of NTREX's rows, each in English and two of the other languages."""
+    """Three fifths of NTREX's rows, each in English and two of the other languages."""
     files = {"en": "src.eng"} | {code: f"ref.{name}" for code, name in LANGUAGES.items()}
     for turn, (language, name) in enumerate(files.items(), -1):
         lines = (data / f"ntrex/NTREX-128/newstest2019-{name}.txt").read_bytes().decode()
         for row, text in enumerate(lines.strip().split("\n")):
-            if row % 5 < 2 and (language == "en" or row % 6 == turn % 6):
+            if row % 5 < 3 and (language == "en" or row % 6 == turn % 6):
                 yield {"text": text.strip(), "language": language, "parallel_id": str(row)}
 
 

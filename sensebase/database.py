@@ -930,16 +930,24 @@ class Database:
 
     @command(runs_model=True)
     def same_sense(
-        self, a: str | int, b: str | int, *, model: str | None = None, layer: int | None = None
+        self,
+        a: str | int,
+        b: str | int,
+        *,
+        languages: Names | None = None,
+        model: str | None = None,
+        layer: int | None = None,
     ) -> float:
         """Give the probability that two uses of a word have the same sense.
 
-        It is calibrated for pairs in one language that are as likely as not to have one, and needs
-        a sense space.
+        It is calibrated for pairs that are as likely as not to have one, and needs a sense space.
+        With a multilingual model, the second use may be in another language.
 
         Args:
             a: a sentence with one word in square brackets, or a token id.
             b: the other use, given in either way.
+            languages: that of both uses, or of each, as in en,fr. By default a token's is the
+                stored one, and a multilingual space tells whether sentences are in two.
 
         Example: db.same_sense("The [bank] was steep.", "The [bank] raised its rates.")
         """

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from sensebase.analysis.induction.words import (
     surface_of,
     with_vectors,
 )
+from sensebase.analysis.sense_space.functions import in_two_languages
 from sensebase.analysis.sense_space.pairs import auc, calibrate, calibration_error
 from sensebase.analysis.transforms import Transform, chosen_transforms
 from sensebase.analysis.uses import has_vectors
@@ -48,7 +50,7 @@ _JUDGED = (
 )
 _COLUMNS = (
     f"{USE_COLUMNS}, coalesce(dataset, '') AS dataset, meta['grouping'] AS period,"
-    " meta['pair'] AS pair, meta['same'] AS same"
+    " meta['pair'] AS pair, meta['same'] AS same, language"
 )
 _RESAMPLES = 1000
 _PERMUTATIONS = 999
@@ -233,7 +235,8 @@ def _pairs(corpus: _Corpus) -> Iterator[Row]:
     numbered = corpus.uses.append_column("place", [np.arange(len(corpus.uses))])
     pairs = corpus.session.query(
         "SELECT dataset, min(token_id) AS a, max(token_id) AS b, bool_and(same = 'T') AS same,"
-        " arg_min(lemma, place) AS lemma FROM uses WHERE same IN ('T', 'F') AND pair IS NOT NULL"
+        " arg_min(lemma, place) AS lemma, list(language) AS languages"
+        " FROM uses WHERE same IN ('T', 'F') AND pair IS NOT NULL"
         " GROUP BY dataset, pair HAVING count(*) = 2 ORDER BY a",
         {"uses": numbered},
     )
@@ -245,15 +248,20 @@ def _pairs(corpus: _Corpus) -> Iterator[Row]:
     is_test = np.array(["test" in name for name in datasets])
     transforms = (corpus.transform, Transform())
     cosines = [np.vecdot(*(unit_rows(t(side)) for side in raw)).astype(float) for t in transforms]
+    spoken = pairs["languages"].to_pylist()
 
     for name in np.unique(datasets).tolist():
         chosen, others = datasets == name, (datasets != name) & ~is_test
         odds: list[Floats | None] = []
         for applied, own in zip(transforms, cosines, strict=True):
-            fitted = calibrate(own[others], same[others]) if len(set(same[others])) == 2 else None
-            curve = applied.senses or fitted
-            log_odds = curve.slope * (own - curve.midpoint) if curve else None
-            odds.append(None if log_odds is None else np.column_stack([log_odds, same])[chosen])
+            if (senses := applied.senses) is not None:
+                across = in_two_languages(senses, corpus.space, list(compress(spoken, chosen)))
+                odds.append(np.column_stack([senses.log_odds(own[chosen], across), same[chosen]]))
+            elif len(set(same[others])) == 2:
+                slope, midpoint = calibrate(own[others], same[others])
+                odds.append(np.column_stack([slope * (own - midpoint), same])[chosen])
+            else:
+                odds.append(None)
         ranked = [np.column_stack([own, same])[chosen] for own in cosines]
         about = {"task": "same_sense", "part": name, "seen": int(seen[chosen].sum())}
         share = float(same[chosen].mean())

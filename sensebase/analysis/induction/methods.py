@@ -12,7 +12,7 @@ import numpy as np
 
 from sensebase.analysis.induction import splits
 from sensebase.analysis.induction.auto import GRANULARITIES, Cut, auto
-from sensebase.analysis.induction.surface import Surface
+from sensebase.analysis.induction.surface import Surface, without_inflection
 from sensebase.analysis.transforms import Transform, check_transform
 from sensebase.errors import InputError, check_choice, check_count
 from sensebase.messages import option
@@ -222,6 +222,9 @@ def cluster(
     if method != "auto":
         found = dominant_sets(seen)
     elif transform is not None and transform.senses is not None:
+        # A space learns to ignore the inflections of its labelled language, but not of the others.
+        if transform.senses.crossing is not None:
+            seen = without_inflection(seen, surface.forms[sample])
         found = auto(seen, surface.take(sample), Cut(GRANULARITIES[granularity]))
     else:
         found = splits.clear_splits(seen, surface.take(sample), splits.SETTINGS[granularity])

@@ -12,6 +12,8 @@ from sensebase.schema.arrays import Ids, Matrix, unit_rows
 Mask = NDArray[np.bool_]
 
 _LIKE_USES = 5
+# Only part, since spelling can be evidence too: "glasses".
+_FORM_SHARE = 0.5
 
 
 class Surface(NamedTuple):
@@ -31,7 +33,7 @@ class Surface(NamedTuple):
         return Surface(*(part[rows] for part in self))  # type: ignore[arg-type]
 
 
-def without_offset(units: Matrix, marked: Mask) -> Matrix:
+def without_offset(units: Matrix, marked: Mask, share: float = 1) -> Matrix:
     """The marked rows, less the way in which they all differ from the unmarked rows most like them.
 
     Comparing with those, and not with all the others, keeps what the marked uses mean: a word in
@@ -44,5 +46,15 @@ def without_offset(units: Matrix, marked: Mask) -> Matrix:
     gaps = units[marked] - plain[nearest].mean(axis=1)
     moved = units.copy()
     # Among only a few, the mean gap is mostly their own meaning, so less of it is removed.
-    moved[marked] = unit_rows(units[marked] - gaps.sum(axis=0) / (len(gaps) + 1))
+    moved[marked] = unit_rows(units[marked] - share * gaps.sum(axis=0) / (len(gaps) + 1))
+    return moved
+
+
+def without_inflection(units: Matrix, forms: Ids) -> Matrix:
+    """Each spelling's uses, less part of their offset from the commonest spelling's."""
+    sizes, moved = np.bincount(forms), units.copy()
+    for form in np.flatnonzero(sizes > 1):
+        rows = np.flatnonzero((forms == form) | (forms == sizes.argmax()))
+        marked = forms[rows] == form
+        moved[rows[marked]] = without_offset(units[rows], marked, _FORM_SHARE)[marked]
     return moved

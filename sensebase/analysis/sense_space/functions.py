@@ -2,43 +2,142 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from sensebase.analysis.sense_space.finding import sense_space
+from sensebase.analysis.sense_space.mapping import SenseSpace, standardised
 from sensebase.errors import InputError
+from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Floats, Matrix
-from sensebase.schema.passages import parse_marked
+from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.tables import ID_LIMIT
+from sensebase.schema.tags import checked_language
 from sensebase.store.index.exact import as_matrix
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.search import embed_marked
 from sensebase.store.sql.session import Function, Session
 
+# The languages of two uses, where they are known.
+Spoken = tuple[str | None, str | None]
 
-def same_sense(session: Session, space: Space, a: object, b: object) -> float:
-    return float(probabilities(session, space, [a], [b])[0])
+_SENTENCES_AT_ONCE = 256
+
+
+def same_sense(
+    session: Session, space: Space, a: object, b: object, languages: str | Sequence[str] | None
+) -> float:
+    return float(probabilities(session, space, [a], [b], [languages])[0])
 
 
 def probabilities(
-    session: Session, space: Space, firsts: Sequence[object], seconds: Sequence[object]
+    session: Session,
+    space: Space,
+    firsts: Sequence[object],
+    seconds: Sequence[object],
+    languages: Sequence[str | Sequence[str] | None],
 ) -> Floats:
     """That each pair has one sense. A use is a marked sentence, or a token id as number or text."""
     senses = sense_space(session, space)
     uses = [_checked_use(use) for use in (*firsts, *seconds)]
+    stated = [None if given is None else _checked_languages(given) for given in languages]
     ids = [use for use in dict.fromkeys(uses) if isinstance(use, int)]
     texts = [use for use in dict.fromkeys(uses) if isinstance(use, str)]
     raw = [session.vectors(space).take(np.array(ids, np.int64))]
     if texts:
         raw.append(embed_marked(session.embedder, space, [parse_marked(text) for text in texts]))
     rows = {use: row for row, use in enumerate([*ids, *texts])}
-    left, right = np.split(senses(np.vstack(raw))[[rows[use] for use in uses]], 2)
-    return senses.probability(np.vecdot(left, right)).astype(np.float64)
+    left, right = np.split(np.vstack(raw)[[rows[use] for use in uses]], 2)
+    stored = _of_tokens(session, ids, "language")
+    spoken = [
+        given or (stored.get(a), stored.get(b))
+        for given, a, b in zip(stated, uses, uses[len(firsts) :], strict=False)
+    ]
+    across = in_two_languages(senses, space, spoken)
+    # Two stored tokens are taken to have one language unless the store says otherwise, so that
+    # comparing them never needs the model.
+    doubtful = {
+        row: pair
+        for row, pair in enumerate(zip(uses, uses[len(firsts) :], strict=False))
+        if None in spoken[row] and any(isinstance(use, str) for use in pair)
+    }
+    if doubtful and senses.crossing is not None:
+        across[list(doubtful)] = _seem_across(session, space, senses, list(doubtful.values()))
+    return senses.probability(np.vecdot(senses(left), senses(right)), across).astype(np.float64)
+
+
+def in_two_languages(
+    senses: SenseSpace, space: Space, spoken: Sequence[Spoken]
+) -> NDArray[np.bool_]:
+    """Which pairs are known to be. It warns if the space is not calibrated for those."""
+    across = np.array([None not in (a, b) and a != b for a, b in spoken])
+    if across.any() and senses.crossing is None:
+        learn = call("learn", translations="CORPUS", model=space.model, layer=space.layer)
+        warn(
+            f"The sense space of {space} is not calibrated across languages, so for uses in two "
+            f"languages the probability is too low. With a multilingual model, learn one: {learn}"
+        )
+    return across
+
+
+def _seem_across(
+    session: Session, space: Space, senses: SenseSpace, pairs: list[tuple[int | str, int | str]]
+) -> NDArray[np.bool_]:
+    """By the mean of each sentence's words, since one word often belongs to several languages.
+
+    A distance also serves for a language that was never seen, which a classifier would scatter
+    among those that it knows.
+    """
+    assert senses.crossing is not None
+    uses = list(dict.fromkeys(use for pair in pairs for use in pair))
+    stored = _of_tokens(session, [use for use in uses if isinstance(use, int)], "text")
+    places = {}
+    for start in range(0, len(uses), _SENTENCES_AT_ONCE):
+        batch = uses[start : start + _SENTENCES_AT_ONCE]
+        texts = [parse_marked(u).text if isinstance(u, str) else stored[u] for u in batch]
+        passages = [Passage(t, [Span(*m.span()) for m in re.finditer(r"\S+", t)]) for t in texts]
+        words = session.embedder(space.model, passages, [space.layer]).words[space.layer]
+        shown = standardised(words, senses.mean, senses.scale) @ senses.crossing.axes
+        ends = np.cumsum([len(passage.spans) for passage in passages])
+        places |= {
+            u: own.mean(axis=0) for u, own in zip(batch, np.split(shown, ends[:-1]), strict=True)
+        }
+    across = np.array([np.linalg.norm(places[a] - places[b]) > 0.5 for a, b in pairs])
+    if across.any():
+        warn(
+            "Uses that seem to be in two languages are taken so. If they are not, name their "
+            f"language, as in {option('languages', 'en')}."
+        )
+    return across
+
+
+def _checked_languages(given: str | Sequence[str]) -> Spoken:
+    tags = given.split(",") if isinstance(given, str) else given
+    if not isinstance(tags, Sequence) or len(tags) not in (1, 2):
+        raise InputError(
+            f"{option('languages')} takes the language of both uses or that of each, as in en,fr, "
+            f"and not {given!r}."
+        )
+    first, last = (checked_language(str(tags[end]), option("languages")) for end in (0, -1))
+    return first, last
+
+
+def _of_tokens(session: Session, ids: list[int], column: str) -> dict[int | str, Any]:
+    if not ids:
+        return {}
+    found = session.query(
+        f"SELECT token_id, {column} FROM occurrences SEMI JOIN asked USING (token_id)",
+        {"asked": pa.table({"token_id": ids})},
+    )
+    return dict(zip(*found.to_pydict().values(), strict=True))
 
 
 def _checked_use(use: object) -> int | str:
@@ -54,10 +153,10 @@ def _checked_use(use: object) -> int | str:
 
 def define_same_sense(session: Session) -> list[Function]:
     macro = (
-        "CREATE MACRO same_sense(a, b, model := NULL, layer := NULL) AS"
-        " _same_sense(a::VARCHAR, b::VARCHAR, model, layer)"
+        "CREATE MACRO same_sense(a, b, model := NULL, layer := NULL, languages := NULL) AS"
+        " _same_sense(a::VARCHAR, b::VARCHAR, model, layer, trim(languages::VARCHAR, '[]'))"
     )
-    parameters = ["VARCHAR", "VARCHAR", "VARCHAR", "BIGINT"]
+    parameters = ["VARCHAR", "VARCHAR", "VARCHAR", "BIGINT", "VARCHAR"]
     return [Function("_same_sense", partial(_same_sense, session), parameters, "DOUBLE", macro)]
 
 
@@ -76,10 +175,12 @@ def _same_sense(
     b: pa.ChunkedArray,
     model: pa.ChunkedArray,
     layer: pa.ChunkedArray,
+    languages: pa.ChunkedArray,
 ) -> pa.Array:
     result = np.full(len(a), np.nan)
     for space, rows in _by_space(session, model, layer, a, b).items():
-        result[rows] = probabilities(session, space, *(c.take(rows).to_pylist() for c in (a, b)))
+        given = (column.take(rows).to_pylist() for column in (a, b, languages))
+        result[rows] = probabilities(session, space, *given)
     return pa.array(result, mask=np.isnan(result))
 
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from sensebase.analysis.sense_space.crossing import with_crossing
 from sensebase.analysis.sense_space.finding import find_sense_space
-from sensebase.analysis.sense_space.fitting import Examples, fit, steps_for
+from sensebase.analysis.sense_space.fitting import Examples, Translations, fit, steps_for
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.sense_space.pairs import auc, calibrate
 from sensebase.analysis.sense_space.translations import aligned_words
@@ -40,6 +41,8 @@ FROM uses QUALIFY row_number() OVER (
 ) <= 200 ORDER BY token_id
 """
 _HELD_OUT_PARTS = 12
+# Every third row of the translations is kept for calibrating pairs in two languages.
+_ROW_PARTS = 3
 # With fewer ambiguous lemmas, a twelfth of them would be too few to try the space on.
 _LEMMAS_TO_SPARE = 120
 _LEAST_PAIRS = 30
@@ -109,13 +112,15 @@ def learnt(
     reference = ids[~held] if by_lemma else vector_sample(session, space, selection.corpus)[0]
     standard = fit_transform("standardize", session.vectors(space), reference)
     assert standard.mean is not None and standard.scale is not None  # noqa: PT018
-    aligned = None
+    taught = spared = None
     if translations is not None:
         stated = uses["language"].drop_null().to_pylist() or ["en"]
         aligned = aligned_words(session, space, translations, max(set(stated), key=stated.count))
+        is_spared = aligned.rows % _ROW_PARTS == _ROW_PARTS - 1
+        taught, spared = Translations(*aligned.take(~is_spared)[:2]), aligned.take(is_spared)
     training, trial = examples(~held), examples(held)
     with track(f"Learning {space}", steps_for(training), "steps") as advance:
-        found = fit(training, standard.mean, standard.scale, aligned, seed, advance)
+        found = fit(training, standard.mean, standard.scale, taught, seed, advance)
 
     source = f"the labels {selection.labels}" if selection.labels else selection.corpus
     found = replace(found, lemmas=frozenset(lemmas[~held]), origin=f"learnt from {source}")
@@ -142,7 +147,15 @@ def learnt(
         if by_lemma
         else "held-out uses of the same words. They are too few to say how other words will fare."
     )
-    return replace(found, **calibrate(mapped, same)._asdict()), row, note
+    found = replace(found, **calibrate(mapped, same)._asdict())
+    if spared is not None:
+        found = with_crossing(found, spared, np.random.default_rng(seed))
+        if found.crossing is None:
+            warn(
+                f"{translations} repeats too few of the labelled words to calibrate same_sense "
+                f"across languages for {space}. Give a few hundred rows or more."
+            )
+    return found, row, note
 
 
 def _is_ambiguous(words: Ids, senses: Ids) -> np.ndarray:

@@ -6,7 +6,7 @@ import io
 import json
 import zipfile
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,28 @@ _WEIGHTS = ("mean", "scale", "linear", "inner", "inner_bias", "outer", "outer_bi
 _MATRICES = ("linear", "inner", "outer")
 _BATCH_ROWS = 8192
 
+Reals = NDArray[np.floating]
+Across = NDArray[np.bool_] | bool
+
 
 def standardised(vectors: Matrix, mean: Matrix, scale: Matrix) -> Matrix:
     """Each dimension standardised, and then each row at the length √dimension."""
     rows: Matrix = unit_rows((vectors - mean) * scale) * np.float32(len(mean) ** 0.5)
     return rows
+
+
+class Crossing(NamedTuple):
+    """What a space that was learnt with translations knows of pairs in two languages.
+
+    Attributes:
+        slope, midpoint: their curve, in place of the space's own.
+        axes: (dimension, languages − 1), the directions in which standardised vectors show their
+            language. Along them, a language usually lies about 1 from the training language.
+    """
+
+    slope: float
+    midpoint: float
+    axes: Matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +56,7 @@ class SenseSpace:
         slope, midpoint: two uses have one sense with the log-odds slope × (cosine − midpoint).
         lemmas: those whose senses it was fitted on, so that a score can leave them out.
         origin: where it comes from, worded to follow "the sense space".
+        crossing: None if it is calibrated only within a language.
     """
 
     mean: Matrix
@@ -52,6 +70,7 @@ class SenseSpace:
     midpoint: float = 0.0
     lemmas: frozenset[str] = frozenset()
     origin: str = ""
+    crossing: Crossing | None = None
 
     @property
     def width(self) -> int:
@@ -70,13 +89,19 @@ class SenseSpace:
             mapped[batch] = unit_rows(x @ self.linear + hidden @ self.outer + self.outer_bias)
         return mapped
 
-    def log_odds(self, cosines: NDArray[np.floating]) -> NDArray[np.floating]:
-        """That two uses have one sense, from their cosine in this space, at even prior odds."""
-        return self.slope * (cosines - self.midpoint)
+    def log_odds(self, cosines: NDArray[np.floating], across: Across = False) -> Reals:
+        """That two uses have one sense, from their cosine in this space, at even prior odds.
 
-    def probability(self, cosines: NDArray[np.floating]) -> NDArray[np.floating]:
+        `across` says which pairs are in two languages.
+        """
+        other = self.crossing or self
+        return np.where(
+            across, other.slope * (cosines - other.midpoint), self.slope * (cosines - self.midpoint)
+        )
+
+    def probability(self, cosines: NDArray[np.floating], across: Across = False) -> Reals:
         # The logistic function, in a form that cannot overflow.
-        chances: NDArray[np.floating] = (1 + np.tanh(self.log_odds(cosines) / 2)) / 2
+        chances: Reals = (1 + np.tanh(self.log_odds(cosines, across) / 2)) / 2
         return chances
 
     def to_bytes(self) -> bytes:
@@ -86,6 +111,9 @@ class SenseSpace:
             name: getattr(self, name).astype(np.float16 if name in _MATRICES else np.float32)
             for name in _WEIGHTS
         }
+        if self.crossing is not None:
+            about["crossing"] = self.crossing._asdict()
+            arrays["axes"] = about["crossing"].pop("axes")
         text = json.dumps(about | {"lemmas": sorted(self.lemmas)})
         stream = io.BytesIO()
         np.savez_compressed(stream, about=np.frombuffer(text.encode(), np.uint8), **arrays)
@@ -97,6 +125,8 @@ class SenseSpace:
             with np.load(io.BytesIO(data)) as arrays:
                 about = json.loads(arrays["about"].tobytes())
                 weights = {name: arrays[name].astype(np.float32) for name in _WEIGHTS}
+                if "crossing" in about:
+                    about["crossing"] = Crossing(axes=arrays["axes"], **about["crossing"])
             return cls(**weights, **about | {"lemmas": frozenset(about["lemmas"])})
         except (KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise StoreError(

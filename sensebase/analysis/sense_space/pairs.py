@@ -21,13 +21,22 @@ class Calibration(NamedTuple):
     midpoint: float
 
 
-def calibrate(cosines: Floats, same: Judgments) -> Calibration:
-    """Logistic regression, with the two answers taken to be equally likely beforehand."""
+def calibrate(cosines: Floats, same: Judgments | Floats) -> Calibration:
+    """Logistic regression, with the two answers taken to be equally likely beforehand.
+
+    `same` gives each pair's answer, or the probability that it is yes.
+    """
     from sklearn.linear_model import LogisticRegression
 
     centre, spread = cosines.mean(), cosines.std() or 1
-    model = LogisticRegression(class_weight="balanced")
-    model.fit(((cosines - centre) / spread)[:, None], same)
+    # Each pair counts once as a yes and once as a no, and each answer has half of the weight.
+    shares = np.array([same, 1.0 - same], float)
+    weights = shares / shares.mean(axis=1, keepdims=True).clip(1e-9) / 2
+    model = LogisticRegression().fit(
+        np.tile((cosines - centre) / spread, 2)[:, None],
+        np.repeat([True, False], len(cosines)),
+        sample_weight=weights.ravel(),
+    )
     # Cosines that say nothing give a flat curve, never one that falls.
     slope = max(float(model.coef_[0, 0]), 1e-3)
     return Calibration(float(slope / spread), float(centre - spread * model.intercept_[0] / slope))

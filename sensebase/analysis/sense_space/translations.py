@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
-from sensebase.analysis.sense_space.fitting import Translations
 from sensebase.analysis.uses import embedded_tokens
 from sensebase.errors import QueryError
 from sensebase.messages import call, option
 from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
+from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
@@ -19,13 +20,32 @@ from sensebase.store.sql.session import Session
 _MOST_TOKENS = 400_000
 
 
-def aligned_words(session: Session, space: Space, corpus: str, language: str) -> Translations:
+class Aligned(NamedTuple):
+    """Raw vectors of words, and row for row those of their translations.
+
+    Attributes:
+        lemmas: of the originals.
+        languages: of the translations.
+        rows: the parallel row of each pair, counted from 0 in the order that they were stored.
+    """
+
+    originals: Matrix
+    others: Matrix
+    lemmas: np.ndarray
+    languages: np.ndarray
+    rows: Ids
+
+    def take(self, chosen: np.ndarray) -> Aligned:
+        return Aligned(*(part[chosen] for part in self))  # type: ignore[arg-type]
+
+
+def aligned_words(session: Session, space: Space, corpus: str, language: str) -> Aligned:
     """Pairs whose first word is in `language`, from a corpus of translated sentences."""
     words = embedded_tokens(
         session,
         Selection(corpus),
         [space],
-        "token_id, parallel_id, language",
+        f"token_id, parallel_id, language, {LEMMA} AS lemma",
         r"parallel_id IS NOT NULL AND language IS NOT NULL AND regexp_matches(form, '\pL')",
     )
     words = words.sort_by([(name, "ascending") for name in ("parallel_id", "language", "token_id")])
@@ -53,7 +73,15 @@ def aligned_words(session: Session, space: Space, corpus: str, language: str) ->
             f"translations, with word vectors from {space}. Store some: "
             + call("ingest", data="FILES", corpus=corpus, parallel=True, model=space.model)
         )
-    return Translations(raw[first], raw[second])
+    in_order = np.argsort(words["token_id"].to_numpy()[first], kind="stable")
+    first, second = first[in_order], second[in_order]
+    return Aligned(
+        raw[first],
+        raw[second],
+        words["lemma"].to_numpy()[first],
+        words["language"].to_numpy()[second],
+        codes(words["parallel_id"].take(first)),
+    )
 
 
 def mutual_nearest(units: Matrix, first: Ids, second: Ids) -> Ids:
