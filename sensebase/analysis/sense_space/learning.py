@@ -29,7 +29,7 @@ from sensebase.store.writes import save_sense_space
 
 COLUMNS = columns("words uses held_out: int64, auc raw_auc: double, model: string, layer: int32")
 
-# Names are left out: SemCor gives them all the lemmas "person", "group" and "location".
+# A proper noun's sense is only a kind of name. SemCor tags its names as nouns, so those stay.
 _USABLE = "sense IS NOT NULL AND pos IS DISTINCT FROM 'PROPN'"
 _USES = f"token_id, {LEMMA} AS lemma, sense_pos(pos) AS pos, sense, language"
 # More uses of one sense add memory and nothing else.
