@@ -73,7 +73,7 @@ def embedded_tokens(
             f"{worst}{', whose embedding is unfinished' if unfinished else ''}."
         )
     warn_of_first_positions(session, ids[shared], spaces)
-    return table.filter(shared)
+    return table.filter(shared) if lacking else table
 
 
 def select_uses(

@@ -62,7 +62,7 @@ SVCCA_VARIANCE = 0.99
 _EIGENVALUE_NOISE = 1e-14
 _SMALLEST_DIVISOR = 1e-7
 _WEAK_CORRELATION = 0.02
-# Over this many directions, float32's errors cancel to a millionth of a score.
+# Over this many directions, the errors of float32 mostly cancel. With fewer it saves no time.
 _NARROWEST_FOR_FLOAT32 = 256
 
 

@@ -25,9 +25,9 @@ class Groups:
         senses: `lemma`, `pos` and `sense`, a row per sense.
         starts: (words + 1,), where each word's tokens begin.
         sense_words: (senses,), each sense's word.
-        of_word: (words, tokens), 1 for a use of the word.
-        tagged_of_word: (words, tokens), 1 for a use of the word that has a sense.
-        of_sense: (senses, tokens), 1 for a use of the sense. A token may have several.
+        of_word: (words, tokens), true for a use of the word.
+        tagged_of_word: (words, tokens), true for a use of the word that has a sense.
+        of_sense: (senses, tokens), true for a use of the sense. A token may have several.
     """
 
     ids: Ids
@@ -41,42 +41,54 @@ class Groups:
 
 
 def group_tokens(tokens: pa.Table) -> Groups:
-    """Group a table of `token_id`, `lemma`, `pos` and `senses`."""
-    tokens = tokens.sort_by([(name, "ascending") for name in ("lemma", "pos", "token_id")])
-    count = len(tokens)
-    starts, word_of = _number(_codes(tokens["lemma"]), _codes(tokens["pos"]))
-    keys = pc.list_flatten(tokens["senses"])
-    key_rows = pc.list_parent_indices(tokens["senses"]).to_numpy()
-    first_keys, sense_of = _number(word_of[key_rows], _codes(keys))
-    names = tokens.select(["lemma", "pos"])
+    """Group a table of `token_id`, which ascends, `lemma`, `pos` and `senses`."""
+    # Sorting the table itself would copy all its text.
+    words = _paired(_ranks(tokens["lemma"]), _ranks(tokens["pos"]))
+    order, count = np.argsort(words, kind="stable"), len(tokens)
+    starts = np.flatnonzero(np.diff(words[order], prepend=-1))
+    word_of = np.repeat(np.arange(len(starts)), np.diff(starts, append=count))
+    names = tokens.select(["lemma", "pos"]).take(order[starts])
+
+    keys, places = pc.list_flatten(tokens["senses"]), np.empty(count, np.int64)
+    places[order] = np.arange(count)
+    key_rows = places[pc.list_parent_indices(tokens["senses"]).to_numpy()]
+    del words, places
+    key_order = np.argsort(key_rows, kind="stable")
+    key_rows = key_rows[key_order]
+    first_keys, sense_of = _number(_paired(word_of[key_rows], _ranks(keys)[key_order]))
+    sense_words = word_of[key_rows[first_keys]]
 
     def membership(groups: Ids, rows: Ids, size: int) -> csr_array:
-        members = csr_array((np.ones(len(rows)), (groups, rows)), shape=(size, count))
-        # A key that a token lists twice is still one use.
-        members.data[:] = 1
-        return members
+        # As booleans, a key that a token lists twice is still one use.
+        return csr_array((np.ones(len(rows), bool), (groups, rows)), shape=(size, count))
 
     return Groups(
-        ids=tokens["token_id"].to_numpy(),
-        words=names.take(starts),
-        senses=names.take(key_rows[first_keys]).append_column("sense", keys.take(first_keys)),
+        ids=tokens["token_id"].to_numpy()[order],
+        words=names,
+        senses=names.take(sense_words).append_column("sense", keys.take(key_order[first_keys])),
         starts=np.append(starts, count),
-        sense_words=word_of[key_rows[first_keys]],
+        sense_words=sense_words,
         of_word=membership(word_of, np.arange(count), len(starts)),
         tagged_of_word=membership(word_of[key_rows], key_rows, len(starts)),
         of_sense=membership(sense_of, key_rows, len(first_keys)),
     )
 
 
-def _codes(column: pa.ChunkedArray) -> Ids:
-    codes: Ids = column.combine_chunks().dictionary_encode("encode").indices.to_numpy()
-    return codes.astype(np.int64)
+def _ranks(column: pa.ChunkedArray) -> Ids:
+    """Each value's place among the distinct ones in ascending order, with null last."""
+    distinct = column.unique().sort()
+    ranks: Ids = pc.index_in(column, distinct).to_numpy().astype(np.int64)
+    return ranks
 
 
-def _number(major: Ids, minor: Ids) -> tuple[Ids, Ids]:
-    """Number the distinct pairs as they first appear: each one's first row, each row's number."""
-    pairs = major * (minor.max(initial=0) + 1) + minor
-    _, first, inverse = np.unique(pairs, return_index=True, return_inverse=True)
+def _paired(major: Ids, minor: Ids) -> Ids:
+    pairs: Ids = major * (minor.max(initial=0) + 1) + minor
+    return pairs
+
+
+def _number(values: Ids) -> tuple[Ids, Ids]:
+    """Number the distinct values as they first appear: each one's first row, each row's number."""
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
     return np.sort(first), np.argsort(np.argsort(first))[inverse]
 
 

@@ -166,7 +166,7 @@ def _measure_block(
     starts = groups.starts[words.start : words.stop + 1]
     start, stop = starts[[0, -1]].tolist()
     members = [
-        member[own, start:stop].tocsc()
+        member[own, start:stop].astype(np.float64).tocsc()
         for member, own in (
             (groups.of_word, words),
             (groups.tagged_of_word, words),

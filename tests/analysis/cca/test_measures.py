@@ -58,6 +58,15 @@ def test_pwcca_of_384_against_768_both_ways():
     assert score("pwcca", y, x) == pytest.approx(expected[::-1], abs=1e-5)
 
 
+@pytest.mark.parametrize("noise", [0.1, 1, 100])
+def test_pwcca_of_wide_sides_from_nearly_equal_to_unrelated(noise):
+    x, y = related(700, (300, 300))
+    y = x + noise * y
+    expected = textbook.pwcca(x, y), textbook.pwcca(y, x)
+    # Where correlations nearly tie, rounding turns their variates, and so moves the weights.
+    assert score("pwcca", x, y) == pytest.approx(expected, abs=1e-4)
+
+
 def test_pwcca_by_hand_with_a_correlation_of_exactly_zero():
     u, v, w, z = hadamard(8)[1:5] * 1.1
     x, y = np.c_[3 * u, v], np.c_[0.6 * u + 0.8 * w, 4 * z]
