@@ -1,15 +1,19 @@
-"""Building one segment: train on a sample, add every row, tune the search and measure it."""
+"""Building one segment: train on a sample, add every row, tune the search and measure it.
+
+A small addition joins a segment, since each further one adds to the time of every search.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.schema.arrays import Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.store.index.exact import top_cosines
 from sensebase.store.index.faiss import load_faiss, train
 from sensebase.store.index.groups import FileGroup
@@ -32,14 +36,27 @@ _TUNING_QUERIES, _MEASURING_QUERIES = 500, 300
 _IN_LISTS, _IN_SHORTLIST = 0.985, 0.995
 _SHORTLISTS = (20, 30, 40, 60, 80, 120, 160, 240, 320, 640)
 _TIE = 1e-6
+# Rows may join a segment if it finds this share of their neighbours, at one of these efforts.
+_JOINING_RECALL, _JOINING_EFFORTS = 0.975, (1, 1.25)
 
 
 def kind_for(rows: int, dimension: int) -> str:
     """A FAISS factory string. A small segment is one list, which a search scans whole."""
-    if rows < _FEWEST_CLUSTERED:
-        return "IVF1,SQ8"
-    codes = "RaBitQ" if dimension >= _NARROWEST_FOR_BITS else "SQ8"
-    return f"IVF{min(_MOST_LISTS, round(2 * math.sqrt(rows)))},{codes}"
+    lists = 1 if rows < _FEWEST_CLUSTERED else min(_MOST_LISTS, round(2 * math.sqrt(rows)))
+    return f"IVF{lists},{'RaBitQ' if dimension >= _NARROWEST_FOR_BITS else 'SQ8'}"
+
+
+def is_clustered(segment: Segment) -> bool:
+    return _lists(segment.kind) > 1
+
+
+def suits(segment: Segment, rows: int) -> bool:
+    """Whether it has nearly as many lists as a new segment of so many rows would get."""
+    return _lists(kind_for(rows, 1)) <= 1.25 * _lists(segment.kind)
+
+
+def _lists(kind: str) -> int:
+    return int(kind.partition(",")[0].removeprefix("IVF"))
 
 
 def build_segment(group: FileGroup, advance: Advance) -> Segment:
@@ -58,10 +75,37 @@ def build_segment(group: FileGroup, advance: Advance) -> Segment:
         prober = Prober(index, group)
         cut = len(queries) * _TUNING_QUERIES // (_TUNING_QUERIES + _MEASURING_QUERIES)
         tuning = _tuned(prober, group, queries[:cut], true_rows[:cut])
-        recall = _recall(prober, tuning, queries[cut:], true_scores[cut:])
-    for _ in _adding(index, group, last, advance):
-        pass
+        recall = float(_recalls(prober, tuning, queries[cut:], true_scores[cut:]).mean())
+    _add(index, group, last, advance)
     return write_segment(group, index, kind, tuning, recall)
+
+
+def extend_segment(
+    segment: Segment, host: FileGroup, added: FileGroup, advance: Advance
+) -> Segment | None:
+    """A copy of a segment with more rows in its lists, or None if the lists do not suit them."""
+    if (index := segment.load()) is None:
+        return None
+    group, is_held_out = FileGroup.of(host.vectors, [*host.files, *added.files]), _held_out(added)
+    first, last = (host.size + np.flatnonzero(rows) for rows in (~is_held_out, is_held_out))
+    queries = _queries(added, last - host.size, np.random.default_rng(0))[:_MEASURING_QUERIES]
+    _add(index, group, first)
+    tuning, recall = segment.tuning, segment.recall
+    if len(queries):
+        earlier = np.concatenate([np.arange(host.size), first])
+        true_scores, prober = group.nearest(queries, earlier, TUNED_K)[0], Prober(index, group)
+        for effort in _JOINING_EFFORTS:
+            tuning = Tuning(*(math.ceil(effort * value) for value in astuple(segment.tuning)))
+            shares = _recalls(prober, tuning, queries, true_scores)
+            # A few unlucky queries should not slow every later search.
+            if shares.mean() + shares.std() / math.sqrt(len(shares)) >= _JOINING_RECALL:
+                break
+        else:
+            return None
+        recall = recall and float(recall * host.size + shares.mean() * added.size) / group.size
+    _add(index, group, last)
+    advance(added.size)
+    return write_segment(group, index, segment.kind, tuning, recall)
 
 
 def _held_out(group: FileGroup) -> NDArray[np.bool_]:
@@ -106,6 +150,11 @@ def _trained(kind: str, group: FileGroup, rows: Ids, random: np.random.Generator
     return index
 
 
+def _add(index: Any, group: FileGroup, rows: Ids, advance: Advance = lambda _: None) -> None:
+    for _ in _adding(index, group, rows, advance):
+        pass
+
+
 def _adding(
     index: Any, group: FileGroup, rows: Ids, advance: Advance
 ) -> Iterator[tuple[Ids, Matrix]]:
@@ -122,7 +171,7 @@ def _adding(
 def _tuned(prober: Prober, group: FileGroup, queries: Matrix, true_rows: Ids) -> Tuning:
     places = prober.places(queries, true_rows)
     probes = int(np.quantile(places, _IN_LISTS, method="higher")) + 1
-    shortlists = prober.shortlists(queries, probes, _SHORTLISTS[-1], None)
+    shortlists = prober.shortlists(prober.rotated(queries), probes, _SHORTLISTS[-1], None)
     # Neighbours are compared by score, not by row, because a store may hold equal vectors.
     positions = []
     for query, rows in zip(queries, shortlists, strict=True):
@@ -134,11 +183,11 @@ def _tuned(prober: Prober, group: FileGroup, queries: Matrix, true_rows: Ids) ->
     return Tuning(probes, next(length for length in _SHORTLISTS if length >= needed))
 
 
-def _recall(prober: Prober, tuning: Tuning, queries: Matrix, true_scores: Matrix) -> float:
+def _recalls(prober: Prober, tuning: Tuning, queries: Matrix, true_scores: Matrix) -> Floats:
     found = prober.search(queries, TUNED_K, tuning)
     # Where too few rows come up, the search is done again exactly.
     shares = [
         1.0 if best is None else np.mean(best[0] >= true[-1] - _TIE)
         for best, true in zip(found, true_scores, strict=True)
     ]
-    return float(np.mean(shares))
+    return np.array(shares)

@@ -55,16 +55,32 @@ def top_cosines(
 
     Both are (queries, k), or narrower if there are fewer than k non-zero vectors.
     """
-    found = [(np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64))]
-    for ids, vectors in batches:
-        ids, units = _directions(ids, vectors)
-        if len(ids):
-            scores, rows = largest_products(queries, units, min(k, len(ids)), device)
-            found.append((scores, ids[rows]))
+    found = []
+    for batch in batches:
+        found.append(top_products(queries, *directions(*batch), k, device))
         if len(found) > _MERGED_AT_ONCE:
             found = [best_of(found, k)]
-    scores, ids = best_of(found, k)
-    return scores.clip(-1, 1), ids
+    return best_of(found or [_nothing(queries)], k)
+
+
+def top_products(
+    queries: Matrix, ids: Ids, units: Matrix, k: int, device: str | None = None
+) -> tuple[Matrix, Ids]:
+    """The best (scores, ids) among unit vectors, for `best_of` to put in order."""
+    if not len(ids):
+        return _nothing(queries)
+    if len(queries) != 1:
+        scores, rows = largest_products(queries, units, min(k, len(ids)), device)
+    else:
+        # For one query, a call to FAISS or BLAS would spend longer on waking its threads.
+        scores = np.vecdot(units, queries)
+        rows = scores.argpartition(-min(k, len(ids)))[None, -k:]
+        scores = scores[rows]
+    return np.maximum(np.minimum(scores, 1), -1), ids[rows]
+
+
+def _nothing(queries: Matrix) -> tuple[Matrix, Ids]:
+    return np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
 
 
 def best_of(found: Sequence[tuple[Matrix, Ids]], k: int) -> tuple[Matrix, Ids]:
@@ -74,7 +90,7 @@ def best_of(found: Sequence[tuple[Matrix, Ids]], k: int) -> tuple[Matrix, Ids]:
     return scores[best], ids[best]
 
 
-def _directions(ids: Ids, vectors: Matrix) -> tuple[Ids, Matrix]:
+def directions(ids: Ids, vectors: Matrix) -> tuple[Ids, Matrix]:
     """The unit rows, less the zero vectors."""
     with np.errstate(over="ignore"):
         squares = np.vecdot(vectors, vectors)

@@ -51,16 +51,16 @@ def index_if_large(store: Store, model: str, *, progress: bool) -> list[str]:
         return []
     spaces = [state.space(model), *upkeep.indexed_spaces(store.root, state)]
     own = [space for space in dict.fromkeys(spaces) if space.model == model]
-    return update_indexes(store, own, fewest_rows=upkeep.LARGE_ROWS, progress=progress)
+    return update_indexes(store, own, only_if_worthwhile=True, progress=progress)
 
 
 def update_indexes(
-    store: Store, spaces: Iterable[Space], *, fewest_rows: int = 1, progress: bool
+    store: Store, spaces: Iterable[Space], *, only_if_worthwhile: bool = False, progress: bool
 ) -> list[str]:
     """For callers whose own work is committed, and must not fail for want of an index."""
     session, notes = store.session(), []
     for space in (space for space in spaces if space in session.state.spaces):
-        plan = upkeep.plan(session.vectors(space), fewest_rows=fewest_rows)
+        plan = upkeep.plan(session.vectors(space), only_if_worthwhile=only_if_worthwhile)
         try:
             _build(plan, progress)
         except StoreError as error:

@@ -20,6 +20,11 @@ TUNED_K = 10
 # and their codes tell them apart less well.
 _MOST_EFFORT = 6
 _QUERIES_AT_ONCE = 1000
+# Against one-bit codes, two bits of the query rank as well as FAISS's four, a fifth sooner.
+_QUERY_BITS = 2
+
+# One call's queries after each rotation. Segments mostly have the same one.
+Rotations = dict[bytes, Matrix]
 
 
 @dataclass(frozen=True)
@@ -43,38 +48,58 @@ class Prober:
         self._rotation, self._ivf = index.chain.at(0), faiss.downcast_index(index.index)
         # Threads share one query's lists. By default they would share only a batch's queries.
         self._ivf.parallel_mode = 1
+        self._has_bits = isinstance(self._ivf, faiss.IndexIVFRaBitQ)
+        self._rotation_key = self.rotated(np.ones((1, self._ivf.d), np.float32)).tobytes()
+
+    def rotated(self, queries: Matrix) -> Matrix:
+        turned: Matrix = self._rotation.apply(queries)
+        return turned
 
     def search(
-        self, queries: Matrix, k: int, tuning: Tuning, mask: RowFilter | None = None
+        self,
+        queries: Matrix,
+        k: int,
+        tuning: Tuning,
+        mask: RowFilter | None = None,
+        rotations: Rotations | None = None,
     ) -> list[tuple[Matrix, Ids] | None]:
         """Each query's true (scores, token ids), both (1, k), or None if too few rows came up."""
         growth = max(1.0, k / TUNED_K)
         probes = min(self._ivf.nlist, math.ceil(tuning.probes * growth**0.5))
         length = math.ceil(tuning.shortlist * growth)
-        found = []
+        rotations, found = {} if rotations is None else rotations, []
+        if self._rotation_key not in rotations:
+            rotations[self._rotation_key] = self.rotated(queries)
         for start in range(0, len(queries), _QUERIES_AT_ONCE):
-            some = queries[start : start + _QUERIES_AT_ONCE]
-            for query, rows in zip(some, self.shortlists(some, probes, length, mask), strict=True):
+            some = slice(start, start + _QUERIES_AT_ONCE)
+            shortlists = self.shortlists(rotations[self._rotation_key][some], probes, length, mask)
+            for query, rows in zip(queries[some], shortlists, strict=True):
                 best = self._group.nearest(query[None], np.sort(rows[rows >= 0]), k)
                 found.append(best if best[1].shape[1] == k else None)
         return found
 
-    def shortlists(self, queries: Matrix, probes: int, length: int, mask: RowFilter | None) -> Ids:
+    def shortlists(self, rotated: Matrix, probes: int, length: int, mask: RowFilter | None) -> Ids:
         """For each query, `length` rows or more, the likeliest first, padded with -1."""
-        faiss = load_faiss()
-        rotated = self._rotation.apply(queries)
         if mask is None:
-            options = faiss.SearchParametersIVF(nprobe=probes)
-            rows: Ids = self._ivf.search(rotated, length, params=options)[1]
+            rows: Ids = self._ivf.search(rotated, length, params=self._options(probes))[1]
             return rows
-        selector = faiss.IDSelectorBitmap(mask.bitmap)
-        rows = np.full((len(queries), length * _MOST_EFFORT), -1)
+        selector = load_faiss().IDSelectorBitmap(mask.bitmap)
+        rows = np.full((len(rotated), length * _MOST_EFFORT), -1)
         for number, query in enumerate(rotated[:, None]):
             wider, effort = self._effort_under(mask, query, probes)
-            options = faiss.SearchParametersIVF(nprobe=wider, sel=selector)
-            longer = int(length * effort)
+            options, longer = self._options(wider, selector), int(length * effort)
             rows[number, :longer] = self._ivf.search(query, longer, params=options)[1]
         return rows
+
+    def _options(self, probes: int, selector: Any = None) -> Any:
+        faiss = load_faiss()
+        if self._has_bits:
+            options = faiss.IVFRaBitQSearchParameters()
+            options.qb, options.centered = _QUERY_BITS, True
+        else:
+            options = faiss.SearchParametersIVF()
+        options.nprobe, options.sel = probes, selector
+        return options
 
     def _effort_under(self, mask: RowFilter, rotated: Matrix, probes: int) -> tuple[int, float]:
         """The lists to probe, which hold `effort` times the matches that no filter would scan."""
@@ -94,7 +119,7 @@ class Prober:
 
     def places(self, queries: Matrix, rows: Ids) -> Ids:
         """How many lists come before the list of each of a query's `rows`, (queries, any)."""
-        nearest = self._ivf.quantizer.search(self._rotation.apply(queries), self._ivf.nlist)[1]
+        nearest = self._ivf.quantizer.search(self.rotated(queries), self._ivf.nlist)[1]
         return np.take_along_axis(np.argsort(nearest, axis=1), self._list_of_row[rows], axis=1)
 
     @cached_property

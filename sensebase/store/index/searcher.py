@@ -12,13 +12,16 @@ import numpy as np
 from sensebase.messages import call, warn
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.files.vectors import Vectors
+from sensebase.store.index.exact import best_of, directions, top_products
 from sensebase.store.index.groups import FileGroup, RowLists, Term, shared_rows
-from sensebase.store.index.probing import Prober, RowFilter
+from sensebase.store.index.probing import Prober, Rotations, RowFilter
 from sensebase.store.index.segments import Segment, cover, folder_of, read_segment, segment_names
 
 # A filter that leaves a segment no more rows than this is searched exactly.
 FEW_ROWS = 20_000
 _FILTERS_KEPT = 16
+# A part that is searched exactly is kept in memory, if it has no more values than this.
+_VALUES_KEPT = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,9 @@ class SegmentSearcher:
         self._row_lists = cache(self._read_row_lists)
         self.chosen_by = lru_cache(_FILTERS_KEPT)(self._choose)
 
-    def search(self, queries: Matrix, k: int, chosen: AllowedRows, exact: bool) -> Neighbors:
+    def search(
+        self, queries: Matrix, k: int, chosen: AllowedRows, exact: bool, rotations: Rotations
+    ) -> Neighbors:
         rows = chosen.rows
         is_few = len(rows) <= FEW_ROWS and len(rows) < self.group.size
         if (
@@ -66,14 +71,24 @@ class SegmentSearcher:
             or k * self._segment.tuning.shortlist > len(rows)
             or self.prober is None
         ):
-            return Neighbors(*self.group.nearest(queries, rows, k), is_exact=True)
-        found = self.prober.search(queries, k, self._segment.tuning, chosen.mask)
+            return Neighbors(*self._nearest(queries, rows, k), is_exact=True)
+        found = self.prober.search(queries, k, self._segment.tuning, chosen.mask, rotations)
         if short := [number for number, best in enumerate(found) if best is None]:
             scores, ids = self.group.nearest(queries[short], rows, k)
             for place, number in enumerate(short):
                 found[number] = (scores[place : place + 1], ids[place : place + 1])
         scores, ids = map(np.concatenate, zip(*filter(None, found), strict=True))
         return Neighbors(scores, ids, is_exact=False)
+
+    def _nearest(self, queries: Matrix, rows: Ids, k: int) -> tuple[Matrix, Ids]:
+        if len(rows) == self.group.size and self._units:
+            return best_of([top_products(queries, *self._units, k, self.group.vectors.device)], k)
+        return self.group.nearest(queries, rows, k)
+
+    @cached_property
+    def _units(self) -> tuple[Ids, Matrix] | None:
+        is_small = self.group.size * self.group.vectors.dimension <= _VALUES_KEPT
+        return directions(*self.group.read(np.arange(self.group.size))) if is_small else None
 
     @cached_property
     def prober(self) -> Prober | None:

@@ -81,6 +81,11 @@ class Segment:
         except (OSError, ValueError, RuntimeError, pa.ArrowException):
             return None
 
+    def load(self) -> Any:
+        """A copy of the FAISS index that rows can be added to, or None if it is damaged or gone."""
+        opened = self.open()
+        return opened and load_faiss().deserialize_index(opened[0].referenced_objects[0])
+
     def is_sound(self) -> bool:
         """Reads both files whole, whether or not they have passed before."""
         return not self._damage(again=True) and derived.is_sound(self.path)

@@ -10,7 +10,13 @@ import numpy as np
 
 from sensebase.store.files import disk
 from sensebase.store.files.vectors import Vectors
-from sensebase.store.index.building import Advance, build_segment
+from sensebase.store.index.building import (
+    Advance,
+    build_segment,
+    extend_segment,
+    is_clustered,
+    suits,
+)
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.segments import (
     FOLDER,
@@ -29,30 +35,46 @@ LARGE_ROWS = 50_000
 # A segment's codes are in memory while it is built.
 _SEGMENT_ROWS = 1_000_000
 _MERGED_AT_ONCE = 3
+# Once there is an index, an exact search of more rows than this would be most of a search's time.
+_FEWEST_UNINDEXED, _UNINDEXED_SHARE = 1000, 0.005
 
 
 @dataclass(frozen=True)
 class Plan:
-    """Build segments over `files`, and then discard the `replaced` ones."""
+    """Index `files`, and then discard the `replaced` segments.
+
+    Attributes:
+        host: a segment for them to join. If it does not suit them, they get segments of their own.
+        is_optional: they have those already.
+    """
 
     vectors: Vectors
     files: Sequence[DataFile]
     replaced: Sequence[Segment]
+    host: tuple[Segment, FileGroup] | None = None
+    is_optional: bool = False
 
     @property
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
     def run(self, advance: Advance) -> None:
-        for files in _even_runs(sorted(self.files, key=lambda file: file.id_range)):
+        files, replaced = sorted(self.files, key=lambda file: file.id_range), [*self.replaced]
+        if files:
             _check_writable(self.vectors)
-            build_segment(FileGroup.of(self.vectors, files), advance)
-        for segment in self.replaced:
+        if self.host and extend_segment(*self.host, FileGroup.of(self.vectors, files), advance):
+            replaced.append(self.host[0])
+        elif self.is_optional:
+            return
+        else:
+            for run in _even_runs(files):
+                build_segment(FileGroup.of(self.vectors, run), advance)
+        for segment in replaced:
             segment.discard()
 
 
-def plan(vectors: Vectors, *, fewest_rows: int = 1, rebuild: bool = False) -> Plan:
-    """Index the rows that lack it, if there are enough.
+def plan(vectors: Vectors, *, only_if_worthwhile: bool = False, rebuild: bool = False) -> Plan:
+    """Index the rows that lack it. If they are few, they join a larger segment.
 
     Segments that are mostly dropped rows are built again, and so are small ones once several
     are of a size. Each row is then indexed a few times at most, however it came.
@@ -62,9 +84,20 @@ def plan(vectors: Vectors, *, fewest_rows: int = 1, rebuild: bool = False) -> Pl
         return Plan(vectors, vectors.files, segments)
     covered, rest = cover(vectors, segments)
     redone = [pair for pair in covered if pair[1].live * 2 < pair[1].size]
-    if (rows := rest.live + sum(group.live for _, group in redone)) < fewest_rows:
+    due = rest.live + sum(group.live for _, group in redone)
+    if only_if_worthwhile and due < _worth_indexing(sum(group.live for _, group in covered)):
         return Plan(vectors, [], [])
-    while True:
+    redone += [pair for pair in covered if pair not in redone and not is_clustered(pair[0])]
+    rows = rest.live + sum(group.live for _, group in redone)
+    hosts = [pair for pair in covered if pair not in redone and _has_room(pair[1], rows)]
+    # Rows with a small segment of their own have mostly been turned away once, and trying is slow.
+    is_hopeless = only_if_worthwhile and rows > 2 * due
+    host = hosts[-1] if hosts and not is_hopeless else None
+    if host and not suits(host[0], host[1].size + rows):
+        redone, host = [*redone, host], None
+    if not due and not host:
+        return Plan(vectors, [], [])
+    while not host:
         limit = min(2 * rows, _SEGMENT_ROWS // 2)
         peers = [pair for pair in covered if pair not in redone and pair[1].live < limit]
         if len(peers) < _MERGED_AT_ONCE:
@@ -72,7 +105,17 @@ def plan(vectors: Vectors, *, fewest_rows: int = 1, rebuild: bool = False) -> Pl
         redone += peers
         rows += sum(group.live for _, group in peers)
     files = [*rest.files, *(file for _, group in redone for file in group.files)]
-    return Plan(vectors, files, [segment for segment, _ in redone])
+    return Plan(vectors, files, [segment for segment, _ in redone], host, is_optional=not due)
+
+
+def _worth_indexing(indexed: int) -> float:
+    fewest = max(_FEWEST_UNINDEXED, _UNINDEXED_SHARE * indexed)
+    return min(LARGE_ROWS, fewest) if indexed else LARGE_ROWS
+
+
+def _has_room(group: FileGroup, rows: int) -> bool:
+    is_whole = group.live == group.size
+    return is_whole and 0 < rows <= group.size / 4 and group.size + rows <= 1.25 * _SEGMENT_ROWS
 
 
 def _even_runs(files: Sequence[DataFile]) -> list[list[DataFile]]:

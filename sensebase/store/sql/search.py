@@ -14,6 +14,7 @@ from sensebase.schema.passages import Embedder, Passage
 from sensebase.store.index.exact import as_matrix, best_of, checked_k, top_cosines, unit_queries
 from sensebase.store.index.faiss import outruns_index
 from sensebase.store.index.groups import Term, plain_terms
+from sensebase.store.index.probing import Rotations
 from sensebase.store.index.searcher import AllowedRows, Neighbors, SegmentSearcher
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
@@ -37,8 +38,9 @@ def search(
         batches = ((ids[rows], mapping(raw)) for rows, raw in session.vectors(space).scan(ids))
         return Neighbors(*top_cosines(unit_rows(mapping(as_matrix(queries))), batches, k), True)
     exact = exact or outruns_index(len(units), session.vectors(space).device)
-    choose = _chooser(session, selection)
-    found = [part.search(units, k, choose(part), exact) for part in session.index(space).parts()]
+    choose, parts = _chooser(session, selection), session.index(space).parts()
+    rotations: Rotations = {}
+    found = [part.search(units, k, choose(part), exact, rotations) for part in parts]
     scores, ids = best_of([(own.scores, own.ids) for own in found], k)
     return Neighbors(scores, ids, all(own.is_exact for own in found))
 

@@ -11,8 +11,8 @@ import sensebase
 from sensebase import StoreError
 from sensebase.store.files import disk
 from sensebase.store.index import upkeep
-from tests.store.index.clustered import add_corpus, index_files, nearest, recall
-from tests.stores import bank_records, files_of
+from tests.store.index.clustered import add_corpus, add_text, index_files, nearest, recall
+from tests.stores import bank_records, column, files_of
 
 
 def is_indexed(db, token_id=5):
@@ -26,18 +26,61 @@ def test_indexing_again_writes_nothing(db, stored, cli):
     assert report["bytes"] == sum(path.stat().st_size for path in index_files(db, ""))
 
 
-def test_new_rows_get_a_segment_and_small_ones_merge(db, stored, queries):
-    (first,) = index_files(db, ".faiss")
+def test_small_additions_join_the_segment_until_it_needs_more_lists(db, stored, queries):
+    kinds = []
+    for corpus in "bcd":
+        stored |= add_corpus(db, corpus, 600, files=1)
+        (report,) = db.index(progress=False)
+        assert (report["segments"], report["rows"], len(index_files(db, ""))) == (1, len(stored), 2)
+        assert recall(db.search(queries)[1], nearest(queries, stored, 10)) >= 0.96
+        among = column(db, "SELECT token_id FROM tokens WHERE lemma = 'w3'")
+        found = db.search(queries, where="lemma = 'w3'")[1]
+        np.testing.assert_array_equal(found, nearest(queries, stored, 10, among))
+        kinds.append(report["kind"])
+    assert kinds == ["IVF110,RaBitQ", "IVF110,RaBitQ", "IVF139,RaBitQ"]
+
+
+def test_rows_that_the_lists_do_not_suit_get_a_segment_of_their_own(db, stored):
+    ids, _ = add_text(db, "b", 700)
+    random = np.random.default_rng(0)
+    foreign = (random.normal(size=128) + 0.02 * random.normal(size=(750, 128))).astype(np.float32)
+    db.add_vectors(ids, foreign[:700], model="m", layer=1, dtype="float32")
+    assert db.index(progress=False)["segments"] == [2]
+    stored |= dict(zip(ids.tolist(), foreign, strict=False))
+    assert recall(db.search(foreign[700:])[1], nearest(foreign[700:], stored, 10)) >= 0.96
+    before = files_of(db.path)
+    db.index(progress=False)
+    assert files_of(db.path) == before
+
+
+def test_a_small_segment_that_an_earlier_release_left_is_joined(db, stored, queries, monkeypatch):
+    stored |= add_corpus(db, "b", 300, files=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(upkeep, "_has_room", lambda *_: False)
+        assert db.index(progress=False)["segments"] == [2]
+    assert db.index(progress=False)["segments"] == [1]
+    assert recall(db.search(queries)[1], nearest(queries, stored, 10)) >= 0.96
+
+
+def test_larger_additions_get_segments_that_merge(db, stored, queries):
     counts = []
     for corpus in "bcde":
-        stored |= add_corpus(db, corpus, 100, files=1)
+        stored |= add_corpus(db, corpus, 1000, files=1)
         counts += db.index(progress=False)["segments"]
     assert counts == [2, 3, 4, 2]
-    assert first.exists()
-    assert len(index_files(db, "")) == 4
     assert recall(db.search(queries)[1], nearest(queries, stored, 10)) >= 0.96
-    (rebuilt,) = db.index(rebuild=True, progress=False)
-    assert (rebuilt["segments"], rebuilt["rows"], len(index_files(db, ""))) == (1, 3400, 2)
+
+
+def test_an_index_is_kept_up_unasked_once_enough_rows_lack_it(db, stored, monkeypatch):
+    monkeypatch.setattr(upkeep, "_FEWEST_UNINDEXED", 200)
+    before = index_files(db, "")
+    add_corpus(db, "b", 150, files=1)
+    assert index_files(db, "") == before
+    add_corpus(db, "c", 150, files=1)
+    after = index_files(db, "")
+    assert after != before
+    assert db.index(progress=False)["rows"] == [3300]
+    assert index_files(db, "") == after
 
 
 def test_a_large_space_is_cut_into_segments(db, queries, monkeypatch):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import sensebase
-from sensebase.store.index import building, probing
+from sensebase.store.index import building, probing, searcher
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.probing import Prober
 from tests.store.index.clustered import add_corpus, add_text, drawn, nearest, recall
@@ -20,7 +20,8 @@ def assert_true_cosines(queries, scores, found, vectors):
 @pytest.mark.parametrize(
     ("rows", "width", "dtype", "kind"),
     [
-        (900, 128, "float16", "IVF1,SQ8"),
+        (900, 24, "float16", "IVF1,SQ8"),
+        (900, 128, "float16", "IVF1,RaBitQ"),
         (2500, 24, "float32", "IVF100,SQ8"),
         (2500, 128, "float16", "IVF100,RaBitQ"),
     ],
@@ -51,6 +52,7 @@ def test_the_reported_recall_is_measured(db, monkeypatch):
 
 
 def test_every_way_in_uses_the_index_unless_told_not_to(db, stored, cli, monkeypatch):
+    monkeypatch.setattr(searcher, "_VALUES_KEPT", 0)
     read = []
     original = FileGroup.read
     monkeypatch.setattr(FileGroup, "read", lambda s, r: read.append(len(r)) or original(s, r))
