@@ -11,22 +11,23 @@ from pathlib import Path
 import pyarrow as pa
 
 import sensebase
-from benchmarks import commands, ingest, scale, search
+from benchmarks import commands, ingest, large, scale, search
 from benchmarks.targets import MODEL
 
-PARTS = ("ingest", "search", "scale")
+PARTS, MORE = ("ingest", "search", "scale"), ("large", "commands", "similarity")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("parts", nargs="*", metavar="PART", help=f"by default {', '.join(PARTS)}; also commands")
+    add("parts", nargs="*", metavar="PART", help=f"by default {PARTS}; also {MORE}")
     add("--store", default="benchmark-store", help="where SemCor's vectors are, or will be kept")
+    add("--model", default=MODEL, help="its name in that store, whose default it must be")
     add("--semcor", type=Path, help="its files, in place of a download")
     add("--test", type=Path, help="the files of ALL, in place of a download")
     add("--lance", nargs="+", choices=search.LANCE_KINDS, default=list(search.LANCE_KINDS))
     options = parser.parse_args()
-    if unknown := set(options.parts) - {*PARTS, "commands"}:
+    if unknown := set(options.parts) - {*PARTS, *MORE}:
         parser.error(f"There is no part {unknown.pop()!r}.")
 
     for part in options.parts or PARTS:
@@ -35,25 +36,28 @@ def main() -> None:
         elif part == "commands":
             rows = commands.run(options.store)
         else:
-            source = embedded(options)
-            with tempfile.TemporaryDirectory(dir=source.path.parent) as folder:
-                rows = (
-                    search.run(source, Path(folder), options.lance)
-                    if part == "search"
-                    else scale.run(source, Path(folder))
-                )
+            with tempfile.TemporaryDirectory(dir=Path(options.store).parent) as folder:
+                rows = in_folder(part, options, Path(folder))
         print(f"\n{part}\n{sensebase.Result(pa.Table.from_pylist(rows))!r}", flush=True)
+
+
+def in_folder(part: str, options: argparse.Namespace, folder: Path) -> list[dict]:
+    if part == "similarity":
+        return commands.similarity(folder)
+    if part == "search":
+        return search.run(embedded(options), folder, options.lance)
+    return {"scale": scale, "large": large}[part].run(embedded(options), folder)
 
 
 def embedded(options: argparse.Namespace) -> sensebase.Database:
     db = sensebase.open(options.store, create=True)
-    for corpus, data in (
-        ("semcor", options.semcor or "semcor"),
-        ("all", options.test or "wsd-eval"),
+    for corpus, data, tokens in (
+        ("semcor", options.semcor or "semcor", "targets"),
+        ("all", options.test or "wsd-eval", "all"),
     ):
         if corpus not in db.info()["corpus"]:
             db.ingest(data, corpus=corpus)
-        db.embed(MODEL, corpus=corpus, tokens="targets", index=False)
+        db.embed(options.model, corpus=corpus, tokens=tokens, layers=12, index=False)
     return db
 
 

@@ -3,11 +3,12 @@
 Times are of whole commands. That of `info` is about what starting one costs.
 """
 
+import math
 import time
 from pathlib import Path
 
 import sensebase
-from benchmarks.processes import measure
+from benchmarks.processes import Cost, measure
 from benchmarks.targets import Targets
 
 COPIES = 10
@@ -21,13 +22,18 @@ COMMANDS = (
 )
 
 
-def figures(db: sensebase.Database, asked: Targets) -> dict[str, tuple[float, float | None]]:
-    found = {command: measure(command, db.path) for command in COMMANDS}
+def searching(db: sensebase.Database, asked: Targets) -> Cost:
+    """The second of two passes, since the first opens and checks the files."""
     for _ in range(2):
-        started = time.perf_counter()
+        started, used = time.perf_counter(), time.process_time()
         for query in asked.vectors[:1000]:
             db.search(query, corpus="semcor")
-    found["1,000 calls of db.search"] = (time.perf_counter() - started, None)
+    return Cost(time.perf_counter() - started, time.process_time() - used, math.nan)
+
+
+def figures(db: sensebase.Database, asked: Targets) -> dict[str, Cost]:
+    found = {command: measure(command, db.path) for command in COMMANDS}
+    found["1,000 calls of db.search"] = searching(db, asked)
     print(db.index(), found, flush=True)
     return found
 
@@ -41,7 +47,7 @@ def run(source: sensebase.Database, folder: Path) -> list[dict]:
     for copy in range(1, COPIES):
         stored.add_to(db, "semcor", copy=copy)
     return [
-        {"what": what, "1x_s": once[what][0], "10x_s": seconds, "growth": seconds / once[what][0]}
-        | {"1x_GB": once[what][1], "10x_GB": memory}
-        for what, (seconds, memory) in figures(db, asked).items()
+        {"what": what, "1x_s": once[what].seconds, "10x_s": cost.seconds}
+        | {"growth": cost.seconds / once[what].seconds, "1x_GB": once[what].GB, "10x_GB": cost.GB}
+        for what, cost in figures(db, asked).items()
     ]

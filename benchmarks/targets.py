@@ -1,4 +1,4 @@
-"""Stores that hold just the annotated words of SemCor, once or many times over."""
+"""Stores that hold just some words, such as SemCor's targets, once or many times over."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -19,22 +19,31 @@ class Targets:
     vectors: np.ndarray
 
     @classmethod
-    def of(cls, db: sensebase.Database, corpus: str) -> "Targets":
-        rows, vectors = db.vectors("sense IS NOT NULL", corpus=corpus, model=MODEL, layer=12)
+    def of(cls, db: sensebase.Database, corpus: str, where: str = "sense IS NOT NULL") -> "Targets":
+        rows, vectors = db.vectors(where, corpus=corpus, layer=12)
         return cls(rows.select(["sentence_id", "form", "lemma", "pos", "senses"]), vectors)
 
-    def add_to(self, db: sensebase.Database, corpus: str, *, copy: int = 0) -> np.ndarray:
-        """Returns their new ids. A later copy's vectors are each moved toward a random other."""
+    def __getitem__(self, numbers: np.ndarray) -> "Targets":
+        return Targets(self.rows.take(numbers), self.vectors[numbers])
+
+    def blended(self, copy: int) -> np.ndarray:
+        """Copy 0 is the real vectors. In a later one, each is moved toward a random other."""
+        if not copy:
+            return self.vectors
+        return 0.6 * self.vectors + 0.4 * np.random.default_rng(copy).permutation(self.vectors)
+
+    def add_to(
+        self, db: sensebase.Database, corpus: str, *, copy: int = 0, index: bool = False
+    ) -> np.ndarray:
+        """Returns their new ids."""
         before = db.sql("SELECT coalesce(max(token_id), -1) FROM tokens").fetchall()[0][0]
-        db.ingest(self._as_xml(db.path.parent / f"{corpus}{copy}"), corpus=corpus, progress=False)
+        db.ingest(self.as_xml(db.path.parent / f"{corpus}{copy}"), corpus=corpus, progress=False)
         added = db.sql("SELECT token_id FROM tokens WHERE token_id > ? ORDER BY 1", [before])
-        ids, vectors = added.fetchnumpy()["token_id"], self.vectors
-        if copy:
-            vectors = 0.6 * vectors + 0.4 * np.random.default_rng(copy).permutation(vectors)
-        db.add_vectors(ids, vectors, model="bert", layer=12, index=False)
+        ids = added.fetchnumpy()["token_id"]
+        db.add_vectors(ids, self.blended(copy), model="bert", layer=12, index=index)
         return ids
 
-    def _as_xml(self, stem: Path) -> Path:
+    def as_xml(self, stem: Path) -> Path:
         path, numbered = stem.with_suffix(".data.xml"), enumerate(self.rows.to_pylist())
         with (
             path.open("w", encoding="utf-8") as text,
@@ -44,12 +53,13 @@ class Targets:
             for _, sentence in groupby(numbered, lambda pair: pair[1]["sentence_id"]):
                 text.write("<sentence>\n")
                 for number, row in sentence:
-                    name = f"{stem.name}.t{number}"
-                    text.write(
-                        f'<instance id="{name}" lemma={quoteattr(row["lemma"])} '
-                        f'pos="{row["pos"]}">{escape(row["form"])}</instance>\n'
-                    )
-                    print(name, *row["senses"], file=keys)
+                    name, form = f"{stem.name}.t{number}", escape(row["form"])
+                    about = f'lemma={quoteattr(row["lemma"])} pos="{row["pos"]}"'
+                    if row["senses"]:
+                        text.write(f'<instance id="{name}" {about}>{form}</instance>\n')
+                        print(name, *row["senses"], file=keys)
+                    else:
+                        text.write(f"<wf {about}>{form}</wf>\n")
                 text.write("</sentence>\n")
             text.write("</text></corpus>\n")
         return path

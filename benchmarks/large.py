@@ -1,0 +1,74 @@
+"""Ten million tokens through ingest, index, search and each analysis: what each command costs.
+
+The text is SemCor's annotated words 45 times over, so that every token is a target with a sense.
+The vectors are their first 32 principal components, blended as in `scale`.
+"""
+
+import sys
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import sensebase
+from benchmarks.processes import Cost, measure, measure_module
+from benchmarks.targets import Targets
+
+COPIES, WIDTH = 45, 32
+_VECTOR = "(SELECT vector FROM embeddings WHERE token_id = 1000)"
+COMMANDS = (
+    "index",
+    "neighbors --token-id 1000",
+    "neighbors --token-id 1000 --where \"pos = 'NOUN'\"",
+    'neighbors --token-id 1000 --where "position > 0"',
+    "neighbors --token-id 1000 --exact",
+    f'sql "FROM nearest_senses({_VECTOR}, 5)"',
+    "wsd --train semcor --test all",
+    "geometry --corpus semcor",
+    "induce --corpus semcor --method kmeans",
+    'change --corpus semcor --by "sentence_id % 2" --permutations 19',
+    "learn --train semcor",
+    "induce be --corpus semcor",
+    "spread be --corpus semcor --labels mine",
+    "unexplained --corpus all --train semcor",
+)
+
+
+def build(source: sensebase.Database, folder: Path) -> dict[str, Cost]:
+    stored, asked = Targets.of(source, "semcor"), Targets.of(source, "all")
+    mean = stored.vectors.mean(axis=0)
+    axes = np.linalg.eigh(np.cov(stored.vectors[::10].T))[1][:, -WIDTH:].astype(np.float32)
+    np.save(folder / "narrow.npy", (stored.vectors - mean) @ axes)
+    (folder / "text").mkdir()
+    stored.as_xml(folder / "copy")
+    for path, copy in product(list(folder.glob("copy.*")), range(COPIES)):
+        text = path.read_text("utf-8").replace("copy.t", f"{copy}.t")
+        (folder / "text" / f"{copy:02}{path.name}").write_text(text, "utf-8")
+    costs = {"ingest": measure(f"ingest '{folder / 'text'}' --corpus semcor", folder / "store")}
+    costs["db.add_vectors"] = measure_module(__name__, str(folder))
+    db = sensebase.open(folder / "store")
+    Targets(asked.rows, (asked.vectors - mean) @ axes).add_to(db, "all")
+    few = "SELECT token_id, sense AS label FROM tokens WHERE lemma = 'be' ORDER BY 1 LIMIT 100"
+    db.label(db.sql(few).to_arrow_table(), save="mine")
+    return costs
+
+
+def add_vectors(folder: Path) -> None:
+    db, narrow = sensebase.open(folder / "store"), np.load(folder / "narrow.npy")
+    ids = db.sql("SELECT token_id FROM tokens ORDER BY 1").fetchnumpy()["token_id"]
+    for copy, own in enumerate(np.split(ids, COPIES)):
+        vectors = Targets(pa.table({}), narrow).blended(copy)
+        db.add_vectors(own, vectors, model="bert", layer=12, index=False)
+
+
+def run(source: sensebase.Database, folder: Path) -> list[dict]:
+    costs = build(source, folder)
+    for command in COMMANDS:
+        costs[command] = measure(command, folder / "store")
+        print(command, costs[command], flush=True)
+    return [{"command": command, **cost._asdict()} for command, cost in costs.items()]
+
+
+if __name__ == "__main__":
+    add_vectors(Path(sys.argv[1]))
