@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import time
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from sensebase.analysis.uses import has_vectors
 from sensebase.analysis.wsd.glosses import gloss_passage
 from sensebase.analysis.wsd.lexicon import Loaded, Training
 from sensebase.analysis.wsd.nearest import Targets
+from sensebase.messages import warn
 from sensebase.schema.arrays import Ids, Matrix, add_rows, unit_rows
 from sensebase.schema.quoting import literal
 from sensebase.store.files.gloss_vectors import gloss_vectors
@@ -27,6 +29,7 @@ SAMPLED_GLOSSES = 100
 # A variance is drawn toward the median dimension's as if that had so many vectors behind it.
 _PRIOR_VECTORS = 10
 _USES_AT_ONCE = 20_000
+_SECONDS_BETWEEN_NOTICES = 3
 
 
 class Background:
@@ -68,7 +71,11 @@ class Background:
         dimension = session.vectors(self._spaces[0]).dimension
         synsets, categories, rows, owners = self._synsets()
         sums, moments = np.zeros((len(synsets), dimension)), Moments(dimension, covariance=False)
+        noticed = -np.inf
         for start in range(0, len(ids), _USES_AT_ONCE):
+            if len(ids) > _USES_AT_ONCE and time.monotonic() - noticed >= _SECONDS_BETWEEN_NOTICES:
+                noticed = time.monotonic()
+                warn(f"Reading the training uses once, for `best`: {len(ids) - start:,} to go.")
             part = ids[start : start + _USES_AT_ONCE]
             vectors = Loaded(session, self._spaces, Transform(), part)[part]
             moments.add(vectors)

@@ -169,6 +169,15 @@ def test_kept_glosses_outlive_an_error_of_the_system(db, monkeypatch):
     assert {path.exists() for path in kept} == {True}
 
 
+def test_only_the_first_lookup_reports_reading_the_training_uses(db, monkeypatch, caplog):
+    monkeypatch.setattr("sensebase.analysis.wsd.background._USES_AT_ONCE", 2)
+    monkeypatch.setattr("sensebase.analysis.wsd.background._SECONDS_BETWEEN_NOTICES", 0)
+    for _ in range(2):
+        sensebase.open(db.path).lookup(QUESTION, **BEST)
+    left = [m.split()[-3] for m in caplog.messages if m.startswith("Reading the training uses")]
+    assert left == [str(count) for count in range(len(USES), 0, -2)]
+
+
 def test_a_corpus_with_other_senses_is_learnt_from_only_if_named(db, tmp_path, caplog):
     rows = [("Bank", "NOUN", "1", "ein Sitz"), ("Bank", "NOUN", "2", "ein Geldinstitut")]
     db.add_inventory(write_inventory(tmp_path / "de.tsv", rows))
