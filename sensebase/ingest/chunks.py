@@ -215,8 +215,9 @@ _FIRST_CHUNK_CHARACTERS = 20_000
 class ChunkSizer:
     """How much text the next chunk may hold, going by how long the last one took."""
 
-    def __init__(self) -> None:
-        self.characters = _FIRST_CHUNK_CHARACTERS
+    def __init__(self, *, fast: bool = False) -> None:
+        # Fast arithmetic gets through more, and pays for a check in each chunk.
+        self.characters = _FIRST_CHUNK_CHARACTERS * (4 if fast else 1)
 
     def observe(self, characters: int, seconds: float) -> None:
         # The last chunk of a block may be too small to say much about speed.

@@ -112,7 +112,7 @@ def run_job(
     runner.prepare(job.model)
     log.commit(lambda state: _register(state, job))
 
-    added, coverage, sizer = [], TokenizerCoverage(), ChunkSizer()
+    added, coverage, sizer = [], TokenizerCoverage(), ChunkSizer(fast=job.model.options.fast)
     cautioned = False
     unit = "sentences" if request.tokens == "none" else "tokens"
     title = record.name.rstrip("/").rpartition("/")[2]

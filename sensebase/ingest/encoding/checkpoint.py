@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -216,5 +217,18 @@ def _active_settings(path: Path) -> dict[str, object]:
 
 
 def _digest(path: Path) -> str:
+    """Large files are read once in a process, unless they change."""
+    stat = path.stat()
+    if stat.st_size < _WORTH_REMEMBERING_BYTES:
+        return _read_digest.__wrapped__(path)
+    return _read_digest(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+# A smaller file could be written twice within one tick of the file system's clock.
+_WORTH_REMEMBERING_BYTES = 50_000_000
+
+
+@lru_cache(maxsize=256)
+def _read_digest(path: Path, *version: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,7 +11,7 @@ from sensebase.ingest.encoding.quiet import first_line
 
 # Positions in a batch, padding included. A CPU is fastest while a batch stays in its cache, and
 # an accelerator gains nothing beyond the largest.
-_CPU_BUDGET = 640
+_CPU_BUDGET = 1024
 _SMALLEST_BUDGET, _LARGEST_BUDGET = 512, 32_768
 _BUDGET_IF_MEMORY_IS_UNKNOWN = 8192
 # About how many vectors of the model's width a block holds at once for each position.

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import logging
+from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import closing
+from itertools import accumulate
 from queue import SimpleQueue
 from threading import Event
 from typing import NamedTuple
@@ -28,6 +30,8 @@ logger = logging.getLogger(__name__)
 # Fast arithmetic is checked on about this many positions of each call, unless the call is small.
 _SPOT_POSITIONS = 80
 _INPUTS_WORTH_A_CHECK = 8
+# A packed batch may end this many positions short, without leaving inputs over for one more.
+_SLACK = 8
 
 
 class PooledBatch(NamedTuple):
@@ -72,7 +76,7 @@ class Engine:
     def run(
         self, inputs: list[ModelInput], layers: Sequence[int], stop: Event
     ) -> Generator[PooledBatch, None, None]:
-        """Run each input once. The order of the batches depends on the inputs alone."""
+        """Run each input once. The batches come in the same order on every run."""
         batches = self._cut(inputs, self.budget)
         if self._fast and len(inputs) >= _INPUTS_WORTH_A_CHECK:
             small = self._cut(inputs, _SPOT_POSITIONS)
@@ -92,6 +96,8 @@ class Engine:
             yield from self._within_memory(batches, layers, stop)
 
     def _cut(self, inputs: list[ModelInput], budget: int) -> list[Batch]:
+        if self.network.packed:
+            return pack_batches(inputs, budget=budget, streams=torch.get_num_threads())
         padding = devices.padding_allowed(self._device, budget)
         return cut_batches(
             inputs, budget=budget, padding=padding if self.network.ignores_padding else 0
@@ -100,7 +106,7 @@ class Engine:
     def _in_streams(
         self, batches: list[Batch], layers: Sequence[int], stop: Event
     ) -> Iterator[PooledBatch]:
-        networks = self._copies(stream_count(list(map(positions, batches))))
+        networks = self._copies(stream_count([_filled(batch) for batch in batches]))
         idle: SimpleQueue[Network] = SimpleQueue()
         for network in networks:
             idle.put(network)
@@ -108,15 +114,11 @@ class Engine:
         def work(batch: Batch) -> PooledBatch:
             network = idle.get()
             try:
-                return _pool(network, batch, layers, stop, self._position_wise.get(max(layers)))
+                return _pool(network, batch, layers, stop, self._position_wise.get(max(layers), ()))
             finally:
                 idle.put(network)
 
-        uses_blas = self.network.back_end == "OpenBLAS" and torch.get_num_threads() == len(networks)
-        with (
-            linears.blas_on_one_thread() if uses_blas else nullcontext(),
-            closing(in_streams(work, batches, streams=len(networks), stop=stop)) as answers,
-        ):
+        with closing(in_streams(work, batches, streams=len(networks), stop=stop)) as answers:
             yield from answers
 
     def _copies(self, count: int) -> list[Network]:
@@ -173,28 +175,25 @@ def _pool(
     batch: Batch,
     layers: Sequence[int],
     stop: Event,
-    position_wise: Sequence[str] | None = None,
+    position_wise: Sequence[str] = (),
 ) -> PooledBatch:
     """Pooling runs on the device, so only the wanted vectors leave it, in one transfer."""
     rows, targets = np.unique(np.concatenate([r.rows for r in batch]), return_inverse=True)
-    sequence, position, target, weight = (
+    starts = accumulate((len(item.ids) for item in batch), initial=0)
+    read = [start + n for item, start in zip(batch, starts, strict=False) for n in item.positions]
+    wanted, source, target, weight = (
         torch.as_tensor(values, device=network.device)
         for values in (
-            np.repeat(np.arange(len(batch)), [len(model_input.rows) for model_input in batch]),
-            np.concatenate([model_input.positions for model_input in batch]),
+            *np.unique(read, return_inverse=True),
             targets,
             np.concatenate([model_input.weights for model_input in batch], dtype=np.float32),
         )
     )
-    only = None
-    if position_wise and _is_sparse(batch):
-        wanted = torch.zeros(len(batch), len(batch[0].ids), dtype=torch.bool)
-        wanted[sequence, position] = True
-        only = wanted, position_wise
-    states = network.states(*_inputs(batch), layers, stop, only)
+    spared = position_wise if _is_sparse(batch) else ()
+    states = network.states(*_inputs(batch), layers, stop, wanted, spared)
     sums = weight.new_zeros(len(layers), len(rows), states[0].shape[-1])
     for layer_sums, state in zip(sums, states, strict=True):
-        layer_sums.index_add_(0, target, state[sequence, position] * weight[:, None])
+        layer_sums.index_add_(0, target, state[source] * weight[:, None])
     return PooledBatch(batch, rows, sums.cpu().numpy())
 
 
@@ -223,6 +222,32 @@ def cut_batches(inputs: Iterable[ModelInput], *, budget: int, padding: int) -> l
         batches.append([model_input])
         wasted = 0
     return batches
+
+
+def pack_batches(inputs: Iterable[ModelInput], *, budget: int, streams: int) -> list[Batch]:
+    """Batches for a packed network: at most `budget` positions, or one input that is longer.
+
+    Each takes the longest input that still fits. So nearly all have one size, and need the same
+    kernels. That size gives the streams equal numbers of batches, so that none ends up waiting.
+    """
+    waiting = sorted(inputs, key=lambda item: len(item.ids))
+    total = _filled(waiting)
+    if total > budget:
+        streams = min(streams, -(-total // budget))
+        count = -(-total // (budget * streams)) * streams
+        budget = min(budget, -(-(total // count + _SLACK) // linears.ROW_STEP) * linears.ROW_STEP)
+    batches: list[Batch] = []
+    while waiting:
+        batches.append([waiting.pop()])
+        room = budget - len(batches[-1][0].ids)
+        while fitting := bisect_right(waiting, room, key=lambda item: len(item.ids)):
+            batches[-1].append(waiting.pop(fitting - 1))
+            room -= len(batches[-1][-1].ids)
+    return batches
+
+
+def _filled(batch: Batch) -> int:
+    return sum(len(model_input.ids) for model_input in batch)
 
 
 def positions(batch: Batch) -> int:

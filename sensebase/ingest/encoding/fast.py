@@ -15,7 +15,16 @@ from torch import Tensor, nn
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import linears
 from sensebase.ingest.encoding.devices import device_kind, is_out_of_memory
-from sensebase.ingest.encoding.linears import TYPICAL_ROWS, is_linear, replace_linears, weight_of
+from sensebase.ingest.encoding.linears import (
+    TYPICAL_ROWS,
+    OneDnnLinear,
+    Product,
+    activate,
+    is_linear,
+    replace_linears,
+    weight_of,
+    whole_steps,
+)
 from sensebase.ingest.encoding.network import IdRows, Network
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.ingest.encoding.tokenizer import FilledTemplate, Tokenizer
@@ -34,7 +43,7 @@ class FastRefusedError(ModelError):
     """This device has no quicker arithmetic that keeps this model's vectors."""
 
 
-class HalfLinear(nn.Module):
+class HalfLinear(Product):
     """A product in 16 bits. Norms, attention and the residual stream stay in float32."""
 
     def __init__(self, linear: Any, dtype: torch.dtype) -> None:
@@ -43,9 +52,9 @@ class HalfLinear(nn.Module):
         self.rounded = weight_of(linear).to(dtype).contiguous()
         self.bias = linear.bias
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def multiply(self, inputs: Tensor, *, gelu: bool = False) -> Tensor:
         outputs = nn.functional.linear(inputs.to(self.rounded.dtype), self.rounded).float()
-        return outputs if self.bias is None else outputs.add_(self.bias)
+        return activate(outputs if self.bias is None else outputs.add_(self.bias), gelu=gelu)
 
 
 def arithmetics(device: str) -> list[str]:
@@ -60,6 +69,8 @@ def arithmetics(device: str) -> list[str]:
     if not linears.has_onednn():
         return []
     has = _processor_features()
+    if not linears.has_bfloat16():  # oneDNN may have been told to use only older instructions.
+        has &= {"avx2"}
     wanted = [
         ("bfloat16", "amx_bf16"),
         ("int8", "avx2"),
@@ -158,7 +169,9 @@ class FastNetwork:
             quantize(network.model, lambda: _vectors(network, ids, segment_ids, self._layers))
         else:
             dtype = getattr(torch, arithmetic)
-            replace_linears(network.model, lambda linear: HalfLinear(linear, dtype))
+            packs = network.device == "cpu" and arithmetic == "bfloat16" and linears.has_bfloat16()
+            replacement = OneDnnLinear if packs else HalfLinear
+            replace_linears(network.model, lambda linear: replacement(linear, dtype))
         return network
 
     def _shortfall(
@@ -193,9 +206,8 @@ def _vectors(
     layers: Sequence[int],
     stop: Event | None = None,
 ) -> Tensor:
-    """(layers, positions, dimension), without the padding."""
-    states = torch.stack(network.states(ids, segment_ids, layers, stop))
-    return torch.cat([states[:, number, : len(row)] for number, row in enumerate(ids)], dim=1)
+    """(layers, positions, dimension)"""
+    return torch.stack(network.states(ids, segment_ids, layers, stop))
 
 
 # Dimensions kept in float32. With the bias and the offset they fill 16 columns.
@@ -203,7 +215,7 @@ _OUTLIERS = 14
 _TINY = 1e-20
 
 
-class Int8Linear(nn.Module):
+class Int8Linear(Product):
     """A product in 8-bit integers on a CPU, made to withstand a transformer's outlier dimensions.
 
     A few dimensions are tens of times larger than the rest, and one scale for a whole batch rounds
@@ -236,23 +248,23 @@ class Int8Linear(nn.Module):
         sums = rounded.sum(dim=1) * self.weight_scales
         self.float_rows = torch.cat([bias[None], sums[None], weight[:, self.outliers].T])
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def multiply(self, inputs: Tensor, *, gelu: bool = False) -> Tensor:
         rows = inputs.reshape(-1, inputs.shape[-1])
         scaled = rows * self.input_scales
         # A row is `low + step * level`, with levels from 0 to 255.
         low = scaled.amin(dim=1, keepdim=True).clamp_(max=0)
         step = (scaled.amax(dim=1, keepdim=True).clamp_(min=_TINY) - low) / 255
-        scaled.sub_(low - step / 2).div_(step)
+        torch.addcmul(0.5 - low / step, scaled, step.reciprocal(), out=scaled)
         # NumPy truncates to bytes five times as fast as torch.
-        levels = torch.from_numpy(scaled.numpy().astype(np.uint8, order="C"))
+        levels, count = whole_steps(torch.from_numpy(scaled.numpy().astype(np.uint8, order="C")))
         outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
             *(levels, 1.0, 0),
             *(self.packed, self.weight_scales, self.zero_points, None),
             *(1.0, 0, torch.float32, "none", [], ""),
-        )
+        )[:count]
         float_columns = torch.cat([torch.ones_like(low), low, rows[:, self.outliers]], dim=1)
         outputs.mul_(step).addmm_(float_columns, self.float_rows)
-        return outputs.view(*inputs.shape[:-1], -1)
+        return activate(outputs, gelu=gelu).view(*inputs.shape[:-1], -1)
 
 
 def _largest_pair_sums(weight: Tensor) -> Tensor:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
-from functools import cache
+import platform
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
@@ -45,84 +43,92 @@ def copy_sharing_weights(model: nn.Module) -> Any:
     return copy.deepcopy(model, {id(tensor): tensor for tensor in shared})
 
 
-_USING_BLAS = ContextVar("using_blas", default=False)
+class Product(nn.Module):
+    """What stands in for a linear layer."""
 
-
-class BlasLinear(nn.Module):
-    """A product through NumPy's OpenBLAS, which beats torch's libraries under AVX2."""
-
-    def __init__(self, linear: Any) -> None:
-        super().__init__()
-        # OpenBLAS is quicker with the matrix laid out as (inputs, outputs).
-        self.matrix = weight_of(linear).T.contiguous()
-        self.weight = self.matrix.T if type(linear) is nn.Linear else self.matrix
-        self.bias = None if linear.bias is None else linear.bias.detach().clone()
+    def multiply(self, inputs: Tensor, *, gelu: bool = False) -> Tensor:
+        """The layer's outputs, in float32 or in 16 bits, and through a GELU if asked."""
+        raise NotImplementedError
 
     def forward(self, inputs: Tensor) -> Tensor:
-        if not _USING_BLAS.get():
-            return nn.functional.linear(inputs, self.matrix.T, self.bias)
-        rows = inputs.reshape(-1, inputs.shape[-1])
-        outputs = rows.new_empty(len(rows), self.matrix.shape[1])
-        np.matmul(rows.numpy(), self.matrix.numpy(), out=outputs.numpy())
-        if self.bias is not None:
-            outputs += self.bias
-        return outputs.view(*inputs.shape[:-1], outputs.shape[1])
+        return self.multiply(inputs).float()
 
 
-@cache
-def _openblas() -> ThreadpoolController:
-    # A build on OpenMP may share its thread count with torch.
-    return ThreadpoolController().select(internal_api="openblas").select(threading_layer="pthreads")
-
-
-def prefers_blas() -> bool:
-    return torch.backends.cpu.get_cpu_capability() == "AVX2" and bool(_openblas().lib_controllers)
-
-
-@contextmanager
-def using_blas() -> Iterator[None]:
-    """Inside this block the calling thread's `BlasLinear` layers use OpenBLAS, not torch."""
-    token = _USING_BLAS.set(True)
-    try:
-        yield
-    finally:
-        _USING_BLAS.reset(token)
-
-
-def blas_on_one_thread() -> AbstractContextManager[object]:
-    """Have each product run on the thread that asks for it, in the whole process.
-
-    Only the thread that set the limit can lift it, so a limit already in place is left to it.
-    """
-    if all(library.num_threads == 1 for library in _openblas().lib_controllers):
-        return nullcontext()
-    limit: AbstractContextManager[object] = _openblas().limit(limits=1)
-    return limit
+def activate(outputs: Tensor, *, gelu: bool) -> Tensor:
+    """In place."""
+    return torch.ops.aten.gelu_(outputs) if gelu else outputs
 
 
 # The packed layout is chosen for about this many rows, and works for any number.
-TYPICAL_ROWS = 512
-_KERNELS_KEPT = 64
+TYPICAL_ROWS = 1024
+# oneDNN compiles a kernel for each number of rows, which can take as long as the product itself.
+ROW_STEP = 32
+_KERNELS_KEPT = 128
 
 
-class PackedLinear(nn.Module):
-    """A product through oneDNN, with the weights packed once into the layout that it prefers."""
+class MklLinear(Product):
+    """A float32 product through MKL, with the weights packed once."""
 
     def __init__(self, linear: Any) -> None:
         super().__init__()
-        weight, bias = weight_of(linear), linear.bias
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), TYPICAL_ROWS)
+        weight, bias = weight_of(linear).contiguous(), linear.bias
+        self.packed = torch.ops.mkl._mkl_reorder_linear_weight(weight, TYPICAL_ROWS)
+        # The operator wants the plain weights too, but reads only their shape. A model that
+        # computes with them gives NaN, and is then run as it was loaded.
+        self.weight = torch.tensor(torch.nan).expand(weight.shape)
         self.bias = None if bias is None else bias.detach().clone()
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = torch.ops.mkldnn._linear_pointwise(
-            inputs, self.weight, self.bias, "none", [], ""
-        )
-        return outputs
+    def multiply(self, inputs: Tensor, *, gelu: bool = False) -> Tensor:
+        rows = inputs.shape[:-1].numel()
+        outputs = torch.ops.mkl._mkl_linear(inputs, self.packed, self.weight, self.bias, rows)
+        return activate(outputs, gelu=gelu)
+
+
+class OneDnnLinear(Product):
+    """A product through oneDNN, with the weights packed once into the layout that it prefers."""
+
+    def __init__(self, linear: Any, dtype: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        weight, bias = weight_of(linear).to(dtype).contiguous(), linear.bias
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+        # Some models look at the weight's type, and round their states to it.
+        self.weight = self.packed if dtype == torch.float32 else linear.weight
+        self.bias = None if bias is None else bias.detach().clone()
+
+    def multiply(self, inputs: Tensor, *, gelu: bool = False) -> Tensor:
+        rows, count = whole_steps(inputs.to(self.packed.dtype))
+        outputs = torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
+        return activate(outputs[:count], gelu=gelu).view(*inputs.shape[:-1], outputs.shape[1])
+
+
+def whole_steps(inputs: Tensor) -> tuple[Tensor, int]:
+    """The inputs as rows, filled up with zeros to a multiple of `ROW_STEP`, and their number."""
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    missing = -len(rows) % ROW_STEP
+    return nn.functional.pad(rows, (0, 0, 0, missing)) if missing else rows, len(rows)
+
+
+def back_end() -> tuple[str, Callable[[Any], Product]] | None:
+    """Chosen by the kind of processor, not by timing: every run must round alike."""
+    if not has_onednn():
+        return None
+    return ("MKL", MklLinear) if prefers_mkl() else ("oneDNN", OneDnnLinear)
+
+
+def prefers_mkl() -> bool:
+    """MKL keeps its quickest kernels for Intel's processors."""
+    description = platform.processor() if os.name == "nt" else ""
+    with suppress(OSError):
+        description = Path("/proc/cpuinfo").read_text("utf-8")
+    return "GenuineIntel" in description and bool(torch.backends.mkl.is_available())
 
 
 def has_onednn() -> bool:
     return bool(torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled)
+
+
+def has_bfloat16() -> bool:
+    return has_onednn() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def limit_onednn_cache() -> None:

@@ -6,7 +6,7 @@ import copy
 import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Event
 from typing import Any, cast
@@ -16,11 +16,11 @@ import transformers
 from torch import Tensor, nn
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding import files, linears
+from sensebase.ingest.encoding import devices, files, linears
 from sensebase.ingest.encoding.checkpoint import Checkpoint
-from sensebase.ingest.encoding.devices import is_out_of_memory
 from sensebase.ingest.encoding.last_block import only_at, position_wise_modules
 from sensebase.ingest.encoding.lora import merge_adapter
+from sensebase.ingest.encoding.packed import PackedBert
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 
@@ -52,7 +52,8 @@ class Network:
         probe: a short input, and its plain states as (layers, positions, dimension).
         ignores_padding: whether sequences of different lengths can share a batch.
         stops_early: whether the layers above the highest one wanted are left out.
-        back_end: what computes the linear layers: `OpenBLAS`, `oneDNN`, or `torch` as loaded.
+        packed: whether a batch's sequences are laid end to end, with no padding.
+        back_end: what computes the linear layers: `MKL`, `oneDNN`, or `torch` as loaded.
     """
 
     @torch.no_grad()
@@ -77,9 +78,12 @@ class Network:
         ratios = norms[:, 0, 0] / norms[:, :, 1:].flatten(1).median(dim=1).values
         self.first_position_ratios: list[float] = ratios.tolist()
         self.ignores_padding = _agree(alone, [states[2:, : len(ids[2])] for states in expected])
-        self.back_end = self._tune(probe, expected) if tune and device == "cpu" else "torch"
         self._blocks = _find_blocks(self.model, checkpoint.layers)
         self.stops_early = self._can_stop_early(probe, expected)
+        self.packed, self.back_end = False, "torch"
+        if devices.device_kind(device) == "cpu":
+            unpadded = [states[probe["attention_mask"].bool()] for states in expected]
+            self._speed_up(ids, segment_ids, unpadded, tune=tune)
         self._trial_inputs = probe
 
     def copy_for_thread(self) -> Network:
@@ -96,13 +100,14 @@ class Network:
         segment_ids: IdRows,
         layers: Sequence[int],
         stop: Event | None = None,
-        only: tuple[Tensor, Sequence[str]] | None = None,
+        wanted: Tensor | None = None,
+        position_wise: Sequence[str] = (),
     ) -> list[Tensor]:
-        """For each layer, float32 (sequences, longest, dimension), padded on the right.
+        """For each layer, the float32 vectors of the wanted positions: (wanted, dimension).
 
-        Once `stop` is set, the next block raises `Stopped`. `only` is a mask of the wanted
-        positions and the highest layer's `position_wise` modules. That layer is then right
-        only at those positions.
+        Positions are numbered through the sequences end to end, and by default all are wanted.
+        Once `stop` is set, the next block raises `Stopped`. The highest layer's `position_wise`
+        modules run only where they are wanted.
         """
 
         def check(*_: object) -> None:
@@ -110,24 +115,29 @@ class Network:
                 raise Stopped
 
         check()
-        inputs = self._inputs(ids, segment_ids)
+        if wanted is None:
+            wanted = torch.arange(sum(map(len, ids)), device=self.device)
         with ExitStack() as hooks:
-            # With more threads, those of OpenBLAS and of torch would fight for the cores.
-            if self.back_end == "OpenBLAS" and torch.get_num_threads() == 1:
-                hooks.enter_context(linears.using_blas())
             for block in self._blocks:
                 hooks.callback(block.register_forward_pre_hook(check).remove)
-            if only:
-                hooks.enter_context(only_at(only[0], self._blocks[max(layers) - 1], only[1]))
+            if self.packed:
+                self._check_ids(ids)
+                return cast(list[Tensor], self.model(ids, segment_ids, layers, wanted))
+            inputs = self._inputs(ids, segment_ids)
+            places = inputs["attention_mask"].nonzero()[wanted].unbind(1)
+            if position_wise:
+                mask = torch.zeros_like(inputs["input_ids"], dtype=torch.bool)
+                mask[places] = True
+                hooks.enter_context(only_at(mask, self._blocks[max(layers) - 1], position_wise))
             if self.stops_early:
-                return self._up_to(inputs, layers)
+                return [states[places] for states in self._up_to(inputs, layers)]
             states = self._plain(inputs)
-        return [states[layer] for layer in layers]
+        return [states[layer][places] for layer in layers]
 
     @torch.inference_mode()
     def position_wise(self, layer: int) -> list[str]:
         """The modules of the block that makes `layer` which may skip the unwanted positions."""
-        if not (self.stops_early and layer):
+        if self.packed or not (self.stops_early and layer):
             return []
         block, probe, calls = self._blocks[layer - 1], self._trial_inputs, []
         # One position in the middle of each long row, so that any use of its neighbours shows.
@@ -154,14 +164,18 @@ class Network:
         names = position_wise_modules(block, lambda names: agrees(names, block_output, whole))
         return names if agrees(names, lambda: self._up_to(probe, [layer])[0], expected) else []
 
-    def _inputs(self, ids: IdRows, segment_ids: IdRows) -> Inputs:
-        longest, highest_id = max(map(len, ids)), max(map(max, ids))
+    def _check_ids(self, ids: IdRows) -> None:
+        highest_id = max(map(max, ids))
         known = getattr(self.model.config.get_text_config(), "vocab_size", None)
         if known and highest_id >= known:
             raise ModelError(
                 f"The tokenizer of {self.checkpoint.source!r} gave the id {highest_id}, but the "
                 f"model knows only {known} sub-words. Save the model with its own tokenizer."
             )
+
+    def _inputs(self, ids: IdRows, segment_ids: IdRows) -> Inputs:
+        self._check_ids(ids)
+        longest = max(map(len, ids))
 
         def padded(rows: IdRows) -> Tensor:
             # Any id will do under the mask, and some models have no padding token.
@@ -200,7 +214,7 @@ class Network:
         try:
             states = self._plain(probe)
         except Exception as error:
-            if is_out_of_memory(error):
+            if devices.is_out_of_memory(error):
                 raise
             raise ModelError(
                 f"The model {source!r} does not run on text alone ({first_line(error)}). "
@@ -215,25 +229,38 @@ class Network:
             )
         return states
 
-    def _tune(self, probe: Inputs, expected: list[Tensor]) -> str:
-        """Pick the back end by the kind of processor, not by timing: every run must round alike."""
-        replacement: type[nn.Module]
-        if linears.prefers_blas():
-            name, replacement = "OpenBLAS", linears.BlasLinear
-        elif linears.has_onednn():
-            name, replacement = "oneDNN", linears.PackedLinear
-        else:
-            return "torch"
-        try:
-            linears.replace_linears(self.model, replacement)
-            with linears.using_blas() if name == "OpenBLAS" else nullcontext():
-                if _agree(self._plain(probe), expected):
-                    return name
-        except Exception:  # Some operators are private to torch, and a model may read its weights.
-            logger.debug("%s cannot run this model", name, exc_info=True)
-        del self.model
-        self.model = load_model(self.checkpoint)
-        return "torch"
+    def _speed_up(
+        self, ids: IdRows, segment_ids: IdRows, expected: list[Tensor], *, tune: bool
+    ) -> None:
+        """Pack the batches and the weights, as far as that keeps the probe's states."""
+
+        def agrees() -> bool:
+            self._blocks = _find_blocks(self.model, self.checkpoint.layers)
+            return _agree(self.states(ids, segment_ids, range(len(expected))), expected)
+
+        plain = self.model
+        # A model's own code may differ from BERT's in ways that so short a probe does not show.
+        if not type(plain).__module__.startswith("transformers_modules."):
+            try:
+                self.model, self.packed = PackedBert(plain), True
+                self.packed = agrees()
+            except Exception:  # Most architectures are not BERT's.
+                logger.debug("This model's batches cannot be packed", exc_info=True)
+                self.packed = False
+        self.model = self.model if self.packed else plain
+        del plain
+
+        if tune and (back_end := linears.back_end()):
+            try:
+                self.back_end, replacement = back_end
+                linears.replace_linears(self.model, replacement)
+                if agrees():
+                    return
+            except Exception:  # The operators are private to torch, and a model may read weights.
+                logger.debug("%s cannot run this model", self.back_end, exc_info=True)
+            del self.model
+            self.model, self.packed, self.back_end = load_model(self.checkpoint), False, "torch"
+        self._blocks = _find_blocks(self.model, self.checkpoint.layers)
 
     def _can_stop_early(self, probe: Inputs, expected: list[Tensor]) -> bool:
         try:

@@ -23,6 +23,7 @@ import numpy as np
 from sensebase.ingest.downloads import cache_folder
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.alignment import plan_passages
+from sensebase.ingest.encoding.bert_layout import BertLayout
 from sensebase.ingest.encoding.checkpoint import Checkpoint, EncoderOptions
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.schema.arrays import Matrix
@@ -37,41 +38,22 @@ logger = logging.getLogger(__name__)
 # With more positions than this, the full engine's speed soon pays for its start.
 _MOST_POSITIONS = 2000
 
-# A block's query, key, value, attention output and norm, then its two dense layers and their norm.
-_BERT_BLOCK = (
-    "encoder.layer.{}.",
-    "attention.self.query attention.self.key attention.self.value attention.output.dense "
-    "attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm",
-)
-_DISTILBERT_BLOCK = (
-    "transformer.layer.{}.",
-    "attention.q_lin attention.k_lin attention.v_lin attention.out_lin "
-    "sa_layer_norm ffn.lin1 ffn.lin2 output_layer_norm",
-)
-_ROBERTAS = ("roberta", "xlm-roberta", "camembert")
-_BLOCKS = {"distilbert": _DISTILBERT_BLOCK} | dict.fromkeys(("bert", *_ROBERTAS), _BERT_BLOCK)
-
 
 class NumpyBert:
     """The forward pass of BERT, RoBERTa and DistilBERT, over weights mapped from their file."""
 
     def __init__(self, folder: Path) -> None:
         config = files.read_settings(folder / files.CONFIG)
-        self._block_prefix, self._block_names = _BLOCKS[config["model_type"]]
-        if config.get("hidden_act", config.get("activation")) != "gelu":
-            raise ValueError("Only the exact GELU is implemented.")
-        self._heads = config.get("num_attention_heads") or config["n_heads"]
+        self._layout = BertLayout(config)
         self._epsilon = config.get("layer_norm_eps", 1e-12)
-        # RoBERTa numbers its positions from after the padding id.
-        is_roberta = config["model_type"] in _ROBERTAS
-        self._first_position = config.get("pad_token_id", 1) + 1 if is_roberta else 0
         self._weights = _map_weights(folder / files.WEIGHTS[0])
 
     def states(
         self, ids: Sequence[Sequence[int]], segment_ids: Sequence[Sequence[int]], highest: int
     ) -> list[Matrix]:
         """For each layer up to the highest, (positions, dimension): the sequences end to end."""
-        positions = np.concatenate([np.arange(len(row)) for row in ids]) + self._first_position
+        positions = np.concatenate([np.arange(len(row)) for row in ids])
+        positions += self._layout.first_position
         hidden = self._rows("word", np.concatenate(ids)) + self._rows("position", positions)
         if "embeddings.token_type_embeddings.weight" in self._weights:
             segments = [own or [0] * len(row) for own, row in zip(segment_ids, ids, strict=True)]
@@ -83,10 +65,9 @@ class NumpyBert:
         return states
 
     def _block(self, number: int, hidden: Matrix, bounds: list[tuple[int, int]]) -> Matrix:
-        names = (self._block_prefix.format(number) + name for name in self._block_names.split())
-        *projections, mix, first_norm, widen, narrow, last_norm = names
+        *projections, mix, first_norm, widen, narrow, last_norm = self._layout.block(number)
         queries, keys, values = (
-            self._linear(name, hidden).reshape(len(hidden), self._heads, -1).swapaxes(0, 1)
+            self._linear(name, hidden).reshape(len(hidden), self._layout.heads, -1).swapaxes(0, 1)
             for name in projections
         )
         attended = []

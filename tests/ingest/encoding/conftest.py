@@ -45,6 +45,16 @@ def bert(family_named):
     return family_named("bert")
 
 
+@pytest.fixture(params=["packed", "padded"])
+def either_bert(request, bert, monkeypatch):
+    """An encoder as BERT runs on a CPU, and as the other families do."""
+    if request.param == "padded":
+        monkeypatch.setattr("sensebase.ingest.encoding.network.PackedBert", None)
+    encoder = bert.encoder_with()
+    assert encoder.network.packed == (request.param == "packed")
+    return encoder
+
+
 @pytest.fixture
 def batches(bert, monkeypatch):
     """The lengths of the sequences in each batch that a model is given."""

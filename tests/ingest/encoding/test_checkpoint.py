@@ -1,8 +1,10 @@
 import dataclasses
 import hashlib
 import json
+import os
 import pickle
 import shutil
+import time
 
 import pytest
 import torch
@@ -39,6 +41,16 @@ def test_a_folder_is_known_by_its_absolute_path(folder, monkeypatch):
     checkpoint = find_checkpoint("copy")
     assert (checkpoint.source, checkpoint.revision) == (str(folder.resolve()), None)
     assert pickle.loads(pickle.dumps(checkpoint)) == checkpoint
+
+
+def test_a_remembered_file_is_read_again_once_it_changes(folder, monkeypatch):
+    monkeypatch.setattr("sensebase.ingest.encoding.checkpoint._WORTH_REMEMBERING_BYTES", 0)
+    weights = folder / "model.safetensors"
+    before, stat = fingerprint(folder), weights.stat()
+    time.sleep(0.05)
+    weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
+    os.utime(weights, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert fingerprint(folder) != before
 
 
 def test_the_fingerprints_recipe_never_changes(tmp_path):

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -39,8 +40,7 @@ def test_rows_keep_their_order_across_sorted_batches(bert, batches):
     )
     expected = [bert.plain.states(" ".join(words))[3, 1:-1] for words in sentences]
     assert_same(encoded.words[3], np.concatenate(expected))
-    lengths = [length for batch in sorted(batches, reverse=True) for length in batch]
-    assert lengths == sorted(lengths, reverse=True)
+    assert all(batch == sorted(batch, reverse=True) for batch in batches)
     assert 1 < len(batches) == len(progress) < 20
     assert sum(progress) == sum(map(len, sentences))
 
@@ -56,7 +56,7 @@ def test_progress_counts_every_passage_once(bert):
 def test_repeated_and_unwanted_text_is_not_run(bert, batches):
     long = Passage(" ".join(["bank"] * 500), [Span(0, 4)])
     bert.encoder.encode([spaced(SENTENCE), Passage("a"), spaced(SENTENCE), long], layers=[1])
-    assert batches == [[128], [5]]
+    assert batches == [[128, 5]]
 
 
 def test_spans_may_overlap_and_repeat(bert):
@@ -101,36 +101,48 @@ def test_no_passages(bert):
     assert encoded.words[2].shape == encoded.sentences[2, "mean"].shape == (0, 32)
 
 
-def test_layers_above_the_highest_are_not_run(bert):
+def test_layers_above_the_highest_are_not_run(either_bert):
     ran = []
     hook = torch.nn.modules.module.register_module_forward_hook(
         lambda module, inputs, output: ran.append(type(module).__name__)
     )
     with hook:
-        bert.encoder.encode([spaced(SENTENCE)], layers=[0, 2])
-    assert ran.count("BertLayer") == 2
+        either_bert.encode([spaced(SENTENCE)], layers=[0, 2])
+    assert ran.count("LayerNorm") == 1 + 2 * 2
 
 
-def test_the_last_layer_is_computed_for_the_wanted_words_alone(bert):
-    encoder, rows = bert.encoder_with(), []
-    passages = [Passage(" ".join(WORDS[n : n + 20]), [Span(0, 1)]) for n in range(10)]
-    encoder.encode(passages, layers=[2])
-    for block in encoder.network.model.encoder.layer:
-        block.intermediate.dense.register_forward_hook(
-            lambda _, inputs, output: rows.append(output.shape[:-1].numel())
-        )
-    encoder.encode(passages, layers=[2])
-    assert rows == [10 * 22, 10]
+def test_the_last_layer_is_computed_for_the_wanted_words_alone(either_bert):
+    passages, rows = [Passage(" ".join(WORDS[n : n + 20]), [Span(0, 1)]) for n in range(10)], []
+
+    def count(module, inputs, output):
+        if isinstance(module, torch.nn.LayerNorm):
+            rows.append(output.shape[:-1].numel())
+
+    either_bert.encode(passages, layers=[2])
+    with torch.nn.modules.module.register_module_forward_hook(count):
+        either_bert.encode(passages, layers=[2])
+    assert rows == [10 * 22] * 3 + [10] * 2
 
 
-BACK_ENDS = {"OpenBLAS": linears.BlasLinear, "oneDNN": linears.PackedLinear}
+def test_a_bert_that_reads_left_to_right_is_not_packed(tmp_path):
+    config = tiny_bert(tmp_path) / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"is_decoder": True}))
+    encoder = load(tmp_path)
+    assert not encoder.network.packed
+    encoded = encoder.encode([spaced(SENTENCE)], layers=[3])
+    assert_same(encoded.words[3], Plain(tmp_path).means(SENTENCE)[3])
+
+
+BACK_ENDS = {"MKL": linears.MklLinear, "oneDNN": linears.OneDnnLinear}
 
 
 @pytest.fixture(params=BACK_ENDS)
 def back_end(request, monkeypatch):
-    if request.param == "oneDNN" and not linears.has_onednn():
-        pytest.skip("this build of torch has no oneDNN")
-    monkeypatch.setattr(linears, "prefers_blas", lambda: request.param == "OpenBLAS")
+    if not linears.has_onednn() or (
+        request.param == "MKL" and not torch.backends.mkl.is_available()
+    ):
+        pytest.skip(f"this build of torch has no {request.param}")
+    monkeypatch.setattr(linears, "prefers_mkl", lambda: request.param == "MKL")
     return request.param
 
 
@@ -141,10 +153,19 @@ def test_linear_layers_run_through_either_back_end(family, back_end):
     assert_same(encoded.words[2], family.plain.means(SENTENCE)[2])
 
 
+@pytest.mark.parametrize("rows", [1, 33, 1500])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_packed_weights_serve_any_number_of_rows_and_threads(back_end, two_threads, threads, rows):
+    linear, inputs = torch.nn.Linear(768, 1000).requires_grad_(False), torch.randn(rows, 768)
+    packed = BACK_ENDS[back_end](linear)
+    torch.set_num_threads(threads)
+    assert_same(packed(inputs), inputs.double() @ linear.weight.double().T + linear.bias)
+
+
 @pytest.mark.parametrize("fault", [lambda inputs: 1 / 0, lambda inputs: inputs * 1.01])
 def test_a_faulty_back_end_is_not_used(bert, monkeypatch, back_end, fault):
-    forward = BACK_ENDS[back_end].forward
-    monkeypatch.setattr(BACK_ENDS[back_end], "forward", lambda self, x: forward(self, fault(x)))
+    kind, multiply = BACK_ENDS[back_end], BACK_ENDS[back_end].multiply
+    monkeypatch.setattr(kind, "multiply", lambda self, x, **then: multiply(self, fault(x), **then))
     encoder = bert.encoder_with()
     assert encoder.network.back_end == "torch"
     encoded = encoder.encode([spaced(SENTENCE)], layers=[3])

@@ -8,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import devices, fast, network
 from sensebase.ingest.encoding.alignment import ModelInput
-from sensebase.ingest.encoding.engine import cut_batches, positions
+from sensebase.ingest.encoding.engine import cut_batches, pack_batches, positions
 from sensebase.ingest.encoding.network import Network, Stopped
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from tests.ingest.encoding.plain import assert_same, spaced
@@ -44,6 +43,18 @@ def test_batches_hold_every_input_once_with_little_padding(padding, waste):
     assert len(batches) < 200
 
 
+@pytest.mark.parametrize("streams", [1, 2, 3, 8])
+def test_packed_batches_hold_every_input_once_and_share_the_streams_evenly(streams):
+    lengths = np.random.default_rng(0).lognormal(3.2, 0.6, 500).astype(int) + 2
+    inputs = [ModelInput((number,) * n, ()) for number, n in enumerate(lengths)]
+    batches = pack_batches(inputs, budget=1024, streams=streams)
+    assert sorted(r.ids[0] for batch in batches for r in batch) == list(range(500))
+    sizes = [sum(len(r.ids) for r in batch) for batch in batches]
+    assert max(sizes) <= 1024
+    assert max(sum(sizes[n::streams]) for n in range(streams)) < 1.04 * lengths.sum() / streams
+    assert [len(batch) for batch in pack_batches(inputs[:3], budget=1, streams=streams)] == [1] * 3
+
+
 def test_streams_give_the_same_vectors(family, two_threads, monkeypatch):
     seen, states = set(), Network.states
 
@@ -60,16 +71,6 @@ def test_streams_give_the_same_vectors(family, two_threads, monkeypatch):
         assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 2
     torch.set_num_threads(1)
     assert_same(vectors, plain(family, texts))
-
-
-@pytest.mark.slow
-def test_numpys_threads_are_given_back(bert, two_threads, monkeypatch):
-    monkeypatch.setattr(bert.encoder.engine, "budget", 32)
-    with threadpool_limits(2, "blas"):
-        before = threadpool_info()
-        for _ in range(5):
-            encode(bert.encoder, sentences(8))
-            assert threadpool_info() == before
 
 
 @pytest.mark.slow
@@ -93,20 +94,20 @@ def test_an_interruption_ends_the_streams(bert, two_threads, batches, monkeypatc
     assert_same(encode(bert.encoder, sentences(4)), plain(bert, sentences(4)))
 
 
-def test_a_stop_takes_effect_within_a_batch(bert):
+def test_a_stop_takes_effect_within_a_batch(either_bert):
     stop, blocks = threading.Event(), []
 
     def after_a_block(module, inputs, output):
-        if type(module).__name__ == "BertLayer":
+        if type(module).__name__ in ("BertLayer", "_Block"):
             blocks.append(module)
             stop.set()
 
-    prepared = bert.encoder.prepare([spaced(WORDS)], layers=[3])
+    prepared = either_bert.prepare([spaced(WORDS)], layers=[3])
     with (
         torch.nn.modules.module.register_module_forward_hook(after_a_block),
         pytest.raises(Stopped),
     ):
-        bert.encoder.run(prepared, stop=stop)
+        either_bert.run(prepared, stop=stop)
     assert len(blocks) == 1
 
 

@@ -162,6 +162,7 @@ def test_empty_text_has_a_sentence_vector(family):
 def test_short_cuts_are_taken_where_they_are_safe(family):
     network = family.encoder.network
     assert network.causal == (family.name in CAUSAL)
+    assert network.packed == (family.name in ("bert", "roberta", "xlm_roberta", "distilbert"))
     assert network.ignores_padding == (family.name != "convbert")
     assert network.stops_early == (family.name != "xlnet")  # Its blocks put time before batch.
 

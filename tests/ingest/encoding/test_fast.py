@@ -93,13 +93,13 @@ def test_a_real_model_keeps_its_vectors_alone_and_in_a_batch(monkeypatch):
 
 
 def spoil(monkeypatch, dtype, change):
-    forward = fast.HalfLinear.forward
+    multiply = fast.HalfLinear.multiply
 
-    def spoilt(self, inputs):
-        outputs = forward(self, inputs)
+    def spoilt(self, inputs, **then):
+        outputs = multiply(self, inputs, **then)
         return change(outputs) if self.rounded.dtype == dtype else outputs
 
-    monkeypatch.setattr(fast.HalfLinear, "forward", spoilt)
+    monkeypatch.setattr(fast.HalfLinear, "multiply", spoilt)
 
 
 @pytest.mark.parametrize(

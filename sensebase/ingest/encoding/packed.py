@@ -1,0 +1,102 @@
+"""BERT and its kin on a CPU, with a batch's sentences laid end to end instead of padded.
+
+Everything but attention treats each position alone, so it runs on one matrix with no wasted rows.
+Attention runs once for each stretch of sentences of one length, and needs no mask.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sensebase.ingest.encoding.bert_layout import BertLayout
+from sensebase.ingest.encoding.linears import Product
+
+# (sentences, their length), in the order of the rows.
+Stretches = Sequence[tuple[int, int]]
+
+
+class PackedBert(nn.Module):
+    """Takes over the weights of a model from transformers that has a `BertLayout`."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        layout = BertLayout(model.config.to_dict())
+        self.config, self.embeddings = model.config, model.embeddings
+        self.blocks = nn.ModuleList(
+            _Block([model.get_submodule(name) for name in layout.block(number)], layout.heads)
+            for number in range(model.config.num_hidden_layers)
+        )
+        self._first_position = layout.first_position
+
+    def forward(
+        self,
+        ids: Sequence[Sequence[int]],
+        segment_ids: Sequence[Sequence[int]],
+        layers: Sequence[int],
+        wanted: Tensor,
+    ) -> list[Tensor]:
+        """For each layer, (wanted, dimension). `wanted` numbers the positions end to end."""
+        inputs = {
+            "input_ids": [number for row in ids for number in row],
+            "position_ids": [self._first_position + n for row in ids for n in range(len(row))],
+        }
+        if hasattr(self.embeddings, "token_type_embeddings"):
+            inputs["token_type_ids"] = [
+                segment
+                for own, row in zip(segment_ids, ids, strict=True)
+                for segment in own or [0] * len(row)
+            ]
+        hidden = self.embeddings(**{name: torch.tensor([row]) for name, row in inputs.items()})[0]
+        stretches = [(len(list(same)), length) for length, same in groupby(map(len, ids))]
+
+        states, highest = {}, max(layers)
+        for layer in range(highest):
+            if layer in layers:
+                states[layer] = hidden[wanted]
+            hidden = self.blocks[layer](hidden, stretches, wanted if layer + 1 == highest else None)
+        states[highest] = hidden if highest else hidden[wanted]
+        return [states[layer] for layer in layers]
+
+
+class _Block(nn.Module):
+    def __init__(self, modules: Sequence[Any], heads: int) -> None:
+        super().__init__()
+        *projections, self.mix, self.first_norm, self.widen, self.narrow, self.last_norm = modules
+        # One product gives queries, keys and values, so `--fast` rounds its input only once.
+        self.project = nn.Linear(1, 1, device="meta")
+        for name in ("weight", "bias"):
+            joined = torch.cat([getattr(linear, name) for linear in projections])
+            setattr(self.project, name, nn.Parameter(joined, requires_grad=False))
+        self._heads = heads
+
+    def forward(self, hidden: Tensor, stretches: Stretches, only: Tensor | None) -> Tensor:
+        attended = self._attend(_product(self.project, hidden), stretches)
+        if only is not None:
+            hidden, attended = hidden[only], attended[only]
+        hidden = self.first_norm(_product(self.mix, attended).float().add_(hidden))
+        inner = _product(self.widen, hidden, gelu=True)
+        outputs: Tensor = self.last_norm(_product(self.narrow, inner).float().add_(hidden))
+        return outputs
+
+    def _attend(self, projected: Tensor, stretches: Stretches) -> Tensor:
+        attended = projected.new_empty(len(projected), projected.shape[1] // 3)
+        sizes = [count * length for count, length in stretches]
+        for shape, rows, outputs in zip(
+            stretches, projected.split(sizes), attended.split(sizes), strict=True
+        ):
+            queries, keys, values = rows.view(*shape, 3, self._heads, -1).permute(2, 0, 3, 1, 4)
+            mixed = nn.functional.scaled_dot_product_attention(queries, keys, values)
+            outputs.view(*shape, self._heads, -1).copy_(mixed.transpose(1, 2))
+        return attended
+
+
+def _product(linear: nn.Module, inputs: Tensor, *, gelu: bool = False) -> Tensor:
+    if isinstance(linear, Product):
+        return linear.multiply(inputs, gelu=gelu)
+    outputs: Tensor = linear(inputs)
+    return nn.functional.gelu(outputs) if gelu else outputs
