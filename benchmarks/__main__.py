@@ -25,6 +25,7 @@ def main() -> None:
     add("--model", default=MODEL, help="its name in that store, whose default it must be")
     add("--semcor", type=Path, help="its files, in place of a download")
     add("--test", type=Path, help="the files of ALL, in place of a download")
+    add("--ntrex", type=Path, help="its files, in place of a download")
     add("--lance", nargs="+", choices=search.LANCE_KINDS, default=list(search.LANCE_KINDS))
     options = parser.parse_args()
     if unknown := set(options.parts) - {*PARTS, *MORE}:
@@ -32,7 +33,7 @@ def main() -> None:
 
     for part in options.parts or PARTS:
         if part == "ingest":
-            rows = ingest.run(options.semcor or Path(sensebase.download("semcor")))
+            rows = ingest.run(options.ntrex or sensebase.download("ntrex"))
         elif part == "commands":
             rows = commands.run(options.store)
         else:

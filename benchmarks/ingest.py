@@ -1,22 +1,19 @@
-"""Ingest beside its peers and the processor's limit: python -m benchmarks.ingest SEMCOR
+"""Embedding beside the other runtimes: python -m benchmarks.ingest NTREX [--only NAME...]
 
-Every method embeds the same seeded sample of SemCor on the CPU, at the last layer. Each has its
-model loaded and warmed up before its clock starts. sensebase is timed from the tagfile to
-committed Parquet; the peers are handed the text, and leave their vectors in memory.
-minicons is in the `bench` extra. Run nothing else meanwhile.
+Every method embeds the first 500 English lines of NTREX on the CPU, at the last layer, with its
+model loaded and warmed up. sensebase is timed from the file to committed Parquet. The peers are
+handed the lines, sort them into batches, and leave their sub-words' vectors in memory. The methods
+take turns, and a peer far behind the best of its arithmetic sits out the later rounds.
+Run nothing else meanwhile.
 """
 
 import argparse
-import random
-import re
 import statistics
 import tempfile
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from importlib.util import find_spec
+import warnings
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,205 +21,178 @@ import torch
 import transformers
 
 import sensebase
-from sensebase.ingest.encoding import linears
+from benchmarks.runtimes import RUNTIMES, Runtime
+from benchmarks.targets import MODEL
+from sensebase.ingest.downloads import cache_folder
+from sensebase.ingest.encoding.fast import arithmetics
 
-MODEL = "google-bert/bert-base-cased"
-BATCH = 32
-SENTENCES = 512
-
-PLAIN, MINICONS = "transformers, batches of 32", "minicons, batches of 32"
-LIMIT, PEAK = "float32 matrix products, median", "float32 matrix products, peak"
+LINES, ROUNDS, BATCH_POSITIONS = 500, 5, 512
+# A peer stays in while it is within this share of the speed of the best of its arithmetic.
+CONTENDER = 0.9
 EXACT, FAST = "sensebase", "sensebase --fast"
-# For each method: which of ours is set against it, and the least that the ratio should be.
-TARGETS = {
-    PLAIN: (EXACT, 2.0),
-    MINICONS: (EXACT, 2.0),
-    LIMIT: (EXACT, 0.8),
-    PEAK: (EXACT, None),
-    EXACT: (FAST, 1.5),
-}
-
-Words = list[str]
+# The least that ours should be, as a multiple of the fastest peer in this arithmetic.
+TARGETS = {"float32": 1.05, "int8": 1.0}
 
 
-def write_sample(semcor: Path, path: Path, sentences: int, seed: int = 0) -> None:
-    """Runs of consecutive sentences, so that a peer's batches are those of a real pass."""
-    blocks = [
-        block
-        for file in sorted(semcor.rglob("br-*"))
-        for block in re.findall(r"<s snum=.*?</s>\n", file.read_text("latin-1"), re.DOTALL)
-    ]
-    if len(blocks) < sentences + BATCH:
-        raise SystemExit(f"{semcor} has {len(blocks)} sentences in SemCor tagfiles: too few.")
-    starts = random.Random(seed).sample(range(len(blocks) // BATCH), -(-sentences // BATCH))
-    chosen = [block for start in starts for block in blocks[start * BATCH :][:BATCH]]
-    body = "".join(chosen[:sentences])
-    path.write_text(
-        f"<contextfile concordance=brown>\n<context filename=sample>\n{body}</context>\n"
-        "</contextfile>\n"
-    )
+class Peer:
+    def __init__(self, runtime: Runtime, tokenizer: transformers.PreTrainedTokenizerBase) -> None:
+        self.runtime, self.tokenizer = runtime, tokenizer
+
+    def run(self, lines: list[str]) -> float:
+        started, threads = time.perf_counter(), torch.get_num_threads()
+        self.encoded = self.tokenizer(lines)
+        ids, batches = self.encoded.input_ids, [[]]
+        for line in sorted(range(len(ids)), key=lambda line: -len(ids[line])):
+            if batches[-1] and (len(batches[-1]) + 1) * len(ids[batches[-1][0]]) > BATCH_POSITIONS:
+                batches.append([])
+            batches[-1].append(line)
+
+        def work(batch: list[int]) -> dict[int, np.ndarray]:
+            torch.get_num_threads()  # A thread's first use of torch would undo the next line.
+            torch.set_num_threads(1)
+            return dict(zip(batch, self.runtime([ids[line] for line in batch]), strict=True))
+
+        with ThreadPoolExecutor(threads) as pool:
+            self.states = {n: rows for done in pool.map(work, batches) for n, rows in done.items()}
+        torch.set_num_threads(threads)
+        return time.perf_counter() - started
+
+    def words(self, spans: list[tuple[int, int, int]]) -> np.ndarray:
+        """The mean of the sub-words that overlap each (line, start, end) of the last run."""
+        means = []
+        for line, start, end in spans:
+            first, last = np.array(self.encoded.encodings[line].offsets).T
+            means.append(self.states[line][: len(first)][(first < end) & (last > start)].mean(0))
+        return np.stack(means)
 
 
-class PlainLoop:
-    """What most people write: padded batches in corpus order, and a mean over each word."""
+class Ours:
+    def __init__(self, folder: Path, *, fast: bool) -> None:
+        self.db, self.fast = sensebase.open(folder, create=True, device="cpu"), fast
+        self.path, self.runs = folder.with_suffix(".txt"), 0
 
-    def __init__(self) -> None:
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        self.model = transformers.AutoModel.from_pretrained(MODEL).eval()
-
-    @torch.inference_mode()
-    def __call__(self, batch: list[Words]) -> torch.Tensor:
-        inputs = self.tokenizer(batch, is_split_into_words=True, padding=True, return_tensors="pt")
-        states = self.model(**inputs).last_hidden_state
-        return torch.stack(
-            [
-                states[row, slice(*inputs.word_to_tokens(row, word))].mean(dim=0)
-                for row, words in enumerate(batch)
-                for word in range(len(words))
-            ]
+    def run(self, lines: list[str]) -> float:
+        self.runs += 1
+        self.path.write_text("\n".join(lines), "utf-8")
+        started = time.perf_counter()
+        self.db.ingest(
+            self.path,
+            reader="lines",
+            corpus=f"run{self.runs}",
+            model=MODEL,
+            fast=self.fast,
+            index=False,
+            progress=False,
         )
+        return time.perf_counter() - started
+
+    def spans(self) -> list[tuple[int, int, int]]:
+        return self.db.sql(f"""
+            SELECT dense_rank() OVER (ORDER BY sentence_id) - 1, char_start, char_end
+            FROM tokens WHERE corpus = 'run{self.runs}' ORDER BY token_id
+        """).fetchall()
+
+    def words(self, spans: list[tuple[int, int, int]]) -> np.ndarray:
+        rows, vectors = self.db.vectors(corpus=f"run{self.runs}")
+        return vectors[np.argsort(rows["token_id"])]
 
 
-class Minicons:
-    """Its best case: without gradients, and one word a sentence, since each costs it a pass."""
-
-    def __init__(self) -> None:
-        from minicons import cwe
-
-        self.model = cwe.CWE(MODEL, "cpu")
-
-    @torch.inference_mode()
-    def __call__(self, batch: list[Words]) -> torch.Tensor:
-        wanted = [(" ".join(words), (0, len(words[0]))) for words in batch]
-        return self.model.extract_representation(wanted, multi_strategy="first")
+Methods = dict[tuple[str, str], Peer | Ours]
+Seconds = dict[tuple[str, str], list[float]]
 
 
-class MatrixProducts:
-    """Sub-words a second, were the model nothing but its linear layers at their best speed."""
-
-    def __init__(self, model: transformers.PreTrainedModel) -> None:
-        layers = [m for m in model.encoder.modules() if isinstance(m, torch.nn.Linear)]
-        self.weights = sum(layer.weight.numel() for layer in layers)
-        self.rates: dict[str, list[float]] = defaultdict(list)
-
-    def measure(self) -> None:
-        a, b, out = torch.randn(3072, 768), torch.randn(768, 3072), torch.zeros(3072, 3072)
-        products = {
-            "NumPy": lambda: np.matmul(a.numpy(), b.numpy(), out=out.numpy()),
-            "torch": lambda: torch.matmul(a, b, out=out),
-        }
-        if linears.has_onednn():
-            products["oneDNN"] = partial(
-                linears.PackedLinear(torch.nn.Linear(768, 3072, bias=False)), a
-            )
-        for name, product in products.items():
-            for _ in range(6):
-                started = time.perf_counter()
-                product()
-                seconds = time.perf_counter() - started
-                self.rates[name].append(len(a) * b.numel() / self.weights / seconds)
-
-    def best(self, summary: Callable[[list[float]], float]) -> float:
-        return max(map(summary, self.rates.values()))
-
-
-def warmed_store(folder: Path, *, fast: bool) -> sensebase.Database:
-    db = sensebase.open(folder, create=True, device="cpu")
-    text = [{"text": "This loads the model."}]
-    db.ingest(text, corpus="warm-up", model=MODEL, fast=fast, progress=False)
-    return db
-
-
-def run(semcor: Path, *, sentences: int = SENTENCES) -> list[dict]:
-    """A row for each method. `ratio` is the speed of `ours` over the method's own."""
+def load(scratch: Path, spare: list[str], only: Collection[str] = ()) -> Methods:
+    """By name and arithmetic. The `spare` lines calibrate and warm up."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    seconds: Counter[str] = Counter()
+    warnings.simplefilter("ignore")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    converted = cache_folder() / "benchmark-models"
+    converted.mkdir(parents=True, exist_ok=True)
+    quicker, threads = arithmetics("cpu"), torch.get_num_threads()
+    methods: Methods = {(EXACT, "float32"): Ours(scratch / "exact", fast=False)}
+    if quicker:
+        methods[FAST, quicker[0]] = Ours(scratch / "fast", fast=True)
+    for name, (loader, offered) in RUNTIMES.items():
+        for arithmetic in offered:
+            wanted = not only or name in only or (name, arithmetic) == ("transformers", "float32")
+            if wanted and arithmetic in ("float32", *quicker):
+                runtime = loader(arithmetic, converted, tokenizer(spare).input_ids)
+                torch.set_num_threads(threads)  # CTranslate2 changes it.
+                # OpenVINO can hang if two threads make its first call at once.
+                runtime(tokenizer(spare[:1]).input_ids)
+                methods[name, arithmetic] = Peer(runtime, tokenizer)
+    for method in methods.values():
+        method.run(spare)
+    return methods
 
-    @contextmanager
-    def timed(method: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        seconds[method] += time.perf_counter() - started
 
-    with tempfile.TemporaryDirectory() as scratch:
-        sample = Path(scratch) / "br-sample"
-        write_sample(semcor, sample, sentences)
-        text = sensebase.open(Path(scratch) / "text", create=True)
-        text.ingest(sample, corpus="sample")
-        query = "SELECT list(form ORDER BY position) FROM tokens GROUP BY sentence_id"
-        words = [row[0] for row in text.sql(f"{query} ORDER BY sentence_id").fetchall()]
-        batches = [words[start : start + BATCH] for start in range(0, len(words), BATCH)]
+def take_turns(methods: Methods, lines: list[str], rounds: int) -> Seconds:
+    seconds: Seconds = {key: [] for key in methods}
+    running = list(methods)
+    for _ in range(rounds):
+        for key in running:
+            seconds[key].append(methods[key].run(lines))
+        peers = {key: min(seconds[key]) for key in running if isinstance(methods[key], Peer)}
+        running = [
+            key
+            for key in reversed(running)
+            if key not in peers
+            or CONTENDER * peers[key] <= min(s for k, s in peers.items() if k[1] == key[1])
+        ]
+    return seconds
 
-        plain, missing = PlainLoop(), {}
-        peers: dict[str, Callable[[list[Words]], torch.Tensor]] = {PLAIN: plain}
-        if find_spec("minicons"):
-            peers[MINICONS] = Minicons()
-        else:
-            missing[MINICONS] = 'Not installed: pip install ".[bench]"'
-        for peer in peers.values():
-            peer(words[:2])
-        stores = {EXACT: warmed_store(Path(scratch) / "exact", fast=False)}
-        try:
-            stores[FAST] = warmed_store(Path(scratch) / "fast", fast=True)
-        except sensebase.ModelError as error:
-            missing[FAST] = str(error)
-        products, reference = MatrixProducts(plain.model), []
 
-        def run_peers(part: list[list[Words]]) -> None:
-            for batch in part:
-                for name, peer in peers.items():
-                    with timed(name):
-                        vectors = peer(batch)
-                    reference.extend([vectors] if peer is plain else [])
-
-        # Half of the peers' work comes before ours and half after, in case the machine drifts.
-        run_peers(batches[: len(batches) // 2])
-        for name, db in stores.items():
-            products.measure()
-            with timed(name):
-                db.ingest(sample, corpus="sample", model=MODEL, fast=name == FAST, progress=False)
-            products.measure()
-        run_peers(batches[len(batches) // 2 :])
-        cosines = {name: cosines_to(torch.cat(reference), db) for name, db in stores.items()}
-
-    subwords = sum(map(len, plain.tokenizer(words, is_split_into_words=True).input_ids))
-    rates = {name: subwords / time_taken for name, time_taken in seconds.items()}
-    rates |= {LIMIT: products.best(statistics.median), PEAK: products.best(max)}
-    rows = []
-    for method in (PLAIN, MINICONS, LIMIT, PEAK, EXACT, FAST):
-        ours, target = TARGETS.get(method, (None, None))
-        ratio = rates[ours] / rates[method] if {ours, method} <= rates.keys() else None
+def table(methods: Methods, seconds: Seconds) -> list[dict]:
+    """A row for each method. `ratio` is the median over rounds of our speed over the peer's."""
+    ours = {key[0]: key for key, method in methods.items() if isinstance(method, Ours)}
+    plain, spans = methods["transformers", "float32"], methods[ours[EXACT]].spans()
+    reference = torch.from_numpy(plain.words(spans)).double()
+    subwords, rows = sum(map(len, plain.encoded.input_ids)), []
+    for (name, arithmetic), times in seconds.items():
+        cosines = torch.cosine_similarity(
+            torch.from_numpy(methods[name, arithmetic].words(spans)).double(), reference
+        )
+        ratio = target = None
+        if name not in ours:
+            against = seconds[ours[EXACT if arithmetic == "float32" else FAST]]
+            ratio = statistics.median(a / b for a, b in zip(times, against, strict=False))
+            target = TARGETS.get(arithmetic)
         rows.append(
             {
-                "method": method,
-                "subwords_per_second": round(rates[method]) if method in rates else None,
-                "ours": ours,
+                "method": name,
+                "arithmetic": arithmetic,
+                "runs": len(times),
+                "subwords_per_second": round(subwords / statistics.median(times)),
                 "ratio": ratio and round(ratio, 2),
-                "target": target,
-                "met": ratio >= target if ratio and target else None,
-                **cosines.get(method, {"mean_cosine": None, "lowest_cosine": None}),
-                "note": missing.get(method),
+                "met": target and ratio >= target,
+                "mean_cosine": round(float(cosines.mean()), 6),
+                "lowest_cosine": round(float(cosines.min()), 6),
             }
         )
     return rows
 
 
-def cosines_to(reference: torch.Tensor, db: sensebase.Database) -> dict[str, float]:
-    rows, vectors = db.vectors("corpus = 'sample'")
-    ordered = torch.from_numpy(vectors[np.argsort(rows["token_id"])])
-    cosines = torch.cosine_similarity(ordered.double(), reference.double())
-    return {
-        "mean_cosine": round(float(cosines.mean()), 6),
-        "lowest_cosine": round(float(cosines.min()), 6),
-    }
+def english_lines(ntrex: Path) -> list[str]:
+    found = next(ntrex.rglob("newstest2019-src.eng.txt"), None)
+    if found is None:
+        raise SystemExit(f"{ntrex} does not hold NTREX's newstest2019-src.eng.txt.")
+    return [line.strip() for line in found.read_bytes().decode().strip().split("\n")]
+
+
+def run(ntrex: Path, *, only: Collection[str] = (), rounds: int = ROUNDS) -> list[dict]:
+    lines = english_lines(ntrex)
+    with tempfile.TemporaryDirectory() as scratch:
+        methods = load(Path(scratch), lines[LINES::45], only)
+        return table(methods, take_turns(methods, lines[:LINES], rounds))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("semcor", type=Path, help="the folder of SemCor's tagfiles")
-    parser.add_argument("--sentences", type=int, default=SENTENCES)
+    parser.add_argument("ntrex", type=Path, help="the folder of NTREX's files")
+    parser.add_argument("--only", nargs="+", choices=RUNTIMES, default=(), help="these peers")
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     options = parser.parse_args()
-    table = run(options.semcor, sentences=options.sentences)
-    for cells in (table[0], ["---"] * len(table[0]), *(row.values() for row in table)):
+    rows = run(options.ntrex, only=options.only, rounds=options.rounds)
+    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
         print("|", " | ".join("" if cell is None else str(cell) for cell in cells), "|")
