@@ -25,7 +25,8 @@ def repaired(db):
 
     def kept():
         paths = (path for path in db.path.rglob("*") if path.is_file())
-        spared = ("derived", "sensebase.json", "reserve.bin", "checkpoint")
+        # "unmerged" holds the working notes of a repair that was stopped.
+        spared = ("derived", "sensebase.json", "reserve.bin", "checkpoint", "unmerged")
         return {
             hashlib.sha256(path.read_bytes()).digest()
             for path in paths
