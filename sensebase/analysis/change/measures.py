@@ -45,7 +45,7 @@ def distances(vectors: Matrix, senses: Ids) -> dict[str, Distance]:
     points = vectors.astype(np.float64)
     if len(points) < points.shape[1]:
         # The same lengths and angles in fewer dimensions.
-        points = np.ascontiguousarray(np.linalg.qr(points.T, mode="r").T)
+        points = np.asarray(np.linalg.qr(points.T, mode="r")).T.copy()
     indicators = senses[:, None] == np.unique(senses[senses >= 0])
     return {
         "apd": partial(apd, _unit(points)),
