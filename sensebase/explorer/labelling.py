@@ -67,7 +67,8 @@ class Labeller:
         with self._lock:
             session = self._session()
             members, names = self._members(session, sense, scope)
-            own = scope | {"labels": self.label_set, "where": f"sense = {literal(sense)}"}
+            own: dict[str, Any] = {**scope, "labels": self.label_set}
+            own["where"] = f"sense = {literal(sense)}"
             found = self._database().induce(**own)
             if len(members) > 1 and max(found["cluster"]) == 1:
                 found = self._database().induce(**own, k=2, transform="auto")

@@ -79,8 +79,9 @@ def _draw_bars(axes: Axes, counts: Counts, named: Sequence[str]) -> None:
     axes.bar(places, (1 - bottom).clip(0), 0.86, bottom, color=GREY)
     step = -(-len(periods) // _MOST_TICKS)
     crowded = (places[-1] + 1) / step * max(map(len, periods)) > 60
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(places[::step], [plain(period) for period in periods[::step]], **slant)
+    axes.set_xticks(places[::step], [plain(period) for period in periods[::step]])
+    for label in axes.get_xticklabels() if crowded else ():
+        label.set(rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(np.linspace(0, 1, 5), ["0", "25%", "50%", "75%", "100%"])
     axes.set_ylim(0, 1.08)
     # A share of three uses must not look as sure as one of three hundred.

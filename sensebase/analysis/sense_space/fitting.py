@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sensebase.analysis.sense_space.mapping import SenseSpace, standardised
 from sensebase.progress import Advance
-from sensebase.schema.arrays import Ids, Matrix, add_rows
+from sensebase.schema.arrays import Floats, Ids, Matrix, add_rows
 
 WIDTH, HIDDEN = 256, 512
 
@@ -125,7 +125,7 @@ def fit(
             optimiser.step()
             schedule.step()
             advance(1)
-    learnt = {name: weight.detach().numpy() for name, weight in weights.items()}
+    learnt: dict[str, Any] = {name: weight.detach().numpy() for name, weight in weights.items()}
     return SenseSpace(mean, scale, slope=SLOPE, midpoint=MIDPOINT, **learnt)
 
 
@@ -164,11 +164,11 @@ def discriminant(inputs: Matrix, examples: Examples) -> Matrix:
     return np.ascontiguousarray(directions / spread, np.float32)
 
 
-def _shrunk(rows: Matrix, share: float) -> Matrix:
+def _shrunk(rows: Matrix, share: float) -> Floats:
     """The rows' products at a mean variance of 1, mixed with that share of the identity."""
     products = (rows.T @ rows).astype(np.float64)
     variance = np.trace(products) / len(products) or 1
-    mixed: Matrix = (1 - share) * products / variance + share * np.eye(len(products))
+    mixed: Floats = (1 - share) * products / variance + share * np.eye(len(products))
     return mixed
 
 

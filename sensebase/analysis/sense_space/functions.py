@@ -99,7 +99,7 @@ def _seem_across(
     assert senses.crossing is not None
     uses = list(dict.fromkeys(use for pair in pairs for use in pair))
     stored = _of_tokens(session, [use for use in uses if isinstance(use, int)], "text")
-    places = {}
+    places: dict[str | int, Matrix] = {}
     for start in range(0, len(uses), _SENTENCES_AT_ONCE):
         batch = uses[start : start + _SENTENCES_AT_ONCE]
         texts = [parse_marked(u).text if isinstance(u, str) else stored[u] for u in batch]

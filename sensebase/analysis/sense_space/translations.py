@@ -36,7 +36,7 @@ class Aligned(NamedTuple):
     rows: Ids
 
     def take(self, chosen: np.ndarray) -> Aligned:
-        return Aligned(*(part[chosen] for part in self))  # type: ignore[arg-type]
+        return Aligned(*(part[chosen] for part in self))
 
 
 def aligned_words(session: Session, space: Space, corpus: str, language: str) -> Aligned:

@@ -99,7 +99,9 @@ class Reader:
         values = np.zeros((len(cues.capital), len(readings)))
         for name, found in self.features(cues, readings).items():
             values += weights.get(name, 0) * found
-        return np.exp(values - np.logaddexp(0, np.logaddexp.reduce(values, axis=1))[:, None])
+        totals = np.logaddexp(0, np.logaddexp.reduce(values, axis=1))
+        likely: Floats = np.exp(values - totals[:, None])
+        return likely
 
     def _by_rule(self, cues: Cues, readings: Sequence[Reading]) -> Floats:
         """Equal shares, unless it is an English function word, or looks like a name."""
@@ -163,7 +165,8 @@ class Reader:
 
 def contenders(likely: Floats) -> NDArray[np.bool_]:
     """Which readings of each use are likely enough for their senses to be compared."""
-    return likely >= CONTENDING * likely.max(axis=1, keepdims=True)
+    close: NDArray[np.bool_] = likely >= CONTENDING * likely.max(axis=1, keepdims=True)
+    return close
 
 
 def with_readings(

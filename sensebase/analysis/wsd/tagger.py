@@ -241,7 +241,7 @@ class Tagger:
                 candidate.likely = likely
         read = []
         for text, matrix, own in zip(given, vectors, found, strict=True):
-            has_vector, words = matrix.any(axis=1), self._best.transform(matrix)
+            has_vector, words = np.asarray(matrix.any(axis=1)), self._best.transform(matrix)
             # Punctuation says nothing of a sentence's topic.
             is_word = np.array([any(map(str.isalnum, word.form)) for word in text.words], bool)
             words[~(has_vector & is_word)] = 0
@@ -329,7 +329,7 @@ def choose(candidates: Sequence[Candidate], words: Sequence[TextWord]) -> list[C
             alone[places] *= 1 - totals[c] * (kind == "multiword")
             continue
         taken.update(places)
-        if not is_grammatical(*c.readings[c.likely.argmax()][:2]):
+        if not is_grammatical(*c.readings[int(c.likely.argmax())][:2]):
             c.likely = c.likely * alone[places].min()
             chosen.append(c)
     return chosen

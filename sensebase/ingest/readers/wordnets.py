@@ -97,7 +97,7 @@ def read_other_wordnet(file: InputFile, encoding: str | None, lenders: Lenders) 
             examples=tuple(synset.examples),
             synonyms=tuple(w for w in dict.fromkeys(synset.words) if w.lower() != lemma.lower()),
             synset=names[own],
-            category=synset.category or (lender and lender.category),
+            category=synset.category or (lender.category if lender else None),
             related=tuple(dict.fromkeys([*related, *(lender.related if lender else ())])),
         )
     ids = [(names[own], id_) for own, s in wordnet.synsets.items() for id_ in s.ids or [own]]
@@ -108,7 +108,7 @@ def _shared(wordnet: _Wordnet, known: Mapping[str, InventorySense]) -> dict[str,
     """The stored synset that each of its own is, by an id or else by most of its sense keys."""
     votes = defaultdict(list)
     for _, _, own, _, key in wordnet.senses:
-        if key in known:
+        if key is not None and key in known:
             votes[own].append(known[key])
     shared = {own: Counter(found).most_common(1)[0][0] for own, found in votes.items()}
     for own, synset in wordnet.synsets.items():
