@@ -8,11 +8,11 @@ demo: $(INSTALLED)
 	$(BIN)/sensebase demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -n auto -m "not slow"
 	@echo "Those were the quick tests. For the rest: make test-slow"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n auto -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
