@@ -2,17 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# Each test process has a core to itself, and its libraries should not spin on the others.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n auto
+
 .PHONY: demo test test-slow lint install package docs bench gpu
 
 demo: $(INSTALLED)
 	$(BIN)/sensebase demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto -m "not slow"
+	$(PYTEST) -m "not slow"
 	@echo "Those were the quick tests. For the rest: make test-slow"
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -n auto -m slow
+	$(PYTEST) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -12,11 +12,19 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # These read large files, download real models or start a browser.
 _SLOW_FIXTURES = {"shared", "demo", "stand_ins", "browser"}
+# These start many processes, or train a model.
+_SLOW_FILES = {
+    "test_cluster.py",
+    "test_command.py",
+    "test_concurrency.py",
+    "test_interlingua.py",
+    "test_terminal.py",
+}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if _SLOW_FIXTURES.intersection(item.fixturenames):
+        if item.path.name in _SLOW_FILES or _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
