@@ -1,3 +1,4 @@
+import os
 import tarfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,19 +13,37 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 # These read large files, download real models or start a browser.
 _SLOW_FIXTURES = {"shared", "demo", "stand_ins", "browser"}
-# These start many processes, or train a model.
-_SLOW_FILES = {
-    "test_cluster.py",
-    "test_command.py",
-    "test_concurrency.py",
-    "test_interlingua.py",
-    "test_terminal.py",
-}
+# These start many processes, train a model or build a store for each of many cases.
+_SLOW_PATHS = (
+    "tests/analysis/cca/test_compare.py",
+    "tests/analysis/languages/test_tree.py",
+    "tests/analysis/lexicography/test_profile.py",
+    "tests/analysis/sense_space/test_using.py",
+    "tests/analysis/test_sense_map.py",
+    "tests/cli/test_terminal.py",
+    "tests/examples/",
+    "tests/explorer/test_command.py",
+    "tests/ingest/test_cluster.py",
+    "tests/ingest/test_label_files.py",
+    "tests/recorded/",
+    "tests/store/index/test_index_upkeep.py",
+    "tests/store/index/test_indexed_search.py",
+    "tests/store/test_concurrency.py",
+    "tests/store/test_damage.py",
+    "tests/store/test_extract_and_merge.py",
+    "tests/store/test_repair.py",
+    "tests/store/test_sql.py",
+    "tests/store/test_upkeep.py",
+    "tests/test_table_functions.py",
+)
+
+# Parallel workers are given a terminal's width, which would wrap every message.
+os.environ.pop("COLUMNS", None)
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.name in _SLOW_FILES or _SLOW_FIXTURES.intersection(item.fixturenames):
+        if item.nodeid.startswith(_SLOW_PATHS) or _SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
