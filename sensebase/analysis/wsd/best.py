@@ -102,6 +102,10 @@ class _Profile(NamedTuple):
     uses: Matrix
     examples: Matrix
 
+    @property
+    def size(self) -> int:
+        return len(self.views) + len(self.uses) + len(self.examples)
+
 
 _VIEWS = (*BLENDED, "category")
 # So many vectors of senses' profiles are kept from one text to the next: 750 MB at 768 dimensions.
@@ -119,7 +123,6 @@ class Best:
         self.transform = self._background.transform
         self._irregular = irregular_forms(self._session, inventory)
         self._profiles: dict[Sense, _Profile] = {}
-        self._vectors_kept = 0
 
     def scores(
         self, problems: Sequence[Problem], vectors: Loaded | None = None
@@ -140,10 +143,13 @@ class Best:
     def evidence(self, problems: Sequence[Problem], vectors: Loaded | None) -> Iterator[Evidence]:
         """Without `vectors`, those of the senses' uses are read as they are needed."""
         sizes = np.cumsum([len(senses) for _, senses in problems]) // _SENSES_AT_ONCE
+        if sum(profile.size for profile in self._profiles.values()) > _VECTORS_KEPT:
+            wanted = {sense for _, senses in problems for sense in senses}
+            self._profiles = {s: own for s, own in self._profiles.items() if s in wanted}
         for size in np.unique(sizes):
             part = [problems[row] for row in np.flatnonzero(sizes == size).tolist()]
-            if not self._keeps or self._vectors_kept > _VECTORS_KEPT:
-                self._profiles, self._vectors_kept = {}, 0
+            if not self._keeps:
+                self._profiles = {}
             needed = dict.fromkeys(sense for _, senses in part for sense in senses)
             if new := [sense for sense in needed if sense not in self._profiles]:
                 self._add_profiles(new, vectors)
@@ -160,25 +166,25 @@ class Best:
         embedded = gloss_vectors(self._session, self._spaces[0].model, layers, passages)
         heads, means = map(self.transform, embedded)
         unit_heads, direction = unit_rows(heads), self._background.direction
-        stack = np.zeros((len(senses), len(_VIEWS), heads.shape[1]), np.float32)
-        views = dict(zip(_VIEWS, stack.transpose(1, 0, 2), strict=True))
-        stop, nothing, own = 0, heads[:0], []
-        for row, sense in enumerate(senses):
-            start, stop, uses = stop, stop + len(texts[row]), nothing
+        stack = np.zeros((len(_VIEWS), heads.shape[1]), np.float32)
+        views = dict(zip(_VIEWS, stack, strict=True))
+        stop, nothing = 0, stack[:0]
+        for sense, own in zip(senses, texts, strict=True):
+            start, stop, uses = stop, stop + len(own), nothing
+            stack[:] = 0
             if len(sense.uses):
                 uses = vectors[sense.uses]
-                views["centroid"][row] = uses.mean(axis=0)
+                views["centroid"][:] = uses.mean(axis=0)
                 uses = unit_rows(uses)
             if entry := sense.entry:
-                views["headword"][row], views["gloss"][row] = heads[start], means[start]
-                views["examples"][row] = heads[start + 1 : stop].sum(axis=0)
-                views["synset"][row] = direction("synset", [entry.synset])
-                views["related"][row] = direction("synset", entry.related)
-                views["category"][row] = direction("category", [entry.category])
-            own.append((uses, unit_heads[start + 1 : stop]))
-            self._vectors_kept += len(_VIEWS) + len(uses) + stop - start
-        units = unit_rows(stack.reshape(-1, heads.shape[1])).reshape(stack.shape)
-        self._profiles |= {s: _Profile(units[row], *own[row]) for row, s in enumerate(senses)}
+                views["headword"][:], views["gloss"][:] = heads[start], means[start]
+                views["examples"][:] = heads[start + 1 : stop].sum(axis=0)
+                views["synset"][:] = direction("synset", [entry.synset])
+                views["related"][:] = direction("synset", entry.related)
+                views["category"][:] = direction("category", [entry.category])
+            # A slice would keep all the other senses' vectors in memory too.
+            examples = unit_heads[start + 1 : stop].copy()
+            self._profiles[sense] = _Profile(unit_rows(stack), uses, examples)
 
     def _evidence(self, targets: Targets, senses: Sequence[Sense]) -> Evidence:
         words, profiles = unit_rows(targets.vectors), [self._profiles[s] for s in senses]

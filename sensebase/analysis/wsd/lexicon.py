@@ -6,7 +6,7 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -265,11 +265,13 @@ def read_entries(session: Session, lemmas: Collection[str], inventory: str | Non
         return []
     if len(lemmas) <= FEW_LEMMAS:
         conditions.append(f"lemma_key(lemma) IN {literal_list(sorted(lemmas))}")
-    table = session.query(
+    query = (
         "SELECT inventory, sense, lemma_key(lemma) AS key, lemma, sense_pos(pos) AS pos, rank,"
         " gloss, examples, synonyms, synset, category, related FROM senses"
         + (" WHERE " + " AND ".join(conditions) if conditions else "")
     )
+    read = partial(session.query, query)
+    table = read() if len(lemmas) <= FEW_LEMMAS else session.keep("entries", query, read)
     table = table.filter(pc.is_in(table["key"], pa.array(lemmas, pa.string())))
     columns = (column.to_pylist() for column in table.sort_by("inventory").columns)
     return [Entry(*row) for row in zip(*columns, strict=True)]

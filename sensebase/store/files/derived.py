@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from sensebase.store.files import disk
 from sensebase.store.files.checks import checks_of, checksum
+from sensebase.store.files.mapped import MappedFile
 from sensebase.store.files.parquet import parquet_options
 from sensebase.store.log.entries import DataFile
 
@@ -29,11 +30,13 @@ class Derived:
 
     Attributes:
         unsaved_glosses: the tables of `gloss_vectors` that could not be written.
+        mapped_glosses: those of its files that have been read.
     """
 
     def __init__(self, root: Path) -> None:
         self.folder = root / FOLDER
         self.unsaved_glosses: list[pa.Table] = []
+        self.mapped_glosses: dict[Path, MappedFile] = {}
         self._loaded: dict[Path, pa.Table] = {}
 
     def table(

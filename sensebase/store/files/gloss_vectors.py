@@ -21,11 +21,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from sensebase.errors import StoreError
 from sensebase.messages import warn
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.passages import Passage
 from sensebase.store.files import derived, disk
-from sensebase.store.files.parquet import vector_column, vector_matrix
+from sensebase.store.files.mapped import MappedFile
+from sensebase.store.files.parquet import vector_column, vector_matrix, widened
 
 if TYPE_CHECKING:
     from sensebase.store.log.entries import Model
@@ -123,6 +125,7 @@ class _GlossCache:
         self._fingerprint = fingerprint
         self._prefix = "glosses-" + hashlib.sha256(fingerprint.encode()).hexdigest()[:16]
         self._unsaved = session.derived.unsaved_glosses
+        self._mapped = session.derived.mapped_glosses
 
     def key(self, name: str, layer: int) -> bytes:
         return hashlib.sha256(f"{self._fingerprint} {layer} {name}".encode()).digest()[:16]
@@ -137,14 +140,21 @@ class _GlossCache:
     def scan(self, keys: pa.Array) -> Iterator[tuple[Ids, Matrix]]:
         """Positions in `keys`, distinct within a batch, and their vectors."""
         for table in self._unsaved:
-            hits, rows = _matches(_positions(table["key"], keys))
+            hits, rows = _matches(table["key"], keys)
             yield rows, vector_matrix(table["vector"].take(hits))
-        for path in self._paths():
+        paths = self._paths()
+        for merged in self._mapped.keys() - set(paths):
+            self._mapped.pop(merged, None)
+        for path in paths:
             try:
-                yield from _scan_file(path, keys)
-            except (OSError, pa.ArrowException) as error:
+                derived.check(path)
+                mapped = self._mapped[path] = self._mapped.get(path) or MappedFile(path)
+                hits, rows = _matches(mapped.keys, keys)
+                yield rows, widened(mapped.read(hits))
+            except (OSError, StoreError) as error:
+                self._mapped.pop(path, None)
                 # An error of the system, such as too many open files, says nothing of the file.
-                if getattr(error, "errno", None) is None:
+                if getattr(error.__cause__ or error, "errno", None) is None:
                     disk.discard(path)
 
     def add(self, table: pa.Table) -> None:
@@ -169,24 +179,8 @@ class _GlossCache:
         return derived.save(path, table, group_rows=_GROUP_ROWS)
 
 
-def _scan_file(path: Path, keys: pa.Array) -> Iterator[tuple[Ids, Matrix]]:
-    derived.check(path)
-    with pq.ParquetFile(path, page_checksum_verification=True) as parquet:
-        positions, stop = _positions(parquet.read(["key"])[0], keys), 0
-        for group in range(parquet.num_row_groups):
-            start, stop = stop, stop + parquet.metadata.row_group(group).num_rows
-            hits, rows = _matches(positions[start:stop])
-            if len(hits):
-                column = parquet.read_row_group(group, ["vector"], use_threads=False)[0]
-                yield rows, vector_matrix(column.take(hits))
-
-
-def _positions(stored: pa.ChunkedArray, keys: pa.Array) -> Ids:
-    """Where in `keys` each stored key is, or -1."""
-    positions: Ids = pc.index_in(stored, keys).fill_null(-1).to_numpy()
-    return positions
-
-
-def _matches(positions: Ids) -> tuple[Ids, Ids]:
-    rows, first = np.unique(positions, return_index=True)
-    return first[rows >= 0], rows[rows >= 0]
+def _matches(stored: pa.ChunkedArray, keys: pa.Array) -> tuple[Ids, Ids]:
+    """Rows of `stored`, and where in `keys` each is. A key that is stored twice comes once."""
+    positions = pc.index_in(stored, keys).fill_null(-1).to_numpy()
+    places, first = np.unique(positions, return_index=True)
+    return first[places >= 0], places[places >= 0]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import zlib
 from bisect import bisect
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,29 +101,45 @@ class MappedFile:
     """Each page is checked when first read, which finds decay since the whole file was checked.
 
     Attributes:
-        ids: the token or sentence id of each row.
+        keys: the first column, which says whose vector each row is.
     """
 
-    def __init__(self, root: Path, file: DataFile, *, dimension: int) -> None:
-        self._path, self._dtype = root / file.path, np.dtype(file.dtype).newbyteorder("<")
-        row_bytes = dimension * self._dtype.itemsize
-        check_files(root, [file])
-        with reading(self._path):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with reading(path):
             # The buffer keeps the mapping alive, without holding a file descriptor.
-            with pa.memory_map(str(self._path)) as source:
+            with pa.memory_map(str(path)) as source:
                 buffer = source.read_buffer()
             parquet = pq.ParquetFile(pa.BufferReader(buffer), page_checksum_verification=True)
-            first_column = [parquet.schema.column(0).name]
-            self.ids: Ids = parquet.read(first_column, use_threads=False)[0].to_numpy()
+            first, *_, vector = parquet.schema_arrow
+            self.keys: pa.ChunkedArray = parquet.read([first.name], use_threads=False)[0]
+            self._dtype = np.dtype(f"<f{vector.type.value_type.byte_width}")
+            row_bytes = vector.type.list_size * self._dtype.itemsize
             self._bytes = np.frombuffer(buffer, np.uint8)
             pages = list(vector_pages(self._bytes.data, parquet.metadata, row_bytes=row_bytes))
-            if not sum(page.rows for page in pages) == len(self.ids) == file.rows:
-                raise ValueError(f"it does not have {file.rows:,} rows")
+            if sum(page.rows for page in pages) != len(self.keys):
+                raise ValueError(f"it does not have {len(self.keys):,} vectors")
         self._pages, self._unchecked = pages, set(range(len(pages)))
         self._page_starts = [page.start for page in pages]
         self._offsets = np.concatenate([np.arange(p.values, p.stop, row_bytes) for p in pages])
         self._row_at = sliding_window_view(self._bytes, row_bytes)
         self._vector_at = self._row_at.view(self._dtype)
+
+    @cached_property
+    def ids(self) -> Ids:
+        """The keys of a file of token or sentence vectors."""
+        ids: Ids = self.keys.to_numpy()
+        return ids
+
+    def rows_of(self, ids: Ids) -> Ids:
+        """The row of each id, or -1."""
+        places = np.searchsorted(self.ids, ids, sorter=self._order).clip(max=len(self.ids) - 1)
+        rows = places if self._order is None else self._order[places]
+        return np.where(self.ids[rows] == ids, rows, -1)
+
+    @cached_property
+    def _order(self) -> Ids | None:
+        return None if (self.ids[:-1] < self.ids[1:]).all() else np.argsort(self.ids)
 
     def read(self, rows: Ids) -> NDArray[np.floating]:
         """A copy of these rows' vectors, in the dtype that they are stored in."""
@@ -147,3 +164,13 @@ class MappedFile:
                 if zlib.crc32(self._bytes[page.start : page.stop].data) != page.crc:
                     raise ValueError(f"the page at byte {page.start} does not match its checksum")
             self._unchecked.discard(number)
+
+
+def map_stored(root: Path, file: DataFile) -> MappedFile:
+    """One of the log's files, which must be as the log says."""
+    check_files(root, [file])
+    mapped = MappedFile(root / file.path)
+    with reading(root / file.path):
+        if len(mapped.keys) != file.rows:
+            raise ValueError(f"it does not have {file.rows:,} rows")
+    return mapped

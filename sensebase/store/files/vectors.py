@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sensebase.errors import QueryError
 from sensebase.schema.arrays import Ids, Matrix
-from sensebase.store.files.mapped import MappedFile
+from sensebase.store.files.mapped import map_stored
 from sensebase.store.files.parquet import VECTOR_GROUP_ROWS, read_ids, widened
 from sensebase.store.log.entries import DataFile, Space
 from sensebase.store.log.state import State
@@ -32,7 +32,7 @@ class Vectors:
         self.dimension = state.models[space.model].dimension
         self.files = state.spaces.get(space, [])
         self.root = root
-        self.mapped = lru_cache(_MOST_MAPPED)(partial(MappedFile, root, dimension=self.dimension))
+        self.mapped = lru_cache(_MOST_MAPPED)(partial(map_stored, root))
 
     def has(self, ids: Ids) -> NDArray[np.bool_]:
         # A file with as many rows as its range has ids holds them all, and need not be read.
@@ -55,11 +55,12 @@ class Vectors:
         wanted = ids[order]
         for file in self._files_for(wanted):
             mapped = self.mapped(file)
-            first = np.searchsorted(wanted, mapped.ids, side="left")
-            counts = np.searchsorted(wanted, mapped.ids, side="right") - first
-            stored = np.repeat(np.arange(file.rows), counts)
-            earlier = np.cumsum(counts) - counts
-            rows = order[(first - earlier)[stored] + np.arange(len(stored))]
+            low, high = file.id_range
+            within = slice(*np.searchsorted(wanted, [low, high + 1]))
+            stored = mapped.rows_of(wanted[within])
+            kept = np.flatnonzero(stored >= 0)
+            kept = kept[np.argsort(stored[kept], kind="stable")]
+            stored, rows = stored[kept], order[within][kept]
             for start in range(0, len(rows), VECTOR_GROUP_ROWS):
                 batch = slice(start, start + VECTOR_GROUP_ROWS)
                 yield rows[batch], widened(mapped.read(stored[batch]))

@@ -2,6 +2,7 @@ import errno
 import json
 import shutil
 
+import pyarrow as pa
 import pytest
 
 import sensebase
@@ -159,13 +160,15 @@ def test_the_same_labels_in_another_order_give_their_own_answer(db):
 
 
 def test_kept_glosses_outlive_an_error_of_the_system(db, monkeypatch):
-    def fail(path, keys):
+    def fail(path, memory_map=pa.memory_map):
+        if "glosses-" not in path:
+            return memory_map(path)
         raise OSError(errno.EMFILE, "Too many open files")
 
     db.lookup(QUESTION, **BEST)
     kept = list((db.path / "derived").glob("glosses-*"))
-    monkeypatch.setattr(gloss_vectors, "_scan_file", fail)
-    assert len(db.lookup(QUESTION, **BEST)) == 3
+    monkeypatch.setattr(pa, "memory_map", fail)
+    assert len(sensebase.open(db.path).lookup(QUESTION, **BEST)) == 3
     assert {path.exists() for path in kept} == {True}
 
 
