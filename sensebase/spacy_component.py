@@ -36,7 +36,7 @@ class SenseTagger:
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int | None = None) -> Iterator[Doc]:
         """The tagger makes its own batches."""
-        from sensebase.tagging import kept_tagger
+        from sensebase.analysis.wsd.tagger import kept_tagger
 
         for kind in (Span, Token):
             for name in _ATTRIBUTES:

@@ -6,7 +6,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from itertools import chain, groupby, islice
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ import sentencex
 from sensebase.analysis.wsd.lemmas import TextWord
 from sensebase.analysis.wsd.methods import Method, summed
 from sensebase.analysis.wsd.predictions import labels_to_save
-from sensebase.analysis.wsd.tagger import Tagger, Text
+from sensebase.analysis.wsd.stored_readings import stored_texts
+from sensebase.analysis.wsd.tagger import Tagger, Text, given_word, kept_tagger
 from sensebase.analysis.wsd.wordnets import named_by_language
 from sensebase.errors import InputError, QueryError
 from sensebase.ingest.readers.sources import open_sources
@@ -28,7 +30,6 @@ from sensebase.progress import show_progress
 from sensebase.schema.layers import Layers
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.report import Report
-from sensebase.schema.spelling import spelling_key
 from sensebase.schema.tags import checked_language
 from sensebase.store.files.disk import scratch_folder
 from sensebase.store.sql.selection import Selection
@@ -38,7 +39,7 @@ from sensebase.store.writes import save_labels
 # A longer string is shown to the model a sentence at a time.
 _LONGEST_UNSPLIT = 400
 _LANGUAGE_SAMPLE = 50
-_STORED_AT_ONCE, _BYTES_AT_ONCE = 2000, 2**20
+_BYTES_AT_ONCE = 2**20
 _FILE_NAME = re.compile(r"\S+\.(txt|conllu|csv|tsv|jsonl|xml|gz|zip)")
 
 
@@ -100,11 +101,6 @@ def tag(
     if save is not None:
         notes.append(_save(store, session, save, answers))
     return Report(rows, tuple(notes))
-
-
-def kept_tagger(session: Session, *options: Any) -> Tagger:
-    """A `Tagger` with these options, which is the last one again if they were its options too."""
-    return session.keep("tagger", repr(options), lambda: Tagger(session, *options))
 
 
 def _check_request(
@@ -237,10 +233,7 @@ def _file_texts(sentences: Iterable[tuple[str, Sentence]], language: str | None)
 
 
 def _word(token: Token) -> TextWord:
-    """A lemma without a POS is only the reader's guess."""
-    pos = None if token.pos == "X" else token.pos
-    lemma = spelling_key(token.lemma) if pos and token.lemma else None
-    return TextWord(token.form, token.char_start, token.char_end, lemma, pos)
+    return given_word(token.form, token.char_start, token.char_end, token.lemma, token.pos)
 
 
 # Stored text
@@ -261,24 +254,9 @@ def _stored_texts(session: Session, selection: Selection) -> tuple[Iterator[Text
             f"as with {condition}."
         )
 
-    def read() -> Iterator[Text]:
-        number = 0
-        for start in range(0, len(found), _STORED_AT_ONCE):
-            rows = session.query(
-                "SELECT sentence_id, segment, if(segment = 0, text, text_pair) AS text, source,"
-                " dataset, document, token_id, form, char_start, char_end, lemma, pos"
-                " FROM occurrences SEMI JOIN wanted USING (sentence_id) ORDER BY token_id",
-                {"wanted": found.slice(start, _STORED_AT_ONCE)},
-            )
-            columns = zip(*(column.to_pylist() for column in rows.columns), strict=True)
-            for (_, _, text, *document), group in groupby(columns, key=lambda row: row[:6]):
-                own = [row[6:] for row in group]
-                words = [_word(Token(f, a, b, 0, lemma, pos)) for _, f, a, b, lemma, pos in own]
-                ids = [row[0] for row in own]
-                yield Text(text, words, document[-1] and tuple(document), ids, Origin(number, text))
-                number += 1
-
-    return read(), next(iter(languages), None)
+    texts = enumerate(stored_texts(session, found))
+    numbered = (replace(text, origin=Origin(number, text.text)) for number, text in texts)
+    return numbered, next(iter(languages), None)
 
 
 def _noting(

@@ -98,6 +98,36 @@ def test_lookup_and_wsd_read_a_word_as_tag_does(db, tiny_model, method):
         assert answers[3]["confidence"] == expected
 
 
+def test_lookup_and_wsd_find_the_multiwords_that_tag_does(db, tiny_model):
+    db.ingest([{"text": TEXT}], corpus="raw", language="en", model=tiny_model, layers="1-3")
+    happen, tagged = key("take_place", "v"), db.tag(TEXT)[0]
+    assert (tagged["form"], tagged["sense"]) == ("took place", happen)
+    answers = db.predictions(test="raw", method="best")
+    assert answers["predicted"][:3] == [None, happen, None]
+    assert answers[1]["confidence"] == pytest.approx(tagged["confidence"], abs=0.01)
+    for word in ("took", "place"):
+        result = db.lookup(TEXT.replace(word, f"[{word}]"), method="best")
+        assert result["sense"] == [happen]
+        assert f"{word!r} is part of 'took place'" in " ".join(result.notes)
+    alone = db.lookup(TEXT.replace("place", "[place]"), method="best", lemma="place")
+    assert set(alone["lemma"]) == {"place"}
+
+
+def test_only_the_inventory_s_own_senses_are_answers(db):
+    mine = pd.DataFrame(
+        {"sense": ["edge"], "lemma": ["bank"], "pos": ["NOUN"], "gloss": ["a side"]}
+    )
+    db.add_inventory(mine, name="mine")
+    assert db.tag(TEXT, train="semcor", inventory="mine")["sense"] == ["edge"]
+
+
+def test_a_word_with_one_reading_can_still_be_a_function_word(db, tiny_model):
+    ampere = {"text": "two [A]", "lemma": "a", "pos": "NOUN", "sense": key("a", "n")}
+    db.ingest([ampere], corpus="semcor", language="en", model=tiny_model, layers="1-3")
+    assert "or a function word" in " ".join(db.lookup("the bank of [a] river").notes)
+    assert "or a function word" not in " ".join(db.lookup("the bank of a [river]").notes)
+
+
 def test_a_function_word_is_no_certain_noun(ready):
     result = ready.lookup("[It] was a bright child", method="best")
     assert result[0]["confidence"] < 0.1
@@ -110,7 +140,7 @@ def test_lookup_takes_a_list(ready):
     result = ready.lookup(texts)
     assert result["sentence"] == [0, 0, 2]
     assert result["score"][:2] == ready.lookup(texts[0])["score"]
-    assert "'zebra' has no stored sense" in " ".join(result.notes)
+    assert "Sentence 1: 'zebra' has no stored sense" in " ".join(result.notes)
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,14 @@ def senses(db, inventory, columns):
     return db.sql(query, [inventory]).fetchall()
 
 
+def test_another_language_warns_of_a_model_not_known_to_be_multilingual(db, tmp_path, caplog):
+    add(db, tmp_path / "fra.tab", FRENCH)
+    db.tag("the bank raised rates")
+    assert "is multilingual" not in caplog.text
+    db.tag("la banque", language="fr")
+    assert "is multilingual" in caplog.text
+
+
 def test_a_tab_file_borrows_glosses_and_uses(db, tmp_path):
     english = db.tag("the bank raised rates").table
     add(db, tmp_path / "fra.tab", FRENCH)

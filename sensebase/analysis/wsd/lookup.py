@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -13,7 +14,7 @@ import pyarrow as pa
 from sensebase.analysis.transforms import Transform
 from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.glosses import with_every_word
-from sensebase.analysis.wsd.lemmas import Morphology, TextWord, capitals, typed_word
+from sensebase.analysis.wsd.lemmas import FUNCTION_WORDS, Morphology, TextWord, capitals, typed_word
 from sensebase.analysis.wsd.lexicon import (
     Loaded,
     Sense,
@@ -26,12 +27,13 @@ from sensebase.analysis.wsd.lexicon import (
 from sensebase.analysis.wsd.methods import Method, summed
 from sensebase.analysis.wsd.nearest import Targets, typical_use
 from sensebase.analysis.wsd.readings import LEAST_LIKELY, Cues, Reader, readings_of, with_readings
+from sensebase.analysis.wsd.tagger import Text, multiword_tags
 from sensebase.analysis.wsd.wordnets import named_by_language
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option
 from sensebase.schema.arrays import Matrix
 from sensebase.schema.layers import Layers, format_layers
-from sensebase.schema.passages import Passage, in_whole_words, parse_marked
+from sensebase.schema.passages import Passage, Span, in_whole_words, parse_marked
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report, Shapes, columns
 from sensebase.schema.spelling import spelling_key
@@ -42,6 +44,7 @@ from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 _EXAMPLE_WIDTH = 50
+_WORD = re.compile(r"\w+|\S")
 
 _RANKED = columns(
     "sense: string, score confidence: double, n token_id: int64,"
@@ -91,8 +94,13 @@ def lookup(
     if isinstance(text, str):
         return _result(training, method, *ranked[0])
     rows = [row | {"sentence": n} for n, (own, _) in enumerate(ranked) for row in own]
-    notes = list(dict.fromkeys(note for _, own in ranked for note in own))
-    report = _result(training, method, rows, notes)
+    times = Counter(note for _, own in ranked for note in own)
+    notes = (
+        note if times[note] == len(ranked) else f"Sentence {n}: {note}"
+        for n, (_, own) in enumerate(ranked)
+        for note in own
+    )
+    report = _result(training, method, rows, list(dict.fromkeys(notes)))
     numbers = pa.array([row["sentence"] for row in rows], pa.int64())
     return replace(report, table=report.table.add_column(0, "sentence", numbers))
 
@@ -129,6 +137,14 @@ def _rank(
     lexicon = read_lexicon(
         training, word.lemmas, inventory=method.inventory, one_inventory=method.is_best
     )
+    if method.is_best and lemma is None and pos is None:
+        inventory = lexicon.inventory or method.inventory
+        if found := _in_multiword(training, inventory, language, passage):
+            whole, lemma = found
+            method = replace(method, inventory=inventory)
+            rows, notes = _rank(training, method, whole, limit, lemma, None, language)
+            part = f"Here {form!r} is part of {marked_word(whole)!r}."
+            return rows, [f"{part} {option('lemma')} looks it up alone.", *notes]
     known = lexicon.senses(word)
     senses, notes = method.candidates(known), []
     if not any(len(sense.uses) for sense in senses):
@@ -159,7 +175,8 @@ def _rank(
     own, target = _embed(training, passage, scorer.transform)
     (scores,) = scorer.scores([(target, senses)], vectors)
     readings = readings_of(known)
-    if word.pos is None and (method.is_best or len(readings) > 1):
+    may_have_none = form.lower() in FUNCTION_WORDS or _has_capital(passage, language)
+    if word.pos is None and (method.is_best or len(readings) > 1 or may_have_none):
         morphology = Morphology(session, corpus, [language] if language else None)
         reader = Reader(training, spaces, morphology)
         if reader.usage is not None:
@@ -188,6 +205,19 @@ def _rank(
     return ranked, notes
 
 
+def _in_multiword(
+    training: Training, inventory: str | None, language: str | None, passage: Passage
+) -> tuple[Passage, str] | None:
+    """The passage about the multiword that `tag` finds round the marked word, and its lemma."""
+    start, end, _ = passage.spans[0]
+    words = [TextWord(word[0], *word.span()) for word in _WORD.finditer(passage.text)]
+    for _, tag in multiword_tags(training, inventory, language, [Text(passage.text, words)]):
+        whole = Span(words[tag.first].start, words[tag.last].end)
+        if whole.start <= start and end <= whole.end and whole != passage.spans[0]:
+            return Passage(passage.text, [whole]), tag.sense.lemma
+    return None
+
+
 def _embed(training: Training, passage: Passage, transform: Transform) -> tuple[Matrix, Targets]:
     """The marked word summed over the layers; and, transformed, it and its sentence's others."""
     model, layers = training.spaces[0].model, [space.layer for space in training.spaces]
@@ -203,7 +233,7 @@ def _embed(training: Training, passage: Passage, transform: Transform) -> tuple[
 def _has_capital(passage: Passage, language: str | None) -> bool:
     start, end, _ = passage.spans[0]
     before, after = (
-        [TextWord(word, 0, 0) for word in re.findall(r"\w+|\S", part)]
+        [TextWord(word, 0, 0) for word in _WORD.findall(part)]
         for part in (passage.text[:start], passage.text[end:])
     )
     return capitals([*before, TextWord(marked_word(passage), 0, 0), *after], language)[len(before)]

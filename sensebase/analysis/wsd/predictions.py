@@ -220,6 +220,10 @@ class TestSet:
                     confidences[group.rows] = scores.confidences[best]
                 for row, column in zip(group.rows, best[1], strict=True):
                     names[row] = group.senses[column].name
+        if self.method.is_best:
+            for row, name, confidence in stored.multiwords(self.instances, self.lexicon.inventory):
+                names[row], left_alone[row] = name, name is None
+                values[row], confidences[row] = np.log(confidence), confidence
         unsure = left_alone | (confidences < (self.method.min_confidence or 0))
         return pa.table(
             {

@@ -17,10 +17,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sensebase.analysis.sense_space.finding import find_sense_space
 from sensebase.analysis.wsd.lemmas import FUNCTION_WORDS, Morphology, joined
 from sensebase.analysis.wsd.lexicon import Sense, Training
 from sensebase.analysis.wsd.nearest import Scores
 from sensebase.analysis.wsd.usage import APART, CLASSES, CONTENT, read_usage
+from sensebase.messages import warn
 from sensebase.schema.arrays import Floats, Matrix
 from sensebase.store.log.entries import Space
 
@@ -85,6 +87,11 @@ class Reader:
     def __init__(self, training: Training, spaces: Sequence[Space], morphology: Morphology) -> None:
         self.usage, self._morphology = read_usage(training, spaces), morphology
         self.is_foreign = morphology.is_foreign
+        if self.is_foreign and not _is_known_multilingual(training, spaces[-1]):
+            warn(
+                "The text is in another language than the training corpus. Its senses mean little "
+                f"unless {spaces[-1].model} is multilingual, as FacebookAI/xlm-roberta-base is."
+            )
 
     def logits(self, vectors: Matrix) -> Matrix:
         if self.usage is None:
@@ -161,6 +168,11 @@ class Reader:
             apart = np.array([counts.get((joined(r.lemma), "", APART), 0) for r in readings])
             found |= {"log_apart": np.log1p(apart), "is_seen_apart": (apart > 0).astype(float)}
         return found
+
+
+def _is_known_multilingual(training: Training, space: Space) -> bool:
+    senses = find_sense_space(training.session, space)
+    return senses is not None and senses.crossing is not None
 
 
 def contenders(likely: Floats) -> NDArray[np.bool_]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Iterator, Sequence
+from itertools import compress, groupby
 
 import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.transforms import Transform
+from sensebase.analysis.uses import has_vectors
 from sensebase.analysis.wsd.lemmas import Morphology, TextWord, capitals, is_grammatical
 from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training
 from sensebase.analysis.wsd.nearest import Scores
@@ -20,12 +21,13 @@ from sensebase.analysis.wsd.readings import (
     readings_of,
     with_readings,
 )
+from sensebase.analysis.wsd.tagger import Text, given_word, multiword_tags
 from sensebase.analysis.wsd.usage import CLASSES
 from sensebase.schema.arrays import Floats, Ids
 from sensebase.schema.quoting import literal
 from sensebase.store.sql.session import Session
 
-_WORDS_AT_ONCE = 50_000
+_WORDS_AT_ONCE, _SENTENCES_AT_ONCE = 50_000, 2000
 
 
 class StoredReadings:
@@ -66,12 +68,49 @@ class StoredReadings:
                 pairs = zip(ids[own].tolist(), likely, strict=True)
                 self._likely |= {token: (readings, shares) for token, shares in pairs}
 
+    def multiwords(
+        self, tokens: pa.Table, inventory: str | None
+    ) -> Iterator[tuple[int, str | None, float]]:
+        """(row, sense, confidence) for those of `tokens` in a multiword. Its head has the sense.
+
+        A target, and a word that came with a POS, keeps the span that it was given.
+        """
+        training, session = self._training, self._training.session
+        ids = tokens["token_id"].to_numpy()
+        is_open = ~tokens["is_target"].to_numpy() & tokens["pos"].is_null().to_numpy()
+        is_open[is_open] = has_vectors(session, ids[is_open], training.spaces)
+        rows = dict(zip(ids[is_open].tolist(), np.flatnonzero(is_open).tolist(), strict=True))
+        if not rows:
+            return
+        sentences = np.unique(tokens["sentence_id"].to_numpy()[is_open])
+        texts = stored_texts(session, pa.table({"sentence_id": sentences}))
+        for text, tag in multiword_tags(training, inventory, self._morphology.language, texts):
+            for place in range(tag.first, tag.last + 1):
+                if (row := rows.get(text.token_ids[place])) is not None:
+                    yield row, tag.sense.name if place == tag.head else None, tag.confidence
+
     def applied(self, scores: Scores, senses: Sequence[Sense], ids: Ids) -> Scores:
         """The scores of some tokens of one form, with their readings if those were weighed."""
         if int(ids[0]) not in self._likely:
             return scores
         readings, likely = zip(*(self._likely[token] for token in ids.tolist()), strict=True)
         return with_readings(scores, senses, readings[0], np.array(likely))
+
+
+def stored_texts(session: Session, sentences: pa.Table) -> Iterator[Text]:
+    """The sentences with these `sentence_id`s, which ascend. Each half of a pair counts as one."""
+    for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
+        rows = session.query(
+            "SELECT sentence_id, segment, if(segment = 0, text, text_pair) AS text, source,"
+            " dataset, document, token_id, form, char_start, char_end, lemma, pos"
+            " FROM occurrences SEMI JOIN wanted USING (sentence_id) ORDER BY token_id",
+            {"wanted": sentences.slice(start, _SENTENCES_AT_ONCE)},
+        )
+        columns = zip(*(column.to_pylist() for column in rows.columns), strict=True)
+        for (_, _, text, *document), group in groupby(columns, key=lambda row: row[:6]):
+            own = [row[6:] for row in group]
+            words, ids = [given_word(*row[1:]) for row in own], [row[0] for row in own]
+            yield Text(text, words, document[-1] and tuple(document), ids)
 
 
 def _capitals(session: Session, corpus: str | None, language: str | None) -> list[int]:

@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -36,14 +36,15 @@ from sensebase.analysis.wsd.readings import (
     with_readings,
 )
 from sensebase.analysis.wsd.typography import SentenceCase, in_addresses
-from sensebase.analysis.wsd.usage import CONTENT
-from sensebase.analysis.wsd.wordnets import inventory_for
+from sensebase.analysis.wsd.usage import CONTENT, read_usage
+from sensebase.analysis.wsd.wordnets import inventory_for, inventory_languages
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option
 from sensebase.schema.arrays import Floats, Matrix
 from sensebase.schema.layers import Layers
 from sensebase.schema.passages import Passage, Span
 from sensebase.schema.report import columns
+from sensebase.schema.spelling import spelling_key
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
@@ -72,6 +73,12 @@ class Text:
     document: Hashable = None
     token_ids: Sequence[int] = ()
     origin: object = None
+
+
+def given_word(form: str, start: int, end: int, lemma: str | None, pos: str | None) -> TextWord:
+    """A lemma without a POS is only the reader's guess."""
+    pos = None if pos == "X" else pos
+    return TextWord(form, start, end, spelling_key(lemma) if pos and lemma else None, pos)
 
 
 class Tag(NamedTuple):
@@ -160,13 +167,15 @@ class Tagger:
         self._readings: dict[str, list[Reading]] = {}
         self._lock = threading.Lock()
 
-    def tag(self, texts: Iterable[Text]) -> Iterator[tuple[Text, list[Tag]]]:
+    def tag(
+        self, texts: Iterable[Text], *, only_multiwords: bool = False
+    ) -> Iterator[tuple[Text, list[Tag]]]:
         """Each text with its tags, in order. Memory does not grow with their number."""
         done: list[_Read] = []
         waiting: list[_Read] = []
         for batch in _batches(texts):
             with self._lock:
-                waiting += self._read(batch)
+                waiting += self._read(batch, only_multiwords=only_multiwords)
                 # The last few sentences wait for those that follow them.
                 ready = len(waiting) - SENTENCES_EACH_SIDE * bool(batch)
                 tags = self._senses([*done, *waiting], range(len(done), len(done) + ready))
@@ -229,12 +238,14 @@ class Tagger:
             alike, logits_of, capital_of = zip(*rows, strict=True)
             yield list(alike), Cues(alike[0].form, np.stack(logits_of), np.array(capital_of))
 
-    def _read(self, given: Sequence[Text]) -> list[_Read]:
+    def _read(self, given: Sequence[Text], *, only_multiwords: bool = False) -> list[_Read]:
         texts = list(map(self._recased, given)) if self._morphology.is_english else given
         nothing = np.zeros((0, self._session.state.model(self.spaces[0].model).dimension), "f4")
         has_words = any(text.words for text in texts)
         vectors = self.vectors(texts) if has_words else [nothing] * len(texts)
         found = self.candidates(texts)
+        if only_multiwords:
+            found = [[c for c in own if c.first < c.last] for own in found]
         for alike, cues in self.cues(texts, vectors, found):
             weighed = self.reader.weigh(cues, alike[0].readings)
             for candidate, likely in zip(alike, weighed, strict=True):
@@ -263,7 +274,9 @@ class Tagger:
                 self._training, new, inventory=self.inventory, one_inventory=True
             )
             for lemma in new:
-                self._readings[lemma] = readings_of(lexicon.senses(Word((lemma,), None)))
+                # The corpus may be tagged from another inventory, whose senses are no answers.
+                listed = [sense for sense in lexicon.senses(Word((lemma,), None)) if sense.entry]
+                self._readings[lemma] = readings_of(listed)
 
     def _readings_of(self, lemmas: Iterable[str], words: Sequence[TextWord]) -> list[Reading]:
         """A word that came with a POS keeps it, and its lemma too if the inventory has that."""
@@ -308,6 +321,32 @@ class Tagger:
                 if not tag.sense.name.startswith(GRAMMATICAL_SYNSETS):
                     tags[place].append(tag)
         return [sorted(own, key=lambda tag: tag.first) for own in tags.values()]
+
+
+def kept_tagger(session: Session, *options: Any) -> Tagger:
+    """A `Tagger` with these options, which is the last one again if they were its options too."""
+    return session.keep("tagger", repr(options), lambda: Tagger(session, *options))
+
+
+def multiword_tags(
+    training: Training, inventory: str | None, language: str | None, texts: Iterable[Text]
+) -> Iterator[tuple[Text, Tag]]:
+    """The multiwords that `tag` finds, for the commands that are asked about single words.
+
+    There are none without a corpus that shows when words belong together.
+    """
+    session, side, spaces = training.session, training.selection, training.spaces
+    if side is None or read_usage(training, spaces) is None:
+        return
+    languages = inventory_languages(session)
+    if inventory is None and len(languages) == 1:
+        (inventory,) = languages
+    if inventory is None or (language and languages[inventory] not in (None, language)):
+        return
+    learnt, layers = (side.corpus, side.labels, side.where), [space.layer for space in spaces]
+    tagger = kept_tagger(session, *learnt, inventory, language, spaces[0].model, layers)
+    for text, tags in tagger.tag(texts, only_multiwords=True):
+        yield from ((text, tag) for tag in tags)
 
 
 def choose(candidates: Sequence[Candidate], words: Sequence[TextWord]) -> list[Candidate]:
