@@ -8,7 +8,7 @@
     python benchmarks/tagging.py speed STORE           against `embed`, on ALL's sentences
     python benchmarks/tagging.py agreement STORE OTHER en_pud.conllu fr_pud.conllu fr [SENTENCES]
 
-STORE is that of benchmarks/wsd_best.py, with vectors for every token. `fit` reads only SemCor.
+STORE is made by `prepare english`, and has ALL as the corpus `all`. `fit` reads only SemCor.
 In `agreement`, STORE tags the English. OTHER is prepared with a multilingual model, and has a
 wordnet of the language.
 """

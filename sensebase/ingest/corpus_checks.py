@@ -36,9 +36,12 @@ def _live_rows(staged: StagedText, view: str) -> str:
 
 def _refuse_repeats(preview: Session, staged: StagedText, view: str, key: str, scope: str) -> None:
     """A test instance from two files would be scored twice, and a translation paired twice."""
+    rows = f"{_live_rows(staged, view)} AND {key} IS NOT NULL AND {scope} IS NOT NULL"
+    # Hashes go first, since grouping ten million rows by their strings takes gigabytes.
+    hashed = f"hash({scope}, language, {key})"
     repeated = preview.query(f"""
         SELECT {key} AS id, min(source) AS first, max(source) AS second
-        FROM {_live_rows(staged, view)} AND {key} IS NOT NULL AND {scope} IS NOT NULL
+        FROM {rows} AND {hashed} IN (SELECT {hashed} FROM {rows} GROUP BY 1 HAVING count(*) > 1)
         GROUP BY {scope}, language, {key}
         HAVING count(*) > 1 AND max(sentence_id) >= {staged.state.next_ids.sentence}
         ORDER BY ALL LIMIT 1
