@@ -89,10 +89,12 @@ def learnt(
     track: Progress,
 ) -> tuple[SenseSpace, dict[str, object], str]:
     """The space, its row of `COLUMNS`, and a note on how it was tried."""
-    selected = embedded_tokens(session, selection, [space], _USES, _USABLE)
-    uses = session.query(_NUMBERED, {"uses": selected})
+    uses = embedded_tokens(session, selection, [space], _USES, _USABLE)
+    uses = session.query(_NUMBERED, {"uses": uses})
     ids, words, senses = (uses[name].to_numpy() for name in ("token_id", "word", "sense"))
-    lemmas = np.array(uses["lemma"].to_pylist(), object)
+    # The uses of a lemma share one string.
+    distinct = uses["lemma"].combine_chunks().dictionary_encode(null_encoding="encode")
+    lemmas = np.array(distinct.dictionary.to_pylist(), object)[distinct.indices.to_numpy()]
     ambiguous = _is_ambiguous(words, senses)
     if not ambiguous.any() or len(np.unique(senses)) == len(senses):
         raise QueryError(
