@@ -52,18 +52,20 @@ def test_a_chunk_commits_while_the_next_runs_and_an_interruption_stops_that(
 
 @pytest.mark.slow
 def test_a_sentence_repeated_far_away_is_run_once(db, tiny_model, monkeypatch):
+    # Loading a model runs it on trial sentences, which must not be counted.
+    db.ingest([{"text": "A first one."}], corpus="first", model=tiny_model)
     texts = [f"The bank closed {n} times." for n in range(12)]
     db.ingest([{"text": text} for text in texts * 3], corpus="c")
     monkeypatch.setattr(chunks, "_FIRST_CHUNK_CHARACTERS", 60)
     run, states = [], Network.states
     monkeypatch.setattr(Network, "states", lambda *a: run.extend(a[1]) or states(*a))
-    db.embed(tiny_model)
+    db.embed(tiny_model, corpus="c")
     assert len(run) == len(set(run)) == 12
-    assert len(list(db.path.glob("data/embeddings/*"))) > 1
-    rows, vectors = db.vectors()
+    assert len(list(db.path.glob("data/embeddings/c-*"))) > 1
+    rows, vectors = db.vectors(corpus="c")
     first, second, third = np.split(vectors[np.argsort(rows["token_id"])], 3)
     np.testing.assert_array_equal([second, third], [first, first])
-    assert len(rows) == one(db, "SELECT count(*) FROM tokens")
+    assert len(rows) == one(db, "SELECT count(*) FROM tokens WHERE corpus = 'c'")
     assert len(db.embed(tiny_model)) == len(db.verify()) == 0
 
 

@@ -1,6 +1,7 @@
 """Commands, methods and SQL functions against the recorded results, and so against each other."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -39,14 +40,24 @@ def db(folder, monkeypatch):
     return sensebase.open("store")
 
 
+def parts(value):
+    """A tree's lengths are text, and their last digit depends on the processor."""
+    if not isinstance(value, str) or not value.endswith(");"):
+        return [value]
+    return [float(p) if n % 2 else p for n, p in enumerate(re.split(r"(\d+\.\d+)", value))]
+
+
+def near(value):
+    return pytest.approx(value, rel=1e-3, abs=1e-4) if isinstance(value, float) else value
+
+
 def assert_rows_as_recorded(found, call):
     expected = RECORDED[name_of(call)]
     assert found["count"] == expected["count"]
     for row, recorded in zip(found["rows"], expected["rows"], strict=True):
         assert list(row) == list(recorded)
         for column, value in recorded.items():
-            near = pytest.approx(value, rel=1e-3, abs=1e-4) if isinstance(value, float) else value
-            assert row[column] == near, column
+            assert parts(row[column]) == list(map(near, parts(value))), column
 
 
 @pytest.mark.parametrize("call", QUESTIONS, ids=name_of)

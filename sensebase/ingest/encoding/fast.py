@@ -189,9 +189,11 @@ class FastNetwork:
         worst = int(cosines.argmin())
         if cosines[worst] >= floor:
             return None
+        # Rounding up could show the very figure that is needed.
+        shown = (cosines[worst] * 1000).floor() / 1000
         return (
             f"in {self.arithmetic}, layer {layers[worst]} has a mean cosine of "
-            f"{cosines[worst]:.3f} to float32, and needs {floor}"
+            f"{shown:.3f} to float32, and needs {floor}"
         )
 
 
