@@ -256,7 +256,7 @@ class Int8Linear(Product):
         # A row is `low + step * level`, with levels from 0 to 255.
         low = scaled.amin(dim=1, keepdim=True).clamp_(max=0)
         step = (scaled.amax(dim=1, keepdim=True).clamp_(min=_TINY) - low) / 255
-        torch.addcmul(0.5 - low / step, scaled, step.reciprocal(), out=scaled)
+        scaled.mul_(step.reciprocal()).add_(0.5 - low / step)
         # NumPy truncates to bytes five times as fast as torch.
         levels, count = whole_steps(torch.from_numpy(scaled.numpy().astype(np.uint8, order="C")))
         outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
@@ -264,7 +264,8 @@ class Int8Linear(Product):
             *(self.packed, self.weight_scales, self.zero_points, None),
             *(1.0, 0, torch.float32, "none", [], ""),
         )[:count]
-        float_columns = torch.cat([torch.ones_like(low), low, rows[:, self.outliers]], dim=1)
+        outliers = rows.index_select(1, self.outliers)
+        float_columns = torch.cat([torch.ones_like(low), low, outliers], dim=1)
         outputs.mul_(step).addmm_(float_columns, self.float_rows)
         return activate(outputs, gelu=gelu).view(*inputs.shape[:-1], -1)
 

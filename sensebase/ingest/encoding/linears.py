@@ -116,11 +116,13 @@ def back_end() -> tuple[str, Callable[[Any], Product]] | None:
 
 
 def prefers_mkl() -> bool:
-    """MKL keeps its quickest kernels for Intel's processors."""
+    """With AVX2 alone, MKL is a fifth quicker. It keeps AVX-512 for Intel's processors, though."""
+    if not torch.backends.mkl.is_available():
+        return False
     description = platform.processor() if os.name == "nt" else ""
     with suppress(OSError):
         description = Path("/proc/cpuinfo").read_text("utf-8")
-    return "GenuineIntel" in description and bool(torch.backends.mkl.is_available())
+    return "GenuineIntel" in description or torch.backends.cpu.get_cpu_capability() != "AVX512"
 
 
 def has_onednn() -> bool:
