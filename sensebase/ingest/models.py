@@ -121,17 +121,30 @@ class Models:
         return self._load(model, model.options)
 
     def encode(self, model: Model, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
-        """Fresh text, embedded as the stored model embedded the store's."""
+        """Fresh text, embedded as the stored model embedded the store's.
+
+        With a quick start, a few sentences are in float32 even for a fast model. They take that
+        way whether or not the model is loaded, so that a query always gives the same answer.
+        """
+        is_fast = bool(model.options.get("fast"))
         # Once transformers has been imported, there is little time left to save.
-        if self.device in (None, "cpu") and "transformers" not in sys.modules:
-            with self._lock:
-                if model.fingerprint not in self._quick:
-                    self._quick[model.fingerprint] = QuickEncoder.open(model)
-                quick = self._quick[model.fingerprint]
-                if quick and (encoded := quick.encode(passages, layers)):
-                    return encoded
+        starts_quickly = is_fast or "transformers" not in sys.modules
+        if starts_quickly and (encoded := self._quickly(model, passages, layers)):
+            return encoded
         with self.using(model) as encoder:
-            return encoder.encode(passages, layers=layers)
+            # The first load of all is what leaves the note for a quick start.
+            encoded = self._quickly(model, passages, layers) if is_fast else None
+            return encoded or encoder.encode(passages, layers=layers)
+
+    def _quickly(
+        self, model: Model, passages: Sequence[Passage], layers: Sequence[int]
+    ) -> Encoded | None:
+        if self.device not in (None, "cpu"):
+            return None
+        with self._lock:
+            quick = self._quick.get(model.fingerprint) or QuickEncoder.open(model)
+            self._quick[model.fingerprint] = quick
+            return quick.encode(passages, layers) if quick else None
 
     @contextmanager
     def using(self, model: Model, *, to_store: bool = False) -> Iterator[Encoder]:

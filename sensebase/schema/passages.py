@@ -58,7 +58,7 @@ class Encoded:
 
 
 class Embedder(Protocol):
-    """Embeds fresh text exactly as the stored model of that name embedded the store's."""
+    """Embeds fresh text as the stored model of that name embedded the store's."""
 
     def __call__(self, model: str, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
         """Layers are real numbers, never negative."""

@@ -55,8 +55,24 @@ def test_a_name_stays_fast_unless_told_otherwise(both, cli):
     assert models["again"] == models["exact"] != models["quick"]
 
 
+@pytest.fixture
+def no_quick_start(tmp_path, monkeypatch):
+    (tmp_path / "cache").write_text("a file, which can hold no note")
+    monkeypatch.setenv("SENSEBASE_CACHE", str(tmp_path / "cache"))
+
+
 @pytest.mark.slow
-def test_fresh_text_is_embedded_as_the_stored_text_was(both):
+def test_a_short_query_is_in_float32_from_the_first_load_on(both, tmp_path, monkeypatch):
+    monkeypatch.setenv("SENSEBASE_CACHE", str(tmp_path / "empty"))
+    db = sensebase.open(both.path)
+    first = fresh(db, "quick")
+    np.testing.assert_allclose(first, fresh(db, "exact"), atol=1e-5)
+    np.testing.assert_array_equal(fresh(db, "quick"), first)
+    np.testing.assert_array_equal(fresh(sensebase.open(both.path), "quick"), first)
+
+
+@pytest.mark.slow
+def test_other_text_is_embedded_as_the_stored_text_was(no_quick_start, both):
     both.ingest([{"text": "The [bank] closed."}], corpus="one", model="quick", dtype="float32")
     stored = both.vectors("corpus = 'one' AND is_target", model="quick")[1][0]
     reopened = sensebase.open(both.path)
@@ -65,7 +81,7 @@ def test_fresh_text_is_embedded_as_the_stored_text_was(both):
 
 
 @pytest.mark.slow
-def test_a_device_without_it_can_query_but_not_add(both, monkeypatch, caplog):
+def test_a_device_without_it_can_query_but_not_add(no_quick_start, both, monkeypatch, caplog):
     monkeypatch.setattr(fast, "arithmetics", lambda _: [])
     db, before = sensebase.open(both.path), files_of(both.path)
     np.testing.assert_array_equal(fresh(db, "quick"), fresh(db, "exact"))

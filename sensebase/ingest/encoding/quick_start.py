@@ -184,7 +184,7 @@ def remember(model: Model, checkpoint: Checkpoint, encoder: Encoder) -> None:
     """Write the model's note, unless it has one or NumPy would not give its vectors."""
     # A model that is loaded with a warning must go on giving it.
     warns = encoder.tokenizer.loses_case or files.has_own_code(checkpoint.path)
-    if warns or checkpoint.adapter or model.options.get("fast"):
+    if warns or checkpoint.adapter:
         return
     try:
         if _read_note(_note_path(model)):

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+from sensebase.ingest.encoding import fast
 from sensebase.ingest.encoding.quick_start import QuickEncoder
 from sensebase.ingest.models import Models
 from sensebase.schema.passages import Passage, Span
@@ -116,8 +117,10 @@ def test_real_weights_match_a_plain_pass(load, name):
 
 
 @pytest.mark.slow
-def test_a_query_imports_neither_torch_nor_transformers(db, bert):
-    db.ingest(bank_records(), corpus="c", model=bert.folder)
+@pytest.mark.parametrize("is_fast", [False, True])
+def test_a_query_imports_neither_torch_nor_transformers(db, bert, monkeypatch, is_fast):
+    monkeypatch.setattr(fast, "arithmetics", lambda _: ["bfloat16"])
+    db.ingest(bank_records(), corpus="c", model=bert.folder, fast=is_fast)
     script = """
 import json, sys, sensebase
 db = sensebase.open(sys.argv[1])
