@@ -12,6 +12,7 @@ from benchmarks.processes import Cost, measure
 from benchmarks.targets import Targets
 
 COPIES = 10
+SEARCH, BLENDED = "1,000 calls of db.search", "the same, if the one copy is blended too"
 COMMANDS = (
     "info",
     "index --rebuild",
@@ -33,9 +34,17 @@ def searching(db: sensebase.Database, asked: Targets) -> Cost:
 
 def figures(db: sensebase.Database, asked: Targets) -> dict[str, Cost]:
     found = {command: measure(command, db.path) for command in COMMANDS}
-    found["1,000 calls of db.search"] = searching(db, asked)
+    found[SEARCH] = searching(db, asked)
     print(db.index(), found, flush=True)
     return found
+
+
+def searching_blended(stored: Targets, asked: Targets, folder: Path) -> Cost:
+    """In one blended copy, which tells the cost of blending from that of size."""
+    db = sensebase.open(folder / "blended", create=True)
+    asked.add_to(db, "all")
+    stored.add_to(db, "semcor", copy=1, index=True)
+    return searching(db, asked)
 
 
 def run(source: sensebase.Database, folder: Path) -> list[dict]:
@@ -43,11 +52,13 @@ def run(source: sensebase.Database, folder: Path) -> list[dict]:
     db = sensebase.open(folder / "store", create=True)
     asked.add_to(db, "all")
     stored.add_to(db, "semcor")
-    once = figures(db, asked)
+    once = figures(db, asked) | {BLENDED: searching_blended(stored, asked, folder)}
     for copy in range(1, COPIES):
         stored.add_to(db, "semcor", copy=copy)
+    tenfold = figures(db, asked)
+    tenfold[BLENDED] = tenfold[SEARCH]
     return [
         {"what": what, "1x_s": once[what].seconds, "10x_s": cost.seconds}
         | {"growth": cost.seconds / once[what].seconds, "1x_GB": once[what].GB, "10x_GB": cost.GB}
-        for what, cost in figures(db, asked).items()
+        for what, cost in tenfold.items()
     ]
