@@ -22,6 +22,7 @@ COMMANDS = {
     "neighbors --token-id 1000": 3,
     "neighbors --token-id 1000 --exact": 3,
     'lookup "She sat on the [bank]." --train semcor': 3,
+    'lookup "She sat on the [bank]." --train semcor --method best': 3,
     "wsd --train semcor --test all": 1,
     "geometry --corpus semcor": 1,
     "induce --corpus semcor --method kmeans": 1,

@@ -83,9 +83,9 @@ def load_onnxruntime(arithmetic: str, folder: Path, sample: list[list[int]]) -> 
         plain.unlink()
     if not path.exists():
         types = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-        quantize_dynamic(
-            fused, path, ["MatMul", "Attention"], per_channel=True, extra_options=types
-        )
+        # Without VNNI, weights of a full 8 bits saturate the sums, and the vectors are noise.
+        settings = {"per_channel": True, "reduce_range": True, "extra_options": types}
+        quantize_dynamic(fused, path, ["MatMul", "Attention"], **settings)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
