@@ -32,6 +32,9 @@ COMMANDS = (
     "induce be --corpus semcor",
     "spread be --corpus semcor --labels mine",
     "unexplained --corpus all --train semcor",
+    "collocates be --corpus semcor",
+    "profile be --corpus semcor",
+    "compare bert bert --corpus semcor",
 )
 
 

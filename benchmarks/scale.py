@@ -12,7 +12,7 @@ from benchmarks.processes import Cost, measure
 from benchmarks.targets import Targets
 
 COPIES = 10
-SEARCH, BLENDED = "1,000 calls of db.search", "the same, if the one copy is blended too"
+SEARCH, BLENDED = "1,000 calls of db.search", "the same, if the smaller store is blended too"
 COMMANDS = (
     "info",
     "index --rebuild",

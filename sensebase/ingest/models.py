@@ -123,8 +123,8 @@ class Models:
     def encode(self, model: Model, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded:
         """Fresh text, embedded as the stored model embedded the store's.
 
-        With a quick start, a few sentences are in float32 even for a fast model. They take that
-        way whether or not the model is loaded, so that a query always gives the same answer.
+        With a quick start, a small call is in float32 even for a fast model. It takes that way
+        whether or not the model is loaded, so that repeating it gives the same answer.
         """
         is_fast = bool(model.options.get("fast"))
         # Once transformers has been imported, there is little time left to save.

@@ -328,6 +328,10 @@ def load_model(checkpoint: Checkpoint) -> Any:
     model.config.use_cache = False
     if model.config.is_encoder_decoder:
         model = model.get_encoder()
+    if checkpoint.revision is None:
+        # transformers maps the weights from their file, and a user may write over one of their own.
+        for tensor in (*model.parameters(), *model.buffers()):
+            tensor.data = tensor.data.clone()
     return model.eval().requires_grad_(False)
 
 

@@ -130,7 +130,7 @@ class QuickEncoder:
     """A stored model, as its note in the cache describes it."""
 
     def __init__(self, model: Model, note: dict[str, Any], tokenizer: str) -> None:
-        self._model, self._limit = model, note["limit"]
+        self._model, self._limit, self._stamp = model, note["limit"], note["stamp"]
         self._tokenizer = Tokenizer.restored(tokenizer, note["tokenizer"])
         self._network = NumpyBert(Path(note["path"]))
 
@@ -149,6 +149,9 @@ class QuickEncoder:
 
     def encode(self, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded | None:
         """As `Encoder.encode`. None leaves a large call, or a fault to report, to that."""
+        # The weights are mapped, so a file that is written over would change them.
+        if not _is_current(self._stamp):
+            return None
         if not layers or not all(0 <= layer <= self._model.layers for layer in layers):
             return None
         # Few words have ten characters to a sub-word, so longer text need not be tokenized.
@@ -214,10 +217,17 @@ def _read_note(path: Path) -> dict[str, Any] | None:
     """The note, if it is whole and the model's files are untouched since."""
     try:
         note: dict[str, Any] = json.loads(path.read_bytes())
-        is_current = files.stamp(map(Path, note["stamp"])) == note["stamp"]
-        return note if is_current and path.with_suffix(".tokenizer").is_file() else None
+        is_whole = path.with_suffix(".tokenizer").is_file()
+        return note if is_whole and _is_current(note["stamp"]) else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def _is_current(stamp: dict[str, Any]) -> bool:
+    try:
+        return files.stamp(map(Path, stamp)) == stamp
+    except OSError:
+        return False
 
 
 def _forget_missing_models(folder: Path) -> None:

@@ -93,6 +93,18 @@ def test_a_note_never_answers_for_changed_files(load, tmp_path, cache, bert, cha
     assert len(list(cache.glob("*/*.json"))) == 1
 
 
+@pytest.mark.parametrize("is_fast", [False, True])
+def test_an_open_store_never_answers_with_weights_written_over_its_own(
+    db, tmp_path, monkeypatch, is_fast
+):
+    monkeypatch.setattr(fast, "arithmetics", lambda _: ["bfloat16"])
+    folder, other = tiny_bert(tmp_path / "model"), tiny_bert(tmp_path / "other", seed=1)
+    db.ingest([{"text": "the [bank]"}], corpus="c", model=folder, fast=is_fast)
+    assert db.neighbors("the [bank]", k=1)["score"][0] > 0.999
+    shutil.copyfile(other / "model.safetensors", folder / "model.safetensors")
+    assert db.neighbors("the [bank]", k=1)["score"][0] > 0.999
+
+
 @pytest.mark.parametrize("suffix", ["json", "tokenizer"])
 def test_a_damaged_note_is_ignored_and_written_again(bert, load, cache, suffix):
     model = load(bert.folder)
