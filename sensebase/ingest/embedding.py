@@ -113,7 +113,7 @@ def run_job(
     log.commit(lambda state: _register(state, job))
 
     added, coverage, sizer = [], TokenizerCoverage(), ChunkSizer(fast=job.model.options.fast)
-    cautioned = False
+    cautioned: set[str] = set()
     unit = "sentences" if request.tokens == "none" else "tokens"
     title = record.name.rstrip("/").rpartition("/")[2]
     with show_progress(title, plan.steps, unit, visible=progress) as advance:
@@ -123,9 +123,10 @@ def run_job(
             for outcome in outcomes:
                 added += commit_vectors(log, record, outcome.files)
                 coverage += outcome.coverage
-                if outcome.caution and not cautioned:
-                    warn(outcome.caution)
-                    cautioned = True
+                for caution in outcome.cautions:
+                    if caution not in cautioned:
+                        warn(caution)
+                        cautioned.add(caution)
                 sizer.observe(outcome.characters, outcome.seconds)
     _warn(job, added, coverage)
     return added

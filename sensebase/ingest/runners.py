@@ -104,7 +104,7 @@ class ChunkResult:
     steps: int
     characters: int
     seconds: float
-    caution: str | None
+    cautions: list[str]
 
 
 class ChunkComputation:
@@ -134,13 +134,14 @@ class ChunkComputation:
         coverage = TokenizerCoverage(
             encoded.subwords, encoded.unknown_subwords, int(encoded.unknown.sum())
         )
+        cautions = (self._encoder.caution(self._prepared), self._encoder.engine.notice)
         return ChunkResult(
             files,
             coverage,
             chunk.steps(),
             int(chunk.characters().sum()),
             self._seconds,
-            self._encoder.caution(self._prepared),
+            [caution for caution in cautions if caution],
         )
 
     @contextmanager

@@ -1,10 +1,13 @@
-"""Fast arithmetic in a store: recorded with the model, and never mixed with exact vectors."""
+"""Fast arithmetic in a store: recorded with the model, and never added to an exact one."""
+
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import sensebase
 from sensebase import InputError, ModelError
+from sensebase.ingest import embedding
 from sensebase.ingest.encoding import fast
 from tests.stores import bank_records, column, cosines, files_of, one
 
@@ -95,6 +98,25 @@ def test_a_device_without_it_can_query_but_not_add(no_quick_start, both, monkeyp
     ):
         pass
     assert files_of(both.path) == before
+
+
+def test_a_run_whose_check_fails_ends_in_float32_and_says_so_once(
+    db, tiny_model, monkeypatch, caplog
+):
+    records = [{"text": f"The {'old ' * n}[bank] closed."} for n in range(40)]
+    options = {"tokens": "targets", "dtype": "float32"}
+    db.ingest(records, corpus="c", model=tiny_model, name="exact", **options)
+    verdicts = iter([None, "it fared badly"])
+    monkeypatch.setattr(fast.FastNetwork, "spot_check", lambda *_: next(verdicts))
+    monkeypatch.setattr("sensebase.ingest.encoding.engine._INPUTS_WORTH_A_CHECK", 1)
+    sizer = SimpleNamespace(characters=1000, observe=lambda *_: None)
+    monkeypatch.setattr(embedding, "ChunkSizer", lambda **_: sizer)
+    db.embed("exact", name="quick", fast=True, **options)
+
+    exact, quick = (db.vectors(model=model)[1] for model in ("exact", "quick"))
+    errors = np.abs(exact - quick).max(axis=1)
+    assert errors[:10].min() > 1e-4 > errors[20:].max()
+    assert caplog.text.count("it fared badly. The rest is embedded in float32") == 1
 
 
 def test_a_dry_run_names_the_arithmetic(db, tiny_model):

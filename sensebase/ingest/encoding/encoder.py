@@ -155,7 +155,7 @@ class Encoder:
                 culprit = next(r for r in pooled.batch if row in r.rows).passages[0]
                 remedy = (
                     f"It may overflow in {self.engine.arithmetic}: try {option('fast', False)}."
-                    if self.options.fast
+                    if self.engine.arithmetic != "float32"
                     else "Its weights may be damaged: try a lower layer or another checkpoint."
                 )
                 raise ModelError(

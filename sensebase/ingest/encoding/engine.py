@@ -22,7 +22,7 @@ from sensebase.ingest.encoding.checkpoint import Checkpoint, EncoderOptions
 from sensebase.ingest.encoding.fast import FastNetwork
 from sensebase.ingest.encoding.network import Network
 from sensebase.ingest.encoding.tokenizer import Tokenizer
-from sensebase.messages import option
+from sensebase.messages import Message, option
 from sensebase.schema.arrays import Ids, Matrix
 
 logger = logging.getLogger(__name__)
@@ -47,6 +47,7 @@ class Engine:
 
     Attributes:
         arithmetic: of the linear layers; float32 unless the options say `fast`.
+        notice: why it has gone back to float32, if it has.
         budget: the most positions in a batch. It falls whenever the device runs out of memory.
     """
 
@@ -64,29 +65,28 @@ class Engine:
                 f"The model {self._source!r} does not fit in the memory of {device}. Free some, "
                 f"or name another {option('device')}."
             ) from error
-        self.network = self._fast.network if self._fast else exact
-        self.arithmetic = self._fast.arithmetic if self._fast else "float32"
+        if self._fast:
+            self._use(self._fast.network, self._fast.arithmetic)
+        else:
+            self._use(exact, "float32")
+        self.notice: str | None = None
         self.budget = devices.batch_budget(
             device, dimension=checkpoint.dimension, layers=checkpoint.layers
         )
-        self._networks = [self.network]
-        self._position_wise: dict[int, list[str]] = {}
         devices.keep_freed_memory()
+
+    def _use(self, network: Network, arithmetic: str) -> None:
+        self.network, self.arithmetic = network, arithmetic
+        self._networks = [network]
+        self._position_wise: dict[int, list[str]] = {}
 
     def run(
         self, inputs: list[ModelInput], layers: Sequence[int], stop: Event
     ) -> Generator[PooledBatch, None, None]:
         """Run each input once. The batches come in the same order on every run."""
-        batches = self._cut(inputs, self.budget)
         if self._fast and len(inputs) >= _INPUTS_WORTH_A_CHECK:
-            small = self._cut(inputs, _SPOT_POSITIONS)
-            typical = small[len(small) // 2]
-            try:
-                self._fast.spot_check(*_inputs(typical), layers, stop)
-            except RuntimeError as error:
-                if not devices.is_out_of_memory(error):
-                    raise
-                raise self._too_long(typical) from error
+            self._check(self._fast, inputs, layers, stop)
+        batches = self._cut(inputs, self.budget)
         if devices.device_kind(self._device) == "cpu":
             worth_a_trial = len(inputs) >= _INPUTS_WORTH_A_CHECK and any(map(_is_sparse, batches))
             if worth_a_trial and max(layers) not in self._position_wise:
@@ -94,6 +94,26 @@ class Engine:
             yield from self._in_streams(batches, layers, stop)
         else:
             yield from self._within_memory(batches, layers, stop)
+
+    def _check(
+        self, fast: FastNetwork, inputs: list[ModelInput], layers: Sequence[int], stop: Event
+    ) -> None:
+        """Go back to float32 if a sample fares badly, and stay: the next might pass by luck."""
+        small = self._cut(inputs, _SPOT_POSITIONS)
+        typical = small[len(small) // 2]
+        try:
+            failure = fast.spot_check(*_inputs(typical), layers, stop)
+        except RuntimeError as error:
+            if not devices.is_out_of_memory(error):
+                raise
+            raise self._too_long(typical) from error
+        if failure:
+            self._fast = None
+            self._use(fast.exact, "float32")
+            self.notice = Message(
+                f"{option('fast', True)} does not keep the vectors of {self._source!r} on this "
+                f"text: {failure}. The rest is embedded in float32, which is slower."
+            )
 
     def _cut(self, inputs: list[ModelInput], budget: int) -> list[Batch]:
         if self.network.packed:

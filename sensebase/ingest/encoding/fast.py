@@ -106,11 +106,12 @@ class FastNetwork:
 
     Attributes:
         network: the model in that arithmetic.
+        exact: the model in float32.
         arithmetic: its name.
     """
 
     def __init__(self, exact: Network, tokenizer: Tokenizer) -> None:
-        self._exact, self._source = exact, exact.checkpoint.source
+        self.exact, source = exact, exact.checkpoint.source
         self._layers = range(exact.checkpoint.layers + 1)
         candidates = arithmetics(exact.device)
         if not candidates:
@@ -143,27 +144,22 @@ class FastNetwork:
                 return
             failures.append(failure)
         raise FastRefusedError(
-            f"{option('fast', True)} cannot keep the vectors of {self._source!r} on this "
+            f"{option('fast', True)} cannot keep the vectors of {source!r} on this "
             f"{exact.device}: {'; '.join(failures)}. Embed with {option('fast', False)}."
         )
 
     def spot_check(
         self, ids: IdRows, segment_ids: IdRows, layers: Sequence[int], stop: Event
-    ) -> None:
-        """Refuse to go on if some of the corpus's own sentences fare worse than the trial text."""
+    ) -> str | None:
+        """Why some of the corpus's own sentences fare too badly, or None if they do not."""
         actual, expected = (
             _vectors(network, ids, segment_ids, layers, stop)
-            for network in (self.network, self._exact)
+            for network in (self.network, self.exact)
         )
-        if failure := self._shortfall(actual, expected, layers, _SPOT_COSINE):
-            raise FastRefusedError(
-                f"{option('fast', True)} does not keep the vectors of {self._source!r} on this "
-                f"text: {failure}. Embed it with {option('fast', False)}, and {option('name')} "
-                "another name."
-            )
+        return self._shortfall(actual, expected, layers, _SPOT_COSINE)
 
     def _converted(self, arithmetic: str) -> Network:
-        network = self._exact.copy_for_thread()
+        network = self.exact.copy_for_thread()
         if arithmetic == "int8":
             ids, segment_ids = _rows(self._calibration)
             quantize(network.model, lambda: _vectors(network, ids, segment_ids, self._layers))

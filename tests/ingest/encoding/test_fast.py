@@ -128,12 +128,15 @@ def test_a_large_shared_mean_does_not_hide_damage(bert, monkeypatch):
         bert.encoder_with(fast=True)
 
 
-def test_text_that_fares_worse_than_the_trial_is_refused(bert, monkeypatch):
+def test_text_that_fares_worse_than_the_trial_runs_in_float32_from_then_on(bert, monkeypatch):
     offer(monkeypatch, "float16")
     encoder = bert.encoder_with(fast=True)
     spoil(monkeypatch, torch.float16, lambda x: x.round())
-    with pytest.raises(ModelError, match=r"on this text: in float16, layer 3"):
-        encode(encoder, SENTENCES, 3)
+    expected = [bert.plain.means(words)[3] for words in SENTENCES]
+    assert_same(encode(encoder, SENTENCES, 3), np.concatenate(expected))
+    assert "on this text: in float16, layer 3" in encoder.engine.notice
+    # One sentence is too few for a check of its own.
+    assert_same(encode(encoder, SENTENCES[:1], 3), expected[0])
 
 
 def test_the_embedding_layer_is_not_rounded(bert, monkeypatch):
