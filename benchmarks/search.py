@@ -6,6 +6,7 @@ sensebase runs as it comes. LanceDB gets one index over all the rows of the firs
 quickest of its settings that reaches the recall on 300 queries. Its tables are kept.
 """
 
+import hashlib
 import json
 import shutil
 import time
@@ -204,7 +205,9 @@ def compare(systems: Sequence[System]) -> list[dict]:
 def run(source: sensebase.Database, folder: Path, kinds: Sequence[str]) -> list[dict]:
     first, additions, asked = split(source)
     cost, questions = build_ours(first, additions, folder), Questions(first, asked)
-    kept = source.path.with_name(f"{source.path.name}-lancedb")
+    # LanceDB's indexes take long to build, so they are kept, but only for these very vectors.
+    digest = hashlib.sha256(b"".join(part.vectors.tobytes() for part in first)).hexdigest()
+    kept = source.path.with_name(f"{source.path.name}-lancedb-{digest[:12]}")
     return compare(
         [
             ours(folder / "first", questions, cost),
