@@ -49,8 +49,9 @@ class Chunk:
         return np.append(starts, len(self.tokens))
 
     def steps(self) -> int:
-        """What the encoder's progress adds up to: tokens, and 1 for a sentence without any."""
-        return int(np.diff(self.token_bounds()).clip(min=1).sum())
+        """What the encoder's progress adds up to: each sentence's characters, and 1 for its end."""
+        lengths = (pc.utf8_length(self.sentences[name]) for name in ("text", "text_pair"))
+        return len(self.sentences) + sum(pc.sum(n, min_count=0).as_py() for n in lengths)
 
     def characters(self) -> Ids:
         """How much text the model reads for each sentence, which sets its time; 0 for a repeat."""

@@ -114,9 +114,8 @@ def run_job(
 
     added, coverage, sizer = [], TokenizerCoverage(), ChunkSizer(fast=job.model.options.fast)
     cautioned: set[str] = set()
-    unit = "sentences" if request.tokens == "none" else "tokens"
     title = record.name.rstrip("/").rpartition("/")[2]
-    with show_progress(title, plan.steps, unit, visible=progress) as advance:
+    with show_progress(title, plan.steps, "characters", visible=progress) as advance:
         chunks = cut_chunks(job.missing(session), sizer, dimension=record.dimension)
         outcomes = runner.run(log.root, job.model, chunks, dtype=job.dtype, advance=advance)
         with closing(outcomes):

@@ -54,8 +54,8 @@ class Encoder:
     ) -> Encoded:
         """The vectors of every span, and of every passage under each pooling, at each layer.
 
-        `on_progress` is given the number of spans of the passages just finished, a passage
-        without spans counting as one.
+        `on_progress` is given the characters of the passages just finished, and 1 for the end of
+        each. Time follows the text that is read, however few of its words are wanted.
         """
         prepared = self.prepare(passages, layers=layers, pools=pools)
         # A query's first span is its marked word. Its others are only there as context.
@@ -113,7 +113,8 @@ class Encoder:
 
         def report(finished: list[int]) -> None:
             if on_progress and finished:
-                on_progress(sum(max(1, len(passages[number].spans)) for number in finished))
+                done = (passages[number] for number in finished)
+                on_progress(sum(len(p.text) + len(p.text_pair or "") + 1 for p in done))
 
         waiting = Counter(number for item in inputs for number in item.passages)
         report([number for number in range(len(passages)) if number not in waiting])

@@ -42,7 +42,7 @@ def test_rows_keep_their_order_across_sorted_batches(bert, batches):
     assert_same(encoded.words[3], np.concatenate(expected))
     assert all(batch == sorted(batch, reverse=True) for batch in batches)
     assert 1 < len(batches) == len(progress) < 20
-    assert sum(progress) == sum(map(len, sentences))
+    assert sum(progress) == sum(len(" ".join(words)) + 1 for words in sentences)
 
 
 def test_progress_counts_every_passage_once(bert):
@@ -50,7 +50,7 @@ def test_progress_counts_every_passage_once(bert):
     for pools in ([], ["cls"]):
         progress = []
         bert.encoder.encode(passages, layers=[1], pools=pools, on_progress=progress.append)
-        assert sum(progress) == 1 + 300 + 1 + 6
+        assert sum(progress) == 2 + 5 * 300 + 2 + 2 * len(" ".join(SENTENCE) + " ")
 
 
 def test_repeated_and_unwanted_text_is_not_run(bert, batches):

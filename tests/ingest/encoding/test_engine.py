@@ -170,7 +170,7 @@ def test_a_gpu_with_more_memory_takes_fewer_batches_to_the_same_vectors(bert, gp
 def test_batches_shrink_after_running_out_of_memory_and_stay_so(bert, gpu, error):
     encoder, texts, progress = gpu(free=10**10, room=200, error=error), sentences(), []
     assert_same(encode(encoder, texts, on_progress=progress.append), plain(bert, texts))
-    assert sum(progress) == sum(map(len, texts))
+    assert sum(progress) == sum(len(" ".join(words)) + 1 for words in texts)
     assert 100 <= encoder.engine.budget <= 400
     assert 1 <= len(gpu.failures) <= 5
     gpu.failures.clear()
