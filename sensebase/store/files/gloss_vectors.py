@@ -95,7 +95,7 @@ def _in_parts(missing: Ids) -> Iterator[Ids]:
         if len(missing) > _PASSAGES_PER_FILE and waited >= _SECONDS_BETWEEN_NOTICES:
             noticed = time.monotonic()
             left = f"{len(missing) - start:,}"
-            warn(f"Embedding glosses and examples, which are then kept: {left} to go.")
+            warn(f"Embedding glosses and examples, which are then kept: {left} left in this batch.")
         yield missing[start : start + _PASSAGES_PER_FILE]
 
 
