@@ -1,7 +1,5 @@
 """The exceptions that a user can act on. Anything else that escapes is a bug."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from numbers import Integral
 

@@ -1,7 +1,5 @@
 """Progress on stderr: a bar in a terminal or notebook, and a line a minute in a log."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager

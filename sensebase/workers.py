@@ -1,7 +1,5 @@
 """Sharing independent pieces of work among this machine's cores, or a Dask cluster's workers."""
 
-from __future__ import annotations
-
 import logging
 import math
 import multiprocessing

@@ -1,7 +1,5 @@
 """Where and when a use was written, from its sentence's `meta`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from datetime import datetime

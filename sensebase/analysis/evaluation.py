@@ -6,8 +6,6 @@ gives wsd. Each answer is the one that its own command gives, and is set beside 
 answer from the raw vectors and a trivial baseline.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -5,8 +5,6 @@ take over any mean or variance. They are recognised by their length in the store
 model and works for vectors from anywhere.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary, WeakSet
 

@@ -4,8 +4,6 @@ Every score here is a ratio of two sums over words, as F1 is the right answers o
 Uses of one word succeed or fail together, so it is words that are resampled, never single uses.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial

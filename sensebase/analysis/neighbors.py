@@ -1,7 +1,5 @@
 """The stored words or sentences nearest to a given one, and stored vectors as they are."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from numbers import Integral
 from typing import get_args

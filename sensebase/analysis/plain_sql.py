@@ -3,8 +3,6 @@
 Each query gives its command's main figures, and is listed with the queries that the command ran.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from sensebase.analysis.uses import Uses

@@ -1,7 +1,5 @@
 """Choosing the few tokens of a large corpus that a question needs vectors for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

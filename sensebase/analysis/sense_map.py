@@ -1,7 +1,5 @@
 """`plot`: the uses of one word as points in a plane, in each model and layer."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import get_args

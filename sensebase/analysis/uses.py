@@ -1,7 +1,5 @@
 """The tokens or sentences that an analysis runs on: selected with SQL, and having vectors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import get_args

@@ -3,8 +3,6 @@
 A list of vectors inside DuckDB costs ten times their size, so ids are the way for large groups.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial

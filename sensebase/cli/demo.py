@@ -1,7 +1,5 @@
 """A tour of the real pipeline, on the sample that ships with the package."""
 
-from __future__ import annotations
-
 import shlex
 from functools import partial
 from importlib.resources import as_file, files

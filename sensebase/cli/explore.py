@@ -1,7 +1,5 @@
 """The store in a browser."""
 
-from __future__ import annotations
-
 import logging
 import os
 import signal

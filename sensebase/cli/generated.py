@@ -1,7 +1,5 @@
 """A Typer command for each method of `Database`, made from its signature and docstring."""
 
-from __future__ import annotations
-
 import inspect
 import logging
 import os

@@ -1,7 +1,5 @@
 """The routes: the page at each view's address, and the questions that it posts to /api."""
 
-from __future__ import annotations
-
 import logging
 import mimetypes
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Stored uses as lines of text, cut at their word and cited."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a store offers to choose from: corpora, models, lemmas, views and queries to start from."""
 
-from __future__ import annotations
-
 import tomllib
 from pathlib import Path
 from string import Template

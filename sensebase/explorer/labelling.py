@@ -1,7 +1,5 @@
 """The only writes that the explorer makes: labels, in the one set that it was started with."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from itertools import count

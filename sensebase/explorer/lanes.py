@@ -1,7 +1,5 @@
 """Running questions off the event loop, and giving up those that nobody waits for any more."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import threading

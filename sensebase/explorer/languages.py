@@ -1,7 +1,5 @@
 """What the Languages view reads: the results of `similarity` and `tree`, from one pass."""
 
-from __future__ import annotations
-
 from sensebase.analysis.cca.measures import find_measure
 from sensebase.analysis.languages.newick import write_newick
 from sensebase.analysis.languages.phylogeny import Tree, merge_ties, upgma

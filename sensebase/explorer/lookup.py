@@ -1,7 +1,5 @@
 """What the Lookup view reads: a sentence's words, and the senses and nearest uses of one."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 

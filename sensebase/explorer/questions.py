@@ -3,8 +3,6 @@
 A field is named as the option of the `Database` method that it goes to. Offsets are code points.
 """
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field

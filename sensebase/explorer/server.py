@@ -4,8 +4,6 @@ Any site that the user visits can send requests to 127.0.0.1, and so can the mac
 So each request is checked, and all that reads the store needs the token in the explorer's address.
 """
 
-from __future__ import annotations
-
 import errno
 import re
 import secrets

@@ -1,7 +1,5 @@
 """What the Map view and a word's page read: uses, senses, clusters, checks and the entry."""
 
-from __future__ import annotations
-
 import io
 from dataclasses import asdict
 from itertools import groupby

@@ -1,7 +1,5 @@
 """The library's messages in the page's words. They name only what the page has."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

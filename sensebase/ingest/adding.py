@@ -1,7 +1,5 @@
 """The options of `embed`, adding an inventory, and the report of what was added."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack

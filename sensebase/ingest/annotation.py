@@ -1,7 +1,5 @@
 """`annotate`: meta for stored sentences, as values for all that are selected or from a table."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

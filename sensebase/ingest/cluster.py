@@ -1,7 +1,5 @@
 """Computing chunks on a Dask cluster whose workers see the store at the same path."""
 
-from __future__ import annotations
-
 import ctypes
 import logging
 import os

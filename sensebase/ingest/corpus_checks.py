@@ -1,7 +1,5 @@
 """Checks of staged text against the rest of its corpus, made before it is committed."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 
 from sensebase.errors import InputError

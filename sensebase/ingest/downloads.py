@@ -1,7 +1,5 @@
 """Fetches public datasets into a cache. A file gets its name there only once it is checked."""
 
-from __future__ import annotations
-
 import gzip
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Storing a dictionary of senses."""
 
-from __future__ import annotations
-
 import pyarrow as pa
 
 from sensebase.errors import InputError

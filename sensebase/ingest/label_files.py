@@ -1,7 +1,5 @@
 """`label`: from a table of token_id, label and perhaps score, in a file, records or a DataFrame."""
 
-from __future__ import annotations
-
 import math
 import os
 import unicodedata

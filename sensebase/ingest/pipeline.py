@@ -1,7 +1,5 @@
 """`ingest` and `embed`, from start to end. Every check comes before the first write."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace

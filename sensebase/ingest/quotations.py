@@ -4,8 +4,6 @@ A copy of a store gives out the same new ids as the store itself, and a column t
 parts ids from their words. An id is trusted only as far as its row agrees with it.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The rows of a table about stored text, as `label` and `annotate` take it: a file or records."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path

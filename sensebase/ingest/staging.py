@@ -3,8 +3,6 @@
 Text is read into a scratch folder first, so that a bad file leaves the store untouched.
 """
 
-from __future__ import annotations
-
 import json
 import uuid
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """From a source's sentences to rows of `sentences`, `tokens` and `syntax`, and then to files."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain

@@ -1,7 +1,5 @@
 """A word's profile as a draft entry, in Markdown, HTML or JSON. Stored text stays text."""
 
-from __future__ import annotations
-
 import html
 import json
 import os

@@ -1,7 +1,5 @@
 """Rows as CSV, JSON, Parquet, NumPy and LaTeX files, and as a figure."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

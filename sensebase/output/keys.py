@@ -1,7 +1,5 @@
 """Key files, in which the standard scorer of Raganato et al. (2017) takes answers and gold."""
 
-from __future__ import annotations
-
 import os
 from collections import defaultdict
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Rows as a LaTeX table for the booktabs package."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

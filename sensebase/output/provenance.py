@@ -1,7 +1,5 @@
 """What made a result, to be kept with it in a file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The lemma of a word out of context, from simplemma's dictionaries."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 from simplemma import Lemmatizer

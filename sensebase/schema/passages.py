@@ -1,7 +1,5 @@
 """What goes into a model and what comes out, for the parts that need fresh text embedded."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Turning values into SQL, so that a user's text is only ever text."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable
 

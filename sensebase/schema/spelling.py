@@ -1,7 +1,5 @@
 """The differences in spelling that a language's readers ignore, for Python and for SQL alike."""
 
-from __future__ import annotations
-
 import re
 import string
 import unicodedata

@@ -1,7 +1,5 @@
 """One code for each language and one tag for each part of speech, however they were written."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 
 from sensebase.errors import InputError

@@ -4,8 +4,6 @@ A label with a score is a machine's guess, and one without is a person's. A set'
 in the order of their revisions: a token's latest row counts, and a null label retracts.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Changing the `meta` of stored sentences. Their ids stay, and so do their vectors and labels."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Adding vectors and sense spaces to stored text, each as one commit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral

@@ -1,7 +1,5 @@
 """Tagged text as CoNLL-U. A tag goes in the MISC column of its head word."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import cast

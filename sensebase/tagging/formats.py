@@ -1,7 +1,5 @@
 """Tagged text as rows, as CoNLL-U, and laid out for people to read. All of them stream."""
 
-from __future__ import annotations
-
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The senses of a word in a fresh sentence, best first."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence

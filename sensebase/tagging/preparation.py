@@ -1,7 +1,5 @@
 """`prepare`: all that tagging English needs, in steps that each skip what is already there."""
 
-from __future__ import annotations
-
 import os
 import time
 from dataclasses import replace

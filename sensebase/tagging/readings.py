@@ -4,8 +4,6 @@ P(sense) = P(reading) × P(sense | reading). The first is a softmax over a word'
 "none", of a weighted sum of `features`. A multiword is weighed in the same way against its words.
 """
 
-from __future__ import annotations
-
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -4,8 +4,6 @@ An instance's `credit` is the share of its answers that are gold, or null if it 
 Precision is over the answered instances, and recall over all. All three are percentages.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from typing import Any, get_args

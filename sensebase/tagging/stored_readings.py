@@ -1,7 +1,5 @@
 """The readings of stored tokens that have no POS, weighed as those of fresh text are."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import compress, groupby

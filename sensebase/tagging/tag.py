@@ -1,7 +1,5 @@
 """`tag` from end to end: strings, files or stored text in; rows, a file or a label set out."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re

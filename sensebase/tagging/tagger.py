@@ -1,7 +1,5 @@
 """Senses for running text: which words and multiwords have one, and which it is."""
 
-from __future__ import annotations
-
 import threading
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Raw text as the model should see it: headlines in sentence case, and addresses set aside."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence

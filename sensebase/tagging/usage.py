@@ -3,8 +3,6 @@
 A linear probe tells a word's class from its vector, and counts say how a corpus read each form.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Each layer of one model against each layer of another, on the rows that both have."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, product

@@ -6,8 +6,6 @@ one product of two orthonormal bases. Linear CKA (Kornblith et al. 2019) comes p
 Retrieval is how often a row's nearest neighbour on the other side is its counterpart.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

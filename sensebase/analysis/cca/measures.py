@@ -1,7 +1,5 @@
 """The measures by name, and one measure over many pairs with the level that chance would reach."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence

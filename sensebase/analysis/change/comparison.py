@@ -1,7 +1,5 @@
 """The groups that uses fall into, and each word compared across them."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The period, genre or corpus of each use: a key of meta, a column or an expression."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

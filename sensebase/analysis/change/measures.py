@@ -4,8 +4,6 @@ With more than two groups, a distance is the mean over all pairs of groups. Ever
 `Members`, so that one matrix product gives the groups' means under many shufflings at once.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, get_args

@@ -1,7 +1,5 @@
 """The ranking of all words by change, and the account of one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial

@@ -8,8 +8,6 @@ That alone is unfair if one group's passages are much the shorter, as they are w
 sentences make a group. So the uses of such documents are shuffled too, and the larger p counts.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

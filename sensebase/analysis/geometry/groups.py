@@ -1,7 +1,5 @@
 """Which tokens belong to which word and sense, and their vectors in that order."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -4,8 +4,6 @@ The cosines between two sets of vectors add up to the dot product of their sums 
 so no pair is ever formed.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -12,8 +12,6 @@ other and yet each much tighter, as a model often puts those of a rare word. So 
 split again wherever there is a clear gap between large parts of it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The clusters of one lemma, for people to read and for saving as labels."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import partial

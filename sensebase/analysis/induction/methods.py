@@ -4,8 +4,6 @@ Cosine k-means (Lloyd 1982) runs from one k-means++ start (Arthur and Vassilvits
 Dominant sets (Pavan and Pelillo 2007) are found by replicator dynamics and peeled off in turn.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import get_args
 

@@ -1,7 +1,5 @@
 """Clustering every frequent sense-tagged word, and scoring the clusters (Tripodi 2021)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial

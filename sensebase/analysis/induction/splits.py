@@ -3,8 +3,6 @@
 Outside a sense space this is all that `auto` can do. In one, it follows the cut of the tree.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

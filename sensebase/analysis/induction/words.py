@@ -1,7 +1,5 @@
 """The uses of each word, where a word is a lemma and POS: grouped and loaded."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing

@@ -1,7 +1,5 @@
 """Trees in Newick notation, and a known tree cut down to the languages at hand."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection

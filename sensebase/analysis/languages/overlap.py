@@ -1,7 +1,5 @@
 """The vocabulary that languages share, in sub-words, words or characters."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """How alike the vectors of the same sentences are in two languages, layer by layer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 

@@ -1,7 +1,5 @@
 """The rows that exist in every chosen language, paired by corpus and `parallel_id`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What sets a group of a word's uses apart: the words near them, and the words used like them."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from typing import NamedTuple

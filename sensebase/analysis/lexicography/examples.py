@@ -1,7 +1,5 @@
 """Examples of a sense: those that are typical and read well, and its first and last attested."""
 
-from __future__ import annotations
-
 import re
 from typing import Any, NamedTuple
 

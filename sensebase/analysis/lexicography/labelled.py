@@ -1,7 +1,5 @@
 """The uses of a word while they are being labelled, and which labels are a person's own."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from dataclasses import replace

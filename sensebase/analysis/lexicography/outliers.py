@@ -4,8 +4,6 @@ One odd use proves little, since a vector also follows its sentence. So each bra
 average-linkage tree is judged whole, by a logistic model of the share of it that no sense fits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """`profile` and `collocates`: what an entry says of each sense of a word."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial

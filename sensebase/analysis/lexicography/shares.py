@@ -1,7 +1,5 @@
 """A sense's share of some uses, worded the same in the terminal, in files and in the explorer."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """`spread`: from a few labelled uses of a word to all of them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, replace
 

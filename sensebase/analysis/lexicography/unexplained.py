@@ -1,7 +1,5 @@
 """`unexplained`: the uses of a word that fit none of its senses, and the words that have most."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial

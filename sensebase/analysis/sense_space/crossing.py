@@ -4,8 +4,6 @@ No one has to judge a pair. Take two uses of one word in the training language, 
 of one sense is known, and replace the second by its translation. The answer is still the same.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

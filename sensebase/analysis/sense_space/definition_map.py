@@ -4,8 +4,6 @@ They are the canonical correlations between tagged uses and their senses' defini
 multilingual sentence encoder embeds the definitions, so maps fitted on English serve any language.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The sense space of a stored model and layer: the store's own, or else a shipped one."""
 
-from __future__ import annotations
-
 import json
 from functools import cache, lru_cache
 from pathlib import Path

@@ -5,8 +5,6 @@ midpoint are shared by all words, a cosine comes to mean the same for each of th
 lets distances be ranked across words and clusters be cut at one height.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple

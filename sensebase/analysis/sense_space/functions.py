@@ -1,7 +1,5 @@
 """Whether two uses have one sense, and the sense space's functions in SQL."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """`learn`: choose the uses, fit a sense space on most of them, and try it on the rest."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 

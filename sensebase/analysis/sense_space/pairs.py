@@ -1,7 +1,5 @@
 """How well numbers about pairs of uses agree with whether they have the same sense."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

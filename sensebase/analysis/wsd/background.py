@@ -1,7 +1,5 @@
 """What `best` takes from other words: a standardisation, synsets' means, and a target's context."""
 
-from __future__ import annotations
-
 import hashlib
 import time
 from collections.abc import Iterable, Sequence

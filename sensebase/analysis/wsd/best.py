@@ -1,7 +1,5 @@
 """The method `best`: every listed sense is a candidate, scored by a fitted mix of its evidence."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

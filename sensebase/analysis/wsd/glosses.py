@@ -1,7 +1,5 @@
 """What the model is shown of a sense. The first span is the headword, and the rest every word."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Gold senses that the inventory lacks. They would otherwise just count as wrong answers."""
 
-from __future__ import annotations
-
 import re
 
 from sensebase.messages import abridged, warn

@@ -1,7 +1,5 @@
 """The senses that a word may have, each with its training uses and its entry in the inventory."""
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence

@@ -1,7 +1,5 @@
 """The choice of a method, and the one place where `lookup` and `wsd` apply it."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

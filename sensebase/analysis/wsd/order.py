@@ -1,7 +1,5 @@
 """Whether a dictionary puts a word's commonest sense first, judged from the dictionary alone."""
 
-from __future__ import annotations
-
 from itertools import groupby
 
 import numpy as np

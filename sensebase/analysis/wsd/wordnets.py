@@ -1,7 +1,5 @@
 """Choosing among a store's inventories, by name or by language."""
 
-from __future__ import annotations
-
 from sensebase.analysis.wsd.lexicon import Training
 from sensebase.errors import QueryError
 from sensebase.messages import call, option

@@ -5,8 +5,6 @@ windows that fit the model, and `InputPlan` writes every wanted vector as a weig
 positions of those inputs.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

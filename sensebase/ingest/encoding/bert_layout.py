@@ -1,7 +1,5 @@
 """Where BERT, RoBERTa and DistilBERT keep the parts of the forward pass that they share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The options that a checkpoint gets unasked, when a store first names it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Which device a model runs on, and how much of a batch it can take."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil

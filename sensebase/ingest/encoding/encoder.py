@@ -1,7 +1,5 @@
 """All that the pipeline, the queries and the glosses know of a model: passages in, vectors out."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from threading import Event

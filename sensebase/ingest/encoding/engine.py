@@ -1,7 +1,5 @@
 """Puts planned inputs through a model in batches, as quickly as its device allows."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """Quicker arithmetic in the linear layers, used only while it keeps the vectors."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from threading import Event

@@ -1,7 +1,5 @@
 """Which of a checkpoint's files do what. Repositories often hold one thing in several formats."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Collection, Iterable

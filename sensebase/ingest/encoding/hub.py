@@ -1,7 +1,5 @@
 """Finds a model's files: in a local folder, in the Hugging Face cache, or on the hub."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress

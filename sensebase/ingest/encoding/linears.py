@@ -1,7 +1,5 @@
 """Finds a model's linear layers, which do nearly all its work, so that they can be replaced."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Loads a checkpoint's weights with transformers, and merges its adapter with PEFT."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from collections.abc import Iterator

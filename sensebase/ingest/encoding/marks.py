@@ -1,7 +1,5 @@
 """A word's own input, in which it stands between markers, as word-in-context models want it."""
 
-from __future__ import annotations
-
 from sensebase.ingest.encoding.sentence_head import SentenceHead
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.schema.passages import Passage, Span

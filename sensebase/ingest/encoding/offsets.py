@@ -1,7 +1,5 @@
 """Character offsets: through Unicode composition, and for tokenizers that give none."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence

@@ -4,8 +4,6 @@ No other module names those operators, and a release of torch may drop any of th
 runs on torch's plain layers, and `fast` takes the next arithmetic that works or is refused.
 """
 
-from __future__ import annotations
-
 import os
 import platform
 from collections.abc import Callable

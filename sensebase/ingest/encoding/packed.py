@@ -4,8 +4,6 @@ Everything but attention treats each position alone, so it runs on one matrix wi
 Attention runs once for each stretch of sentences of one length, and needs no mask.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any

@@ -3,8 +3,6 @@
 What matters in them is raised as an error of ours. Python's warnings are left alone.
 """
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections.abc import Iterator

@@ -3,8 +3,6 @@
 The library would run the whole model a second time. Here the pass that gives the words serves.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal

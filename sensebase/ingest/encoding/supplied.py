@@ -1,7 +1,5 @@
 """Finds the Python object that a user gives as a model: itself, by its path, or as a plug-in."""
 
-from __future__ import annotations
-
 import hashlib
 import pkgutil
 import re

@@ -1,7 +1,5 @@
 """Reads values from inside a model as it runs, and ends the pass once it has them all."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """The built-in encoder: a Hugging Face checkpoint."""
 
-from __future__ import annotations
-
 import threading
 from collections import Counter
 from collections.abc import Sequence

@@ -7,8 +7,6 @@ It has no files to fingerprint. So it is known by the `identity` that it may dec
 sketch of its vectors on a few fixed sentences.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import sys

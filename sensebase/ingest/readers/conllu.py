@@ -1,7 +1,5 @@
 """CoNLL-U, the format of Universal Dependencies, and CoNLL-U Plus, which names its own columns."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """The faulty rows of one file: all refused in one message, or skipped and listed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 

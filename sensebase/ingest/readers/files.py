@@ -1,7 +1,5 @@
 """From the paths and URLs that a user gives to the plain files in them, with archives unpacked."""
 
-from __future__ import annotations
-
 import bz2
 import glob
 import gzip

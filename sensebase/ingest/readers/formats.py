@@ -1,7 +1,5 @@
 """Which reader a file needs, and which files of a folder are no part of the corpus."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

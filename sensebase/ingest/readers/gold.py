@@ -1,7 +1,5 @@
 """Where the published sets keep their answers, apart from their text."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

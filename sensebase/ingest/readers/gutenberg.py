@@ -1,7 +1,5 @@
 """A Project Gutenberg book without the header, the credits and the licence around it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 

@@ -1,7 +1,5 @@
 """Sense inventories: which kind a path holds, and the user's dictionary as a table."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

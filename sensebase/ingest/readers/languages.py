@@ -1,7 +1,5 @@
 """One code for each language, however a file or a user writes it."""
 
-from __future__ import annotations
-
 import re
 
 from sensebase.schema.tags import language_code

@@ -1,7 +1,5 @@
 """A file's bytes as lines of text."""
 
-from __future__ import annotations
-
 import codecs
 import os
 import re

@@ -1,7 +1,5 @@
 """XML as a stream of events that know their line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from html.entities import html5

@@ -1,7 +1,5 @@
 """Parallel text: each file's language, which files translate each other, and their row ids."""
 
-from __future__ import annotations
-
 import pickle
 import re
 import sqlite3

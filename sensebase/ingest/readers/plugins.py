@@ -1,7 +1,5 @@
 """Readers that other packages add, through the entry point group `sensebase.readers`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache

@@ -1,7 +1,5 @@
 """Princeton WordNet's database files, which wndb(5) describes."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

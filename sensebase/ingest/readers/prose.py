@@ -1,7 +1,5 @@
 """Whether a file that would be read as plain text is prose, or has a structure of its own."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The XML format of Raganato et al. (2017), with the gold keys that lie beside it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 

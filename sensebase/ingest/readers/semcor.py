@@ -1,7 +1,5 @@
 """SemCor, as the original SGML tagfiles and as NLTK's XML."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import PurePath

@@ -1,7 +1,5 @@
 """The way in: whatever the user gave, as a list of sources."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence

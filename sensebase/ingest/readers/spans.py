@@ -4,8 +4,6 @@ Offsets go wrong in ways that still select some text: they count bytes, or quota
 were undone, or an older version of the sentence. So each span is held against the row's own word.
 """
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Callable, Sequence

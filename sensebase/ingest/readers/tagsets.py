@@ -1,7 +1,5 @@
 """The Universal POS of a tag from a corpus that does not say which tagset it uses."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Finding a word or lemma in a sentence. What is unclear is reported, never guessed."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import defaultdict

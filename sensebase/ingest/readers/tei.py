@@ -1,7 +1,5 @@
 """TEI, the XML of edited texts, with or without tagged words. The BNC's XML is a form of it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace

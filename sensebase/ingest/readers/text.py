@@ -1,7 +1,5 @@
 """Plain text: running prose, or one sentence on each line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise

@@ -3,8 +3,6 @@
 That is words broken at a line's end, `_italics_`, HTML's entities, and COHA's and COCA's marks.
 """
 
-from __future__ import annotations
-
 import html
 import re
 from html.entities import html5

@@ -3,8 +3,6 @@
 Lines such as `<text id="1">` and `<s>` give it its structure. They need not be well-formed XML.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """Wiktionary as kaikki.org gives it: JSON Lines, with an entry for each word, POS and etymology."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping

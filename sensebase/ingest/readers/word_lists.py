@@ -1,7 +1,5 @@
 """The words that a study is about, as a user names them: one by one, or in a file."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

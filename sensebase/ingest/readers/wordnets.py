@@ -3,8 +3,6 @@
 Their synsets are matched with those that the store has, and then borrow what they lack.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping

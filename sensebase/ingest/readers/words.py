@@ -1,7 +1,5 @@
 """A sentence's words: their offsets, and the lemmas and POS that a source leaves out."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence

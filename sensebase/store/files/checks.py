@@ -5,8 +5,6 @@ which no program can set. The larger files that passed are noted in the user's c
 that other processes need not read them again, even where the store is read-only.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import shutil

@@ -3,8 +3,6 @@
 No log describes them, so each has its checksum in its name: NAME.SHA256.parquet.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Files that a user asks for: never inside a store, and written whole or not at all."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """The few filesystem steps that durability rests on, and folders for work in progress."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

@@ -4,8 +4,6 @@ The vector column is written plain and uncompressed, in version 2 pages. Such a 
 rows, end to end, after a header in Thrift's compact encoding and the list levels.
 """
 
-from __future__ import annotations
-
 import zlib
 from bisect import bisect
 from collections.abc import Iterator

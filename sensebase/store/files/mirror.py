@@ -4,8 +4,6 @@ A mirror is a store's folder in the user's cache, with a note of where it comes 
 file is fetched, a placeholder has its name, because DuckDB opens files to define its views.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

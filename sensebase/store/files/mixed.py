@@ -1,7 +1,5 @@
 """The mean or concatenation of several layers, made as they are read or embedded."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Writing and reading the store's Parquet files."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

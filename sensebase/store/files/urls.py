@@ -1,7 +1,5 @@
 """Places that are named by URL, reached through fsspec, and never shown with their credentials."""
 
-from __future__ import annotations
-
 import errno
 import os
 import re

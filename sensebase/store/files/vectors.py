@@ -1,7 +1,5 @@
 """Reading stored vectors by id."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
 from pathlib import Path

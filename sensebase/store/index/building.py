@@ -3,8 +3,6 @@
 A small addition joins a segment, since each further one adds to the time of every search.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Exact cosine search: in NumPy, or through FAISS on a GPU."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 

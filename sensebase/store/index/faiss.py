@@ -1,7 +1,5 @@
 """FAISS itself: importing it when first needed, and its heavy arithmetic on a GPU if it has one."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import sys

@@ -4,8 +4,6 @@ The macOS wheels of the two each bring their own OpenMP, and a process that load
 `multiprocessing` is no help, because its children import the user's script, and with it PyTorch.
 """
 
-from __future__ import annotations
-
 import os
 import pickle
 import signal

@@ -1,7 +1,5 @@
 """Building indexes: when asked, and after large additions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Approximate search in one segment: FAISS draws up a shortlist, and the stored vectors rank it."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable

@@ -4,8 +4,6 @@ A segment is NAME.faiss, whose ids are row numbers in those files, and NAME.parq
 rows of each lemma and says which files they were. Searches use it for those that are still live.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Keeping an index in step with its space: what to build, and what to clear away."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path

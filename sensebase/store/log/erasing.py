@@ -4,8 +4,6 @@ A commit that holds the whole state comes first. Those before it then count for 
 emptied in place: were it deleted, a writer that had fallen behind could commit under its number.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from sensebase.store.files import disk

@@ -1,7 +1,5 @@
 """The log as its user sees it: what each command changed, and the store as it was at a commit."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

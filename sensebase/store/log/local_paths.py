@@ -1,7 +1,5 @@
 """Cutting local paths down to their last part, since the folders above it may be private."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Mapping

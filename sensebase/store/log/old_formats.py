@@ -4,8 +4,6 @@ Format 2 differs from 3 only in what it lacks. Format 1 may also lack checksums,
 commits and the marker's count of them, so damage to it is told by the weaker signs below.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What repair and merge need only for stores of formats 1 and 2, which `old_formats` reads."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Iterable
 from dataclasses import replace
 

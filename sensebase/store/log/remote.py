@@ -3,8 +3,6 @@
 The remote marker counts the commits, and a push writes it last. Entries beyond it are not read.
 """
 
-from __future__ import annotations
-
 import hashlib
 import os
 import shutil

@@ -1,7 +1,5 @@
 """All of a log at once, damaged or not: its one line of commits, and what is wrong with it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property

@@ -4,8 +4,6 @@ They have something in common if one is a copy of the other, was extracted from 
 it, or if both were extracted from one commit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple

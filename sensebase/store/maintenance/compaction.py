@@ -1,7 +1,5 @@
 """Merging small files, and deleting those that the log says were removed."""
 
-from __future__ import annotations
-
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Copying chosen rows from one store's files into another's, a bounded amount at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The README of a published store, in the form of a Hugging Face dataset card."""
 
-from __future__ import annotations
-
 import json
 
 from sensebase.schema.layers import format_layers

@@ -1,7 +1,5 @@
 """Writing some of a store as a whole store of its own, in which every token keeps its id."""
 
-from __future__ import annotations
-
 import os
 import secrets
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """Deciding all that a merge will take from another store, or refusing it. Nothing is written."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -4,8 +4,6 @@ Text, labels, meta and inventories are one commit, and vectors follow a file at 
 that is repeated after a kill copies just the rest.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 

@@ -5,8 +5,6 @@ columns after another, from the surest sign to the least. Sentences that a list 
 are paired in their order, so one that occurs twice is matched twice.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping, Sequence
 

@@ -4,8 +4,6 @@ The published store has a log of its own, with one commit for each push, since t
 local paths. Nothing at the URL is deleted, so readers of an earlier commit can go on.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

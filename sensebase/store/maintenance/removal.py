@@ -1,7 +1,5 @@
 """Taking things out of the store. Their files stay on disk, for readers and for the history."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ What is replaced or taken out goes to the folder `damaged`. The steps are ordere
 that is killed leaves a store that is sound or still refuses to answer, and can be run again.
 """
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -4,8 +4,6 @@ The order of a source's ids is the order of its text. So sentences keep their id
 that is new or changed, and from there on their labels, vectors and meta move to new ids.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache

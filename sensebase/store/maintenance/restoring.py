@@ -1,7 +1,5 @@
 """Bringing back an earlier state, or one label set of it, as a new commit."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Working out a damaged store's state from its data files, where its log no longer says enough."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

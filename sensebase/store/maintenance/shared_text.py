@@ -1,7 +1,5 @@
 """Which of another store's sentences this one has already, and the ids that the rest get here."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 

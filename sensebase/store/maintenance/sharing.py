@@ -1,7 +1,5 @@
 """A store as others may see it: with no path of the machine that it was made on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath

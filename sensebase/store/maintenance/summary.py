@@ -1,7 +1,5 @@
 """What a store holds, from its log alone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 

@@ -1,7 +1,5 @@
 """The rules of a merge, for one label or one value: whose version stays, given the common ones."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from enum import Enum, auto
 

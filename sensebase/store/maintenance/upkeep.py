@@ -1,7 +1,5 @@
 """The commands that look after a store, from their options to their reports."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

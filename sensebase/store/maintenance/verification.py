@@ -1,7 +1,5 @@
 """Checking that a store's files are what its log says, and that their rows refer to each other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cache

@@ -1,7 +1,5 @@
 """Sums, differences, multiples and lengths of vectors in SQL. A null argument gives null."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

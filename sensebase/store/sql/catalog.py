@@ -1,7 +1,5 @@
 """The SQL views over one version's files."""
 
-from __future__ import annotations
-
 import glob
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

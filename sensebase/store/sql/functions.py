@@ -1,7 +1,5 @@
 """The Python side of the SQL macros in `schema.views`."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress

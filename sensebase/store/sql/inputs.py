@@ -5,8 +5,6 @@ their statistics, which may be the damaged part. So this goes by the query's tex
 the side of checking more.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The nearest tokens to each of many stored ones, less those of its own word or text."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 
 import numpy as np

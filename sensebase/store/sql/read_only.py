@@ -1,7 +1,5 @@
 """Keeping users' SQL from writing anything. DuckDB's own read-only mode still allows COPY."""
 
-from __future__ import annotations
-
 import re
 from itertools import takewhile
 

@@ -1,7 +1,5 @@
 """The tokens or sentences that are nearest to a vector, within a selection."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The tokens that a user's options choose, as SQL."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 

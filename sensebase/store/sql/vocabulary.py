@@ -1,7 +1,5 @@
 """How often each word occurs, kept so that a question about one word need not read all the text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """A word usage graph (Schlechtweg et al. 2021): a word's uses, with its gold clusters as senses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from sensebase.errors import InputError

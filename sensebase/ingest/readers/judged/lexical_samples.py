@@ -5,8 +5,6 @@ sentence, and those around it only under `context`. The published files are ofte
 XML (a bare `&`, tags such as `<@>`), so they are read with patterns and not with a parser.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence

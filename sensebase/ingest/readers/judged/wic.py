@@ -4,8 +4,6 @@ Each use is a sentence of its own, since a model must not see the other while it
 `meta`, `pair` names the pair within its dataset and `same` is the judgment, T or F.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

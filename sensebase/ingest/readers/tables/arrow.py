@@ -1,7 +1,5 @@
 """The rows of Parquet and Arrow, in which Hugging Face keeps a class label as its number."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The cells of JSON objects, DataFrames and Python records, as the same plain values."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import datetime

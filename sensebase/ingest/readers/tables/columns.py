@@ -1,7 +1,5 @@
 """Which column of a table plays which role."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """A concordance line as a sentence, without the marks and tags of the tool that exported it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """A corpus in a table: its header gives the columns their roles, and its rows are sentences."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """CSV, TSV, JSON, Parquet, Arrow and workbooks, all as a header and numbered rows."""
 
-from __future__ import annotations
-
 import importlib.util
 import re
 import zipfile

@@ -1,7 +1,5 @@
 """One row of a table as a sentence, with the words that it is about."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
