@@ -1,81 +1,81 @@
-"""Millions of vectors through ingest, index, search and each analysis: what each command costs.
+"""100 million vectors through ingest, index, search and the analyses: what each command costs.
 
 The text is SemCor's annotated words many times over, so that every token is a target with a sense.
-The vectors are their first 32 principal components, blended as in `scale`.
+The vectors are their first principal components, blended as in `scale`.
 """
 
 import sys
-from itertools import product
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 import sensebase
+from benchmarks import copies
 from benchmarks.processes import Cost, measure, measure_module
 from benchmarks.targets import Targets
 
-WIDTH = 32
-_VECTOR = "(SELECT vector FROM embeddings WHERE token_id = 1000)"
+WIDTH = 16
+# A commoner word is split into several lemmas. Else *be* would have 7 of the 100 million uses.
+MOST_USES_IN_A_COPY = 100
+COPIES_AT_ONCE = 10
 COMMANDS = (
     "index",
     "neighbors --token-id 1000",
     "neighbors --token-id 1000 --where \"pos = 'NOUN'\"",
     "neighbors --token-id 1000 --exact",
-    'wsd --train semcor --train-where "token_id < 1000000" --test all',
-    "geometry --corpus semcor",
-    "induce --corpus semcor --method kmeans --seeds 1",
-    'change --corpus semcor --by "sentence_id % 2" --permutations 19',
-)
-# These hold a few hundred bytes for each token that they select.
-_MOST_FOR_UNBOUNDED = 12_000_000
-UNBOUNDED = (
-    "wsd --train semcor --test all",
-    'neighbors --token-id 1000 --where "position > 0"',
-    f'sql "FROM nearest_senses({_VECTOR}, 5)"',
-    "learn --train semcor",
-    "induce be --corpus semcor",
-    "spread be --corpus semcor --labels mine",
-    "unexplained --corpus all --train semcor",
-    "collocates be --corpus semcor",
-    "profile be --corpus semcor",
-    "compare bert bert --corpus semcor",
+    "wsd --train train --test test",
+    "geometry --corpus train",
+    "induce --corpus train --method kmeans --seeds 1",
+    'change --corpus train --by "sentence_id % 2" --permutations 19',
 )
 
 
-def build(source: sensebase.Database, folder: Path, tokens: int) -> dict[str, Cost]:
-    stored, asked = Targets.of(source, "semcor"), Targets.of(source, "all")
-    mean = stored.vectors.mean(axis=0)
-    axes = np.linalg.eigh(np.cov(stored.vectors[::10].T))[1][:, -WIDTH:].astype(np.float32)
-    np.save(folder / "narrow.npy", (stored.vectors - mean) @ axes)
-    (folder / "text").mkdir()
-    stored.as_xml(folder / "copy")
-    for path, copy in product(
-        list(folder.glob("copy.*")), range(max(1, round(tokens / len(stored.rows))))
-    ):
-        text = path.read_text("utf-8").replace("copy.t", f"{copy}.t")
-        (folder / "text" / f"{copy:04}{path.name}").write_text(text, "utf-8")
-    costs = {"ingest": measure(f"ingest '{folder / 'text'}' --corpus semcor", folder / "store")}
-    costs["db.add_vectors"] = measure_module(__name__, str(folder))
-    db = sensebase.open(folder / "store")
-    Targets(asked.rows, (asked.vectors - mean) @ axes).add_to(db, "all")
-    few = "SELECT token_id, sense AS label FROM tokens WHERE lemma = 'be' ORDER BY 1 LIMIT 100"
-    db.label(db.sql(few).to_arrow_table(), save="mine")
-    return costs
+def write_input(source: sensebase.Database, folder: Path, tokens: int) -> None:
+    """The test corpus has one use of every word, so that `wsd` must learn from all the rest."""
+    targets = Targets.of(source, "semcor")
+    axes = np.linalg.eigh(np.cov(targets.vectors[::10].T))[1][:, -WIDTH:].astype(np.float32)
+    narrow = (targets.vectors - targets.vectors.mean(axis=0)) @ axes
+
+    uses, lemmas, first_rows = Counter(), [], {}
+    for row, word in enumerate(targets.rows.select(["lemma", "pos"]).to_pylist()):
+        part = uses[word["lemma"]] // MOST_USES_IN_A_COPY
+        uses[word["lemma"]] += 1
+        lemmas.append(f"{word['lemma']}{part or ''}")
+        first_rows.setdefault((lemmas[-1], word["pos"]), row)
+    words = targets.rows.drop_columns("lemma").append_column("lemma", [lemmas])
+    tested = list(first_rows.values())
+    copies.write(folder / "train", words, -(-tokens // len(words)))
+    copies.write(folder / "test", words.take(tested), 1)
+    np.savez(folder / "vectors.npz", train=narrow, test=narrow[tested])
+
+
+def ingest(folder: Path) -> Cost:
+    copies.install(folder)
+    cost = measure(f"ingest '{folder / 'train'}' --corpus train", folder / "store")
+    measure(f"ingest '{folder / 'test'}' --corpus test", folder / "store")
+    return cost
 
 
 def add_vectors(folder: Path) -> None:
-    db, narrow = sensebase.open(folder / "store"), np.load(folder / "narrow.npy")
-    first, count = db.sql("SELECT min(token_id), count(*) FROM tokens").fetchall()[0]
-    for copy in range(count // len(narrow)):
-        ids = first + copy * len(narrow) + np.arange(len(narrow))
-        vectors = Targets(pa.table({}), narrow).blended(copy)
-        db.add_vectors(ids, vectors, model="bert", layer=12, index=False)
+    db = sensebase.open(folder / "store")
+    for corpus, real in np.load(folder / "vectors.npz").items():
+        counting = "SELECT min(token_id), count(*) FROM tokens WHERE corpus = ?"
+        first, count = db.sql(counting, [corpus]).fetchall()[0]
+        # Copy 0 is the real vectors, which only the test corpus gets.
+        numbers = np.arange(count // len(real)) + (corpus == "train")
+        for part in np.array_split(numbers, -(-len(numbers) // COPIES_AT_ONCE)):
+            vectors = np.vstack([Targets(pa.table({}), real).blended(copy) for copy in part])
+            ids = first + np.arange(len(vectors))
+            db.add_vectors(ids, vectors, model="narrow", layer=1, index=False)
+            first += len(ids)
 
 
-def run(source: sensebase.Database, folder: Path, tokens: int = 10_000_000) -> list[dict]:
-    costs = build(source, folder, tokens)
-    for command in COMMANDS + (UNBOUNDED if tokens <= _MOST_FOR_UNBOUNDED else ()):
+def run(source: sensebase.Database, folder: Path, tokens: int = 100_000_000) -> list[dict]:
+    write_input(source, folder, tokens)
+    costs = {"ingest": ingest(folder), "db.add_vectors": measure_module(__name__, str(folder))}
+    for command in COMMANDS:
         costs[command] = measure(command, folder / "store")
         print(command, costs[command], flush=True)
     return [{"command": command, **cost._asdict()} for command, cost in costs.items()]

@@ -25,6 +25,8 @@ from sensebase.store.log.entries import DataFile, Partition
 
 # Small groups let a reader skip most of a vector file.
 VECTOR_GROUP_ROWS = 2048
+# Narrower vectors get longer groups, or opening each group would cost more than reading it.
+_NARROW = 128
 TEXT_GROUP_ROWS = 65536
 
 # The columns that repeat a file's partition in every row, and the field that each one repeats.
@@ -110,6 +112,7 @@ def parquet_options(table: pa.Table) -> dict[str, Any]:
         return options
     # Vectors do not compress, and dictionaries and statistics over them only cost time.
     scalars = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+    width = getattr(table["vector"].type, "list_size", _NARROW)
     return {
         "compression": dict.fromkeys(scalars, "zstd"),
         "use_dictionary": [name for name in scalars if name != "token_id"],
@@ -117,7 +120,7 @@ def parquet_options(table: pa.Table) -> dict[str, Any]:
         # Vectors are read in place, which needs this layout: see `mapped`.
         "column_encoding": {"vector.list.element": "PLAIN"},
         "data_page_version": "2.0",
-        "row_group_size": VECTOR_GROUP_ROWS,
+        "row_group_size": VECTOR_GROUP_ROWS * min(8, max(1, _NARROW // width)),
         "write_page_checksum": True,
     }
 
