@@ -62,7 +62,7 @@ def test_the_guide_to_models(follow):
 
 
 def test_the_guide_to_languages(follow):
-    follow(text_of("compare-languages.md"))
+    follow(text_of("compare-languages.md") + text_of("similarity.md"), skip=["compare"])
     assert Path("tree.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -110,15 +110,18 @@ def test_a_page_that_builds_its_own_store(follow, page):
     follow(text_of(page), skip=[*NEEDS_A_DOWNLOAD, "sensebase-store"])
 
 
-@pytest.mark.parametrize("page", ["geometry.md", "induction.md", "search.md"])
+@pytest.mark.parametrize("page", ["geometry.md", "induction.md", "scores.md", "search.md"])
 def test_a_page_about_semcor(follow, page):
     follow(SEMCOR + text_of(page))
 
 
-def test_the_export_example(demo, follow, monkeypatch):
+def test_the_sql_page(demo, follow, monkeypatch):
     monkeypatch.setenv("SENSEBASE_STORE", str(demo.path))
     follow(text_of("sql.md"))
     assert Path("bank.rows.parquet").exists()
+    for query in blocks(text_of("sql.md"), "sql"):
+        # The demo has no treebank.
+        assert demo.sql(query).fetchall() or "syntax" in query
 
 
 def test_a_new_analysis_is_a_procedure_a_method_and_its_columns(db, tmp_path):
