@@ -13,7 +13,6 @@ SemCor without the lemmas of any test set, and writes the result into the packag
 import argparse
 import json
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -22,7 +21,6 @@ from sensebase.analysis.sense_space.finding import BINDINGS, SHIPPED
 from sensebase.analysis.sense_space.learning import learnt, learnt_definition_map
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
-from sensebase.progress import show_progress
 from sensebase.schema.quoting import literal_list
 from sensebase.store.sql.selection import Selection
 
@@ -93,8 +91,7 @@ def ship(db, model, data):
     space = session.state.space(model, stored.layers)
     selection = Selection("semcor", untested(data))
     parallel = "ntrex" if stored.source in MULTILINGUAL else None
-    track = partial(show_progress, visible=True)
-    senses, row, _ = learnt(session, space, selection, parallel, 0, track)
+    senses, row, _ = learnt(session, space, selection, parallel, 0)
     print(row, f"slope {senses.slope:.2f}, midpoint {senses.midpoint:.3f}")
 
     name = f"{stored.source.rpartition('/')[2]}-layer{space.layer}.npz"

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
 
 from sensebase.messages import printable
@@ -14,6 +15,21 @@ Progress = Callable[[str, int, str], AbstractContextManager[Advance]]
 
 _LOG_EVERY_SECONDS = 60
 
+# Whether the call that the user made shows progress.
+is_shown: ContextVar[bool] = ContextVar("is_shown", default=True)
+# What takes the bar's place, as the explorer's page does.
+follower: ContextVar[Progress | None] = ContextVar("follower", default=None)
+
+
+@contextmanager
+def progress_shown(wanted: bool) -> Iterator[None]:
+    """Obey a call's `progress`. The steps of a quiet call stay quiet."""
+    token = is_shown.set(wanted and is_shown.get())
+    try:
+        yield
+    finally:
+        is_shown.reset(token)
+
 
 def format_duration(seconds: float) -> str:
     if seconds < 90:
@@ -21,11 +37,17 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
 
 
-@contextmanager
 def show_progress(
-    title: str, total: int | None, unit: str, *, visible: bool
-) -> Iterator[Callable[[int], None]]:
+    title: str, total: int | None, unit: str, *, visible: bool = True
+) -> AbstractContextManager[Advance]:
     """Gives a function to call with each amount done. Without a `total` it shows the count."""
+    if follow := follower.get():
+        return follow(title, total or 0, unit)
+    return _bar(title, total, unit, visible=visible and total != 0 and is_shown.get())
+
+
+@contextmanager
+def _bar(title: str, total: int | None, unit: str, *, visible: bool) -> Iterator[Advance]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 

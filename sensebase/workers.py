@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sensebase.errors import InputError, SensebaseError, check_count
+from sensebase.errors import InputError, SensebaseError
 from sensebase.messages import Message, option, warn
 
 T = TypeVar("T")
@@ -49,7 +49,6 @@ class Workers:
                 f"Give {option('workers')} to start a cluster or {option('scheduler')} to use "
                 "one, not both."
             )
-        check_count("workers", 1 if self.count is None else self.count)
 
     def map(
         self, work: Callable[[T], R], items: Iterable[T], *, seconds_alone: float = 0

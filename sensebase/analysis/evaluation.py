@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.change.comparison import DOCUMENT_KEY, Settings, measure_change
-from sensebase.analysis.induction.methods import chosen_methods, cluster
+from sensebase.analysis.induction.methods import cluster
 from sensebase.analysis.induction.scores import MIN_USES, agreement, paired_f
 from sensebase.analysis.induction.words import (
     USE_COLUMNS,
@@ -69,7 +69,6 @@ def evaluate(
     by_definitions: Callable[[Session, Selection, Space], Floats],
 ) -> Report:
     """Several models or layers are scored on the tokens that they all have."""
-    chosen_methods("auto", None, transform, granularity, seed)
     judged = session.query(
         f"SELECT {_COLUMNS} FROM ({selection.sql(session.state)}) WHERE {_JUDGED} ORDER BY token_id"
     )

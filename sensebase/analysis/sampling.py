@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from sensebase.analysis.change.groups import group_sql
 from sensebase.analysis.lexicography.function_words import IS_FUNCTION_WORD
-from sensebase.errors import InputError, QueryError, check_count
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import abridged, option, warn
 from sensebase.store.sql.selection import Sample, Selection
 from sensebase.store.sql.session import Session
@@ -37,12 +37,8 @@ class Sampling:
             raise InputError(f"{option('per')} and {option('seed')} need {option('sample', 'N')}.")
         if self.per is None and self.bin is not None:
             raise InputError(f"{option('bin')} needs {option('per')}, the key that holds the year.")
-        for name, count in (("top", self.top), ("sample", self.size)):
-            if count is not None:
-                check_count(name, count)
         if self.size is not None and self.size > _LARGEST_SAMPLE:
             raise InputError(f"{option('sample')} takes up to {_LARGEST_SAMPLE:,} uses a group.")
-        check_count("seed", self.seed, least=0)
 
 
 def draw_sample(session: Session, selection: Selection, sampling: Sampling) -> Sample | None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +9,15 @@ import pyarrow as pa
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief, is_code
 from sensebase.analysis.lexicography.labelled import colour_order, labelled_uses, stored_labels
 from sensebase.analysis.threads import single_threaded
-from sensebase.analysis.transforms import check_transform, chosen_transforms
+from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import pooling_notes, select_uses, space_columns, with_glosses
-from sensebase.errors import check_choice, check_count
 from sensebase.messages import counted, option
 from sensebase.schema.arrays import Floats, Ids, Matrix
-from sensebase.schema.choices import Projection
 from sensebase.schema.report import Report, columns
 from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
-
-PROJECTIONS = get_args(Projection)
 
 # Below this a point has too few neighbours for t-SNE to keep.
 TSNE_POINTS = 5
@@ -111,10 +106,6 @@ def sense_map(
     limit: int,
     seed: int,
 ) -> Points:
-    check_choice("method", method, PROJECTIONS)
-    check_count("limit", limit)
-    check_count("seed", seed, least=0)
-    check_transform(transform)
     uses, notes = select_uses(session, selection, spaces, _COLUMNS)
     notes += pooling_notes(uses)
     total = len(uses)

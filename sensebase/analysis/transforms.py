@@ -125,11 +125,6 @@ class Transform:
         return result if self.mixing is None else result @ self.mixing
 
 
-def check_transform(name: str | None) -> None:
-    if name is not None:
-        check_choice("transform", name, get_args(choices.Transform))
-
-
 def transform_for(
     session: Session, space: Space, name: str | None, ids: Callable[[], Ids]
 ) -> Transform:
@@ -137,7 +132,8 @@ def transform_for(
 
     "auto" is the sense space where there is one, and otherwise standardizing.
     """
-    check_transform(name)
+    if name is not None:  # SQL's own functions take a transform too.
+        check_choice("transform", name, get_args(choices.Transform))
     if name is None or name == "none":
         return Transform()
     if name == "senses" or (name == "auto" and find_sense_space(session, space)):

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sensebase.analysis.first_positions import warn_of_first_positions
-from sensebase.errors import QueryError, check_choice
+from sensebase.errors import QueryError
 from sensebase.messages import WHOLE_TABLE, call, option, warn
 from sensebase.schema.arrays import Ids
-from sensebase.schema.choices import Pool, Tokens
+from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.quoting import literal
 from sensebase.schema.views import LEMMA
@@ -75,8 +75,6 @@ class Uses:
 
     def __init__(self, session: Session, selection: Selection, spaces: Sequence[Space]) -> None:
         self._session, self._selection, self._spaces = session, selection, spaces
-        if selection.tokens is not None:
-            check_choice("tokens", selection.tokens, get_args(Tokens))
         self.counts = counts = selection.word_counts(session)
         total = pc.sum(counts["n"], min_count=0).as_py()
         targets = pc.sum(counts["n"].filter(counts["is_target"]), min_count=0).as_py()
@@ -358,11 +356,6 @@ def gloss_notes(rows: pa.Table) -> list[str]:
     return lines
 
 
-def checked_pool(pool: str) -> str:
-    check_choice("pool", pool, get_args(Pool))
-    return pool
-
-
 def shared_pool(state: State, models: Sequence[str]) -> str | None:
     """The first kind of sentence vector that all the models have."""
     shared = (p for p in get_args(Pool) if all(state.stored_layers(m, p) for m in models))
@@ -381,7 +374,7 @@ def sentence_spaces(
     if pool is None:
         names = [model] if isinstance(model, str) else model or [state.model().name]
         pool = shared_pool(state, names) or "cls"
-    return state.select_spaces(model, layers, checked_pool(pool))
+    return state.select_spaces(model, layers, pool)
 
 
 def sentences_sql(state: State, selection: Selection) -> str:

@@ -17,11 +17,14 @@ from sensebase.database.access import (
 from sensebase.database.commands import command
 from sensebase.errors import InputError
 from sensebase.messages import Call, making, option
+from sensebase.progress import progress_shown
 from sensebase.schema.choices import (
     Dataset,
     Dtype,
     EmbeddedTokens,
+    NonNegative,
     Pool,
+    Positive,
     Subwords,
     WordVector,
 )
@@ -68,7 +71,7 @@ class Adding(OpenStore):
         encoding: str | None = None,
         spacy: str | None = None,
         skip_faulty: bool = False,
-        limit: int | None = None,
+        limit: Positive | None = None,
         replace: bool = False,
         model: File | object = None,
         name: str | None = None,
@@ -89,7 +92,7 @@ class Adding(OpenStore):
         pool: Pool | Sequence[Pool] | None = None,
         dtype: Dtype = "float16",
         index: bool = True,
-        workers: int | None = None,
+        workers: Positive | None = None,
         scheduler: object = None,
         dry_run: bool = False,
         progress: bool = True,
@@ -174,7 +177,6 @@ class Adding(OpenStore):
             index=index,
             workers=Workers(scheduler, workers),
             dry_run=dry_run,
-            progress=progress,
         )
         report = pipeline.ingest(data, corpus, reading, embedding, limit=limit, replaces=replace)
         return as_result(report)
@@ -191,11 +193,11 @@ class Adding(OpenStore):
         where: str | None = None,
         lemma: Names | None = None,
         lemmas: Words | None = None,
-        top: int | None = None,
-        sample: int | None = None,
+        top: Positive | None = None,
+        sample: Positive | None = None,
         per: str | None = None,
-        bin: int | None = None,
-        seed: int = 0,
+        bin: Positive | None = None,
+        seed: NonNegative = 0,
         layers: Layers = -1,
         tokens: EmbeddedTokens = "all",
         subwords: Subwords | None = None,
@@ -210,7 +212,7 @@ class Adding(OpenStore):
         pool: Pool | Sequence[Pool] | None = None,
         dtype: Dtype = "float16",
         index: bool = True,
-        workers: int | None = None,
+        workers: Positive | None = None,
         scheduler: object = None,
         dry_run: bool = False,
         progress: bool = True,
@@ -293,7 +295,6 @@ class Adding(OpenStore):
             index=index,
             workers=Workers(scheduler, workers),
             dry_run=dry_run,
-            progress=progress,
             sample=drawn,
         )
         return as_result(pipeline.embed(embedding))
@@ -321,7 +322,8 @@ class Adding(OpenStore):
         with making(Call("add_vectors", {"model": model, "layer": layer})):
             added = add_vectors(log, session, token_ids, vectors, Space(model, layer), dtype=dtype)
         if index and added:
-            index_if_large(self._store, model, progress=False)
+            with progress_shown(False):
+                index_if_large(self._store, model)
         return added
 
     @command(creates_store=True)

@@ -13,14 +13,16 @@ import ast
 import inspect
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from sensebase.database.overwriting import refuse_to_overwrite_input
+from sensebase.errors import check_choice, check_count
 from sensebase.messages import Call, making, sql_name, sql_value
+from sensebase.progress import progress_shown
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -70,7 +72,22 @@ class Parameter:
     @property
     def choices(self) -> list[str]:
         literals = (m for m in _members(self.annotation) if get_origin(m) is Literal)
-        return [choice for literal in literals for choice in get_args(literal)]
+        return list(dict.fromkeys(choice for literal in literals for choice in get_args(literal)))
+
+    def checked(self, value: Any) -> Any:
+        """The value to pass on. One that is none of the choices, or too small, is refused."""
+        if value is None and self.default is None:
+            return value
+        if self.choices and self.item_types and isinstance(value, str) and "," in value:
+            value = [item.strip() for item in value.split(",")]
+        is_list = self.item_types and isinstance(value, Collection) and not isinstance(value, str)
+        for item in value if is_list else [value]:
+            if self.choices:
+                check_choice(self.name, item, self.choices)
+        for member in _members(self.annotation):
+            if get_origin(member) is Annotated:
+                check_count(self.name, value, least=get_args(member)[1])
+        return value
 
     @property
     def _items(self) -> list[object]:
@@ -85,7 +102,7 @@ def _members(annotation: object) -> tuple[Any, ...]:
 
 def _types(annotation: object) -> set[type]:
     origins = (get_origin(member) or member for member in _members(annotation))
-    return {str if origin is Literal else origin for origin in origins} - {NoneType}
+    return {{Literal: str, Annotated: int}.get(origin, origin) for origin in origins} - {NoneType}
 
 
 @dataclass(frozen=True)
@@ -173,7 +190,11 @@ _DECLARED: dict[Callable[..., Any], Command] = {}
 def command(
     *tables: Table, runs_model: bool = False, creates_store: bool = False
 ) -> Callable[[F], F]:
-    """Make a method a command too. With `tables` it is an analysis, and SQL can call it."""
+    """Make a method a command too. With `tables` it is an analysis, and SQL can call it.
+
+    Each call's options are checked against their types from `schema/choices.py`. The option
+    `progress` is obeyed here, so the method need not pass it on.
+    """
 
     def declare(function: F) -> F:
         signature = inspect.signature(function)
@@ -186,14 +207,22 @@ def command(
                     k: [*v] if isinstance(v, Iterator) and k not in ("texts", "out") else v
                     for k, v in keywords.items()
                 }
+            bound = signature.bind(*arguments, **keywords)
+            for parameter in _DECLARED[declared].parameters:
+                if parameter.name in bound.arguments:
+                    value = bound.arguments[parameter.name]
+                    bound.arguments[parameter.name] = parameter.checked(value)
             given = {
                 name: value
-                for name, value in signature.bind(*arguments, **keywords).arguments.items()
+                for name, value in bound.arguments.items()
                 if name != "self" and not _is_default(value, signature.parameters[name].default)
             }
             refuse_to_overwrite_input(given)
-            with making(Call(function.__name__, given)):
-                result = function(*arguments, **keywords)
+            with (
+                making(Call(function.__name__, given)),
+                progress_shown(given.get("progress", True)),
+            ):
+                result = function(*bound.args, **bound.kwargs)
             # A query takes one string, and never a file.
             if not tables or not isinstance(given.get("text", given.get("texts", "")), str):
                 return result

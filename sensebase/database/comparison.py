@@ -21,15 +21,16 @@ from sensebase.database.adding import Adding
 from sensebase.database.commands import Table, command
 from sensebase.errors import InputError, ModelError
 from sensebase.messages import call, option
-from sensebase.progress import show_progress
 from sensebase.schema.choices import (
     ComparedTokens,
     GeometryRows,
     Granularity,
     Metric,
+    NonNegative,
     Overlap,
     OverlapMetric,
     Pool,
+    Positive,
     Tokens,
     Transform,
 )
@@ -55,7 +56,7 @@ class Comparison(Adding):
         where: str | None = None,
         transform: Transform | None = None,
         granularity: Granularity | None = None,
-        seed: int = 0,
+        seed: NonNegative = 0,
         progress: bool = True,
     ) -> Result:
         """Score change, induce, same_sense and wsd against people, on each judged corpus.
@@ -79,9 +80,7 @@ class Comparison(Adding):
         layers = either(layer, layers)
         if data is not None:
             names = [model] if isinstance(model, str) else model
-            self._store_judged_sets(
-                data, names or [self._store.log.read().model().name], layers, progress
-            )
+            self._store_judged_sets(data, names or [self._store.log.read().model().name], layers)
         session = self._store.session()
         spaces = session.state.select_spaces(model, layers)
         report = evaluate(
@@ -138,7 +137,7 @@ class Comparison(Adding):
         metric: Metric = "pwcca",
         pool: Pool | None = None,
         tokens: ComparedTokens | None = None,
-        sample: int = 20_000,
+        sample: Positive = 20_000,
         layer: Layers | None = None,
         layers: Layers | None = None,
         corpus: str | None = None,
@@ -170,8 +169,7 @@ class Comparison(Adding):
 
         session, picture = self._store.session(), picture_path(plot)
         selection, layers = Selection(corpus, where, labels, tokens), either(layer, layers)
-        track = partial(show_progress, visible=progress)
-        report = compare(session, model_a, model_b, selection, metric, layers, pool, sample, track)
+        report = compare(session, model_a, model_b, selection, metric, layers, pool, sample)
         return as_result(report, session, partial(draw_layers, report), picture)
 
     @command(Table("similarity"))
@@ -212,10 +210,7 @@ class Comparison(Adding):
 
         session, picture = self._store.session(), picture_path(plot)
         selection, layers = Selection(corpus, where, labels), either(layer, layers)
-        track = partial(show_progress, visible=progress)
-        report = similarity(
-            session, selection, languages, pairs, metric, pool, model, layers, track
-        )
+        report = similarity(session, selection, languages, pairs, metric, pool, model, layers)
         return as_result(report, session, partial(draw_similarity, report), picture)
 
     @command(Table("tree"), runs_model=True)
@@ -227,7 +222,7 @@ class Comparison(Adding):
         metric: Metric | OverlapMetric | None = None,
         pool: Pool | None = None,
         reference: File | None = None,
-        bootstrap: int = 0,
+        bootstrap: NonNegative = 0,
         model: Names | None = None,
         layer: Layers | None = None,
         layers: Layers | None = None,
@@ -270,14 +265,11 @@ class Comparison(Adding):
             model=model,
             layers=either(layer, layers),
             subwords_of=partial(self._subwords_of, session.state),
-            track=partial(show_progress, visible=progress),
         )
         result = as_result(trees, session, partial(draw_trees, trees), picture)
         return changed(result, drawings=drawings(trees))
 
-    def _store_judged_sets(
-        self, data: Any, models: Sequence[str], layers: Layers | None, progress: bool
-    ) -> None:
+    def _store_judged_sets(self, data: Any, models: Sequence[str], layers: Layers | None) -> None:
         paths: list[Path] = []
         for given in [data] if isinstance(data, str | os.PathLike) else data:
             # ELEXIS-WSD has a corpus and a dictionary for each language, side by side.
@@ -287,7 +279,7 @@ class Comparison(Adding):
             corpus = path.resolve().name.partition(".")[0].removesuffix("_corpus")
             if (dictionary := path.parent / f"{corpus}_sense-inventory.tsv").exists():
                 self.add_inventory(dictionary, name=corpus)
-            self.ingest(path, corpus=corpus, progress=progress)
+            self.ingest(path, corpus=corpus)
             for model in models:
                 self.embed(
                     model,
@@ -295,7 +287,6 @@ class Comparison(Adding):
                     layers=-1 if layers is None else layers,
                     tokens="targets",
                     index=False,
-                    progress=progress,
                 )
 
     def _read_reference(self, given: File) -> Reference:

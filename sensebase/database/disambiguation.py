@@ -21,6 +21,7 @@ from sensebase.messages import option
 from sensebase.schema.choices import (
     Backoff,
     Glosses,
+    Positive,
     ScoreRows,
     TagFormat,
     Tokens,
@@ -69,8 +70,8 @@ class Disambiguation(OpenStore):
         model: File | None = None,
         fast: bool | None = None,
         glosses: Glosses = "common",
-        limit: int | None = None,
-        workers: int | None = None,
+        limit: Positive | None = None,
+        workers: Positive | None = None,
         progress: bool = True,
     ) -> Result:
         """Make the store ready to tag text: fetch SemCor and WordNet, and embed what is needed.
@@ -103,7 +104,6 @@ class Disambiguation(OpenStore):
             glosses=glosses,
             limit=limit,
             workers=workers,
-            progress=progress,
         )
         return as_result(report)
 
@@ -187,7 +187,6 @@ class Disambiguation(OpenStore):
             inventory=inventory,
             model=model,
             layers=layers,
-            progress=progress,
         )
         return as_result(report, session)
 
@@ -196,13 +195,13 @@ class Disambiguation(OpenStore):
         self,
         text: Texts,
         *,
-        k: int | None = None,
+        k: Positive | None = None,
         train: str | None = None,
         lemma: str | None = None,
         pos: str | None = None,
         language: str | None = None,
         method: WsdMethod | None = None,
-        neighbors: int | None = None,
+        neighbors: Positive | None = None,
         transform: Transform | None = None,
         inventory: str | None = None,
         min_confidence: float | None = None,
@@ -264,7 +263,7 @@ class Disambiguation(OpenStore):
         train: str | None = None,
         method: WsdMethod = "centroid",
         backoff: Backoff = "none",
-        neighbors: int | None = None,
+        neighbors: Positive | None = None,
         transform: Transform | None = None,
         inventory: str | None = None,
         min_confidence: float | None = None,
@@ -370,7 +369,7 @@ class Disambiguation(OpenStore):
         train: str | None = None,
         method: WsdMethod = "centroid",
         backoff: Backoff = "none",
-        neighbors: int | None = None,
+        neighbors: Positive | None = None,
         transform: Transform | None = None,
         inventory: str | None = None,
         min_confidence: float | None = None,

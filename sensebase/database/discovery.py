@@ -17,11 +17,12 @@ from sensebase.database.access import (
 from sensebase.database.commands import Table, command
 from sensebase.errors import InputError
 from sensebase.messages import call, option
-from sensebase.progress import show_progress
 from sensebase.schema.choices import (
     ChangeMeasure,
     Clustering,
     Granularity,
+    NonNegative,
+    Positive,
     Projection,
     ScoreRows,
     Shuffle,
@@ -47,19 +48,19 @@ class Discovery(OpenStore):
         lemma: str | None = None,
         *,
         method: Clustering | Sequence[Clustering] | None = None,
-        k: int | None = None,
+        k: Positive | None = None,
         granularity: Granularity | None = None,
         pos: str | None = None,
         save: str | None = None,
         replace: bool = False,
-        examples: int = 3,
-        min_uses: int | None = None,
-        max_uses: int | None = None,
-        seeds: int | None = None,
+        examples: Positive = 3,
+        min_uses: Positive | None = None,
+        max_uses: Positive | None = None,
+        seeds: Positive | None = None,
         by: ScoreRows | None = None,
         against: str | int | None = None,
         transform: Transform | None = None,
-        seed: int = 0,
+        seed: NonNegative = 0,
         model: Names | None = None,
         layer: Layers | None = None,
         layers: Layers | None = None,
@@ -138,7 +139,7 @@ class Discovery(OpenStore):
                 seeds,
                 by,
                 against,
-                WordRunner(Workers(scheduler), progress),
+                WordRunner(Workers(scheduler)),
             )
             draw = None if by else partial(draw_comparison, report.table, MEASURES)
             return as_result(report, session, draw, picture)
@@ -161,15 +162,15 @@ class Discovery(OpenStore):
         lemma: str | None = None,
         *,
         by: str,
-        bin: int | None = None,
+        bin: Positive | None = None,
         measure: ChangeMeasure | None = None,
         shuffle: Shuffle = "documents",
         transform: Transform | None = None,
-        permutations: int = 999,
-        min_uses: int = 5,
-        examples: int = 2,
+        permutations: Positive = 999,
+        min_uses: Positive = 5,
+        examples: Positive = 2,
         pos: str | None = None,
-        seed: int = 0,
+        seed: NonNegative = 0,
         model: Names | None = None,
         layer: Layers | None = None,
         layers: Layers | None = None,
@@ -233,7 +234,7 @@ class Discovery(OpenStore):
             min_uses,
             examples,
             seed,
-            WordRunner(Workers(scheduler), progress),
+            WordRunner(Workers(scheduler)),
         )
         if lemma is None:
             return as_result(report, session)
@@ -256,8 +257,8 @@ class Discovery(OpenStore):
         labels: str | None = None,
         tokens: Tokens | None = None,
         transform: Transform | None = None,
-        limit: int = 2000,
-        seed: int = 0,
+        limit: Positive = 2000,
+        seed: NonNegative = 0,
     ) -> SenseMap:
         """Draw the uses of a word, coloured by sense, in a panel per model and layer.
 
@@ -324,7 +325,7 @@ class Discovery(OpenStore):
         model: Names | None = None,
         layer: Layers | None = None,
         layers: Layers | None = None,
-        seed: int = 0,
+        seed: NonNegative = 0,
         replace: bool = False,
         progress: bool = True,
     ) -> Result:
@@ -346,8 +347,7 @@ class Discovery(OpenStore):
 
         session = self._store.session()
         spaces = session.state.select_spaces(model, either(layer, layers))
-        track = partial(show_progress, visible=progress)
         report = learn(
-            self._store, session, spaces, train, labels, where, translations, seed, replace, track
+            self._store, session, spaces, train, labels, where, translations, seed, replace
         )
         return as_result(report, session)

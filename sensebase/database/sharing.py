@@ -60,7 +60,7 @@ class Sharing(OpenStore):
         """
         from sensebase.store.maintenance.publishing import push
 
-        return as_result(push(self._store.log, url, progress=progress))
+        return as_result(push(self._store.log, url))
 
     @command(creates_store=True)
     def merge(
@@ -92,4 +92,4 @@ class Sharing(OpenStore):
         theirs = other._store if isinstance(other, OpenStore) else self._store_at(other)
         if not theirs.log.exists():
             raise InputError(f"There is no store at {theirs.root}. Name the right folder.")
-        return as_result(merge(self._store, theirs, rename, replace, index, dry_run, progress))
+        return as_result(merge(self._store, theirs, rename, replace, index, dry_run))

@@ -95,7 +95,7 @@ class Upkeep(OpenStore):
         from sensebase.store.index.maintain import index
 
         session = self._store.session()
-        return as_result(index(session, model, layers, pool, rebuild, progress), session)
+        return as_result(index(session, model, layers, pool, rebuild), session)
 
     @command()
     def compact(self, *, grace: float = 24, progress: bool = True) -> Result:
@@ -111,7 +111,7 @@ class Upkeep(OpenStore):
         """
         from sensebase.store.maintenance.upkeep import compact
 
-        return as_result(compact(self._store, grace, progress))
+        return as_result(compact(self._store, grace))
 
     @command()
     def verify(self, *, set_aside: bool = False, progress: bool = True) -> Result:
@@ -127,7 +127,7 @@ class Upkeep(OpenStore):
         """
         from sensebase.store.maintenance.upkeep import verify
 
-        return as_result(verify(self._store, set_aside, progress))
+        return as_result(verify(self._store, set_aside))
 
     @command()
     def repair(self, *, progress: bool = True) -> Result:
@@ -140,4 +140,4 @@ class Upkeep(OpenStore):
         """
         from sensebase.store.maintenance.upkeep import repair
 
-        return as_result(repair(self._store, progress))
+        return as_result(repair(self._store))

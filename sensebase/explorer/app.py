@@ -35,6 +35,7 @@ from sensebase.explorer.languages import compare_languages
 from sensebase.explorer.sandbox import Sandbox
 from sensebase.explorer.sql_worker import Limits
 from sensebase.explorer.wording import in_the_sql_box, on_the_page
+from sensebase.progress import follower
 from sensebase.schema.passages import Passage, Span
 
 logger = logging.getLogger(__name__)
@@ -99,7 +100,8 @@ class Explorer:
             return {"lemmas": suggest_lemmas(db._store.session(), asked.prefix)}
 
         def languages(db: Database, asked: q.Languages) -> Data:
-            return compare_languages(db, asked, analyses.ticket.progress)
+            follower.set(analyses.ticket.progress)
+            return compare_languages(db, asked)
 
         def preview(_: Database, asked: q.Query) -> Data:
             return sandbox.preview(asked.query, queries.ticket.check)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import Context
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -54,7 +55,7 @@ class Lane:
             self.ticket = ticket
             return work()
 
-        future = asyncio.wrap_future(self._pool.submit(work_under_ticket))
+        future = asyncio.wrap_future(self._pool.submit(Context().run, work_under_ticket))
         try:
             while not future.done():
                 await asyncio.wait([future], timeout=_POLL_SECONDS)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from sensebase.explorer.sql_worker import LONGEST_TEXT
-from sensebase.schema.choices import Tokens
+from sensebase.schema.choices import Pool, Tokens
 from sensebase.schema.tables import ID_LIMIT
 
 Name = Annotated[str, Field(max_length=500)]
@@ -119,7 +119,7 @@ class Rename(Split):
 class Languages(_InSpace):
     languages: tuple[Name, ...] | None = None
     metric: Name = "pwcca"
-    pool: Name = "cls"
+    pool: Pool = "cls"
     corpus: Name | None = None
 
 

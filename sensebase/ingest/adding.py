@@ -49,7 +49,6 @@ class Embedding:
     index: bool = False
     workers: Workers = field(default_factory=Workers)
     dry_run: bool = False
-    progress: bool = True
 
     def job(self) -> Job:
         state = self.store.log.read()

@@ -9,18 +9,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sensebase.errors import InputError, StoreError, check_choice
+from sensebase.errors import InputError, StoreError
 from sensebase.ingest.chunks import Chunk, ChunkSizer, cut_chunks, missing_chunks
-from sensebase.ingest.encoding.checkpoint import POOLINGS
 from sensebase.ingest.models import BoundModel, check_binding
 from sensebase.ingest.runners import ChunkComputation, ChunkResult, Runner
 from sensebase.messages import format_bytes, option, warn
 from sensebase.progress import show_progress
-from sensebase.schema.choices import EmbeddedTokens
 from sensebase.schema.layers import Layers, parse_layers
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, DataFile, Model, Partition, Request, Space
@@ -77,10 +75,7 @@ def make_request(
 ) -> Request:
     """Check a user's options, and put them as the log keeps them."""
     record = model.record
-    check_choice("tokens", tokens, get_args(EmbeddedTokens))
-    pools = {name.strip() for name in (pool.split(",") if isinstance(pool, str) else pool or ())}
-    for pooling in sorted(pools):
-        check_choice("pool", pooling, POOLINGS)
+    pools = {pool} if isinstance(pool, str) else set(pool or ())
     if like is not None:
         other = state.model(like).name
         stored = [p for p in state.partitions if p.model == other and corpus in (None, p.corpus)]
@@ -111,7 +106,7 @@ def make_request(
 
 
 def run_job(
-    log: Log, session: Session, runner: Runner, job: Job, plan: Estimate, *, progress: bool
+    log: Log, session: Session, runner: Runner, job: Job, plan: Estimate
 ) -> tuple[list[DataFile], list[str]]:
     """Embed what `session` lacks. Returns the files that were added, and a note of the devices."""
     record, request = job.model.record, job.request
@@ -135,7 +130,7 @@ def run_job(
     added, finished, sizer = [], [], ChunkSizer(fast=job.model.options.fast)
     cautioned: set[str] = set()
     title = record.name.rstrip("/").rpartition("/")[2]
-    with show_progress(title, plan.steps, "characters", visible=progress) as advance:
+    with show_progress(title, plan.steps, "characters") as advance:
         chunks = cut_chunks(job.missing(session), sizer, dimension=record.dimension)
         outcomes = runner.run(log.root, job.model, chunks, dtype=job.dtype, advance=advance)
         with closing(outcomes):

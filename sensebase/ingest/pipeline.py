@@ -21,7 +21,7 @@ from sensebase.ingest.records import ReadOptions
 from sensebase.ingest.runners import Runner
 from sensebase.ingest.staging import OvertakenError, commit_text, match_sources, stage_text
 from sensebase.messages import call, format_bytes, option
-from sensebase.progress import format_duration
+from sensebase.progress import format_duration, is_shown
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report
 from sensebase.schema.tables import ID_LIMIT
@@ -65,7 +65,7 @@ def ingest(
 ) -> Report:
     checked_name("corpus", corpus)
     job = None if options.model is None else options.job()
-    data, is_aligned = fetch_named(data, progress=options.progress)
+    data, is_aligned = fetch_named(data, progress=is_shown.get())
     reading = replace(reading, parallel=reading.parallel or is_aligned)
     log, session_at = options.store.log.pinned(), options.store.session_at
     with ExitStack() as cleanup:
@@ -77,9 +77,7 @@ def ingest(
             with scratch_folder() as scratch:
                 state = log.read()
                 matches = match_sources(corpus, sources, state.corpora.get(corpus, []), replaces)
-                staged = stage_text(
-                    scratch, state, corpus, matches, limit, options.workers, options.progress
-                )
+                staged = stage_text(scratch, state, corpus, matches, limit, options.workers)
                 preview = session_at(staged.preview())
                 check_against_corpus(preview, staged)
                 scoped = job and _narrowed(job, preview, staged.sources, staged.beyond_limit)
@@ -125,7 +123,7 @@ def _plan(session: Session, job: Job) -> Estimate:
 def _run(
     options: Embedding, log: Log, session: Session, runner: Runner, job: Job, plan: Estimate
 ) -> tuple[list[DataFile], list[str]]:
-    outcome = run_job(log, session, runner, job, plan, progress=options.progress)
+    outcome = run_job(log, session, runner, job, plan)
     close_finished_requests(log, options.store.session_at(log.read()), job)
     return outcome
 
@@ -133,7 +131,7 @@ def _run(
 def _indexed(options: Embedding, job: Job, report: Report) -> Report:
     if not options.index:
         return report
-    notes = index_if_large(options.store, job.request.model, progress=options.progress)
+    notes = index_if_large(options.store, job.request.model)
     return replace(report, notes=(*report.notes, *notes))
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from pyarrow import feather
 
-from sensebase.errors import InputError, check_count
+from sensebase.errors import InputError
 from sensebase.ingest.records import Source
 from sensebase.ingest.text_rows import Piece, TextWriter, read_pieces, with_ids_shifted
 from sensebase.messages import abridged, call, option, warn
@@ -165,11 +165,8 @@ def stage_text(
     matches: Sequence[SourceMatch],
     limit: int | None,
     workers: Workers,
-    progress: bool,
 ) -> StagedText:
     """Read what the store lacks of each source, up to `limit` sentences or aligned rows."""
-    if limit is not None:
-        check_count("limit", limit)
     writer = TextWriter(scratch, corpus, state.next_ids)
 
     def take(piece: Piece) -> None:
@@ -180,7 +177,7 @@ def stage_text(
     remaining = limit
     # With a limit, how much is wanted of one source depends on those before it.
     unread = [match for match in matches if not match.record.complete and limit is None]
-    reading = show_progress("Reading", None, "sentences", visible=progress)
+    reading = show_progress("Reading", None, "sentences")
     with reading as advance, closing(_read_ahead(scratch, unread, workers)) as read_ahead:
         for match in matches:
             record, parallel = match.record, match.source.parallel

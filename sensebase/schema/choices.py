@@ -1,6 +1,13 @@
-"""The values that an option may have. Help, completion and type checkers all read them here."""
+"""The values that an option may have. Help, completion and type checkers all read them here.
 
-from typing import Literal
+`commands.command` refuses any other value, so no procedure checks an option of these types again.
+"""
+
+from typing import Annotated, Literal
+
+# Whole numbers, with the least that each may be.
+Positive = Annotated[int, 1]
+NonNegative = Annotated[int, 0]
 
 Dataset = Literal["semcor", "wsd-eval", "wordnet", "xnli-extension", "ntrex"]
 

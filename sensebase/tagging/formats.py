@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TextIO, cast, get_args
 import pyarrow as pa
 from rich.cells import cell_len, set_cell_size
 
-from sensebase.errors import InputError, check_choice
+from sensebase.errors import InputError
 from sensebase.messages import option, printable
 from sensebase.output.exports import TEXT_WRITERS, write_file
 from sensebase.schema.choices import TagFormat
@@ -40,10 +40,8 @@ class Output(NamedTuple):
 
 def checked_output(out: Any, format: str | None) -> tuple[Path | TextIO | None, str]:
     """A file's ending names its format, unless one is given."""
-    if format not in (None, "table"):
-        check_choice("format", str(format), _FORMATS)
-        if out is None:
-            raise InputError(f"{option('format')} needs {option('out')}, a file or a text stream.")
+    if format not in (None, "table") and out is None:
+        raise InputError(f"{option('format')} needs {option('out')}, a file or a text stream.")
     if not isinstance(out, str | os.PathLike):
         return out, format or "text"
     if format is not None and format in _FORMATS:

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -35,10 +34,9 @@ from sensebase.analysis.wsd.lexicon import (
 from sensebase.analysis.wsd.methods import Method, check_inventory
 from sensebase.analysis.wsd.nearest import Problem, Targets
 from sensebase.analysis.wsd.wordnets import named_by_language
-from sensebase.errors import QueryError, check_choice
+from sensebase.errors import QueryError
 from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Floats, Ids
-from sensebase.schema.choices import Backoff, Tokens
 from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.report import Report, columns
@@ -132,8 +130,6 @@ class TestSet:
         model: str | Sequence[str] | None,
         layers: Layers | None,
     ) -> None:
-        check_choice("backoff", backoff, get_args(Backoff))
-        check_choice("tokens", tokens, get_args(Tokens))
         spoken = languages_of(session, session.state.corpus(test))
         if method.inventory is None and len(spoken) == 1:
             method = replace(method, inventory=named_by_language(session, None, spoken[0])[0])

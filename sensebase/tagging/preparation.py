@@ -3,19 +3,17 @@
 import os
 import time
 from dataclasses import replace
-from typing import get_args
 
 from sensebase.analysis.wsd.glosses import irregular_forms, sense_passages
 from sensebase.analysis.wsd.lexicon import read_entries
-from sensebase.errors import InputError, check_choice
+from sensebase.errors import InputError
 from sensebase.ingest import adding, pipeline
 from sensebase.ingest.downloads import fetch
 from sensebase.ingest.embedding import Estimate, Job, refuse_if_too_large
 from sensebase.ingest.models import Models
 from sensebase.ingest.records import ReadOptions
 from sensebase.messages import call, format_bytes, warn
-from sensebase.progress import format_duration, show_progress
-from sensebase.schema.choices import Glosses
+from sensebase.progress import format_duration, is_shown, show_progress
 from sensebase.schema.passages import Passage
 from sensebase.schema.report import Report
 from sensebase.schema.tags import language_code
@@ -61,14 +59,12 @@ def prepare(
     glosses: str,
     limit: int | None,
     workers: int | None,
-    progress: bool,
 ) -> Report:
     if language.lower() != "english" and language_code(language) != "en":
         raise InputError(
             f"Only english can be prepared. For {language}, prepare English with a multilingual "
             f"model, and add that language's wordnet: {call('add_inventory', path='FILE')}"
         )
-    check_choice("glosses", glosses, get_args(Glosses))
     state = store.log.read()
     model = model or (state.model().name if state.models else MODEL)
     highest = models.bind(state, os.fspath(model), name=None, options={"fast": fast}).record.layers
@@ -80,14 +76,13 @@ def prepare(
         corpus=CORPUS,
         layers=layers,
         workers=Workers(count=workers),
-        progress=progress,
     )
 
     if wordnet is not None or INVENTORY not in state.names("senses"):
         adding.add_inventory(store, wordnet or "wordnet", INVENTORY, None, None, replace=False)
     stored = sum(source.units for source in state.corpora.get(CORPUS, ()))
     if semcor is not None or stored < min(limit or _SENTENCES, _SENTENCES):
-        data = semcor or fetch("semcor", progress=progress)
+        data = semcor or fetch("semcor", progress=is_shown.get())
         pipeline.ingest(data, CORPUS, ReadOptions("semcor"), embedding, limit=limit)
     session = store.session()
     for name, (query, expected) in list(_CHECKSUMS.items())[: 2 if limit is None else 1]:
@@ -119,7 +114,7 @@ def prepare(
         pipeline.embed(step)
 
     session = store.session()
-    with show_progress("Glosses", len(passages), "texts", visible=progress) as advance:
+    with show_progress("Glosses", len(passages), "texts") as advance:
         for start in range(0, len(passages), _GLOSSES_AT_ONCE):
             part = passages[start : start + _GLOSSES_AT_ONCE]
             gloss_vectors(session, record.name, layers, part)

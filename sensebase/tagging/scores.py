@@ -6,7 +6,7 @@ Precision is over the answered instances, and recall over all. All three are per
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
-from typing import Any, get_args
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -23,7 +23,7 @@ from sensebase.analysis.intervals import (
 from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.wsd.lexicon import inventory_notes
 from sensebase.analysis.wsd.methods import summed
-from sensebase.errors import InputError, check_choice
+from sensebase.errors import InputError
 from sensebase.messages import warn
 from sensebase.schema.choices import ScoreRows
 from sensebase.schema.quoting import literal
@@ -76,7 +76,6 @@ FROM credits GROUP BY ALL ORDER BY run, n DESC, lemma, pos, is_baseline
 
 def evaluate(test: TestSet, by: ScoreRows | None, against: str | int | None) -> Report:
     """The method beside the most frequent sense: for each word, or in total and for each part."""
-    check_choice("by", by or "lemma", get_args(ScoreRows))
     session, spaces = test.session, [summed_spaces[-1] for summed_spaces in test.runs]
     tested = references(session.state, spaces, against, by)
     is_scored, transform = test.with_gold > 0, test.method.transform

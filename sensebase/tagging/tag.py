@@ -72,7 +72,6 @@ def tag(
     inventory: str | None,
     model: str | None,
     layers: Layers | None,
-    progress: bool,
 ) -> Report:
     Method("best", min_confidence=min_confidence)
     _check_request(texts, corpus, where, save, labels)
@@ -101,7 +100,7 @@ def tag(
                 f"give {option('train', corpus)}."
             )
         # A bar would come between the lines that are printed.
-        visible = progress and (out is None or isinstance(out, Path))
+        visible = out is None or isinstance(out, Path)
         advance = cleanup.enter_context(show_progress("Tagging", None, "words", visible=visible))
         tagged = _tagged(tagger, given.texts, min_confidence or 0, advance)
         answers: dict[int, tuple[str | None, float | None]] = {}

@@ -3,6 +3,7 @@
 import io
 import logging
 import threading
+from contextvars import Context
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -15,6 +16,7 @@ from sensebase.explorer.lookup import mark
 from sensebase.explorer.questions import Languages
 from sensebase.explorer.wording import on_the_page
 from sensebase.messages import WHOLE_TABLE, option
+from sensebase.progress import follower
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, Request
@@ -187,11 +189,13 @@ def test_a_warning_comes_with_a_remembered_answer_too(client):
 
 def test_a_comparison_counts_its_pairs_and_stops_once_abandoned(store):
     task, question = Ticket(), Languages(model="m")
-    compare_languages(store, question, task.progress)
+    context = Context()
+    context.run(follower.set, task.progress)
+    context.run(compare_languages, store, question)
     assert (task.done, task.total) == (15, 15)
     task.abandoned = True
     with pytest.raises(ClientDisconnect):
-        compare_languages(store, question, task.progress)
+        context.run(compare_languages, store, question)
     assert task.done == 0
 
 

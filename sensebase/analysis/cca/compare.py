@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, product
-from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +10,10 @@ import pyarrow as pa
 from sensebase.analysis.cca import measures
 from sensebase.analysis.cca.measures import check_rows, find_measure
 from sensebase.analysis.first_positions import warn_of_first_positions
-from sensebase.analysis.uses import checked_pool, pooling_notes, sentences_sql, shared_pool
-from sensebase.errors import InputError, QueryError, check_choice, check_count
+from sensebase.analysis.uses import pooling_notes, sentences_sql, shared_pool
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import WHOLE_TABLE, call, option, warn
-from sensebase.progress import Progress
-from sensebase.schema.choices import ComparedTokens
+from sensebase.progress import show_progress
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
@@ -54,10 +52,8 @@ def compare(
     layers: Layers | None,
     pool: str | None,
     sample: int,
-    track: Progress,
 ) -> Comparison:
     measure = find_measure(metric, shared_axes=False)
-    check_count("sample", sample)
     models, layers = (model_a, model_b), "all" if layers is None else layers
     pool, tokens = _kind_of_rows(session, models, pool, selection.tokens)
     first, second = (session.state.select_spaces(model, layers, pool) for model in models)
@@ -73,7 +69,7 @@ def compare(
     check_rows(measure, len(ids), max(session.vectors(space).dimension for space in spaces))
 
     pairs = list(product(first, second))
-    with track("Comparing layers", len(pairs), "pairs") as advance:
+    with show_progress("Comparing layers", len(pairs), "pairs") as advance:
         sides, repeated = measures.prepare_sides(
             measure, spaces, lambda space: session.vectors(space).take(ids)
         )
@@ -121,11 +117,10 @@ def _kind_of_rows(
             "at once."
         )
     if pool is not None:
-        return checked_pool(pool), None
+        return pool, None
     if tokens is None:
         pool = shared_pool(session.state, models)
         return pool, None if pool else "all"
-    check_choice("tokens", tokens, get_args(ComparedTokens))
     return None, tokens
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from sensebase.errors import QueryError, check_count
+from sensebase.errors import QueryError
 from sensebase.messages import option
 from sensebase.schema.quoting import condition, literal
 from sensebase.store.sql.session import Session
@@ -17,7 +17,6 @@ def group_sql(session: Session, by: str, bin: int | None, option_name: str = "by
     name = f"nullif({_expression(session, by, option_name)}, '')"
     if bin is None:
         return name
-    check_count("bin", bin)
     return f"(floor({number_sql(name)} / {bin}) * {bin})::BIGINT::VARCHAR"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +24,8 @@ from sensebase.analysis.citations import with_citations
 from sensebase.analysis.induction.methods import typicality
 from sensebase.analysis.induction.words import Word, WordRunner, with_text, with_vectors
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief
-from sensebase.analysis.transforms import Transform, check_transform, chosen_transforms
+from sensebase.analysis.transforms import Transform, chosen_transforms
 from sensebase.analysis.uses import gloss_notes, with_glosses
-from sensebase.errors import check_choice, check_count
 from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.choices import ChangeMeasure, Shuffle
@@ -76,13 +75,6 @@ def change(
     seed: int,
     runner: WordRunner,
 ) -> Report:
-    check_choice("measure", measure or "apd", MEASURES)
-    check_choice("shuffle", shuffle, get_args(Shuffle))
-    check_transform(transform)
-    check_count("permutations", permutations)
-    check_count("min_uses", min_uses)
-    check_count("examples", examples)
-    check_count("seed", seed, least=0)
     settings = Settings(measure, shuffle, permutations, min_uses, seed)
     grouped = GroupedUses(session, selection, spaces, by, bin, settings)
     transforms, transform_notes = chosen_transforms(session, selection, spaces, transform or "auto")

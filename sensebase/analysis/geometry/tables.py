@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,15 +32,13 @@ from sensebase.analysis.intervals import (
 from sensebase.analysis.transforms import (
     FITTED,
     Transform,
-    check_transform,
     shared_transform,
     transform_for,
 )
 from sensebase.analysis.uses import Uses, gloss_notes, space_columns, with_glosses
-from sensebase.errors import QueryError, check_choice
+from sensebase.errors import QueryError
 from sensebase.messages import WHOLE_TABLE, counted, option, warn
 from sensebase.schema.arrays import Floats, Ids
-from sensebase.schema.choices import GeometryRows
 from sensebase.schema.report import Report, Shapes, columns
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.vectors import Vectors
@@ -269,10 +267,7 @@ def geometry(
     transform: str | None,
     against: str | int | None,
 ) -> Report:
-    check_transform(transform)
     tested = references(session.state, spaces, against, by)
-    if by is not None:
-        check_choice("by", by, get_args(GeometryRows))
     uses = Uses(session, selection, spaces)
     transform, transform_notes = shared_transform(session, spaces, transform)
     fitted_on = cache(lambda: uses.spread_sample("token_id")["token_id"].to_numpy())

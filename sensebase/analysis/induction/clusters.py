@@ -21,7 +21,7 @@ from sensebase.analysis.induction.words import USE_COLUMNS, generator, surface_o
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief, words_alike
 from sensebase.analysis.transforms import FITTED, chosen_transforms
 from sensebase.analysis.uses import pooling_notes, select_uses, space_columns
-from sensebase.errors import InputError, QueryError, check_count
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, unit_rows
 from sensebase.schema.quoting import checked_name, literal
@@ -55,8 +55,7 @@ def cluster_lemma(
     There is a row per use, by cluster and with the most typical use first. With `save`, clusters
     are numbered after those that the other tokens of that label set still carry.
     """
-    check_count("examples", examples)
-    method, *others = chosen_methods(method, k, transform, granularity, seed)
+    method, *others = chosen_methods(method, k, granularity)
     if others:
         raise InputError("Several methods are for scoring all words. Give one, or no lemma.")
     if save is not None:

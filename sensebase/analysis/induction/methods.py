@@ -12,11 +12,11 @@ import numpy as np
 from sensebase.analysis.induction import splits
 from sensebase.analysis.induction.auto import GRANULARITIES, auto
 from sensebase.analysis.induction.surface import Surface, without_inflection
-from sensebase.analysis.transforms import Transform, check_transform
-from sensebase.errors import InputError, check_choice, check_count
+from sensebase.analysis.transforms import Transform
+from sensebase.errors import InputError
 from sensebase.messages import option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
-from sensebase.schema.choices import Clustering, Granularity
+from sensebase.schema.choices import Clustering
 
 
 def by_size(clusters: Ids) -> Ids:
@@ -162,29 +162,17 @@ SAMPLE = 1000
 
 
 def chosen_methods(
-    given: str | Sequence[str] | None,
-    k: int | None,
-    transform: str | None,
-    granularity: str | None,
-    seed: int,
+    given: str | Sequence[str] | None, k: int | None, granularity: str | None
 ) -> list[str]:
-    """By default auto, or kmeans if there is a `k`. Checks the options that all methods take."""
-    check_transform(transform)
-    check_count("seed", seed, least=0)
-    if k is not None:
-        check_count("k", k)
+    """By default auto, or kmeans if there is a `k`."""
     default = "auto" if k is None else "kmeans"
     methods = [given] if isinstance(given, str) else list(dict.fromkeys(given or [default]))
-    for method in methods:
-        check_choice("method", method, METHODS)
     if k is not None and "kmeans" not in methods:
         raise InputError(
             f"{methods[0]} finds the number of clusters itself. {option('k')} is for kmeans."
         )
-    if granularity is not None:
-        check_choice("granularity", granularity, get_args(Granularity))
-        if "auto" not in methods:
-            raise InputError(f"{option('granularity')} is for auto, and not for {methods[0]}.")
+    if granularity is not None and "auto" not in methods:
+        raise InputError(f"{option('granularity')} is for auto, and not for {methods[0]}.")
     return methods
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import product
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +35,7 @@ from sensebase.analysis.intervals import (
 )
 from sensebase.analysis.transforms import Transform, chosen_transforms
 from sensebase.analysis.uses import Uses, corpus_notes
-from sensebase.errors import InputError, QueryError, check_choice, check_count
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 from sensebase.schema.choices import ScoreRows
@@ -182,14 +182,10 @@ def evaluate(
     runner: WordRunner,
 ) -> Report:
     """Every row has the same words and the same transform, so that rows can be compared."""
-    check_choice("by", by or "lemma", get_args(ScoreRows))
     seeds = SEEDS if seeds is None else seeds
-    check_count("seeds", seeds)
     tested = references(session.state, spaces, against, by)
-    methods = chosen_methods(method, k, transform, granularity, seed)
+    methods = chosen_methods(method, k, granularity)
     min_uses = MIN_USES if min_uses is None else min_uses
-    check_count("min_uses", min_uses)
-    check_count("max_uses", 1 if max_uses is None else max_uses)
     if max_uses is not None and max_uses < min_uses:
         raise InputError(
             f"{option('max_uses', max_uses)} is below {option('min_uses', min_uses)}. Lower that "

@@ -90,7 +90,6 @@ class WordRunner:
     """Does the same work on each of many words: on all cores or a cluster, and with progress."""
 
     workers: Workers
-    shows_progress: bool
 
     def map(
         self,
@@ -111,7 +110,7 @@ class WordRunner:
         alone = 0 if total >= _SHARED_AT_ONCE_FROM_USES else _SECONDS_ALONE
         title = f"Words from {words[0].lemma} to {words[-1].lemma}" if words else ""
         with (
-            show_progress(title, total, "uses", visible=self.shows_progress) as advance,
+            show_progress(title, total, "uses") as advance,
             closing(self.workers.map(partial(_each, work), tasks, seconds_alone=alone)) as done,
         ):
             for run, outcomes in zip(runs, done, strict=True):

@@ -12,7 +12,7 @@ from sensebase.analysis.languages.translations import as_stored, listed, transla
 from sensebase.analysis.uses import sentence_spaces, sentences_sql
 from sensebase.errors import InputError
 from sensebase.messages import option
-from sensebase.progress import Progress
+from sensebase.progress import show_progress
 from sensebase.schema.arrays import Ids
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
@@ -34,7 +34,6 @@ def similarity(
     pool: str | None,
     model: str | Sequence[str] | None,
     layers: Layers | None,
-    track: Progress,
 ) -> Report:
     """A row per space and direction, for `pairs` or else for every two of the `languages`."""
     if languages is not None and pairs is not None:
@@ -54,7 +53,7 @@ def similarity(
     )
 
     rows, notes = [], [f"By {measure.title} on {spaces[0].pooling} pooling.", *aligned.notes]
-    with track("Comparing languages", len(spaces) * len(wanted), "pairs") as advance:
+    with show_progress("Comparing languages", len(spaces) * len(wanted), "pairs") as advance:
         for space in spaces:
             sides, remarks = language_sides(session, space, measure, aligned.ids)
             scored = measures.score_pairs(measure, sides, wanted, advance)

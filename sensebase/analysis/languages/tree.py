@@ -33,11 +33,11 @@ from sensebase.analysis.languages.phylogeny import (
 from sensebase.analysis.languages.similarity import language_sides
 from sensebase.analysis.languages.translations import Translations, translations
 from sensebase.analysis.uses import sentence_spaces
-from sensebase.errors import InputError, QueryError, check_choice, check_count
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import option
-from sensebase.progress import Advance, Progress
+from sensebase.progress import Advance, show_progress
 from sensebase.schema.arrays import Ids
-from sensebase.schema.choices import Overlap, OverlapMetric
+from sensebase.schema.choices import OverlapMetric
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
@@ -71,18 +71,15 @@ def tree(
     model: str | Sequence[str] | None,
     layers: Layers | None,
     subwords_of: Callable[[str], Splitter],
-    track: Progress,
 ) -> Trees:
     """`subwords_of` gives the splitter of a model's tokenizer."""
-    check_count("bootstrap", bootstrap, least=0)
     if overlap is None:
         measure = find_measure(metric or "pwcca")
         spaces = sentence_spaces(session.state, model, layers, pool)
         texts = translations(session, selection, languages, spaces)
         trees = _TreeTable(texts, reference, bootstrap)
-        _add_vector_trees(trees, session, spaces, measure, track)
+        _add_vector_trees(trees, session, spaces, measure)
         return trees.report()
-    check_choice("overlap", overlap, get_args(Overlap))
     if layers is not None or pool is not None:
         raise InputError(
             f"{option('overlap')} reads only the text. Leave out {option('layers')} and "
@@ -104,12 +101,12 @@ def tree(
             f"{option('model')}."
         )
     trees = _TreeTable(texts_to_compare(session, selection, languages), reference, bootstrap)
-    _add_overlap_trees(trees, session, overlap, splitters, metric or "jaccard", track)
+    _add_overlap_trees(trees, session, overlap, splitters, metric or "jaccard")
     return trees.report()
 
 
 def _add_vector_trees(
-    trees: _TreeTable, session: Session, spaces: Sequence[Space], measure: Measure, track: Progress
+    trees: _TreeTable, session: Session, spaces: Sequence[Space], measure: Measure
 ) -> None:
     """A tree for each space, on the distance 1 - similarity."""
     aligned = trees.texts
@@ -132,7 +129,7 @@ def _add_vector_trees(
         return upgma(languages, distances) if len(sides) == len(languages) else None
 
     total = len(spaces) * len(pairs) * (1 + len(draws))
-    with track("Comparing languages", total, "pairs") as advance:
+    with show_progress("Comparing languages", total, "pairs") as advance:
         for space in spaces:
             sides, remarks = language_sides(session, space, measure, aligned.ids)
             tree, replicates = cluster(sides, advance), []
@@ -155,7 +152,6 @@ def _add_overlap_trees(
     unit: str,
     splitters: Mapping[str | None, Splitter],
     metric: str,
-    track: Progress,
 ) -> None:
     """A tree for each splitter, whose key is the model that it comes from, if any."""
     texts, languages = trees.texts, list(trees.texts.ids)
@@ -171,7 +167,7 @@ def _add_overlap_trees(
         return upgma(languages, distances), best
 
     for model, split in splitters.items():
-        with track("Splitting text", len(languages), "languages") as advance:
+        with show_progress("Splitting text", len(languages), "languages") as advance:
             types = vocabularies(session, texts.ids, split, advance)
         sizes = {language: len(ids) for language, ids in texts.ids.items()}
         tree, best = cluster(types, {language: np.arange(n) for language, n in sizes.items()})

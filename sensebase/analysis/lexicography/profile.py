@@ -25,7 +25,7 @@ from sensebase.analysis.lexicography.shares import ABOUT_INTERVALS, Share
 from sensebase.analysis.lexicography.unexplained import by_inventory
 from sensebase.analysis.sense_map import SenseUses, sense_places, sense_uses
 from sensebase.analysis.transforms import chosen_transforms
-from sensebase.errors import InputError, QueryError, check_count
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
@@ -75,7 +75,7 @@ def _sorted_uses(
     inventory: str | None = None,
 ) -> _SortedUses:
     """By a dictionary, the label set or the gold, or else into the clusters that `induce` finds."""
-    [method] = chosen_methods(None, k, transform, None, 0)
+    [method] = chosen_methods(None, k, None)
     uses, notes = labelled_uses(session, selection, space)
     lemma, ids = uses["lemma"][0].as_py(), uses["token_id"].to_numpy()
     wanted = usual_transform(method, transform)
@@ -112,8 +112,6 @@ def _sorted_uses(
 def collocates(
     session: Session, space: Space, selection: Selection, window: int, k: int, transform: str | None
 ) -> Report:
-    check_count("window", window)
-    check_count("k", k)
     uses = _sorted_uses(session, space, selection, transform, None)
     lists = collocates_of(session, uses.ids, uses.groups, window=window, most=k)
     by_sense = dict(zip((str(sense.name) for sense in uses.senses), lists, strict=True))
@@ -172,7 +170,6 @@ def profile(
     k: int | None,
     inventory: str | None,
 ) -> Profile:
-    check_count("examples", examples)
     uses = _sorted_uses(session, space, selection, transform, k, inventory)
     ids, groups, notes = uses.ids, uses.groups, list(uses.notes)
     by, periods = _periods(session, selection, ids, by, bin)

@@ -15,7 +15,7 @@ from sensebase.analysis.lexicography.labelled import (
 )
 from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import space_columns
-from sensebase.errors import QueryError, check_count
+from sensebase.errors import QueryError
 from sensebase.messages import WHOLE_TABLE, call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
@@ -141,7 +141,6 @@ def spread(
     transform: str | None,
 ) -> Report:
     """A row per use: the doubted labels, the guesses to check, and then the rest by id."""
-    check_count("offer", offer, least=0)
     uses, notes = labelled_uses(session, selection, space)
     ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
     guesses = are_guesses(session, selection.labels, uses)

@@ -93,7 +93,6 @@ def unexplained(
     transform: str | None,
 ) -> Report:
     check_count("min_uses", min_uses, least=2)
-    check_count("examples", examples)
     if not isinstance(min_score, Real) or not 0 <= min_score < 1:
         raise InputError(
             f"{option('min_score')} is {min_score!r}. Give a number from 0 to below 1."

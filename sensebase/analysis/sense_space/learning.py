@@ -20,9 +20,9 @@ from sensebase.analysis.sense_space.pairs import auc, calibrate
 from sensebase.analysis.sense_space.translations import aligned_words
 from sensebase.analysis.transforms import Transform, fit_transform, vector_sample
 from sensebase.analysis.uses import embedded_tokens, training_corpus
-from sensebase.errors import QueryError, check_count
+from sensebase.errors import QueryError
 from sensebase.messages import option, warn
-from sensebase.progress import Progress
+from sensebase.progress import show_progress
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.schema.views import LEMMA
@@ -75,10 +75,8 @@ def learn(
     translations: str | None,
     seed: int,
     replace: bool,
-    track: Progress,
 ) -> Report:
     """A space for each model and layer, each committed as it is done."""
-    check_count("seed", seed, least=0)
     for space in spaces:
         space.refuse_mix("keep a sense space")
     corpus = training_corpus(session, train, labels)
@@ -95,7 +93,7 @@ def learn(
     for space in spaces:
         earlier = find_sense_space(session, space)
         selection = Selection(corpus, where, labels)
-        senses, row, note = learnt(session, space, selection, translations, seed, track)
+        senses, row, note = learnt(session, space, selection, translations, seed)
         senses = dataclasses.replace(
             senses, definition_map=learnt_definition_map(session, space, selection)
         )
@@ -118,7 +116,6 @@ def learnt(
     selection: Selection,
     translations: str | None,
     seed: int,
-    track: Progress,
 ) -> tuple[SenseSpace, dict[str, object], str]:
     """The space, its row of `COLUMNS`, and a note on how it was tried."""
     uses = embedded_tokens(session, selection, [space], _USES, _USABLE)
@@ -153,7 +150,7 @@ def learnt(
         is_spared = aligned.rows % _ROW_PARTS == _ROW_PARTS - 1
         taught, spared = Translations(*aligned.take(~is_spared)[:2]), aligned.take(is_spared)
     training, trial = examples(~held), examples(held)
-    with track(f"Learning {space}", steps_for(training), "steps") as advance:
+    with show_progress(f"Learning {space}", steps_for(training), "steps") as advance:
         found = fit(training, standard.mean, standard.scale, taught, seed, advance)
 
     source = f"the labels {selection.labels}" if selection.labels else selection.corpus

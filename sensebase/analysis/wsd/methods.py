@@ -5,16 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from numbers import Real
-from typing import get_args
 
-from sensebase.analysis.transforms import check_transform
 from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.best import GlossScorer
 from sensebase.analysis.wsd.lexicon import Lexicon, Sense, Training
 from sensebase.analysis.wsd.nearest import NearestMean, NearestUses, Scorer
-from sensebase.errors import InputError, QueryError, check_choice, check_count
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option, warn
-from sensebase.schema.choices import WsdMethod
 from sensebase.schema.layers import Layers, format_layers, parse_layers
 from sensebase.schema.quoting import literal
 from sensebase.schema.views import LEMMA
@@ -24,7 +21,6 @@ from sensebase.store.log.state import State
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
-METHODS = get_args(WsdMethod)
 NEIGHBORS = 5
 SUMMED_LAYERS = 4
 
@@ -40,19 +36,15 @@ class Method:
     min_confidence: float | None = None
 
     def __post_init__(self) -> None:
-        check_choice("method", self.name, METHODS)
-        check_transform(self.transform)
         if self.is_best and self.transform is not None:
             raise InputError(
                 f"{option('method', 'best')} standardises the vectors itself. Drop "
                 f"{option('transform')}."
             )
-        if self.neighbors is not None:
-            if self.name != "knn":
-                raise InputError(
-                    f"{option('neighbors')} is for {option('method', 'knn')}, not {self.name}."
-                )
-            check_count("neighbors", self.neighbors)
+        if self.neighbors is not None and self.name != "knn":
+            raise InputError(
+                f"{option('neighbors')} is for {option('method', 'knn')}, not {self.name}."
+            )
         if (least := self.min_confidence) is not None:
             if not self.is_best:
                 raise InputError(

@@ -8,17 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from sensebase.errors import InputError, ModelError, check_choice
+from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.hub import ModelLocation, locate
 from sensebase.ingest.encoding.quiet import first_line, quiet_transformers
 from sensebase.ingest.encoding.sentence_head import DenseLayer, read_head
 from sensebase.messages import option
-from sensebase.schema.choices import Pool, Subwords, WordVector
-
-POOLINGS = get_args(Pool)
 
 
 @dataclass(frozen=True)
@@ -50,8 +47,6 @@ class EncoderOptions:
     head: bool = False
 
     def __post_init__(self) -> None:
-        check_choice("subwords", self.subwords, get_args(Subwords))
-        check_choice("word_vector", self.word_vector, get_args(WordVector))
         if (self.mark or self.word_vector == "sentence") and self.mark.count("{}") != 1:
             raise InputError(
                 f"{option('mark')} is {self.mark!r}. Give the text to put around a word, with one "

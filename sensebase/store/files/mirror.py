@@ -56,7 +56,7 @@ class Mirror:
             return
         size = sum(file.bytes for file in files)
         with (
-            show_progress(f"Fetching {format_bytes(size)}", size, "bytes", visible=True) as advance,
+            show_progress(f"Fetching {format_bytes(size)}", size, "bytes") as advance,
             ThreadPoolExecutor(TRANSFERS_AT_ONCE) as threads,
         ):
             for fetched in threads.map(self._fetch_one, files):

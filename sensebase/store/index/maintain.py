@@ -32,37 +32,36 @@ def index(
     layers: Layers | None,
     pool: str | None,
     rebuild: bool,
-    progress: bool,
 ) -> Report:
     rows = []
     for space in session.state.select_spaces(model, layers, pool):
         space.refuse_mix("be indexed")
         warn_if_unfinished(session.state, space.model)
         upkeep.discard_damaged(session.root, space)
-        _build(upkeep.plan(session.vectors(space), rebuild=rebuild), progress)
+        _build(upkeep.plan(session.vectors(space), rebuild=rebuild))
         rows.append(_describe(session.vectors(space)))
     return Report(pa.Table.from_pylist(rows, _COLUMNS), (_RECALL,))
 
 
-def index_if_large(store: Store, model: str, *, progress: bool) -> list[str]:
+def index_if_large(store: Store, model: str) -> list[str]:
     """The layer that a model answers with, and those that have an index. Returns notes."""
     state = store.log.read()
     if not state.stored_layers(model):
         return []
     spaces = [state.space(model), *upkeep.indexed_spaces(store.root, state)]
     of_model = [space for space in dict.fromkeys(spaces) if space.model == model]
-    return update_indexes(store, of_model, only_if_worthwhile=True, progress=progress)
+    return update_indexes(store, of_model, only_if_worthwhile=True)
 
 
 def update_indexes(
-    store: Store, spaces: Iterable[Space], *, only_if_worthwhile: bool = False, progress: bool
+    store: Store, spaces: Iterable[Space], *, only_if_worthwhile: bool = False
 ) -> list[str]:
     """For callers whose own work is committed, and must not fail for want of an index."""
     session, notes = store.session(), []
     for space in (space for space in spaces if space in session.state.spaces):
         plan = upkeep.plan(session.vectors(space), only_if_worthwhile=only_if_worthwhile)
         try:
-            _build(plan, progress)
+            _build(plan)
         except StoreError as error:
             warn(f"{space} could not be indexed, so its search is slower. {error.message.quoted}")
             continue
@@ -72,9 +71,9 @@ def update_indexes(
     return notes
 
 
-def _build(plan: upkeep.Plan, progress: bool) -> None:
+def _build(plan: upkeep.Plan) -> None:
     title = f"Indexing layer {plan.vectors.space.layer}"
-    with show_progress(title, plan.rows, "vectors", visible=progress and plan.rows > 0) as advance:
+    with show_progress(title, plan.rows, "vectors") as advance:
         plan.run(advance)
 
 

@@ -51,7 +51,6 @@ def merge_store(
     their_commit: str | None = None,
     replace: bool = False,
     dry_run: bool = False,
-    progress: bool = False,
 ) -> Report:
     """`their_commit` is recorded as merged, so that the next merge starts from it."""
     warn_if_unfinished(theirs.state)
@@ -65,7 +64,7 @@ def merge_store(
             break
         except _OvertakenError:
             continue
-    files += _commit_vectors(log, plan, progress=progress)
+    files += _commit_vectors(log, plan)
     outcome = f"Merged. {undo_advice(commit)}" if files or plan.meta else "Nothing to add."
     return summarize(amounts(files), [outcome, *plan.notes])
 
@@ -167,10 +166,10 @@ def _copy(
     return copy_rows(theirs.root, files, log.root, plan.renamed(partition), is_missing, convert)
 
 
-def _commit_vectors(log: Log, plan: MergePlan, *, progress: bool) -> list[DataFile]:
+def _commit_vectors(log: Log, plan: MergePlan) -> list[DataFile]:
     partitions, added = [partition for partition in plan.missing if partition.model], []
     total = sum(len(plan.missing[partition]) for partition in partitions)
-    with show_progress("Merging", total, "vectors", visible=progress and total > 0) as advance:
+    with show_progress("Merging", total, "vectors") as advance:
         for partition in partitions:
             model = plan.models[str(plan.renamed(partition).model)]
             for file in _copy(log, plan, partition, plan.text.renumbered):

@@ -38,7 +38,7 @@ from sensebase.store.maintenance.summary import amounts, summarize, warn_if_unfi
 _FILES_PER_HUB_COMMIT = 50
 
 
-def push(log: Log, given_url: str | os.PathLike[str], *, progress: bool) -> Report:
+def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
     url, state = checked_url(given_url), log.read()
     disk.refuse_if_remote(log.root)
     warn_if_unfinished(state)
@@ -61,7 +61,7 @@ def push(log: Log, given_url: str | os.PathLike[str], *, progress: bool) -> Repo
         uploads |= {
             f.path: log.root / f.path for f in derived_files if sizes.get(f.path) != f.bytes
         }
-        size = _upload(url, uploads, progress=progress)
+        size = _upload(url, uploads)
 
     wanted = _published_state(log, state, view, list(files), published)
     change = published.change_to(wanted, "push")
@@ -148,7 +148,7 @@ def _sizes_at(url: str) -> dict[str, int]:
     return {path.removeprefix(f"{root}/"): details["size"] for path, details in listed.items()}
 
 
-def _upload(url: str, files: Mapping[str, Path], *, progress: bool) -> int:
+def _upload(url: str, files: Mapping[str, Path]) -> int:
     """Send local files to these paths below the URL. Returns their bytes."""
     total, to_hub = sum(path.stat().st_size for path in files.values()), url.startswith("hf://")
     items, step = list(files.items()), _FILES_PER_HUB_COMMIT if to_hub else 1
@@ -159,7 +159,7 @@ def _upload(url: str, files: Mapping[str, Path], *, progress: bool) -> int:
         return sum(path.stat().st_size for _, path in batch)
 
     with (
-        show_progress("Sending", total, "bytes", visible=progress and total > 0) as advance,
+        show_progress("Sending", total, "bytes") as advance,
         ThreadPoolExecutor(1 if to_hub else TRANSFERS_AT_ONCE) as threads,
     ):
         for size in threads.map(send, (items[n : n + step] for n in range(0, len(items), step))):

@@ -44,27 +44,27 @@ def default(store: Store, model: str | None, layer: int | None) -> Report:
     return Report(pa.table({"model": [name], "layer": [state.default and state.default.layer]}))
 
 
-def compact(store: Store, grace: float, progress: bool) -> Report:
-    return compaction.compact(store.log, grace, partial(update_indexes, store, progress=progress))
+def compact(store: Store, grace: float) -> Report:
+    return compaction.compact(store.log, grace, partial(update_indexes, store))
 
 
-def verify(store: Store, set_aside: bool, progress: bool) -> Report:
+def verify(store: Store, set_aside: bool) -> Report:
     disk.refuse_if_remote(store.root)
-    return _with_sound_indexes(store, verification.verify(store.log, set_aside=set_aside), progress)
+    return _with_sound_indexes(store, verification.verify(store.log, set_aside=set_aside))
 
 
-def repair(store: Store, progress: bool) -> Report:
-    return _with_sound_indexes(store, repair_store(store), progress)
+def repair(store: Store) -> Report:
+    return _with_sound_indexes(store, repair_store(store))
 
 
-def _with_sound_indexes(store: Store, report: Report, progress: bool) -> Report:
+def _with_sound_indexes(store: Store, report: Report) -> Report:
     try:
         spaces = indexed_spaces(store.root, Log(store.root).read())
     except LogDamageError:
         return report
     damaged = [space for space in spaces if discard_damaged(store.root, space)]
     notes = [f"The index of {space} was damaged." for space in damaged]
-    notes += update_indexes(store, damaged, progress=progress) if damaged else []
+    notes += update_indexes(store, damaged) if damaged else []
     return replace(report, notes=(*report.notes, *notes))
 
 
@@ -80,7 +80,7 @@ def extract(
     url = checked_url(dest)
     with disk.scratch_folder() as scratch:
         extract_store(store.log, store.session(), scratch, selection, model, layers)
-        return push(Log(scratch), url, progress=True)
+        return push(Log(scratch), url)
 
 
 def merge(
@@ -90,7 +90,6 @@ def merge(
     replace: bool,
     index: bool,
     dry_run: bool,
-    progress: bool,
 ) -> Report:
     log, names, other = store.log.pinned(), rename or {}, theirs.session()
     version = other.state.version
@@ -105,10 +104,9 @@ def merge(
         their_commit=None if is_our_past else head,
         replace=replace,
         dry_run=dry_run,
-        progress=progress,
     )
     notes = list(report.notes)
     models = dict.fromkeys(report.table["model"].drop_null().to_pylist())
     for model in models if index and not dry_run else ():
-        notes += index_if_large(store, model, progress=progress)
+        notes += index_if_large(store, model)
     return Report(report.table, tuple(notes), hidden=report.hidden)
