@@ -1,15 +1,8 @@
 """The kinds of array that pass between the parts, and the few operations that all share."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-
-if TYPE_CHECKING:
-    pass
 
 Matrix = NDArray[np.float32]
 Floats = NDArray[np.float64]

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from sensebase.messages import Message
+from sensebase.schema.layers import format_layers
+
+# As `str(space)` writes a model and its layer.
+_SPACE = re.compile(r"([^\s(]+), layer (\d+)\b")
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,7 +21,7 @@ class Report:
     """
     Attributes:
         table: the rows.
-        notes: what a reader of these rows must know, in sentences.
+        notes: what a reader of these rows must know, in sentences. Each is `said_once`.
         queries: SQL that runs as it stands. The last of an analysis's gives these same rows.
         hidden: columns left out of the display, though never out of the data.
         shorten: makes the report to display, where the rows are more than people want to read.
@@ -29,7 +34,32 @@ class Report:
     shorten: Callable[[Report], Report] | None = field(default=None, kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "notes", tuple(map(Message, self.notes)))
+        object.__setattr__(self, "notes", said_once(self.notes))
+
+
+def said_once(notes: Iterable[str]) -> tuple[Message, ...]:
+    """Without repeats. Notes that differ only in their model or layer become one, which names all.
+
+    "At bert, layer 9" and "At bert, layer 10" give "At bert, layers 9-10".
+    """
+    layers_by_wording: dict[tuple[str, str], dict[str, set[int]]] = {}
+    for note in (Message(note).quoted for note in notes):
+        if len(pieces := _SPACE.split(note)) == 4:
+            before, model, layer, after = pieces
+            layers_by_wording.setdefault((before, after), {}).setdefault(model, set()).add(
+                int(layer)
+            )
+        else:
+            layers_by_wording.setdefault((note, ""), {})
+    return tuple(
+        Message(before + " and ".join(map(_named, models.items())) + after)
+        for (before, after), models in layers_by_wording.items()
+    )
+
+
+def _named(space: tuple[str, set[int]]) -> str:
+    model, layers = space
+    return f"{model}, {'layers' if len(layers) > 1 else 'layer'} {format_layers(layers)}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +71,10 @@ class Shapes:
 
 
 def columns(declared: str) -> pa.Schema:
-    """A schema from names and Arrow's types, as in "lemma pos: string, n: int64, ids: int64[]"."""
+    """A schema from names and Arrow's types, as in "lemma pos: string, n: int64, ids: int64[]".
+
+    The type `map` is from strings to strings.
+    """
     groups = (group.split(":") for group in declared.split(","))
     return pa.schema(
         (name, _type(kind.strip())) for names, kind in groups for name in names.split()
@@ -60,4 +93,6 @@ def small_table(rows: Sequence[Mapping[str, object]], schema: pa.Schema) -> pa.T
 
 
 def _type(name: str) -> pa.DataType:
+    if name == "map":
+        return pa.map_(pa.string(), pa.string())
     return pa.list_(_type(name[:-2])) if name.endswith("[]") else pa.type_for_alias(name)

@@ -2,145 +2,77 @@
 
 import pyarrow as pa
 
+from sensebase.schema.report import columns
+
 FORMAT_VERSION = 3
 
 # Ids pass through JSON and JavaScript, whose integers are exact only below this.
 ID_LIMIT = 2**53
 
-SENTENCES = pa.schema(
-    [
-        ("sentence_id", pa.int64()),
-        ("corpus", pa.string()),
-        ("source", pa.string()),
-        ("dataset", pa.string()),
-        ("document", pa.string()),
-        ("language", pa.string()),
-        ("text", pa.string()),
-        ("text_pair", pa.string()),
-        ("parallel_id", pa.string()),
-        ("meta", pa.map_(pa.string(), pa.string())),
-    ]
-)
+SENTENCES = columns("""
+    sentence_id: int64,
+    corpus source dataset document language text text_pair parallel_id: string,
+    meta: map
+""")
 
-TOKENS = pa.schema(
-    [
-        ("token_id", pa.int64()),
-        ("sentence_id", pa.int64()),
-        ("corpus", pa.string()),
-        ("language", pa.string()),
-        ("segment", pa.int32()),
-        ("position", pa.int32()),
-        ("char_start", pa.int32()),
-        ("char_end", pa.int32()),
-        ("form", pa.string()),
-        ("lemma", pa.string()),
-        ("pos", pa.string()),
-        ("sense", pa.string()),
-        ("senses", pa.list_(pa.string())),
-        ("is_target", pa.bool_()),
-        ("instance_id", pa.string()),
-    ]
-)
+TOKENS = columns("""
+    token_id sentence_id: int64,
+    corpus language: string,
+    segment position char_start char_end: int32,
+    form lemma pos sense: string,
+    senses: string[],
+    is_target: bool,
+    instance_id: string
+""")
 
 # CoNLL-U's other columns, for the words that came with them. `id` and `head` are the file's own
 # numbers. The head's token is `token_id + head_offset`, which holds however ids are renumbered.
-SYNTAX = pa.schema(
-    [
-        ("token_id", pa.int64()),
-        ("id", pa.int32()),
-        ("xpos", pa.string()),
-        ("feats", pa.map_(pa.string(), pa.string())),
-        ("head", pa.int32()),
-        ("head_offset", pa.int32()),
-        ("deprel", pa.string()),
-        ("deps", pa.string()),
-        ("misc", pa.map_(pa.string(), pa.string())),
-        ("extra", pa.map_(pa.string(), pa.string())),
-    ]
-)
+SYNTAX = columns("""
+    token_id: int64,
+    id: int32,
+    xpos: string,
+    feats: map,
+    head head_offset: int32,
+    deprel deps: string,
+    misc extra: map
+""")
 
 # In a file, `vector` is a fixed-size list of float16 or float32. Both read as this in SQL.
 VECTOR = pa.field("vector", pa.list_(pa.float32()))
 
-EMBEDDINGS = pa.schema([*TOKENS, ("model", pa.string()), ("layer", pa.int32()), VECTOR])
+EMBEDDINGS = pa.schema([*TOKENS, *columns("model: string, layer: int32"), VECTOR])
 
-SENTENCE_EMBEDDINGS = pa.schema(
-    [
-        *(SENTENCES.field(name) for name in ("sentence_id", "corpus", "language", "parallel_id")),
-        ("model", pa.string()),
-        ("layer", pa.int32()),
-        ("pooling", pa.string()),
-        VECTOR,
-    ]
-)
+SENTENCE_EMBEDDINGS = columns("""
+    sentence_id: int64,
+    corpus language parallel_id model: string,
+    layer: int32,
+    pooling: string
+""").append(VECTOR)
 
-SKIPPED = pa.schema([("token_id", pa.int64()), ("model", pa.string())])
+SKIPPED = columns("token_id: int64, model: string")
 
-SENSES = pa.schema(
-    [
-        ("inventory", pa.string()),
-        ("sense", pa.string()),
-        ("lemma", pa.string()),
-        ("pos", pa.string()),
-        ("rank", pa.int32()),
-        ("gloss", pa.string()),
-        ("examples", pa.list_(pa.string())),
-        ("synonyms", pa.list_(pa.string())),
-        ("synset", pa.string()),
-        ("category", pa.string()),
-        ("related", pa.list_(pa.string())),
-    ]
-)
+SENSES = columns("""
+    inventory sense lemma pos: string,
+    rank: int32,
+    gloss: string,
+    examples synonyms: string[],
+    synset category: string,
+    related: string[]
+""")
 
-FORMS = pa.schema(
-    [
-        ("inventory", pa.string()),
-        ("form", pa.string()),
-        ("lemma", pa.string()),
-        ("pos", pa.string()),
-    ]
-)
+FORMS = columns("inventory form lemma pos: string")
 
 # What other wordnets know a synset by: its number in WordNet's files, or its interlingual id.
-SYNSETS = pa.schema(
-    [
-        ("inventory", pa.string()),
-        ("synset", pa.string()),
-        ("id", pa.string()),
-        ("language", pa.string()),
-    ]
-)
+SYNSETS = columns("inventory synset id language: string")
 
 # A wordnet's pointers, named as in WN-LMF: `target` is a hypernym of `synset`, for instance.
-RELATIONS = pa.schema(
-    [
-        ("inventory", pa.string()),
-        ("synset", pa.string()),
-        ("relation", pa.string()),
-        ("target", pa.string()),
-    ]
-)
+RELATIONS = columns("inventory synset relation target: string")
 
-LABELS = pa.schema(
-    [
-        ("token_id", pa.int64()),
-        ("label_set", pa.string()),
-        ("label", pa.string()),
-        ("score", pa.float64()),
-    ]
-)
+LABELS = columns("token_id: int64, label_set label: string, score: double")
 
 # One row to a file. `weights` is a NumPy .npz file, and the rest says what it was learnt from.
-SENSE_SPACES = pa.schema(
-    [
-        ("model", pa.string()),
-        ("layer", pa.int32()),
-        ("train", pa.string()),
-        ("labels", pa.string()),
-        ("words", pa.int64()),
-        ("uses", pa.int64()),
-        ("weights", pa.binary()),
-    ]
+SENSE_SPACES = columns(
+    "model: string, layer: int32, train labels: string, words uses: int64, weights: binary"
 )
 
 TABLES: dict[str, pa.Schema] = {
