@@ -19,7 +19,7 @@ from benchmarks.targets import Targets
 WIDTH = 16
 # A commoner word is split into several lemmas. Else *be* would have 7 of the 100 million uses.
 MOST_USES_IN_A_COPY = 100
-COPIES_AT_ONCE = 10
+COPIES_AT_ONCE = 5
 COMMANDS = (
     "index",
     "neighbors --token-id 1000",
@@ -53,23 +53,23 @@ def write_input(source: sensebase.Database, folder: Path, tokens: int) -> None:
 
 def ingest(folder: Path) -> Cost:
     copies.install(folder)
-    cost = measure(f"ingest '{folder / 'train'}' --corpus train", folder / "store")
-    measure(f"ingest '{folder / 'test'}' --corpus test", folder / "store")
-    return cost
+    store = folder / "store"
+    measure(f"ingest '{folder / 'test'}' --corpus test", store)
+    return measure(f"ingest '{folder / 'train'}' --corpus train", store)
 
 
 def add_vectors(folder: Path) -> None:
+    """Only the test corpus gets the real vectors."""
     db = sensebase.open(folder / "store")
     for corpus, real in np.load(folder / "vectors.npz").items():
         counting = "SELECT min(token_id), count(*) FROM tokens WHERE corpus = ?"
         first, count = db.sql(counting, [corpus]).fetchall()[0]
-        # Copy 0 is the real vectors, which only the test corpus gets.
-        numbers = np.arange(count // len(real)) + (corpus == "train")
-        for part in np.array_split(numbers, -(-len(numbers) // COPIES_AT_ONCE)):
-            vectors = np.vstack([Targets(pa.table({}), real).blended(copy) for copy in part])
-            ids = first + np.arange(len(vectors))
+        blends = range(1, 1 + count // len(real)) if corpus == "train" else range(1)
+        for start in range(0, len(blends), COPIES_AT_ONCE):
+            some = blends[start : start + COPIES_AT_ONCE]
+            vectors = np.vstack([Targets(pa.table({}), real).blended(blend) for blend in some])
+            ids = first + start * len(real) + np.arange(len(vectors))
             db.add_vectors(ids, vectors, model="narrow", layer=1, index=False)
-            first += len(ids)
 
 
 def run(source: sensebase.Database, folder: Path, tokens: int = 100_000_000) -> list[dict]:

@@ -1,6 +1,6 @@
-"""The papers' formulas as SQL functions over lists, for groups of the user's own choosing.
+"""Vector arithmetic in SQL, and the papers' formulas for groups of the user's own choosing.
 
-Each gives the figure of the analysis of the same name. A null or empty list gives null.
+A formula gives the figure of the analysis of that name. A null or empty list gives null.
 """
 
 from __future__ import annotations
@@ -19,8 +19,13 @@ from sensebase.messages import option, warn
 from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 from sensebase.schema.choices import Metric
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.arithmetic import ARITHMETIC
-from sensebase.store.sql.functions import Column, rows_by_options, space_of_ids
+from sensebase.store.sql.functions import (
+    Answers,
+    Column,
+    in_any_order,
+    rows_by_options,
+    space_of_ids,
+)
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Function, Library, Session
 
@@ -52,31 +57,37 @@ def _mean_cosine(xs: VectorList) -> float | None:
 
 def _apd(xs: VectorList, ys: VectorList) -> float:
     """The mean of all pairs' cosines is the product of the two means of unit vectors."""
-    return 1 - _product(
-        "apd", _mean(map(unit_rows, xs.blocks())), _mean(map(unit_rows, ys.blocks()))
-    )
+    first, second = (_mean(map(unit_rows, side.blocks())) for side in (xs, ys))
+    return 1 - float(_combined(np.dot, first, second))
 
 
 def _prt(xs: VectorList, ys: VectorList) -> float:
-    first, second = _mean(xs.blocks()), _mean(ys.blocks())
-    lengths = float(np.linalg.norm(first) * np.linalg.norm(second))
-    return max(0.0, 1 - _product("prt", first, second) / (lengths or 1))
+    first, second = (_unit(_mean(side.blocks())) for side in (xs, ys))
+    return max(0.0, 1 - float(_combined(np.dot, first, second)))
 
 
-def _product(name: str, first: Floats, second: Floats) -> float:
-    if len(first) != len(second):
-        raise QueryError(f"{name} was given vectors of different widths. Group by model.")
-    return float(first @ second)
+def _combined(operation: Callable[[Floats, Floats], Floats], a: Floats, b: Floats) -> Floats:
+    if len(a) != len(b):
+        raise QueryError(
+            f"Cannot combine vectors of {len(a)} and {len(b)} dimensions. Take both from one model."
+        )
+    return operation(a, b)
+
+
+def _norm(vector: Floats) -> float:
+    return float(np.linalg.norm(vector.astype(np.float64)))
+
+
+def _unit(vector: Floats) -> Floats:
+    return vector / (_norm(vector) or 1)
 
 
 def _moments(xs: VectorList) -> Moments:
     from sensebase.analysis.transforms import Moments
 
-    moments = None
+    moments = Moments(xs.dimension)
     for block in xs.blocks():
-        moments = moments or Moments(block.shape[1])
         moments.add(block)
-    assert moments is not None
     return moments
 
 
@@ -188,11 +199,16 @@ class _Formula(NamedTuple):
     returns: str = "DOUBLE"
 
 
-_VECTORS, _IDS, _LABELS = "FLOAT[][]", "BIGINT[]", "VARCHAR[]"
+_VECTOR, _VECTORS, _IDS, _LABELS = "FLOAT[]", "FLOAT[][]", "BIGINT[]", "VARCHAR[]"
 _ONE, _PAIR = {"xs": _VECTORS}, {"xs": _VECTORS, "ys": _VECTORS}
 _FORMULAS = {
+    "vector_add": _Formula(partial(_combined, np.add), {"a": _VECTOR, "b": _VECTOR}, _VECTOR),
+    "vector_sub": _Formula(partial(_combined, np.subtract), {"a": _VECTOR, "b": _VECTOR}, _VECTOR),
+    "vector_scale": _Formula(np.multiply, {"a": _VECTOR, "x": "FLOAT"}, _VECTOR),
+    "norm": _Formula(_norm, {"a": _VECTOR}),
+    "unit": _Formula(_unit, {"a": _VECTOR}, _VECTOR),
     **{m.replace("-", "_"): _Formula(partial(_similarity, m), _PAIR) for m in get_args(Metric)},
-    "centroid": _Formula(_centroid, _ONE, "FLOAT[]"),
+    "centroid": _Formula(_centroid, _ONE, _VECTOR),
     "mev": _Formula(_mev, _ONE),
     "isoscore": _Formula(_isoscore, _ONE),
     "mean_cosine": _Formula(_mean_cosine, _ONE),
@@ -257,24 +273,19 @@ def _define(name: str, session: Session) -> list[Function]:
         lists = [np.empty(0, np.int64) if c is None else c.to_numpy() for c in _cells(name, ids)]
         return stored_lists(name, session.vectors(space), transform_of(space, transform), lists)
 
-    def compute(packed: Column, *columns: Column) -> pa.Array:
-        results: list[object] = [None] * len(packed)
+    def answer(packed: Column, *columns: Column) -> Answers:
         for (text,), rows in rows_by_options(packed, packed).items():
             parts = [c if len(rows) == len(c) else c.take(rows) for c in columns]
             cells = [
-                vector_lists(
-                    parts[2 * side], parts[2 * side + 1], _of_side(name, text, side, sides)
-                )
+                vector_lists(*parts[2 * side : 2 * side + 2], _of_side(name, text, side, sides))
                 for side in range(sides)
             ]
             cells += [_cells(name, part) for part in parts[2 * sides :]]
             for row, *values in zip(rows, *cells, strict=True):
                 if all(value is not None for value in values):
-                    results[row] = formula.compute(*values)
-        # A measure that is not defined comes as NaN, and leaves as null.
-        return pa.array(results, from_pandas=True)
+                    yield row, formula.compute(*values)
 
-    return [Function(f"_{name}", compute, list(arguments.values()), formula.returns, macro)]
+    return [in_any_order(f"_{name}", answer, list(arguments.values()), formula.returns, macro)]
 
 
 def _of_side(name: str, packed: str, side: int, sides: int) -> list[Any]:
@@ -302,13 +313,14 @@ def _transform(session: Session, space: Space, name: str | None) -> Callable[[Ma
 
 def _cells(name: str, column: Column) -> Iterator[Any]:
     """Each row's plain value, or the items of its list. An empty list is None."""
+    is_vector = column.type == pa.list_(pa.float32())
     for cell in column:
         if not isinstance(cell, pa.ListScalar) or not cell.is_valid:
             yield cell.as_py()
-        elif cell.values.null_count and name != "centroid":
+        elif (items := cell.values).null_count and name != "centroid":
             raise QueryError(f"{name} was given a list with a null in it. Leave such rows out.")
         else:
-            yield cell.values.drop_null() or None
+            yield items.to_numpy() if is_vector else items.drop_null() or None
 
 
-FORMULAS: Library = {**{name: partial(_define, name) for name in _FORMULAS}, **ARITHMETIC}
+FORMULAS: Library = {name: partial(_define, name) for name in _FORMULAS}

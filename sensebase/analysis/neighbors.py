@@ -1,6 +1,5 @@
 """The stored words or sentences nearest to a given one, and stored vectors as they are."""
 
-from collections.abc import Callable
 from numbers import Integral
 from typing import get_args
 
@@ -21,8 +20,8 @@ from sensebase.schema.report import Report, Shapes, columns
 from sensebase.store.index.exact import as_matrix, checked_k
 from sensebase.store.log.entries import Space
 from sensebase.store.maintenance.summary import warn_if_unfinished
-from sensebase.store.sql.search import embed_queries, query_space, search
-from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.search import Mapper, embed_queries, query_space, search
+from sensebase.store.sql.selection import Selection, occurrences_at
 from sensebase.store.sql.session import Session
 
 _TOKEN_COLUMNS = columns(
@@ -87,40 +86,37 @@ def neighbors(
             f"Found through the index, which may miss a few. {option('exact', True)} compares "
             "them all."
         )
+    table = _described(session, space, selection.labels, hits)
+    hidden = () if space.pooling else ("form", "lemma", "pos", "corpus", "text")
+    return Report(table, tuple(notes), hidden=hidden)
+
+
+def _described(session: Session, space: Space, labels: str | None, hits: pa.Table) -> pa.Table:
+    named = f"{literal(space.model)} AS model, {literal(space.layer)} AS layer"
     if space.pooling:
-        return Report(_sentence_rows(session, space, hits), tuple(notes))
-    hidden = ("form", "lemma", "pos", "corpus", "text")
-    return Report(_token_rows(session, space, selection.labels, hits), tuple(notes), hidden=hidden)
-
-
-def _token_rows(session: Session, space: Space, labels: str | None, hits: pa.Table) -> pa.Table:
+        return session.query(
+            f"SELECT sentence_id, score, corpus, language, text, {named},"
+            f" {literal(space.pooling)} AS pooling FROM hits JOIN sentences ON sentence_id = hit"
+            " ORDER BY score DESC, sentence_id",
+            {"hits": hits},
+        )
     table = session.query(
         f"""
         SELECT token_id, score, form, lemma, pos, sense, corpus,
-               if(segment = 0, text, text_pair) AS text, kwic(token_id, {_KWIC_WIDTH}) AS kwic,
-               {literal(space.model)} AS model, {literal(space.layer)} AS layer
+               if(segment = 0, text, text_pair) AS text, _kwic_line(
+                   if(segment = 0, text, text_pair), char_start, char_end, {_KWIC_WIDTH}
+               ) AS kwic, {named}
         FROM hits JOIN ({Selection(labels=labels).sql(session.state)}) ON token_id = hit
         ORDER BY score DESC, token_id
         """,
-        {"hits": hits},
+        {"hits": hits, "occurrences": occurrences_at(session, hits["hit"].to_numpy())},
     )
     return in_whole_words(table, "kwic")
 
 
-def _sentence_rows(session: Session, space: Space, hits: pa.Table) -> pa.Table:
-    return session.query(
-        f"""
-        SELECT sentence_id, score, corpus, language, text, {literal(space.model)} AS model,
-               {literal(space.layer)} AS layer, {literal(space.pooling)} AS pooling
-        FROM hits JOIN sentences ON sentence_id = hit ORDER BY score DESC, sentence_id
-        """,
-        {"hits": hits},
-    )
-
-
 def _mapping(
     session: Session, space: Space, corpus: str | None, transform: str | None
-) -> tuple[Callable[[Matrix], Matrix] | None, list[str]]:
+) -> tuple[Mapper | None, list[str]]:
     if space.pooling and transform not in (None, "none"):
         raise InputError(
             f"Transforms are fitted on words' vectors. With {option('pool')}, leave out "
@@ -130,7 +126,7 @@ def _mapping(
     return transforms[space] if transforms[space].name else None, notes
 
 
-def named_mapping(session: Session, space: Space, name: str) -> Callable[[Matrix], Matrix] | None:
+def named_mapping(session: Session, space: Space, name: str) -> Mapper | None:
     """The transform that a search in SQL names."""
     return _mapping(session, space, None, name)[0]
 

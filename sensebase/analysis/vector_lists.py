@@ -27,6 +27,7 @@ class VectorList:
     """`scan` gives blocks of (places in the list, vectors). An id without a vector is in none."""
 
     size: int
+    dimension: int
     scan: Callable[[], Blocks]
 
     def blocks(self) -> Iterator[Matrix]:
@@ -50,7 +51,7 @@ def given_list(name: str, vectors: pa.Array | None) -> VectorList | None:
         raise QueryError(
             f"{name} was given a vector that is empty, or holds null, NaN or infinity."
         )
-    return VectorList(len(matrix), lambda: [(np.arange(len(matrix)), matrix)])
+    return VectorList(*matrix.shape, lambda: [(np.arange(len(matrix)), matrix)])
 
 
 def stored_lists(
@@ -75,10 +76,10 @@ def stored_lists(
         if not len(places):
             yield None
         elif stop - start > most:
-            yield VectorList(stop - start, partial(scan, ids[start:stop]))
+            yield VectorList(stop - start, vectors.dimension, partial(scan, ids[start:stop]))
         else:
             if stop > loaded_until:
                 loaded_until = bounds[np.searchsorted(bounds, start + most, "right") - 1]
                 loaded = vectors.take(ids[start:loaded_until][present[start:loaded_until]])
             matrix, loaded = loaded[: len(places)], loaded[len(places) :]
-            yield VectorList(stop - start, partial(in_memory, places, matrix))
+            yield VectorList(stop - start, vectors.dimension, partial(in_memory, places, matrix))

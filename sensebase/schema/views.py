@@ -18,6 +18,22 @@ def occurrences_of(tokens: str) -> str:
     return f"SELECT t.*, {_SENTENCE_COLUMNS} FROM {tokens} t JOIN sentences s USING (sentence_id)"
 
 
+def sense_uses(embeddings: str) -> str:
+    """A query for each sense among these rows of `embeddings`, with the `token_ids` of its uses.
+
+    Spellings that match are one lemma, shown as the last in order: `bank` rather than `Bank`.
+    """
+    return f"""
+        SELECT corpus, max(max(lemma)) OVER (PARTITION BY corpus, key, pos, model, layer) AS lemma,
+               pos, sense, count(*) AS n, model, layer, list(token_id) AS token_ids
+        FROM (
+            SELECT token_id, corpus, lemma, {LEMMA} AS key, sense_pos(pos) AS pos,
+                   unnest(senses) AS sense, model, layer
+            FROM {embeddings} WHERE sense IS NOT NULL
+        ) GROUP BY corpus, key, pos, sense, model, layer
+    """
+
+
 DEFINITIONS = f"""
 -- The POS under which senses are matched.
 CREATE MACRO sense_pos(tag) AS
@@ -64,19 +80,9 @@ CREATE VIEW labels AS
         QUALIFY row_number() OVER (PARTITION BY token_id, label_set ORDER BY revision DESC) = 1
     ) WHERE label IS NOT NULL;
 
--- Spellings that match are one lemma, shown as the last in order: `bank` rather than `Bank`.
 CREATE VIEW sense_vectors AS
-    SELECT corpus, lemma, pos, sense, n, model, layer,
-           _sense_vector(model, layer, corpus, key, pos, sense) AS vector
-    FROM (
-        SELECT corpus, key, pos, sense, count(*) AS n, model, layer,
-               max(max(lemma)) OVER (PARTITION BY corpus, key, pos, model, layer) AS lemma
-        FROM (
-            SELECT corpus, lemma, {LEMMA} AS key, sense_pos(pos) AS pos, unnest(senses) AS sense,
-                   model, layer
-            FROM embeddings WHERE sense IS NOT NULL
-        ) GROUP BY corpus, key, pos, sense, model, layer
-    );
+    SELECT * EXCLUDE token_ids, _sense_vector(token_ids, model, layer) AS vector
+    FROM ({sense_uses("embeddings")});
 
 CREATE MACRO _kwic_line(line, start, stop, width) AS
     if(start > width, '…' || right(line[:start], width), line[:start])

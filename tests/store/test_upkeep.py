@@ -146,7 +146,7 @@ def test_a_compaction_that_was_stopped_before_indexing_is_finished_by_the_next(d
         db.add_vectors(ids, vectors_for(ids), model="m", layer=1)
     db.index(progress=False)
     with monkeypatch.context() as patch, pytest.raises(StoppedError):  # noqa: PT012
-        patch.setattr("sensebase.store.index.upkeep.build_segment", lambda *_: stop())
+        patch.setattr("sensebase.store.index.building.build_segment", lambda *_: stop())
         db.compact(grace=0, progress=False)
     assert db.compact(grace=0, progress=False).notes[0].startswith("Indexed m, layer 1")
     assert len(list(db.path.glob("derived/*/*/*.faiss"))) == 1

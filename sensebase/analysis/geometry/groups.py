@@ -9,9 +9,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from sensebase.schema.arrays import Ids, Matrix
-from sensebase.store.files.mixed import MixedVectors
 from sensebase.store.files.vectors import Vectors
-from sensebase.store.index.groups import FileGroup
 
 
 @dataclass(frozen=True)
@@ -107,10 +105,4 @@ def sort_vectors(
     A word's first component needs its vectors together, and a covariance per word is too large.
     Each file is ordered by word too, so all are read from start to end, side by side.
     """
-    if isinstance(vectors, MixedVectors):
-        return SortedVectors(width, lambda start, stop: apply(vectors.take(ids[start:stop])))
-    group, order = FileGroup.of(vectors, vectors.files), np.argsort(ids)
-    file_rows, places = group.rows_of(ids[order])
-    rows = np.empty(len(ids), np.int64)
-    rows[order[places]] = file_rows
-    return SortedVectors(width, lambda start, stop: apply(group.gather(rows[start:stop])[1]))
+    return SortedVectors(width, lambda start, stop: apply(vectors.take(ids[start:stop])))

@@ -1,18 +1,22 @@
 """Exact cosine search: in NumPy, or through FAISS on a GPU."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sensebase.errors import InputError
 from sensebase.schema.arrays import Ids, Matrix, unit_rows
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.faiss import largest_products_on_gpu
 
-_MERGED_AT_ONCE = 8
-_PRODUCTS_AT_ONCE = 4_000_000
+# The scores of each query's hits, and their ids. Both are (queries, hits).
+Hits = tuple[Matrix, Ids]
+# From some queries' numbers and a batch's ids, to which pairs of them may not be hits.
+Exclusion = Callable[[Ids, Ids], NDArray[np.bool_]]
+
+_PRODUCTS_AT_ONCE = 2_000_000
 
 
 def checked_k(k: int) -> int:
@@ -49,53 +53,63 @@ def unit_queries(values: ArrayLike, vectors: Vectors) -> Matrix:
 
 def top_cosines(
     queries: Matrix, batches: Iterable[tuple[Ids, Matrix]], k: int, device: str | None = None
-) -> tuple[Matrix, Ids]:
-    """The best (scores, ids) for each unit query among batches of (ids, vectors), best first.
-
-    Both are (queries, k), or narrower if there are fewer than k non-zero vectors.
-    """
-    best = []
-    for batch in batches:
-        best.append(top_products(queries, *directions(*batch), k, device))
-        if len(best) > _MERGED_AT_ONCE:
-            best = [best_of(best, k)]
-    return best_of(best or [_nothing(queries)], k)
+) -> Hits:
+    """The k best of each unit query among batches of (ids, vectors), less the zero vectors."""
+    return top_products(queries, (directions(*batch) for batch in batches), k, device)
 
 
 def top_products(
-    queries: Matrix, ids: Ids, units: Matrix, k: int, device: str | None = None
-) -> tuple[Matrix, Ids]:
-    """The best (scores, ids) among unit vectors, for `best_of` to put in order."""
-    if not len(ids):
-        return _nothing(queries)
-    k = min(k, len(ids))
-    on_gpu = largest_products_on_gpu(queries, units, k, device)
-    scores, rows = on_gpu or _largest_products(queries, units, k)
-    return np.maximum(np.minimum(scores, 1), -1), ids[rows]
+    queries: Matrix,
+    batches: Iterable[tuple[Ids, Matrix]],
+    k: int,
+    device: str | None = None,
+    excluded: Exclusion | None = None,
+) -> Hits:
+    """The same among unit vectors, best first. An excluded pair scores minus infinity."""
+    hits = [(np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64))]
+    floors, unmerged = np.full(len(queries), -np.inf, np.float32), 0
+    for ids, units in (batch for batch in batches if len(batch[0])):
+        hits.append(_above_floors(queries, floors, ids, units, min(k, len(ids)), device, excluded))
+        if (unmerged := unmerged + len(ids)) > 100 * k:
+            hits, unmerged = [best_of(hits, k)], 0
+            floors = hits[0][0][:, -1]
+    scores, ids = best_of(hits, k)
+    return scores.clip(-1, 1, out=scores, where=scores > -np.inf), ids
 
 
-def _largest_products(queries: Matrix, units: Matrix, k: int) -> tuple[Matrix, Ids]:
-    """Each query's k largest inner products, in no order, and the rows that give them."""
-    if len(queries) == 1:
+def _above_floors(
+    queries: Matrix,
+    floors: Matrix,
+    ids: Ids,
+    units: Matrix,
+    k: int,
+    device: str | None,
+    excluded: Exclusion | None,
+) -> Hits:
+    """One batch's k best, in no order. A query that gains nothing from it may get none of them."""
+    if excluded is None and len(queries) == 1:
         # For one query, a call to BLAS would spend longer on waking its threads.
         products = np.vecdot(units, queries)
         best = products.argpartition(-k)[None, -k:]
-        return products[best], best
-    scores, rows = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int64)
+        return products[best], ids[best]
+    if excluded is None and (on_gpu := largest_products_on_gpu(queries, units, k, device)):
+        return on_gpu[0], ids[on_gpu[1]]
+    scores, rows = np.full((len(queries), k), -np.inf, np.float32), np.zeros((len(queries), k), int)
     step = 1 + _PRODUCTS_AT_ONCE // len(units)
-    for block in (slice(start, start + step) for start in range(0, len(queries), step)):
-        products = queries[block] @ units.T
-        rows[block] = products.argmax(1)[:, None] if k == 1 else products.argpartition(-k)[:, -k:]
-        scores[block] = np.take_along_axis(products, rows[block], axis=1)
-    return scores, rows
+    for start in range(0, len(queries), step):
+        products = queries[start : start + step] @ units.T
+        # Selecting costs far more than a maximum, and few queries gain from a late batch.
+        gaining = start + np.flatnonzero(products.max(axis=1) >= floors[start : start + step])
+        products = products[gaining - start]
+        if excluded:
+            products[excluded(gaining, ids)] = -np.inf
+        best = products.argmax(1)[:, None] if k == 1 else products.argpartition(-k)[:, -k:]
+        scores[gaining], rows[gaining] = np.take_along_axis(products, best, axis=1), best
+    return scores, ids[rows]
 
 
-def _nothing(queries: Matrix) -> tuple[Matrix, Ids]:
-    return np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
-
-
-def best_of(answers: Sequence[tuple[Matrix, Ids]], k: int) -> tuple[Matrix, Ids]:
-    """Merge several (scores, ids) of the same queries. Among equal scores, lower ids go first."""
+def best_of(answers: Sequence[Hits], k: int) -> Hits:
+    """Merge several answers to the same queries. Among equal scores, lower ids go first."""
     scores, ids = (np.concatenate(parts, axis=1) for parts in zip(*answers, strict=True))
     best = np.arange(len(ids))[:, None], np.lexsort((ids, -scores), axis=1)[:, :k]
     return scores[best], ids[best]

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from sensebase.errors import StoreError
 from sensebase.messages import warn
-from sensebase.progress import show_progress
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
 from sensebase.store.files.vectors import Vectors
@@ -38,7 +37,7 @@ def index(
         space.refuse_mix("be indexed")
         warn_if_unfinished(session.state, space.model)
         upkeep.discard_damaged(session.root, space)
-        _build(upkeep.plan(session.vectors(space), rebuild=rebuild))
+        upkeep.plan(session.vectors(space), rebuild=rebuild).run()
         rows.append(_describe(session.vectors(space)))
     return Report(pa.Table.from_pylist(rows, _COLUMNS), (_RECALL,))
 
@@ -61,31 +60,25 @@ def update_indexes(
     for space in (space for space in spaces if space in session.state.spaces):
         plan = upkeep.plan(session.vectors(space), only_if_worthwhile=only_if_worthwhile)
         try:
-            _build(plan)
+            plan.run()
         except StoreError as error:
             warn(f"{space} could not be indexed, so its search is slower. {error.message.quoted}")
             continue
-        if plan.rows:
+        if plan.files:
             recall = _describe(plan.vectors)["recall"]
             notes.append(f"Indexed {space}" + (f": recall {recall:.1f}%." if recall else "."))
     return notes
 
 
-def _build(plan: upkeep.Plan) -> None:
-    title = f"Indexing layer {plan.vectors.space.layer}"
-    with show_progress(title, plan.rows, "vectors") as advance:
-        plan.run(advance)
-
-
 def _describe(vectors: Vectors) -> dict[str, Any]:
     covered, _ = cover(vectors)
-    measured = [(s.recall, group.live) for s, group in covered if s.recall is not None]
+    measured = [(s.recall, group.live) for s, group in covered.items() if s.recall is not None]
     weight = sum(rows for _, rows in measured)
     recall = 100 * sum(share * rows for share, rows in measured) / weight if weight else None
     return vectors.space._asdict() | {
-        "rows": sum(group.live for _, group in covered),
-        "kind": covered[0].segment.kind if covered else None,
+        "rows": sum(group.live for group in covered.values()),
+        "kind": next((segment.kind for segment in covered), None),
         "segments": len(covered),
         "recall": recall,
-        "bytes": sum(segment.bytes + segment.path.stat().st_size for segment, _ in covered),
+        "bytes": sum(segment.bytes + segment.path.stat().st_size for segment in covered),
     }

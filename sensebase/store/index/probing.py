@@ -140,12 +140,12 @@ class StoredProber:
     """The prober of a segment on disk, opened at first need in the process that runs FAISS."""
 
     def __init__(self, segment: Segment) -> None:
-        self._segment = segment
+        self.segment = segment
 
     def ask(self, question: Callable[[Prober], T]) -> T | None:
         """None if the segment is damaged or gone. The question must be one that can be pickled."""
         if faiss_runs_apart():
-            return search_process(os.getpid()).run(partial(_answer, self._segment, question))
+            return search_process(os.getpid()).run(partial(_answer, self.segment, question))
         return self.answer_here(question)
 
     def opens(self) -> bool:
@@ -156,8 +156,8 @@ class StoredProber:
 
     @cached_property
     def _prober(self) -> Prober | None:
-        index = self._segment.open()
-        return None if index is None else Prober(index, sum(self._segment.sizes))
+        index = self.segment.open()
+        return None if index is None else Prober(index, sum(self.segment.sizes))
 
 
 _kept_open = lru_cache(_SEGMENTS_KEPT_OPEN)(StoredProber)

@@ -12,8 +12,9 @@ from sensebase.messages import call, warn
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.files.mirror import fetch_derived
 from sensebase.store.files.vectors import Vectors
-from sensebase.store.index.exact import best_of, directions, top_products
-from sensebase.store.index.groups import FileGroup, RowLists, Term, shared_rows
+from sensebase.store.index.exact import Hits, directions, top_products
+from sensebase.store.index.filters import Term, rows_by_value, shared_rows
+from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.probing import Prober, RowFilter, StoredProber
 from sensebase.store.index.segments import Segment, cover, folder_of, segment_names
 
@@ -24,110 +25,91 @@ _FILTERS_KEPT = 16
 _VALUES_KEPT = 4_000_000
 
 
-@dataclass(frozen=True)
-class Neighbors:
-    """`scores` and `ids` are (queries, k), best first, or narrower if fewer rows match."""
-
-    scores: Matrix
-    ids: Ids
-    is_exact: bool
-
-
 class Index:
-    """A space's searchers. They are renewed whenever the segments on disk change."""
+    """A space's parts. They are renewed whenever the segments on disk change."""
 
     def __init__(self, vectors: Vectors) -> None:
         self._vectors, self._folder = vectors, folder_of(vectors.root, vectors.space)
-        self._known: tuple[list[str] | None, list[SegmentSearcher]] = (None, [])
+        self._known: tuple[list[str] | None, list[Part]] = (None, [])
         fetch_derived(vectors.root, self._folder)
 
-    def parts(self) -> list[SegmentSearcher]:
+    def parts(self) -> list[Part]:
         names = segment_names(self._folder)
         if names != self._known[0]:
             covered, rest = cover(self._vectors)
-            parts = [SegmentSearcher(group, segment) for segment, group in covered]
-            self._known = (names, [*parts, SegmentSearcher(rest, None)] if rest.size else parts)
+            parts = [Part(group, segment) for segment, group in covered.items()]
+            self._known = names, [*parts, Part(FileGroup(self._vectors, rest))] if rest else parts
         return self._known[1]
 
 
-class SegmentSearcher:
-    """Searches the files of one segment, or exactly those that no segment covers."""
+class Part:
+    """The files of one segment, or those that no segment covers."""
 
-    def __init__(self, group: FileGroup, segment: Segment | None) -> None:
+    def __init__(self, group: FileGroup, segment: Segment | None = None) -> None:
         self.group, self._segment = group, segment
-        self._row_lists = cache(self._read_row_lists)
-        self.chosen_by = lru_cache(_FILTERS_KEPT)(self._choose)
+        self._rows_by_value = cache(partial(rows_by_value, group))
+        self.matching = lru_cache(_FILTERS_KEPT)(self._matching)
 
-    def search(self, queries: Matrix, k: int, allowed: AllowedRows, exact: bool) -> Neighbors:
-        shortlists = None if exact else self._shortlists(queries, k, allowed)
-        if shortlists is None:
-            return Neighbors(*self._nearest(queries, allowed.rows, k), is_exact=True)
-        # A query whose shortlist is too short is compared with every row.
-        answers = [
-            self.group.nearest(query[None], np.sort(rows) if len(rows) >= k else allowed.rows, k)
-            for query, rows in zip(queries, shortlists, strict=True)
-        ]
-        scores, ids = map(np.concatenate, zip(*answers, strict=True))
-        return Neighbors(scores, ids, is_exact=False)
-
-    def _shortlists(self, queries: Matrix, k: int, allowed: AllowedRows) -> list[Ids] | None:
-        """None where there is no index to use, or an exact search is as quick."""
-        segment, rows = self._segment, len(allowed.rows)
-        is_few = rows <= FEW_ROWS and rows < self.group.size
-        if not segment or is_few or not len(queries) or k * segment.tuning.shortlist > rows:
-            return None
-        if self.prober is None:
-            return None
-        return self.prober.ask(
-            partial(
-                Prober.shortlists, queries=queries, k=k, tuning=segment.tuning, mask=allowed.mask
-            )
-        )
-
-    def _nearest(self, queries: Matrix, rows: Ids, k: int) -> tuple[Matrix, Ids]:
-        if len(rows) == self.group.size:
-            self.group.vectors.prefetch(self.group.files)
-        if len(rows) == self.group.size and self._units:
-            return best_of([top_products(queries, *self._units, k, self.group.vectors.device)], k)
-        return self.group.nearest(queries, rows, k)
-
-    @cached_property
-    def _units(self) -> tuple[Ids, Matrix] | None:
-        is_small = self.group.size * self.group.vectors.dimension <= _VALUES_KEPT
-        return directions(*self.group.read(np.arange(self.group.size))) if is_small else None
+    def _matching(self, terms: Sequence[Term]) -> Candidates:
+        lists = []
+        for term in terms:
+            rows = self._rows_by_value(term.column)
+            of_values = (rows[value] for value in term.values if value in rows)
+            lists.append(np.sort(np.concatenate([np.empty(0, np.int64), *of_values])))
+        return Candidates(self, shared_rows(lists) if lists else self.group.live_rows())
 
     @cached_property
     def prober(self) -> StoredProber | None:
-        if self._segment is None:
-            return None
-        if (prober := StoredProber(self._segment)).opens():
+        if self._segment and (prober := StoredProber(self._segment)).opens():
             return prober
-        if self._segment.path.exists():
+        if self._segment and self._segment.path.exists():
             warn(
                 f"The index of {self.group.vectors.space} is damaged, so the search is exact and "
                 f"slower. Rebuild it: {call('verify')}"
             )
         return None
 
-    def _choose(self, terms: Sequence[Term]) -> AllowedRows:
-        lists = [self._row_lists(term.column).rows(term.values) for term in terms]
-        rows = shared_rows(lists) if lists else np.arange(self.group.size)
-        return AllowedRows(self, self.group.still_live(rows))
-
-    def _read_row_lists(self, column: str) -> RowLists:
-        stored = self._segment.lemma_rows() if column == "lemma" and self._segment else None
-        return stored or RowLists.of(self.group.column(column))
-
 
 @dataclass(frozen=True)
-class AllowedRows:
+class Candidates:
     """The ascending rows of a part that a search may return."""
 
-    part: SegmentSearcher
+    part: Part
     rows: Ids
 
+    def exactly(self, queries: Matrix, k: int) -> Hits:
+        group = self.part.group
+        if len(self.rows) == group.size:
+            group.vectors.prefetch(group.files)
+            if group.size * group.vectors.dimension <= _VALUES_KEPT:
+                return top_products(queries, [self._units], k, group.vectors.device)
+        return group.nearest(queries, self.rows, k)
+
+    def through_index(self, queries: Matrix, k: int) -> Hits | None:
+        """None where there is no index to use, or an exact search is as quick."""
+        group, count = self.part.group, len(self.rows)
+        if (count <= FEW_ROWS and count < group.size) or not (prober := self.part.prober):
+            return None
+        tuning = prober.segment.tuning
+        if k * tuning.shortlist > count:
+            return None
+        question = partial(Prober.shortlists, queries=queries, k=k, tuning=tuning, mask=self._mask)
+        if not (shortlists := prober.ask(question)):
+            return None
+        # A query whose shortlist is too short is compared with every row.
+        answers = [
+            group.nearest(query[None], np.sort(rows) if len(rows) >= k else self.rows, k)
+            for query, rows in zip(queries, shortlists, strict=True)
+        ]
+        scores, ids = map(np.concatenate, zip(*answers, strict=True))
+        return scores, ids
+
     @cached_property
-    def mask(self) -> RowFilter | None:
+    def _units(self) -> tuple[Ids, Matrix]:
+        return directions(*self.part.group.read(self.rows))
+
+    @cached_property
+    def _mask(self) -> RowFilter | None:
         if len(self.rows) == self.part.group.size or self.part.prober is None:
             return None
         return self.part.prober.ask(partial(Prober.mask, rows=self.rows))

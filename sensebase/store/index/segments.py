@@ -1,30 +1,30 @@
 """An index on disk. It is a set of segments, each built once over some of a space's files.
 
-A segment is NAME.faiss, whose ids are row numbers in those files, and NAME.parquet, which has the
-rows of each lemma and says which files they were. Searches use it for those that are still live.
+A segment is NAME.faiss, whose ids are row numbers in those files, and NAME.parquet, whose metadata
+says which files they were. Searches use it for those that are still live.
 """
 
 import hashlib
+import io
 import json
 import os
 import re
 import uuid
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sensebase.store.files import derived, disk
-from sensebase.store.files.checks import checksum, damage_at, remember
-from sensebase.store.files.parquet import parquet_options
+from sensebase.store.files.checks import damage_at
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.faiss import load_faiss
-from sensebase.store.index.groups import FileGroup, RowLists
-from sensebase.store.log.entries import Space
+from sensebase.store.index.groups import FileGroup
+from sensebase.store.log.entries import DataFile, Space
 
 FOLDER = f"{derived.FOLDER}/index-1"
 _NAME = re.compile(r"[0-9a-f]+\.[0-9a-f]+\.parquet")
@@ -81,19 +81,15 @@ class Segment:
         except (OSError, ValueError, RuntimeError, pa.ArrowException):
             return None
 
-    def lemma_rows(self) -> RowLists | None:
-        with suppress(OSError, pa.ArrowException):
-            return RowLists(derived.read(self.path))
-        return None
-
     def is_sound(self) -> bool:
         """Reads both files whole, whether or not they have passed before."""
         problem = damage_at(self.faiss_path, self.bytes, self.sha256, again=True)
         return not problem and derived.is_sound(self.path)
 
-    def discard(self) -> None:
-        disk.discard(self.path)
-        disk.discard(self.faiss_path)
+
+def discard_segment(path: Path) -> None:
+    disk.discard(path)
+    disk.discard(path.with_suffix(".faiss"))
 
 
 def folder_of(root: Path, space: Space) -> Path:
@@ -115,16 +111,8 @@ def read_segment(path: Path) -> Segment | None:
         stated, _ = json.JSONDecoder().raw_decode(text)
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException):
         return None
-    return Segment(
-        path,
-        inputs=tuple(stated["inputs"]),
-        sizes=tuple(stated["sizes"]),
-        kind=stated["kind"],
-        tuning=Tuning(**stated["tuning"]),
-        recall=stated["recall"],
-        sha256=stated["sha256"],
-        bytes=stated["bytes"],
-    )
+    sequences = {name: tuple(stated[name]) for name in ("inputs", "sizes")}
+    return Segment(path, **stated | sequences | {"tuning": Tuning(**stated["tuning"])})
 
 
 def read_segments(root: Path, space: Space) -> list[Segment]:
@@ -133,14 +121,7 @@ def read_segments(root: Path, space: Space) -> list[Segment]:
     return [segment for segment in segments if segment]
 
 
-class Covered(NamedTuple):
-    """A segment, and the files that it answers for."""
-
-    segment: Segment
-    group: FileGroup
-
-
-def cover(vectors: Vectors) -> tuple[list[Covered], FileGroup]:
+def cover(vectors: Vectors) -> tuple[dict[Segment, FileGroup], list[DataFile]]:
     """Give each live file to one segment, the fullest first. Also returns the files left over."""
     left = {file.sha256: file for file in vectors.files}
 
@@ -148,47 +129,32 @@ def cover(vectors: Vectors) -> tuple[list[Covered], FileGroup]:
         live = sum(left[name].rows for name in segment.inputs if name in left)
         return live, -sum(segment.sizes)
 
-    used = []
+    covered = {}
     for segment in sorted(read_segments(vectors.root, vectors.space), key=fullness, reverse=True):
         group = FileGroup(vectors, [left.pop(name, None) for name in segment.inputs], segment.sizes)
         if group.live:
-            used.append(Covered(segment, group))
-    return used, FileGroup.of(vectors, sorted(left.values(), key=lambda file: file.id_range))
+            covered[segment] = group
+    return covered, list(left.values())
 
 
 def write_segment(
     group: FileGroup, index: Any, kind: str, tuning: Tuning, recall: float | None
-) -> Segment:
+) -> None:
     """Searches find it once both of its files are whole."""
-    faiss = load_faiss()
-    path = folder_of(group.vectors.root, group.vectors.space) / f"{uuid.uuid4().hex}.parquet"
-    no_lemmas = pa.chunked_array([], pa.string())
-    lemmas = RowLists.of(no_lemmas if group.vectors.space.pooling else group.column("lemma")).table
-    with (
-        disk.writing(group.vectors.root),
-        disk.temporary_beside(path) as faiss_draft,
-        disk.temporary_beside(path) as parquet_draft,
-    ):
-        disk.make_folder(path.parent)
-        with faiss_draft.open("xb") as stream:
-            faiss.write_index(index, faiss.PyCallbackIOWriter(stream.write))
-        segment = Segment(
-            path,
-            inputs=tuple(file.sha256 for file in group.files),
-            sizes=tuple(file.rows for file in group.files),
-            kind=kind,
-            tuning=tuning,
-            recall=recall,
-            sha256=checksum(faiss_draft),
-            bytes=faiss_draft.stat().st_size,
-        )
-        description = {name: value for name, value in asdict(segment).items() if name != "path"}
-        lemmas = lemmas.replace_schema_metadata({_DESCRIPTION: json.dumps(description)})
-        pq.write_table(lemmas, parquet_draft, **parquet_options(lemmas))
-        disk.sync(faiss_draft)
-        disk.sync(parquet_draft)
-        segment = replace(segment, path=derived.with_checksum(path, parquet_draft))
-        faiss_draft.replace(segment.faiss_path)
-        remember(segment.faiss_path, segment.faiss_path.stat(), segment.sha256)
-        parquet_draft.replace(segment.path)
-    return segment
+    codes = load_faiss().serialize_index(index).data
+    description = {
+        "inputs": [file.sha256 for file in group.files],
+        "sizes": [file.rows for file in group.files],
+        "kind": kind,
+        "tuning": asdict(tuning),
+        "recall": recall,
+        "sha256": hashlib.sha256(codes).hexdigest(),
+        "bytes": len(codes),
+    }
+    stream = io.BytesIO()
+    pq.write_table(pa.table({}, metadata={_DESCRIPTION: json.dumps(description)}), stream)
+    name = f"{uuid.uuid4().hex}.{hashlib.sha256(stream.getvalue()).hexdigest()}"
+    folder = folder_of(group.vectors.root, group.vectors.space)
+    with disk.writing(group.vectors.root):
+        disk.overwrite(folder / f"{name}.faiss", codes)
+        disk.overwrite(folder / f"{name}.parquet", stream.getvalue())

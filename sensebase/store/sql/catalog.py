@@ -2,12 +2,15 @@
 
 import glob
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from sensebase.schema.quoting import literal, literal_list
+from sensebase.schema.report import columns
 from sensebase.schema.tables import TABLES, VECTOR_TABLES
 from sensebase.store.log.entries import DataFile
 from sensebase.store.log.state import State
@@ -24,23 +27,10 @@ _SQL_TYPES = {
     pa.map_(pa.string(), pa.string()): "MAP(VARCHAR, VARCHAR)",
 }
 
-_MODEL_COLUMNS = {
-    "model": "VARCHAR",
-    "source": "VARCHAR",
-    "revision": "VARCHAR",
-    "fingerprint": "VARCHAR",
-    "dimension": "INTEGER",
-    "layers": "INTEGER",
-    "subwords": "VARCHAR",
-    "context": "INTEGER",
-    "fast": "BOOLEAN",
-    "bos": "BOOLEAN",
-    "crop": "INTEGER",
-    "mark": "VARCHAR",
-    "word_vector": "VARCHAR",
-    "module": "VARCHAR",
-    "head": "BOOLEAN",
-}
+_MODELS = columns(
+    "model source revision fingerprint: string, dimension layers: int32, subwords: string,"
+    " context: int32, fast bos: bool, crop: int32, mark word_vector module: string, head: bool"
+)
 
 
 def view_definitions(root: Path, state: State) -> Iterator[str]:
@@ -52,28 +42,21 @@ def view_definitions(root: Path, state: State) -> Iterator[str]:
             yield f"CREATE VIEW {table} AS {_vectors(root, state, table)}"
         else:
             yield f"CREATE VIEW {table} AS {_select(root, table, state.table_files(table))}"
-    models = (
-        [m.name, m.source, m.revision, m.fingerprint, m.dimension, m.layers]
-        + [m.options.get(option) for option in ("subwords", "context")]
-        + [m.options.get(flag, False) if m.source else None for flag in ("fast", "bos")]
-        + [m.options.get(option) for option in ("crop", "mark", "word_vector", "module", "head")]
-        for m in state.models.values()
-    )
-    yield f"CREATE VIEW models AS {_constants(_MODEL_COLUMNS, models)}"
+    models = []
+    for model in state.models.values():
+        flags = {"fast": False, "bos": False} if model.source else {}
+        models.append(asdict(model) | flags | dict(model.options) | {"model": model.name})
+    yield f"CREATE VIEW models AS {_constants(_MODELS, models)}"
 
 
 def _select(
-    root: Path, table: str, files: Sequence[DataFile], constants: Mapping[str, str] | None = None
+    root: Path, table: str, files: Sequence[DataFile], constants: Mapping[str, Any] | None = None
 ) -> str:
-    types = {field.name: _SQL_TYPES[field.type] for field in TABLES[table]}
     if not files:
-        return _constants(types, [])
+        return _constants(TABLES[table], [])
     fixed = constants or {}
-    columns = ", ".join(
-        f'{fixed[name]}::{kind} AS "{name}"' if name in fixed else f'"{name}"'
-        for name, kind in types.items()
-    )
-    return f"SELECT {columns} FROM {_scan(root, files)}"
+    cells = (_cell(f, fixed[f.name]) if f.name in fixed else f'"{f.name}"' for f in TABLES[table])
+    return f"SELECT {', '.join(cells)} FROM {_scan(root, files)}"
 
 
 def _scan(root: Path, files: Sequence[DataFile]) -> str:
@@ -91,7 +74,7 @@ def _absolute(folder: str, path: str) -> str:
 def _vectors(root: Path, state: State, table: str) -> str:
     """One branch per space, as constants, so that a filter on them opens no other file."""
     branches = [
-        _select(root, table, files, {k: literal(v) for k, v in space._asdict().items()})
+        _select(root, table, files, space._asdict())
         for space, files in state.spaces.items()
         if space.table == table
     ]
@@ -110,9 +93,13 @@ def _label_history(root: Path, state: State) -> str:
     return f"SELECT *, {revisions}[file_index::BIGINT + 1] AS revision FROM {_scan(root, files)}"
 
 
-def _constants(types: Mapping[str, str], rows: Iterable[Sequence[str | int | None]]) -> str:
-    def select(row: Sequence[str | int | None]) -> str:
-        cells = zip(row, types.items(), strict=True)
-        return "SELECT " + ", ".join(f'{literal(v)}::{kind} AS "{n}"' for v, (n, kind) in cells)
+def _constants(schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> str:
+    selects = [
+        "SELECT " + ", ".join(_cell(field, row.get(field.name)) for field in schema)
+        for row in rows or [{}]
+    ]
+    return " UNION ALL ".join(selects) + ("" if rows else " WHERE false")
 
-    return " UNION ALL ".join(map(select, rows)) or f"{select([None] * len(types))} WHERE false"
+
+def _cell(field: pa.Field, value: str | int | None) -> str:
+    return f'{literal(value)}::{_SQL_TYPES[field.type]} AS "{field.name}"'

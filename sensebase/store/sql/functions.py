@@ -1,7 +1,7 @@
 """The Python side of the SQL macros in `schema.views`."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
@@ -11,58 +11,26 @@ import pyarrow as pa
 
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import abridged, option
-from sensebase.schema.arrays import Ids, Matrix, add_rows
+from sensebase.schema.arrays import Matrix, add_rows
 from sensebase.schema.layers import Layer
 from sensebase.schema.quoting import condition
-from sensebase.schema.views import LEMMA
+from sensebase.schema.views import sense_uses
 from sensebase.store.files.parquet import vector_column, vector_matrix
-from sensebase.store.index.exact import checked_k, top_cosines, unit_queries
+from sensebase.store.files.vectors import Vectors
+from sensebase.store.index.exact import Hits, checked_k, top_cosines, unit_queries
 from sensebase.store.log.entries import Space
 from sensebase.store.log.state import State
 from sensebase.store.sql.neighbor_join import nearest_others
-from sensebase.store.sql.search import embed_queries, embedded_in, rows_by_space, search
+from sensebase.store.sql.search import Mapper, embed_queries, embedded_in, rows_by_space, search
 from sensebase.store.sql.selection import Selection, occurrences_at
 from sensebase.store.sql.session import Function, Session
 
-_USES = f"""
-SELECT corpus, key, pos, sense, list(token_id) AS token_ids,
-       max(max(lemma)) OVER (PARTITION BY corpus, key, pos) AS lemma
-FROM (
-    SELECT token_id, corpus, lemma, {LEMMA} AS key, sense_pos(pos) AS pos,
-           unnest(senses) AS sense
-    FROM tokens WHERE sense IS NOT NULL
-) GROUP BY corpus, key, pos, sense ORDER BY corpus, key, pos, sense
-"""
-
-
-def sense_vectors(session: Session, space: Space) -> pa.Table:
-    """The `corpus`, `key`, `pos`, `sense`, `lemma`, `n` and `vector` of each embedded sense."""
-    vectors = session.vectors(space)
-
-    def compute() -> pa.Table:
-        senses = session.query(_USES)
-        uses = senses["token_ids"].combine_chunks()
-        owners = uses.value_parent_indices().to_numpy()
-        sums, sizes = np.zeros((len(senses), vectors.dimension)), np.zeros(len(senses), np.int64)
-        for rows, batch in vectors.scan(uses.flatten().to_numpy()):
-            add_rows(sums, owners[rows], batch)
-            np.add.at(sizes, owners[rows], 1)
-        seen = sizes > 0
-        means = (sums[seen] / sizes[seen, None]).astype(np.float32)
-        table = (
-            senses.drop_columns("token_ids").filter(seen).append_column("n", pa.array(sizes[seen]))
-        )
-        return table.append_column("vector", vector_column(means))
-
-    return session.derived.table("sense_vectors", vectors.files, compute, settings=[_USES, space])
-
-
 Column: TypeAlias = pa.ChunkedArray
 # Gives the transform of a name. Transforms are analyses, of which the store knows nothing.
-MappingOf = Callable[[Session, Space, str], Callable[[Matrix], Matrix] | None]
-Hits = list[list[dict[str, Any]]]
+MappingOf = Callable[[Session, Space, str], Mapper | None]
+# The rows of a function's arguments that have an answer, each with that answer, in any order.
+Answers = Iterator[tuple[int, object]]
 
-_VECTOR = pa.list_(pa.float32())
 _NEIGHBOR = (
     "STRUCT(token_id BIGINT, score FLOAT, form VARCHAR, lemma VARCHAR, pos VARCHAR, sense VARCHAR,"
     " corpus VARCHAR, sentence_id BIGINT, text VARCHAR, model VARCHAR, layer INTEGER)[]"
@@ -71,42 +39,38 @@ _SENSE = (
     "STRUCT(sense VARCHAR, score FLOAT, n BIGINT, lemma VARCHAR, pos VARCHAR, corpus VARCHAR,"
     " model VARCHAR, layer INTEGER)[]"
 )
-_TOKEN_ROWS = """
-SELECT token_id, form, lemma, pos, sense, corpus, sentence_id,
-       if(segment = 0, text, text_pair) AS text
-FROM hits
-"""
-_SENTENCE_ROWS = """
-SELECT NULL AS token_id, NULL AS form, NULL AS lemma, NULL AS pos, NULL AS sense, corpus,
-       sentence_id, text
-FROM sentences SEMI JOIN hits ON sentence_id = hit
-"""
 
 
 def store_functions(mapping_of: MappingOf, session: Session) -> list[Function]:
     text = "VARCHAR"
-    search_options = [text, text, "BIGINT", text]  # model, layer, k and condition
+    searching = [text, text, "BIGINT", text]  # model, layer, k and condition
+    near = ["FLOAT[]", "BIGINT", *searching, text, text, "BOOLEAN", text]
     return [
-        Function("_embed", partial(_embed, session), [text] * 4, "FLOAT[]"),
-        Function(
-            "_neighbors",
-            partial(_neighbors, session, mapping_of),
-            ["FLOAT[]", "BIGINT", *search_options, text, text, "BOOLEAN", text],
-            _NEIGHBOR,
+        in_any_order("_embed", partial(_embed, session), [text] * 4, "FLOAT[]"),
+        in_any_order("_neighbors", partial(_neighbors, session, mapping_of), near, _NEIGHBOR),
+        in_any_order(
+            "_nearest_senses", partial(_nearest_senses, session), ["FLOAT[]", *searching], _SENSE
         ),
-        Function(
-            "_nearest_senses",
-            partial(_nearest_senses, session),
-            ["FLOAT[]", *search_options],
-            _SENSE,
-        ),
-        Function(
-            "_sense_vector",
-            partial(_sense_vector, session),
-            [text, "BIGINT", *[text] * 4],
-            "FLOAT[]",
+        in_any_order(
+            "_sense_vector", partial(_sense_vector, session), ["BIGINT[]", text, "INT"], "FLOAT[]"
         ),
     ]
+
+
+def in_any_order(
+    name: str,
+    answer: Callable[..., Answers],
+    parameters: list[str],
+    returns: str,
+    macro: str | None = None,
+) -> Function:
+    """A row without an answer gets null, and so does NaN, for a measure that is not defined."""
+
+    def python(*columns: Column) -> pa.Array:
+        answers = dict(answer(*columns))
+        return pa.array([answers.get(row) for row in range(len(columns[0]))], from_pandas=True)
+
+    return Function(name, python, parameters, returns, macro)
 
 
 def rows_by_options(values: Column, *options: Column) -> dict[tuple[Any, ...], list[int]]:
@@ -138,108 +102,109 @@ def space_of_ids(state: State, model: str | None, layer: Layer | None, pool: str
     return spaces[0] if spaces else state.space(model, layer, pool)
 
 
-def _embed(session: Session, text: Column, *options: Column) -> pa.Array:
-    result: list[Matrix | None] = [None] * len(text)
+def _embed(session: Session, text: Column, *options: Column) -> Answers:
     for (model, layer, pool), rows in rows_by_options(text, *options).items():
         space = session.state.space(model, layer, pool)
         vectors = embed_queries(session.embedder, space, text.take(rows).to_pylist())
         for row, vector in zip(rows, vectors, strict=True):
-            result[row] = vector
             embedded_in(session)[hash(vector.tobytes())].add(space)
-    return pa.array(result, _VECTOR)
-
-
-def _sense_vector(session: Session, model: Column, layer: Column, *key: Column) -> pa.Array:
-    """`key` is a sense's corpus, lemma key, POS and name."""
-    keys = list(zip(*(part.to_pylist() for part in key), strict=True))
-    result: list[Matrix | None] = [None] * len(keys)
-    for options, rows in rows_by_options(model, model, layer).items():
-        senses = sense_vectors(session, space := Space(*options))
-        places = session.keep(f"senses of {space}", None, partial(_places_by_key, senses))
-        vectors = vector_matrix(senses["vector"].take([places[keys[row]] for row in rows]))
-        for row, vector in zip(rows, vectors, strict=True):
-            result[row] = vector
-    return pa.array(result, _VECTOR)
-
-
-def _places_by_key(senses: pa.Table) -> dict[tuple[str, ...], int]:
-    keys = senses.select(["corpus", "key", "pos", "sense"]).to_pydict().values()
-    return {key: place for place, key in enumerate(zip(*keys, strict=True))}
+            yield row, vector
 
 
 def _neighbors(
     session: Session, mapping_of: MappingOf, vector: Column, token_id: Column, *options: Column
-) -> pa.Array:
+) -> Answers:
     """The type of the user's argument decides whether `vector` or `token_id` is filled."""
-    result: dict[int, list[dict[str, Any]]] = {}
-    for chosen, rows in rows_by_options(token_id, *options).items():
+    by_id = token_id.null_count < len(token_id)
+    for chosen, rows in rows_by_options(token_id if by_id else vector, *options).items():
         model, layer, k, where, pool, exclude, exact, transform = chosen
-        if pool is not None:
+        selection, k = Selection(where=where), checked_k(k)
+        if by_id and pool is not None:
             raise InputError(f"An id is a token's. With {option('pool')}, give a vector.")
-        space = space_of_ids(session.state, model, layer, None)
-        scores, ids = nearest_others(
-            session,
-            space,
-            token_id.take(rows).to_numpy(),
-            Selection(where=where),
-            k=checked_k(k),
-            exclude=[kind.strip() for kind in exclude.split(",")] if exclude else [],
-            exact=exact,
-            mapping=None if transform is None else mapping_of(session, space, transform),
-        )
-        result.update(zip(rows, _described(session, space, scores, ids), strict=True))
-    for chosen, rows in rows_by_options(vector, *options).items():
-        model, layer, k, where, pool, exclude, exact, transform = chosen
+        if by_id:
+            space = space_of_ids(session.state, model, layer, None)
+            kinds = [kind.strip() for kind in exclude.split(",")] if exclude else []
+            ids = token_id.take(rows).to_numpy()
+            mapping = None if transform is None else mapping_of(session, space, transform)
+            hits = nearest_others(session, space, ids, selection, k, kinds, exact, mapping)
+            yield from _listed(rows, space, hits, _details(session, space, hits))
+            continue
         if exclude is not None:
             raise InputError(
                 f"{option('exclude')} must know whose vector it is. Give its token_id in its place."
             )
         for space, vectors in rows_by_space(session, vector, rows, model, layer, pool):
+            queries = list(vectors.values())
             mapping = None if transform is None else mapping_of(session, space, transform)
-            queries, selection = list(vectors.values()), Selection(where=where)
-            nearest = search(session, space, queries, selection, k=k, exact=exact, mapping=mapping)
-            hits = _described(session, space, nearest.scores, nearest.ids)
-            result.update(zip(vectors, hits, strict=True))
-    return pa.array([result.get(row, []) for row in range(len(vector))])
+            hits = search(session, space, queries, selection, k=k, exact=exact, mapping=mapping)[:2]
+            yield from _listed(vectors, space, hits, _details(session, space, hits))
 
 
-def _described(session: Session, space: Space, scores: Matrix, ids: Ids) -> Hits:
+def _details(session: Session, space: Space, hits: Hits) -> pa.Table:
     if space.pooling:
-        rows = session.query(_SENTENCE_ROWS, {"hits": pa.table({"hit": np.unique(ids)})})
-    else:
-        rows = session.query(_TOKEN_ROWS, {"hits": occurrences_at(session, ids)})
-    key = "sentence_id" if space.pooling else "token_id"
-    return _hits(space, scores, ids, {row[key]: row for row in rows.to_pylist()})
+        return session.query(
+            "SELECT hit, NULL AS token_id, NULL AS form, NULL AS lemma, NULL AS pos, NULL AS sense,"
+            " corpus, sentence_id, text FROM sentences JOIN hits ON sentence_id = hit",
+            {"hits": pa.table({"hit": np.unique(hits[1])})},
+        )
+    return session.query(
+        "SELECT token_id AS hit, token_id, form, lemma, pos, sense, corpus, sentence_id,"
+        " if(segment = 0, text, text_pair) AS text FROM hits",
+        {"hits": occurrences_at(session, hits[1])},
+    )
 
 
-def _nearest_senses(session: Session, vector: Column, *options: Column) -> pa.Array:
-    result: dict[int, list[dict[str, Any]]] = {}
+def _listed(rows: Iterable[int], space: Space, hits: Hits, details: pa.Table) -> Answers:
+    """Each row's hits, with the `details` whose column `hit` has their id."""
+    by_id = {described.pop("hit"): described for described in details.to_pylist()}
+    shared = {"model": space.model, "layer": space.layer}
+    for row, scores, ids in zip(rows, hits[0].tolist(), hits[1].tolist(), strict=True):
+        scored = zip(scores, ids, strict=True)
+        yield row, [by_id[id_] | shared | {"score": s} for s, id_ in scored if s > -np.inf]
+
+
+def _sense_vector(session: Session, token_ids: Column, *options: Column) -> Answers:
+    for (model, layer), rows in rows_by_options(token_ids, *options).items():
+        means = _means(session.vectors(Space(model, layer)), token_ids.take(rows))
+        yield from zip(rows, means, strict=True)
+
+
+def _means(vectors: Vectors, token_ids: Column) -> Matrix:
+    lists = token_ids.combine_chunks()
+    owners = lists.value_parent_indices().to_numpy()
+    sums, sizes = np.zeros((len(lists), vectors.dimension)), np.zeros(len(lists))
+    for rows, batch in vectors.scan(lists.flatten().to_numpy()):
+        add_rows(sums, owners[rows], batch)
+        np.add.at(sizes, owners[rows], 1)
+    return (sums / sizes.clip(1)[:, None]).astype(np.float32)
+
+
+def _sense_vectors(session: Session, space: Space) -> pa.Table:
+    """One space's rows of the view, kept for the next search."""
+    tokens = Selection().pruned_sql(session, space, using="")
+    query = sense_uses(f"(SELECT *, NULL AS model, NULL AS layer FROM ({tokens}))")
+    vectors = session.vectors(space)
+
+    def compute() -> pa.Table:
+        senses = session.query(f"SELECT * EXCLUDE (model, layer) FROM ({query}) ORDER BY ALL")
+        means = vector_column(_means(vectors, senses["token_ids"]))
+        return senses.drop_columns("token_ids").append_column("vector", means)
+
+    return session.derived.table("sense_vectors", vectors.files, compute, settings=[query, space])
+
+
+def _nearest_senses(session: Session, vector: Column, *options: Column) -> Answers:
     for (model, layer, k, where), rows in rows_by_options(vector, *options).items():
         for space, vectors in rows_by_space(session, vector, rows, model, layer, None):
             if space.pooling:
                 raise InputError("Senses are found by a word's vector, and this is a sentence's.")
             units = unit_queries(list(vectors.values()), session.vectors(space))
-            senses = sense_vectors(session, space)
-            described, allowed = senses.drop_columns(["key", "vector"]), np.arange(len(senses))
+            senses = _sense_vectors(session, space)
+            allowed = np.arange(len(senses))
+            details = senses.drop_columns("vector").append_column("hit", [allowed])
             if where is not None:
-                numbered = {"sense_vectors": described.append_column("_row", [allowed])}
-                matching = f"SELECT _row FROM sense_vectors WHERE {condition(where)}"
-                allowed = session.query(matching, numbered)[0].to_numpy()
+                matching = f"SELECT hit FROM sense_vectors WHERE {condition(where)}"
+                allowed = session.query(matching, {"sense_vectors": details})[0].to_numpy()
             candidates = allowed, vector_matrix(senses["vector"].take(allowed))
-            scores, best = top_cosines(units, [candidates], checked_k(k))
-            hit_rows = np.unique(best)
-            details = dict(zip(hit_rows, described.take(hit_rows).to_pylist(), strict=True))
-            result.update(zip(vectors, _hits(space, scores, best, details), strict=True))
-    return pa.array([result.get(row, []) for row in range(len(vector))])
-
-
-def _hits(space: Space, scores: Matrix, ids: Ids, details: dict[int, dict[str, Any]]) -> Hits:
-    """For each query, the details of its hits. An id of -1 stands for no hit."""
-    return [
-        [
-            details[id_] | {"score": score, "model": space.model, "layer": space.layer}
-            for score, id_ in zip(*of_query, strict=True)
-            if id_ >= 0
-        ]
-        for of_query in zip(scores.tolist(), ids.tolist(), strict=True)
-    ]
+            hits = top_cosines(units, [candidates], checked_k(k))
+            yield from _listed(vectors, space, hits, details.take(np.unique(hits[1])))

@@ -7,16 +7,13 @@ the side of checking more.
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from sensebase.schema.tables import TABLES, VECTOR_TABLES
-from sensebase.schema.views import DEFINITIONS
 from sensebase.store.files.checks import check_files, check_row_counts
 from sensebase.store.files.mirror import mirror_at
 from sensebase.store.log.entries import DataFile
@@ -25,7 +22,13 @@ from sensebase.store.log.state import State
 Node = dict[str, Any]
 
 _WORD = re.compile(r"\w+")
-_DEFINITION = re.compile(r"^CREATE (?:VIEW|MACRO) (?:internal\.)?(\w+)", re.MULTILINE)
+# The tables that each of our views and macros reads.
+_TABLES_BEHIND = {
+    "occurrences": ("tokens", "sentences"),
+    "kwic": ("tokens", "sentences"),
+    "sense_vectors": ("embeddings",),
+    "label_history": ("labels",),
+}
 # As table functions, these have a table's name in an argument.
 _NAMING_A_TABLE = {"histogram", "histogram_values", "query"}
 # The views give these columns as constants, so they are known without reading a file.
@@ -36,7 +39,7 @@ _FEW_BYTES = 20_000_000
 
 def check_inputs(connection: duckdb.DuckDBPyConnection, root: Path, state: State, sql: str) -> None:
     words = set(_WORD.findall(sql.lower()))
-    indirect = _tables_behind(words)
+    indirect = {table for word in words for table in _TABLES_BEHIND.get(word, ())}
     # query_table takes a string, which the query may put together.
     if "query_table" in words:
         indirect |= TABLES.keys()
@@ -56,27 +59,6 @@ def check_inputs(connection: duckdb.DuckDBPyConnection, root: Path, state: State
             state.refuse_deleted(_narrowed(deleted, select, alias))
             check = check_row_counts if _only_counts(select) else check_files
             check(root, _narrowed(files, select, alias))
-
-
-def _tables_behind(words: set[str]) -> set[str]:
-    """The tables that the views and macros of these names read."""
-    tables: set[str] = set()
-    for name in words & _definitions().keys():
-        inner = _definitions()[name] - {name}
-        tables |= (inner & TABLES.keys()) | _tables_behind(inner)
-    return tables
-
-
-@cache
-def _definitions() -> dict[str, set[str]]:
-    """The names that follow FROM or JOIN in each view and macro."""
-    _, *parts = _DEFINITION.split(DEFINITIONS)
-    source = re.compile(r"(?:FROM|JOIN)\s+(?:internal\.)?(\w+)")
-    sources: dict[str, set[str]] = defaultdict(set)
-    # A view and a macro may share a name, as `kwic` does.
-    for name, body in zip(parts[::2], parts[1::2], strict=True):
-        sources[name].update(source.findall(body))
-    return {**sources, "label_history": {"labels"}, "labels": set()}
 
 
 def _scans(

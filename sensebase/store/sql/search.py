@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +15,33 @@ from sensebase.messages import abridged, option, warn
 from sensebase.schema.arrays import Ids, Matrix, unit_rows
 from sensebase.schema.layers import Layer
 from sensebase.schema.passages import Embedder, Passage, parse_marked
-from sensebase.store.index.exact import as_matrix, best_of, checked_k, top_cosines, unit_queries
+from sensebase.store.index.exact import (
+    Exclusion,
+    Hits,
+    as_matrix,
+    best_of,
+    checked_k,
+    directions,
+    top_products,
+    unit_queries,
+)
 from sensebase.store.index.faiss import outruns_index
-from sensebase.store.index.groups import Term, plain_terms
-from sensebase.store.index.searcher import AllowedRows, Neighbors
+from sensebase.store.index.filters import Term, plain_terms
+from sensebase.store.index.searcher import Candidates
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
+
+# A transform of vectors. The cosines between mapped vectors are in no index.
+Mapper = Callable[[Matrix], Matrix]
+
+
+class Neighbors(NamedTuple):
+    """`scores` and `ids` are (queries, k), best first, or narrower if fewer rows match."""
+
+    scores: Matrix
+    ids: Ids
+    is_exact: bool
 
 
 def query_space(
@@ -102,43 +123,50 @@ def search(
     k: int,
     exact: bool,
     exact_up_to: int = 0,
-    mapping: Callable[[Matrix], Matrix] | None = None,
+    mapping: Mapper | None = None,
 ) -> Neighbors:
     """The ids are those of sentences if the space has a pooling, and otherwise of tokens.
 
-    Args:
-        exact_up_to: do without the index if no more rows than this match.
-        mapping: the cosines are then between mapped vectors, which no index holds. Nor does one
-            hold a mix of layers.
+    The index is not used if no more rows than `exact_up_to` match.
     """
     vectors = session.vectors(space)
     units, k = unit_queries(queries, vectors), checked_k(k)
     if mapping is not None or space != space.stored:
-        mapping = mapping or np.asarray
-        ids = selected_ids(session, space, selection)
-        batches = ((ids[rows], mapping(raw)) for rows, raw in vectors.scan(ids))
-        return Neighbors(*top_cosines(unit_rows(mapping(as_matrix(queries))), batches, k), True)
-    allowed = _allowed_rows(session, space, selection)
-    is_cheap = sum(len(of_part.rows) for of_part in allowed) <= exact_up_to
+        return Neighbors(*scan(session, space, as_matrix(queries), selection, k, mapping), True)
+    parts = _candidates(session, space, selection)
+    is_cheap = sum(len(part.rows) for part in parts) <= exact_up_to
     exact = exact or is_cheap or outruns_index(len(units), vectors.device)
-    answers = [of_part.part.search(units, k, of_part, exact) for of_part in allowed]
-    scores, ids = best_of([(answer.scores, answer.ids) for answer in answers], k)
-    return Neighbors(scores, ids, all(answer.is_exact for answer in answers))
+    indexed = [None if exact else part.through_index(units, k) for part in parts]
+    hits = [hits or part.exactly(units, k) for hits, part in zip(indexed, parts, strict=True)]
+    return Neighbors(*best_of(hits, k), is_exact=not any(indexed))
 
 
-def _allowed_rows(session: Session, space: Space, selection: Selection) -> list[AllowedRows]:
+def scan(
+    session: Session,
+    space: Space,
+    queries: Matrix,
+    selection: Selection,
+    k: int,
+    mapping: Mapper | None,
+    excluded: Exclusion | None = None,
+) -> Hits:
+    """An exact search that also serves for mapped vectors, mixes of layers and exclusions."""
+    vectors, mapped = session.vectors(space), mapping or np.asarray
+    ids = selected_ids(session, space, selection)
+    batches = (directions(ids[rows], mapped(raw)) for rows, raw in vectors.scan(ids))
+    return top_products(unit_rows(mapped(queries)), batches, k, vectors.device, excluded)
+
+
+def _candidates(session: Session, space: Space, selection: Selection) -> list[Candidates]:
     """For each part of the space's index, the rows that are selected."""
-    parts, terms = session.index(space).parts(), None
-    if selection.where is None:
-        terms = tuple[Term, ...]()
-    elif space.pooling is None:
-        terms = plain_terms(selection.where)
+    parts, where = session.index(space).parts(), selection.where
+    terms = () if where is None else None if space.pooling else plain_terms(where)
     if terms is None or any((selection.labels, selection.lemma, selection.pos)):
         ids = selected_ids(session, space, selection)
-        return [AllowedRows(part, part.group.rows_of(ids)[0]) for part in parts]
+        return [Candidates(part, part.group.rows_of(ids)) for part in parts]
     if selection.corpus is not None:
         terms += (Term("corpus", frozenset([session.state.corpus(selection.corpus)])),)
-    return [part.chosen_by(terms) for part in parts]
+    return [part.matching(terms) for part in parts]
 
 
 def selected_ids(session: Session, space: Space, selection: Selection) -> Ids:

@@ -9,7 +9,7 @@ from tests.store.index.clustered import add_corpus, drawn
 @pytest.fixture(autouse=True)
 def small_thresholds(monkeypatch):
     """A few thousand rows then take the paths that real stores take at a hundred thousand."""
-    monkeypatch.setattr(building, "_FEWEST_CLUSTERED", 1000)
+    monkeypatch.setattr(building, "FEWEST_CLUSTERED", 1000)
     monkeypatch.setattr(searcher, "FEW_ROWS", 100)
     monkeypatch.setattr(neighbors, "CHEAP_SCAN_VALUES", 0)
 

@@ -26,21 +26,18 @@ def test_indexing_again_writes_nothing(db, stored, cli):
     assert report["bytes"] == sum(path.stat().st_size for path in index_files(db, ""))
 
 
-def test_small_additions_join_the_segment_until_it_needs_more_lists(db, stored, queries):
-    kinds = []
+def test_small_additions_share_a_second_segment(db, stored, queries):
     for corpus in "bcd":
-        stored |= add_corpus(db, corpus, 600, files=1)
+        stored |= add_corpus(db, corpus, 400, files=1)
         (report,) = db.index(progress=False)
-        assert (report["segments"], report["rows"], len(index_files(db, ""))) == (1, len(stored), 2)
+        assert (report["segments"], report["rows"], len(index_files(db, ""))) == (2, len(stored), 4)
         assert recall(db.search(queries)[1], nearest(queries, stored, 10)) >= 0.96
         among = column(db, "SELECT token_id FROM tokens WHERE lemma = 'w3'")
         found = db.search(queries, where="lemma = 'w3'")[1]
         np.testing.assert_array_equal(found, nearest(queries, stored, 10, among))
-        kinds.append(report["kind"])
-    assert kinds == ["IVF110,RaBitQ", "IVF110,RaBitQ", "IVF139,RaBitQ"]
 
 
-def test_rows_that_the_lists_do_not_suit_get_a_segment_of_their_own(db, stored):
+def test_rows_unlike_the_indexed_ones_are_found(db, stored):
     ids, _ = add_text(db, "b", 700)
     random = np.random.default_rng(0)
     foreign = (random.normal(size=128) + 0.02 * random.normal(size=(750, 128))).astype(np.float32)
