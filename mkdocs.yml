@@ -14,6 +14,7 @@ nav:
   - concepts.md
   - Guides:
       - guides/tag-text.md
+      - guides/run-a-service.md
       - guides/draft-an-entry.md
       - guides/study-change.md
       - guides/compare-models.md
