@@ -53,6 +53,20 @@ def test_the_notebook_runs_and_draws(tmp_path):
     assert pictures() == saved > 0
 
 
+def test_the_guide_to_tagging(follow):
+    shutil.copy("novels/one.txt", "news.txt")
+    shutil.copy("en_ewt-ud-test.conllu", "parsed.conllu")
+    shutil.copy("dictionary.csv", "diccionario.csv")
+    # An empty store would download a real model, so each gets a stand-in first.
+    stores = [f"```sh\nexport SENSEBASE_STORE={name}-store\n```" for name in ("spanish", "english")]
+    english, spanish = text_of("tag-text.md").split("## Tag another language")
+    db = follow(SEMCOR.join([*stores, english]), skip=["prepare"])["db"]
+    assert one(db, "SELECT count(*) FROM labels WHERE label_set = 'senses'")
+    for written in ("news.conllu", "senses.conllu"):
+        assert "Sense=bank%" in Path(written).read_text("utf-8")
+    follow(spanish)
+
+
 def test_the_guide_to_models(follow):
     follow(text_of("compare-models.md"))
     rows = [line.split(" & ")[:2] for line in Path("models.tex").read_text().splitlines()]
