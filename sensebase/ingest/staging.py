@@ -4,16 +4,15 @@ Text is read into a scratch folder first, so that a bad file leaves the store un
 """
 
 import json
+import pickle
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain, groupby
 from pathlib import Path
-
-from pyarrow import feather
 
 from sensebase.errors import InputError
 from sensebase.ingest.records import Source
@@ -168,11 +167,6 @@ def stage_text(
 ) -> StagedText:
     """Read what the store lacks of each source, up to `limit` sentences or aligned rows."""
     writer = TextWriter(scratch, corpus, state.next_ids)
-
-    def take(piece: Piece) -> None:
-        writer.add(piece)
-        advance(len(piece["sentences"]))
-
     records, changed, replaced, beyond_limit = [], [], [], {}
     remaining = limit
     # With a limit, how much is wanted of one source depends on those before it.
@@ -183,17 +177,8 @@ def stage_text(
             record, parallel = match.record, match.source.parallel
             wanted = limit if parallel else remaining
             if not record.complete and (wanted is None or wanted > record.units):
-                first = writer.next_ids
-                if spooled := next(read_ahead, None):
-                    record = spooled.replay(take)
-                else:
-                    record = read_pieces(match.source, record, wanted, take)
-                last = writer.next_ids
-                record = replace(
-                    record,
-                    sentences=[*record.sentences, [first.sentence, last.sentence]],
-                    tokens=[*record.tokens, [first.token, last.token]],
-                )
+                pieces = next(read_ahead, None) or read_pieces(match.source, record, wanted)
+                record = writer.add_source(pieces, advance)
             if wanted is not None and wanted < record.units:
                 beyond_limit[record.name] = wanted
             if remaining is not None and not parallel:
@@ -217,24 +202,9 @@ def stage_text(
     )
 
 
-@dataclass(frozen=True)
-class _Spooled:
-    """A source that a worker has read: its record, and the files of each of its pieces."""
-
-    record: StoredSource
-    pieces: list[dict[str, Path]]
-
-    def replay(self, take: Callable[[Piece], None]) -> StoredSource:
-        for paths in self.pieces:
-            take({name: feather.read_table(path, memory_map=False) for name, path in paths.items()})
-            for path in paths.values():
-                path.unlink()
-        return self.record
-
-
 def _read_ahead(
     scratch: Path, matches: Sequence[SourceMatch], workers: Workers
-) -> Generator[_Spooled | None, None, None]:
+) -> Generator[Iterator[Piece] | None, None, None]:
     """Each source as a worker has read it, in order. Nothing, if sharing the work would not pay."""
     ends = list(accumulate(path.stat().st_size if (path := m.source.path) else 0 for m in matches))
     if len(matches) < 2 or ends[-1] < _SHARED_FROM_BYTES:
@@ -247,10 +217,10 @@ def _read_ahead(
         if workers.count == 1:
             return
     with closing(workers.map(partial(_spool, scratch), tasks)) as results:
-        yield from chain.from_iterable(results)
+        yield from (path and _unspooled(path) for path in chain.from_iterable(results))
 
 
-def _spool(scratch: Path, matches: Sequence[SourceMatch]) -> list[_Spooled | None]:
+def _spool(scratch: Path, matches: Sequence[SourceMatch]) -> Sequence[Path | None]:
     """Runs on a worker. None leaves a source to the client, if this machine cannot see it."""
     if not all(path.exists() for path in (scratch, *(m.source.path or scratch for m in matches))):
         warn(
@@ -258,19 +228,19 @@ def _spool(scratch: Path, matches: Sequence[SourceMatch]) -> list[_Spooled | Non
             "the work, keep both on a shared filesystem: TMPDIR sets that folder."
         )
         return [None] * len(matches)
+    paths = [scratch / f"{uuid.uuid4().hex}.pieces" for _ in matches]
+    for match, path in zip(matches, paths, strict=True):
+        for piece in read_pieces(match.source, match.record, None):
+            with disk.writing(scratch), path.open("ab") as stream:
+                pickle.dump(piece, stream)
+    return paths
 
-    def spool(match: SourceMatch) -> _Spooled:
-        pieces: list[dict[str, Path]] = []
 
-        def take(piece: Piece) -> None:
-            pieces.append({name: scratch / f"{uuid.uuid4().hex}.arrow" for name in piece})
-            for name, path in pieces[-1].items():
-                with disk.writing(scratch):
-                    feather.write_feather(piece[name], path)
-
-        return _Spooled(read_pieces(match.source, match.record, None, take), pieces)
-
-    return [spool(match) for match in matches]
+def _unspooled(path: Path) -> Iterator[Piece]:
+    with path.open("rb") as stream:
+        while stream.peek(1):
+            yield pickle.load(stream)
+    path.unlink()
 
 
 class OvertakenError(Exception):

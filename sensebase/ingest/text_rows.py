@@ -1,50 +1,39 @@
 """From a source's sentences to rows of `sentences`, `tokens` and `syntax`, and then to files."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.ingest.records import Sentence, Source
+from sensebase.progress import Advance
 from sensebase.schema.tables import SENTENCES, SYNTAX, TOKENS
 from sensebase.store.files.parquet import with_column, write_file
 from sensebase.store.log.entries import DataFile, NextIds, Partition, StoredSource
-
-# Some consecutive sentences as tables by name, with ids that count from 0.
-Piece = dict[str, pa.Table]
 
 FILE_TOKENS = 200_000
 _PIECES_PER_FILE = 20
 
 
-def read_pieces(
-    source: Source, stored: StoredSource, limit: int | None, take: Callable[[Piece], None]
-) -> StoredSource:
-    """Hand `take` what follows the `stored` part. Returns the new record, less the new ids."""
+class Piece(NamedTuple):
+    """Consecutive sentences as tables by name, with ids that count from 0.
+
+    `record` is that of the source up to here, less the new ids.
+    """
+
+    tables: dict[str, pa.Table]
+    record: StoredSource
+
+
+def read_pieces(source: Source, stored: StoredSource, limit: int | None) -> Iterator[Piece]:
+    """What follows the `stored` part. The last piece has the final record, and may be empty."""
     record, units, complete = stored, stored.units, True
-    sentences: list[Sentence] = []
-    size = 0
-
-    def flush() -> None:
-        nonlocal record, size
-        if not sentences:
-            return
-        piece = _as_piece(stored.corpus, stored.name, sentences)
-        tokens, languages = piece["tokens"], {s.language for s in sentences if s.language}
-        record = replace(
-            record,
-            targets=record.targets + pc.sum(tokens["is_target"], min_count=0).as_py(),
-            tagged=record.tagged + len(tokens) - tokens["sense"].null_count,
-            languages=sorted(languages.union(record.languages)),
-        )
-        take(piece)
-        sentences.clear()
-        size = 0
-
+    sentences, size = list[Sentence](), 0
     for unit, sentence in _numbered(source):
         if limit is not None and unit >= limit:
             units, complete = limit, False
@@ -52,10 +41,11 @@ def read_pieces(
         if unit >= stored.units:
             sentences.append(sentence)
             units, size = max(units, unit + 1), size + (len(sentence.tokens) or 1)
-            if size * _PIECES_PER_FILE >= FILE_TOKENS:
-                flush()
-    flush()
-    return replace(record, units=units, complete=complete)
+        if size * _PIECES_PER_FILE >= FILE_TOKENS:
+            piece = _as_piece(record, sentences)
+            yield piece
+            record, sentences, size = piece.record, [], 0
+    yield _as_piece(replace(record, units=units, complete=complete), sentences)
 
 
 def _numbered(source: Source) -> Iterator[tuple[int, Sentence]]:
@@ -69,15 +59,15 @@ def _numbered(source: Source) -> Iterator[tuple[int, Sentence]]:
         yield met if sentence.row is None else sentence.row, sentence
 
 
-def _as_piece(corpus: str, source: str, sentences: Sequence[Sentence]) -> Piece:
+def _as_piece(record: StoredSource, sentences: Sequence[Sentence]) -> Piece:
     count, tokens = len(sentences), list(chain.from_iterable(s.tokens for s in sentences))
-    lengths = np.array([len(sentence.tokens) for sentence in sentences])
-    owners, starts = np.repeat(np.arange(count), lengths), np.cumsum(lengths) - lengths
+    lengths = np.array([len(sentence.tokens) for sentence in sentences], int)
+    sentence_of, starts = np.repeat(np.arange(count), lengths), np.cumsum(lengths) - lengths
     languages = pa.array([s.language for s in sentences], pa.string())
     sentence_columns = {
         "sentence_id": np.arange(count),
-        "corpus": pa.repeat(corpus, count),
-        "source": pa.repeat(source, count),
+        "corpus": pa.repeat(record.corpus, count),
+        "source": pa.repeat(record.name, count),
         "dataset": [s.dataset for s in sentences],
         "document": [s.document for s in sentences],
         "language": languages,
@@ -88,11 +78,11 @@ def _as_piece(corpus: str, source: str, sentences: Sequence[Sentence]) -> Piece:
     }
     token_columns = {
         "token_id": np.arange(len(tokens)),
-        "sentence_id": owners,
-        "corpus": pa.repeat(corpus, len(tokens)),
-        "language": languages.take(owners),
+        "sentence_id": sentence_of,
+        "corpus": pa.repeat(record.corpus, len(tokens)),
+        "language": languages.take(sentence_of),
         "segment": [t.segment for t in tokens],
-        "position": np.arange(len(tokens)) - starts[owners],
+        "position": np.arange(len(tokens)) - starts[sentence_of],
         "char_start": [t.char_start for t in tokens],
         "char_end": [t.char_end for t in tokens],
         "form": [t.form for t in tokens],
@@ -103,14 +93,20 @@ def _as_piece(corpus: str, source: str, sentences: Sequence[Sentence]) -> Piece:
         "is_target": [t.is_target for t in tokens],
         "instance_id": [t.instance_id for t in tokens],
     }
-    piece = {
+    tables = {
         "sentences": pa.table(sentence_columns, schema=SENTENCES),
         "tokens": pa.table(token_columns, schema=TOKENS),
     }
     if any([token.syntax for token in tokens]):  # noqa: C419  (A list is twice as quick.)
         rows = chain.from_iterable(map(_syntax_rows, sentences, starts.tolist()))
-        piece["syntax"] = pa.table(list(zip(*rows, strict=True)), schema=SYNTAX)
-    return piece
+        tables["syntax"] = pa.table(list(zip(*rows, strict=True)), schema=SYNTAX)
+    counted = replace(
+        record,
+        targets=record.targets + pc.sum(tables["tokens"]["is_target"], min_count=0).as_py(),
+        tagged=record.tagged + pc.count(tables["tokens"]["sense"]).as_py(),
+        languages=sorted({*record.languages, *filter(None, languages.unique().to_pylist())}),
+    )
+    return Piece(tables, counted)
 
 
 def _syntax_rows(sentence: Sentence, first_id: int) -> Iterator[tuple[object, ...]]:
@@ -135,25 +131,34 @@ class TextWriter:
     """Gives pieces their ids, and writes them out whenever a file's worth has gathered."""
 
     def __init__(self, scratch: Path, corpus: str, next_ids: NextIds) -> None:
-        self.next_ids = self._first_unwritten = next_ids
+        self.next_ids, self._unwritten = next_ids, 0
         self.files: list[DataFile] = []
         self._scratch, self._corpus = scratch, corpus
         self._tables: dict[str, list[pa.Table]] = {}
 
-    def add(self, piece: Piece) -> None:
+    def add_source(self, pieces: Iterable[Piece], advance: Advance) -> StoredSource:
+        """Returns its record, with the new ids."""
         first = self.next_ids
-        for name, table in piece.items():
-            self._tables.setdefault(name, []).append(with_ids_shifted(table, first))
-        self.next_ids = last = NextIds(
-            first.sentence + len(piece["sentences"]), first.token + len(piece["tokens"])
+        for piece in pieces:
+            for name, table in piece.tables.items():
+                self._tables.setdefault(name, []).append(with_ids_shifted(table, self.next_ids))
+            sentences, tokens = len(piece.tables["sentences"]), len(piece.tables["tokens"])
+            self.next_ids = NextIds(
+                self.next_ids.sentence + sentences, self.next_ids.token + tokens
+            )
+            self._unwritten += max(sentences, tokens)
+            advance(sentences)
+            if self._unwritten >= FILE_TOKENS:
+                self.flush()
+        return replace(
+            piece.record,
+            sentences=[*piece.record.sentences, [first.sentence, self.next_ids.sentence]],
+            tokens=[*piece.record.tokens, [first.token, self.next_ids.token]],
         )
-        written = self._first_unwritten
-        if max(last.token - written.token, last.sentence - written.sentence) >= FILE_TOKENS:
-            self.flush()
 
     def flush(self) -> None:
         for name, tables in self._tables.items():
             if len(table := pa.concat_tables(tables)):
                 file = write_file(self._scratch, Partition(name, self._corpus), table)
                 self.files.append(replace(file, path=str(self._scratch / file.path)))
-        self._tables, self._first_unwritten = {}, self.next_ids
+        self._tables, self._unwritten = {}, 0
