@@ -100,7 +100,7 @@ def test_workers_store_the_rows_that_one_process_does(
     alone.ingest(folder, corpus="c", lemma="dobry")
     monkeypatch.setattr(staging, "_SHARED_FROM_BYTES", 0)
     monkeypatch.setattr(staging, "_TASK_BYTES", 1)
-    monkeypatch.setattr(staging._Spooled, "replay", counted(staging._Spooled.replay, calls := []))
+    monkeypatch.setattr(staging, "_unspooled", counted(staging._unspooled, calls := []))
     options = {"scheduler": client} if on_cluster else {"workers": 2}
     caplog.clear()
     db.ingest(folder, corpus="c", lemma="dobry", **options)
@@ -119,3 +119,13 @@ def test_workers_store_the_rows_that_one_process_does(
 
 def counted(function, calls):
     return lambda *arguments: calls.append(1) or function(*arguments)
+
+
+@pytest.mark.parametrize("method", ["centroid", "knn"])
+def test_senses_are_learnt_alike_from_batches_of_words(tagged, monkeypatch, method):
+    options = {"train": "old", "test": "new", "method": method, "transform": "none"}
+    expected = tagged.predictions(**options).to_pylist()
+    monkeypatch.setattr(uses, "BATCH_USES", 20)
+    monkeypatch.setattr("sensebase.analysis.wsd.lexicon.FEW_LEMMAS", 0)
+    monkeypatch.setattr(uses.Embedded, "table", None)
+    assert tagged.predictions(**options).to_pylist() == expected

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -43,6 +44,115 @@ def space_columns(space: Space, rows: int) -> dict[str, pa.Array]:
     return {"model": pa.repeat(space.model, rows), "layer": pa.repeat(layer, rows)}
 
 
+class Embedded:
+    """The selected tokens that meet a `condition` in SQL, and have a vector in all the spaces.
+
+    Reading them warns of those that are left out for lack of a vector. The `columns` to be read
+    are SQL over `occurrences`, and must have `token_id`.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        selection: Selection,
+        spaces: Sequence[Space],
+        condition: str = "true",
+    ) -> None:
+        self._session, self._selection, self._spaces = session, selection, spaces
+        self.condition, self._lacking, self._is_reported = condition, spaces[0], False
+
+    @cached_property
+    def selected(self) -> int:
+        """How many there would be if every token had its vectors."""
+        rows = self._selection.pruned_sql(self._session, using=self.condition)
+        return int(self._session.ids(f"SELECT count(*) FROM ({rows}) WHERE {self.condition}")[0])
+
+    @property
+    def is_one_batch(self) -> bool:
+        is_small = self._selection.lemma is not None or self._stored() <= BATCH_USES
+        return is_small or self.selected <= BATCH_USES
+
+    def table(self, columns: str) -> pa.Table:
+        """All of them, by id."""
+        table = self._read(columns, self.condition)
+        self._report(len(table))
+        return table
+
+    def batches(self, columns: str) -> Iterator[pa.Table]:
+        """As `table`, some whole lemmas at a time and in their order, to bound the memory."""
+        count = 0
+        for words in [None] if self.is_one_batch else self._batches_of_words():
+            if len(table := self._read(columns, self.condition, words)):
+                count += len(table)
+                yield table
+        self._report(count)
+
+    def spread_sample(self, columns: str) -> pa.Table:
+        """All of them, or of more than a batch about that many, spread over the text."""
+        if self.is_one_batch:
+            return self.table(columns)
+        # Multiplying modulo a prime scatters the ids, in the same way on every machine.
+        bound = 1000003 * BATCH_USES // min(self.selected, self._stored())
+        return self._read(
+            columns, f"{self.condition} AND token_id % 1000003 * 618031 % 1000003 < {bound}"
+        )
+
+    def sql(self, columns: str) -> str:
+        """A query for them that runs on its own."""
+        in_other_spaces = (
+            "token_id IN (SELECT token_id FROM embeddings"
+            f" WHERE model = {literal(space.model)} AND layer = {space.layer})"
+            for space in self._spaces[1:]
+        )
+        return self._query(columns, self.condition, *in_other_spaces)
+
+    def _query(self, columns: str, *conditions: str, words: pa.Table | None = None) -> str:
+        """Users read these queries, so a condition that says nothing is left out."""
+        where = " AND ".join(condition for condition in conditions if condition != "true")
+        using = f"{columns} {where}"
+        rows = self._selection.pruned_sql(self._session, self._spaces[0], words=words, using=using)
+        return f"SELECT {columns} FROM ({rows})" + (where and f" WHERE {where}")
+
+    def _read(self, columns: str, condition: str, words: pa.Table | None = None) -> pa.Table:
+        query = f"{self._query(columns, condition, words=words)} ORDER BY token_id"
+        table = self._session.query(query, is_recorded=words is None)
+        for space in self._spaces[1:]:
+            present = self._session.vectors(space).has(table["token_id"].to_numpy())
+            if not present.all():
+                table, self._lacking = table.filter(present), space
+        warn_of_first_positions(self._session, table["token_id"].to_numpy(), self._spaces)
+        return table
+
+    def _stored(self) -> int:
+        return sum(file.rows for file in self._session.vectors(self._spaces[0]).files)
+
+    def _batches_of_words(self) -> Iterator[pa.Table]:
+        spellings = self._session.query(
+            f"""
+            SELECT lemma, form, sum(n) OVER (ORDER BY {LEMMA})::BIGINT AS uses_so_far FROM (
+                SELECT lemma, if(lemma IS NULL, form, NULL) AS form,
+                       count(*) + {BATCH_USES // _BATCH_SPELLINGS} AS n
+                FROM ({self._query("lemma, form", self.condition)}) GROUP BY 1, 2
+            ) ORDER BY uses_so_far
+            """,
+            is_recorded=False,
+        )
+        numbers = spellings["uses_so_far"].to_numpy() // BATCH_USES
+        return (spellings.filter(numbers == number) for number in np.unique(numbers))
+
+    def _is_unfinished(self) -> bool:
+        return any(job.model == self._lacking.model for job in self._session.state.unfinished)
+
+    def _report(self, count: int) -> None:
+        if count < self.selected and not self._is_reported:
+            self._is_reported = True
+            unfinished = ", whose embedding is unfinished" if self._is_unfinished() else ""
+            warn(
+                f"{self.selected - count:,} of the {self.selected:,} selected tokens are left out: "
+                f"they have no vector from {self._lacking}{unfinished}."
+            )
+
+
 def embedded_tokens(
     session: Session,
     selection: Selection,
@@ -50,138 +160,54 @@ def embedded_tokens(
     columns: str = "*",
     condition: str = "true",
 ) -> pa.Table:
-    """The selected tokens, by id, that have a vector in all the spaces. Others get a warning.
-
-    `columns` and `condition` are the analysis's own SQL.
-    """
-    table, lacking = _with_vectors(session, selection, spaces, columns, condition)
-    rows = selection.pruned_sql(session, using=condition)
-    selected = session.query(f"SELECT count(*) FROM ({rows}) WHERE {condition}")[0][0].as_py()
-    if len(table) < selected:
-        _warn_of_missing(session, selected, len(table), lacking)
-    return table
+    return Embedded(session, selection, spaces, condition).table(columns)
 
 
-class Uses:
-    """The selected tokens that have a vector in all the spaces, of which there must be some.
+class Uses(Embedded):
+    """What an analysis runs on. There must be some, and a sample gets a note, not a warning.
 
     Unless `selection.tokens` says which, they are its targets, or all of it if it has none.
 
     Attributes:
         counts: the `word_counts` of the whole selection, with or without vectors.
-        selected: how many uses there would be if every token had its vectors.
-        sampling_notes: once the uses have been read, a note if they are fewer than that.
+        sampling_notes: once the uses have been read, a note if they are fewer than `selected`.
     """
 
     def __init__(self, session: Session, selection: Selection, spaces: Sequence[Space]) -> None:
-        self._session, self._selection, self._spaces = session, selection, spaces
+        super().__init__(session, selection, spaces)
         self.counts = counts = selection.word_counts(session)
         total = pc.sum(counts["n"], min_count=0).as_py()
         targets = pc.sum(counts["n"].filter(counts["is_target"]), min_count=0).as_py()
         if not total:
             raise QueryError(_nothing_selected(session, selection))
+        take_all = option("tokens", "all")
         if selection.tokens == "targets" and not targets:
-            raise QueryError(
-                f"None of the {total:,} selected tokens is a target. Give "
-                f"{option('tokens', 'all')}."
-            )
+            raise QueryError(f"None of the {total:,} selected tokens is a target. Give {take_all}.")
         self._target_notes, self.sampling_notes = list[str](), list[str]()
-        self._is_reported = False
-        only_targets = selection.tokens == "targets"
-        if selection.tokens is None and 0 < targets < total and self._has_embedded_target():
-            only_targets = True
+        probe = f"{self._query('1', 'is_target')} LIMIT 1"
+        is_open = selection.tokens is None and 0 < targets < total
+        if is_open and len(session.query(probe, is_recorded=False)):
             self._target_notes.append(
-                f"Uses left out as not targets: {total - targets:,}. {option('tokens', 'all')} "
-                "takes them too."
+                f"Uses left out as not targets: {total - targets:,}. {take_all} takes them too."
             )
-        self.condition = "is_target" if only_targets else "true"
-        self.selected: int = targets if only_targets else total
-        self._most_uses = min(
-            self.selected, sum(file.rows for file in session.vectors(spaces[0]).files)
-        )
+        only_targets = selection.tokens == "targets" or self._target_notes
+        self.condition, self.selected = ("is_target", targets) if only_targets else ("true", total)
 
     @property
     def notes(self) -> list[str]:
         """On all the selected tokens that are not among the uses."""
         return self._target_notes + self.sampling_notes
 
-    def table(self, columns: str) -> pa.Table:
-        """All of them, by id. `columns` is SQL over `occurrences`, and must have `token_id`."""
-        (table,) = self._read(columns, [None])
-        return table
-
-    def batches(self, columns: str) -> Iterator[pa.Table]:
-        """As `table`, some whole lemmas at a time and in their order, to bound the memory."""
-        return self._read(columns, [None] if self.is_one_batch else self._batches_of_words())
-
-    def sql(self, columns: str) -> str:
-        """A query for them that runs on its own."""
-        conditions = [self.condition] + [
-            "token_id IN (SELECT token_id FROM embeddings"
-            f" WHERE model = {literal(space.model)} AND layer = {space.layer})"
-            for space in self._spaces[1:]
-        ]
-        rows = self._selection.pruned_sql(self._session, self._spaces[0], using=columns)
-        return f"SELECT {columns} FROM ({rows}){_where(conditions)}"
-
-    def spread_sample(self, columns: str) -> pa.Table:
-        """All of them, or of more than a batch about that many, spread over the text."""
-        if self.is_one_batch:
-            return self.table(columns)
-        # Multiplying modulo a prime scatters the ids, in the same way on every machine.
-        share = f"token_id % 1000003 * 618031 % 1000003 < {1000003 * BATCH_USES // self._most_uses}"
-        condition = f"{self.condition} AND {share}"
-        return _with_vectors(self._session, self._selection, self._spaces, columns, condition)[0]
-
-    @property
-    def is_one_batch(self) -> bool:
-        return self._selection.lemma is not None or self._most_uses <= BATCH_USES
-
-    def _read(self, columns: str, batches: Iterable[pa.Table | None]) -> Iterator[pa.Table]:
-        session, spaces = self._session, self._spaces
-        count, lacking = 0, spaces[0]
-        for words in batches:
-            table, blamed = _with_vectors(
-                session, self._selection, spaces, columns, self.condition, words
-            )
-            count += len(table)
-            if blamed != spaces[0]:
-                lacking = blamed
-            if len(table):
-                yield table
+    def _report(self, count: int) -> None:
         if not count:
-            raise QueryError(_nothing_embedded(spaces))
-        if count == self.selected or self._is_reported:
-            return
-        self._is_reported = True
-        if lacking != spaces[0] or _is_unfinished(session, lacking):
-            _warn_of_missing(session, self.selected, count, lacking)
-        else:
-            self.sampling_notes.append(
+            raise QueryError(_nothing_embedded(self._spaces))
+        if self._lacking != self._spaces[0] or self._is_unfinished():
+            super()._report(count)
+        elif count < self.selected:
+            self.sampling_notes = [
                 f"Only {count:,} of the {self.selected:,} selected tokens have a vector from "
-                f"{lacking}."
-            )
-
-    def _batches_of_words(self) -> Iterator[pa.Table]:
-        spellings = self._session.query(
-            f"""
-            SELECT lemma, form, sum(n) OVER (ORDER BY {LEMMA}) AS uses_so_far FROM (
-                SELECT lemma, if(lemma IS NULL, form, NULL) AS form,
-                       count(*) + {BATCH_USES // _BATCH_SPELLINGS} AS n
-                FROM ({self._embedded()}) WHERE {self.condition} GROUP BY 1, 2
-            ) ORDER BY uses_so_far
-            """,
-            is_recorded=False,
-        )
-        numbers = spellings["uses_so_far"].cast(pa.int64()).to_numpy() // BATCH_USES
-        return (spellings.filter(numbers == number) for number in np.unique(numbers))
-
-    def _has_embedded_target(self) -> bool:
-        probe = f"SELECT 1 FROM ({self._embedded()}) WHERE is_target LIMIT 1"
-        return bool(len(self._session.query(probe, is_recorded=False)))
-
-    def _embedded(self) -> str:
-        return self._selection.pruned_sql(self._session, self._spaces[0], using="")
+                f"{self._lacking}."
+            ]
 
 
 def select_uses(
@@ -190,45 +216,6 @@ def select_uses(
     """All the `Uses` in one table, and their notes."""
     uses = Uses(session, selection, spaces)
     return uses.table(columns), uses.notes
-
-
-def _with_vectors(
-    session: Session,
-    selection: Selection,
-    spaces: Sequence[Space],
-    columns: str,
-    condition: str,
-    words: pa.Table | None = None,
-) -> tuple[pa.Table, Space]:
-    """The rows, and the space to blame for any that are missing."""
-    rows = selection.pruned_sql(session, spaces[0], words=words, using=f"{columns} {condition}")
-    query = f"SELECT {columns} FROM ({rows}){_where([condition])} ORDER BY token_id"
-    table = session.query(query, is_recorded=words is None)
-    lacking = spaces[0]
-    for space in spaces[1:]:
-        present = session.vectors(space).has(table["token_id"].to_numpy())
-        if not present.all():
-            table, lacking = table.filter(present), space
-    warn_of_first_positions(session, table["token_id"].to_numpy(), spaces)
-    return table, lacking
-
-
-def _where(conditions: Iterable[str]) -> str:
-    """Users read these queries, so a condition that says nothing is left out."""
-    joined = " AND ".join(condition for condition in conditions if condition != "true")
-    return joined and f" WHERE {joined}"
-
-
-def _is_unfinished(session: Session, space: Space) -> bool:
-    return any(request.model == space.model for request in session.state.unfinished)
-
-
-def _warn_of_missing(session: Session, selected: int, kept: int, lacking: Space) -> None:
-    unfinished = ", whose embedding is unfinished" if _is_unfinished(session, lacking) else ""
-    warn(
-        f"{selected - kept:,} of the {selected:,} selected tokens are left out: they have no "
-        f"vector from {lacking}{unfinished}."
-    )
 
 
 def background_ids(session: Session, selection: Selection, spaces: Sequence[Space]) -> Ids:

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.transforms import Transform, shared_transform
-from sensebase.analysis.uses import has_vectors
+from sensebase.analysis.uses import has_vectors, space_columns
 from sensebase.analysis.wsd.background import Surroundings
 from sensebase.analysis.wsd.best import GlossScorer
-from sensebase.analysis.wsd.gold import warn_of_unknown_senses
-from sensebase.analysis.wsd.lemmas import (
-    Morphology,
-    languages_of,
-    stored_words,
-)
+from sensebase.analysis.wsd.gold import warn_of_overlap, warn_of_unknown_senses
+from sensebase.analysis.wsd.lemmas import Morphology, languages_of, stored_words
 from sensebase.analysis.wsd.lexicon import (
     Lexicon,
     Loaded,
@@ -38,7 +36,6 @@ from sensebase.errors import QueryError
 from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Floats, Ids
 from sensebase.schema.layers import Layers, format_layers
-from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.report import Report, columns
 from sensebase.schema.spelling import spelling_key
 from sensebase.schema.views import LEMMA
@@ -58,8 +55,6 @@ _INSTANCE = (
 )
 # Words are taken in batches of about so many values: 600 MB of vectors.
 _VALUES_AT_ONCE = 150_000_000
-# Unrelated corpora share a few very short sentences ("Fine."), and that is no cause for alarm.
-_STOCK_PHRASE, _CHANCE_SHARE = 20, 0.01
 
 
 def predictions(test: TestSet) -> Report:
@@ -76,10 +71,8 @@ def by_definitions(session: Session, selection: Selection, space: Space) -> Floa
     confidence, whether the first sense is right, and the chance of a guess being right.
     """
     corpus = str(selection.corpus)
-    test = TestSet(
-        session, Method("best", inventory=corpus), None, corpus, "none", selection.where,
-        None, None, "targets", space.model, space.layer,
-    )  # fmt: skip
+    method, model, layers = Method("best", inventory=corpus), space.model, space.layer
+    test = TestSet(session, method, None, corpus, where=selection.where, model=model, layers=layers)
     if test.train is not None:
         return np.empty((0, 4))
     answers, rows = test.answers.select(["senses", "correct", "confidence"]).to_pylist(), []
@@ -122,13 +115,13 @@ class TestSet:
         method: Method,
         train: str | None,
         test: str,
-        backoff: str,
-        where: str | None,
-        train_where: str | None,
-        labels: str | None,
-        tokens: str,
-        model: str | Sequence[str] | None,
-        layers: Layers | None,
+        backoff: str = "none",
+        where: str | None = None,
+        train_where: str | None = None,
+        labels: str | None = None,
+        tokens: str = "targets",
+        model: str | Sequence[str] | None = None,
+        layers: Layers | None = None,
     ) -> None:
         spoken = languages_of(session, session.state.corpus(test))
         if method.inventory is None and len(spoken) == 1:
@@ -138,9 +131,6 @@ class TestSet:
         self.train, self.selection = _sides(
             session, method, train, test, where, train_where, labels
         )
-        guessed = None if train or labels or train_where else self.train
-        if guessed and guessed.corpus and not method.learns_from(session, guessed.corpus):
-            self.train = None
         learnt = self.train.corpus if self.train else None
         self.runs = method.runs(session.state, model, layers, [learnt, test])
         spaces = [space for summed in self.runs for space in summed]
@@ -151,17 +141,16 @@ class TestSet:
 
         self.instances = _read_instances(session, self.selection, every_token=tokens == "all")
         self.ids: Ids = self.instances["token_id"].to_numpy()
-        self.with_gold = sum(map(bool, self.instances["senses"].to_pylist()))
+        self._gold: list[list[str]] = self.instances["senses"].to_pylist()
+        self.with_gold = sum(map(bool, self._gold))
         self._embedded = has_vectors(session, self.ids, spaces)
         self._check_vectors(spaces)
         self._morphology = Morphology(session, learnt, spoken)
         words, self.lexicon = stored_words(
             session, self._morphology, self.instances, self._lexicon, corpus=test
         )
-        rows = defaultdict(list)
-        for row, (word, form) in enumerate(
-            zip(words, self.instances["form"].to_pylist(), strict=True)
-        ):
+        rows, forms = defaultdict(list), self.instances["form"].to_pylist()
+        for row, (word, form) in enumerate(zip(words, forms, strict=True)):
             rows[word, None if word.pos else spelling_key(form)].append(row)
         self.groups = [
             Group(np.array(word_rows), self.lexicon.senses(word), form)
@@ -170,40 +159,52 @@ class TestSet:
 
     @cached_property
     def answers(self) -> pa.Table:
-        """For each run and instance: its own columns, `COLUMNS` and the baseline's answer."""
-        baseline = self._fixed_answers(
-            lambda senses: (
-                most_frequent(senses) or (first_sense(senses) if self.uses_inventory else None)
-            )
-        )
-        given = self.instances.append_column("most_frequent", pa.array(baseline, pa.string()))
-        parts = []
-        for run, spaces in enumerate(self.runs):
-            layers = format_layers(space.layer for space in spaces)
-            parts.append(
-                self.session.query(
-                    f"""
-                    SELECT *, {run} AS run, {literal(spaces[-1].model)} AS model,
-                           {spaces[-1].layer} AS layer, {literal(layers)} AS layers,
-                           if(senses <> [], coalesce(predicted IN senses, false), NULL) AS correct
-                    FROM given POSITIONAL JOIN chosen
-                    """,
-                    {"given": given, "chosen": self._choose(spaces)},
-                )
-            )
-        if self.with_gold:
-            self._warn_of_overlap()
-            inventory = self.lexicon.inventory if self.uses_inventory else self.method.inventory
-            for side in filter(None, (self.train, self.selection)):
-                if side.labels is None:
-                    warn_of_unknown_senses(
-                        self.session, side, inventory, is_used=self.uses_inventory
-                    )
-        return pa.concat_tables(parts)
+        """For each run and instance: its own columns, `COLUMNS` and what else is to be scored."""
+        answers = pa.concat_tables(map(self._answers_in, range(len(self.runs))))
+        if self.with_gold and self.train:
+            warn_of_overlap(self.session, self.train, self.selection, self.with_gold)
+        inventory = self.lexicon.inventory if self.uses_inventory else self.method.inventory
+        for side in (self.train, self.selection):
+            if self.with_gold and side and side.labels is None:
+                warn_of_unknown_senses(self.session, side, inventory, is_used=self.uses_inventory)
+        return answers
 
-    def _choose(self, spaces: Sequence[Space]) -> pa.Table:
-        """The method's sense for each instance. An answer by back-off has no score."""
-        names = self._fixed_answers(first_sense if self._backoff else lambda _: None)
+    def _without_vectors(self, *, by_uses: bool, by_rank: bool) -> NDArray[np.object_]:
+        """Each instance's most frequent sense, or failing that the inventory's first, or None."""
+        names = np.full(len(self.ids), None)
+        for group in self.groups:
+            sense = most_frequent(group.senses) if by_uses else None
+            if sense := sense or (first_sense(group.senses) if by_rank else None):
+                names[group.rows] = sense.name
+        return names
+
+    def _answers_in(self, run: int) -> pa.Table:
+        spaces, count = self.runs[run], len(self.ids)
+        names, values, confidences = self._choose(spaces)
+        correct = [
+            name in gold if gold else None for name, gold in zip(names, self._gold, strict=True)
+        ]
+        baseline = self._without_vectors(by_uses=True, by_rank=self.uses_inventory)
+        is_mapped = self.method.transform == "senses"
+        fitted_on = sense_space(self.session, spaces[-1]).lemmas if is_mapped else []
+        return pa.table(
+            {
+                **dict(zip(self.instances.column_names, self.instances.columns, strict=True)),
+                **space_columns(spaces[-1], count),
+                "run": pa.repeat(run, count),
+                "layers": pa.repeat(format_layers(space.layer for space in spaces), count),
+                "predicted": pa.array(names, "string"),
+                "score": pa.array(values, from_pandas=True),
+                "confidence": pa.array(confidences, from_pandas=True),
+                "correct": pa.array(correct, "bool"),
+                "most_frequent": pa.array(baseline, "string"),
+                "is_fitted_on": pc.is_in(self.instances["lemma"], pa.array(fitted_on, "string")),
+            }
+        )
+
+    def _choose(self, spaces: Sequence[Space]) -> tuple[NDArray[np.object_], Floats, Floats]:
+        """Each instance's sense, score and confidence. An answer by back-off has no score."""
+        names = self._without_vectors(by_uses=False, by_rank=self._backoff)
         values, confidences = np.full((2, len(self.ids)), np.nan)
         scorer = self.method.scorer(self.training, spaces, self.lexicon)
         sources = self.session.state.corpora[str(self.selection.corpus)]
@@ -211,8 +212,7 @@ class TestSet:
         if is_semcor and isinstance(scorer, GlossScorer) and scorer.definition_map:
             warn("The shipped definition maps were fitted on SemCor, which flatters scores on it.")
         stored = StoredReadings(replace(self.training, spaces=spaces), self._morphology)
-        untagged = [group for group in self.groups if group.form is not None and group.senses]
-        if untagged:
+        if untagged := [group for group in self.groups if group.form is not None and group.senses]:
             words = [(str(g.form), g.senses, g.rows[self._embedded[g.rows]]) for g in untagged]
             stored.weigh(self.selection.corpus, self.instances, words)
         left_alone = np.isin(self.ids, stored.left_alone)
@@ -221,32 +221,17 @@ class TestSet:
             for group, scores in zip(batch, batch_scores, strict=True):
                 scores = stored.applied(scores, group.senses, self.ids[group.rows])
                 best = np.arange(len(group.rows)), scores.order()[:, 0]
+                names[group.rows] = [group.senses[column].name for column in best[1]]
                 values[group.rows] = scores.values[best]
                 if scores.confidences is not None:
                     confidences[group.rows] = scores.confidences[best]
-                for row, column in zip(group.rows, best[1], strict=True):
-                    names[row] = group.senses[column].name
         if self.method.is_best:
             for row, name, confidence in stored.multiwords(self.instances, self.lexicon.inventory):
                 names[row], left_alone[row] = name, name is None
                 values[row], confidences[row] = np.log(confidence), confidence
         unsure = left_alone | (confidences < (self.method.min_confidence or 0))
-        return pa.table(
-            {
-                "predicted": pa.array(names, pa.string(), mask=unsure),
-                "score": pa.array(values, mask=unsure | np.isnan(values)),
-                "confidence": pa.array(confidences, mask=unsure | np.isnan(confidences)),
-            }
-        )
-
-    def _fixed_answers(self, choose: Callable[[Sequence[Sense]], Sense | None]) -> list[str | None]:
-        """For a rule that gives every use of a word the same sense."""
-        names: list[str | None] = [None] * len(self.ids)
-        for group in self.groups:
-            if sense := choose(group.senses):
-                for row in group.rows:
-                    names[row] = sense.name
-        return names
+        names[unsure], values[unsure], confidences[unsure] = None, np.nan, np.nan
+        return names, values, confidences
 
     def batches(
         self, spaces: Sequence[Space], without: NDArray[np.bool_] | None = None
@@ -297,18 +282,15 @@ class TestSet:
     def _check_sources(self) -> None:
         if self._backoff:
             check_inventory(self.session.state, option("backoff", "first"))
-        train = self.train
-        if train is None:
-            if self.method.is_best:
-                return
+        if self.train is None and not self.method.is_best:
             raise QueryError(
                 f"There is no corpus to learn senses from. Name one with {option('train')}, or "
                 f"use an inventory's glosses with {option('method', 'best')}."
             )
-        if not len(self.training.all_uses):
+        if self.train and not len(self.training.sample):
             raise QueryError(
-                f"There is nothing to learn from: no selected token of {train.corpus} has both a "
-                f"sense and a vector from {' and '.join(map(str, self.training.spaces))}."
+                f"There is nothing to learn from: no selected token of {self.train.corpus} has "
+                f"both a sense and a vector from {' and '.join(map(str, self.training.spaces))}."
             )
 
     def _check_vectors(self, spaces: Sequence[Space]) -> None:
@@ -322,39 +304,6 @@ class TestSet:
             f"{(~self._embedded).sum():,} of the {len(self.ids):,} test instances have no vector "
             f"from {space}. They still count in recall. Add them: {remedy}"
         )
-
-    def _warn_of_overlap(self) -> None:
-        """Look for gold test tokens whose lemma is tagged in the same text on the training side.
-
-        Case, spacing and punctuation are ignored, since editions of a corpus differ in them.
-        """
-        if self.train is None:
-            return
-        train, test = (
-            f"(SELECT sentence_id, lemma_key(lemma) AS lemma FROM ({side.sql(self.session.state)})"
-            " WHERE sense IS NOT NULL) JOIN letters USING (sentence_id)"
-            for side in (self.train, self.selection)
-        )
-        (overlap,) = self.session.query(f"""
-            WITH letters AS (
-                SELECT sentence_id, text, regexp_replace(
-                    lemma_key(concat(text, text_pair)), '[\\pP\\pS\\s]+', '', 'g') AS letters
-                FROM sentences
-                WHERE corpus IN {literal_list([self.train.corpus, self.selection.corpus])}
-            )
-            SELECT count(*) AS n, arg_max(text, length(letters)) AS text,
-                   max(length(letters)) AS size
-            FROM (FROM {test}) SEMI JOIN (FROM {train}) USING (lemma, letters)
-        """).to_pylist()
-        if overlap["n"] and (
-            overlap["size"] > _STOCK_PHRASE or overlap["n"] >= _CHANCE_SHARE * self.with_gold
-        ):
-            warn(
-                f"Training and test text overlap, which flatters the scores: {overlap['n']:,} of "
-                "the test instances are in a sentence that is also learnt from, such as "
-                f"{overlap['text'][:60]!r}. To keep them apart, use {option('where')} and "
-                f"{option('train_where')}."
-            )
 
 
 def _sides(
@@ -378,6 +327,9 @@ def _sides(
         raise QueryError(f"The label set {labels!r} labels no token of {corpus} or {test}.")
     if train is None and corpus == test:
         # The test corpus is learnt from only if the user names it as `train`.
+        corpus = None
+    is_guessed = corpus and not (train or labels or train_where)
+    if is_guessed and not method.learns_from(session, str(corpus)):
         corpus = None
     if corpus is None and train_where is not None:
         raise QueryError(

@@ -20,7 +20,6 @@ from sensebase.analysis.intervals import (
     references,
     with_estimates_shown,
 )
-from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.wsd.lexicon import inventory_notes
 from sensebase.analysis.wsd.methods import summed
 from sensebase.errors import InputError
@@ -86,28 +85,19 @@ def evaluate(test: TestSet, by: ScoreRows | None, against: str | int | None) -> 
         if not instances["pos"].null_count and all(instances["is_target"].to_numpy()):
             train, tokens = (side.sql(session.state) for side in (test.train, test.selection))
             plain_sql.show(session, spaces, plain_sql.nearest_sense(train, tokens, spaces))
-    fitted_on = [
-        {"run": run, "lemma": lemma}
-        for run, space in enumerate(spaces if transform == "senses" else ())
-        for lemma in sense_space(session, space).lemmas
-    ]
     credits = f"""
         WITH credits AS (
             SELECT *, if(answer IS NULL, NULL, answer IN senses)::DOUBLE AS credit,
                    dense_rank() OVER (ORDER BY lemma, pos) AS word,
-                   NOT is_baseline AND EXISTS (
-                       FROM fitted_on f WHERE f.run = a.run AND f.lemma = a.lemma) AS is_seen
+                   NOT is_baseline AND is_fitted_on AS is_seen
             FROM (
                 SELECT *, {literal(test.method.name)} AS method, false AS is_baseline,
                        predicted AS answer FROM answers
                 UNION ALL SELECT *, '{BASELINE}', true, most_frequent FROM answers
-            ) a WHERE {"correct IS NOT NULL" if is_scored else "true"}
+            ) WHERE {"correct IS NOT NULL" if is_scored else "true"}
         )"""
-    tables = {
-        "answers": test.answers,
-        "fitted_on": pa.Table.from_pylist(fitted_on, columns("run: int64, lemma: string")),
-    }
-    rows = session.query(credits + (_BY_WORD if by else _BY_PART), tables).to_pylist()
+    query = credits + (_BY_WORD if by else _BY_PART)
+    rows = session.query(query, {"answers": test.answers}).to_pylist()
     for row in rows:
         row["transform"] = None if test.method.is_best else transform or "none"
         if not is_scored:

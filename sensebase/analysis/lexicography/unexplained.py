@@ -193,7 +193,7 @@ def _read_senses(
         scored = {"token_id": uses["token_id"], "sense": senses, "score": stored["score"]}
         uses = uses.filter(~are_guesses(session, labels, pa.table(scored)))
     entries = lexicon.read_entries(session, lemmas, inventory) if has_glosses else []
-    found = lexicon.Lexicon(uses, entries)
+    found = lexicon.Lexicon(lexicon.uses_by_sense(uses), entries)
     sources = [f"the label set {labels}" if labels else train] if has_uses else []
     sources += ([inventory] if inventory else state.names("senses")) if has_glosses else []
     known = {word: found.senses(lexicon.Word((word.lemma,), word.pos)) for word in words}

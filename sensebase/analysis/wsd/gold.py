@@ -1,15 +1,17 @@
-"""Gold senses that the inventory lacks. They would otherwise just count as wrong answers."""
+"""Faults in the gold senses that would silently raise or lower a score."""
 
 import re
 
-from sensebase.messages import abridged, warn
-from sensebase.schema.quoting import literal
+from sensebase.messages import abridged, option, warn
+from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 # A key with a head word is an adjective satellite's. WordNet writes it with 5, some tools with 3.
 _SATELLITE_AS_HEAD = re.compile(r".+%3:\d+:\d+:[^:]+:\d+")
+# Unrelated corpora share a few very short sentences ("Fine."), and that is no cause for alarm.
+_STOCK_PHRASE, _CHANCE_SHARE = 20, 0.01
 
 
 def warn_of_unknown_senses(
@@ -28,7 +30,7 @@ def warn_of_unknown_senses(
         gold AS (
             SELECT sense, lemma, count(*) AS uses FROM (
                 SELECT unnest(senses) AS sense, {LEMMA} AS lemma
-                FROM ({side.sql(session.state)}) WHERE sense IS NOT NULL
+                FROM ({side.pruned_sql(session, using="")}) WHERE sense IS NOT NULL
             ) GROUP BY ALL
         ), checked AS (
             -- A dictionary may number each lemma's senses from 1.
@@ -55,3 +57,35 @@ def warn_of_unknown_senses(
         "is right only if it is spelt like the gold key, so check that they are of one "
         f"version.{hint}"
     )
+
+
+def warn_of_overlap(session: Session, train: Selection, test: Selection, instances: int) -> None:
+    """Look for gold test tokens whose lemma is tagged in the same text on the training side.
+
+    Case, spacing and punctuation are ignored, since editions of a corpus differ in them.
+    """
+    learnt, tested = (
+        f"(SELECT sentence_id, lemma FROM ({side.pruned_sql(session, using='')})"
+        " WHERE sense IS NOT NULL) JOIN repeated USING (sentence_id)"
+        for side in (train, test)
+    )
+    (overlap,) = session.query(rf"""
+        WITH spelt AS NOT MATERIALIZED (
+            SELECT sentence_id, corpus, text, regexp_replace(
+                lemma_key(concat(text, text_pair)), '[\pP\pS\s]+', '', 'g') AS letters
+            FROM sentences WHERE corpus IN {literal_list([train.corpus, test.corpus])}
+        ), repeated AS MATERIALIZED (
+            FROM spelt SEMI JOIN (FROM spelt WHERE corpus = {literal(test.corpus)}) USING (letters)
+        )
+        SELECT count(*) AS n, arg_max(text, length(letters)) AS text, max(length(letters)) AS size
+        FROM (SELECT text, letters, lemma_key(lemma) AS key FROM {tested})
+        SEMI JOIN (SELECT letters, lemma_key(lemma) AS key FROM {learnt}) USING (key, letters)
+    """).to_pylist()
+    count = overlap["n"]
+    if count and (overlap["size"] > _STOCK_PHRASE or count >= _CHANCE_SHARE * instances):
+        warn(
+            f"Training and test text overlap, which flatters the scores: {count:,} of the test "
+            f"instances are in a sentence that is also learnt from, such as "
+            f"{overlap['text'][:60]!r}. To keep them apart, use {option('where')} and "
+            f"{option('train_where')}."
+        )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.transforms import FITTED, Transform, fit_transform, transform_for
-from sensebase.analysis.uses import embedded_tokens, ids_to_fit_on
+from sensebase.analysis.uses import Embedded, ids_to_fit_on
 from sensebase.errors import QueryError
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, Matrix
@@ -28,6 +28,9 @@ from sensebase.store.sql.session import Session
 FEW_LEMMAS = 50
 
 _COLUMNS = f"token_id, {LEMMA} AS lemma, sense_pos(pos) AS pos, senses"
+_TAGGED = "sense IS NOT NULL"
+# Token ids by lemma, sense and POS.
+UsesBySense = dict[tuple[str, str, str | None], Ids]
 _NO_USES = pa.table(
     [[], [], [], []],
     schema=pa.schema(
@@ -51,7 +54,26 @@ class Training:
     @cached_property
     def all_uses(self) -> pa.Table:
         """`token_id` (ascending), `lemma`, `pos` and `senses`."""
-        return self._uses("sense IS NOT NULL")
+        return self._uses(_TAGGED)
+
+    @cached_property
+    def sample(self) -> pa.Table:
+        """`all_uses`, or about a million of them if there are more."""
+        return self._too_many.spread_sample(_COLUMNS) if self._too_many else self.all_uses
+
+    def by_sense(self, lemmas: Collection[str]) -> UsesBySense:
+        """A large corpus is read some words at a time, and only its ids are kept."""
+        if len(lemmas) <= FEW_LEMMAS or not self._too_many:
+            return uses_by_sense(self.uses(lemmas))
+        wanted = pa.array(lemmas, pa.string())
+        batches = (b.filter(pc.is_in(b["lemma"], wanted)) for b in self._too_many.batches(_COLUMNS))
+        return {sense: ids for batch in batches for sense, ids in uses_by_sense(batch).items()}
+
+    @cached_property
+    def _too_many(self) -> Embedded | None:
+        """The uses, if they are more than one batch."""
+        uses = self.selection and Embedded(self.session, self.selection, self.spaces, _TAGGED)
+        return None if uses is None or uses.is_one_batch else uses
 
     def uses(self, lemmas: Collection[str]) -> pa.Table:
         if len(lemmas) <= FEW_LEMMAS and "all_uses" not in self.__dict__:
@@ -61,8 +83,8 @@ class Training:
     def transform(self, name: str | None, space: Space) -> Transform:
         """Fitted on the uses of every lemma, so that it does not depend on the words asked for."""
         if name not in FITTED:
-            return transform_for(self.session, space, name, lambda: ids_to_fit_on(self.all_uses))
-        ids, vectors = ids_to_fit_on(self.all_uses), self.session.vectors(space)
+            return transform_for(self.session, space, name, lambda: ids_to_fit_on(self.sample))
+        ids, vectors = ids_to_fit_on(self.sample), self.session.vectors(space)
         table = self.session.derived.table(
             "transform",
             vectors.files,
@@ -74,7 +96,7 @@ class Training:
     def _uses(self, condition: str) -> pa.Table:
         if self.selection is None:
             return _NO_USES
-        return embedded_tokens(self.session, self.selection, self.spaces, _COLUMNS, condition)
+        return Embedded(self.session, self.selection, self.spaces, condition).table(_COLUMNS)
 
 
 def tagged_as(lemmas: Collection[str]) -> str:
@@ -87,7 +109,7 @@ class Loaded:
     def __init__(
         self, session: Session, spaces: Sequence[Space], transform: Transform, ids: Ids
     ) -> None:
-        self._ids, self._transform = np.unique(ids), transform
+        self._ids, self._transform = _distinct(ids), transform
         self._matrix = session.vectors(spaces[0]).take(self._ids)
         for space in spaces[1:]:
             for rows, batch in session.vectors(space).scan(self._ids):
@@ -102,6 +124,12 @@ class Loaded:
             return np.array([self[ids].mean(axis=0) for ids in groups])
         rows = (self._matrix[np.searchsorted(self._ids, ids)] for ids in groups)
         return self._transform(np.array([group.mean(axis=0, dtype=np.float64) for group in rows]))
+
+
+def _distinct(ids: Ids) -> Ids:
+    """As `np.unique`, which hashes, and is far slower over millions of ids."""
+    ids = np.sort(ids)
+    return ids[np.diff(ids, prepend=-1) > 0]
 
 
 def _to_table(transform: Transform) -> pa.Table:
@@ -166,7 +194,7 @@ class Sense:
 class Lexicon:
     """The senses of some lemmas, each with its training uses and its entry in the inventory."""
 
-    def __init__(self, uses: pa.Table, entries: Sequence[Entry]) -> None:
+    def __init__(self, seen: UsesBySense, entries: Sequence[Entry]) -> None:
         self.inventory = entries[0].inventory if entries else None
         senses = {
             (entry.key, entry.sense, entry.pos): Sense(
@@ -174,7 +202,6 @@ class Lexicon:
             )
             for entry in reversed(entries)
         }
-        seen = _uses_by_sense(uses)
         # Uses or an entry without a POS belong with the rest of their sense, if that has just one.
         tags: dict[tuple[str, str], set[str | None]] = defaultdict(set)
         for lemma, name, pos in (*senses, *seen):
@@ -188,7 +215,7 @@ class Lexicon:
                     name, lemma, pos, entry=untagged.entry if untagged else None
                 )
             sense = senses[lemma, name, pos]
-            sense.uses = np.union1d(sense.uses, ids) if len(sense.uses) else np.unique(ids)
+            sense.uses = _distinct(np.concatenate([sense.uses, ids]))
         self._by_lemma: dict[str, list[Sense]] = defaultdict(list)
         for sense in sorted(senses.values(), key=lambda sense: (sense.name, sense.pos or "")):
             self._by_lemma[sense.lemma].append(sense)
@@ -223,7 +250,8 @@ def read_lexicon(
     training: Training, lemmas: Collection[str], *, inventory: str | None, one_inventory: bool
 ) -> Lexicon:
     """With `one_inventory`, its senses are to be answers, so two inventories must not be mixed."""
-    uses, entries = training.uses(lemmas), read_entries(training.session, lemmas, inventory)
+    uses = training.by_sense(lemmas)
+    entries = read_entries(training.session, lemmas, inventory)
     if inventory is None:
         # Another language's wordnet answers only when it is asked for, or is all that there is.
         with_sense_keys = [entry for entry in entries if entry.sense != entry.synset]
@@ -257,7 +285,7 @@ def _borrowing(training: Training, entries: Sequence[Entry]) -> Lexicon:
             "wanted": pa.table(list(zip(*wanted, strict=True)), ["lemma", "pos", "synset"]),
         },
     )
-    return Lexicon(uses, entries)
+    return Lexicon(uses_by_sense(uses), entries)
 
 
 def inventory_notes(state: State, lexicon: Lexicon) -> list[str]:
@@ -287,9 +315,9 @@ def read_entries(session: Session, lemmas: Collection[str], inventory: str | Non
     return [Entry(*row) for row in zip(*columns, strict=True)]
 
 
-def _inventory_in_use(uses: pa.Table, entries: Sequence[Entry]) -> str:
+def _inventory_in_use(uses: UsesBySense, entries: Sequence[Entry]) -> str:
     """The one that lists most of the training senses."""
-    seen = {(lemma, sense) for lemma, sense, _ in _uses_by_sense(uses)}
+    seen = {(lemma, sense) for lemma, sense, _ in uses}
     counts: Counter[str] = Counter()
     for entry in entries:
         counts[entry.inventory] += (entry.key, entry.sense) in seen
@@ -302,7 +330,7 @@ def _inventory_in_use(uses: pa.Table, entries: Sequence[Entry]) -> str:
     return leader
 
 
-def _uses_by_sense(uses: pa.Table) -> dict[tuple[str, str, str | None], Ids]:
+def uses_by_sense(uses: pa.Table) -> UsesBySense:
     """A token with several gold senses is a use of each."""
     senses = uses["senses"].combine_chunks()
     flat = uses.drop_columns("senses").take(pc.list_parent_indices(senses))

@@ -65,11 +65,16 @@ def _scans(
     connection: duckdb.DuckDBPyConnection, sql: str, table: str
 ) -> list[tuple[Node, str]] | None:
     """Each SELECT that reads the table, with its alias there. None if that cannot be told."""
+    nodes: list[Node] = []
+
+    def collect(node: Node) -> Node:
+        nodes.append(node)
+        return node
+
     try:
         with connection.cursor() as cursor:
             ((text,),) = cursor.execute("SELECT json_serialize_sql(?::VARCHAR)", [sql]).fetchall()
-        tree = json.loads(text)
-        nodes = list(_walk(tree))
+        tree = json.loads(text, object_hook=collect)
     except (duckdb.Error, RecursionError):
         return None
     scans = [
