@@ -30,6 +30,7 @@ def main() -> None:
     add("--test", type=Path, help="the files of ALL, in place of a download")
     add("--ntrex", type=Path, help="its files, in place of a download")
     add("--tokens", type=float, metavar="MILLIONS", help="the size of questions, study and large")
+    add("--folder", type=Path, help="to work in and keep. `study` reuses the text that is there")
     add("--lance", nargs="+", choices=search.LANCE_KINDS, default=list(search.LANCE_KINDS))
     options = parser.parse_args()
     if unknown := set(options.parts) - {*PARTS, *MORE}:
@@ -40,6 +41,9 @@ def main() -> None:
             rows = ingest.run(options.ntrex or sensebase.download("ntrex"))
         elif part == "commands":
             rows = commands.run(options.store)
+        elif options.folder:
+            options.folder.mkdir(exist_ok=True)
+            rows = in_folder(part, options, options.folder)
         else:
             with tempfile.TemporaryDirectory(dir=Path(options.store).parent) as folder:
                 rows = in_folder(part, options, Path(folder))
@@ -49,26 +53,19 @@ def main() -> None:
 def in_folder(part: str, options: argparse.Namespace, folder: Path) -> list[dict]:
     if part == "similarity":
         return commands.similarity(folder)
-    if part == "search":
-        return search.run(embedded(options), folder, options.lance)
-    if part == "scale":
-        return scale.run(embedded(options), folder)
-    size = {"tokens": int(options.tokens * 1e6)} if options.tokens else {}
-    if part == "study":
-        return study.run(embedded(options), folder, model=options.model, **size)
-    return {"questions": questions, "large": large}[part].run(embedded(options), folder, **size)
-
-
-def embedded(options: argparse.Namespace) -> sensebase.Database:
     db = sensebase.open(options.store, create=True)
-    for corpus, data, tokens in (
-        ("semcor", options.semcor or "semcor", "targets"),
-        ("all", options.test or "wsd-eval", "all"),
-    ):
-        if corpus not in db.info()["corpus"]:
-            db.ingest(data, corpus=corpus)
-        db.embed(options.model, corpus=corpus, tokens=tokens, layers=-1, index=False)
-    return db
+    size = {"tokens": int(options.tokens * 1e6)} if options.tokens else {}
+    if "semcor" not in db.info()["corpus"]:
+        db.ingest(options.semcor or "semcor", corpus="semcor")
+    if part == "study":
+        return study.run(db, folder, model=options.model, **size)
+    db.embed(options.model, corpus="semcor", tokens="targets", layers=-1, index=False)
+    if part in ("questions", "large"):
+        return {"questions": questions, "large": large}[part].run(db, folder, **size)
+    if "all" not in db.info()["corpus"]:
+        db.ingest(options.test or "wsd-eval", corpus="all")
+    db.embed(options.model, corpus="all", layers=-1, index=False)
+    return search.run(db, folder, options.lance) if part == "search" else scale.run(db, folder)
 
 
 if __name__ == "__main__":

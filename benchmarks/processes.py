@@ -27,7 +27,7 @@ def measure_module(*words: str) -> Cost:
     process = subprocess.Popen([sys.executable, "-m", *words], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         peak = max(peak, _memory(process.pid))
-        time.sleep(0.02)
+        time.sleep(0.05)
     if process.returncode:
         sys.exit(f"Failed: {shlex.join(words)}")
     return Cost(time.perf_counter() - started, _core_seconds() - used, peak / 1e9)

@@ -21,20 +21,24 @@ WITH queries AS MATERIALIZED (
     SELECT token_id AS query FROM tokens WHERE sense IS NOT NULL
     ORDER BY token_id % 113, token_id LIMIT {JOINED}
 )
-SELECT count(*) FROM queries, neighbors(query, 1, exclude := 'lemma', {{space}})
+SELECT score FROM queries, neighbors(query, 1, exclude := 'lemma', {{options}}) ORDER BY query
 """
 
 
 def over_semcor(source: sensebase.Database) -> dict[str, Cost]:
-    source.index(progress=False)
-    highest = "SELECT model, layer FROM embeddings GROUP BY ALL ORDER BY layer DESC, model LIMIT 1"
-    space = "model := '{}', layer := {}".format(*source.sql(highest).fetchall()[0])
-    centroids, join = CENTROIDS.format(space=space), JOIN.format(space=space)
-    return {
+    (index,) = source.index(progress=False)
+    space = f"model := '{index['model']}', layer := {index['layer']}"
+    costs = {
         "sql, of no table": measure("sql 'SELECT 1'", source.path),
-        "centroids by POS": measure(f'sql "{centroids}"', source.path),
-        f"nearest of another lemma, for {JOINED:,} rows": measure(f'sql "{join}"', source.path),
+        "centroids by POS": measure(f'sql "{CENTROIDS.format(space=space)}"', source.path),
     }
+    joins = [JOIN.format(options=f"{space}, exact := {exact}") for exact in ("false", "true")]
+    indexed, exact = (source.sql(join).fetchnumpy()["score"] for join in joins)
+    kinds = f"indexed, recall {np.mean(indexed >= exact - 1e-6):.1%}", "exact"
+    for kind, join in zip(kinds, joins, strict=True):
+        name = f"nearest of another lemma, for {JOINED:,} rows: {kind}"
+        costs[name] = measure(f'sql "{join}"', source.path)
+    return costs
 
 
 def as_text_grows(source: sensebase.Database, folder: Path, tokens: int) -> dict[str, Cost]:

@@ -7,6 +7,7 @@ distances. It keeps nothing for a second question, and has no test, clusters or 
 
 import random
 import re
+import shutil
 import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -23,6 +24,16 @@ from benchmarks.targets import MODEL
 PERIODS, SAMPLE, BATCH = ("early", "late"), 100, 16
 
 
+def write_input(source: sensebase.Database, folder: Path, tokens: int) -> Path:
+    """Returns the list of words. It is written last, so with it the text is known to be whole."""
+    words = folder / f"words-in-{tokens}.txt"
+    if not words.exists():
+        for seed, period in enumerate(PERIODS):
+            write_text(source, folder / period, tokens // 2, seed)
+        words.write_text("\n".join(fifty_words(source)), "utf-8")
+    return words
+
+
 def run(
     source: sensebase.Database,
     folder: Path,
@@ -30,10 +41,8 @@ def run(
     model: str = MODEL,
     sample: int = SAMPLE,
 ) -> list[dict]:
-    words = folder / "words.txt"
-    words.write_text("\n".join(fifty_words(source)), "utf-8")
-    for seed, period in enumerate(PERIODS):
-        write_text(source, folder / period, tokens // 2, seed)
+    words = write_input(source, folder, tokens)
+    shutil.rmtree(folder / "store", ignore_errors=True)
     commands = [
         *(f"ingest '{folder / p}' --corpus raw --language en --set period={p}" for p in PERIODS),
         f"embed --model {model} --lemmas '{words}' --sample {sample} --per period",
@@ -42,7 +51,7 @@ def run(
     steps = [(command.split()[0], measure(command, folder / "store")) for command in commands]
     seconds, core_seconds, peaks = zip(*(cost for _, cost in steps), strict=True)
     steps.append(("sensebase in all", Cost(sum(seconds), sum(core_seconds), max(peaks))))
-    steps.append(("the script", measure_module(__name__, str(folder), model, str(sample))))
+    steps.append(("the script", measure_module(__name__, str(words), model, str(sample))))
     return [{"what": what, **cost._asdict()} for what, cost in steps]
 
 
@@ -57,8 +66,8 @@ def find_uses(words: list[str], path: Path) -> list[tuple[str, str, int, int]]:
     return uses
 
 
-def script(folder: Path, model: str, sample: int) -> None:
-    words, chosen = (folder / "words.txt").read_text("utf-8").split(), []
+def script(listed: Path, model: str, sample: int) -> None:
+    folder, words, chosen = listed.parent, listed.read_text("utf-8").split(), []
     with ProcessPoolExecutor() as pool:
         for period in PERIODS:
             uses = defaultdict(list)

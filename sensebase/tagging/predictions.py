@@ -237,7 +237,8 @@ class TestSet:
         self, spaces: Sequence[Space], without: NDArray[np.bool_] | None = None
     ) -> Iterator[list[Group]]:
         """The words that can be answered, in batches whose vectors fit in memory."""
-        dimension = self.session.vectors(spaces[0]).dimension
+        # Finding a narrow vector takes more memory than holding it.
+        dimension = max(128, self.session.vectors(spaces[0]).dimension)
         batch: list[Group] = []
         size = 0
         answerable = self._embedded if without is None else self._embedded & ~without
