@@ -41,7 +41,7 @@ class Sharing(OpenStore):
 
         Example: db.extract("bank-store", where="lemma = 'bank'", layers=12)
         """
-        from sensebase.store.maintenance.upkeep import extract
+        from sensebase.store.maintenance.extraction import extract
         from sensebase.store.sql.selection import Selection
 
         return as_result(extract(self._store, dest, Selection(corpus, where), model, layers))
@@ -87,9 +87,9 @@ class Sharing(OpenStore):
 
         Example: db.merge("bank-store", replace=True)
         """
-        from sensebase.store.maintenance.upkeep import merge
+        from sensebase.store.maintenance.merging import merge
 
         theirs = other._store if isinstance(other, OpenStore) else self._store_at(other)
         if not theirs.log.exists():
             raise InputError(f"There is no store at {theirs.root}. Name the right folder.")
-        return as_result(merge(self._store, theirs, rename, replace, index, dry_run))
+        return as_result(merge(self._store, theirs, rename or {}, replace, index, dry_run))

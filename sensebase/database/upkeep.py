@@ -27,9 +27,9 @@ class Upkeep(OpenStore):
 
         Example: db.default("roberta", layer=11)
         """
-        from sensebase.store.maintenance.upkeep import default
+        from sensebase.store.maintenance.defaults import default
 
-        return as_result(default(self._store, model, layer))
+        return as_result(default(self._store.log, model, layer))
 
     @command()
     def drop(
@@ -109,7 +109,7 @@ class Upkeep(OpenStore):
 
         Example: db.compact(grace=0)
         """
-        from sensebase.store.maintenance.upkeep import compact
+        from sensebase.store.maintenance.compaction import compact
 
         return as_result(compact(self._store, grace))
 
@@ -125,7 +125,7 @@ class Upkeep(OpenStore):
 
         Example: db.verify(set_aside=True)
         """
-        from sensebase.store.maintenance.upkeep import verify
+        from sensebase.store.maintenance.verification import verify
 
         return as_result(verify(self._store, set_aside))
 
@@ -138,6 +138,6 @@ class Upkeep(OpenStore):
 
         Example: db.repair()
         """
-        from sensebase.store.maintenance.upkeep import repair
+        from sensebase.store.maintenance.repair import repair
 
         return as_result(repair(self._store))

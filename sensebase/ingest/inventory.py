@@ -8,6 +8,7 @@ from sensebase.messages import option
 from sensebase.schema.quoting import literal
 from sensebase.schema.tables import SENSES, TABLES
 from sensebase.store.files.parquet import read_file, write_file
+from sensebase.store.log import old_stores
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, DataFile, Partition
 from sensebase.store.log.state import State
@@ -37,8 +38,7 @@ def add_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool) -
         if stored == tables:
             written.clear()
             return None
-        # Older stores lack synset ids and relations, and adding those changes nothing they have.
-        later = {"synsets", "relations"} - stored.keys()
+        later = old_stores.LATER_INVENTORY_TABLES - stored.keys()
         is_same = stored == {table: rows for table, rows in tables.items() if table not in later}
         if old and not (replace or is_same):
             raise InputError(

@@ -190,7 +190,7 @@ def undoable_steps(log: Log, label_set: str) -> Iterator[LabelStep]:
     """The savings in a set that have not been undone, the latest first."""
     undone = set()
     for version, change in commits_back(log):
-        files = [e for e in change.put if isinstance(e, DataFile) and e.partition.name == label_set]
+        files = [file for file in change.added_files if file.partition.name == label_set]
         if change.undoes is not None:
             undone.add(change.undoes)
         elif change.operation == "label" and files and version not in undone:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ import pyarrow as pa
 from sensebase.errors import InputError, StoreError
 from sensebase.messages import option
 from sensebase.schema.tables import SENTENCES
-from sensebase.store.files.parquet import read_file, with_column, write_file
+from sensebase.store.files.copying import read_rows, rewritten
+from sensebase.store.files.parquet import with_column
 from sensebase.store.log.entries import Change, DataFile, Entry, within
 from sensebase.store.log.state import State
 
@@ -30,10 +32,7 @@ def meta_change(root: Path, state: State, updates: Updates, *, replace: bool) ->
     new_metas: dict[DataFile, dict[int, dict[str, str]]] = defaultdict(dict)
     overwritten, corrected = [], defaultdict(set)
     for file in state.table_files("sentences"):
-        if ids.searchsorted(file.id_range[0]) == ids.searchsorted(file.id_range[1], "right"):
-            continue
-        rows = read_file(root, file, ["sentence_id", "source", "meta"])
-        for row in rows.filter(np.isin(rows["sentence_id"].to_numpy(), ids)).to_pylist():
+        for row in (row for rows in read_rows(root, [file], ids) for row in rows.to_pylist()):
             sentence, old = row["sentence_id"], dict(row["meta"] or ())
             new = {k: v for k, v in {**old, **updates[sentence]}.items() if v is not None}
             if new != old:
@@ -50,10 +49,7 @@ def meta_change(root: Path, state: State, updates: Updates, *, replace: bool) ->
             f"sentences with {option('where')}."
         )
 
-    put: list[Entry] = [
-        write_file(root, file.partition, with_metas(read_file(root, file), metas))
-        for file, metas in new_metas.items()
-    ]
+    put: list[Entry] = [rewritten(root, [f], partial(with_metas, m)) for f, m in new_metas.items()]
     put += (
         dataclasses.replace(source, corrected_meta=sorted({*source.corrected_meta, *keys}))
         for source in state.sources
@@ -65,7 +61,7 @@ def meta_change(root: Path, state: State, updates: Updates, *, replace: bool) ->
     return Change("annotate", put, list(new_metas), summary=summary), changed
 
 
-def with_metas(sentences: pa.Table, metas: Mapping[int, Mapping[str, str]]) -> pa.Table:
+def with_metas(metas: Mapping[int, Mapping[str, str]], sentences: pa.Table) -> pa.Table:
     """Rows of `sentences`, of which those with these ids have another meta."""
     pairs = zip(sentences["sentence_id"].to_pylist(), sentences["meta"].to_pylist(), strict=True)
     column = [list(metas[id_].items()) if id_ in metas else old for id_, old in pairs]

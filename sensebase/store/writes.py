@@ -8,21 +8,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike, NDArray
 
 from sensebase.errors import InputError, ModelError, StoreError
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import checked_name
-from sensebase.schema.tables import ID_LIMIT, SENSE_SPACES, TABLES, id_column
+from sensebase.schema.tables import ID_LIMIT, SENSE_SPACES, TABLES
 from sensebase.store.files import disk
-from sensebase.store.files.parquet import (
-    filter_file,
-    read_ids,
-    read_rows,
-    vector_column,
-    write_file,
-)
+from sensebase.store.files.copying import read_rows, rewritten, write_sorted
+from sensebase.store.files.parquet import read_ids, vector_column, write_file
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.exact import as_matrix
 from sensebase.store.log.commits import Log
@@ -41,13 +35,12 @@ from sensebase.store.log.state import State
 from sensebase.store.sql.session import Session
 
 DTYPES = ("float16", "float32")
-
-# Queries mostly want the targets, or one lemma; kept together, they fill few row groups.
-EMBEDDING_ORDER = [("is_target", "descending"), ("lemma", "ascending"), ("token_id", "ascending")]
-
 _HALF = np.finfo(np.float16)
 # A vector wholly below this would reach float16's subnormal range and lose its direction.
 _HALF_FLOOR = float(_HALF.smallest_normal) * 16
+_FILE_VALUES = 50_000_000
+# Far beyond any model, and small enough to list all the layers up to it.
+_HIGHEST_LAYER = 1_000_000
 
 
 def checked_dtype(dtype: str) -> str:
@@ -64,12 +57,7 @@ def write_vectors(
     if not np.isfinite(peaks).all():
         raise ModelError(f"{space} gave NaN or infinity, which is never stored.")
     fits_half = not ((peaks > _HALF.max) | ((peaks > 0) & (peaks < _HALF_FLOOR))).any()
-    stored: NDArray[np.floating] = vectors
-    if space.pooling is None:
-        if dtype == "float16" and fits_half:
-            stored = vectors.astype(np.float16)
-        order = pc.sort_indices(rows, EMBEDDING_ORDER)
-        rows, stored = rows.take(order), stored[order.to_numpy()]
+    is_half = dtype == "float16" and fits_half and space.pooling is None
     shared = space._asdict()
     columns = {
         field.name: pa.repeat(pa.scalar(shared[field.name], field.type), len(rows))
@@ -77,8 +65,10 @@ def write_vectors(
         else rows[field.name].cast(field.type)
         for field in list(TABLES[space.table])[:-1]
     }
-    table = pa.table(columns | {"vector": vector_column(stored)})
-    return write_file(root, Partition(space.table, rows["corpus"][0].as_py(), *space), table)
+    table = pa.table(
+        columns | {"vector": vector_column(vectors.astype(np.float16) if is_half else vectors)}
+    )
+    return write_sorted(root, Partition(space.table, rows["corpus"][0].as_py(), *space), table)
 
 
 def reserve_ids(log: Log, sentences: int, tokens: int, check: Callable[[State], None]) -> NextIds:
@@ -97,7 +87,11 @@ def reserve_ids(log: Log, sentences: int, tokens: int, check: Callable[[State], 
 
 def stored_ids(root: Path, state: State, partition: Partition, low: int, high: int) -> Ids:
     """The ids that a partition holds between `low` and `high`, and perhaps others."""
-    return read_ids(root, (f for f in state.partitions.get(partition, []) if f.overlaps(low, high)))
+    parts = [np.empty(0, np.int64)]
+    for file in (file for file in state.partitions.get(partition, []) if file.overlaps(low, high)):
+        first, last = file.id_range
+        parts.append(np.arange(first, last + 1) if file.is_full else read_ids(root, [file]))
+    return np.concatenate(parts)
 
 
 def commit_vectors(log: Log, model: Model, files: Sequence[DataFile]) -> list[DataFile]:
@@ -108,42 +102,37 @@ def commit_vectors(log: Log, model: Model, files: Sequence[DataFile]) -> list[Da
     pending = list(files)
 
     def decide(state: State) -> Change | None:
-        current = state.models.get(model.name)
-        if current is None or current.fingerprint != model.fingerprint:
-            raise StoreError(f"{model.name} was dropped while its vectors were being computed.")
-        pending[:] = keep_new_rows(log.root, state, pending)
+        _check_not_dropped(state, model)
+        pending[:] = list(_trimmed(log.root, state, pending))
         return Change("embed", with_default(state, pending)) if pending else None
 
     log.commit(decide)
     return pending
 
 
-def keep_new_rows(root: Path, state: State, files: Sequence[DataFile]) -> list[DataFile]:
-    """Trim uncommitted files to the rows that the store wants and lacks."""
-    kept = []
-    for file in files:
-        if state.holds(file):
-            continue
-        trimmed = new_rows(root, state, file)
-        if trimmed is not file:
+def _check_not_dropped(state: State, model: Model) -> None:
+    current = state.models.get(model.name)
+    if current is None or current.fingerprint != model.fingerprint:
+        raise StoreError(f"{model.name} was dropped while this command was running.")
+
+
+def _trimmed(root: Path, state: State, files: Sequence[DataFile]) -> Iterator[DataFile]:
+    """Uncommitted files, cut down to the rows that the store wants and lacks."""
+    for file in (file for file in files if not state.holds(file)):
+        if (kept := new_rows(root, state, file)) is not file:
             disk.discard(root / file.path)
-        if trimmed:
-            kept.append(trimmed)
-    return kept
+        yield from [kept] if kept else []
 
 
 def new_rows(root: Path, state: State, file: DataFile) -> DataFile | None:
     """The file, less rows whose text has gone and, unless they are labels, that are stored."""
-    partition = file.partition
-    live = state.id_ranges(partition.corpus, id_column(partition.table))
-
-    def is_new(ids: Ids) -> NDArray[np.bool_]:
-        if partition.table == "labels":
-            return within(ids, live)
-        taken = stored_ids(root, state, partition, *file.id_range)
-        return within(ids, live) & ~np.isin(ids, taken)
-
-    return filter_file(root, file, is_new)
+    partition, ids = file.partition, read_ids(root, [file])
+    ids = ids[within(ids, state.id_ranges(partition.corpus, partition.id_column))]
+    if not partition.is_labels:
+        ids = ids[~np.isin(ids, stored_ids(root, state, partition, *file.id_range))]
+    if len(ids) in (0, file.rows):
+        return file if len(ids) else None
+    return rewritten(root, [file], lambda rows: rows.filter(np.isin(rows[0].to_numpy(), ids)))
 
 
 def with_default(state: State, files: Sequence[DataFile]) -> list[Entry]:
@@ -152,11 +141,6 @@ def with_default(state: State, files: Sequence[DataFile]) -> list[Entry]:
     if state.default or not spaces:
         return list(files)
     return [*files, Default(spaces[0].model, max(space.layer for space in spaces))]
-
-
-_FILE_VALUES = 50_000_000
-# Far beyond any model, and small enough to list all the layers up to it.
-_HIGHEST_LAYER = 1_000_000
 
 
 def add_vectors(
@@ -181,21 +165,20 @@ def add_vectors(
     space = Space(space.model, int(space.layer))
     _external_model(session.state, space, matrix.shape[1])
     new = _not_yet_stored(log, session.state, space, ids, matrix)
-
-    pending: list[DataFile] = []
+    new, pending = new[np.argsort(ids[new])], list[DataFile]()
     step = max(1, _FILE_VALUES // matrix.shape[1])
-    for corpus, rows in _by_corpus(session.state, ids, new):
-        files = session.state.partitions[Partition("tokens", corpus)]
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            tokens = read_rows(log.root, files, ids[part])
+    for corpus in session.state.corpora:
+        rows = new[within(ids[new], session.state.id_ranges(corpus, "token_id"))]
+        for part in (rows[start : start + step] for start in range(0, len(rows), step)):
+            files = session.state.partitions[Partition("tokens", corpus)]
+            tokens = pa.concat_tables(read_rows(log.root, files, ids[part])).sort_by("token_id")
             pending.append(write_vectors(log.root, space, tokens, matrix[part], dtype=dtype))
 
     def decide(state: State) -> Change | None:
         model = _external_model(state, space, matrix.shape[1])
         if state.spaces.get(space) != session.state.spaces.get(space):
             _not_yet_stored(log, state, space, ids, matrix)
-        pending[:] = keep_new_rows(log.root, state, pending)
+        pending[:] = list(_trimmed(log.root, state, pending))
         return Change("add_vectors", [model, *with_default(state, pending)]) if pending else None
 
     log.commit(decide)
@@ -217,15 +200,13 @@ def _external_model(state: State, space: Space, dimension: int) -> Model:
 def _not_yet_stored(log: Log, state: State, space: Space, ids: Ids, matrix: np.ndarray) -> Ids:
     """The positions of the tokens without a vector. The others must be repeats."""
     new = np.ones(len(ids), bool)
-    if space in state.spaces:
-        for rows, stored in Vectors(log.root, state, space).scan(ids):
-            differs = vectors_differ(stored, matrix[rows])
-            if differs.any():
-                raise InputError(
-                    f"Token {ids[rows[differs][0]]} already has a different vector from {space}. "
-                    "Drop those vectors first, or give these another model name."
-                )
-            new[rows] = False
+    for rows, stored in Vectors(log.root, state, space).scan(ids) if space in state.spaces else ():
+        if len(differing := rows[vectors_differ(stored, matrix[rows])]):
+            raise InputError(
+                f"Token {ids[differing[0]]} already has a different vector from {space}. "
+                "Drop those vectors first, or give these another model name."
+            )
+        new[rows] = False
     return np.flatnonzero(new)
 
 
@@ -249,9 +230,7 @@ def save_sense_space(log: Log, model: Model, row: Mapping[str, Any]) -> int:
     file = write_file(log.root, partition, pa.Table.from_pylist([row], SENSE_SPACES))
 
     def decide(state: State) -> Change:
-        current = state.models.get(model.name)
-        if current is None or current.fingerprint != model.fingerprint:
-            raise StoreError(f"{model.name} was dropped while its sense space was being learnt.")
+        _check_not_dropped(state, model)
         return Change("learn", [file], state.partitions.get(partition, []))
 
     return log.commit(decide).version
@@ -268,14 +247,3 @@ def _checked_ids(state: State, token_ids: ArrayLike) -> Ids:
     if len(unknown := ids[~within(ids, state.token_ranges)]):
         raise InputError(f"The store has no token {unknown[0]}. Take ids from the tokens view.")
     return ids
-
-
-def _by_corpus(state: State, ids: Ids, rows: Ids) -> Iterator[tuple[str, Ids]]:
-    """Split positions in `ids` by corpus, each part in the order of its ids."""
-    rows = rows[np.argsort(ids[rows])]
-    ascending = ids[rows]
-    for corpus in state.corpora:
-        ranges = sorted(map(tuple, state.id_ranges(corpus, "token_id")))
-        bounds = ascending.searchsorted(ranges).tolist()
-        if parts := [rows[start:stop] for start, stop in bounds if start < stop]:
-            yield corpus, np.concatenate(parts)

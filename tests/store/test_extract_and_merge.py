@@ -8,10 +8,10 @@ import pytest
 import sensebase
 from sensebase import InputError, QueryError
 from sensebase.schema.tables import TABLES
+from sensebase.store.files import copying
 from sensebase.store.files.parquet import read_file, write_file
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, Partition
-from sensebase.store.maintenance import copying
 from tests.store.damage import QUERIES, answers, label
 from tests.store.faults import StoppedError, at_step, stop, watching
 from tests.stores import bank_records, column, contents, files_of, fill, one, token_ids, vectors_for

@@ -7,7 +7,6 @@ that other processes need not read them again, even where the store is read-only
 
 import hashlib
 import os
-import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -46,20 +45,16 @@ def damage_at(path: Path, size: int, sha256: str, *, again: bool = False) -> str
         status = path.stat()
         if status.st_size != size:
             return f"has {status.st_size:,} bytes, not {size:,}"
-        has_passed = _has_passed(path, status, sha256)
-        if has_passed and not again:
+        if not again and _has_passed(path, sha256):
             return None
         is_settled = abs(time.time_ns() - status.st_ctime_ns) > _TICK_NANOSECONDS
         if checksum(path) != sha256:
-            if has_passed:
-                # It has decayed with no write, so the others may have too.
-                _passed.clear()
-                shutil.rmtree(_notes(), ignore_errors=True)
+            # It may have passed once, and have decayed with no write.
+            _passed.discard(stamp := _stamp(path, status, sha256))
+            disk.discard(_note(stamp))
             return "does not match its checksum"
-    except FileNotFoundError:
-        return "is missing"
     except OSError as error:
-        return f"cannot be read: {error}"
+        return "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read: {error}"
     if is_settled:
         remember(path, status, sha256)
     return None
@@ -69,17 +64,17 @@ def remember(path: Path, status: os.stat_result, sha256: str) -> None:
     _passed.add(stamp := _stamp(path, status, sha256))
     if status.st_size >= _NOTED_BYTES:
         with suppress(OSError, RuntimeError):
-            _notes().mkdir(parents=True, exist_ok=True)
-            (_notes() / stamp).touch()
+            _note(stamp).parent.mkdir(parents=True, exist_ok=True)
+            _note(stamp).touch()
 
 
-def _has_passed(path: Path, status: os.stat_result, sha256: str) -> bool:
-    stamp = _stamp(path, status, sha256)
-    if stamp not in _passed and status.st_size >= _NOTED_BYTES:
-        with suppress(OSError, RuntimeError):
-            if (_notes() / stamp).exists():
-                _passed.add(stamp)
-    return stamp in _passed
+def _has_passed(path: Path, sha256: str) -> bool:
+    with suppress(OSError, RuntimeError):
+        stamp = _stamp(path, status := path.stat(), sha256)
+        if stamp not in _passed and status.st_size >= _NOTED_BYTES and _note(stamp).exists():
+            _passed.add(stamp)
+        return stamp in _passed
+    return False
 
 
 def _stamp(path: Path, status: os.stat_result, sha256: str) -> str:
@@ -87,15 +82,8 @@ def _stamp(path: Path, status: os.stat_result, sha256: str) -> str:
     return hashlib.sha256(os.fsencode(described)).hexdigest()
 
 
-def _notes() -> Path:
-    """A folder of empty files, each named by a stamp."""
-    return disk.cache_folder() / "checked"
-
-
-def _is_unread(root: Path, file: DataFile) -> bool:
-    with suppress(OSError):
-        return not _has_passed(root / file.path, (root / file.path).stat(), file.sha256)
-    return False
+def _note(stamp: str) -> Path:
+    return disk.cache_folder() / "checked" / stamp
 
 
 def check_files(root: Path, files: Iterable[DataFile]) -> None:
@@ -103,34 +91,32 @@ def check_files(root: Path, files: Iterable[DataFile]) -> None:
 
     Every read of a data file begins here, so this is also where a remote store's are fetched.
     """
-    files = list(files)
+    unread = [file for file in files if not _has_passed(root / file.path, file.sha256)]
     if mirror := mirror_at(root):
-        mirror.fetch([file for file in files if damage(root, file)])
-    if sum(file.bytes for file in files) > _ANNOUNCED_BYTES:
-        unread = sum(file.bytes for file in files if _is_unread(root, file))
-        if unread > _ANNOUNCED_BYTES:
-            warn(f"Checking {format_bytes(unread)} of files that are new to this machine, once.")
-    for file in files:
+        mirror.fetch([file for file in unread if damage(root, file)])
+    elif (size := sum(file.bytes for file in unread)) > _ANNOUNCED_BYTES:
+        warn(f"Checking {format_bytes(size)} of files that are new to this machine, once.")
+    for file in unread:
         if problem := damage(root, file):
             raise unusable(root / file.path, problem)
 
 
 def check_row_counts(root: Path, files: Iterable[DataFile]) -> None:
     """Enough for a query that only counts rows, and it reads just the files' last bytes."""
-    mirror = mirror_at(root)
-    # The placeholder of a file that has not been fetched states its number of rows.
-    present = [file for file in files if not mirror or mirror.has(file)]
-    check_files(root, [file for file in present if not _footer_will_do(root, file)])
+    is_remote = mirror_at(root) is not None
+    for file in (file for file in files if not _has_passed(root / file.path, file.sha256)):
+        is_costly = is_remote or file.bytes >= _NOTED_BYTES
+        if not is_costly or _stated_rows(root / file.path) != {file.rows}:
+            check_files(root, [file])
 
 
-def _footer_will_do(root: Path, file: DataFile) -> bool:
-    """Whether the file would take long to check, and its footer has the right number of rows."""
-    if file.bytes >= _NOTED_BYTES and _is_unread(root, file):
-        with suppress(OSError, ValueError, pa.ArrowException):
-            footer = pq.read_metadata(root / file.path)
-            in_groups = sum(footer.row_group(n).num_rows for n in range(footer.num_row_groups))
-            return bool(footer.num_rows == in_groups == file.rows)
-    return False
+def _stated_rows(path: Path) -> set[int]:
+    """A footer gives them twice. So does the placeholder of a file that has not been fetched."""
+    with suppress(OSError, ValueError, pa.ArrowException):
+        footer = pq.read_metadata(path)
+        groups = map(footer.row_group, range(footer.num_row_groups))
+        return {footer.num_rows, sum(group.num_rows for group in groups)}
+    return set()
 
 
 def unusable(path: Path, problem: str) -> StoreError:

@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -28,13 +29,13 @@ class Derived:
     A store that cannot be written keeps them in memory.
 
     Attributes:
-        unsaved_glosses: the tables of `gloss_vectors` that could not be written.
+        unsaved_glosses: the keys and vectors of `gloss_vectors` that could not be written.
         mapped_glosses: those of its files that have been read.
     """
 
     def __init__(self, root: Path) -> None:
         self.folder = root / FOLDER
-        self.unsaved_glosses: list[pa.Table] = []
+        self.unsaved_glosses: list[tuple[pa.ChunkedArray, np.ndarray]] = []
         self.mapped_glosses: dict[Path, MappedFile] = {}
         self._loaded: dict[Path, pa.Table] = {}
 
@@ -95,13 +96,12 @@ def read(path: Path) -> pa.Table:
         return parquet.read()
 
 
-def save(path: Path, table: pa.Table, *, group_rows: int | None = None) -> bool:
+def save(path: Path, table: pa.Table) -> bool:
     """Write a derived file whole, or return False: the store may be read-only or full."""
-    options = parquet_options(table) | ({"row_group_size": group_rows} if group_rows else {})
     try:
         path.parent.mkdir(exist_ok=True)
         with disk.temporary_beside(path) as temporary:
-            pq.write_table(table, temporary, **options)
+            pq.write_table(table, temporary, **parquet_options(table))
             for damaged in path.parent.glob(f"{path.stem}.*.parquet"):
                 disk.discard(damaged)
             temporary.replace(with_checksum(path, temporary))

@@ -130,17 +130,17 @@ def discard(path: Path) -> None:
         path.unlink()
 
 
-def set_aside(root: Path, path: Path, *, copy: bool = False) -> Path:
-    """Move a store's file to the same place below `damaged`, beside any earlier of its name."""
+def set_aside(root: Path, path: Path, *, copy: bool = False) -> None:
+    """Move a store's file, if it is there, below `damaged`, beside any earlier of its name."""
     place = root / DAMAGED_FOLDER / path.relative_to(root)
-    make_folder(place.parent)
     if place.exists():
         place = place.with_stem(f"{place.stem}-{uuid.uuid4().hex[:8]}")
-    if copy:
-        overwrite(place, path.read_bytes())
-    else:
-        path.replace(place)
-    return place
+    make_folder(place.parent)
+    with suppress(FileNotFoundError):
+        if copy:
+            overwrite(place, path.read_bytes())
+        else:
+            path.replace(place)
 
 
 def overwrite(path: Path, data: bytes, *, flush: bool = True) -> None:

@@ -4,21 +4,19 @@ A row is found by a hash of the model's fingerprint, the layer, the text and its
 copy never answers. Files are never changed, and losing one only costs the time to embed it again.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from sensebase.errors import StoreError
@@ -28,18 +26,14 @@ from sensebase.schema.passages import Passage
 from sensebase.store.files import derived, disk
 from sensebase.store.files.mapped import MappedFile
 from sensebase.store.files.mirror import fetch_derived, mirror_at
-from sensebase.store.files.parquet import vector_column, vector_matrix, widened
+from sensebase.store.files.parquet import vector_column, widened
+from sensebase.store.log.entries import Model
 from sensebase.store.log.pinned import DEFINITION_MODEL
-
-if TYPE_CHECKING:
-    from sensebase.store.log.entries import Model
-    from sensebase.store.sql.session import Session
-
+from sensebase.store.sql.session import Session
 
 _KEY = pa.binary(16)
 _PASSAGES_PER_FILE = 1000
 _QUICK_PASSAGES, _QUICK_PART = 500, 30
-_GROUP_ROWS = 256
 # Each lookup of a new word adds a small file. So many of them are merged into one.
 _SMALL_FILES, _SMALL_BYTES = 32, 1_000_000
 _SECONDS_BETWEEN_NOTICES = 60
@@ -53,31 +47,29 @@ def gloss_vectors(
     Both are float32 (passages, dimension). Spans without a sub-word count as zero vectors.
     """
     record = session.state.encoder(model)
-    cache = _GlossCache(session, str(record.fingerprint))
-    names = [json.dumps([passage.text, passage.spans]) for passage in passages]
-    distinct = dict(zip(names, passages, strict=True))
-    keys = [cache.key(name, layer) for name in distinct for layer in layers]
+    cache = _GlossCache(session, record, layers)
+    distinct = {_name(passage): passage for passage in passages}
     sums = np.zeros((len(distinct), 2 * record.dimension), np.float32)
+    keys = cache.keys(distinct)
     is_cached = np.zeros((len(distinct), len(layers)), bool)
-    for rows, vectors in cache.scan(pa.array(keys, _KEY)):
+    for stored, read in cache.files():
+        matches = pc.index_in(stored, keys).fill_null(-1).to_numpy()
+        rows = np.flatnonzero(matches >= 0)
+        owners, columns = np.divmod(matches[rows], len(layers))
         for column in range(len(layers)):
-            owners, columns = np.divmod(rows, len(layers))
-            new = (columns == column) & ~is_cached[owners, columns]
-            sums[owners[new]] += vectors[new]
-            is_cached[owners[new], column] = True
+            # A key may be kept twice, and counts once.
+            is_new = (columns == column) & ~is_cached[owners, columns]
+            sums[owners[is_new]] += widened(read(rows[is_new]))
+            is_cached[owners[is_new], column] = True
 
-    missing, ordered = np.flatnonzero(~is_cached.all(axis=1)), list(distinct.values())
-    for part in _in_parts(missing):
-        vectors = _embed(session, model, layers, [ordered[row] for row in part])
+    names = list(distinct)
+    for part in _in_parts(np.flatnonzero(~is_cached.all(axis=1))):
+        vectors = _embed(session, model, layers, [distinct[names[row]] for row in part])
         sums[part] = vectors.sum(axis=1, dtype=np.float32)
-        new_keys = [
-            keys[row * len(layers) + column] for row in part for column in range(len(layers))
-        ]
-        flat = vector_column(vectors.reshape(len(new_keys), -1))
-        cache.add(pa.table({"key": pa.array(new_keys, _KEY), "vector": flat}))
+        cache.add(cache.keys(names[row] for row in part), vectors.reshape(-1, sums.shape[1]))
 
-    position = {name: row for row, name in enumerate(distinct)}
-    order = [position[name] for name in names]
+    position = {name: row for row, name in enumerate(names)}
+    order = [position[_name(passage)] for passage in passages]
     return sums[order, : record.dimension], sums[order, record.dimension :]
 
 
@@ -90,12 +82,14 @@ def not_kept(
     session: Session, model: Model, layers: Sequence[int], passages: Sequence[Passage]
 ) -> list[Passage]:
     """The passages that `gloss_vectors` would have to embed. It reads no vector."""
-    cache = _GlossCache(session, str(model.fingerprint))
-    distinct = {json.dumps([passage.text, passage.spans]): passage for passage in passages}
-    kept = cache.keys()
-    return [
-        p for name, p in distinct.items() if any(cache.key(name, n) not in kept for n in layers)
-    ]
+    cache, distinct = _GlossCache(session, model, layers), {_name(p): p for p in passages}
+    kept = pa.chunked_array([stored.combine_chunks() for stored, _ in cache.files()], _KEY)
+    is_kept = np.reshape(pc.is_in(cache.keys(distinct), kept), (-1, len(layers)))
+    return list(compress(distinct.values(), np.ravel(~is_kept.all(axis=1))))
+
+
+def _name(passage: Passage) -> str:
+    return json.dumps([passage.text, passage.spans])
 
 
 def _in_parts(missing: Ids) -> Iterator[Ids]:
@@ -139,53 +133,43 @@ def gloss_file_prefix(fingerprint: str) -> str:
 class _GlossCache:
     """The derived files that hold one model's gloss vectors."""
 
-    def __init__(self, session: Session, fingerprint: str) -> None:
-        self._folder = session.derived.folder
-        self._fingerprint = fingerprint
-        self._prefix = gloss_file_prefix(fingerprint)
-        fetch_derived(session.root, self._folder / self._prefix)
-        self._unsaved = session.derived.unsaved_glosses
-        self._mapped = session.derived.mapped_glosses
+    def __init__(self, session: Session, model: Model, layers: Sequence[int]) -> None:
+        self._derived, self._prefix = session.derived, gloss_file_prefix(str(model.fingerprint))
+        self._salts = [f"{model.fingerprint} {layer} " for layer in layers]
+        fetch_derived(session.root, self._derived.folder / self._prefix)
 
-    def key(self, name: str, layer: int) -> bytes:
-        return hashlib.sha256(f"{self._fingerprint} {layer} {name}".encode()).digest()[:16]
+    def keys(self, names: Iterable[str]) -> pa.Array:
+        """For each passage's name, a key for each layer."""
+        salted = ((salt + name).encode() for name in names for salt in self._salts)
+        return pa.array([hashlib.sha256(text).digest()[:16] for text in salted], _KEY)
 
-    def keys(self) -> set[bytes]:
-        kept = {key for table in self._unsaved for key in table["key"].to_pylist()}
-        for path in self._paths():
-            with suppress(OSError, pa.ArrowException), pq.ParquetFile(path) as parquet:
-                kept.update(parquet.read(["key"])[0].to_pylist())
-        return kept
-
-    def scan(self, keys: pa.Array) -> Iterator[tuple[Ids, Matrix]]:
-        """Positions in `keys`, distinct within a batch, and their vectors."""
-        for table in self._unsaved:
-            hits, rows = _matches(table["key"], keys)
-            yield rows, vector_matrix(table["vector"].take(hits))
-        paths = self._paths()
-        for merged in self._mapped.keys() - set(paths):
-            self._mapped.pop(merged, None)
+    def files(self) -> Iterator[tuple[pa.ChunkedArray, Callable[[Ids], NDArray[np.floating]]]]:
+        """Each one's keys, and what reads some of its rows. A damaged one is deleted."""
+        yield from ((keys, vectors.__getitem__) for keys, vectors in self._derived.unsaved_glosses)
+        mapped, paths = self._derived.mapped_glosses, self._paths()
+        for merged in mapped.keys() - set(paths):
+            mapped.pop(merged, None)
         for path in paths:
             try:
                 derived.check(path)
-                mapped = self._mapped[path] = self._mapped.get(path) or MappedFile(path)
-                hits, rows = _matches(mapped.keys, keys)
-                yield rows, widened(mapped.read(hits))
+                file = mapped[path] = mapped.get(path) or MappedFile(path)
             except (OSError, StoreError) as error:
-                self._mapped.pop(path, None)
                 # An error of the system, such as too many open files, says nothing of the file.
                 if getattr(error.__cause__ or error, "errno", None) is None:
                     disk.discard(path)
+            else:
+                yield file.keys, file.read
 
-    def add(self, table: pa.Table) -> None:
+    def add(self, keys: pa.Array, vectors: NDArray[np.floating]) -> None:
+        table = pa.table({"key": keys, "vector": vector_column(vectors)})
         if not self._write(table):
-            self._unsaved.append(table)
+            self._derived.unsaved_glosses.append((table["key"], vectors))
             return
         # Another process may be merging the same files. At worst a row is then kept twice.
         with suppress(OSError, pa.ArrowException):
             small = [path for path in self._paths() if path.stat().st_size < _SMALL_BYTES]
             # A mirror would fetch again the files that were merged.
-            if len(small) >= _SMALL_FILES and not mirror_at(self._folder.parent):
+            if len(small) >= _SMALL_FILES and not mirror_at(self._derived.folder.parent):
                 tables = {path: derived.read(path) for path in small}
                 alike = [path for path in small if tables[path].schema.types == table.schema.types]
                 if self._write(pa.concat_tables(tables[path] for path in alike)):
@@ -193,15 +177,8 @@ class _GlossCache:
                         disk.discard(path)
 
     def _paths(self) -> list[Path]:
-        return sorted(self._folder.glob(f"{self._prefix}-*.parquet"))
+        return sorted(self._derived.folder.glob(f"{self._prefix}-*.parquet"))
 
     def _write(self, table: pa.Table) -> bool:
-        path = self._folder / f"{self._prefix}-{uuid.uuid4().hex}.parquet"
-        return derived.save(path, table, group_rows=_GROUP_ROWS)
-
-
-def _matches(stored: pa.ChunkedArray, keys: pa.Array) -> tuple[Ids, Ids]:
-    """Rows of `stored`, and where in `keys` each is. A key that is stored twice comes once."""
-    positions = pc.index_in(stored, keys).fill_null(-1).to_numpy()
-    places, first = np.unique(positions, return_index=True)
-    return first[places >= 0], places[places >= 0]
+        path = self._derived.folder / f"{self._prefix}-{uuid.uuid4().hex}.parquet"
+        return derived.save(path, table)

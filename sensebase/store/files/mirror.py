@@ -9,6 +9,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -74,19 +75,6 @@ class Mirror:
             draft.replace(path)
         return file.bytes
 
-    def has(self, file: DataFile | PublishedFile) -> bool:
-        path = self.root / file.path
-        return path.exists() and path.stat().st_size == file.bytes
-
-    def derived_files(self) -> list[PublishedFile]:
-        try:
-            files = [
-                PublishedFile(*row) for row in json.loads((self.root / DERIVED_LIST).read_bytes())
-            ]
-            return [file for file in files if _DERIVED_PATH.fullmatch(file.path)]
-        except (OSError, ValueError, TypeError):
-            return []
-
     def add_placeholders(self, files: Iterable[DataFile]) -> None:
         for file in files:
             if not (self.root / file.path).exists():
@@ -103,10 +91,13 @@ def mirror_at(root: Path) -> Mirror | None:
 
 def fetch_derived(root: Path, prefix: Path) -> None:
     """In a mirror, fetch the published derived files whose paths start so."""
-    if mirror := mirror_at(root):
-        start = prefix.relative_to(root).as_posix()
-        wanted = [file for file in mirror.derived_files() if file.path.startswith(start)]
-        mirror.fetch([file for file in wanted if not mirror.has(file)])
+    if (mirror := mirror_at(root)) is None:
+        return
+    start, wanted = prefix.relative_to(root).as_posix(), []
+    with suppress(OSError, ValueError, TypeError):
+        listed = (PublishedFile(*row) for row in json.loads((root / DERIVED_LIST).read_bytes()))
+        wanted = [f for f in listed if _DERIVED_PATH.fullmatch(f.path) and f.path.startswith(start)]
+    mirror.fetch([file for file in wanted if not (root / file.path).exists()])
 
 
 @cache

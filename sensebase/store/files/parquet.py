@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from sensebase.errors import StoreError
 from sensebase.messages import call
 from sensebase.schema.arrays import Ids, Matrix
-from sensebase.schema.tables import TABLES, VECTOR_TABLES, id_column
+from sensebase.schema.tables import TABLES, VECTOR_TABLES
 from sensebase.store.files import disk
 from sensebase.store.files.checks import check_files, checksum, remember
 from sensebase.store.log.entries import DataFile, Partition
@@ -77,7 +77,7 @@ def described(root: Path, path: str, partition: Partition, table: pa.Table) -> D
     """The log's entry for a file that holds this table."""
     status, digest = (root / path).stat(), checksum(root / path)
     remember(root / path, status, digest)
-    column, has_vectors = id_column(partition.table), partition.table in VECTOR_TABLES
+    column, has_vectors = partition.id_column, partition.table in VECTOR_TABLES
     ids = table[column].to_numpy() if column and len(table) else None
     return DataFile(
         path=path,
@@ -154,7 +154,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(root: Path, file: DataFile) -> Iterator[pq.ParquetFile]:
+def opened(root: Path, file: DataFile) -> Iterator[pq.ParquetFile]:
     check_files(root, [file])
     path = root / file.path
     with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as parquet:
@@ -162,45 +162,14 @@ def _opened(root: Path, file: DataFile) -> Iterator[pq.ParquetFile]:
 
 
 def read_file(root: Path, file: DataFile, columns: Sequence[str] | None = None) -> pa.Table:
-    with _opened(root, file) as parquet:
+    with opened(root, file) as parquet:
         return parquet.read(columns)
-
-
-def read_rows(root: Path, files: Iterable[DataFile], ids: Ids) -> pa.Table:
-    """The rows with these ascending ids, in that order. Other row groups are not read."""
-
-    def has_any(low: int, high: int) -> bool:
-        return bool(ids.searchsorted(low) < ids.searchsorted(high, "right"))
-
-    parts = []
-    for file in (file for file in files if has_any(*file.id_range)):
-        with _opened(root, file) as parquet:
-            for number in range(parquet.num_row_groups):
-                ids_held = parquet.metadata.row_group(number).column(0).statistics
-                if has_any(ids_held.min, ids_held.max):
-                    rows = parquet.read_row_group(number, use_threads=False)
-                    parts.append(rows.filter(np.isin(rows[0].to_numpy(), ids)))
-    table = pa.concat_tables(parts)
-    return table.sort_by(table.column_names[0])
 
 
 def read_ids(root: Path, files: Iterable[DataFile]) -> Ids:
     """The token or sentence ids of the files, in file order."""
     columns = [read_file(root, f, TABLES[f.partition.table].names[:1])[0].to_numpy() for f in files]
     return np.concatenate([np.empty(0, np.int64), *columns])
-
-
-def filter_file(
-    root: Path, file: DataFile, keep: Callable[[Ids], NDArray[np.bool_]]
-) -> DataFile | None:
-    """The file itself if `keep` holds for all its ids, None if for none, or else a new file."""
-    kept = keep(read_ids(root, [file]))
-    if kept.all():
-        return file
-    if not kept.any():
-        return None
-    written = write_file(root, file.partition, read_file(root, file).filter(kept))
-    return replace(written, revision=file.revision)
 
 
 def in_partition(table: pa.Table, partition: Partition) -> pa.Table:

@@ -44,12 +44,8 @@ class Vectors:
     def has(self, ids: Ids) -> NDArray[np.bool_]:
         order = np.argsort(ids, kind="stable")
         wanted, present = ids[order], np.zeros(len(ids), bool)
-        for file in self._files_for(wanted):
-            low, high = file.id_range
-            within = slice(*np.searchsorted(wanted, [low, high + 1]))
-            # A file with as many rows as its range has ids holds them all, and need not be read.
-            is_full = file.rows == high - low + 1
-            present[order[within]] |= is_full or self.mapped(file).rows_of(wanted[within]) >= 0
+        for file, reach in self._reaches(wanted).items():
+            present[order[reach]] |= file.is_full or self.mapped(file).rows_of(wanted[reach]) >= 0
         return present
 
     def scan(self, ids: Ids) -> Iterator[tuple[Ids, Matrix]]:
@@ -60,16 +56,14 @@ class Vectors:
         """
         order = np.argsort(ids, kind="stable")
         wanted = ids[order]
-        files = self._files_for(wanted)
-        self.prefetch(files)
-        for file in files:
+        reaches = self._reaches(wanted)
+        self.prefetch(list(reaches))
+        for file, reach in reaches.items():
             mapped = self.mapped(file)
-            low, high = file.id_range
-            within = slice(*np.searchsorted(wanted, [low, high + 1]))
-            stored = mapped.rows_of(wanted[within])
+            stored = mapped.rows_of(wanted[reach])
             kept = np.flatnonzero(stored >= 0)
             kept = kept[np.argsort(stored[kept], kind="stable")]
-            stored, rows = stored[kept], order[within][kept]
+            stored, rows = stored[kept], order[reach][kept]
             for start in range(0, len(rows), VECTOR_GROUP_ROWS):
                 batch = slice(start, start + VECTOR_GROUP_ROWS)
                 yield rows[batch], widened(mapped.read(stored[batch]))
@@ -91,7 +85,8 @@ class Vectors:
         if mirror_at(self.root):
             check_files(self.root, files)
 
-    def _files_for(self, ascending: Ids) -> list[DataFile]:
+    def _reaches(self, ascending: Ids) -> dict[DataFile, slice]:
+        """Each file that may hold some of the ids, and which."""
         lows = np.searchsorted(ascending, [file.id_range[0] for file in self.files], side="left")
         highs = np.searchsorted(ascending, [file.id_range[1] for file in self.files], side="right")
-        return [file for file, held in zip(self.files, highs - lows, strict=True) if held]
+        return {self.files[n]: slice(lows[n], highs[n]) for n in np.flatnonzero(lows < highs)}

@@ -13,20 +13,21 @@ import copy
 import os
 import re
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sensebase.errors import StoreError
 from sensebase.messages import call, current_call, option
 from sensebase.store.files import disk
-from sensebase.store.log import old_formats
+from sensebase.store.log import old_stores
 from sensebase.store.log.entries import (
     FORGET,
+    LOST,
     Change,
-    DataFile,
+    Sweep,
     digest,
     dump_change,
     load_change,
@@ -36,10 +37,10 @@ from sensebase.store.log.entries import (
 from sensebase.store.log.local_paths import recorded_command
 from sensebase.store.log.state import State
 
+T = TypeVar("T")
+
 MARKER, LOG, BACKUP, RESERVE = "sensebase.json", "log", "backup", "reserve.bin"
 CHECKPOINT_EVERY = 100
-# The operation of an empty entry that a repair put in the place of one that it could not restore.
-LOST = "lost"
 
 # Cloud drives keep both versions of a file, and add words to the name of one.
 _NAME = re.compile(r"(\d{12})(\.checkpoint)?(.*)\.json")
@@ -59,10 +60,10 @@ def _damage(text: str) -> LogDamageError:
 
 
 class Marker(NamedTuple):
-    """`commits` is None until a store of format 1 is first written to."""
+    """`id` tells a store from one made later in the same folder. Format 1 may count no commits."""
 
     id: str
-    commits: int | None = None
+    commits: int = 0
 
 
 class Listing(NamedTuple):
@@ -73,20 +74,12 @@ class Listing(NamedTuple):
     conflicts: list[tuple[int, Path]]
 
 
-class _Head(NamedTuple):
-    """A state, and its last commit. `stamp` changes if that commit's file is replaced."""
-
-    state: State
-    last: Change | None = None
-    stamp: object = None
-
-
 class Log:
     """The log of the store at `root`. A store that does not exist yet reads as empty."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._head = _Head(State())
+        self._latest: tuple[State, object] = State(), None
         self._pinned = False
 
     def pinned(self) -> Log:
@@ -124,174 +117,174 @@ class Log:
         with disk.writing(self.root):
             if not self.exists():
                 self.check_creatable()
-                disk.publish(self.root / MARKER, seal(Marker(uuid.uuid4().hex, 0)._asdict()))
-            # Every store gets an entry before any data, so data without a log is known as damage.
+                disk.publish(self.root / MARKER, seal(Marker(uuid.uuid4().hex)._asdict()))
             marker = self.marker()
-            if marker and not (marker.commits or self._has_data() or self.path(1).exists()):
+            if marker and not self.least_length(marker, self.listing()):
                 self.publish(1, Change("create", previous=marker.id))
+
+    def least_length(self, marker: Marker | None, listing: Listing) -> int:
+        """Every store gets an entry before any data, so data without a log is known as damage."""
+        has_data = (self.root / "data").exists()
+        return max(marker.commits if marker else 0, int(has_data), *listing.entries)
 
     def read(self) -> State:
         """The latest committed state."""
-        return self._read().state
-
-    def _read(self) -> _Head:
-        head, marker = self._head, self.marker()
-        expected = (marker and marker.commits) or 0
-        if not head.state.version or head.stamp != self._stamp(marker, head.state.version):
-            if self._pinned and head.last and not self._still_has(head.state.version, head.last):
+        (state, stamp), marker = self._latest, self.marker()
+        expected = marker.commits if marker else 0
+        if stamp is None or stamp != self._stamp(marker, state.version):
+            if self._pinned and state.last and self.digest(state.version) != state.last.digest:
                 raise StoreError(f"The store at {self.root} was deleted or replaced meanwhile.")
             if marker is None:
-                return _Head(State())
-            has_data, listing = self._has_data(), self.listing()
+                return State()
+            listing = self.listing()
             self._refuse_conflicts(listing)
-            expected = max(expected, has_data, *listing.entries)
-            head = self._from_checkpoint(listing.checkpoints)
-        head = self._advance(head, marker)
-        if head.state.version < expected:
+            state, expected = self._from_checkpoint(listing), self.least_length(marker, listing)
+        state = self._advance(state, marker)
+        if state.version < expected:
             # NFS remembers that a name was absent until the folder is listed.
             self.listing()
-            head = self._advance(head, marker)
-        if head.state.version < expected:
-            raise _damage(f"The log entry {self.path(head.state.version + 1)} is missing.")
-        self._head = head
-        return head
+            state = self._advance(state, marker)
+        if state.version < expected:
+            raise _damage(f"The log entry {self.path(state.version + 1)} is missing.")
+        self._latest = state, self._stamp(marker, state.version)
+        return state
 
-    def _still_has(self, version: int, change: Change) -> bool:
-        stored = self.entry(version)
-        return stored is not None and stored.digest == change.digest
+    def _stamp(self, marker: Marker | None, version: int) -> object:
+        """It changes if the store, or the file of that commit, is replaced."""
+        with suppress(OSError):
+            status = self.path(version).stat()
+            return (marker and marker.id, status.st_size, status.st_mtime_ns)
+        return None
 
-    def _advance(self, head: _Head, marker: Marker | None) -> _Head:
-        state, last, changes = head.state, head.last, list[Change]()
+    def _refuse_conflicts(self, listing: Listing) -> None:
+        for version, path in listing.conflicts:
+            with suppress(OSError, ValueError):
+                if load_change(path.read_bytes()).digest == self.digest(version):
+                    continue
+            raise _damage(
+                f"{path} is a second version of a log entry: two copies of the store were written "
+                "apart, and then mixed."
+            )
+
+    def _from_checkpoint(self, listing: Listing) -> State:
+        for version in reversed(listing.checkpoints):
+            # A checkpoint only saves time: the entries say the same.
+            with suppress(OSError, ValueError):
+                whole = load_change(self.path(version, checkpoint=True).read_bytes())
+                last = load_change(self.path(version).read_bytes())
+                if whole.previous == last.digest:
+                    return State(version, last).edited(whole.put)
+        return State()
+
+    def _advance(self, state: State, marker: Marker | None) -> State:
+        last, changes, lacks_entries = state.last, list[Change](), False
         while change := self.entry(version := state.version + len(changes) + 1):
             if problem := inconsistency(change, version, last, marker):
                 raise _damage(f"The log entry {self.path(version)} {problem}.")
+            if change.erased or change.operation == FORGET:
+                lacks_entries = bool(change.erased)
             changes.append(last := change)
-        if not changes and head.stamp:
-            return head
-        erased_or_whole = [c for c in changes if c.is_erased or c.operation == FORGET]
-        if erased_or_whole and erased_or_whole[-1].is_erased:
+        if lacks_entries:
             raise _damage(f"The log entry {self.path(version)} is missing.")
         state = state.after(changes)
-        if not (last and last.is_sealed) and state.reuses_ids:
+        if changes and not changes[-1].is_sealed and state.free_ids != state.next_ids:
             raise _damage(f"The log of {self.root} counts ids as free that are in use.")
-        return _Head(state, last, self._stamp(marker, state.version))
+        return state
 
     def commit(self, decide: Callable[[State], Change | None]) -> State:
         """Publish what `decide` makes of the latest state. It is asked again after a lost race."""
         self.check_writable()
-        while True:
-            state, last, _ = self._read()
-            change = decide(state)
-            if change is None:
-                return state
+        while change := decide(state := self.read()):
             self._check_not_swept(state, change)
-            if not state.version:
+            if state.last is None:
                 self.create()
                 continue
             command = recorded_command(current_call.get())
-            change = replace(change, previous=last.digest if last else None, command=command)
-            if named := self._publish_even_if_full(state.version + 1, change):
-                state = state.after([change])
+            change = replace(change, previous=state.last.digest, command=command)
+            if published := self._publish_even_if_full(state.version + 1, change):
+                after = state.after([published])
+                is_due = after.version % CHECKPOINT_EVERY == 0 or change.operation == FORGET
                 # The first checkpoint with a checksum protects the entries that have none.
-                is_first_sealed = not (last and last.is_sealed) and self._replays_to(state)
-                is_due = state.version % CHECKPOINT_EVERY == 0 or change.operation == FORGET
-                if is_first_sealed or is_due:
-                    self.write_checkpoint(state, named)
+                if is_due or not state.last.is_sealed:
+                    self.write_checkpoint(after)
                 if change.operation not in _FREES_SPACE:
-                    self._keep_reserve(state)
-                return state
-
-    def _publish_even_if_full(self, version: int, change: Change) -> str | None:
-        try:
-            with disk.writing(self.root):
-                return self.publish(version, change)
-        except disk.DiskFullError:
-            if change.operation not in _FREES_SPACE or self.path(version).exists():
-                raise
-        disk.discard(self.root / RESERVE)
-        with disk.writing(self.root):
-            return self.publish(version, change)
-
-    def publish(self, version: int, change: Change) -> str | None:
-        """Returns the entry's digest, or None if a rival has taken the number."""
-        data = dump_change(change)
-        if not disk.publish(self.path(version), data):
-            return None
-        # The commit stands without these two.
-        with suppress(OSError):
-            disk.overwrite(self.path(version, BACKUP), data, flush=False)
-        with suppress(OSError, StoreError):
-            counted = 0
-            while counted < version and (marker := self.marker()):
-                counted = max(version, marker.commits or 0)
-                self.write_marker(Marker(marker.id, counted))
-                # This may have overwritten a rival's higher count.
-                while self.path(version + 1).exists():
-                    version += 1
-        return digest(data)[0]
-
-    def _keep_reserve(self, state: State) -> None:
-        """Hold enough space to commit a `drop` of everything when the disk is full."""
-        path, entries = self.root / RESERVE, sum(map(len, state.entries.values()))
-        needed = _RESERVE_BYTES_PER_ENTRY * entries
-        with suppress(OSError):
-            if state.entries[DataFile] and (not path.exists() or path.stat().st_size < needed):
-                # Random, or a filesystem that compresses would hold no space for it.
-                disk.overwrite(path, os.urandom(max(_RESERVE_BYTES, 2 * needed)), flush=False)
+                    self._keep_reserve(after)
+                return after
+        return state
 
     def _check_not_swept(self, state: State, change: Change) -> None:
         """Refuse to commit a file that a compaction has cleared, or has announced that it will."""
-        swept = {path for sweep in state.sweeps for path in sweep.paths}
-        for file in (entry for entry in change.put if isinstance(entry, DataFile)):
+        swept = {path for sweep in state.of_kind(Sweep) for path in sweep.paths}
+        for file in change.added_files:
             if file.path in swept or not (self.root / file.path).exists():
                 raise StoreError(
                     f"{file.path} was cleared by `compact` before it could be committed. Run the "
                     f"same command again, and give compact a longer {option('grace')}."
                 )
 
+    def _publish_even_if_full(self, version: int, change: Change) -> Change | None:
+        try:
+            return self.publish(version, change)
+        except disk.DiskFullError:
+            if change.operation not in _FREES_SPACE or self.path(version).exists():
+                raise
+        disk.discard(self.root / RESERVE)
+        return self.publish(version, change)
+
+    def publish(self, version: int, change: Change) -> Change | None:
+        """Returns the commit with its digest, or None if a rival has taken the number."""
+        data = dump_change(change)
+        with disk.writing(self.root):
+            if not disk.publish(self.path(version), data):
+                return None
+        # The commit stands without these two.
+        with suppress(OSError):
+            disk.overwrite(self.path(version, BACKUP), data, flush=False)
+        with suppress(OSError, StoreError):
+            counted = 0
+            while counted < version and (marker := self.marker()):
+                counted = max(version, marker.commits)
+                self.write_marker(Marker(marker.id, counted))
+                # This may have overwritten a rival's higher count.
+                while self.path(version + 1).exists():
+                    version += 1
+        return replace(change, digest=digest(data)[0], is_sealed=True)
+
+    def write_checkpoint(self, state: State) -> None:
+        previous = state.last.digest if state.last else None
+        whole = dump_change(Change("checkpoint", [*state.entries.values()], previous=previous))
+        with suppress(OSError):
+            disk.overwrite(self.path(state.version, checkpoint=True), whole)
+            for version in self.listing().checkpoints[:-2]:
+                disk.discard(self.path(version, checkpoint=True))
+
+    def _keep_reserve(self, state: State) -> None:
+        """Hold enough space to commit a `drop` of everything when the disk is full."""
+        path, needed = self.root / RESERVE, _RESERVE_BYTES_PER_ENTRY * len(state.entries)
+        with suppress(OSError):
+            if state.files and (not path.exists() or path.stat().st_size < needed):
+                # Random, or a filesystem that compresses would hold no space for it.
+                disk.overwrite(path, os.urandom(max(_RESERVE_BYTES, 2 * needed)), flush=False)
+
     def marker(self) -> Marker | None:
         path = self.root / MARKER
-        try:
-            try:
-                data = path.read_bytes()
-            except (FileNotFoundError, NotADirectoryError):
-                if not self._has_parts_of_a_store():
-                    return None
-                # A rival may have created the store since the first look.
-                data = path.read_bytes()
-            except OSError:
-                # On Windows and NFS, a read can fail at the moment that the file is replaced.
-                data = path.read_bytes()
-            document = unseal(data)
-            return Marker(str(document["id"]), document.get("commits"))
-        except FileNotFoundError:
-            raise _damage(f"{path} is missing.") from None
-        except OSError as error:
-            raise StoreError(f"Cannot read {path}: {error}") from error
-        except (ValueError, KeyError) as error:
-            raise _damage(f"Cannot read {path} ({error}).") from error
-
-    def write_marker(self, marker: Marker) -> None:
-        disk.overwrite(self.root / MARKER, seal(marker._asdict()))
+        # On Windows and NFS, a read can fail at the moment that the file is replaced.
+        with suppress(StoreError):
+            if marker := _load(path, _load_marker):
+                return marker
+        # Asked before the second read, since a rival may be creating the store.
+        text = self.root.glob(f"data/sentences/*-{'[0-9a-f]' * 32}.parquet")
+        has_parts = any(self.path(1, folder).exists() for folder in (LOG, BACKUP)) or any(text)
+        if (marker := _load(path, _load_marker)) is None and has_parts:
+            raise _damage(f"{path} is missing.")
+        return marker
 
     def identity(self) -> str | None:
-        """Tells this store from one made later in the same folder."""
         marker = self.marker()
         return marker.id if marker else None
 
-    def _stamp(self, marker: Marker | None, version: int) -> object:
-        try:
-            status = self.path(version).stat()
-        except OSError:
-            return None
-        return (marker and marker.id, status.st_size, status.st_mtime_ns)
-
-    def _has_data(self) -> bool:
-        return (self.root / "data").exists()
-
-    def _has_parts_of_a_store(self) -> bool:
-        text = self.root.glob(f"data/sentences/*-{'[0-9a-f]' * 32}.parquet")
-        return any(self.path(1, folder).exists() for folder in (LOG, BACKUP)) or any(text)
+    def write_marker(self, marker: Marker) -> None:
+        disk.overwrite(self.root / MARKER, seal(marker._asdict()))
 
     def path(self, version: int, folder: str = LOG, *, checkpoint: bool = False) -> Path:
         return self.root / f"{folder}/{version:012}{'.checkpoint' if checkpoint else ''}.json"
@@ -306,55 +299,29 @@ class Log:
             sorted((int(m[1]), self.root / folder / m[0]) for m in names if m[3] and not m[2]),
         )
 
-    def _refuse_conflicts(self, listing: Listing) -> None:
-        for version, path in listing.conflicts:
-            with suppress(OSError, ValueError):
-                if load_change(path.read_bytes()).digest == self.digest(version):
-                    continue
-            raise _damage(
-                f"{path} is a second version of a log entry: two copies of the store were written "
-                "apart, and then mixed."
-            )
-
     def entry(self, version: int) -> Change | None:
-        path = self.path(version)
-        try:
-            return load_change(path.read_bytes())
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except OSError as error:
-            raise StoreError(f"Cannot read the log entry {path}: {error}") from error
-        except ValueError as error:
-            raise _damage(f"Cannot read the log entry {path} ({error}).") from error
+        return _load(self.path(version), load_change)
 
-    def digest(self, version: int) -> str:
-        """What names a commit in every copy of the store."""
-        if (change := self.entry(version)) is None or change.digest is None:
-            raise _damage(f"The log entry {self.path(version)} is missing.")
-        return change.digest
+    def digest(self, version: int) -> str | None:
+        change = self.entry(version)
+        return change.digest if change else None
 
-    def _from_checkpoint(self, versions: Sequence[int]) -> _Head:
-        for version in reversed(versions):
-            # A checkpoint only saves time: the entries say the same.
-            with suppress(OSError, ValueError):
-                whole = load_change(self.path(version, checkpoint=True).read_bytes())
-                last = load_change(self.path(version).read_bytes())
-                if whole.previous in (None, last.digest):
-                    return _Head(State(version - 1).after([whole]), last)
-        return _Head(State())
 
-    def write_checkpoint(self, state: State, last_digest: str) -> None:
-        whole = dump_change(replace(state.as_change(), previous=last_digest))
-        with suppress(OSError):
-            disk.overwrite(self.path(state.version, checkpoint=True), whole)
-            for version in self.listing().checkpoints[:-2]:
-                disk.discard(self.path(version, checkpoint=True))
+def _load(path: Path, parse: Callable[[bytes], T]) -> T | None:
+    try:
+        return parse(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise StoreError(f"Cannot read {path}: {error}") from error
+    except (ValueError, KeyError) as error:
+        name = path if path.name == MARKER else f"the log entry {path}"
+        raise _damage(f"Cannot read {name} ({error}).") from error
 
-    def _replays_to(self, state: State) -> bool:
-        with suppress(StoreError):
-            changes = filter(None, map(self.entry, range(1, state.version + 1)))
-            return State().after(list(changes)).is_same(state)
-        return False
+
+def _load_marker(data: bytes) -> Marker:
+    document = unseal(data)
+    return Marker(str(document["id"]), document.get("commits", 0))
 
 
 def inconsistency(
@@ -366,6 +333,6 @@ def inconsistency(
     if change.previous and before and before.operation != LOST and change.previous != before.digest:
         return "does not follow the one before it, which was changed or is another copy's"
     if not change.is_sealed:
-        revisions = {entry.revision for entry in change.put if isinstance(entry, DataFile)}
-        return old_formats.unsealed_fault(change.operation, revisions, version)
+        revisions = {file.revision for file in change.added_files}
+        return old_stores.wrong_revision(change.operation, revisions, version)
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from sensebase.errors import QueryError, StoreError
 from sensebase.schema.arrays import Ids
 from sensebase.schema.layers import Mix
-from sensebase.schema.tables import FORMAT_VERSION
-from sensebase.store.log import old_formats
+from sensebase.schema.tables import FORMAT_VERSION, id_column
+from sensebase.store.log import old_stores
 
 # Half-open [start, stop] pairs of ids, ascending.
 Ranges = Sequence[Sequence[int]]
@@ -25,6 +25,8 @@ Ranges = Sequence[Sequence[int]]
 PART = "part of "
 # The operation of a commit that holds the whole state, so that those before it can be erased.
 FORGET = "forget"
+# That of an empty commit, which a repair put in the place of one that it could not restore.
+LOST = "lost"
 
 
 class Space(NamedTuple):
@@ -72,9 +74,29 @@ class Partition:
         return Space(self.model, self.layer, self.pooling)
 
     @property
+    def id_column(self) -> str | None:
+        return id_column(self.table)
+
+    @property
     def is_text(self) -> bool:
         """Whether its rows come with the text, and not from a model or under a name."""
         return self.corpus is not None and self.model is None and self.name is None
+
+    @property
+    def is_labels(self) -> bool:
+        return self.table == "labels"
+
+    @property
+    def is_recomputable(self) -> bool:
+        """Whether its rows are a model's vectors, or the words that it skipped."""
+        return self.model is not None and self.id_column is not None
+
+    def request(self, rows: int) -> list[Request]:
+        """What marks a partition of vectors as unfinished until it has so many rows."""
+        if (space := self.space) is None:
+            return []
+        tokens, pools = ("none", [space.pooling]) if space.pooling else ("all", [])
+        return [Request(space.model, [space.layer], tokens, pools, self.corpus, rows=rows)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,9 +129,19 @@ class DataFile:
         """Inclusive, and empty for a table without ids."""
         return (0, -1) if self.min_id is None or self.max_id is None else (self.min_id, self.max_id)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether it has every id in its range, so that it need not be read to know them."""
+        return self.rows == self.id_range[1] - self.id_range[0] + 1
+
     def overlaps(self, low: int, high: int) -> bool:
         first, last = self.id_range
         return max(first, low) <= min(last, high)
+
+    def reach(self, ascending: Ids) -> slice:
+        """The part of some ids that lies in its range."""
+        first, last = self.id_range
+        return slice(*ascending.searchsorted([first, last + 1]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +171,21 @@ class StoredSource:
     @property
     def key(self) -> Hashable:
         return (self.corpus, self.name)
+
+    @property
+    def is_part(self) -> bool:
+        return self.content_hash.startswith(PART)
+
+    def extended(self, text: StoredSource) -> StoredSource:
+        """With the ids and counts of more text."""
+        return replace(
+            self,
+            sentences=merged([*self.sentences, *text.sentences]),
+            tokens=merged([*self.tokens, *text.tokens]),
+            targets=self.targets + text.targets,
+            tagged=self.tagged + text.tagged,
+            languages=sorted({*self.languages, *text.languages}),
+        )
 
     def as_part(self) -> StoredSource:
         """Marked as only some of its file's text, which no later ingest of the file completes."""
@@ -196,10 +243,7 @@ class Default:
 
     model: str
     layer: int
-
-    @property
-    def key(self) -> Hashable:
-        return None
+    key = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,10 +252,7 @@ class NextIds:
 
     sentence: int = 0
     token: int = 0
-
-    @property
-    def key(self) -> Hashable:
-        return None
+    key = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -245,9 +286,10 @@ class Ancestor:
         return (self.commit, tuple(sorted(self.rename.items())))
 
 
+# A state holds one entry of a kind for each `key`.
 Entry = DataFile | StoredSource | Model | Request | Default | NextIds | Sweep | Ancestor
 
-KINDS: dict[str, type[Entry]] = {
+_KINDS: dict[str, type[Entry]] = {
     "file": DataFile,
     "source": StoredSource,
     "model": Model,
@@ -268,23 +310,31 @@ class Change:
         summary: what it changed, where the numbers of rows in its files would not tell.
         undoes: the commit whose labels it takes back.
         previous: the digest of the commit that it follows, or for the first the store's id.
-        digest: of its bytes, if it was read from a file.
-        is_sealed: whether that file has a checksum. Format 1 may have none.
-        is_erased: whether only its place in the log is left. It keeps the digest that it had.
+        erased: the digest that it had, if only its place in the log is left.
+        digest: what names it in every copy of the store, once it is written.
+        is_sealed: whether its file has a checksum. Format 1 may have none.
     """
 
     operation: str
     put: Sequence[Entry] = ()
     remove: Sequence[Entry] = ()
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
-    previous: str | None = None
-    digest: str | None = None
-    is_sealed: bool = False
-    is_erased: bool = False
-    format: int = FORMAT_VERSION
     command: str | None = None
     summary: str | None = None
     undoes: int | None = None
+    previous: str | None = None
+    erased: str | None = None
+    digest: str | None = None
+    is_sealed: bool = False
+    format: int = FORMAT_VERSION
+
+    @property
+    def added_files(self) -> list[DataFile]:
+        return [entry for entry in self.put if isinstance(entry, DataFile)]
+
+    @property
+    def removed_files(self) -> list[DataFile]:
+        return [entry for entry in self.remove if isinstance(entry, DataFile)]
 
 
 def merged(ranges: Ranges) -> list[list[int]]:
@@ -300,23 +350,16 @@ def merged(ranges: Ranges) -> list[list[int]]:
 
 def runs(ids: Ids) -> list[list[int]]:
     """The fewest ranges that hold just these ids."""
-    ascending = np.unique(ids)
-    breaks = np.flatnonzero(np.diff(ascending) > 1)
-    starts = np.append(ascending[:1], ascending[breaks + 1])
-    ranges: list[list[int]] = np.column_stack(
-        [starts, np.append(ascending[breaks], ascending[-1:]) + 1]
-    ).tolist()
+    ids = np.unique(ids)
+    is_first = np.diff(ids, prepend=-2) > 1
+    starts, stops = ids[is_first], ids[np.roll(is_first, -1)] + 1
+    ranges: list[list[int]] = np.column_stack([starts, stops]).tolist()
     return ranges
 
 
-def membership(ranges: Ranges) -> Callable[[Ids], NDArray[np.bool_]]:
-    """`within`, for asking many times about the same ranges."""
-    edges = np.array(merged(ranges), np.int64).reshape(-1)
-    return lambda ids: np.searchsorted(edges, ids, side="right") % 2 == 1
-
-
 def within(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
-    return membership(ranges)(ids)
+    edges = np.array(merged(ranges), np.int64).reshape(-1)
+    return (np.searchsorted(edges, ids, side="right") % 2).astype(bool)
 
 
 def size(ranges: Ranges) -> int:
@@ -326,20 +369,12 @@ def size(ranges: Ranges) -> int:
 DATA_PATH = re.compile(r"data/\w+/[\w-]+\.parquet")
 _SEAL = re.compile(rb', "sha256": "([0-9a-f]{64})"}')
 _SEAL_BYTES = 79
-_KIND_NAMES = {kind: name for name, kind in KINDS.items()}
-
-
-def check_format(version: int) -> None:
-    if version > FORMAT_VERSION:
-        raise StoreError(
-            f"This store has format {version}, and this sensebase reads formats up to "
-            f"{FORMAT_VERSION}. Upgrade sensebase to a version that reads format {version}."
-        )
+_KIND_NAMES = {kind: name for name, kind in _KINDS.items()}
 
 
 def seal(document: Mapping[str, Any]) -> bytes:
     """A JSON object whose last member is the SHA-256 of the bytes before it."""
-    body = json.dumps({"format": FORMAT_VERSION, **document}, default=_dump_entry).encode()[:-1]
+    body = json.dumps({"format": FORMAT_VERSION, **document}, default=_as_json).encode()[:-1]
     return body + f', "sha256": "{hashlib.sha256(body).hexdigest()}"}}\n'.encode()
 
 
@@ -355,64 +390,40 @@ def unseal(data: bytes) -> dict[str, Any]:
     """Raises ValueError if the bytes are damaged, and StoreError if their format is too new."""
     try:
         document: dict[str, Any] = json.loads(data)
-        is_sound = old_formats.predates_checksums(document) or digest(data)[1]
-        check_format(document["format"])
-    except StoreError as error:
-        if is_sound:
-            raise
-        raise ValueError(f"it does not match its checksum. If it is right: {error}") from None
+        if not (old_stores.predates_checksums(document) or digest(data)[1]):
+            raise ValueError("it does not match its checksum")
+        if (version := document["format"]) > FORMAT_VERSION:
+            raise StoreError(
+                f"This store has format {version}, and this sensebase reads formats up to "
+                f"{FORMAT_VERSION}. Upgrade sensebase to a version that reads format {version}."
+            )
     except (AttributeError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(f"unexpected content: {error}") from error
-    if not is_sound:
-        raise ValueError("it does not match its checksum")
+    document.pop("sha256", None)
     return document
 
 
 def dump_change(change: Change) -> bytes:
-    optional = {
-        "command": change.command,
-        "summary": change.summary,
-        "undoes": change.undoes,
-        "erased": change.digest if change.is_erased else None,
-    }
-    return seal(
-        {
-            "operation": change.operation,
-            "time": change.time.isoformat(),
-            **{key: value for key, value in optional.items() if value is not None},
-            "previous": change.previous,
-            "remove": change.remove,
-            "put": change.put,
-        }
-    )
+    document = _as_json(change) | {"time": change.time.isoformat()}
+    return seal({key: document[key] for key in document if key not in ("digest", "is_sealed")})
 
 
 def load_change(data: bytes) -> Change:
     """Raises ValueError if the bytes are not a commit."""
     document, (identity, is_sealed) = unseal(data), digest(data)
     try:
-        return Change(
-            operation=document["operation"],
-            put=[_load_entry(item) for item in document["put"]],
-            remove=[_load_entry(item) for item in document["remove"]],
-            time=datetime.fromisoformat(document["time"]),
-            previous=document.get("previous"),
-            digest=document.get("erased", identity),
-            is_sealed=is_sealed,
-            is_erased="erased" in document,
-            format=document["format"],
-            command=document.get("command"),
-            summary=document.get("summary"),
-            undoes=document.get("undoes"),
-        )
+        document["time"] = datetime.fromisoformat(document["time"])
+        for part in ("put", "remove"):
+            document[part] = [_load_entry(item) for item in document[part]]
+        return Change(**document, digest=document.get("erased", identity), is_sealed=is_sealed)
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"unexpected content: {error}") from error
 
 
-def _dump_entry(entry: Entry | Partition) -> dict[str, Any]:
-    kind = {} if isinstance(entry, Partition) else {"kind": _KIND_NAMES[type(entry)]}
-    values = {field.name: getattr(entry, field.name) for field in fields(entry)}
-    return kind | {name: value for name, value in values.items() if value is not None}
+def _as_json(record: Any) -> dict[str, Any]:
+    values = {"kind": _KIND_NAMES.get(type(record))}
+    values |= {field.name: getattr(record, field.name) for field in fields(record)}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _load_entry(item: dict[str, Any]) -> Entry:
@@ -421,4 +432,4 @@ def _load_entry(item: dict[str, Any]) -> Entry:
         # A store may come from anyone, and its log must not reach outside it.
         if not DATA_PATH.fullmatch(item["path"]):
             raise ValueError(f"{item['path']!r} is not the path of a data file")
-    return KINDS[item.pop("kind")](**old_formats.upgraded_entry(item))
+    return _KINDS[item.pop("kind")](**old_stores.upgraded_entry(item))

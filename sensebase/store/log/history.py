@@ -12,8 +12,9 @@ from sensebase.errors import InputError, StoreError
 from sensebase.messages import abridged, call, option
 from sensebase.schema.layers import format_layers
 from sensebase.schema.report import Report, columns
-from sensebase.store.log.commits import LOST, Log
-from sensebase.store.log.entries import FORGET, Change, DataFile, Default, Partition, Space
+from sensebase.store.log import old_stores
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import FORGET, LOST, Change, DataFile, Partition
 from sensebase.store.log.state import State
 
 COLUMNS = columns("commit: int64, time command summary: string")
@@ -31,56 +32,50 @@ def undo_advice(commit: int, *, labels: str | None = None) -> str:
 def commits_back(log: Log) -> Iterator[tuple[int, Change]]:
     """The commits with their numbers, from the latest to the oldest that has not been erased."""
     for version in range(log.read().version, 0, -1):
-        if (change := log.entry(version)) is None or change.is_erased:
+        if (change := log.entry(version)) is None or change.erased:
             raise StoreError(f"Cannot read commit {version}. Check the store: {call('verify')}")
         yield version, change
         if change.operation == FORGET:
             return
 
 
+def commits(log: Log) -> dict[int, Change]:
+    """The same, oldest first."""
+    return dict(reversed(list(commits_back(log))))
+
+
 def state_at(log: Log, commit: int) -> State:
     """The store as it was at a commit, read from whichever files still hold the same rows."""
-    changes = dict(commits_back(log))
+    changes = commits(log)
     if isinstance(commit, bool) or not isinstance(commit, Integral) or commit not in changes:
         erased = "" if 1 in changes else f", since {call('compact', grace=0)} erased those before"
         span = f"goes from {min(changes)} to {max(changes)}{erased}" if changes else "is empty"
         raise InputError(f"There is no commit {commit!r}. The history {span}: {call('history')}")
     # What a lost commit did is known again only from the repair that made up for it.
     marks = [n for n in changes if n <= commit and changes[n].operation in (LOST, "repair")]
-    if marks and changes[max(marks)].operation == LOST:
-        raise InputError(f"Commit {max(marks)} was lost to damage, so {commit} cannot be read.")
-    past = State(min(changes) - 1).after([changes[n] for n in range(min(changes), commit + 1)])
-    later = [changes[n] for n in range(commit + 1, max(changes) + 1)]
-    return replace(_with_surviving_files(log.root, past, later), version=int(commit))
-
-
-def _with_surviving_files(root: Path, state: State, later: Sequence[Change]) -> State:
-    """A deleted file may live on in one that `compact` merged, or in a copy made by `restore`."""
-    if not deleted_files(root, state):
-        return state
-    for change in later:
-        if change.operation == "compact" and all(map(state.holds, change.remove)):
-            state = state.after([change])
-        elif change.operation == "restore":
-            copies = {file.sha256: file for file in change.put if isinstance(file, DataFile)}
-            lost = [file for file in deleted_files(root, state) if file.sha256 in copies]
-            put = [replace(file, path=copies[file.sha256].path) for file in lost]
-            state = state.after([Change("restore", put, lost)])
-    return state
-
-
-def refuse_deleted_text(root: Path, state: State, files: Sequence[DataFile]) -> None:
-    """Vectors can be computed again, but without any other file a state would answer wrongly."""
-    for file in set(deleted_files(root, state)).intersection(files):
-        if file.partition.space is None:
-            raise StoreError(
-                f"Commit {state.version} cannot be read, since {call('compact')} has deleted some "
-                f"of its {file.partition.table}. Take a later one: {call('history')}"
-            )
+    if marks and changes[marks[-1]].operation == LOST:
+        raise InputError(f"Commit {marks[-1]} was lost to damage, so {commit} cannot be read.")
+    past = State(min(changes) - 1).after([changes[n] for n in changes if n <= commit])
+    if deleted_files(log.root, past):
+        # They may live on in files that `compact` merged.
+        for later in (changes[n] for n in changes if n > commit):
+            if later.operation == "compact" and all(map(past.holds, later.remove)):
+                past = past.edited(later.put, later.remove)
+    return past
 
 
 def deleted_files(root: Path, state: State) -> list[DataFile]:
     return [file for file in state.files if not (root / file.path).exists()]
+
+
+def refuse_deleted_text(root: Path, state: State, files: Sequence[DataFile]) -> None:
+    """Vectors can be computed again, but without any other file a state would answer wrongly."""
+    for file in files:
+        if file.partition.space is None and not (root / file.path).exists():
+            raise StoreError(
+                f"Commit {state.version} cannot be read, since {call('compact')} has deleted some "
+                f"of its {file.partition.table}. Take a later one: {call('history')}"
+            )
 
 
 class PastLog(Log):
@@ -90,10 +85,9 @@ class PastLog(Log):
         super().__init__(root)
         state = state_at(Log(root), commit)
         refuse_deleted_text(root, state, state.files)
-        spaces = {file.partition.space for file in deleted_files(root, state)} - {None}
+        spaces = {file.partition.space for file in deleted_files(root, state)}
         deleted = [file for file in state.files if file.partition.space in spaces]
-        readable = state.after([Change("compact", remove=deleted, format=state.format)])
-        self._state = replace(readable, version=state.version, deleted=deleted)
+        self._state = replace(state.edited(remove=deleted), deleted=deleted)
 
     def read(self) -> State:
         return self._state
@@ -108,33 +102,24 @@ class PastLog(Log):
 
 def history(log: Log) -> Report:
     """A row for each command that changed something, under the number of its last commit."""
-    groups: list[list[tuple[int, Change]]] = []
-    for version, change in reversed(list(commits_back(log))):
-        if groups and _is_same_command(groups[-1][-1][1], change):
-            groups[-1].append((version, change))
-        else:
-            groups.append([(version, change)])
-    rows = [
-        {
-            "commit": group[-1][0],
-            "time": group[-1][1].time.astimezone().isoformat(" ", "seconds"),
-            "command": group[-1][1].command or _main_operation([change for _, change in group]),
-            "summary": summary,
-        }
-        for group in groups
-        if (summary := _summary([change for _, change in group]))
-    ]
+    rows, group, changes = [], [], commits(log)
+    for version, change in changes.items():
+        group.append(change)
+        if version + 1 in changes and _is_same_command(change, changes[version + 1]):
+            continue
+        if summary := _summary(group):
+            time = change.time.astimezone().isoformat(" ", "seconds")
+            command = change.command or _main_operation(group)
+            rows.append({"commit": version, "time": time, "command": command, "summary": summary})
+        group.clear()
     return Report(pa.Table.from_pylist(rows, COLUMNS))
 
 
 def _is_same_command(earlier: Change, change: Change) -> bool:
-    if earlier.operation in _PREPARING:
-        return True
+    is_alike = change.command == earlier.command
     if change.command is None:
-        # Where commands were not recorded, only a run of like commits tells one.
-        is_alike = earlier.operation in ("request", change.operation)
-        return change.operation == "finish" or (is_alike and change.operation in _CONTINUING)
-    return change.command == earlier.command and change.operation in _CONTINUING
+        is_alike = old_stores.continues_command(earlier.operation, change.operation)
+    return earlier.operation in _PREPARING or (is_alike and change.operation in _CONTINUING)
 
 
 def _main_operation(changes: Sequence[Change]) -> str:
@@ -144,21 +129,17 @@ def _main_operation(changes: Sequence[Change]) -> str:
 def _summary(changes: Sequence[Change]) -> str:
     """What the commits say of themselves, and for the others the rows that came and went."""
     rows, parts = Counter[Partition](), [change.summary for change in changes if change.summary]
-    for change in (c for c in changes if not c.summary and c.operation != "compact"):
-        rows.update(net_rows(change))
-        if change.operation == "default":
-            defaults = (entry for entry in change.put if isinstance(entry, Default))
-            parts += (f"default: {Space(entry.model, entry.layer)}" for entry in defaults)
-    parts += described_rows(rows)
-    if not parts and changes[-1].operation in ("annotate", "drop", "repair"):
-        return "changed meta" if changes[-1].operation == "annotate" else "changed no rows"
-    return "; ".join(parts)
+    for change in changes:
+        if not change.summary and change.operation != "compact":
+            rows.update(net_rows(change))
+    is_silent = changes[-1].operation not in ("annotate", "default", "drop", "repair")
+    return "; ".join([*parts, *described_rows(rows)]) or ("" if is_silent else "added no rows")
 
 
 def net_rows(change: Change) -> Counter[Partition]:
     rows = Counter[Partition]()
-    for sign, entries in ((1, change.put), (-1, change.remove)):
-        for file in (entry for entry in entries if isinstance(entry, DataFile)):
+    for sign, files in ((1, change.added_files), (-1, change.removed_files)):
+        for file in files:
             rows[file.partition] += sign * file.rows
     return rows
 

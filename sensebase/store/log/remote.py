@@ -15,7 +15,7 @@ from sensebase.store.files import disk
 from sensebase.store.files.mirror import DERIVED_LIST, TRANSFERS_AT_ONCE, Mirror
 from sensebase.store.files.urls import as_url, reaching, refuse_credentials
 from sensebase.store.log.commits import LOG, MARKER, Log
-from sensebase.store.log.entries import DataFile, load_change, unseal
+from sensebase.store.log.entries import load_change, unseal
 
 
 def store_folder(place: str | os.PathLike[str]) -> Path:
@@ -77,5 +77,5 @@ def _copy_entries(mirror: Mirror, commits: int) -> None:
     versions = range(known + 1, commits + 1)
     with ThreadPoolExecutor(TRANSFERS_AT_ONCE) as threads:
         for version, data in zip(versions, threads.map(remote_entry, versions), strict=True):
-            mirror.add_placeholders(e for e in load_change(data).put if isinstance(e, DataFile))
+            mirror.add_placeholders(load_change(data).added_files)
             disk.overwrite(log.path(version), data)

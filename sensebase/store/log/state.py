@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from sensebase.errors import QueryError
 from sensebase.messages import call
 from sensebase.schema.layers import MIXED_LAYERS, Layer, Layers, Mix, format_layers, parse_layers
-from sensebase.schema.tables import FORMAT_VERSION
 from sensebase.store.log.entries import (
     FORGET,
-    KINDS,
-    Ancestor,
     Change,
     DataFile,
     Default,
@@ -27,12 +24,12 @@ from sensebase.store.log.entries import (
     Request,
     Space,
     StoredSource,
-    Sweep,
     seal,
 )
 from sensebase.store.log.pinned import PINNED
 
-E = TypeVar("E", bound=Entry)
+T = TypeVar("T")
+Key = TypeVar("Key")
 
 
 class _Models(dict[str, Model]):
@@ -54,85 +51,78 @@ class _Models(dict[str, Model]):
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`deleted` are the vector files of an old state's spaces that can no longer be read whole."""
+    """The entries that the commits up to `version` add up to, by their kinds and keys.
+
+    Attributes:
+        last: the commit of that version.
+        deleted: the vector files of an old state's spaces that can no longer be read whole.
+    """
 
     version: int = 0
-    entries: Mapping[type, Mapping[Hashable, Entry]] = field(
-        default_factory=lambda: {kind: {} for kind in KINDS.values()}
-    )
-    format: int = FORMAT_VERSION
+    last: Change | None = None
+    entries: Mapping[tuple[type, Hashable], Entry] = field(default_factory=dict)
     deleted: Sequence[DataFile] = ()
 
     def after(self, changes: Sequence[Change]) -> State:
         if not changes:
             return self
-        entries = {kind: dict(live) for kind, live in self.entries.items()}
+        entries = dict(self.entries)
         for change in changes:
             if change.operation == FORGET:
-                entries = {kind: {} for kind in entries}
+                entries.clear()
             for entry in change.remove:
-                entries[type(entry)].pop(entry.key, None)
-            for entry in change.put:
-                entries[type(entry)][entry.key] = entry
-        return State(self.version + len(changes), entries, changes[-1].format)
+                entries.pop((type(entry), entry.key), None)
+            entries |= {(type(entry), entry.key): entry for entry in change.put}
+        return State(self.version + len(changes), changes[-1], entries)
 
-    def as_change(self) -> Change:
-        """The one commit that would make this state of an empty store."""
-        return Change("checkpoint", [e for live in self.entries.values() for e in live.values()])
+    def edited(self, put: Sequence[Entry] = (), remove: Sequence[Entry] = ()) -> State:
+        """With other entries, though no commit has been made."""
+        return replace(self, entries=self.after([Change("edit", put, remove)]).entries)
 
     def change_to(self, other: State, operation: str) -> Change:
         """The commit that would turn this state into another."""
-        put, remove = [], []
-        for kind, wanted in other.entries.items():
-            live = self.entries[kind]
-            remove += [entry for key, entry in live.items() if key not in wanted]
-            put += [entry for key, entry in wanted.items() if _differ(live.get(key), entry)]
+        put = [new for key, new in other.entries.items() if _differ(self.entries.get(key), new)]
+        remove = [old for key, old in self.entries.items() if key not in other.entries]
         return Change(operation, put, remove)
 
     def is_same(self, other: State) -> bool:
         difference = self.change_to(other, "compare")
         return not difference.put and not difference.remove
 
-    def _all(self, kind: type[E]) -> list[E]:
-        return cast("list[E]", list(self.entries[kind].values()))
+    def holds(self, entry: Entry) -> bool:
+        return (type(entry), entry.key) in self.entries
+
+    def of_kind(self, kind: type[T]) -> list[T]:
+        return [entry for entry in self.entries.values() if isinstance(entry, kind)]
 
     @cached_property
     def files(self) -> list[DataFile]:
-        return self._all(DataFile)
+        return self.of_kind(DataFile)
 
     @cached_property
     def partitions(self) -> dict[Partition, list[DataFile]]:
-        groups = defaultdict(list)
-        for file in self.files:
-            groups[file.partition].append(file)
-        return dict(groups)
+        return grouped(self.files, lambda file: file.partition)
 
     @cached_property
     def spaces(self) -> dict[Space, list[DataFile]]:
-        groups: dict[Space, list[DataFile]] = defaultdict(list)
-        for partition, files in self.partitions.items():
-            if partition.space:
-                groups[partition.space] += files
-        return dict(groups)
+        files = (file for files in self.partitions.values() for file in files)
+        return grouped(files, lambda file: file.partition.space)
 
-    @property
+    @cached_property
     def sources(self) -> list[StoredSource]:
-        return self._all(StoredSource)
+        return self.of_kind(StoredSource)
 
     @cached_property
     def corpora(self) -> dict[str, list[StoredSource]]:
-        groups = defaultdict(list)
-        for source in self._all(StoredSource):
-            groups[source.corpus].append(source)
-        return dict(groups)
+        return grouped(self.sources, lambda source: source.corpus)
 
     @cached_property
     def models(self) -> dict[str, Model]:
-        return _Models((model.name, model) for model in self._all(Model))
+        return _Models((model.name, model) for model in self.of_kind(Model))
 
-    @property
+    @cached_property
     def requests(self) -> list[Request]:
-        return self._all(Request)
+        return self.of_kind(Request)
 
     @property
     def unfinished(self) -> list[Request]:
@@ -146,38 +136,22 @@ class State:
     def rows(self, partition: Partition) -> int:
         return sum(file.rows for file in self.partitions.get(partition, []))
 
-    @property
+    @cached_property
     def default(self) -> Default | None:
-        return next(iter(self._all(Default)), None)
+        return next(iter(self.of_kind(Default)), None)
 
-    @property
+    @cached_property
     def next_ids(self) -> NextIds:
-        return next(iter(self._all(NextIds)), NextIds())
+        return next(iter(self.of_kind(NextIds)), NextIds())
 
     @property
-    def used_ids(self) -> NextIds:
-        """The ids that follow the highest of the live text."""
-        sources = self._all(StoredSource)
+    def free_ids(self) -> NextIds:
+        """As `next_ids`, unless damage has left live text beyond those."""
+        sentences = (stop for source in self.sources for _, stop in source.sentences)
+        tokens = (stop for _, stop in self.token_ranges)
         return NextIds(
-            max((stop for source in sources for _, stop in source.sentences), default=0),
-            max((stop for source in sources for _, stop in source.tokens), default=0),
+            max([self.next_ids.sentence, *sentences]), max([self.next_ids.token, *tokens])
         )
-
-    @property
-    def reuses_ids(self) -> bool:
-        used, free = self.used_ids, self.next_ids
-        return used.sentence > free.sentence or used.token > free.token
-
-    @property
-    def sweeps(self) -> list[Sweep]:
-        return self._all(Sweep)
-
-    @property
-    def ancestors(self) -> list[Ancestor]:
-        return self._all(Ancestor)
-
-    def holds(self, entry: Entry) -> bool:
-        return entry.key in self.entries[type(entry)]
 
     def id_ranges(self, corpus: str | None, column: str | None) -> Ranges:
         """The live `token_id`s or `sentence_id`s of a corpus."""
@@ -190,15 +164,11 @@ class State:
     @property
     def token_ranges(self) -> Ranges:
         """The live `token_id`s of every corpus."""
-        return [ids for source in self._all(StoredSource) for ids in source.tokens]
+        return [ids for source in self.sources for ids in source.tokens]
 
     def table_files(self, table: str) -> list[DataFile]:
-        return [
-            file
-            for partition, files in self.partitions.items()
-            if partition.table == table
-            for file in files
-        ]
+        partitions = (partition for partition in self.partitions if partition.table == table)
+        return [file for partition in partitions for file in self.partitions[partition]]
 
     def label_files(self, label_set: str) -> list[DataFile]:
         return [file for file in self.table_files("labels") if file.partition.name == label_set]
@@ -295,6 +265,15 @@ class State:
                 f"Add them: {remedy(layers=absent)}"
             )
         return chosen
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Key | None]) -> dict[Key, list[T]]:
+    """In the order in which they come. Items whose key is None are left out."""
+    groups = defaultdict(list)
+    for item in items:
+        if (group := key(item)) is not None:
+            groups[group].append(item)
+    return dict(groups)
 
 
 def _differ(one: Entry | None, other: Entry) -> bool:

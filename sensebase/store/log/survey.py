@@ -1,100 +1,105 @@
 """All of a log at once, damaged or not: its one line of commits, and what is wrong with it."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from sensebase.errors import StoreError
 from sensebase.store.log import old_stores
-from sensebase.store.log.commits import (
-    BACKUP,
-    LOG,
-    LOST,
-    MARKER,
-    Log,
-    LogDamageError,
-    Marker,
-    inconsistency,
-)
-from sensebase.store.log.entries import FORGET, Change, DataFile, load_change
+from sensebase.store.log.commits import BACKUP, LOG, MARKER, Log, LogDamageError, inconsistency
+from sensebase.store.log.entries import FORGET, LOST, Change, DataFile, load_change
 from sensebase.store.log.state import State
 
-MISSING = "is missing"
-DISAGREES = "disagrees with the entries"
+# These take files out as damaged or missing, and not for good: the files may yet turn up.
+SETTING_ASIDE = ("set_aside", "repair")
+
+
+class Stray(NamedTuple):
+    """A readable commit that is not in the line."""
+
+    version: int
+    path: Path
+    change: Change
 
 
 class LogSurvey:
     """Reads every entry, from its backup where the log's own is missing or damaged.
 
     Attributes:
-        line: the commit of each version, from 1, or None where there is none.
-        origins: the file that each of those was read from.
+        line: the commit of each version, from 1. An empty one stands where there is none.
+        origins: the file that each version's commit was read from.
         lost: the versions whose commit could not be found.
-        strays: readable commits that are not in the line, with their versions and files.
+        unknown_versions: those of them that no checkpoint sums up.
         faults: what is wrong with each file of the log that is not as it should be.
     """
 
     def __init__(self, log: Log) -> None:
-        self.log = log
+        self.log, self.root = log, log.root
+        self.line: list[Change] = []
+        self.origins: dict[int, Path] = {}
+        self.lost: list[int] = []
+        self.strays: list[Stray] = []
         self.faults: dict[Path, str] = {}
-        self.marker: Marker | None = None
         try:
             self.marker = log.marker()
         except LogDamageError:
-            path = log.root / MARKER
-            self.faults[path] = "is damaged" if path.exists() else MISSING
-        self.line: list[Change | None] = []
-        self.origins: dict[int, Path] = {}
-        self.lost: list[int] = []
-        self.strays: list[tuple[int, Path, Change]] = []
+            self.marker, path = None, log.root / MARKER
+            self.faults[path] = "is damaged" if path.exists() else "is missing"
 
-        has_data = (log.root / "data").exists()
-        backups, listing = log.listing(BACKUP), log.listing()
-        self._checkpoints = listing.checkpoints
-        conflicts = defaultdict(list)
-        for version, path in (*listing.conflicts, *backups.conflicts):
-            conflicts[version].append(path)
-        counted = (self.marker and self.marker.commits) or 0
-        known = (*listing.entries, *listing.checkpoints, *backups.entries, *conflicts)
-        for version in range(1, max(counted, has_data, *known) + 1):
-            self._add(version, conflicts[version])
+        listing, backups = log.listing(), log.listing(BACKUP)
+        conflicts = [*listing.conflicts, *backups.conflicts]
+        named = [*listing.checkpoints, *backups.entries, *(version for version, _ in conflicts)]
+        copies = [
+            self._copies(version, [path for number, path in conflicts if number == version])
+            for version in range(1, max([log.least_length(self.marker, listing), *named]) + 1)
+        ]
+        for these, following in zip(copies, [*copies[1:], {}], strict=False):
+            self._add(these, [change.previous for change in following.values() if change.previous])
         self._doubt_the_erased()
 
-    def _add(self, version: int, conflicts: Sequence[Path]) -> None:
-        entry, backup = self.log.path(version), self.log.path(version, BACKUP)
-        copies = {
-            path: change for path in (entry, backup, *conflicts) if (change := self._load(path))
-        }
+        start = self._trusted_checkpoint(listing.checkpoints)
+        self.state = start.after(self.line[start.version :])
+        self.unknown_versions = [version for version in self.lost if version > start.version]
+        if self.state.free_ids != self.state.next_ids and not self.unknown_versions:
+            self.faults[log.root / LOG] = "counts ids as free that are in use"
+
+    def _copies(self, version: int, conflicts: Sequence[Path]) -> dict[Path, Change]:
         # A backup is only written after its commit, and format 1 may have none.
-        if self.faults.get(backup) == MISSING:
-            del self.faults[backup]
-        self._doubt_the_last(copies.get(entry))
-        before = self.line[-1] if self.line else None
-        strayed = {change.digest for _, _, change in self.strays}
+        paths = [self.log.path(version), self.log.path(version, BACKUP), *conflicts]
+        if not paths[0].exists():
+            self.faults[paths[0]] = "is missing"
+        return {path: change for path in paths if (change := self._load(path))}
+
+    def _load(self, path: Path) -> Change | None:
+        try:
+            return load_change(data := path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            raise StoreError(f"Cannot read {path}: {error}") from error
+        except ValueError as error:
+            self.faults[path] = f"is damaged: {error}" if data else "is empty"
+        return None
+
+    def _add(self, copies: Mapping[Path, Change], named_by_next: Sequence[str]) -> None:
+        """Go on with the first of a version's copies that follows from the line so far."""
+        version, before = len(self.line) + 1, self.line[-1] if self.line else None
+        digests = {change.digest for change in copies.values()}
+        strayed = {stray.change.digest for stray in self.strays}
         chosen = None
         for path, change in copies.items():
             problem = inconsistency(change, version, before, self.marker)
-            if chosen and change.digest == chosen.digest:
-                if chosen.is_erased and not change.is_erased:
-                    chosen, self.origins[version] = change, path
-                continue
-            if chosen or problem or change.previous in strayed:
+            if not change.is_sealed:
+                problem = problem or old_stores.wrong_digest(digests, named_by_next)
+            if problem or change.previous in strayed or change.digest != (chosen or change).digest:
                 self.faults[path] = problem or "is a commit of another copy of the store"
                 if change.is_sealed or not problem:
-                    self.strays.append((version, path, change))
-            else:
+                    self.strays.append(Stray(version, path, change))
+            elif chosen is None or (chosen.erased and not change.erased):
                 chosen, self.origins[version] = change, path
-        self.line.append(chosen)
+        self.line.append(chosen or Change(LOST))
+        # Another copy's history may simply be the longer one.
         if chosen is None and not any(change.previous in strayed for change in copies.values()):
-            self.lost.append(version)
-
-    def _doubt_the_last(self, following: Change | None) -> None:
-        last, version = self.line[-1] if self.line else None, len(self.line)
-        strayed = {change.digest for _, _, change in self.strays}
-        if last and following and old_stores.was_changed(last, following, strayed):
-            self.faults[self.origins.pop(version)] = "has changed since it was written"
-            self.line[-1] = None
             self.lost.append(version)
 
     def _doubt_the_erased(self) -> None:
@@ -102,120 +107,74 @@ class LogSurvey:
         problem = "was erased, and what took its place is missing"
         for version in range(len(self.line), 0, -1):
             change, path = self.line[version - 1], self.log.path(version)
-            if change and change.operation == FORGET and not change.is_erased:
-                return
-            if change and change.is_erased:
+            if change.erased:
                 self.faults |= dict.fromkeys((path, self.log.path(version, BACKUP)), problem)
-                self.line[version - 1] = None
-                self.lost.insert(0, version)
+                self.line[version - 1] = Change(LOST)
+                self.lost = sorted([*self.lost, version])
                 del self.origins[version]
-            elif change and self.origins[version] != path:
+            elif change.operation == FORGET:
+                return
+            elif self.origins.get(version, path) != path:
                 self.faults.setdefault(path, problem)
 
-    def _load(self, path: Path) -> Change | None:
-        try:
-            data = path.read_bytes()
-            return load_change(data)
-        except (FileNotFoundError, NotADirectoryError):
-            self.faults[path] = MISSING
-        except OSError as error:
-            raise StoreError(f"Cannot read {path}: {error}") from error
-        except ValueError as error:
-            self.faults[path] = f"is damaged: {error}" if data else "is empty"
-        return None
-
-    @property
-    def changes(self) -> list[Change]:
-        """The line, with an empty commit wherever it has none."""
-        return [change or Change(LOST) for change in self.line]
-
-    @cached_property
-    def checkpoint(self) -> State | None:
+    def _trusted_checkpoint(self, versions: Sequence[int]) -> State:
         """The latest that can be trusted. Each faulty one is added to `faults`."""
-        best = None
-        for version in self._checkpoints:
+        trusted = State()
+        for version in versions:
             path, last = self.log.path(version, checkpoint=True), self.line[version - 1]
             if (whole := self._load(path)) is None:
-                # A writer deletes old checkpoints.
-                if self.faults[path] == MISSING:
-                    del self.faults[path]
                 continue
-            state = State(version - 1).after([whole])
+            state = State(version, last).edited(whole.put)
+            is_ours = version in self.lost or whole.previous in (None, last.digest)
             fills_a_gap = any(lost <= version for lost in self.lost)
-            is_ours = whole.previous in (None, last.digest) if last else version in self.lost
-            if is_ours and (fills_a_gap or State().after(self.changes[:version]).is_same(state)):
-                best = state
-                continue
-            self.faults[path] = DISAGREES
-            # Its checksum is right, so an entry without one must have changed.
-            if is_ours and whole.is_sealed:
-                best = state
-        return best
-
-    @cached_property
-    def state(self) -> State:
-        start = self.checkpoint or State()
-        return start.after(self.changes[start.version :])
-
-    @property
-    def unknown_versions(self) -> list[int]:
-        """The lost commits that no checkpoint sums up."""
-        known = self.checkpoint.version if self.checkpoint else 0
-        return [version for version in self.lost if version > known]
+            agrees = is_ours and (fills_a_gap or State().after(self.line[:version]).is_same(state))
+            if not agrees:
+                self.faults[path] = "disagrees with the entries"
+            # If its checksum is right, an entry without one must have changed.
+            if agrees or (is_ours and whole.is_sealed):
+                trusted = state
+        return trusted
 
     def problems(self) -> dict[Path, str]:
-        reuses_ids = self.state.reuses_ids and not self.unknown_versions
-        extra = {self.log.root / LOG: "counts ids as free that are in use"} if reuses_ids else {}
-        return dict(sorted((self.faults | extra).items()))
+        return dict(sorted(self.faults.items()))
 
     def removals(self) -> Iterator[tuple[DataFile, Change]]:
-        """Each file that was dropped or rewritten, and the commit that did so, oldest first.
-
-        Files that were taken out as damaged or missing are not among them, in case they turn up.
-        """
-        for change in (c for c in self.changes if c.operation not in ("set_aside", "repair")):
-            for entry in change.remove:
-                if isinstance(entry, DataFile) and not self.state.holds(entry):
-                    yield entry, change
+        """Each file that was dropped or rewritten, and the commit that did so, oldest first."""
+        for change in self.line:
+            for file in change.removed_files:
+                if change.operation not in SETTING_ASIDE and not self.state.holds(file):
+                    yield file, change
 
     def unknown_files(self) -> list[Path]:
         """The Parquet files in `data` that are not live, and were not dropped or rewritten."""
-        named = {file.path for file in self.state.files} | {f.path for f, _ in self.removals()}
-        return [
-            path
-            for path in data_paths(self.log.root)
-            if path.relative_to(self.log.root).as_posix() not in named
-        ]
+        named = (*self.state.files, *(file for file, _ in self.removals()))
+        return sorted(data_paths(self.root) - {self.root / file.path for file in named})
+
+    @property
+    def is_counted(self) -> bool:
+        return bool(self.marker and self.marker.commits)
 
     def may_lack_its_end(self) -> bool:
-        return bool(self.marker and old_stores.lacks_count(self.marker) and self.unknown_files())
+        """Without a count of the commits, unknown files are the only sign of missing ones."""
+        return not self.is_counted and bool(self.unknown_files())
 
-    def branches(self) -> Iterator[tuple[list[Path], State | None, int]]:
-        """The files of each other line of commits, its last state, and the version that it left.
-
-        The state is None if the line's beginning is missing.
-        """
-        lines: dict[str | None, tuple[int, int, list[Change], list[Path]]] = {}
-        seen: dict[str | None, list[Path]] = {}
-        for version, path, change in self.strays:
-            if change.digest in seen:
-                seen[change.digest].append(path)
+    def branches(self) -> list[list[Stray]]:
+        """Each other copy's line of commits, from where it leaves this one."""
+        branches: list[list[Stray]] = []
+        for stray in self.strays:
+            if any(branch[-1].change.digest == stray.change.digest for branch in branches):
                 continue
-            # Commits of format 1 may not name the one before, so they go by number.
-            by_number = next((key for key, line in lines.items() if line[1] == version - 1), None)
-            fork, _, changes, paths = lines.pop(
-                change.previous or by_number, (version - 1, 0, [], [])
-            )
-            paths.append(path)
-            lines[change.digest] = (fork, version, [*changes, change], paths)
-            seen[change.digest] = paths
-        for fork, _, changes, paths in lines.values():
-            shared = self.line[:fork]
-            parent = shared[-1] if shared else None
-            is_whole = parent and all(shared) and changes[0].previous in (None, parent.digest)
-            yield paths, State().after([*self.changes[:fork], *changes]) if is_whole else None, fork
+            for branch in branches:
+                # Commits of format 1 may not name the one before, so they go by number.
+                follows = stray.change.previous in (None, branch[-1].change.digest)
+                if follows and stray.version == branch[-1].version + 1:
+                    branch.append(stray)
+                    break
+            else:
+                branches.append([stray])
+        return branches
 
 
-def data_paths(root: Path) -> list[Path]:
+def data_paths(root: Path) -> set[Path]:
     """Names that begin with a dot are those of macOS's metadata, and of copies in progress."""
-    return sorted(root.glob("data/*/[!.]*.parquet"))
+    return set(root.glob("data/*/[!.]*.parquet"))

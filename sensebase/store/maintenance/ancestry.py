@@ -4,56 +4,56 @@ They have something in common if one is a copy of the other, was extracted from 
 it, or if both were extracted from one commit.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from sensebase.errors import InputError
 from sensebase.store.log import old_stores
-from sensebase.store.log.entries import Change, Ranges
-from sensebase.store.log.history import deleted_files, state_at
+from sensebase.store.log.entries import Ancestor, Ranges
+from sensebase.store.log.history import commits_back, deleted_files, state_at
 from sensebase.store.log.state import State
 from sensebase.store.sql.session import Session, Store
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Base:
-    """A state that both stores come from, under the names that the other store uses.
+    """A commit of either store that both come from, under the names that the other store uses.
 
     Attributes:
-        session: over its text. Its vectors may have been deleted, and are only counted.
-        is_latest: whether nothing later is common. Two stores that merged each other at the same
-            time have two such states.
+        since: the versions of this store and of the other from which they have had it in common.
         was_here: whether this store had all of it, so that what it lacks now was dropped.
         tokens: if given, only these tokens' labels were shared.
         rename: of the merge that made it common.
+        is_latest: whether nothing later is common. Two stores that merged each other at the same
+            time have two such bases.
     """
 
-    state: State
-    session: Session
-    is_latest: bool = True
+    store: Store
+    version: int
+    since: tuple[int, int] = (0, 0)
     was_here: bool = True
     tokens: Ranges | None = None
     rename: Mapping[str, str] = field(default_factory=dict)
-
-
-class _Version(NamedTuple):
-    """A commit of one of the stores at which a common state can be read."""
-
-    store: Store
-    number: int
-    was_here: bool = True
-    tokens: Ranges | None = None
-
-
-class _Link(NamedTuple):
-    """From these versions on, both stores had the state that each of `readings` gives."""
-
-    ours: int
-    theirs: int
-    readings: Sequence[_Version]
-    rename: Mapping[str, str] = {}
     is_their_merge: bool = False
+    is_latest: bool = True
+
+    @cached_property
+    def state(self) -> State:
+        return state_at(self.store.log, self.version)
+
+    @cached_property
+    def session(self) -> Session:
+        """Without its vectors, which may have been deleted."""
+        vectors = [file for file in self.state.files if file.partition.is_recomputable]
+        return self.store.session_at(self.state.edited(remove=vectors))
+
+    @property
+    def is_readable(self) -> bool:
+        try:
+            return not deleted_files(self.store.root, self.session.state)
+        except InputError:
+            return False
 
 
 def common_bases(
@@ -63,19 +63,45 @@ def common_bases(
 
     A state that neither store can read any more is passed over for an earlier one.
     """
-    links = [
-        link
-        for link in _links(ours, our_state, theirs, their_state)
-        if not link.rename or (link.rename == rename and not link.is_their_merge)
-    ]
-    bases: list[tuple[_Link, Base]] = []
-    for link in sorted(links, key=lambda link: (link.ours, link.theirs), reverse=True):
-        later = [other for other, _ in bases if other.theirs >= link.theirs]
-        if later and (link.is_their_merge or not all(other.is_their_merge for other in later)):
-            continue
-        if base := next(filter(None, map(_read, link.readings)), None):
-            bases.append((link, replace(base, is_latest=not later, rename=link.rename)))
-    return [base for _, base in bases] or _bases_of_old_extract(ours, theirs)
+    candidates, bases = _candidates(ours, our_state, theirs, their_state), list[Base]()
+    for base in sorted(candidates, key=lambda base: base.since, reverse=True):
+        later = [other for other in bases if other.since[1] >= base.since[1]]
+        is_needed = not later or (not base.is_their_merge and all(b.is_their_merge for b in later))
+        if is_needed and base.rename in ({}, rename) and base.is_readable:
+            base.is_latest = not later
+            bases.append(base)
+    return bases or _bases_of_old_extract(ours, theirs)
+
+
+def _candidates(ours: Store, our_state: State, theirs: Store, their_state: State) -> Iterator[Base]:
+    """Where both stores hold a common state, it comes twice, and the better reading first."""
+    # A commit keeps its digest even when it is erased.
+    our_versions = {ours.log.digest(n): n for n in range(1, our_state.version + 1)}
+    their_versions = {theirs.log.digest(n): n for n in range(1, their_state.version + 1)}
+    if shared := our_versions.keys() & their_versions.keys():
+        fork = max(our_versions[commit] for commit in shared)
+        yield from (Base(store, fork, (fork, fork)) for store in (theirs, ours))
+
+    for ancestor in our_state.of_kind(Ancestor):
+        since = here, there = ancestor.version, their_versions.get(ancestor.commit, 0)
+        if there and ancestor.tokens is None:
+            yield Base(theirs, there, since, rename=ancestor.rename)
+        elif there:
+            yield Base(ours, here, since)
+            yield Base(theirs, there, since, was_here=False, tokens=ancestor.tokens)
+
+    origins = {a.commit: a.version for a in our_state.of_kind(Ancestor) if a.tokens is not None}
+    for ancestor in their_state.of_kind(Ancestor):
+        since = here, there = our_versions.get(ancestor.commit, 0), ancestor.version
+        if ancestor.tokens is None:
+            if here and not ancestor.rename:
+                yield Base(ours, here, since, is_their_merge=True)
+        elif here:
+            yield Base(theirs, there, since)
+            yield Base(ours, here, since, tokens=ancestor.tokens)
+        elif here := origins.get(ancestor.commit, 0):
+            yield Base(ours, here, (here, there))
+            yield Base(theirs, there, (here, there), was_here=False)
 
 
 def _bases_of_old_extract(ours: Store, theirs: Store) -> list[Base]:
@@ -84,59 +110,12 @@ def _bases_of_old_extract(ours: Store, theirs: Store) -> list[Base]:
     The origin is a guess, so both count: wherever they differ, no side's version is taken as new.
     """
     for extract, origin in ((theirs, ours), (ours, theirs)):
-        if version := old_stores.likely_origin(extract.log, origin.log):
-            made = _read(_Version(extract, old_stores.EXTRACT_COMMIT, was_here=extract is ours))
-            source = _read(_Version(origin, version, was_here=origin is ours))
-            if made and source and made.state.next_ids == source.state.next_ids:
+        first = extract.log.entry(old_stores.EXTRACT_COMMIT)
+        if first and old_stores.is_extract_without_ancestor(first.operation, first.format):
+            version = next((n for n, c in commits_back(origin.log) if c.time <= first.time), 0)
+            made = Base(extract, old_stores.EXTRACT_COMMIT, was_here=extract is ours)
+            source = Base(origin, version, was_here=origin is ours)
+            are_readable = made.is_readable and source.is_readable
+            if are_readable and made.state.next_ids == source.state.next_ids:
                 return [made, source]
     return []
-
-
-def base_at(store: Store, version: int) -> Base | None:
-    return _read(_Version(store, version))
-
-
-def _links(ours: Store, our_state: State, theirs: Store, their_state: State) -> Iterator[_Link]:
-    our_commits, their_commits = _versions(ours, our_state), _versions(theirs, their_state)
-    if shared := our_commits.keys() & their_commits.keys():
-        fork = max(our_commits[commit] for commit in shared)
-        yield _Link(fork, fork, [_Version(theirs, fork), _Version(ours, fork)])
-
-    for ancestor in our_state.ancestors:
-        here, there = ancestor.version, their_commits.get(ancestor.commit, 0)
-        if there and ancestor.tokens is None:
-            yield _Link(here, there, [_Version(theirs, there)], ancestor.rename)
-        elif there:
-            origin = _Version(theirs, there, was_here=False, tokens=ancestor.tokens)
-            yield _Link(here, there, [_Version(ours, here), origin])
-
-    our_origins = {a.commit: a.version for a in our_state.ancestors if a.tokens is not None}
-    for ancestor in their_state.ancestors:
-        here, there = our_commits.get(ancestor.commit, 0), ancestor.version
-        if here:
-            origin = _Version(ours, here, tokens=ancestor.tokens)
-            if ancestor.tokens is None:
-                yield _Link(here, there, [origin], ancestor.rename, is_their_merge=True)
-            else:
-                yield _Link(here, there, [_Version(theirs, there), origin])
-        elif ancestor.tokens is not None and (here := our_origins.get(ancestor.commit, 0)):
-            sibling = _Version(theirs, there, was_here=False)
-            yield _Link(here, there, [_Version(ours, here), sibling])
-
-
-def _versions(store: Store, state: State) -> dict[str, int]:
-    """Each commit's number by its digest, which outlasts the erasing of the commit."""
-    return {store.log.digest(version): version for version in range(1, state.version + 1)}
-
-
-def _read(version: _Version) -> Base | None:
-    try:
-        state = state_at(version.store.log, version.number)
-    except InputError:
-        return None
-    vectors = [file for file in state.files if file.partition.model and file.partition.corpus]
-    text = state.after([Change("without vectors", remove=vectors)])
-    if deleted_files(version.store.root, text):
-        return None
-    session = version.store.session_at(text)
-    return Base(state, session, was_here=version.was_here, tokens=version.tokens)

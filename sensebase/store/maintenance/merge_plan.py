@@ -1,37 +1,59 @@
 """Deciding all that a merge will take from another store, or refusing it. Nothing is written."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from enum import Enum, auto
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from sensebase.errors import InputError
 from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Ids
 from sensebase.schema.quoting import checked_name
-from sensebase.schema.tables import INVENTORY_TABLES, id_column
 from sensebase.store.files.parquet import in_partition, read_file, read_ids
-from sensebase.store.labels import NO_LABEL, Label, read_labels
-from sensebase.store.log.entries import DataFile, Default, Model, Partition, Space, within
-from sensebase.store.log.state import State
+from sensebase.store.labels import NO_LABEL, Label, Labels, read_labels
+from sensebase.store.log.entries import DataFile, Model, Partition, Space, within
+from sensebase.store.log.state import State, grouped
 from sensebase.store.maintenance.ancestry import Base
 from sensebase.store.maintenance.pairing import UNPAIRED, Pairing, metas_of
 from sensebase.store.maintenance.shared_text import NameClashError, SharedText
-from sensebase.store.maintenance.sharing import SharedView
-from sensebase.store.maintenance.three_way import Outcome, merge_label, merge_value
+from sensebase.store.maintenance.sharing import Named, renamed, shared_model_names
 from sensebase.store.sql.session import Session
 from sensebase.store.writes import stored_ids, vectors_differ
 
-Named = TypeVar("Named", Partition, Model, Default)
-# A table without ids, such as an inventory's senses, and the partition that it has here.
-NamedTable = tuple[Partition, pa.Table]
-
 # So many of each file's shared tokens are compared, for vectors that have no fingerprint.
 _COMPARED_VECTORS = 256
+
+
+class Outcome(Enum):
+    KEEP = auto()
+    TAKE = auto()
+    CONFLICT = auto()
+    # Their guess would have replaced a person's label, or both stores guessed anew.
+    PROTECTED = auto()
+    RIVAL_GUESS = auto()
+
+
+def merge_value(ours: object, theirs: object, bases: Sequence[object]) -> Outcome:
+    """None is the lack of a value. With no common version, all that a side has is its change."""
+    bases = bases or [None]
+    if ours == theirs or all(base == theirs for base in bases):
+        return Outcome.KEEP
+    return Outcome.TAKE if all(base == ours for base in bases) else Outcome.CONFLICT
+
+
+def merge_label(ours: Label, theirs: Label, bases: Sequence[Label]) -> Outcome:
+    """As `merge_value`, but what a person did outranks any guess."""
+    outcome = merge_value(ours, theirs, bases)
+    if outcome is Outcome.KEEP:
+        return outcome
+    if theirs.is_guess and ours.is_persons:
+        return Outcome.KEEP if ours.name == theirs.name else Outcome.PROTECTED
+    if outcome is Outcome.CONFLICT and theirs.is_guess:
+        return Outcome.RIVAL_GUESS if ours.is_guess else Outcome.KEEP
+    return Outcome.TAKE if ours.is_guess else outcome
 
 
 class MergePlan:
@@ -41,7 +63,8 @@ class MergePlan:
         missing: for each partition of text or vectors, the ids of the rows to copy.
         labels: for each partition of labels, those to take.
         meta: the changes to this store's sentences, by their ids here.
-        named_tables, outdated: inventories and sense spaces to add, and the files they replace.
+        named_tables, outdated: inventories and sense spaces to add, by their partitions here, and
+            the files that they replace.
         models: by their names here.
     """
 
@@ -55,306 +78,256 @@ class MergePlan:
         take_theirs: bool,
     ) -> None:
         _check_renames(theirs.state, rename)
-        self.ours, self.theirs, self._bases, self._take_theirs = ours, theirs, bases, take_theirs
-        self._asked_rename = rename
-        self.rename = {**_same_models(ours.state, theirs.state), **rename}
-        self.notes: list[str] = []
-        self.text = SharedText(ours, theirs, bases, self.rename)
-        self._leave_out_dropped_text()
-        self.text.number_from(ours.state.next_ids)
-        self.text.refuse_repeats()
+        self.ours, self.theirs, self._take_theirs = ours, theirs, take_theirs
+        self.rename, self._model_names = (
+            rename,
+            {**_same_models(ours.state, theirs.state), **rename},
+        )
+        self.text = SharedText(ours, theirs, bases, rename)
+        shared = self.text.is_paired.sum()
+        self.notes = [f"{shared:,} sentences were in both stores."] if shared else []
 
         partitions = theirs.state.partitions
-        self.labels = {p: self._new_labels(p) for p in partitions if p.table == "labels"}
-        self.meta = self._new_meta()
-        self.named_tables: list[NamedTable] = []
+        labels = {p: read_labels(theirs.root, partitions[p]) for p in partitions if p.is_labels}
+        earlier = {p: self._base_labels(p, np.fromiter(labels[p], np.int64)) for p in labels}
+        self._leave_out_dropped_text(
+            token
+            for partition in labels
+            for token, label in labels[partition].items()
+            if label.is_persons
+            and all(label != old.get(token) for old in earlier[partition].values())
+        )
+        self.text.refuse_repeats()
+        self.labels = {p: self._new_labels(p, labels[p], earlier[p]) for p in labels}
+        self.meta: dict[int, dict[str, str | None]] = defaultdict(dict)
+        self._plan_meta()
+        self.named_tables: dict[Partition, pa.Table] = {}
         self.outdated: list[DataFile] = []
         self._plan_named_tables()
         self.missing = {
             partition: ids
             for partition in partitions
-            if id_column(partition.table) and partition.table != "labels"
+            if partition.id_column and not partition.is_labels and not self._were_dropped(partition)
             if len(ids := self._missing_ids(partition))
         }
         self.models = {model.name: model for model in self._models_here()}
-        self._note_text()
+        self.notes = list(dict.fromkeys([*self.notes, *self.text.notes()]))
 
-    def renamed(self, named: Named) -> Named:
+    def here(self, named: Named) -> Named:
         """A partition or an entry, with the names that it has here."""
-        old = {field: getattr(named, field, "") for field in ("corpus", "model", "name")}
-        new: dict[str, Any] = {k: self.rename[v] for k, v in old.items() if v in self.rename}
-        return replace(named, **new)
+        return renamed(named, self._model_names, self.rename)
 
-    def _bases_of(self, partition: Partition) -> list[tuple[Base, Pairing]]:
+    def _bases_of(self, partition: Partition) -> dict[Base, Pairing]:
         """What is brought in under a new name, or asked for again, has no past here."""
-        if self._take_theirs and self.renamed(partition) not in self.ours.state.partitions:
-            return []
-        is_renamed = self._asked_rename.keys() & {partition.corpus, partition.model, partition.name}
-        pairs = zip(self._bases, self.text.with_bases, strict=True)
-        return [(base, pairing) for base, pairing in pairs if base.rename or not is_renamed]
+        if self._take_theirs and self.here(partition) not in self.ours.state.partitions:
+            return {}
+        is_renamed = renamed(partition, self.rename, self.rename) != partition
+        return {
+            b: pairing for b, pairing in self.text.with_bases.items() if b.rename or not is_renamed
+        }
 
-    def _leave_out_dropped_text(self) -> None:
+    def _note(self, what: str, count: int) -> None:
+        if count:
+            self.notes.append(f"{what}: {count:,}.")
+
+    def _refuse_conflict(self, disagreement: str, name: str | None) -> None:
+        if not self._take_theirs:
+            raise NameClashError(f"The two stores {disagreement}.", str(name), replaceable=True)
+
+    def _leave_out_dropped_text(self, newly_labelled: Iterable[int]) -> None:
         """A sentence that was dropped here comes back only if a person labelled it there since."""
-        text, state = self.text, self.theirs.state
-        corpora = text.with_ours.rows["corpus"].to_numpy()
-        is_dropped = np.zeros(len(corpora), bool)
-        for corpus in state.corpora if self._bases and text.new_sentences else ():
-            is_inside = corpora == self.rename.get(corpus, corpus)
-            for base, pairing in self._bases_of(Partition("sentences", corpus)):
-                is_dropped |= text.is_new & is_inside & pairing.is_paired & base.was_here
-        if not is_dropped.any():
-            return
-        is_labelled = np.zeros(len(corpora), bool)
-        for partition in (p for p in state.partitions if p.table == "labels"):
-            labels = read_labels(self.theirs.root, state.partitions[partition])
-            ids = np.fromiter(labels, np.int64)
-            earlier = [labels for _, labels in self._base_labels(partition, ids)]
-            is_new = [
-                label.is_persons and all(old[place] != label for old in earlier)
-                for place, label in enumerate(labels.values())
-            ]
-            is_labelled[text.with_ours.rows_of("token_id", ids[is_new])] = True
+        text = self.text
+        is_dropped, is_labelled = np.zeros((2, len(text.rows)), bool)
+        for corpus in self.theirs.state.corpora:
+            for base, pairing in self._bases_of(Partition("sentences", corpus)).items():
+                is_dropped |= (
+                    text.is_new & text.in_corpus(corpus) & pairing.is_paired & base.was_here
+                )
+        is_labelled[text.rows_of("token_id", np.fromiter(newly_labelled, np.int64))] = True
         text.is_new &= ~is_dropped | is_labelled
-        if left_out := int((is_dropped & ~is_labelled).sum()):
-            self.notes.append(
-                f"Sentences that were dropped or replaced here, and stay out: {left_out:,}. "
-                f"{option('replace', True)} brings back a whole corpus."
-            )
-        if returned := int((is_dropped & is_labelled).sum()):
-            self.notes.append(
-                f"Sentences that were dropped or replaced here, and come back since they have been "
-                f"labelled there: {returned:,}."
-            )
+        dropped = "Sentences that were dropped or replaced here, and"
+        unless = f"unless {option('replace', True)} brings back their whole corpus"
+        self._note(f"{dropped} stay out {unless}", (is_dropped & ~is_labelled).sum())
+        self._note(f"{dropped} come back with new labels", (is_dropped & is_labelled).sum())
 
-    def _base_labels(self, partition: Partition, ids: Ids) -> Iterator[tuple[Base, list[Label]]]:
-        """Each base, with the label that it had on each of these tokens."""
-        for base, pairing in self._bases_of(partition):
-            there = pairing.twin_ids("token_id", ids)
+    def _base_labels(self, partition: Partition, ids: Ids) -> dict[Base, Labels]:
+        """The labels that each base had on these tokens."""
+        labels = {}
+        for base, pairing in self._bases_of(partition).items():
+            twins = pairing.twin_ids("token_id", ids)
             if base.tokens is not None:
-                there[~within(there, base.tokens)] = UNPAIRED
-            stored = read_labels(base.session.root, base.state.partitions.get(partition, []), there)
-            yield base, [stored.get(token, NO_LABEL) for token in there.tolist()]
+                twins[~within(twins, base.tokens)] = UNPAIRED
+            labels[base] = _labels_of_twins(base.session, partition, ids, twins)
+        return labels
 
-    def _new_labels(self, partition: Partition) -> dict[int, Label]:
+    def _new_labels(
+        self, partition: Partition, theirs: Labels, earlier: Mapping[Base, Labels]
+    ) -> Labels:
         """A label that the other store lacks, and has not retracted, is never taken away."""
-        theirs = read_labels(self.theirs.root, self.theirs.state.partitions[partition])
-        ids, here = np.fromiter(theirs, np.int64), self.renamed(partition)
-        ids_here = self.text.ids_here("token_id", ids)
-        is_new = self.text.in_new_text("token_id", ids)
-        ours = read_labels(self.ours.root, self.ours.state.partitions.get(here, []), ids_here)
-        bases = list(self._base_labels(partition, ids))
-        places: dict[Outcome, list[int]] = defaultdict(list)
-        for place, label in enumerate(theirs.values()):
-            token = int(ids_here[place])
+        ids, here = np.fromiter(theirs, np.int64), self.here(partition)
+        twins = self.text.twin_ids("token_id", ids)
+        ours = _labels_of_twins(self.ours, here, ids, twins)
+        are_new = self.text.is_new[self.text.rows_of("token_id", ids)]
+        tokens, examples = defaultdict[Outcome, list[int]](list), []
+        for (token, label), twin, is_new in zip(theirs.items(), twins, are_new, strict=True):
+            common = {base: labels.get(token, NO_LABEL) for base, labels in earlier.items()}
             if token in ours:
-                latest = [labels[place] for base, labels in bases if base.is_latest]
-                places[merge_label(ours[token], label, latest)].append(place)
-            elif token != UNPAIRED and label.name is not None:
-                was_dropped = any(base.was_here and old[place] == label for base, old in bases)
-                if is_new[place] or not was_dropped:
-                    places[Outcome.TAKE].append(place)
+                latest = [old for base, old in common.items() if base.is_latest]
+                outcome = merge_label(ours[token], label, latest)
+            else:
+                was_dropped = any(base.was_here and old == label for base, old in common.items())
+                is_wanted = label.name and (is_new or (twin != UNPAIRED and not was_dropped))
+                outcome = Outcome.TAKE if is_wanted else Outcome.KEEP
+            tokens[outcome].append(token)
+            if outcome is Outcome.CONFLICT:
+                examples.append(
+                    f"token {twin} has {ours[token].name!r} here and {label.name!r} there"
+                )
 
-        conflicts, rivals = places[Outcome.CONFLICT], places[Outcome.RIVAL_GUESS]
-        if conflicts and not self._take_theirs:
-            examples = [
-                f"token {ids_here[place]} has {ours[ids_here[place]].name!r} here and "
-                f"{theirs[ids[place]].name!r} there"
-                for place in conflicts
-            ]
-            raise NameClashError(
-                f"The two stores disagree on {len(conflicts):,} labels of {here.name}: "
-                f"{abridged(examples, 5)}.",
-                str(partition.name),
-                replaceable=True,
-            )
+        conflicts, rivals = tokens[Outcome.CONFLICT], tokens[Outcome.RIVAL_GUESS]
+        if conflicts:
+            what = f"{len(conflicts):,} labels of {here.name}: {abridged(examples, 5)}"
+            self._refuse_conflict(f"disagree on {what}", partition.name)
         winner = "the other store's" if self._take_theirs else "those that were here"
-        taken = places[Outcome.TAKE] + (conflicts + rivals if self._take_theirs else [])
-        retracted = [place for place in taken if theirs[ids[place]].name is None]
-        remarks = [
-            (retracted, "that were retracted there, and are taken off"),
-            (conflicts, f"that both stores changed, and that are now {winner}"),
-            (rivals, f"that both stores guessed anew, and that are now {winner}"),
-            (places[Outcome.PROTECTED], "that a person gave here, and that stay despite a guess"),
-        ]
-        self.notes += (f"Labels of {here.name} {text}: {len(of):,}." for of, text in remarks if of)
-        return {token: theirs[token] for token in ids[taken].tolist()}
+        taken = tokens[Outcome.TAKE] + (conflicts + rivals if self._take_theirs else [])
+        for which, remark in (
+            ([t for t in taken if not theirs[t].name], "were retracted there, and are taken off"),
+            (conflicts, f"both stores changed, and that are now {winner}"),
+            (rivals, f"both stores guessed anew, and that are now {winner}"),
+            (tokens[Outcome.PROTECTED], "a person gave here, and that stay despite a guess"),
+        ):
+            self._note(f"Labels of {here.name} that {remark}", len(which))
+        return {token: theirs[token] for token in taken}
 
-    def _new_meta(self) -> dict[int, dict[str, str | None]]:
-        pairing = self.text.with_ours
-        shared = np.flatnonzero(pairing.is_paired)
-        our_hashes = pairing.others["meta_hash"].to_numpy()[pairing.twin[shared]]
-        differing = shared[our_hashes != pairing.rows["meta_hash"].to_numpy()[shared]]
-        updates: dict[int, dict[str, str | None]] = defaultdict(dict)
-        conflicts = 0
-        for corpus in self.theirs.state.corpora if len(differing) else ():
-            corpora = pairing.rows["corpus"].take(differing).to_numpy()
-            rows = differing[corpora == self.rename.get(corpus, corpus)]
+    def _plan_meta(self) -> None:
+        text, conflicts = self.text, 0
+        our_hashes = np.append(text.others["meta_hash"].to_numpy(), np.uint64(0))[text.twin]
+        differs = text.is_paired & (our_hashes != text.rows["meta_hash"].to_numpy())
+        for corpus in self.theirs.state.corpora:
+            rows = np.flatnonzero(differs & text.in_corpus(corpus))
             bases = self._bases_of(Partition("sentences", corpus))
             for sentence, ours, theirs, *earlier in zip(
-                pairing.sentence_ids[rows].tolist(),
-                pairing.twin_metas(rows),
-                metas_of(pairing.rows.take(rows)),
-                *(with_base.twin_metas(rows) for base, with_base in bases if base.is_latest),
+                text.sentence_ids[rows].tolist(),
+                text.twin_metas(rows),
+                metas_of(text.rows.take(rows)),
+                *(pairing.twin_metas(rows) for base, pairing in bases.items() if base.is_latest),
                 strict=True,
             ):
                 for key in ours.keys() | theirs.keys():
-                    common = [meta.get(key) for meta in earlier]
-                    outcome = merge_value(ours.get(key), theirs.get(key), common)
-                    if outcome is Outcome.CONFLICT and not self._take_theirs:
-                        raise NameClashError(
-                            f"The two stores disagree on meta: sentence {sentence} has the {key} "
-                            f"{ours.get(key)!r} here and {theirs.get(key)!r} there.",
-                            corpus,
-                            replaceable=True,
-                        )
-                    conflicts += outcome is Outcome.CONFLICT
+                    old, new = ours.get(key), theirs.get(key)
+                    outcome = merge_value(old, new, [meta.get(key) for meta in earlier])
+                    if outcome is Outcome.CONFLICT:
+                        what = f"sentence {sentence} has the {key} {old!r} here and {new!r} there"
+                        self._refuse_conflict(f"disagree on meta: {what}", corpus)
+                        conflicts += 1
                     if outcome is not Outcome.KEEP:
-                        updates[sentence][key] = theirs.get(key)
-        if updates:
-            keys = sorted({key for changed in updates.values() for key in changed})
-            self.notes.append(f"Sentences with new meta ({', '.join(keys)}): {len(updates):,}.")
-        if conflicts:
-            self.notes.append(f"Of those values, both stores had changed {conflicts:,}.")
-        return updates
+                        self.meta[sentence][key] = new
+        keys = sorted({key for changed in self.meta.values() for key in changed})
+        self._note(f"Sentences with new meta ({', '.join(keys)})", len(self.meta))
+        self._note("Values that both stores changed, and that are now the other store's", conflicts)
 
     def _plan_named_tables(self) -> None:
         """Inventories and sense spaces have no ids to merge by, so each is taken whole."""
 
-        def read(session: Session, files: Sequence[DataFile]) -> list[NamedTable] | None:
-            tables = []
-            for file in files:
-                here = file.partition if session is self.ours else self.renamed(file.partition)
-                tables.append((here, in_partition(read_file(session.root, file), here)))
+        def read(session: Session, key: Partition) -> dict[Partition, pa.Table] | None:
+            tables = {}
+            for file in _named_files(session.state).get(key, []):
+                here = replace(self.here(their_key), table=file.partition.table)
+                tables[here] = in_partition(read_file(session.root, file), here)
             return tables or None
 
-        stored = _named_tables(self.ours.state)
-        for key, files in _named_tables(self.theirs.state).items():
-            here = self.renamed(key)
-            old = stored.get(here, [])
-            if [file.sha256 for file in files] == [file.sha256 for file in old]:
+        for their_key, files in _named_files(self.theirs.state).items():
+            key = self.here(their_key)
+            old = _named_files(self.ours.state).get(key, [])
+            if {file.sha256 for file in files} == {file.sha256 for file in old}:
                 continue
-            theirs = read(self.theirs, files)
-            common = [
-                read(base.session, _named_tables(base.state).get(key, []))
-                for base, _ in self._bases_of(key)
-                if base.is_latest and (old or base.was_here)
-            ]
-            outcome = merge_value(read(self.ours, old), theirs, common)
-            if outcome is Outcome.CONFLICT and old and not self._take_theirs:
-                raise NameClashError(
-                    f"The two stores have different {key.table} under the name "
-                    f"{here.name or here.model}.",
-                    key.name or key.model or "",
-                    replaceable=True,
-                )
+            bases = [b for b in self._bases_of(their_key) if b.is_latest and (old or b.was_here)]
+            common = [read(base.session, their_key) for base in bases]
+            theirs = read(self.theirs, their_key)
+            outcome = merge_value(read(self.ours, key), theirs, common)
+            if outcome is Outcome.CONFLICT and old:
+                what = f"have different {key.table} under the name {key.name or key.model}"
+                self._refuse_conflict(what, their_key.name or their_key.model)
             if outcome is not Outcome.KEEP:
-                self.named_tables += theirs or []
+                self.named_tables |= theirs or {}
                 self.outdated += old
 
     def _missing_ids(self, partition: Partition) -> Ids:
-        here, column = self.renamed(partition), id_column(partition.table) or ""
-        if partition.model and self._were_dropped(partition):
-            return np.empty(0, np.int64)
-        ids = read_ids(self.theirs.root, self.theirs.state.partitions[partition])
-        is_missing, ids_here = self.text.in_new_text(column, ids), self.text.ids_here(column, ids)
-        shared = np.flatnonzero(~is_missing & (ids_here != UNPAIRED))
-        if len(shared) and partition.table not in ("sentences", "tokens"):
-            is_missing[shared] = ~self._are_stored(here, ids_here[shared])
-        return np.sort(ids[is_missing])
-
-    def _are_stored(self, here: Partition, ids: Ids) -> NDArray[np.bool_]:
-        if here.space and here in self.ours.state.partitions:
-            # This need not open a file that has every id in its range.
-            return self.ours.vectors(here.space).has(ids)
-        return np.isin(ids, stored_ids(self.ours.root, self.ours.state, here, ids.min(), ids.max()))
+        ids = np.sort(read_ids(self.theirs.root, self.theirs.state.partitions[partition]))
+        is_missing = self.text.is_new[self.text.rows_of(partition.id_column, ids)]
+        twins = self.text.twin_ids(partition.id_column, ids)
+        if len(shared := twins[twins != UNPAIRED]):
+            root, here = self.ours.root, self.here(partition)
+            stored = stored_ids(root, self.ours.state, here, shared.min(), shared.max())
+            is_missing[twins != UNPAIRED] = ~np.isin(shared, stored)
+        missing: Ids = ids[is_missing]
+        return missing
 
     def _were_dropped(self, partition: Partition) -> bool:
-        """Whether these vectors were here, and are gone though the other store added none."""
-        state, here = self.ours.state, self.renamed(partition)
+        """Whether these are vectors that were here, and are gone though the other added none."""
+        state, here = self.ours.state, self.here(partition)
         # A merge that was killed has promised vectors that it did not get to copy.
         is_promised = any(request.model == here.model for request in state.unfinished)
-        if here in state.partitions or is_promised:
+        if not here.model or here in state.partitions or is_promised:
             return False
-        rows = self.theirs.state.rows(partition)
-        were_here = any(
-            b.was_here and b.state.rows(partition) >= rows for b, _ in self._bases_of(partition)
-        )
-        note = (
-            f"Vectors of {here.model} were dropped here, and stay out. {option('replace', True)} "
-            "brings them back."
-        )
-        if were_here and partition.space and note not in self.notes:
-            self.notes.append(note)
+        had = [base.state.rows(partition) for base in self._bases_of(partition) if base.was_here]
+        if were_here := max(had, default=0) >= self.theirs.state.rows(partition):
+            self.notes.append(
+                f"Vectors of {here.model} were dropped here, and stay out. "
+                f"{option('replace', True)} brings them back."
+            )
         return were_here
 
     def _models_here(self) -> Iterator[Model]:
-        coming = {self.renamed(partition).model for partition in self.missing}
-        coming |= {partition.model for partition, _ in self.named_tables}
+        coming = {p.model for p in (*map(self.here, self.missing), *self.named_tables)}
         for model in self.theirs.state.models.values():
-            new = self.renamed(model)
-            if (old := self.ours.state.models.get(new.name)) is None:
-                if new.name in coming:
-                    yield new
+            new = self.here(model)
+            old = self.ours.state.models.get(new.name)
+            was_common = any(b.state.models.get(model.name) == model for b in self.text.with_bases)
+            if new.name not in coming and (old is None or was_common):
                 continue
-            if new.name not in coming and any(
-                base.state.models.get(model.name) == model for base in self._bases
-            ):
-                continue
-            if old.fingerprint != new.fingerprint or old.dimension != new.dimension:
-                difference = "other weights, another tokenizer or other options"
-                if None in (old.fingerprint, new.fingerprint):
-                    difference = "vectors from somewhere else"
+            if old and not self._is_one_model(old, model):
                 raise NameClashError(
-                    f"{new.name} names two models: in {self.theirs.root} it has {difference}, and "
-                    "the two must not be mixed.",
+                    f"{new.name} names two models: in {self.theirs.root} it has other weights, "
+                    "options or vectors, and the two must not be mixed.",
                     model.name,
                 )
-            if old.fingerprint is None:
-                self._compare_vectors(model.name, new.name)
-            yield replace(old, layers=max(old.layers, new.layers))
+            yield replace(old, layers=max(old.layers, new.layers)) if old else new
 
-    def _compare_vectors(self, their_name: str, name: str) -> None:
-        """Vectors that were computed elsewhere are known only by their values."""
+    def _is_one_model(self, ours: Model, theirs: Model) -> bool:
+        """Vectors from elsewhere have no fingerprint, and are known only by their values."""
+        if (ours.fingerprint, ours.dimension) != (theirs.fingerprint, theirs.dimension):
+            return False
+        if ours.fingerprint:
+            return True
         compared = 0
-        for space, files in self.theirs.state.spaces.items():
-            if space.model != their_name or space.pooling:
-                continue
-            stored = self.ours.vectors(Space(name, space.layer))
-            for file in files:
+        for file in self.theirs.state.table_files("embeddings"):
+            if (space := file.partition.space) and space.model == theirs.name:
+                stored = self.ours.vectors(Space(ours.name, space.layer))
                 ids = read_ids(self.theirs.root, [file])
-                ids = ids[stored.has(self.text.ids_here("token_id", ids))][:_COMPARED_VECTORS]
-                here, compared = self.text.ids_here("token_id", ids), compared + len(ids)
-                if vectors_differ(stored.take(here), self.theirs.vectors(space).take(ids)).any():
-                    raise NameClashError(
-                        f"{name} names two models: in {self.theirs.root} it has other vectors for "
-                        "the same words, and the two must not be mixed.",
-                        their_name,
-                    )
+                ids = ids[stored.has(self.text.twin_ids("token_id", ids))][:_COMPARED_VECTORS]
+                twins, compared = self.text.twin_ids("token_id", ids), compared + len(ids)
+                if vectors_differ(stored.take(twins), self.theirs.vectors(space).take(ids)).any():
+                    return False
         if not compared:
             self.notes.append(
-                f"The vectors of {name} were computed elsewhere, and the stores share none of "
+                f"The vectors of {ours.name} were computed elsewhere, and the stores share none of "
                 "them, so nothing shows that they are of one model. They were taken to be."
             )
+        return True
 
-    def _note_text(self) -> None:
-        if shared := int(self.text.with_ours.is_paired.sum()):
-            self.notes.insert(0, f"{shared:,} sentences were in both stores.")
-        if repeated := self.text.repeated_texts():
-            self.notes.append(
-                f"{repeated:,} of the new sentences read like one that was here, but are annotated "
-                "differently or occur more often. Both are kept."
-            )
-        if differing := self.text.other_parses():
-            self.notes.append(
-                f"{differing:,} shared words are parsed differently in {self.theirs.root}, and "
-                f"keep the syntax that they have here. To have both, merge with {option('rename')}."
-            )
+
+def _labels_of_twins(session: Session, partition: Partition, ids: Ids, twins: Ids) -> Labels:
+    """By `ids`, the labels that their twins have in a store."""
+    stored = read_labels(session.root, session.state.partitions.get(partition, []), twins)
+    pairs = zip(ids.tolist(), twins.tolist(), strict=True)
+    return {token: stored[twin] for token, twin in pairs if twin in stored}
 
 
 def _check_renames(state: State, rename: Mapping[str, str]) -> None:
     kinds = {"corpus": list(state.corpora), "model": list(state.models)}
     kinds |= {"label set": state.names("labels"), "inventory": state.names("senses")}
-    for old in rename.keys() - {*state.corpora, *state.models, *(p.name for p in state.partitions)}:
+    for old in set(rename).difference(*kinds.values()):
         raise InputError(f"The other store has nothing named {old!r}. Check {option('rename')}.")
     for kind, names in kinds.items():
         if len({checked_name(kind, rename.get(name, name)) for name in names}) < len(names):
@@ -365,18 +338,17 @@ def _same_models(ours: State, theirs: State) -> dict[str, str]:
     """A model that is named by its path has another name in an extract, and is still one model."""
     return {
         their_name: name
-        for path, shared in (SharedView(ours).model_names | SharedView(theirs).model_names).items()
+        for path, shared in (shared_model_names(ours) | shared_model_names(theirs)).items()
         for their_name, name in ((shared, path), (path, shared))
         if name in ours.models and their_name in theirs.models and their_name not in ours.models
         if ours.models[name].fingerprint == theirs.models[their_name].fingerprint
     }
 
 
-def _named_tables(state: State) -> dict[Partition, list[DataFile]]:
+def _named_files(state: State) -> dict[Partition, list[DataFile]]:
     """An inventory's tables go together, under the partition of its senses."""
-    groups = defaultdict(list)
-    for file in sorted(state.files, key=lambda file: file.partition.table):
-        if id_column(table := file.partition.table) is None:
-            key = replace(file.partition, table="senses" if table in INVENTORY_TABLES else table)
-            groups[key].append(file)
-    return groups
+    files = (file for file in state.files if file.partition.id_column is None)
+    return grouped(
+        files,
+        lambda f: Partition("senses", name=f.partition.name) if f.partition.name else f.partition,
+    )

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.schema.arrays import Ids
+from sensebase.schema.report import columns
 from sensebase.schema.tables import TOKENS
 from sensebase.store.log.entries import PART, StoredSource
 from sensebase.store.maintenance.sharing import shared_options
@@ -22,26 +23,28 @@ UNPAIRED = -1
 _TOKEN_COLUMNS = ", ".join(
     f'"{name}"' for name in TOKENS.names if name not in ("token_id", "sentence_id", "corpus")
 )
+_SOURCES = columns("corpus source corpus_here source_content whole_source: string")
+# DuckDB combines a hash's arguments by XOR, so without a second hash, order would not count.
 _DESCRIPTION = """
 WITH numbered AS (
     SELECT *, row_number() OVER in_source AS number,
            lag(text_hash, 1, 0) OVER in_source AS text_before,
            lead(text_hash, 1, 0) OVER in_source AS text_after
     FROM (SELECT *, hash(text, text_pair) AS text_hash FROM sentences)
-    JOIN described USING (corpus, source) WHERE {condition}
+    JOIN sources USING (corpus, source) WHERE {condition}
     WINDOW in_source AS (PARTITION BY corpus, source ORDER BY sentence_id)
 ), chosen AS MATERIALIZED (
     FROM numbered WHERE {narrowing}
 ), words AS (
     SELECT sentence_id, min(token_id) AS first_token, count(*) AS tokens,
-           count_if(is_target) AS targets, count(sense) AS tagged,
            bit_xor(hash(hash({token_columns}))) AS digest
     FROM tokens SEMI JOIN chosen USING (sentence_id) GROUP BY sentence_id
 )
 SELECT sentence_id, corpus_here AS corpus, source, source_content, whole_source, number,
        document, language, meta, text_hash, text_before, text_after,
+       bit_xor(hash(hash(text_hash, number)))
+           OVER (PARTITION BY corpus, source ORDER BY sentence_id) AS text_so_far,
        coalesce(first_token, 0) AS first_token, coalesce(tokens, 0) AS tokens,
-       coalesce(targets, 0)::BIGINT AS targets, coalesce(tagged, 0) AS tagged,
        hash(text_hash, digest) AS words_hash,
        hash(text_hash, digest, dataset, document, language, parallel_id) AS sentence_hash,
        hash(list_sort(coalesce(map_entries(meta), []))) AS meta_hash
@@ -65,7 +68,7 @@ def describe_sentences(
     session: Session,
     sources: Sequence[StoredSource],
     *,
-    rename: Mapping[str, str] | None = None,
+    rename: Mapping[str, str] = {},
     like: pa.Table | None = None,
     condition: str = "true",
 ) -> pa.Table:
@@ -75,24 +78,23 @@ def describe_sentences(
     the ids, the source and the meta. With `like`, only sentences whose text is among those rows
     are described, which spares hashing the tokens of all the others.
     """
-    described = {
-        "corpus": [source.corpus for source in sources],
-        "source": [source.name for source in sources],
-        "corpus_here": [(rename or {}).get(source.corpus, source.corpus) for source in sources],
-        "source_content": [source_content(source) for source in sources],
-        "whole_source": [
-            None if source.content_hash.startswith(PART) else source_content(source)
-            for source in sources
-        ],
-    }
-    tables = {"described": pa.table(described, pa.schema(dict.fromkeys(described, pa.string())))}
-    narrowing = "true"
+    records = [
+        {
+            "corpus": source.corpus,
+            "source": source.name,
+            "corpus_here": rename.get(source.corpus, source.corpus),
+            "source_content": source_content(source),
+            "whole_source": None if source.is_part else source_content(source),
+        }
+        for source in sources
+    ]
+    tables, narrowing = {"sources": pa.Table.from_pylist(records, _SOURCES)}, "true"
     if like is not None:
         tables["wanted"], narrowing = like.select(["text_hash"]), "text_hash IN (FROM wanted)"
-    query = _DESCRIPTION.format(
+    sql = _DESCRIPTION.format(
         condition=condition, narrowing=narrowing, token_columns=_TOKEN_COLUMNS
     )
-    return session.query(query, tables)
+    return session.query(sql, tables)
 
 
 class Pairing:
@@ -109,32 +111,25 @@ class Pairing:
         self.rows, self.others = rows, others
         self.twin = _twins(session, rows, others, rules)
         self.is_paired = self.twin != UNPAIRED
-        self.sentence_ids, self.first_tokens = (
-            np.append(others[name].to_numpy(), UNPAIRED)[self.twin]
-            for name in ("sentence_id", "first_token")
-        )
-        self._ids = rows["sentence_id"].to_numpy()
-        self._starts = rows["first_token"].to_numpy()
+        self.sentence_ids = np.append(others["sentence_id"].to_numpy(), UNPAIRED)[self.twin]
+        self.first_tokens = np.append(others["first_token"].to_numpy(), UNPAIRED)[self.twin]
+        self._ids, self._starts = rows["sentence_id"].to_numpy(), rows["first_token"].to_numpy()
         self._with_tokens = np.flatnonzero(rows["tokens"].to_numpy())
 
-    def rows_of(self, column: str, ids: Ids) -> Ids:
+    def rows_of(self, column: str | None, ids: Ids) -> Ids:
         """The rows that hold these `token_id`s or `sentence_id`s."""
-        rows: Ids
         if column == "sentence_id":
-            rows = self._ids.searchsorted(ids)
-        else:
-            starts = self._starts[self._with_tokens]
-            rows = self._with_tokens[starts.searchsorted(ids, "right") - 1]
-        return rows
+            return np.searchsorted(self._ids, ids)
+        return self._with_tokens[np.searchsorted(self._starts[self._with_tokens], ids, "right") - 1]
 
-    def twin_ids(self, column: str, ids: Ids) -> Ids:
+    def twin_ids(self, column: str | None, ids: Ids) -> Ids:
         """The same tokens' or sentences' ids on the other side, or `UNPAIRED`."""
         rows = self.rows_of(column, ids)
         twins: Ids = self.sentence_ids[rows]
-        if column == "token_id":
-            tokens = self.first_tokens[rows] + ids - self._starts[rows]
-            twins = np.where(twins == UNPAIRED, UNPAIRED, tokens)
-        return twins
+        if column == "sentence_id":
+            return twins
+        tokens = self.first_tokens[rows] + ids - self._starts[rows]
+        return np.where(twins == UNPAIRED, UNPAIRED, tokens)
 
     def twin_metas(self, rows: Ids) -> list[dict[str, str]]:
         """Empty for a row without a twin."""
@@ -148,17 +143,15 @@ def metas_of(rows: pa.Table) -> list[dict[str, str]]:
 
 def _twins(session: Session, rows: pa.Table, others: pa.Table, rules: Iterable[str]) -> Ids:
     twin, is_free = np.full(len(rows), UNPAIRED), np.ones(len(others), bool)
-    rows, others = (
-        table.drop_columns("meta").append_column("place", [np.arange(len(table))])
-        for table in (rows, others)
-    )
-    for columns in rules:
+    rows = rows.append_column("place", [np.arange(len(rows))])
+    others = others.append_column("place", [np.arange(len(others))])
+    for rule in rules:
         if (twin != UNPAIRED).all() or not is_free.any():
             break
-        turn = f"row_number() OVER (PARTITION BY corpus, {columns} ORDER BY place) AS turn"
+        turn = f"row_number() OVER (PARTITION BY corpus, {rule} ORDER BY place) AS turn"
         pairs = session.query(
             f"SELECT a.place AS row, b.place AS twin FROM (SELECT *, {turn} FROM unpaired) a "
-            f"JOIN (SELECT *, {turn} FROM free) b USING (corpus, {columns}, turn)",
+            f"JOIN (SELECT *, {turn} FROM free) b USING (corpus, {rule}, turn)",
             {"unpaired": rows.filter(twin == UNPAIRED), "free": others.filter(is_free)},
         )
         twin[pairs["row"].to_numpy()] = pairs["twin"].to_numpy()

@@ -22,16 +22,14 @@ from sensebase.store.files.checks import check_files
 from sensebase.store.files.destinations import checked_url
 from sensebase.store.files.gloss_vectors import gloss_file_prefix
 from sensebase.store.files.mirror import DERIVED_LIST, TRANSFERS_AT_ONCE, PublishedFile
-from sensebase.store.files.parquet import write_file
 from sensebase.store.files.urls import make_parent, reaching
 from sensebase.store.index.segments import read_segments
 from sensebase.store.log.commits import MARKER, Log, Marker
-from sensebase.store.log.entries import Ancestor, Change, DataFile, Request, dump_change, seal
+from sensebase.store.log.entries import Ancestor, DataFile, Request, dump_change, seal
 from sensebase.store.log.remote import read_remote, updated_mirror
 from sensebase.store.log.state import State
-from sensebase.store.maintenance.compaction import current_rows
 from sensebase.store.maintenance.dataset_card import CARD, CARD_SIGNATURE, dataset_card
-from sensebase.store.maintenance.sharing import SharedView
+from sensebase.store.maintenance.sharing import SharedView, renamed
 from sensebase.store.maintenance.summary import amounts, summarize, warn_if_unfinished
 
 # The Hub limits the number of commits, and fsspec would make one of each file.
@@ -43,14 +41,9 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
     disk.refuse_if_remote(log.root)
     warn_if_unfinished(state)
     identity = hashlib.sha256(f"published {log.identity()}".encode()).hexdigest()[:32]
-    mirror = updated_mirror(url)
-    published_log = Log(mirror) if mirror else None
-    if published_log and published_log.identity() != identity:
-        raise InputError(f"{url} holds another store. Give a new URL, or delete that one first.")
-    published = published_log.read() if published_log else State()
-    previous = published_log.digest(published.version) if published_log else identity
+    published = _published(url, identity)
 
-    view = SharedView(state)
+    view = SharedView(log.root, state)
     with disk.scratch_folder() as scratch:
         files = dict(_shared_files(log.root, state, view, scratch))
         derived_files = list(_derived_files(log.root, state, files))
@@ -63,18 +56,31 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
         }
         size = _upload(url, uploads)
 
-    wanted = _published_state(log, state, view, list(files), published)
-    change = published.change_to(wanted, "push")
+    # Readers are told what is unfinished, though not the condition, which may name a file.
+    requests = (Request(r.model, r.layers, corpus=r.corpus) for r in state.unfinished)
+    entries = [state.next_ids, *view.entries(state), *files, *published.of_kind(Ancestor)]
+    entries += (renamed(request, view.model_names) for request in requests)
+    # It lets a later merge tell which side has changed what.
+    ancestor = Ancestor(
+        str(log.digest(state.version)), published.version + 1, tokens=state.token_ranges
+    )
+    wanted = State().edited([ancestor, *entries])
     _write_if_changed(url, DERIVED_LIST, json.dumps(derived_files).encode())
     # A card that its owner has made their own is left alone.
     if CARD_SIGNATURE.encode() in (read_remote(url, CARD) or CARD_SIGNATURE.encode()):
         _write_if_changed(url, CARD, dataset_card(wanted, url).encode())
+    change = published.change_to(wanted, "push")
     if change.put or change.remove:
-        _commit(url, replace(change, previous=previous), Marker(identity, published.version + 1))
+        if _published(url, identity).version > published.version:
+            raise StoreError(f"Another push to {url} has finished meanwhile. Run this one again.")
+        change = replace(change, previous=published.last.digest if published.last else identity)
+        _write_if_changed(url, Log(Path()).path(ancestor.version).as_posix(), dump_change(change))
+        # The entry counts for nothing until the marker follows it.
+        _write_if_changed(url, MARKER, seal(Marker(identity, ancestor.version)._asdict()))
 
     notes = [f"Sent {len(uploads):,} files, {format_bytes(size)}, to {url}."]
-    if renamed := list(view.model_names.values()):
-        notes.append(f"Published without their folders' names or an index: {abridged(renamed, 3)}.")
+    if names := list(view.model_names.values()):
+        notes.append(f"Published without their folders' names or an index: {abridged(names, 3)}.")
     live = {file.sha256 for file in state.files}
     notes += [
         f"The index of {space} still holds dropped rows, so it was left out. To publish it, "
@@ -82,9 +88,17 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
         for space in state.spaces
         if not all(live.issuperset(segment.inputs) for segment in read_segments(log.root, space))
     ]
-    if removed := sum(isinstance(entry, DataFile) for entry in change.remove):
+    if removed := len(change.removed_files):
         notes.append(f"{removed:,} files have left the store, and can still be read at the URL.")
     return summarize(amounts(new_files), notes)
+
+
+def _published(url: str, identity: str) -> State:
+    if (mirror := updated_mirror(url)) is None:
+        return State()
+    if Log(mirror).identity() != identity:
+        raise InputError(f"{url} holds another store. Give a new URL, or delete that one first.")
+    return Log(mirror).read()
 
 
 def _shared_files(
@@ -92,18 +106,15 @@ def _shared_files(
 ) -> Iterator[tuple[DataFile, Path]]:
     """Each file as it is published, and where its bytes are."""
     for partition, files in state.partitions.items():
-        if partition.table == "labels":
-            # Replaced labels stay private, and revisions mean nothing in the published log.
-            shared = [write_file(scratch, partition, current_rows(root, files))]
-        else:
-            shared = [view.file(root, file, scratch) for file in files]
-        for file in shared:
-            if state.holds(file):
-                yield file, root / file.path
-            else:
-                # A copy is named by its content, so that the next push finds it sent already.
-                path = f"{file.path.rpartition('-')[0]}-{file.sha256[:32]}.parquet"
-                yield replace(file, path=path), scratch / file.path
+        if not partition.is_labels and not view.may_hold_paths(partition):
+            yield from ((file, root / file.path) for file in files)
+            continue
+        # Replaced labels stay private, and revisions mean nothing in the published log.
+        for group in [files] if partition.is_labels else ([file] for file in files):
+            for copy in view.copy(group, None, scratch):
+                # It is named by its content, so that the next push finds it sent already.
+                path = f"{copy.path.rpartition('-')[0]}-{copy.sha256[:32]}.parquet"
+                yield replace(copy, path=path), scratch / copy.path
 
 
 def _derived_files(root: Path, state: State, files: Iterable[DataFile]) -> Iterator[PublishedFile]:
@@ -127,20 +138,6 @@ def _derived_files(root: Path, state: State, files: Iterable[DataFile]) -> Itera
         yield PublishedFile(table.relative_to(root).as_posix(), table.stat().st_size, checksum)
 
 
-def _published_state(
-    log: Log, state: State, view: SharedView, files: list[DataFile], published: State
-) -> State:
-    # Readers are told what is unfinished, though not the condition, which may name a file.
-    unfinished = [
-        Request(view.model_names.get(r.model, r.model), r.layers, corpus=r.corpus)
-        for r in state.unfinished
-    ]
-    # It lets a later merge tell which side has changed what.
-    ancestor = Ancestor(log.digest(state.version), published.version + 1, tokens=state.token_ranges)
-    ancestors = [ancestor, *published.ancestors]
-    return State().after([Change("push", [*view.entries(), *unfinished, *ancestors, *files])])
-
-
 def _sizes_at(url: str) -> dict[str, int]:
     """Of the files that are there, even those of a push that was killed before its log."""
     with reaching(url, StoreError) as (filesystem, root):
@@ -155,7 +152,12 @@ def _upload(url: str, files: Mapping[str, Path]) -> int:
 
     def send(batch: list[tuple[str, Path]]) -> int:
         with reaching(url, StoreError) as (filesystem, root):
-            (_commit_to_hub if to_hub else _put_files)(filesystem, root, dict(batch))
+            if to_hub:
+                _commit_to_hub(filesystem, root, dict(batch))
+            else:
+                ((name, path),) = batch
+                make_parent(filesystem, f"{root}/{name}")
+                filesystem.put_file(str(path), f"{root}/{name}")
         return sum(path.stat().st_size for _, path in batch)
 
     with (
@@ -165,12 +167,6 @@ def _upload(url: str, files: Mapping[str, Path]) -> int:
         for size in threads.map(send, (items[n : n + step] for n in range(0, len(items), step))):
             advance(size)
     return total
-
-
-def _put_files(filesystem: Any, root: str, files: Mapping[str, Path]) -> None:
-    for name, path in files.items():
-        make_parent(filesystem, f"{root}/{name}")
-        filesystem.put_file(str(path), f"{root}/{name}")
 
 
 def _commit_to_hub(filesystem: Any, root: str, files: Mapping[str, Path]) -> None:
@@ -192,12 +188,3 @@ def _write_if_changed(url: str, name: str, data: bytes) -> None:
         with reaching(f"{url}/{name}", StoreError) as (filesystem, path):
             make_parent(filesystem, path)
             filesystem.pipe_file(path, data)
-
-
-def _commit(url: str, change: Change, marker: Marker) -> None:
-    """The entry counts for nothing until the marker follows it."""
-    assert marker.commits is not None
-    if (mirror := updated_mirror(url)) and Log(mirror).read().version >= marker.commits:
-        raise StoreError(f"Another push to {url} has finished meanwhile. Run this one again.")
-    _write_if_changed(url, Log(Path()).path(marker.commits).as_posix(), dump_change(change))
-    _write_if_changed(url, MARKER, seal(marker._asdict()))

@@ -4,33 +4,27 @@ The order of a source's ids is the order of its text. So sentences keep their id
 that is new or changed, and from there on their labels, vectors and meta move to new ids.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.schema.arrays import Ids
-from sensebase.schema.tables import id_column
-from sensebase.store.files.parquet import read_file, read_ids, with_column, write_file
+from sensebase.store.files.copying import rewritten
+from sensebase.store.files.parquet import read_ids, with_column
 from sensebase.store.labels import read_labels
 from sensebase.store.log.entries import DataFile, Ranges, StoredSource, merged, runs, within
 from sensebase.store.log.state import State
-from sensebase.store.maintenance.compaction import in_file_order
-from sensebase.store.maintenance.pairing import Pairing, by_neighbours, describe_sentences, metas_of
+from sensebase.store.maintenance.pairing import Pairing, by_neighbours, describe_sentences
 from sensebase.store.meta import with_metas
 from sensebase.store.sql.session import Session
 
 # A sentence that is repeated is known by what comes before it, and else by its neighbours.
 _SAME_TEXT = ("source, text_hash, text_so_far", *by_neighbours("source, text_hash"))
-# DuckDB combines a hash's arguments by XOR, so without the second hash, order would not count.
-_WITH_TEXT_SO_FAR = """
-SELECT *, bit_xor(hash(hash(text_hash, number)))
-              OVER (PARTITION BY source ORDER BY sentence_id) AS text_so_far
-FROM described ORDER BY sentence_id
-"""
 _CONTEXT = """
 SELECT hash(list(text_hash) OVER (document ROWS BETWEEN {0} PRECEDING AND CURRENT ROW),
             list(text_hash) OVER (document ROWS BETWEEN CURRENT ROW AND {0} FOLLOWING))
@@ -45,7 +39,7 @@ WITH words AS (
         PARTITION BY sentence_id, segment, char_start, char_end, form ORDER BY token_id) AS turn
     FROM tokens WHERE sentence_id IN (SELECT old FROM twins UNION ALL SELECT new FROM twins)
 )
-SELECT a.token_id AS old, b.token_id AS new, twins.new AS sentence
+SELECT a.token_id AS old, b.token_id AS new, sentence, keeps_id
 FROM twins JOIN words a ON a.sentence_id = twins.old JOIN words b ON b.sentence_id = twins.new
 AND (a.segment, a.char_start, a.char_end, a.form, a.turn)
   = (b.segment, b.char_start, b.char_end, b.form, b.turn)
@@ -58,18 +52,13 @@ class Replacement:
     def __init__(
         self, session: Session, outdated: Sequence[StoredSource], first_sentence: int
     ) -> None:
-        self._session, self._root, self._outdated = session, session.root, outdated
-        new, old = (
-            session.query(
-                _WITH_TEXT_SO_FAR,
-                {"described": describe_sentences(session, outdated, condition=condition)},
-            )
-            for condition in (f"sentence_id >= {first_sentence}", f"sentence_id < {first_sentence}")
-        )
+        self._session, self._outdated = session, {source.key: source for source in outdated}
+        new = describe_sentences(session, outdated, condition=f"sentence_id >= {first_sentence}")
+        old = describe_sentences(session, outdated, condition=f"sentence_id < {first_sentence}")
         self._pairing = pairing = Pairing(session, new, old, _SAME_TEXT)
-        self._new_ids = new["sentence_id"].to_numpy()
         twins = pa.table(
-            {"old": pairing.sentence_ids, "new": self._new_ids, "sentence": self._new_ids}
+            [pairing.sentence_ids, new["sentence_id"], new["sentence_id"], _keep_ids(pairing)],
+            names=["old", "new", "sentence", "keeps_id"],
         ).filter(pairing.is_paired)
         # For each id column: an old id, the new one that has its text, and the new one's sentence.
         self._twins = {
@@ -80,137 +69,108 @@ class Replacement:
             "sentence_id": merged([ids for source in outdated for ids in source.sentences]),
             "token_id": merged([ids for source in outdated for ids in source.tokens]),
         }
-        self._keeps_id = self._unchanged_beginnings()
         self._in_same_context = cache(self._sentences_in_same_context)
 
-    def _unchanged_beginnings(self) -> Ids:
-        """The new ids of the sentences that get their old ones back."""
-        pairing, kept, last_twins, has_ended = self._pairing, [], dict[str, int](), set()
-        old_hashes = pairing.others["sentence_hash"].to_pylist()
-        rows = pairing.rows.select(["sentence_id", "source", "sentence_hash"]).to_pydict().values()
-        for twin, sentence, source, digest in zip(pairing.twin.tolist(), *rows, strict=True):
-            if twin <= last_twins.get(source, -1) or old_hashes[twin] != digest:
-                has_ended.add(source)
-            if source not in has_ended:
-                kept.append(sentence)
-                last_twins[source] = twin
-        return np.array(kept, np.int64)
-
-    def _sentences_in_same_context(self, context: int) -> Ids:
+    def _sentences_in_same_context(self, context: int) -> pa.ChunkedArray:
         """A model that reads a sentence's neighbours gives other vectors once these change."""
-        pairing = self._pairing
-        new, old = (
-            self._session.query(_CONTEXT.format(context), {"described": rows})[0].to_numpy()
-            for rows in (pairing.rows, pairing.others)
-        )
-        paired = np.flatnonzero(pairing.is_paired)
-        sentences: Ids = self._new_ids[paired[new[paired] == old[pairing.twin[paired]]]]
-        return sentences
+        pairing, query = self._pairing, _CONTEXT.format(context)
+        new = self._session.query(query, {"described": pairing.rows})[0].to_numpy()
+        old = self._session.query(query, {"described": pairing.others})[0].to_numpy()
+        is_same = new[pairing.is_paired] == old[pairing.twin[pairing.is_paired]]
+        return self._twins["sentence_id"]["sentence"].filter(is_same)
 
     def lost_labels(self) -> dict[str, int]:
         """For each set, how many labels are on words that the new version does not have."""
         state, lost = self._session.state, {}
         for label_set in state.names("labels"):
-            labels = read_labels(self._root, state.label_files(label_set))
+            labels = read_labels(self._session.root, state.label_files(label_set))
             ids = np.array([token for token, label in labels.items() if label.name], np.int64)
-            is_carried = np.isin(ids, self._twins["token_id"]["old"].to_numpy())
-            if count := int((within(ids, self._old_ranges["token_id"]) & ~is_carried).sum()):
+            ids = np.setdiff1d(ids, self._twins["token_id"]["old"].to_numpy())
+            if count := int(within(ids, self._old_ranges["token_id"]).sum()):
                 lost[label_set] = count
         return lost
 
     def _final_ids(self, column: str, ids: Ids) -> Ids:
         """The ids that rows of the new version are stored under."""
-        twins = self._twins[column]
-        kept = twins.filter(np.isin(twins["sentence"].to_numpy(), self._keeps_id))
+        kept = self._twins[column].filter(self._twins[column]["keeps_id"])
         final: Ids = pc.coalesce(kept["old"].take(pc.index_in(ids, kept["new"])), ids).to_numpy()
         return final
 
     def record(self, source: StoredSource) -> StoredSource:
         """A new version's record, with its final ids."""
-        old = next((old for old in self._outdated if old.key == source.key), None)
-        if old is None:
+        if (old := self._outdated.get(source.key)) is None:
             return source
+        sentences = runs(self._final_ids("sentence_id", _ids_in(source.sentences)))
+        tokens = runs(self._final_ids("token_id", _ids_in(source.tokens)))
         return replace(
-            source,
-            sentences=self._final_ranges("sentence_id", source.sentences),
-            tokens=self._final_ranges("token_id", source.tokens),
-            corrected_meta=old.corrected_meta,
+            source, sentences=sentences, tokens=tokens, corrected_meta=old.corrected_meta
         )
 
-    def _final_ranges(self, column: str, ranges: Ranges) -> Ranges:
-        if not ranges:
-            return []
-        return runs(self._final_ids(column, np.concatenate([np.arange(*ids) for ids in ranges])))
-
     def final_files(self, files: Sequence[DataFile]) -> list[DataFile]:
-        """The new version's text written again, with its final ids and meta."""
-        metas, written = self._merged_metas(), []
-        for file in files:
-            rows, table = read_file(self._root, file), file.partition.table
-            rows = with_metas(rows, metas) if table == "sentences" else rows
+        """The new version's text written again, with its final ids and meta.
+
+        The file's meta counts, but for keys that it lacks or that were corrected here.
+        """
+        paired = np.flatnonzero(self._pairing.is_paired)
+        rows, metas = self._pairing.rows.select(["sentence_id", "corpus", "source", "meta"]), {}
+        for row, old in zip(
+            rows.take(paired).to_pylist(), self._pairing.twin_metas(paired), strict=True
+        ):
+            corrected = self._outdated[row["corpus"], row["source"]].corrected_meta
+            kept = {key: old[key] for key in corrected if key in old}
+            metas[row["sentence_id"]] = old | dict(row["meta"] or ()) | kept
+
+        def finish(rows: pa.Table) -> pa.Table:
+            rows = with_metas(metas, rows) if "meta" in rows.column_names else rows
             for column in self._twins.keys() & rows.column_names:
                 rows = with_column(rows, column, self._final_ids(column, rows[column].to_numpy()))
-            written.append(write_file(self._root, file.partition, in_file_order(table, rows)))
-        return written
+            return rows
+
+        return [rewritten(self._session.root, [file], finish) for file in files]
 
     def carried_files(self, state: State) -> tuple[list[DataFile], list[DataFile]]:
         """New files for what the old version had, and the files of `state` that they replace."""
-        written, outdated = [], []
+        root, written, outdated = self._session.root, [], []
         for file in state.files:
-            ranges = self._old_ranges.get(id_column(file.partition.table) or "", [])
-            is_near = any(file.overlaps(start, stop - 1) for start, stop in ranges)
-            if is_near and (rewritten := self._carried_over(file)) is not file:
-                written += [rewritten] if rewritten else []
+            ranges = self._old_ranges.get(column := str(file.partition.id_column), [])
+            if not any(file.overlaps(start, stop - 1) for start, stop in ranges):
+                continue
+            # The text itself comes from the new version.
+            twins = self._twins[column][: 0 if file.partition.is_text else None]
+            model = state.models.get(file.partition.model or "")
+            if model and (context := model.options.get("context")):
+                twins = twins.filter(pc.is_in(twins["sentence"], self._in_same_context(context)))
+            ids, staying = read_ids(root, [file]), twins["old"].filter(twins["keeps_id"]).to_numpy()
+            if len(leaving := np.setdiff1d(ids[within(ids, ranges)], staying)):
                 outdated.append(file)
+                moves = twins.filter(np.isin(twins["old"].to_numpy(), leaving))
+                if len(moves) or len(leaving) < file.rows:
+                    written.append(rewritten(root, [file], partial(self._moved, leaving, moves)))
         return written, outdated
 
-    def _merged_metas(self) -> dict[int, dict[str, str]]:
-        """The file's values count, but for keys that it lacks or that were corrected here."""
-        pairing, paired = self._pairing, np.flatnonzero(self._pairing.is_paired)
-        rows = pairing.rows.take(paired)
-        corrected = {source.name: source.corrected_meta for source in self._outdated}
-        return {
-            sentence: old | new | {key: old[key] for key in corrected[source] if key in old}
-            for sentence, source, new, old in zip(
-                rows["sentence_id"].to_pylist(),
-                rows["source"].to_pylist(),
-                metas_of(rows),
-                pairing.twin_metas(paired),
-                strict=True,
-            )
-        }
-
-    def _carried_over(self, file: DataFile) -> DataFile | None:
-        """The file, with the old version's rows moved to their new ids or left out."""
-        partition, column = file.partition, id_column(file.partition.table) or ""
-        twins = self._twins[column][: 0 if partition.is_text else None]
-        model = self._session.state.models.get(partition.model or "")
-        if model and (context := model.options.get("context")):
-            twins = twins.filter(
-                np.isin(twins["sentence"].to_numpy(), self._in_same_context(context))
-            )
-        ids = read_ids(self._root, [file])
-        twins = twins.take(pc.index_in(ids, twins["old"]))
-        stays = ~within(ids, self._old_ranges[column]) | np.isin(
-            twins["sentence"].fill_null(-1).to_numpy(), self._keeps_id
-        )
-        moves = twins["new"].is_valid().to_numpy() & ~stays
-        if stays.all():
-            return file
-        if not stays.any() and not moves.any():
-            return None
-        rows = read_file(self._root, file)
-        moved = self._with_new_columns(rows.filter(moves), column, twins["new"].filter(moves))
-        rows = in_file_order(partition.table, pa.concat_tables([rows.filter(stays), moved]))
-        return replace(write_file(self._root, partition, rows), revision=file.revision)
-
-    def _with_new_columns(self, rows: pa.Table, column: str, ids: pa.ChunkedArray) -> pa.Table:
-        """A file of vectors repeats the columns of its tokens or sentences."""
+    def _moved(self, leaving: Ids, moves: pa.Table, rows: pa.Table) -> pa.Table:
+        """The rows, less those with `leaving` ids, of which `moves` come back under new ones."""
+        column = rows.column_names[0]
         table = "tokens" if column == "token_id" else "sentences"
-        text = self._session.query(
-            f"SELECT t.* FROM wanted JOIN {table} t USING ({column}) ORDER BY place",
-            {"wanted": pa.table({column: ids, "place": np.arange(len(ids))})},
-        )
+        query = f"SELECT old, t.* FROM moves JOIN {table} t ON t.{column} = new"
+        text = self._session.query(query, {"moves": moves})
+        moved = rows.take(pc.index_in(text["old"], rows[column]))
+        # A file of vectors repeats the columns of its tokens or sentences.
         for name in set(text.column_names).intersection(rows.column_names):
-            rows = with_column(rows, name, text[name].combine_chunks())
-        return rows
+            moved = with_column(moved, name, text[name].combine_chunks())
+        return pa.concat_tables([rows.filter(~np.isin(rows[column].to_numpy(), leaving)), moved])
+
+
+def _keep_ids(pairing: Pairing) -> list[bool]:
+    """For each new sentence, whether it and all before it in its source are unchanged."""
+    old_hashes, keep = pairing.others["sentence_hash"].to_pylist(), []
+    last_twins: dict[str, float] = {}
+    rows = pairing.rows.select(["source", "sentence_hash"]).to_pydict().values()
+    for twin, source, digest in zip(pairing.twin.tolist(), *rows, strict=True):
+        keep.append(twin > last_twins.get(source, -1) and old_hashes[twin] == digest)
+        last_twins[source] = twin if keep[-1] else math.inf
+    return keep
+
+
+def _ids_in(ranges: Ranges) -> Ids:
+    return np.concatenate([np.empty(0, np.int64), *(np.arange(*pair) for pair in ranges)])

@@ -1,12 +1,13 @@
 """What a store holds, from its log alone."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from sensebase.messages import call, format_bytes, option, warn
 from sensebase.schema.layers import format_layers
 from sensebase.schema.report import Report, columns, small_table
-from sensebase.schema.tables import TABLES
+from sensebase.schema.tables import FORMAT_VERSION, TABLES
 from sensebase.store.log.entries import DataFile, Partition, Request
 from sensebase.store.log.state import State
 
@@ -20,13 +21,13 @@ _SUMMARY = columns(
 
 def summarize(amounts: Iterable[Amount], notes: Iterable[str] = ()) -> Report:
     """Total the amounts by partition: the table of `info`, `embed` and `drop`."""
-    totals: dict[Partition, tuple[int, int]] = {}
-    for partition, rows, size in amounts:
-        rows_before, size_before = totals.get(partition, (0, 0))
-        totals[partition] = (rows_before + rows, size_before + size)
+    rows, sizes = Counter[Partition](), Counter[Partition]()
+    for partition, count, size in amounts:
+        rows[partition] += count
+        sizes[partition] += size
     lines = [
-        asdict(part) | {"view": part.table, "rows": totals[part][0], "bytes": totals[part][1]}
-        for part in sorted(totals, key=_reading_order)
+        asdict(part) | {"view": part.table, "rows": rows[part], "bytes": sizes[part]}
+        for part in sorted(rows, key=_reading_order)
     ]
     table = small_table(lines, _SUMMARY)
     unused = tuple(name for name in table.column_names if table[name].null_count == len(table))
@@ -78,4 +79,5 @@ def _notes(state: State) -> Iterator[str]:
     if state.default:
         yield f"Default: {state.default.model}, layer {state.default.layer}."
     size = format_bytes(sum(file.bytes for file in state.files))
-    yield f"Format {state.format}, {state.version} commits, {len(state.files)} files, {size}."
+    format = state.last.format if state.last else FORMAT_VERSION
+    yield f"Format {format}, {state.version} commits, {len(state.files)} files, {size}."
