@@ -4,6 +4,8 @@
 """
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +34,10 @@ def over_semcor(source: sensebase.Database) -> dict[str, Cost]:
         "sql, of no table": measure("sql 'SELECT 1'", source.path),
         "centroids by POS": measure(f'sql "{CENTROIDS.format(space=space)}"', source.path),
     }
+    fresh = sensebase.open(source.path)
+    costs["the same query, in a program that is running"] = _in_process(
+        lambda: fresh.sql(CENTROIDS.format(space=space)).fetchall()
+    )
     joins = [JOIN.format(options=f"{space}, exact := {exact}") for exact in ("false", "true")]
     indexed, exact = (source.sql(join).fetchnumpy()["score"] for join in joins)
     kinds = f"indexed, recall {np.mean(indexed >= exact - 1e-6):.1%}", "exact"
@@ -72,11 +78,17 @@ def adding_vectors(folder: Path) -> dict[str, Cost]:
             continue
         spread = np.linspace(0, 50 * number - 1, 50).astype(int)
         for layer, (kind, ids) in enumerate({"one": np.arange(50), "all": spread}.items()):
-            started, used = time.perf_counter(), time.process_time()
-            db.add_vectors(ids, np.ones((50, WIDTH)), model=f"m{number}", layer=layer)
-            cost = Cost(time.perf_counter() - started, time.process_time() - used, np.nan)
-            costs[f"add_vectors, 50 over {kind} of {number} corpora"] = cost
+            add = partial(
+                db.add_vectors, ids, np.ones((50, WIDTH)), model=f"m{number}", layer=layer
+            )
+            costs[f"add_vectors, 50 over {kind} of {number} corpora"] = _in_process(add)
     return costs
+
+
+def _in_process(work: Callable[[], object]) -> Cost:
+    started, used = time.perf_counter(), time.process_time()
+    work()
+    return Cost(time.perf_counter() - started, time.process_time() - used, np.nan)
 
 
 def run(source: sensebase.Database, folder: Path, tokens: int = 20_000_000) -> list[dict]:
