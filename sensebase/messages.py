@@ -15,6 +15,7 @@ import json
 import logging
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -166,6 +167,34 @@ def _joined(parts: Sequence[str | Remedy], wording: Wording) -> str:
 def warn(text: str) -> None:
     """Tell the user of something that does not stop the work, through the logger `sensebase`."""
     logging.getLogger("sensebase").warning(Message(text))
+
+
+# A query's rows have no place for the notes of an analysis that it calls, so they are logged here.
+QUERY_NOTES = logging.getLogger("sensebase.notes")
+
+
+@contextmanager
+def listening(
+    hear: Callable[[Message], None], *, to_notes: bool = False, thread_only: bool = False
+) -> Iterator[None]:
+    """Pass each warning to `hear` the first time that it is logged, or else each query's note."""
+    heard, thread = set[str](), threading.get_ident()
+
+    class Listener(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            text = record.msg if isinstance(record.msg, Message) else Message(record.getMessage())
+            if text not in heard and (record.thread == thread or not thread_only):
+                heard.add(text)
+                hear(text)
+
+    logger = QUERY_NOTES if to_notes else logging.getLogger("sensebase")
+    logger.addHandler(listener := Listener(logging.INFO if to_notes else logging.WARNING))
+    if to_notes:
+        logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(listener)
 
 
 def printable(text: str) -> str:

@@ -64,10 +64,13 @@ def test_an_analysis_in_a_query_sees_the_query_s_commit(split):
     assert one(split, "SELECT n FROM geometry()") == 5
 
 
-def test_a_table_function_passes_its_notes_on_as_warnings(split, caplog):
-    with caplog.at_level(logging.WARNING):
+def test_a_table_function_s_notes_are_no_warnings_and_come_once(split, cli, caplog):
+    note = next(note for note in split.induce("bank").notes if "test, train" in note)
+    with caplog.at_level(logging.INFO, "sensebase.notes"):
         column(split, "FROM induce('bank')")
-    assert "Corpora pooled: test, train" in caplog.text
+    assert [record.levelname for record in caplog.records if record.msg == note] == ["INFO"]
+    run = cli("sql", "SELECT count(*) FROM (VALUES (0), (1), (2)) t(s), induce('bank', seed := s)")
+    assert run.err.count(note.parts[0]) == 1
 
 
 @pytest.mark.parametrize(

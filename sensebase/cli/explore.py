@@ -21,7 +21,7 @@ _PORT = 8642
 
 def explore(
     port: Annotated[
-        int, Option(metavar="N", min=0, max=65535, help="The port; 0 takes any free one.")
+        int, Option(metavar="N", min=0, max=65535, help="Serve on this port. 0 takes any free one.")
     ] = _PORT,
     browser: Annotated[bool, Option(help="Open the page, if there is a desktop.")] = True,
     label: Annotated[
@@ -32,7 +32,7 @@ def explore(
         int, Option(metavar="N", min=1, help="Stop a query of the SQL box after so long.")
     ] = 30,
     sql_memory: Annotated[
-        int, Option(metavar="MB", min=500, help="Stop one that takes so much memory.")
+        int, Option(metavar="MB", min=500, help="Stop a query that takes so much memory.")
     ] = 2000,
     device: Device = None,
     trust_remote_code: TrustRemoteCode = False,
@@ -65,6 +65,7 @@ def explore(
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="sensebase-") as private:
         print("Open this address. Ctrl-C stops the explorer.", file=sys.stderr)
         print(address, flush=True)
+        explorer.sandbox.start()
         threading.Thread(target=explorer.warm_up, daemon=True).start()
         if browser and _has_desktop():
             threading.Thread(target=_open_browser, args=[address, private], daemon=True).start()

@@ -2,10 +2,11 @@
 
 import atexit
 import gc
-import inspect
 import io
 import logging
 import sys
+from collections.abc import Callable
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -15,20 +16,22 @@ import sensebase
 from sensebase.cli.demo import demo
 from sensebase.cli.doctor import doctor
 from sensebase.cli.explore import explore
-from sensebase.cli.generated import add_command, as_function, first_sentence
-from sensebase.database.opening import COMMANDS, JOBS
+from sensebase.cli.generated import as_function
+from sensebase.cli.options import description, example, summary
+from sensebase.cli.printing import continued
+from sensebase.database.opening import JOBS
 from sensebase.store.sql.interrupts import stop_queries_at_ctrl_c
+
+_JOBS = {"Start here": {f.__name__: f for f in (demo, explore, doctor)}} | {
+    job: {command.name: command.function for command in commands} for job, commands in JOBS.items()
+}
 
 
 class _CommandsByJob(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        start = [(f.__name__, inspect.getdoc(f) or "") for f in (demo, explore, doctor)]
-        jobs = {job: [(c.name, c.description) for c in listed] for job, listed in JOBS.items()}
-        for job, commands in ({"Start here": start} | jobs).items():
+        for job, functions in _JOBS.items():
             with formatter.section(job):
-                formatter.write_dl(
-                    [(name.ljust(13), first_sentence(text)) for name, text in commands]
-                )
+                formatter.write_dl([(name.ljust(13), summary(f)) for name, f in functions.items()])
 
 
 app = typer.Typer(
@@ -41,15 +44,19 @@ app = typer.Typer(
 _inventory = typer.Typer(no_args_is_help=True, help="Add a dictionary of senses.")
 app.add_typer(_inventory, name="inventory")
 
-for _function in (demo, explore):
-    _name = _function.__name__
-    _example = f"sensebase {_name} --store playground"
-    add_command(app, _name, _function, inspect.getdoc(_function) or "", _example)
-add_command(app, "doctor", doctor, inspect.getdoc(doctor) or "", "sensebase doctor")
-for _command in COMMANDS.values():
-    _group, _, _name = _command.name.rpartition(" ")
-    _owner = _inventory if _group else app
-    add_command(_owner, _name, as_function(_command), _command.description, _command.example)
+
+def _add(name: str, run: Callable[..., None], documented: Callable[..., object], line: str) -> None:
+    # Click leaves a paragraph that starts with \b as it is.
+    page = f"{description(documented)}\n\n\b\nExample:\n{continued(line)}"
+    group, _, name = name.rpartition(" ")
+    (_inventory if group else app).command(name, help=page, short_help=summary(documented))(run)
+
+
+_add("demo", demo, demo, "sensebase demo --store playground")
+_add("explore", explore, explore, "sensebase explore --store playground")
+_add("doctor", doctor, doctor, "sensebase doctor")
+for _command in chain(*JOBS.values()):
+    _add(_command.name, as_function(_command), _command.function, example(_command))
 
 
 def _print_version(asked: bool) -> None:

@@ -5,7 +5,7 @@ Arrow loads only once there are rows, so that `--help` does not wait for it.
 
 from __future__ import annotations
 
-import logging
+import io
 import os
 import re
 import sys
@@ -15,12 +15,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, TextIO, cast
+from typing import TYPE_CHECKING, TextIO
 
-from sensebase.database import COMMANDS
-from sensebase.database.commands import Command, in_shell
-from sensebase.messages import Call, Message, Remedy, in_sql, printable
+from sensebase.database.commands import Command, shell_command
+from sensebase.messages import WHOLE_TABLE, Call, Message, Remedy, format_bytes, in_sql, printable
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,7 +27,7 @@ if TYPE_CHECKING:
 
 _TABLE_ROWS = 1000
 _PIPE_WIDTH = 100_000
-_WHOLE_TABLE = "--format csv, or --out FILE"
+_OPTIONS_OF_SQL_COMMAND = ("device", "trust_remote_code", "encoder", "store", "out")
 # An option with its value, or a word. Quoted text is one word.
 _WORD = r"""(?:"[^"]*"|'[^']*'|\S)+"""
 _UNBROKEN = re.compile(rf"-\S+ (?!-){_WORD}|{_WORD}")
@@ -41,8 +39,8 @@ class Style(StrEnum):
     csv = "csv"
 
 
-@dataclass(eq=False)
-class Terminal(logging.Handler):
+@dataclass(frozen=True)
+class Terminal:
     """Prints for one run of a command, and words every remedy as what to type.
 
     `store` is the folder that a pasted command must name, if it is not the default one.
@@ -50,12 +48,6 @@ class Terminal(logging.Handler):
 
     command: Command
     store: str | None
-
-    def __post_init__(self) -> None:
-        logging.Handler.__init__(self)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.say(record.msg if isinstance(record.msg, Message) else record.getMessage())
 
     def say(self, text: str, stream: TextIO | None = None) -> None:
         """Broken between words, except for what may be pasted: paths, a command, lines of SQL."""
@@ -69,79 +61,71 @@ class Terminal(logging.Handler):
             line = "\n".join([*lines, f"  {pasted}"] if pasted else lines)
         print(line, file=stream, flush=True)
 
+    def say_all(self, notes: Iterable[str]) -> None:
+        for note in notes:
+            self.say(note)
+
     def _word(self, remedy: Remedy) -> str:
         if isinstance(remedy, Call):
             if remedy.method == "open":
                 remedy = Call("ingest", {"data": "PATH", "corpus": "NAME"})
-            return in_shell(COMMANDS, self.store, remedy)
+            return shell_command(remedy, self.store)
         if remedy.name == "whole_table":
-            return _WHOLE_TABLE
+            return "--format csv, or --out FILE"
         # In a query, an option is one of the table function that raised the message.
-        if self.command.name in ("sql", "export") and remedy.name not in _OWN_OPTIONS_OF_SQL:
+        if self.command.name in ("sql", "export") and remedy.name not in _OPTIONS_OF_SQL_COMMAND:
             return in_sql(remedy)
-        return " ".join(self.command.words(remedy.name, remedy.value))
+        return self.command.in_shell(remedy.name, remedy.value)
 
     def show(self, result: Result, style: Style, out: Path | None) -> None:
-        if out is not None or style is not Style.table:
-            if out is None:
-                self.show_rows(result.table.to_reader(), style)
-            else:
-                self.say(f"Wrote {result.save(out):,} rows to {out}.")
-            for note in result.notes:
-                self.say(note)
-            return
-        for drawing in result.drawings:
-            print(drawing, end="\n\n")
-        result = result.summary()
-        table, caption = _for_people(result)
-        if len(table) or not result.notes:
-            self._print_table(table)
-        for note in (*caption, *result.notes):
-            self.say(
-                Message(*(printable(p) if isinstance(p, str) else p for p in Message(note).parts)),
-                sys.stdout,
-            )
+        if out is not None:
+            self.say(f"Wrote {result.save(out):,} rows to {out}.")
+            self.say_all(result.notes)
+        elif style is not Style.table:
+            self.show_rows(result.table.to_reader(), style)
+            self.say_all(result.notes)
+        else:
+            for drawing in result.drawings:
+                print(drawing, end="\n\n")
+            table, caption = _for_people(summary := result.summary())
+            if len(table) or not summary.notes:
+                self.show_rows(table.to_reader(), style)
+            # Stored text in a note must not start a line of its own among the rows.
+            for note in (*caption, *summary.notes):
+                self.say(Message(note).quoted.replace("\n", r"\n"), sys.stdout)
 
     def show_rows(self, rows: pa.RecordBatchReader, style: Style) -> None:
         """Stream rows, however many there are."""
-        import pyarrow as pa
-
         from sensebase.output.exports import write_csv, write_json
-
-        if style is Style.table:
-            self._print_table(pa.Table.from_batches(_first_batches(rows), rows.schema))
-        else:
-            (write_json if style is Style.json else write_csv)(rows, program_output())
-
-    def _print_table(self, table: pa.Table) -> None:
         from sensebase.output.tables import layout, to_text
+        from sensebase.schema.report import first_rows
 
+        if style is not Style.table:
+            (write_json if style is Style.json else write_csv)(rows, program_output())
+            return
+        table, has_more = first_rows(rows.schema, rows, _TABLE_ROWS)
         if sys.stdout.isatty():
             from rich.console import Console
 
             console = Console()
-            console.print(layout(table.slice(0, _TABLE_ROWS), console.width))
+            console.print(layout(table, console.width))
         else:
-            print(to_text(table.slice(0, _TABLE_ROWS), _width_of(sys.stdout)))
-        if len(table) > _TABLE_ROWS:
-            self.say(f"Only the first {_TABLE_ROWS:,} rows are shown. For all: {_WHOLE_TABLE}.")
+            print(to_text(table, _width_of(sys.stdout)))
+        if has_more:
+            self.say(f"Only the first {_TABLE_ROWS:,} rows are shown. For all: {WHOLE_TABLE}.")
 
 
-_OWN_OPTIONS_OF_SQL = ("device", "trust_remote_code", "encoder", "store", "out")
+class _EscapingStdout(io.StringIO):
+    def write(self, text: str) -> int:
+        return sys.stdout.write("\t".join(map(_escaped, text.split("\t"))))
+
+    def isatty(self) -> bool:
+        return True
 
 
 def program_output() -> TextIO:
     """Exact for a program to read; with control characters, tabs aside, escaped for a terminal."""
-
-    def write(text: str) -> None:
-        sys.stdout.write("\t".join(map(_escaped, text.split("\t"))))
-
-    def writelines(lines: Iterable[str]) -> None:
-        for line in lines:
-            write(line)
-
-    escaping = SimpleNamespace(write=write, writelines=writelines, isatty=lambda: True)
-    return cast("TextIO", escaping) if sys.stdout.isatty() else sys.stdout
+    return _EscapingStdout() if sys.stdout.isatty() else sys.stdout
 
 
 def continued(command: str, *, prompt: str = " ", width: int = 76) -> str:
@@ -167,17 +151,8 @@ def _width_of(stream: TextIO) -> int:
     return _PIPE_WIDTH
 
 
-def _first_batches(rows: pa.RecordBatchReader) -> Iterable[pa.RecordBatch]:
-    count = 0
-    for batch in rows:
-        yield batch
-        if (count := count + len(batch)) > _TABLE_ROWS:
-            return
-
-
 def _for_people(result: Result) -> tuple[pa.Table, list[str]]:
     """Sizes get units, and a shared model or layer moves to a caption."""
-    from sensebase.messages import format_bytes
     from sensebase.schema.report import columns, small_table
 
     table = result.table.drop_columns(list(result.hidden))

@@ -5,6 +5,7 @@ its SQL table function and its reference entry are made from them. A method call
 writes what comes back. It imports that procedure itself, so that help loads no data library.
 """
 
-from sensebase.database.opening import COMMANDS, Database, open, sql_library
+from sensebase.database.commands import COMMANDS
+from sensebase.database.opening import Database, open, sql_library
 
 __all__ = ["COMMANDS", "Database", "open", "sql_library"]

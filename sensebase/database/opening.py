@@ -7,10 +7,10 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from sensebase.database.access import File, LazyModels
-from sensebase.database.adding import Adding, download
-from sensebase.database.commands import read_commands
+from sensebase.database.adding import Adding
+from sensebase.database.commands import COMMANDS
 from sensebase.database.comparison import Comparison
-from sensebase.database.disambiguation import Disambiguation, score
+from sensebase.database.disambiguation import Disambiguation
 from sensebase.database.discovery import Discovery
 from sensebase.database.lexicography import Lexicography
 from sensebase.database.querying import Querying
@@ -105,16 +105,19 @@ class Database(
 
 # The commands by job, in the order in which help lists them.
 JOBS = {
-    "Add to a store": read_commands(Database, Adding, download),
-    "Query": read_commands(Database, Querying),
-    "Choose among known senses": read_commands(Database, Disambiguation, score),
-    "Find senses and their change": read_commands(Database, Discovery),
-    "Draft an entry": read_commands(Database, Lexicography),
-    "Compare models and languages": read_commands(Database, Comparison),
-    "Work with others": read_commands(Database, Sharing),
-    "Keep a store": read_commands(Database, Undoing) + read_commands(Database, Upkeep),
+    job: [c for c in COMMANDS.values() if c.function.__module__ == area.__module__]
+    for job, area in {
+        "Add to a store": Adding,
+        "Query": Querying,
+        "Choose among known senses": Disambiguation,
+        "Find senses and their change": Discovery,
+        "Draft an entry": Lexicography,
+        "Compare models and languages": Comparison,
+        "Work with others": Sharing,
+        "Undo": Undoing,
+        "Keep a store": Upkeep,
+    }.items()
 }
-COMMANDS = {command.method: command for commands in JOBS.values() for command in commands}
 
 
 def open(
@@ -161,7 +164,7 @@ def sql_library(models: LazyModels | None) -> Library:
         database._store, database._lazy_models = PinnedStore(session), models
         return database
 
-    return library(COMMANDS.values(), database_at)
+    return library(database_at)
 
 
 def _new_models(device: str | None, trust_remote_code: bool, encoder: object) -> Models:

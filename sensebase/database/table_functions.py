@@ -4,19 +4,19 @@ The macro packs its arguments as JSON, so that one may be a name or a list, as i
 function returns a list of rows, which the macro unnests.
 """
 
-from __future__ import annotations
-
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
 from sensebase.analysis.formulas import FORMULAS
-from sensebase.database.commands import REQUIRED, Command, Parameter, Table
+from sensebase.database.commands import COMMANDS, REQUIRED, Command, Parameter, Table
 from sensebase.errors import InputError
-from sensebase.messages import WHOLE_TABLE, option, warn
+from sensebase.messages import QUERY_NOTES, WHOLE_TABLE, option
+from sensebase.progress import progress_shown
 from sensebase.schema.arrays import Matrix
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Shapes
@@ -24,17 +24,16 @@ from sensebase.store.log.entries import Space
 from sensebase.store.sql.functions import store_functions
 from sensebase.store.sql.session import FOR_THE_VIEWS, Function, Library, Session
 
-_SQL_TYPES = {"string": "VARCHAR", "bool": "BOOLEAN", "int32": "INTEGER", "int64": "BIGINT"}
 # Null cannot stand for an option that is left out. It may come from a row of another table, and
 # the figure for the whole store would then pass for that row's.
 _NOT_GIVEN = "(default)"
 
 
-def library(commands: Iterable[Command], database_at: Callable[[Session], object]) -> Library:
+def library(database_at: Callable[[Session], object]) -> Library:
     """All that SQL can call. `database_at` gives a `Database` that sees only a session's commit."""
     tables = {
         table.name: partial(_define, command, table, database_at)
-        for command in commands
+        for command in COMMANDS.values()
         for table in command.tables
     }
     of_senses = {"same_sense": _define_same_sense, "sense_space": _define_sense_space}
@@ -65,92 +64,77 @@ def _define(
 ) -> list[Function]:
     from sensebase.database.table_columns import COLUMNS
 
-    declared = COLUMNS[table.name]
+    declared, parameters = COLUMNS[table.name], command.sql_parameters(table)
     shapes = declared if isinstance(declared, Shapes) else Shapes("", {None: declared})
-    parameters = command.sql_parameters(table)
     # A function has one type, so it has a field for each shape, and fills just one of them.
-    kind = pa.struct((_field(key), pa.list_(pa.struct(s))) for key, s in shapes.columns.items())
+    kind = pa.struct((str(key), pa.list_(pa.struct(s))) for key, s in shapes.columns.items())
 
     def rows(packed: str) -> pa.Array:
-        given = _checked(table.name, parameters, json.loads(packed))
-        if given is None:
+        given = {name: value for name, value in json.loads(packed).items() if value != _NOT_GIVEN}
+        # As elsewhere in SQL, a null subject has no rows.
+        if any(_is_subject(table, p) and given.get(p.name, "") is None for p in parameters):
             return pa.nulls(1, kind)
-        quiet = {"progress": False} if "progress" in command.function.__annotations__ else {}
-        result = command.function(database_at(session), **given, **quiet)
+        for parameter in parameters:
+            _check(table, parameter, given.get(parameter.name, _NOT_GIVEN))
+        with progress_shown(False):
+            result = command.function(database_at(session), **given)
         for note in result.notes:
             # A query gets every column, so advice on where to find them does not apply.
             if WHOLE_TABLE not in note.quoted:
-                warn(note)
+                QUERY_NOTES.info(note)
         key = given.get(shapes.option) if given.get(shapes.option) in shapes.columns else None
-        found = result.table.cast(shapes.columns[key]).to_struct_array().combine_chunks()
-        listed = pa.ListArray.from_arrays([0, len(found)], found)
-        lists = [listed if f.name == _field(key) else pa.nulls(1, f.type) for f in kind]
+        structs = result.table.cast(shapes.columns[key]).to_struct_array().combine_chunks()
+        listed = pa.ListArray.from_arrays([0, len(structs)], structs)
+        lists = [listed if field.name == str(key) else pa.nulls(1, field.type) for field in kind]
         return pa.StructArray.from_arrays(lists, fields=list(kind))
 
     def each_call(arguments: pa.ChunkedArray) -> pa.Array:
         return pa.concat_arrays(list(map(cache(rows), arguments.to_pylist())))
 
-    macro = _macro(table.name, parameters, shapes)
+    macro = _macro(table, parameters, shapes)
     return [Function(f"_{table.name}", each_call, ["JSON"], _sql_type(kind), macro, is_costly=True)]
 
 
-def _macro(name: str, parameters: list[Parameter], shapes: Shapes) -> str:
-    spelt = {p.name: '"condition"' if p.name == "where" else f'"{p.name}"' for p in parameters}
-    signature = (
-        spelt[p.name] + ("" if _by_place(p) else f" := {literal(_NOT_GIVEN)}") for p in parameters
+def _macro(table: Table, parameters: list[Parameter], shapes: Shapes) -> str:
+    in_sql = {p.name: '"condition"' if p.name == "where" else f'"{p.name}"' for p in parameters}
+    signature = ", ".join(
+        in_sql[p.name] + ("" if _is_subject(table, p) else f" := '{_NOT_GIVEN}'")
+        for p in parameters
     )
-    packed = ", ".join(f"{literal(own)}: {spelling}" for own, spelling in spelt.items())
-    cases = "".join(
-        f" WHEN {spelt[shapes.option]}::VARCHAR = {literal(key)} THEN {literal(_field(key))}"
-        for key in filter(None, shapes.columns)
-    )
-    usual = literal(_field(None))
-    shape = f"CASE{cases} ELSE {usual} END" if cases else usual
+    packed = ", ".join(f"{literal(name)}: {spelling}" for name, spelling in in_sql.items())
+    shape = "'None'"
+    for key in filter(None, shapes.columns):
+        shape = f"if({in_sql[shapes.option]}::VARCHAR = '{key}', '{key}', {shape})"
     return (
-        f"CREATE MACRO {name}({', '.join(signature)}) AS TABLE SELECT"
-        f" unnest(struct_extract(_{name}(to_json({{{packed}}})), {shape}), max_depth := 2)"
+        f"CREATE MACRO {table.name}({signature}) AS TABLE SELECT"
+        f" unnest(struct_extract(_{table.name}(to_json({{{packed}}})), {shape}), max_depth := 2)"
     )
 
 
-def _field(shape: str | None) -> str:
-    return f"{shape or 'usual'}_columns"
+def _is_required(table: Table, parameter: Parameter) -> bool:
+    return parameter.default is REQUIRED or parameter.name == table.needs
 
 
-def _by_place(parameter: Parameter) -> bool:
-    return parameter.is_positional and parameter.default is REQUIRED
+def _is_subject(table: Table, parameter: Parameter) -> bool:
+    """Whether it is given by its place, as the word in `induce('bank')` is."""
+    return parameter.is_positional and _is_required(table, parameter)
 
 
-def _checked(
-    name: str, parameters: list[Parameter], values: Mapping[str, Any]
-) -> dict[str, Any] | None:
-    """The options that were given. As elsewhere in SQL, a null subject has no rows."""
-    given = {own: value for own, value in values.items() if value != _NOT_GIVEN}
-    for parameter in parameters:
-        value, named = given.get(parameter.name), option(parameter.name)
-        # JSON has no tuples, and writes a whole float as an integer.
-        alone = parameter.types | ({int} if float in parameter.types else set())
-        in_list = {list if kind is tuple else kind for kind in parameter.item_types}
-        if parameter.name not in given:
-            if parameter.default is REQUIRED:
-                raise InputError(f"{name} needs {named}: {parameter.help}")
-        elif value is None and _by_place(parameter):
-            return None
-        elif value is None:
-            raise InputError(
-                f"{name} was given null for {named}. Leave out the option, or such rows."
-            )
-        elif type(value) not in alone and not (
-            isinstance(value, list) and value and all(type(item) in in_list for item in value)
-        ):
-            raise InputError(f"{name} cannot use {option(parameter.name, value)}: {parameter.help}")
-    return given
+def _check(table: Table, parameter: Parameter, value: Any) -> None:
+    named = option(parameter.name)
+    # JSON has no tuples, and writes a whole float as an integer.
+    types = parameter.types | ({int} if float in parameter.types else set())
+    item_types = {list if kind is tuple else kind for kind in parameter.item_types}
+    is_list = isinstance(value, list) and value and {*map(type, value)} <= item_types
+    if value == _NOT_GIVEN:
+        if _is_required(table, parameter):
+            raise InputError(f"{table.name} needs {named}.")
+    elif value is None:
+        raise InputError(f"{table.name} was given null for {named}. Leave it out, or such rows.")
+    elif type(value) not in types and not is_list:
+        raise InputError(f"{table.name} cannot use {option(parameter.name, value)}.")
 
 
 def _sql_type(kind: pa.DataType) -> str:
-    if pa.types.is_struct(kind):
-        return "STRUCT(" + ", ".join(f'"{f.name}" {_sql_type(f.type)}' for f in kind) + ")"
-    if pa.types.is_map(kind):
-        return f"MAP({_sql_type(kind.key_type)}, {_sql_type(kind.item_type)})"
-    if pa.types.is_list(kind):
-        return f"{_sql_type(kind.value_type)}[]"
-    return _SQL_TYPES.get(str(kind), str(kind))
+    with duckdb.connect() as scratch:
+        return str(scratch.from_arrow(pa.Table.from_batches([], pa.schema({"x": kind}))).types[0])

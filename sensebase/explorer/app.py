@@ -30,13 +30,12 @@ from sensebase.explorer import lookup, word_page
 from sensebase.explorer import questions as q
 from sensebase.explorer.contents import Data, overview, sql_help, suggest_lemmas
 from sensebase.explorer.labelling import Labeller
-from sensebase.explorer.lanes import Lane, collected_notices
+from sensebase.explorer.lanes import Lane
 from sensebase.explorer.languages import compare_languages
 from sensebase.explorer.sandbox import Sandbox
-from sensebase.explorer.sql_worker import Limits
+from sensebase.explorer.sql_worker import Limits, QueryJob
 from sensebase.explorer.wording import in_the_sql_box, on_the_page
-from sensebase.progress import follower
-from sensebase.schema.passages import Passage, Span
+from sensebase.messages import Message, listening
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ Q = TypeVar("Q", bound=q.Question)
 
 VIEWS = ("/", "/lookup", "/map", "/word", "/languages", "/sql")
 WRITES = "/write/"
-_STATIC = Path(__file__).with_name("static")
+_PAGE = Path(__file__).with_name("static") / "index.html"
 _LONGEST_BODY = 500_000
 _REMEMBERED = 16
 _WARM_UP = "She sat on the [bank]."
@@ -56,67 +55,54 @@ class Explorer:
     def __init__(
         self, db: Database, limits: Limits | None = None, label_set: str | None = None
     ) -> None:
-        self._db, self._limits = db, limits or Limits()
+        self._db, self._limits, self._label_set = db, limits or Limits(), label_set
         self._labeller = None if label_set is None else Labeller(label_set)
-        self.sandbox = Sandbox(db.path, lambda: db._store.session().embedder, self._limits)
+        self.sandbox = Sandbox(db, self._limits)
 
     def warm_up(self) -> None:
         """Load the default model and all else that a first question would wait for.
 
         What fails here fails again, with its message, for the view that needs it.
         """
-        self.sandbox.start()
-        session = self._db._store.session()
         with suppress(SensebaseError):
-            suggest_lemmas(session)
-            session.embedder(session.state.space().model, [Passage("a", [Span(0, 1)])], [0])
+            suggest_lemmas(self._db._store.session())
             self._db.neighbors(_WARM_UP)
-            largest = max(overview(session)["corpora"], key=lambda corpus: corpus["tagged"])
-            self._db.lookup(_WARM_UP, train=largest["name"], method="centroid")
+            self._db.lookup(_WARM_UP)
 
     def app(self, port: int) -> ASGIApp:
         # Windows' registry may say otherwise, and a browser then refuses to run the page.
         mimetypes.add_type("text/javascript", ".js")
         routes = [
-            *(Route(path, _page) for path in VIEWS),
+            *(Route(path, lambda _: FileResponse(_PAGE)) for path in VIEWS),
             Mount("/api", routes=self._api(port)),
-            Mount("/static", StaticFiles(directory=_STATIC)),
+            Mount("/static", StaticFiles(directory=_PAGE.parent)),
         ]
         return Starlette(routes=routes, exception_handlers={404: _not_found})
 
     def _api(self, port: int) -> list[Route]:
         # Analyses change the process's number of BLAS threads, so only one may run at a time.
         quick, lookups, analyses, queries, labels = Lane(4), Lane(2), Lane(1), Lane(1), Lane(1)
-        route, labeller, sandbox = self._route, self._labeller, self.sandbox
-
-        def store(db: Database, _: q.Question) -> Data:
-            started_with = {"labelling": labeller and labeller.label_set, "port": port}
-            return overview(db._store.session()) | started_with
-
-        def schema(db: Database, _: q.Question) -> Data:
-            return sql_help(db._store.session()) | {"limits": asdict(self._limits)}
-
-        def lemmas(db: Database, asked: q.Lemmas) -> Data:
-            return {"lemmas": suggest_lemmas(db._store.session(), asked.prefix)}
-
-        def languages(db: Database, asked: q.Languages) -> Data:
-            follower.set(analyses.ticket.progress)
-            return compare_languages(db, asked)
+        route, labeller, session = self._route, self._labeller, self._db._store.session
+        started_with = {"labelling": self._label_set, "port": port}
+        limits = {"limits": asdict(self._limits)}
 
         def preview(_: Database, asked: q.Query) -> Data:
-            return sandbox.preview(asked.query, queries.ticket.check)
+            return self.sandbox.run(QueryJob(asked.query), queries.ticket.check)
 
         def download(_: Database, asked: q.Download) -> bytes:
-            return sandbox.download(asked.query, asked.format, queries.ticket.check, asked.result)
+            return self.sandbox.download(
+                asked.query, asked.format, asked.result, queries.ticket.check
+            )
 
         routes = [
-            route("/store", q.Question, quick, store),
-            route("/schema", q.Question, quick, schema),
-            route("/examples", q.Question, quick, lookup.examples),
+            route("/store", q.Question, quick, lambda *_: overview(session()) | started_with),
+            route("/schema", q.Question, quick, lambda *_: sql_help(session()) | limits),
             route("/progress", q.Question, quick, lambda *_: vars(analyses.ticket)),
-            route("/lemmas", q.Lemmas, quick, lemmas),
+            route("/examples", q.Question, quick, lookup.examples),
+            route("/lemmas", q.Lemmas, quick, lookup.lemmas),
             route("/words", q.Words, quick, lookup.words),
             route("/use", q.Use, quick, lookup.stored_use),
+            route("/method", q.Training, lookups, lookup.usual_method),
             route("/senses", q.Senses, lookups, lookup.senses),
             route("/neighbors", q.Neighbors, lookups, lookup.neighbors),
             route("/word", q.Word, lookups, partial(word_page.word, labeller)),
@@ -126,7 +112,7 @@ class Explorer:
             route("/unexplained", q.Unexplained, analyses, word_page.unexplained, remembers=True),
             route("/entry", q.Entry, analyses, word_page.entry, remembers=True),
             route("/export", q.Export, analyses, partial(word_page.export, labeller)),
-            route("/languages", q.Languages, analyses, languages, remembers=True),
+            route("/languages", q.Languages, analyses, compare_languages, remembers=True),
             route("/sql", q.Query, queries, preview),
             route("/download", q.Download, queries, download),
         ]
@@ -153,7 +139,8 @@ class Explorer:
 
         @lru_cache(_REMEMBERED if remembers else 0)
         def answered(asked: Q, revision: object) -> Data | bytes:
-            with collected_notices() as notices:
+            notices: list[Message] = []
+            with listening(notices.append, thread_only=True):
                 result = answer(self._db, asked)
             return result if isinstance(result, bytes) else {"notices": notices} | result
 
@@ -218,11 +205,7 @@ def _json(content: Data, status: int = 200) -> Response:
     return Response(to_json(content, inf_nan_mode="null"), status, media_type="application/json")
 
 
-async def _page(request: Request) -> Response:
-    return FileResponse(_STATIC / "index.html")
-
-
 async def _not_found(request: Request, error: Exception) -> Response:
     if request.url.path.startswith(("/api/", "/static/")):
         return _json({"error": f"There is nothing at {request.url.path}."}, 404)
-    return FileResponse(_STATIC / "index.html", 404)
+    return FileResponse(_PAGE, 404)

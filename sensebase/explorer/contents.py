@@ -105,7 +105,7 @@ def sql_help(session: Session) -> Data:
     """The views, the analyses that are tables, and the examples that this store can run."""
     shown = tomllib.loads(Path(__file__).with_name("sql_help.toml").read_text("utf-8"))
     analyses = {
-        table.name: command.description.partition("\n")[0]
+        table.name: (command.function.__doc__ or "").partition("\n")[0]
         for command in COMMANDS.values()
         for table in command.tables
     }

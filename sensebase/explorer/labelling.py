@@ -10,6 +10,7 @@ from sensebase.errors import InputError, QueryError
 from sensebase.explorer import questions as q
 from sensebase.explorer.contents import Data
 from sensebase.messages import counted
+from sensebase.output.result import Result
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.spelling import spelling_key
 from sensebase.store.labels import Label, Labels, LabelStep, save_labels, undo_step, undoable_steps
@@ -71,7 +72,7 @@ class Labeller:
 
     def spread(self, db: Database, asked: q.Scope) -> Data:
         seen = db._store.log.read()
-        uses = db.spread(**dict(asked), labels=self.label_set, revise=True)
+        uses = guesses_of(db, asked, self.label_set)
         guesses = {u["token_id"]: Label(u["label"], u["score"]) for u in uses if not u["given"]}
         done = f"guessed the labels of {counted(len(guesses), 'use')}"
         done += "".join(f" in {part}" for part in (asked.corpus, asked.pos) if part)
@@ -139,6 +140,20 @@ class Labeller:
         saved = save_labels(log, self.label_set, labels, seen=seen, summary=summary, repeat=repeat)
         said = f"Saved: {done}." if saved.commit else "Nothing was different, so nothing was saved."
         return {"said": said, "version": log.read().version}
+
+
+def guesses_of(db: Database, asked: q.Scope, labels: str) -> Result:
+    """What Spread would say now."""
+    return db.spread(
+        asked.lemma,
+        labels=labels,
+        revise=True,
+        pos=asked.pos,
+        tokens=asked.tokens,
+        corpus=asked.corpus,
+        model=asked.model,
+        layer=asked.layer,
+    )
 
 
 def _heading(lemma: str) -> str:

@@ -1,18 +1,14 @@
 """Running questions off the event loop, and giving up those that nobody waits for any more."""
 
 import asyncio
-import logging
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import Context
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
-from sensebase.messages import Message
-from sensebase.progress import Advance
+from sensebase.progress import Advance, follower
 
 T = TypeVar("T")
 
@@ -53,9 +49,10 @@ class Lane:
 
         def work_under_ticket() -> T:
             self.ticket = ticket
+            follower.set(ticket.progress)
             return work()
 
-        future = asyncio.wrap_future(self._pool.submit(Context().run, work_under_ticket))
+        future = asyncio.wrap_future(self._pool.submit(work_under_ticket))
         try:
             while not future.done():
                 await asyncio.wait([future], timeout=_POLL_SECONDS)
@@ -65,22 +62,3 @@ class Lane:
         finally:
             ticket.abandoned = True
             future.cancel()
-
-
-@contextmanager
-def collected_notices(*, from_any_thread: bool = False) -> Iterator[list[Message]]:
-    """A list that gains each distinct warning which this thread logs."""
-    notices, thread = list[Message](), threading.get_ident()
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            notice = record.msg if isinstance(record.msg, Message) else Message(record.getMessage())
-            if (from_any_thread or record.thread == thread) and notice not in notices:
-                notices.append(notice)
-
-    logger = logging.getLogger("sensebase")
-    logger.addHandler(collector := Collector(logging.WARNING))
-    try:
-        yield notices
-    finally:
-        logger.removeHandler(collector)

@@ -3,21 +3,26 @@
 from sensebase.analysis.cca.measures import find_measure
 from sensebase.analysis.languages.newick import write_newick
 from sensebase.analysis.languages.phylogeny import Tree, merge_ties, upgma
-from sensebase.analysis.languages.similarity import similarity
 from sensebase.database import Database
 from sensebase.explorer import questions as q
 from sensebase.explorer.contents import Data
 from sensebase.store.maintenance.summary import warn_if_unfinished
-from sensebase.store.sql.selection import Selection
 
 
 def compare_languages(db: Database, asked: q.Languages) -> Data:
     """It may take minutes."""
-    session, best = db._store.session(), find_measure(asked.metric).best
-    model, layer, pool = session.state.space(asked.model, asked.layer, asked.pool)
-    warn_if_unfinished(session.state, model)
-    selection, metric = Selection(asked.corpus), asked.metric
-    scored = similarity(session, selection, asked.languages, None, metric, pool, model, layer)
+    state = db._store.log.read()
+    model, layer, _ = state.space(asked.model, asked.layer, asked.pool)
+    warn_if_unfinished(state, model)
+    best = find_measure(asked.metric).best
+    scored = db.similarity(
+        languages=asked.languages,
+        metric=asked.metric,
+        pool=asked.pool,
+        corpus=asked.corpus,
+        model=model,
+        layer=layer,
+    )
     pairs = {(row["a"], row["b"]): row for row in scored.table.to_pylist()}
     order, tree = sorted({a for a, _ in pairs}), None
     if not scored.table["score"].null_count:

@@ -18,6 +18,7 @@ from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.sql.session import Session
+from sensebase.tagging.lookup import default_method
 
 _EXAMPLE_LENGTH = 50
 
@@ -44,6 +45,10 @@ def examples(db: Database, _: q.Question) -> Data:
     return {"examples": as_lines(session, uses.to_pylist())}
 
 
+def lemmas(db: Database, asked: q.Lemmas) -> Data:
+    return {"lemmas": suggest_lemmas(db._store.session(), asked.prefix)}
+
+
 def words(db: Database, asked: q.Words) -> Data:
     """The offsets of the words, as an ingest would cut them, without punctuation."""
     corpora = db._store.log.read().corpora.values()
@@ -63,9 +68,25 @@ def stored_use(db: Database, asked: q.Use) -> Data:
     return use | {"lemma": None} if is_uncertain else use
 
 
+def usual_method(db: Database, asked: q.Training) -> Data:
+    """That of the command `lookup`. The page must know it to offer the right layers."""
+    session = db._store.session()
+    return {"method": default_method(session, asked.train, asked.labels, None, asked.model)}
+
+
 def senses(db: Database, asked: q.Senses) -> Data:
     marked = mark(asked.text, *asked.span)
-    ranked = db.lookup(marked, **asked.model_dump(exclude={"text", "span"}))
+    ranked = db.lookup(
+        marked,
+        method=asked.method,
+        train=asked.train,
+        labels=asked.labels,
+        inventory=asked.inventory,
+        lemma=asked.lemma,
+        pos=asked.pos,
+        model=asked.model,
+        layer=asked.layer,
+    )
     rows = ranked.to_pylist()
     # The other senses have a dictionary's example, or none.
     quoted = [row for row in rows if row["example_id"] is not None]
@@ -81,8 +102,17 @@ def neighbors(db: Database, asked: q.Neighbors) -> Data:
     where = "sense IS NOT NULL" if asked.among == "tagged" else None
     if asked.among == "others":
         where = _is_another_word(db._store.session(), asked)
-    options = asked.model_dump(exclude={"text", "span", "token", "among", "lemma"})
-    nearest = db.neighbors(marked, token_id=asked.token, where=where, **options)
+    nearest = db.neighbors(
+        marked,
+        token_id=asked.token,
+        where=where,
+        k=asked.k,
+        exact=asked.exact,
+        corpus=asked.corpus,
+        labels=asked.labels,
+        model=asked.model,
+        layer=asked.layer,
+    )
     rows = nearest.table.select(["token_id", "score", "sense", "corpus", "model", "layer"])
     uses = as_lines(db._store.session(), rows.to_pylist(), asked.labels)
     return {"marked": marked, "where": where, "uses": uses, "notes": nearest.notes}

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from sensebase.explorer.sql_worker import LONGEST_TEXT
-from sensebase.schema.choices import Pool, Tokens
+from sensebase.schema.choices import Metric, Pool, Projection, Tokens, WsdMethod
 from sensebase.schema.tables import ID_LIMIT
 
 Name = Annotated[str, Field(max_length=500)]
@@ -37,6 +37,11 @@ class _InSpace(Question):
     layer: Annotated[int, Field(ge=-1000, le=1000)] | None = None
 
 
+class Training(_InSpace):
+    train: Name | None = None
+    labels: Name | None = None
+
+
 class _MarkedWord(_InSpace):
     text: Text
     span: tuple[int, int]
@@ -44,9 +49,8 @@ class _MarkedWord(_InSpace):
     lemma: Name | None = None
 
 
-class Senses(_MarkedWord):
-    train: Name | None = None
-    method: Name = "centroid"
+class Senses(_MarkedWord, Training):
+    method: WsdMethod | None = None
     inventory: Name | None = None
     pos: Name | None = None
 
@@ -75,7 +79,7 @@ class ToCheck(Scope):
 
 
 class SenseMap(Word):
-    method: Name = "tsne"
+    method: Projection = "tsne"
     limit: Annotated[int, Field(ge=1, le=5000)] = 1000
 
 
@@ -118,7 +122,7 @@ class Rename(Split):
 
 class Languages(_InSpace):
     languages: tuple[Name, ...] | None = None
-    metric: Name = "pwcca"
+    metric: Metric = "pwcca"
     pool: Pool = "cls"
     corpus: Name | None = None
 

@@ -1,7 +1,5 @@
 """The sandbox's own process. Its SQL can open the store's own files and nothing else."""
 
-from __future__ import annotations
-
 import glob
 import multiprocessing
 import os
@@ -11,35 +9,33 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import tee
+from multiprocessing.connection import Connection as Pipe
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
 from sensebase.database import sql_library
 from sensebase.errors import InputError, QueryError, SensebaseError
 from sensebase.explorer.contents import Data
-from sensebase.explorer.lanes import collected_notices
-from sensebase.messages import call, format_bytes
+from sensebase.messages import Message, call, format_bytes, listening
 from sensebase.output.exports import write_file
 from sensebase.output.tables import format_columns, query_plan
 from sensebase.schema.passages import Embedder, Encoded, Passage
 from sensebase.schema.quoting import literal_list
-from sensebase.store.files.mirror import Files, mirror_at
+from sensebase.schema.report import first_rows, said_once
+from sensebase.store.files.mirror import mirror_at
 from sensebase.store.log.commits import Log
 from sensebase.store.log.state import State
 from sensebase.store.maintenance.summary import warn_if_unfinished
 from sensebase.store.sql.read_only import has_odd_spaces, refuse_words
 from sensebase.store.sql.session import Connection, Session, streamed
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection as Pipe
 
 # What reads or extends DuckDB itself, and what would run SQL that is put together out of sight.
 _REFUSED = re.compile(
@@ -89,6 +85,8 @@ class ConfinedSession(Session):
 
 
 ELSEWHERE = f"Narrow it, or run it without limits: {call('sql')}"
+# A job's time counts from this message, so that starting up is no part of it.
+BEGUN = "begun"
 LONGEST_TEXT = 10_000
 _LONGEST_CELL = 2000
 _LONGEST_MESSAGE = 4000
@@ -122,50 +120,101 @@ class QueryJob(NamedTuple):
     result: str | None = None
 
 
-class Begun:
-    """The job's time counts from this message, so that starting up is no part of it."""
+class Errand(NamedTuple):
+    """What only the server can do. It has the loaded model, and a remote store's credentials."""
+
+    kind: Literal["embed", "fetch"]
+    arguments: tuple[Any, ...]
 
 
-class EmbedRequest(NamedTuple):
-    model: str
-    passages: Sequence[Passage]
-    layers: Sequence[int]
-    pools: Sequence[str]
+class _Worker:
+    """Keeps the rows of the latest preview, so that a download holds the same ones.
 
+    A second run would not: ties, `LIMIT`, samples and `random()` may all come out otherwise.
+    """
 
-class FetchRequest(NamedTuple):
-    """Files of a remote store, for which only the server has the credentials."""
+    def __init__(self, pipe: Pipe, root: Path, limits: Limits) -> None:
+        self._pipe, self._log, self._limits = pipe, Log(root), limits
+        # A query that was left unfinished may still have a thread that wants an embedding.
+        self._talking = threading.Lock()
+        # The rest of the memory is for Python, and for what DuckDB does not count.
+        memory = limits.memory * 3 // 4
+        self._session = lru_cache(1)(
+            partial(ConfinedSession, root, embedder=self._embed, memory=memory)
+        )
+        # At most one result, by its name. A copy of a `tee` reads from the first row again.
+        self._kept: dict[str, tuple[pa.Schema, Batches]] = {}
+        if mirror := mirror_at(root):
+            mirror.delegate = lambda files: self._ask_server(Errand("fetch", (files,)))
 
-    files: Files
+    def serve(self) -> None:
+        answer: Data | SensebaseError | None = None
+        while True:
+            with self._talking:
+                if answer is not None:
+                    self._pipe.send(answer)
+                job = self._pipe.recv()
+                self._pipe.send(BEGUN)
+            try:
+                answer = self._answer(job)
+            except SensebaseError as error:
+                answer = type(error)(_explained(error.message.quoted, self._limits))
+            # Arrow and Python have no value for some of DuckDB's, such as an infinite date.
+            except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
+                answer = QueryError(f"The result cannot be shown: {error}. Cast it to VARCHAR.")
+
+    def _answer(self, job: QueryJob) -> Data:
+        session, name = self._session(self._log.read()), job.result or uuid.uuid4().hex
+        started, warnings, notes = time.perf_counter(), list[Message](), list[Message]()
+        with listening(warnings.append), listening(notes.append, to_notes=True):
+            warn_if_unfinished(session.state)
+            if job.result is None:
+                self._kept.clear()
+                rows = streamed(Connection(session).relation(job.query))
+                self._kept[name] = rows.schema, tee(rows, 1)[0]
+            elif name not in self._kept:
+                raise QueryError("These rows are no longer kept. Run the query again.")
+            # It is put back only if all goes well: a stream that failed would seem to have ended.
+            schema, batches = self._kept.pop(name)
+            if job.out is None:
+                answer = _preview(schema, copy(batches), self._limits.shown_rows)
+            else:
+                limited = _within(copy(batches), self._limits)
+                answer = {
+                    "count": write_file(pa.RecordBatchReader.from_batches(schema, limited), job.out)
+                }
+        self._kept[name] = schema, batches
+        said = {"notices": warnings, "notes": said_once(notes)}
+        return answer | said | {"result": name, "seconds": time.perf_counter() - started}
+
+    def _ask_server(self, errand: Errand) -> Any:
+        with self._talking:
+            self._pipe.send(errand)
+            answer = self._pipe.recv()
+        if isinstance(answer, SensebaseError):
+            raise answer
+        return answer
+
+    def _embed(
+        self,
+        model: str,
+        passages: Sequence[Passage],
+        layers: Sequence[int],
+        pools: Sequence[str] = (),
+    ) -> Encoded:
+        """Ask the server a few passages at a time, so that little is left running after a kill."""
+        if any(len(passage.text) > LONGEST_TEXT for passage in passages):
+            raise InputError(f"The explorer embeds at most {LONGEST_TEXT:,} characters at a time.")
+        starts = range(0, len(passages), _PASSAGES_AT_ONCE)
+        batches = (passages[start : start + _PASSAGES_AT_ONCE] for start in starts)
+        errands = (Errand("embed", (model, batch, layers, pools)) for batch in batches)
+        return Encoded.joined([self._ask_server(errand) for errand in errands])
 
 
 def serve_queries(pipe: Pipe, root: Path, limits: Limits) -> None:
     _detach()
-    log, talking = Log(root), threading.Lock()
-    embedder = partial(_embed, pipe, talking)
-    if mirror := mirror_at(root):
-        mirror.delegate = lambda files: _ask_server(pipe, talking, FetchRequest(files))
-    # The rest is for Python, and for what DuckDB does not count.
-    confined = partial(ConfinedSession, root, embedder=embedder, memory=limits.memory * 3 // 4)
-    session_at, runner = lru_cache(maxsize=1)(confined), QueryRunner(limits)
-    answer: Data | SensebaseError | None = None
-    while True:
-        # A query that was left unfinished may still have a thread that wants an embedding.
-        with talking:
-            if answer is not None:
-                pipe.send(answer)
-            try:
-                job = pipe.recv()
-            except EOFError:
-                return
-            pipe.send(Begun())
-        try:
-            answer = runner.answer(session_at(log.read()), job)
-        except SensebaseError as error:
-            answer = type(error)(_explained(error.message.quoted, limits))
-        # Arrow and Python have no value for some of DuckDB's, such as an infinite date.
-        except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
-            answer = QueryError(f"The result cannot be shown: {error}. Cast it to VARCHAR.")
+    with suppress(EOFError):
+        _Worker(pipe, root, limits).serve()
 
 
 def _detach() -> None:
@@ -183,47 +232,6 @@ def _detach() -> None:
         del os.environ[name]
 
 
-class QueryRunner:
-    """Keeps the rows of the latest preview, so that a download holds the same ones.
-
-    A second run would not: ties, `LIMIT`, samples and `random()` may all come out otherwise.
-    """
-
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        # At most one result, by its name. A copy of a `tee` reads from the first row again.
-        self._kept: dict[str, tuple[pa.Schema, Batches]] = {}
-
-    def answer(self, session: Session, job: QueryJob) -> Data:
-        started, name = time.perf_counter(), job.result or uuid.uuid4().hex
-        with collected_notices(from_any_thread=True) as notices:
-            warn_if_unfinished(session.state)
-            # The result is put back only if all goes well: a stream that has failed would
-            # seem to have ended.
-            schema, batches = self._take(session, job)
-            if job.out is None:
-                answer = _preview(schema, copy(batches), self._limits.shown_rows)
-            else:
-                limited = _within(copy(batches), self._limits)
-                whole = pa.RecordBatchReader.from_batches(schema, limited)
-                answer = {"count": write_file(whole, job.out)}
-        self._kept[name] = schema, batches
-        seconds = time.perf_counter() - started
-        return answer | {"result": name, "notices": notices, "seconds": seconds}
-
-    def _take(self, session: Session, job: QueryJob) -> tuple[pa.Schema, Batches]:
-        if job.result is None:
-            self._kept.clear()
-            rows = streamed(Connection(session).relation(job.query))
-            return rows.schema, tee(rows, 1)[0]
-        if job.result not in self._kept:
-            raise QueryError(
-                "These rows are no longer kept, and another run may give others. Run the query "
-                "again, and download what it then shows."
-            )
-        return self._kept.pop(job.result)
-
-
 def _within(rows: Batches, limits: Limits) -> Batches:
     """A download is whole or refused: one that was cut short could pass for the answer."""
     count = size = 0
@@ -238,18 +246,14 @@ def _within(rows: Batches, limits: Limits) -> Batches:
 
 
 def _preview(schema: pa.Schema, rows: Batches, most: int) -> Data:
-    most = max(1, min(most, _MOST_CELLS // len(schema)))
-    batches, count = [], 0
-    for batch in rows:
-        batches.append(batch)
-        if (count := count + len(batch)) > most:
-            break
-    table = pa.Table.from_batches(batches, schema).slice(0, most)
+    """The first rows as text, with None for null."""
+    table, has_more = first_rows(schema, rows, max(1, min(most, _MOST_CELLS // len(schema))))
     columns = [
-        [_cut(cell, _LONGEST_CELL) if valid else None for cell, valid in zip(*pair, strict=True)]
-        for pair in zip(
-            format_columns(table), (c.is_valid().to_pylist() for c in table.columns), strict=True
-        )
+        [
+            _cut(text, _LONGEST_CELL) if cell.is_valid else None
+            for text, cell in zip(*pair, strict=True)
+        ]
+        for pair in zip(format_columns(table), table.columns, strict=True)
     ]
     shown, room = [], _PREVIEW_CHARACTERS
     for row in zip(*columns, strict=True):
@@ -260,7 +264,7 @@ def _preview(schema: pa.Schema, rows: Batches, most: int) -> Data:
     return {
         "columns": [{"name": f.name, "numeric": any(n(f.type) for n in numeric)} for f in schema],
         "rows": shown,
-        "more": count > len(shown),
+        "more": has_more or len(shown) < len(table),
         "plan": (plan := query_plan(table)) and _cut(plan, _PREVIEW_CHARACTERS),
     }
 
@@ -276,40 +280,3 @@ def _explained(message: str, limits: Limits) -> str:
     if "Permission Error" in message:
         return f"The explorer reads only the store's own tables. For other files: {call('sql')}"
     return _cut(message, _LONGEST_MESSAGE)
-
-
-def _ask_server(pipe: Pipe, lock: threading.Lock, request: EmbedRequest | FetchRequest) -> Any:
-    with lock:
-        pipe.send(request)
-        answer = pipe.recv()
-    if isinstance(answer, SensebaseError):
-        raise answer
-    return answer
-
-
-def _embed(
-    pipe: Pipe,
-    lock: threading.Lock,
-    model: str,
-    passages: Sequence[Passage],
-    layers: Sequence[int],
-    pools: Sequence[str] = (),
-) -> Encoded:
-    """Ask the server a few passages at a time, so that little is left running after a kill."""
-    if any(len(passage.text) > LONGEST_TEXT for passage in passages):
-        raise InputError(f"The explorer embeds at most {LONGEST_TEXT:,} characters at a time.")
-    parts: list[Encoded] = []
-    for start in range(0, len(passages), _PASSAGES_AT_ONCE):
-        some = passages[start : start + _PASSAGES_AT_ONCE]
-        parts.append(_ask_server(pipe, lock, EmbedRequest(model, some, layers, pools)))
-    return Encoded(
-        words={layer: np.concatenate([part.words[layer] for part in parts]) for layer in layers},
-        found=np.concatenate([part.found for part in parts]),
-        unknown=np.concatenate([part.unknown for part in parts]),
-        sentences={
-            key: np.concatenate([part.sentences[key] for part in parts])
-            for key in parts[0].sentences
-        },
-        subwords=sum(part.subwords for part in parts),
-        unknown_subwords=sum(part.unknown_subwords for part in parts),
-    )

@@ -17,7 +17,7 @@ from sensebase.errors import check_choice
 from sensebase.explorer import questions as q
 from sensebase.explorer.concordance import as_lines
 from sensebase.explorer.contents import Data
-from sensebase.explorer.labelling import Labeller
+from sensebase.explorer.labelling import Labeller, guesses_of
 from sensebase.output.entry import Entry, sense_as_json
 from sensebase.output.exports import write_csv
 from sensebase.output.result import Result
@@ -46,7 +46,18 @@ def word(labeller: Labeller | None, db: Database, asked: q.Word) -> Data:
 
 def sense_map(db: Database, asked: q.SenseMap) -> Data:
     """The points of `plot`, and its senses with the `rows` of the points that have each."""
-    drawn = db.plot(**dict(asked), transform="auto")
+    drawn = db.plot(
+        asked.lemma,
+        method=asked.method,
+        limit=asked.limit,
+        transform="auto",
+        pos=asked.pos,
+        tokens=asked.tokens,
+        corpus=asked.corpus,
+        labels=asked.labels,
+        model=asked.model,
+        layer=asked.layer,
+    )
     points = drawn.table.select(["token_id", "sense", "x", "y"]).to_pylist()
     return {
         "uses": as_lines(db._store.session(), points, asked.labels),
@@ -61,19 +72,37 @@ def sense_map(db: Database, asked: q.SenseMap) -> Data:
 
 def clusters(db: Database, asked: q.Clusters) -> Data:
     """Each cluster of `induce`, as the line of its most typical use."""
-    induced = db.induce(**dict(asked))
+    induced = db.induce(
+        asked.lemma,
+        k=asked.k,
+        pos=asked.pos,
+        tokens=asked.tokens,
+        corpus=asked.corpus,
+        labels=asked.labels,
+        model=asked.model,
+        layer=asked.layer,
+    )
     typical = as_lines(db._store.session(), _groups(induced, "label"))
     return {"groups": typical, "notes": induced.notes}
 
 
 def unexplained(db: Database, asked: q.Unexplained) -> Data:
-    outliers = db.unexplained(**dict(asked))
+    outliers = db.unexplained(
+        asked.lemma,
+        train=asked.train,
+        inventory=asked.inventory,
+        pos=asked.pos,
+        tokens=asked.tokens,
+        corpus=asked.corpus,
+        labels=asked.labels,
+        model=asked.model,
+        layer=asked.layer,
+    )
     return {"groups": _groups(outliers, "group"), "notes": outliers.notes}
 
 
 def to_check(db: Database, asked: q.ToCheck) -> Data:
-    """What Spread would say now."""
-    spread = db.spread(**dict(asked), revise=True)
+    spread = guesses_of(db, asked, asked.labels)
     # The first note is a tally of guesses that are not saved, and would contradict the page's.
     return {"uses": [use for use in spread if use["priority"]], "notes": spread.notes[1:]}
 
@@ -127,4 +156,15 @@ def _timeline_keys(session: Session) -> list[str]:
 def _profile(db: Database, asked: q.Entry) -> Entry:
     if asked.by is not None:
         check_choice("by", asked.by, _timeline_keys(db._store.session()))
-    return db.profile(**asked.model_dump(exclude={"format"}))
+    return db.profile(
+        asked.lemma,
+        k=asked.k,
+        by=asked.by,
+        bin=asked.bin,
+        pos=asked.pos,
+        tokens=asked.tokens,
+        corpus=asked.corpus,
+        labels=asked.labels,
+        model=asked.model,
+        layer=asked.layer,
+    )

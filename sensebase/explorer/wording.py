@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from sensebase.database import COMMANDS
-from sensebase.database.commands import in_shell
+from sensebase.database.commands import shell_command
 from sensebase.messages import Call, Message, Remedy, in_sql
 
 _PLACEHOLDERS = (None, True, "N", "NAME", "SET")
@@ -20,7 +19,7 @@ def on_the_page(text: str, store: str, controls: Mapping[str, str]) -> str:
 
     def word(remedy: Remedy) -> str:
         if isinstance(remedy, Call):
-            return in_shell(COMMANDS, store, remedy)
+            return shell_command(remedy, store)
         if (control := controls.get(remedy.name.replace("layers", "layer"))) is None:
             return _LACKED
         value = "exact" if (remedy.name, remedy.value) == ("exact", True) else remedy.value
@@ -31,5 +30,5 @@ def on_the_page(text: str, store: str, controls: Mapping[str, str]) -> str:
 
 def in_the_sql_box(text: str, store: str) -> str:
     return Message(text).worded(
-        lambda part: in_shell(COMMANDS, store, part) if isinstance(part, Call) else in_sql(part)
+        lambda part: shell_command(part, store) if isinstance(part, Call) else in_sql(part)
     )

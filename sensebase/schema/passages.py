@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +53,18 @@ class Encoded:
     sentences: dict[tuple[int, str], Matrix]
     subwords: int
     unknown_subwords: int
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Of several runs of passages, in order."""
+        return cls(
+            {key: np.concatenate([p.words[key] for p in parts]) for key in parts[0].words},
+            np.concatenate([part.found for part in parts]),
+            np.concatenate([part.unknown for part in parts]),
+            {key: np.concatenate([p.sentences[key] for p in parts]) for key in parts[0].sentences},
+            sum(part.subwords for part in parts),
+            sum(part.unknown_subwords for part in parts),
+        )
 
 
 class Embedder(Protocol):

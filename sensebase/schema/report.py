@@ -92,6 +92,18 @@ def small_table(rows: Sequence[Mapping[str, object]], schema: pa.Schema) -> pa.T
     return arrow_json.read_json(pa.BufferReader(lines), parse_options=options)
 
 
+def first_rows(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], most: int
+) -> tuple[pa.Table, bool]:
+    """The start of a stream that may never end, and whether it has more rows."""
+    taken, count = [], 0
+    for batch in batches:
+        taken.append(batch)
+        if (count := count + len(batch)) > most:
+            break
+    return pa.Table.from_batches(taken, schema).slice(0, most), count > most
+
+
 def _type(name: str) -> pa.DataType:
     if name == "map":
         return pa.map_(pa.string(), pa.string())

@@ -15,7 +15,7 @@ def button(within, name):
 
 
 def scores(result):
-    return [f"{score:.3f}" for score in result["score"]]
+    return [f"{row.get('confidence') or row['score']:.3f}" for row in result]
 
 
 def test_clicking_a_word_shows_its_senses_and_neighbors(page, store):
@@ -23,21 +23,15 @@ def test_clicking_a_word_shows_its_senses_and_neighbors(page, store):
     page.get_by_label("Sentence").fill("😀 𝒜 sat on the bank [sic]")
     button(page, "bank").click()
     marked = r"😀 𝒜 sat on the [bank] \[sic\]"
-    expect(page.locator(".senses .score")).to_have_text(
-        scores(store.lookup(marked, method="centroid"))
-    )
+    expect(page.locator(".senses .score")).to_have_text(scores(store.lookup(marked)))
     expect(page.locator(".gloss")).to_have_text("land beside water")
     nearest = store.neighbors(marked, k=20)
     expect(page.locator("#neighbors .word")).to_have_text(nearest["form"])
 
     button(page, "2").click()
-    expect(page.locator(".senses .score")).to_have_text(
-        scores(store.lookup(marked, layer=2, method="centroid"))
-    )
+    expect(page.locator(".senses .score")).to_have_text(scores(store.lookup(marked, layer=2)))
     page.go_back()
-    expect(page.locator(".senses .score")).to_have_text(
-        scores(store.lookup(marked, method="centroid"))
-    )
+    expect(page.locator(".senses .score")).to_have_text(scores(store.lookup(marked)))
     page.reload()
     expect(button(page, "bank")).to_have_attribute("aria-pressed", "true")
     expect(page.locator("#neighbors .lead")).to_have_text(scores(nearest))
@@ -208,7 +202,7 @@ def test_brackets_around_a_clicked_word_are_its_mark(page, store):
     page.goto("/lookup")
     page.get_by_label("Sentence").fill("She sat on the [bank] twice.")
     button(page, "bank").click()
-    expected = scores(store.lookup("She sat on the [bank] twice.", method="centroid"))
+    expected = scores(store.lookup("She sat on the [bank] twice."))
     expect(page.locator(".senses .score")).to_have_text(expected)
     expect(page.get_by_label("Sentence")).to_have_value("She sat on the bank twice.")
 

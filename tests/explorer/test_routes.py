@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 from starlette.requests import ClientDisconnect
 
-from sensebase.explorer.lanes import Ticket, collected_notices
+from sensebase.explorer.lanes import Ticket
 from sensebase.explorer.languages import compare_languages
 from sensebase.explorer.lookup import mark
 from sensebase.explorer.questions import Languages
 from sensebase.explorer.wording import on_the_page
-from sensebase.messages import WHOLE_TABLE, option
+from sensebase.messages import WHOLE_TABLE, listening, option
 from sensebase.progress import follower
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.store.log.commits import Log
@@ -58,13 +58,28 @@ def test_examples_of_senses_have_whole_words(db, tiny_model):
 
 
 def test_senses_are_those_of_lookup(client, store):
-    answer = client.ask("senses", **BANK, layer=2)
+    answer = client.ask("senses", **BANK, layer=2, method="centroid")
     ranked = store.lookup(MARKED, layer=2, method="centroid")
     for sense, expected in zip(answer["senses"], ranked, strict=True):
         assert sense.pop("citation") == "c"
         assert sense.pop("example").strip("… ") in expected.pop("example")
         assert sense == expected
     assert {sense["gloss"] for sense in answer["senses"]} == {"land beside water", None}
+
+
+def test_lookup_starts_on_the_method_of_the_command(client, store, db):
+    assert client.ask("method")["method"] == "best"
+    senses = client.ask("senses", **BANK)["senses"]
+    assert [sense["confidence"] for sense in senses] == store.lookup(MARKED)["confidence"]
+    stores.fill(db)
+    with serving(db) as without_a_dictionary:
+        assert without_a_dictionary.ask("method")["method"] == "centroid"
+
+
+def test_the_notes_of_a_query_are_no_warnings(client):
+    answer = client.ask("sql", query="FROM similarity(model := 'm', layer := 1, metric := 'cka')")
+    assert answer["notes"]
+    assert not {*answer["notes"]} & {*answer["notices"]}
 
 
 def test_neighbors_are_the_librarys_cut_at_their_word(client, store):
@@ -201,7 +216,8 @@ def test_a_comparison_counts_its_pairs_and_stops_once_abandoned(store):
 
 def test_another_threads_warnings_are_not_collected():
     warn = logging.getLogger("sensebase.test").warning
-    with collected_notices() as notices:
+    notices = []
+    with listening(notices.append, thread_only=True):
         other = threading.Thread(target=warn, args=["theirs"])
         other.start()
         other.join()

@@ -47,10 +47,12 @@ export function lookupView(store) {
   async function show(given) {
     const values = withUsualLabels(store, given);
     const space = chooseSpace(store, models, values);
-    // With no tagged corpus, only the glosses can rank senses.
-    values.method ??= !tagged.length && !values.labels && store.inventories.length ? "best" : "centroid";
-    update(controls, spaceControls(values.method === "best" ? withSum(space, values) : space), labelsMenu(store, values));
     const signal = finding.next();
+    // If the server cannot say, the question about senses will fail too, and show why.
+    values.method ??= await ask("method", { ...pick(values, "train", "labels"), model: space.model }, { signal })
+      .then((answer) => answer.method, () => "centroid");
+    if (signal.aborted) return;
+    update(controls, spaceControls(values.method === "best" ? withSum(space, values) : space), labelsMenu(store, values));
     let use = values;
     try {
       if (values.token) use = await ask("use", { token: values.token }, { signal });

@@ -4,7 +4,7 @@ import { change, recalled, remember } from "../address.js";
 import { chip } from "../controls.js";
 import { count, fill, h, number } from "../dom.js";
 import { ask, Latest, saveFile } from "../server.js";
-import { empty, failure, notices, Panel, waiting } from "../states.js";
+import { empty, failure, notes, notices, Panel, waiting } from "../states.js";
 
 const FORMATS = { csv: "CSV", json: "JSON", parquet: "Parquet" };
 const FUNCTIONS = {
@@ -173,6 +173,7 @@ function result(query, answer, downloading) {
       status,
       h("div", { class: "rows", tabindex: 0 }, h("table", null,
         h("thead", null, h("tr", null, columns.map(({ name, numeric }) => h("th", { class: numeric && "number" }, name)))),
-        h("tbody", null, rows.map((row) => h("tr", null, row.map(cell))))))),
+        h("tbody", null, rows.map((row) => h("tr", null, row.map(cell)))))),
+      notes(answer)),
   ];
 }
