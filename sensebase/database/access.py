@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sensebase.ingest.models import Models
     from sensebase.output.result import Result
     from sensebase.schema.report import Report
+    from sensebase.store.sql.selection import Selection
     from sensebase.store.sql.session import Session, Store
 
 File = str | os.PathLike[str]
@@ -49,6 +50,20 @@ class OpenStore(ABC):
     def _models(self) -> Models:
         assert self._lazy_models is not None
         return self._lazy_models()
+
+    def _select(
+        self,
+        corpus: str | None,
+        where: str | None,
+        labels: str | None = None,
+        tokens: str | None = None,
+        lemma: str | None = None,
+        pos: str | None = None,
+    ) -> tuple[Session, Selection]:
+        """How most methods begin: the latest commit, and the tokens that the options choose."""
+        from sensebase.store.sql.selection import Selection
+
+        return self._store.session(), Selection(corpus, where, labels, tokens, lemma, pos)
 
 
 def as_result(

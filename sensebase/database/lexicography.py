@@ -5,18 +5,9 @@ from __future__ import annotations
 from dataclasses import replace as changed
 from typing import TYPE_CHECKING
 
-from sensebase.database.access import (
-    File,
-    OpenStore,
-    as_result,
-)
+from sensebase.database.access import File, OpenStore, as_result
 from sensebase.database.commands import Table, command
-from sensebase.schema.choices import (
-    NonNegative,
-    Positive,
-    Tokens,
-    Transform,
-)
+from sensebase.schema.choices import NonNegative, Positive, Tokens, Transform
 from sensebase.schema.layers import Layer
 
 if TYPE_CHECKING:
@@ -44,27 +35,24 @@ class Lexicography(OpenStore):
     ) -> Result:
         """Guess the labels of a word's other uses from a few, and say which to check.
 
-        There is a row per use. A guess has a score, its chance of being right. A given label is
-        never changed, but has another `suggested` if it looks wrong and nobody has confirmed it.
-        The result shows as those and the guesses that are most worth checking, by `priority`.
+        There is a row per use. A guess has a score, its chance of being right. A label that you
+        gave never changes, but gets another as `suggested` if it looks wrong.
 
         Args:
-            lemma: the word.
-            labels: the label set that holds your senses.
-            save: the label set to keep the guesses in, which may be the same one.
-            revise: guess again the labels that have a score, such as earlier guesses.
-            offer: how many guesses to offer for checking.
-            transform: as for induce. By default the sense space, where there is one.
+            labels: Learn from this label set, which holds your senses.
+            save: Keep the guesses in this label set, which may be the same one.
+            revise: Guess again the labels that have a score, such as earlier guesses.
+            offer: Offer so many guesses for checking.
+            transform: Map the vectors as in induce. The default is the sense space, if there is
+                one.
 
         Example: db.spread("bank", labels="mine", save="mine")
         """
         from sensebase.analysis.lexicography.spread import labels_to_save, spread
         from sensebase.store.labels import save_labels
-        from sensebase.store.sql.selection import Selection
 
-        session = self._store.session()
+        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
         space = session.state.space(model, layer)
-        selection = Selection(corpus, where, labels, tokens, lemma, pos)
         result = as_result(spread(session, space, selection, revise, offer, transform), session)
         if save is None:
             return result
@@ -94,27 +82,22 @@ class Lexicography(OpenStore):
         that are not twice as frequent beside one sense as beside the others.
 
         Args:
-            k: at most this many for each sense.
-            window: how many tokens count on each side, within the sentence.
-
-        The other arguments are those of `spread`.
+            k: Give at most so many words for each sense.
+            window: Count so many tokens on each side, within the sentence.
+            transform: Map the vectors as in induce. The default is the sense space, if there is
+                one.
 
         Example: db.collocates("bank", labels="mine", window=3)
         """
         from sensebase.analysis.lexicography.profile import collocates
-        from sensebase.store.sql.selection import Selection
 
-        session = self._store.session()
+        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
         space = session.state.space(model, layer)
-        selection = Selection(corpus, where, labels, tokens, lemma, pos)
         return as_result(collocates(session, space, selection, window, k, transform), session)
 
     @command(
         Table("unexplained", needs="lemma", lacks=["examples"]),
-        Table(
-            "unexplained_words",
-            lacks=["lemma", "examples"],
-        ),
+        Table("unexplained_words", lacks=["lemma", "examples"]),
         runs_model=True,
     )
     def unexplained(
@@ -142,28 +125,25 @@ class Lexicography(OpenStore):
         With a lemma there is a row per use in such a group, and without one a row per word.
 
         Args:
-            lemma: the word to look at, in place of the ranking.
-            labels: compare with the senses of this label set alone.
-            inventory: compare with the senses of this dictionary alone, unless `train` is given.
-            train: the corpus whose tagged uses show the senses. Needed when several have senses.
-            train_where: only those of its uses that meet this SQL condition.
-            min_uses: the smallest group.
-            min_score: the least score of a group: the share of it that is expected to fit no sense.
-            examples: how many typical uses to show for each group.
-
-        The other arguments are those of `spread`.
+            lemma: Look at this word, in place of the ranking.
+            labels: Compare with the senses of this label set alone.
+            inventory: Compare with the senses of this dictionary alone, unless `train` is given.
+            min_uses: A group has at least so many uses.
+            min_score: At least this share of a group must be expected to fit no sense.
+            examples: Show so many typical uses of each group.
+            transform: Map the vectors as in induce. The default is the sense space, if there is
+                one.
 
         Example: db.unexplained("graft", inventory="mine")
         """
         from sensebase.analysis.lexicography.unexplained import unexplained
-        from sensebase.store.sql.selection import Selection
 
-        session = self._store.session()
+        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
         space = session.state.space(model, layer)
         report = unexplained(
             session,
             space,
-            Selection(corpus, where, labels, tokens, lemma, pos),
+            selection,
             train=train,
             train_where=train_where,
             inventory=inventory,
@@ -199,26 +179,22 @@ class Lexicography(OpenStore):
         There is a row per sense, the commonest first. A word without senses is clustered first.
 
         Args:
-            inventory: sort the uses by this dictionary's senses, with those that fit none apart.
-            out: a .md, .html or .json file to write the entry to.
-            by: what the timeline is by, as in change. By default the key year, date, decade or
-                period, if the uses have one.
-            bin: join numbers or dates into periods of so many, such as 10 for decades.
-            examples: how many to give for each sense.
-            k: describe so many clusters, as induce finds them, in place of the senses.
-
-        The other arguments are those of `spread`.
+            inventory: Sort the uses by this dictionary's senses, with those that fit none apart.
+            out: Write the entry to this .md, .html or .json file.
+            by: Group the timeline as in change. The default is year, date, decade or period.
+            examples: Give so many examples of each sense.
+            k: Describe so many clusters, as induce finds them, in place of the senses.
+            transform: Map the vectors as in induce. The default is the sense space, if there is
+                one.
 
         Example: db.profile("graft", labels="mine", out="entry.html")
         """
         from sensebase.analysis.lexicography.profile import profile
         from sensebase.output.entry import Entry, check_entry_path, write_entry
-        from sensebase.store.sql.selection import Selection
 
         path = None if out is None else check_entry_path(out)
-        session = self._store.session()
+        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
         space = session.state.space(model, layer)
-        selection = Selection(corpus, where, labels, tokens, lemma, pos)
         drafted = profile(session, space, selection, by, bin, examples, transform, k, inventory)
         entry = Entry.of(drafted, **vars(as_result(drafted, session)))
         if path is not None:

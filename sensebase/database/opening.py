@@ -15,7 +15,6 @@ from sensebase.database.discovery import Discovery
 from sensebase.database.lexicography import Lexicography
 from sensebase.database.querying import Querying
 from sensebase.database.sharing import Sharing
-from sensebase.database.undoing import Undoing
 from sensebase.database.upkeep import Upkeep
 from sensebase.errors import StoreError
 from sensebase.messages import call
@@ -32,31 +31,41 @@ DEFAULT_STORE = "sensebase-store"
 STORE_VARIABLE = "SENSEBASE_STORE"
 
 
-class Database(
-    Querying, Disambiguation, Discovery, Lexicography, Comparison, Sharing, Undoing, Upkeep
-):
+class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sharing, Upkeep):
     """An open store. Each call sees the latest commit; it holds no lock and needs no closing.
 
     These options mean the same in every method that does not say otherwise.
 
     Args:
-        corpus: only this corpus.
-        where: only tokens that meet this SQL condition on token and sentence columns.
-        labels: a label set to use in place of the gold senses.
-        tokens: "targets" or "all". By default the targets, if the selection has any.
-        pos: only this Universal POS tag, such as NOUN or VERB.
-        model: a stored model, in place of the default one. Where several are given, they are
-            compared.
-        layer: a stored layer. 0 is the embedding output, and -1 the model's last.
-        layers: stored layers, as in -1, 8,12, 9-12 or all. 0 is the embedding output.
+        lemma: This is the word to study.
+        corpus: Use only this corpus.
+        where: Use only the tokens that meet this SQL condition on token and sentence columns.
+        labels: Use this label set in place of the gold senses.
+        tokens: Use the "targets" or "all" tokens. The default is the targets, if there are any.
+        pos: Use only tokens with this Universal POS tag, such as NOUN or VERB.
+        model: Use this stored model, not the default. An analysis that takes several compares them.
+        layer: Read this stored layer. 0 is the embedding output, and -1 the model's last.
+        layers: Analyse each of these stored layers: -1, 8,12, 9-12 or all. mean:9-12 mixes them.
         transform: "senses" maps the vectors to the model's sense space. "center", "standardize",
             "abtt" and "whiten" are fitted on the selected tokens of every lemma. "auto" is the
             sense space if there is one, and else standardizes. "none" leaves them raw.
-        seed: the same seed gives the same result.
-        plot: also draw the result, in a .png, .pdf or .svg file.
-        encoding: of text files that are not Unicode, such as cp1252.
-        dry_run: say what would happen, and change nothing.
-        progress: show progress on stderr.
+        train: Learn the senses from this corpus. It is needed when several have senses.
+        train_where: Learn only from the tokens that meet this SQL condition.
+        inventory: Use this dictionary, if the store has several.
+        min_confidence: Give no answer that is less likely than this, from 0 to 1.
+        granularity: The method auto divides senses "coarse", "medium" (the default) or "fine".
+        against: Test each row against this model, layer or MODEL:LAYER, one of those compared.
+        bin: Join numbers or dates into groups of so many, such as 10 for decades.
+        replace: With `save`, also replace the labels that a person gave.
+        seed: The same seed gives the same result.
+        plot: Also draw the result, in a .png, .pdf or .svg file.
+        scheduler: Work on this running Dask cluster: an address or, in Python, a client.
+        columns: Say which of a table's columns has a role, as in text=Satz or label=corrected.
+        encoding: Read text files in this encoding, such as cp1252, if they are not Unicode.
+        skip_faulty: Store the sound rows of a file, and list the others with their faults.
+        index: Build the search index afterwards, if many rows lack it.
+        dry_run: Say what would happen, and change nothing.
+        progress: Show progress on stderr.
     """
 
     def __init__(
@@ -114,7 +123,6 @@ JOBS = {
         "Draft an entry": Lexicography,
         "Compare models and languages": Comparison,
         "Work with others": Sharing,
-        "Undo": Undoing,
         "Keep a store": Upkeep,
     }.items()
 }
@@ -134,11 +142,11 @@ def open(
     A store that `push` has published is opened by its URL, and can only be read.
 
     Args:
-        create: make the store if the folder is new or empty.
-        at: read the store as it was at this commit of its history.
-        device: where models run, such as "cpu" or "cuda:1"; by default CUDA or MPS if present.
-        trust_remote_code: let a model run Python code that comes with it.
-        encoder: your own encoder that a stored model was made with, or a list of them.
+        create: Make the store if the folder is new or empty.
+        at: Read the store as it was at this commit of its history.
+        device: Run models on this device, such as "cpu" or "cuda:1". The default is any GPU.
+        trust_remote_code: Let a model run Python code that comes with it.
+        encoder: Give your own encoder that a stored model was made with, or a list of them.
     """
     folder = path or os.environ.get(STORE_VARIABLE) or DEFAULT_STORE
     database = Database(

@@ -7,16 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sensebase.database.access import (
-    File,
-    OpenStore,
-    as_result,
-)
+from sensebase.database.access import File, OpenStore, as_result
 from sensebase.database.commands import Table, command
-from sensebase.schema.choices import (
-    Pool,
-    Transform,
-)
+from sensebase.schema.choices import Pool, Transform
 from sensebase.schema.layers import Layer
 
 if TYPE_CHECKING:
@@ -34,7 +27,7 @@ _READS_VECTORS = re.compile("embeddings|sense_vectors|neighbors|nearest_senses",
 class Querying(OpenStore):
     @command()
     def info(self) -> Result:
-        """Show the rows and bytes of each view, by corpus, model and layer. Reads only the log.
+        """Show the rows and bytes of each view, by corpus, model and layer.
 
         Example: db.info()
         """
@@ -50,12 +43,12 @@ class Querying(OpenStore):
         *,
         tables: Mapping[str, object] | None = None,
     ) -> duckdb.DuckDBPyRelation:
-        """Run a query over the store's views, which SHOW TABLES lists. Every analysis is a table.
+        """Run a query over the store's views and analyses. SHOW TABLES lists the views.
 
         Args:
-            query: a DuckDB query. Later commits never show in it.
-            params: values for the query's ? or $name.
-            tables: DataFrames, Arrow tables or results, by the names that the query gives them.
+            query: This is a DuckDB query. In a shell, - reads it from stdin.
+            params: These are the values for the query's ? or $name.
+            tables: The query may use these DataFrames, Arrow tables or results by their names.
 
         Example: db.sql("SELECT sense, count(*) FROM tokens WHERE lemma = 'bank' GROUP BY ALL")
         """
@@ -74,10 +67,10 @@ class Querying(OpenStore):
         """Stream a query's rows to a file, and count them.
 
         Args:
-            query: a DuckDB query.
-            out: a .parquet, .csv, .tsv, .json, .jsonl or .tex file. NAME.npy gets the vector column
-                as a float32 matrix, and NAME.rows.parquet the other columns in the same order. A
-                .png, .pdf or .svg file draws the other columns against model and layer.
+            query: This is a DuckDB query. In a shell, - reads it from stdin.
+            out: Write a .parquet, .csv, .tsv, .json, .jsonl or .tex file. NAME.npy gets the vector
+                column as a float32 matrix, and NAME.rows.parquet the other columns in the same
+                order. A .png, .pdf or .svg file draws the columns against model and layer.
 
         Example: db.export("FROM embeddings WHERE lemma = 'bank' AND layer = 12", "bank.npy")
         """
@@ -103,11 +96,10 @@ class Querying(OpenStore):
         (tokens, dimension) matrix belongs to its row i.
         """
         from sensebase.analysis.neighbors import stored_vectors
-        from sensebase.store.sql.selection import Selection
 
-        session = self._store.session()
+        session, selection = self._select(corpus, where, labels)
         space = session.state.space(model, layer)
-        return stored_vectors(session, space, Selection(corpus, where, labels))
+        return stored_vectors(session, space, selection)
 
     def search(
         self,
@@ -131,9 +123,8 @@ class Querying(OpenStore):
         that they are from. With a `pool`, sentences are searched, and the ids are theirs.
         """
         from sensebase.analysis.neighbors import nearest_ids
-        from sensebase.store.sql.selection import Selection
 
-        session, selection = self._store.session(), Selection(corpus, where)
+        session, selection = self._select(corpus, where)
         return nearest_ids(
             session, selection, queries, model=model, layer=layer, pool=pool, k=k, exact=exact
         )
@@ -155,27 +146,24 @@ class Querying(OpenStore):
         transform: Transform | None = None,
         exact: bool = False,
     ) -> Result:
-        """Find the stored words that are used most like a given one, or the nearest sentences.
+        """Find the stored words or sentences that are most like a given one.
 
         Args:
-            text: a sentence with one word in square brackets. With `pool`, a plain sentence.
-            token_id: a stored token, in place of a sentence.
-            sentence_id: a stored sentence, with `pool`.
-            pool: search the sentence vectors of this pooling, "cls" or "mean".
-            k: how many to give.
-            transform: compare the vectors in the sense space ("senses", or "auto"), or after
-                "center", "standardize", "abtt" or "whiten"; "none" by default. No index is used.
-            exact: compare every matching vector, even where they are so many that the index
-                would be used.
+            text: Mark one word of a sentence with square brackets. With `pool`, mark none.
+            token_id: Start from this stored token, in place of a sentence.
+            sentence_id: With `pool`, start from this stored sentence.
+            pool: Search the sentence vectors of this pooling, "cls" or "mean".
+            k: Give so many neighbours.
+            where: Search only among the tokens that meet this SQL condition.
+            transform: Map the vectors as in induce, and use no index. The default is "none".
+            exact: Compare every matching vector, and use no index.
 
         Example: db.neighbors("a [bright] child", where="pos = 'ADJ'")
         """
         from sensebase.analysis.neighbors import neighbors
-        from sensebase.store.sql.selection import Selection
 
-        session = self._store.session()
+        session, selection = self._select(corpus, where, labels)
         space = session.state.space(model, layer, pool)
-        selection = Selection(corpus, where, labels)
         report = neighbors(
             session, space, selection, text, token_id, sentence_id, k, exact, transform
         )

@@ -4,13 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sensebase.database.access import (
-    File,
-    Names,
-    OpenStore,
-    Roles,
-    as_result,
-)
+from sensebase.database.access import File, Names, OpenStore, Roles, as_result
 from sensebase.database.commands import command
 from sensebase.errors import InputError
 from sensebase.schema.layers import Layers
@@ -30,14 +24,14 @@ class Sharing(OpenStore):
         model: Names | None = None,
         layers: Layers | None = None,
     ) -> Result:
-        """Write a smaller store: the matching tokens' sentences, vectors and labels.
+        """Write a smaller store, with the matching tokens' sentences, vectors and labels.
 
-        Every token keeps its id, and the inventories come too. Returns what was written.
+        Every token keeps its id, and the inventories come too.
 
         Args:
-            dest: a new or empty folder, or a URL to publish it at.
-            model: only these models' vectors. By default every model's, unless layers are given.
-            layers: only these layers, of the given models or else of the default one.
+            dest: Write to this new or empty folder, or publish at this URL.
+            model: Take only these models' vectors.
+            layers: Take only these layers, of the given models or else of the default one.
 
         Example: db.extract("bank-store", where="lemma = 'bank'", layers=12)
         """
@@ -48,13 +42,14 @@ class Sharing(OpenStore):
 
     @command()
     def push(self, url: str, *, progress: bool = True) -> Result:
-        """Publish the store at a URL, with its index and a dataset card. Returns what was sent.
+        """Publish the store at a URL, with its index and a dataset card.
 
-        Only new files are sent, and the log last, so that a reader never sees half of a push.
-        Local paths and the history are left out. Others then open the store by its URL.
+        Only new files are sent, and the log last, so that a reader never sees half of a push. Local
+        paths and the history are left out.
 
         Args:
-            url: s3://bucket/name, hf://datasets/user/name, or any other that fsspec can write to.
+            url: Give s3://bucket/name, hf://datasets/user/name, or another that fsspec can write
+                to.
 
         Example: db.push("s3://my-bucket/words")
         """
@@ -73,17 +68,15 @@ class Sharing(OpenStore):
         dry_run: bool = False,
         progress: bool = True,
     ) -> Result:
-        """Take in what another store has added or changed. Returns what was added.
+        """Take in what another store has added or changed.
 
         Each store's changes since they last agreed are kept, and only what both changed differently
         is refused. Nothing is embedded again. Repeating a merge finishes an interrupted one.
 
         Args:
-            other: the other store's folder or URL, which is only read.
-            rename: a new name for one of its corpora, models, label sets or inventories, such as
-                bert=their-bert.
-            replace: take the other's version of what both changed, and of what you dropped whole.
-            index: build the search index afterwards, if many rows lack it.
+            other: This is the other store's folder or URL, which is only read.
+            rename: Rename one of its corpora, models, label sets or inventories, as in bert=theirs.
+            replace: Take the other's version of what both changed, and of what you dropped whole.
 
         Example: db.merge("bank-store", replace=True)
         """

@@ -1,14 +1,10 @@
-"""Keeping a store small, quick and sound."""
+"""Undoing changes, and keeping a store small, quick and sound."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sensebase.database.access import (
-    Names,
-    OpenStore,
-    as_result,
-)
+from sensebase.database.access import Names, OpenStore, as_result
 from sensebase.database.commands import command
 from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layers
@@ -19,11 +15,38 @@ if TYPE_CHECKING:
 
 class Upkeep(OpenStore):
     @command()
+    def history(self) -> Result:
+        """List the commands that changed the store, the newest last.
+
+        Example: db.history()
+        """
+        from sensebase.store.log.history import history
+
+        return as_result(history(self._store.log))
+
+    @command()
+    def restore(self, commit: int, *, labels: str | None = None) -> Result:
+        """Bring back the store, or one label set, as it was at a commit.
+
+        This makes a new commit, and so can be undone too.
+
+        Args:
+            commit: This is a number from the history.
+            labels: Bring back only this label set.
+
+        Example: db.restore(41, labels="mine")
+        """
+        from sensebase.store.maintenance.restoring import restore
+
+        return as_result(restore(self._store, commit, labels))
+
+    @command()
     def default(self, model: str | None = None, *, layer: int | None = None) -> Result:
         """Show or change the model and layer that answer when none is named.
 
         Args:
-            model: the stored model to make the default.
+            model: Make this stored model the default.
+            layer: Make this stored layer the default.
 
         Example: db.default("roberta", layer=11)
         """
@@ -47,13 +70,13 @@ class Upkeep(OpenStore):
         """Remove a corpus, a model or some of its layers, a label set or an inventory.
 
         Args:
-            corpus: a corpus with all that it has. With `model` or `labels`, only those of it.
-            model: a model's vectors.
-            layers: only these layers of the model.
-            labels: a label set.
-            inventory: an inventory.
-            unfinished: give up interrupted embeddings. Their vectors stay, and their warnings end.
-            sense_space: only the sense spaces that were learnt for the model, or for those layers.
+            corpus: Remove this corpus or, with `model` or `labels`, only what it has of those.
+            model: Remove this model's vectors.
+            layers: Remove only these layers of the model.
+            labels: Remove this label set.
+            inventory: Remove this inventory.
+            unfinished: Give up interrupted embeddings. Their vectors stay, and their warnings end.
+            sense_space: Remove only the sense spaces that were learnt for the model or its layers.
 
         Example: db.drop(model="roberta", layers="9-11")
         """
@@ -85,10 +108,10 @@ class Upkeep(OpenStore):
         """Build the index that makes search fast, and report its measured recall.
 
         Args:
-            model: one or several; by default the store's default.
-            layers: as in 8,12, 9-12 or all. By default the one that the model answers with.
-            pool: index the sentence vectors of this pooling, in place of the words'.
-            rebuild: start anew, and do not just add new rows. That gives the fewest segments.
+            model: Index these stored models in place of the default one.
+            layers: Index these stored layers in place of the default one: 8,12, 9-12 or all.
+            pool: Index the sentence vectors of this pooling, in place of the words'.
+            rebuild: Start anew, and do not just add the new rows.
 
         Example: db.index(layers="9-12")
         """
@@ -104,7 +127,7 @@ class Upkeep(OpenStore):
         The history of text, labels and meta stays. Files that no commit names are set aside.
 
         Args:
-            grace: keep dropped vectors for so many hours. 0 deletes all that was dropped or
+            grace: Keep dropped vectors for so many hours. 0 deletes all that was dropped or
                 overwritten and erases the history, and a command that is running may then fail.
 
         Example: db.compact(grace=0)
@@ -120,8 +143,8 @@ class Upkeep(OpenStore):
         A damaged index is rebuilt. The command exits with 1 if damage remains.
 
         Args:
-            set_aside: move damaged vector files to the folder damaged. The call that made them
-                then recomputes just their rows when it is run again.
+            set_aside: Move damaged vector files to the folder damaged. The call that made them then
+                recomputes just their rows when it is run again.
 
         Example: db.verify(set_aside=True)
         """
