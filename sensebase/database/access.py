@@ -53,8 +53,8 @@ class OpenStore(ABC):
 
     def _select(
         self,
-        corpus: str | None,
-        where: str | None,
+        corpus: str | None = None,
+        where: str | None = None,
         labels: str | None = None,
         tokens: str | None = None,
         lemma: str | None = None,

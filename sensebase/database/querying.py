@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from sensebase.database.access import File, OpenStore, as_result
 from sensebase.database.commands import Table, command
-from sensebase.schema.choices import Pool, Transform
+from sensebase.schema.choices import Pool, Positive, Transform
 from sensebase.schema.layers import Layer
 
 if TYPE_CHECKING:
@@ -137,7 +137,7 @@ class Querying(OpenStore):
         token_id: int | None = None,
         sentence_id: int | None = None,
         pool: Pool | None = None,
-        k: int = 10,
+        k: Positive = 10,
         where: str | None = None,
         model: str | None = None,
         layer: Layer | None = None,
