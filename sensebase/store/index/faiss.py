@@ -22,7 +22,16 @@ _OLDER_KERNELS = {
     "Cooperlake": "SkylakeX",
     "SapphireRapids": "SkylakeX",
 }
-_importing = threading.Lock()
+# Fewer queries do not repay copying the vectors to the GPU.
+_FEWEST_QUERIES = 64
+# From here, reading every vector once takes less time than probing the index for each query.
+_FEWEST_FOR_A_FULL_SCAN = 1000
+_LARGEST_K = 2048
+
+# FAISS's GPU resources serve one thread at a time.
+_importing, _gpu_in_use = threading.Lock(), threading.Lock()
+# The GPUs that FAISS has failed on, which this process does not try again.
+_failed: set[int] = set()
 
 
 def load_faiss() -> Any:
@@ -44,25 +53,10 @@ def load_faiss() -> Any:
 
 
 def _suitable_kernels() -> str | None:
-    import numpy  # noqa: F401
     from threadpoolctl import threadpool_info
 
     chosen = (library.get("architecture") for library in threadpool_info())
     return next((_OLDER_KERNELS[name] for name in chosen if name in _OLDER_KERNELS), None)
-
-
-# Fewer queries do not repay copying the vectors to the GPU.
-_FEWEST_QUERIES = 64
-# From here, reading every vector once takes less time than probing the index for each query.
-_FEWEST_FOR_A_FULL_SCAN = 1000
-_LARGEST_K = 2048
-
-# FAISS's GPU resources serve one thread at a time.
-_gpu_in_use = threading.Lock()
-
-
-# The GPUs that FAISS has failed on, which this process does not try again.
-_failed: set[int] = set()
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Making Ctrl-C stop a query, in a program that owns its process.
+"""DuckDB's open connections, at Ctrl-C in a program that owns its process, and at a fork.
 
 Python runs its signal handler only once DuckDB hands back control, which in a long join it never
 does. But the signal also writes a byte to Python's wake-up socket at once, and a thread can wait
@@ -8,6 +8,7 @@ there. The socket belongs to the whole process, so the library alone never takes
 from __future__ import annotations
 
 import ctypes
+import os
 import signal
 import socket
 import threading
@@ -54,7 +55,9 @@ def in_function() -> Iterator[None]:
 
 def _watch(reader: socket.socket) -> None:
     # The explorer's server has a handler of its own, and lets its queries finish.
-    while signal.SIGINT not in reader.recv(64) or not _has_default_handler():
+    while signal.SIGINT not in reader.recv(64) or (
+        signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
         pass
     for connection in _connections.copy():
         with suppress(Exception):  # It may have been closed meanwhile.
@@ -67,5 +70,11 @@ def _watch(reader: socket.socket) -> None:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), raised)
 
 
-def _has_default_handler() -> bool:
-    return signal.getsignal(signal.SIGINT) is signal.default_int_handler
+def _abandon_connections() -> None:
+    """A forked child has none of DuckDB's threads, and closing a connection would wait for them."""
+    for connection in _connections:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_connections)

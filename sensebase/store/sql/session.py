@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import ctypes
 import inspect
 import os
 import re
@@ -56,7 +55,6 @@ _UNKNOWN_COLUMN = re.compile(r'Referenced column "([^"]+)" not found')
 _STORE_FILE = re.compile(r"[/\\]data[/\\]\w+[/\\][\w-]*[0-9a-f]{32}\.parquet")
 # DuckDB passes on only the text of what a function raised. By that text, its message is found here.
 _raised_in_functions: deque[Message] = deque(maxlen=16)
-_open_connections: weakref.WeakSet[duckdb.DuckDBPyConnection] = weakref.WeakSet()
 
 
 @dataclass(frozen=True)
@@ -179,12 +177,11 @@ class Connection:
             "temp_directory": str(temporary),
         }
         self._duckdb = interruptible(duckdb.connect(config=configuration))
-        _open_connections.add(self._duckdb)
         # In Jupyter without ipywidgets the bar is off already, and DuckDB refuses to set it.
         if self._duckdb.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
             self._duckdb.execute("SET enable_progress_bar = false")
         self._holder = _FunctionHolder([])
-        self._define(FOR_THE_VIEWS)
+        self.define([FOR_THE_VIEWS])
         views = view_definitions(session.root, session.state)
         # Once locked, no query can point DuckDB's logs or profiles at a file.
         locking = "SET schema = 'main'; SET lock_configuration = true"
@@ -210,8 +207,10 @@ class Connection:
     def define(self, names: Iterable[str]) -> None:
         """Define the library's functions of these names. Other names are passed over."""
         with self._defining:
-            for name in names:
-                self._define(name)
+            for name in self._undefined.keys() & names:
+                for function in self._undefined[name](self.session):
+                    self._register(function)
+                del self._undefined[name]
 
     def is_reusable(self) -> bool:
         """An open reader blocks other queries, and a user's own view could hide one of ours."""
@@ -250,23 +249,19 @@ class Connection:
                     cursor.register(name, _as_arrow(name, rows))
                 return self._duckdb.from_arrow(run(cursor).to_arrow_table())
 
-    def _define(self, name: str) -> None:
-        if name not in self._undefined:
-            return
-        for function in self._undefined[name](self.session):
-            self._holder.functions.append(python := _called_by_duckdb(function))
-            self._duckdb.create_function(
-                function.name,
-                python,
-                [self._duckdb.sqltype(parameter) for parameter in function.parameters],
-                self._duckdb.sqltype(function.returns),
-                type=PythonUDFType.ARROW,
-                null_handling=FunctionNullHandling.SPECIAL,
-                side_effects=function.is_costly,
-            )
-            if function.macro:
-                self._duckdb.execute(function.macro)
-        del self._undefined[name]
+    def _register(self, function: Function) -> None:
+        self._holder.functions.append(python := _called_by_duckdb(function))
+        self._duckdb.create_function(
+            function.name,
+            python,
+            [self._duckdb.sqltype(parameter) for parameter in function.parameters],
+            self._duckdb.sqltype(function.returns),
+            type=PythonUDFType.ARROW,
+            null_handling=FunctionNullHandling.SPECIAL,
+            side_effects=function.is_costly,
+        )
+        if function.macro:
+            self._duckdb.execute(function.macro)
 
 
 class Store:
@@ -304,16 +299,6 @@ class Store:
         if kept is None or not is_current or not kept.is_reusable():
             kept = self._of_this_thread.connection = Connection(session)
         return kept
-
-
-def _abandon_connections() -> None:
-    """A forked child has none of DuckDB's threads, and closing a connection would wait for them."""
-    for connection in _open_connections:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_abandon_connections)
 
 
 class PinnedStore(Store):
