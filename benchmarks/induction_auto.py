@@ -16,13 +16,8 @@ import sensebase
 from sensebase.analysis.induction.auto import Cut, auto
 from sensebase.analysis.induction.methods import sample_rows
 from sensebase.analysis.induction.scores import MIN_USES, agreement
-from sensebase.analysis.induction.words import (
-    USE_COLUMNS,
-    generator,
-    group_words,
-    surface_of,
-    with_vectors,
-)
+from sensebase.analysis.induction.surface import Surface
+from sensebase.analysis.induction.words import USE_COLUMNS, generator, group_words, with_vectors
 from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.uses import select_uses
 from sensebase.schema.arrays import codes
@@ -37,7 +32,7 @@ def tuning_words(session, corpus):
     space = session.state.space()
     mapped, selection = sense_space(session, space), Selection(corpus, f"sense <> '' AND {TUNING}")
     uses, _ = select_uses(session, selection, [space], USE_COLUMNS)
-    surface, senses = surface_of(uses), codes(uses["sense"])
+    surface, senses = Surface.of(uses), codes(uses["sense"])
     words = group_words(session, uses)
     words = [w for w in words if len(w.rows) >= MIN_USES and w.lemma not in mapped.lemmas]
     for word, raw in with_vectors(session.vectors(space), uses["token_id"].to_numpy(), words):

@@ -106,7 +106,8 @@ class Study:
         for panel, target in ((known, "Glottolog"), (shared, "each overlap tree")):
             panel.set(xlabel="layer", ylabel=f"quartet distance to {target}", xticks=depths)
             panel.set_ylim(0, max(2 / 3, panel.get_ylim()[1]))
-        figures.add_legend(figure, known.lines, ["[CLS]", *(f"{u} overlap" for u in UNITS)])
+        names = ["[CLS]", *(f"{unit} overlap" for unit in UNITS)]
+        figures.add_legend(figure, dict(zip(names, known.lines, strict=False)))
         figures.save_figure(figure, self.out / "tree-layers.png")
 
     def finetuning(self) -> None:
@@ -173,7 +174,7 @@ class Study:
         for left, right in zip(panels[::2], panels[1::2], strict=True):
             right.sharey(left)
             left.autoscale(axis="y")
-        figures.add_legend(figure, panels[-1].lines, list(lines))
+        figures.add_legend(figure, dict(zip(lines, panels[-1].lines, strict=False)))
         figures.save_figure(figure, self.out / f"{name}.png")
         self.save(name, everything)
 

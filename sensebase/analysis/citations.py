@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.change.groups import meta_keys, number_sql
+from sensebase.analysis.induction.words import about_tokens
 from sensebase.schema.arrays import Ids
-from sensebase.store.sql.selection import occurrences_at
 from sensebase.store.sql.session import Session
 
 # Keys match in any case, and with a concordancer's prefix, as in doc.year or text_author. Any
@@ -44,28 +43,17 @@ def _meta(*names: str) -> str:
 
 # Records that came from Python have a hash for a source, which would tell a reader nothing.
 _FILE = "if(regexp_full_match(source, 'records-[0-9a-f]{16}'), corpus, source)"
-_CITATIONS = f"""
-WITH cited AS (
-    SELECT place, {_meta("date")} AS exact, {_meta(*_TIMES)} AS rough, concat_ws(', ',
-        {_meta("author")},
-        coalesce({_meta("title", "citation", "source")}, document, {_FILE}),
-        'p. ' || {_meta("page")}
-    ) AS work
-    FROM wanted JOIN occurrences USING (token_id)
-)
-SELECT work, if({number_sql("exact")} IS NULL, rough, exact), {number_sql("rough")},
-       try_cast(exact AS TIMESTAMP)
-FROM cited ORDER BY place
+_WORK = f"coalesce({_meta('title', 'citation', 'source')}, document, {_FILE})"
+_CITATION = f"""
+    concat_ws(', ', {_meta("author")}, {_WORK}, 'p. ' || {_meta("page")}),
+    if({number_sql(_meta("date"))} IS NULL, {_meta(*_TIMES)}, {_meta("date")}),
+    {number_sql(_meta(*_TIMES))}, try_cast({_meta("date")} AS TIMESTAMP)
 """
 
 
 def cite(session: Session, token_ids: Ids | Sequence[int]) -> list[Citation]:
     """A citation for each token, in order. Without a title, its document or file is named."""
-    ids = pa.array(token_ids, pa.int64())
-    wanted = pa.table({"token_id": ids, "place": np.arange(len(ids))})
-    rows = session.query(
-        _CITATIONS, {"wanted": wanted, "occurrences": occurrences_at(session, ids.to_numpy())}
-    )
+    rows = about_tokens(session, token_ids, _CITATION)
     return list(map(Citation, *(column.to_pylist() for column in rows.columns)))
 
 

@@ -10,29 +10,24 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.change.comparison import DOCUMENT_KEY, Settings, measure_change
-from sensebase.analysis.induction.methods import cluster
+from sensebase.analysis.induction.methods import Method
 from sensebase.analysis.induction.scores import MIN_USES, agreement, paired_f
-from sensebase.analysis.induction.words import (
-    USE_COLUMNS,
-    generator,
-    group_words,
-    surface_of,
-    with_vectors,
-)
+from sensebase.analysis.induction.words import USE_COLUMNS, group_words, with_vectors
+from sensebase.analysis.intervals import RESAMPLES
 from sensebase.analysis.sense_space.functions import in_two_languages
 from sensebase.analysis.sense_space.pairs import auc, calibrate, calibration_error
 from sensebase.analysis.transforms import Transform, chosen_transforms
 from sensebase.analysis.uses import has_vectors
 from sensebase.errors import QueryError
 from sensebase.messages import call
-from sensebase.schema.arrays import Floats, codes, unit_rows
+from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
@@ -50,13 +45,31 @@ _COLUMNS = (
     f"{USE_COLUMNS}, {DOCUMENT_KEY}, coalesce(dataset, '') AS dataset,"
     " meta['grouping'] AS period, meta['pair'] AS pair, meta['same'] AS same, language"
 )
-_RESAMPLES = 1000
 # A rank correlation of fewer words says nothing.
 _WORDS_TO_RANK = 5
 
-Row = dict[str, Any]
-# Takes a row for each word or pair.
-Statistic = Callable[[Floats], float]
+
+class _Score(NamedTuple):
+    """`statistic` takes a row for each word or pair: `ours`, or those from the `raw` vectors."""
+
+    part: str
+    measure: str
+    statistic: Callable[[Floats], float]
+    ours: Floats
+    raw: Floats | None = None
+    baseline: float | None = None
+    seen: int | None = None
+
+    def row(self, seed: int) -> dict[str, Any]:
+        count = len(self.ours)
+        draws = np.random.default_rng(seed).integers(count, size=(RESAMPLES, count))
+        spread = np.array([self.statistic(self.ours[draw]) for draw in draws])
+        spread = spread[~np.isnan(spread)]
+        low, high = np.percentile(spread, [2.5, 97.5]) if len(spread) else (np.nan, np.nan)
+        raw = np.nan if self.raw is None else self.statistic(self.raw)
+        figures = {"score": self.statistic(self.ours), "low": low, "high": high, "raw": raw}
+        defined = {name: None if np.isnan(value) else value for name, value in figures.items()}
+        return self._asdict() | defined | {"n": count}
 
 
 def evaluate(
@@ -64,16 +77,14 @@ def evaluate(
     spaces: Sequence[Space],
     selection: Selection,
     transform: str | None,
-    granularity: str | None,
-    seed: int,
+    method: Method,
     by_definitions: Callable[[Session, Selection, Space], Floats],
 ) -> Report:
     """Several models or layers are scored on the tokens that they all have."""
     judged = session.query(
         f"SELECT {_COLUMNS} FROM ({selection.sql(session.state)}) WHERE {_JUDGED} ORDER BY token_id"
     )
-    rows: list[Row] = []
-    notes = []
+    rows, notes = [], []
     for corpus in sorted(judged["corpus"].unique().to_pylist()):
         every = judged.filter(pc.equal(judged["corpus"], corpus))
         uses = every.filter(has_vectors(session, every["token_id"].to_numpy(), spaces))
@@ -89,87 +100,134 @@ def evaluate(
         transforms, said = chosen_transforms(session, in_corpus, spaces, transform or "auto")
         notes += said
         for space, applied in transforms.items():
-            scored = _Corpus(session, space, uses, applied, granularity, seed)
-            about = {"corpus": corpus, "transform": applied.name or "none", **space._asdict()}
-            rows += [about | row for task in (_change, _induction, _pairs) for row in task(scored)]
+            judge = _Judge(session, space, uses, applied, method)
+            tasks = {
+                "change": judge.change(),
+                "induce": judge.induce(),
+                "same_sense": judge.pairs(),
+            }
             if corpus in session.state.names("senses"):
-                answers = by_definitions(session, in_corpus, space)
-                rows += [about | row | {"transform": "none"} for row in _wsd(scored, answers)]
+                tasks["wsd"] = _wsd(by_definitions(session, in_corpus, space))
+            for task, scores in tasks.items():
+                name = (None if task == "wsd" else applied.name) or "none"
+                about = {"corpus": corpus, "task": task, "transform": name, **space._asdict()}
+                rows += [about | score.row(method.seed) for score in scores]
     if not rows:
         example = call("evaluate", data="dwug_en", model=spaces[0].model)
         problem = f"There is nothing to score: no judged pairs, and no word with {MIN_USES} senses"
         raise QueryError(" ".join([f"{problem} marked. Give a judged set: {example}", *notes]))
     notes.append(
-        f"low and high bound 95% of {_RESAMPLES:,} resamples of the n words or pairs. seen counts "
+        f"low and high bound 95% of {RESAMPLES:,} resamples of the n words or pairs. seen counts "
         "those whose lemma the sense space was fitted on."
     )
-    table = pa.Table.from_pylist(rows, COLUMNS)
-    return Report(table, tuple(dict.fromkeys(notes)), hidden=("transform",))
+    return Report(pa.Table.from_pylist(rows, COLUMNS), tuple(notes), hidden=("transform",))
 
 
 @dataclass(frozen=True)
-class _Corpus:
+class _Judge:
+    """Scores one corpus's `uses` in one space, after the `transform` and also raw."""
+
     session: Session
     space: Space
     uses: pa.Table
     transform: Transform
-    granularity: str | None
-    seed: int
+    method: Method
 
-    def row(
-        self, statistic: Statistic, ours: Floats, raw: Floats | None, baseline: float | None
-    ) -> Row:
-        """A statistic with its interval, and the same of the raw vectors."""
-        draws = np.random.default_rng(self.seed).integers(len(ours), size=(_RESAMPLES, len(ours)))
-        spread = np.array([statistic(ours[draw]) for draw in draws])
-        spread = spread[~np.isnan(spread)]
-        low, high = np.percentile(spread, [2.5, 97.5]) if len(spread) else (np.nan, np.nan)
-        values = {"score": statistic(ours), "low": low, "high": high, "baseline": baseline}
-        values["raw"] = None if raw is None else statistic(raw)
-        return {"n": len(ours)} | {
-            name: float(value)
-            for name, value in values.items()
-            if not np.isnan(value or 0) and value is not None
-        }
+    def _words(self, column: str) -> Iterator[tuple[pa.Table, Matrix, bool]]:
+        """Each word's uses that have this column, their vectors, and whether the space saw it."""
+        uses = self.uses.filter(self.uses[column].is_valid()).combine_chunks()
+        words = [word for word in group_words(self.session, uses) if len(word.rows) > 1]
+        frequent = [word for word in words if len(word.rows) >= MIN_USES]
+        # Most words of running text are too rare to cluster. A lexical sample is scored whole.
+        if column == "sense" and 2 * len(frequent) <= len(words):
+            words = frequent
+        vectors = self.session.vectors(self.space)
+        for word, raw in with_vectors(vectors, uses["token_id"].to_numpy(), words):
+            yield uses.take(word.rows), raw, self.transform.has_seen(word.lemma)
 
+    def change(self) -> Iterator[_Score]:
+        """People's score is the divergence of their senses between the periods, as in DWUG."""
+        settings, scores, seen = Settings(seed=self.method.seed), [], 0
+        for uses, raw, is_seen in self._words("period"):
+            periods, gold = codes(uses["period"]), codes(uses["sense"])
+            if periods.any() and np.bincount(periods, gold >= 0).min() >= settings.min_uses:
+                ours, plain = (
+                    measure_change(applied, settings, uses, applied(raw), periods, gold)
+                    for applied in (self.transform, Transform())
+                )
+                scores.append([ours["jsd"], ours["score"], plain["score"]])
+                seen += is_seen
+        if len(scores) >= _WORDS_TO_RANK:
+            table = np.array(scores)
+            yield _Score("all", "spearman", _spearman, table[:, :2], table[:, ::2], 0, seen)
 
-def _change(corpus: _Corpus) -> Iterator[Row]:
-    """People's score is the divergence of their senses between the periods, as in DWUG."""
-    uses = corpus.uses.filter(corpus.uses["period"].is_valid())
-    if not len(uses):
-        return
-    periods, senses, ids = codes(uses["period"]), codes(uses["sense"]), uses["token_id"].to_numpy()
-    documents, settings = codes(uses["document_key"]), Settings(seed=corpus.seed)
-    words, scores, seen = group_words(corpus.session, uses), [], 0
-    for word, raw in with_vectors(corpus.session.vectors(corpus.space), ids, words):
-        groups, gold = np.unique(periods[word.rows], return_inverse=True)[1], senses[word.rows]
-        if not groups.any() or np.bincount(groups, gold >= 0).min() < settings.min_uses:
-            continue
-        ours, plain = (
-            measure_change(word.lemma, t(raw), groups, gold, documents[word.rows], t, settings)
-            for t in (corpus.transform, Transform())
+    def induce(self) -> Iterator[_Score]:
+        """Where the space was fitted on some of the words, the others are scored apart as well."""
+        scores, flags = [], []
+        for uses, raw, is_seen in self._words("sense"):
+            gold = codes(uses["sense"])
+            ours, plain = (
+                self.method.cluster(uses, unit_rows(applied(raw)), applied)
+                for applied in (self.transform, Transform())
+            )
+            scores.append([_cluster_scores(gold, each) for each in (ours, plain, 0 * gold)])
+            flags.append([is_seen, gold.any()])
+        seen, ambiguous = np.array(flags, bool).reshape(-1, 2).T
+        parts = {"all": np.ones_like(seen)} | ({"unseen": ~seen} if seen.any() else {})
+        for part, chosen in parts.items():
+            for name, statistic in _OF_CLUSTERS.items():
+                rows = chosen & ambiguous if name == "ari_ambiguous" else chosen
+                if rows.any():
+                    ours, plain, whole = np.array(scores)[rows].swapaxes(0, 1)
+                    count = int(seen[rows].sum())
+                    yield _Score(part, name, statistic, ours, plain, statistic(whole), count)
+
+    def pairs(self) -> Iterator[_Score]:
+        """Cosines with no calibration of their own get one from the corpus's other datasets."""
+        pairs = self.session.query(
+            "SELECT dataset, min(token_id) AS a, max(token_id) AS b, bool_and(same = 'T') AS same,"
+            " arg_min(lemma, token_id) AS lemma, list(language) AS languages"
+            " FROM uses WHERE same IN ('T', 'F') AND pair IS NOT NULL"
+            " GROUP BY dataset, pair HAVING count(*) = 2 ORDER BY a",
+            {"uses": self.uses},
         )
-        scores.append([ours["jsd"], ours["score"], plain["score"]])
-        seen += corpus.transform.has_seen(word.lemma)
-    if len(scores) >= _WORDS_TO_RANK:
-        table = np.array(scores)
-        row = corpus.row(_spearman, table[:, [0, 1]], table[:, [0, 2]], 0)
-        yield row | {"task": "change", "part": "all", "measure": "spearman", "seen": seen}
+        raw = [self.session.vectors(self.space).take(pairs[side].to_numpy()) for side in "ab"]
+        same, datasets = pairs["same"].to_numpy(), np.array(pairs["dataset"].to_pylist())
+        seen = np.array([self.transform.has_seen(lemma) for lemma in pairs["lemma"].to_pylist()])
+        is_test = np.array(["test" in name for name in datasets])
+        cosines = {
+            applied: np.vecdot(*(unit_rows(applied(side)) for side in raw)).astype(float)
+            for applied in (self.transform, Transform())
+        }
+        for name in np.unique(datasets).tolist():
+            chosen, others = datasets == name, (datasets != name) & ~is_test
+            odds: list[Floats] = []
+            for applied, cosine in cosines.items():
+                if applied.senses is not None:
+                    spoken = list(compress(pairs["languages"].to_pylist(), chosen))
+                    across = in_two_languages(applied.senses, self.space, spoken)
+                    odds.append(applied.senses.log_odds(cosine[chosen], across))
+                elif len(set(same[others])) == 2:
+                    slope, midpoint = calibrate(cosine[others], same[others])
+                    odds.append(slope * (cosine[chosen] - midpoint))
+            score, share = partial(_Score, name, seen=int(seen[chosen].sum())), same[chosen].mean()
+            if judged := [np.column_stack([each, same[chosen]]) for each in odds]:
+                ours, plain = judged[0], judged[1] if judged[1:] else None
+                yield score("accuracy", _accuracy, ours, plain, 100 * max(share, 1 - share))
+                yield score("calibration_error", _error, ours, plain)
+            ours, plain = (np.column_stack([cosine, same])[chosen] for cosine in cosines.values())
+            yield score("auc", lambda rows: auc(rows[:, 0], rows[:, 1] > 0), ours, plain, 0.5)
 
 
-def _wsd(corpus: _Corpus, answers: Floats) -> Iterator[Row]:
+def _wsd(answers: Floats) -> Iterator[_Score]:
     """The columns of `answers` are correct, confidence, first sense and chance."""
-    if not len(answers):
-        return
-    first_sense, chance = 100 * answers[:, 2:].mean(axis=0)
-    measures: list[tuple[str, str, Statistic, float | None]] = [
-        ("against first sense", "accuracy", lambda a: 100 * _mean(0, a), first_sense),
-        ("against chance", "accuracy", lambda a: 100 * _mean(0, a), chance),
-        ("all", "calibration_error", lambda a: calibration_error(a[:, 1], a[:, 0] > 0), None),
-    ]
-    for part, measure, statistic, baseline in measures:
-        about = {"task": "wsd", "part": part, "measure": measure}
-        yield about | corpus.row(statistic, answers, None, baseline)
+    if len(answers):
+        correct, _, first_sense, chance = 100 * answers.T
+        yield _Score("against first sense", "accuracy", np.mean, correct, None, first_sense.mean())
+        yield _Score("against chance", "accuracy", np.mean, correct, None, chance.mean())
+        yield _Score(
+            "all", "calibration_error", lambda a: calibration_error(a[:, 1], a[:, 0] > 0), answers
+        )
 
 
 def _spearman(pairs: Floats) -> float:
@@ -179,113 +237,24 @@ def _spearman(pairs: Floats) -> float:
     return float(np.corrcoef(ranks.T)[0, 1]) if np.ptp(ranks, axis=0).all() else np.nan
 
 
-# The columns of a word's scores.
-_USES, _ARI, _ACCURACY, _V_MEASURE, _PAIRED_F = range(5)
-
-
-def _induction(corpus: _Corpus) -> Iterator[Row]:
-    """Where the space was fitted on some of the words, the others are scored apart as well."""
-    uses = corpus.uses.filter(corpus.uses["sense"].is_valid())
-    every = [word for word in group_words(corpus.session, uses) if len(word.rows) > 1]
-    words = [word for word in every if len(word.rows) >= MIN_USES]
-    # Most words of running text are too rare to cluster. A lexical sample is scored whole.
-    if 2 * len(words) > len(every):
-        words = every
-    if not words:
-        return
-    senses, surface, scores = codes(uses["sense"]), surface_of(uses), []
-    vectors, ids = corpus.session.vectors(corpus.space), uses["token_id"].to_numpy()
-    for word, raw in with_vectors(vectors, ids, words):
-        gold, word_surface, answers = senses[word.rows], surface.take(word.rows), []
-        for applied in (corpus.transform, Transform()):
-            units, random = unit_rows(applied(raw)), generator(corpus.seed, word.lemma)
-            answers.append(
-                cluster("auto", units, word_surface, 0, random, applied, corpus.granularity)
-            )
-        scores.append(
-            [
-                (len(gold), a.ari, a.accuracy, 100 * a.v_measure, 100 * paired_f(gold, clusters))
-                for clusters in (*answers, np.zeros_like(gold))
-                for a in [agreement(gold, clusters)]
-            ]
-        )
-    table = np.array(scores)
-    seen = np.array([corpus.transform.has_seen(word.lemma) for word in words])
-    ambiguous = np.array([np.ptp(senses[word.rows]) > 0 for word in words])
-    parts = {"all": np.ones_like(seen)} | ({"unseen": ~seen} if seen.any() else {})
-    for part, chosen in parts.items():
-        measures: list[tuple[str, Statistic, Any]] = [
-            ("ari_ambiguous", partial(_mean, _ARI), chosen & ambiguous),
-            ("ari", partial(_mean, _ARI), chosen),
-            ("accuracy", partial(_mean, _ACCURACY), chosen),
-            ("sqrt_vf", _sqrt_vf, chosen),
-        ]
-        for name, statistic, rows in measures:
-            if rows.any():
-                ours, plain, whole = table[rows].swapaxes(0, 1)
-                about = {"task": "induce", "part": part, "measure": name}
-                row = corpus.row(statistic, ours, plain, statistic(whole))
-                yield row | about | {"seen": int(seen[rows].sum())}
-
-
-def _mean(column: int, scores: Floats) -> float:
-    return float(scores[:, column].mean())
+def _cluster_scores(gold: Ids, clusters: Ids) -> list[float]:
+    agreed = agreement(gold, clusters)
+    return [agreed.ari, agreed.accuracy, agreed.v_measure, paired_f(gold, clusters), len(gold)]
 
 
 def _sqrt_vf(scores: Floats) -> float:
     """SemEval-2010's two scores are means over words, weighted by their uses."""
-    both = np.average(scores[:, [_V_MEASURE, _PAIRED_F]], axis=0, weights=scores[:, _USES])
-    return float(np.sqrt(both.prod()))
+    _, _, v_measures, paired_fs, uses = scores.T
+    return float(100 * np.sqrt((v_measures @ uses) * (paired_fs @ uses)) / uses.sum())
 
 
-def _pairs(corpus: _Corpus) -> Iterator[Row]:
-    """Cosines that have no calibration of their own get one from the corpus's other datasets."""
-    numbered = corpus.uses.append_column("place", [np.arange(len(corpus.uses))])
-    pairs = corpus.session.query(
-        "SELECT dataset, min(token_id) AS a, max(token_id) AS b, bool_and(same = 'T') AS same,"
-        " arg_min(lemma, place) AS lemma, list(language) AS languages"
-        " FROM uses WHERE same IN ('T', 'F') AND pair IS NOT NULL"
-        " GROUP BY dataset, pair HAVING count(*) = 2 ORDER BY a",
-        {"uses": numbered},
-    )
-    if not len(pairs):
-        return
-    raw = [corpus.session.vectors(corpus.space).take(pairs[side].to_numpy()) for side in "ab"]
-    same, datasets = pairs["same"].to_numpy(), np.array(pairs["dataset"].to_pylist())
-    seen = np.array([corpus.transform.has_seen(lemma) for lemma in pairs["lemma"].to_pylist()])
-    is_test = np.array(["test" in name for name in datasets])
-    transforms = (corpus.transform, Transform())
-    cosines = [np.vecdot(*(unit_rows(t(side)) for side in raw)).astype(float) for t in transforms]
-    spoken = pairs["languages"].to_pylist()
-
-    for name in np.unique(datasets).tolist():
-        chosen, others = datasets == name, (datasets != name) & ~is_test
-        odds: list[Floats | None] = []
-        for applied, cosine in zip(transforms, cosines, strict=True):
-            if (senses := applied.senses) is not None:
-                across = in_two_languages(senses, corpus.space, list(compress(spoken, chosen)))
-                odds.append(
-                    np.column_stack([senses.log_odds(cosine[chosen], across), same[chosen]])
-                )
-            elif len(set(same[others])) == 2:
-                slope, midpoint = calibrate(cosine[others], same[others])
-                odds.append(np.column_stack([slope * (cosine - midpoint), same])[chosen])
-            else:
-                odds.append(None)
-        ranked = [np.column_stack([cosine, same])[chosen] for cosine in cosines]
-        about = {"task": "same_sense", "part": name, "seen": int(seen[chosen].sum())}
-        share = float(same[chosen].mean())
-        if odds[0] is not None:
-            commonest = 100 * max(share, 1 - share)
-            yield (
-                about | {"measure": "accuracy"} | corpus.row(_accuracy, odds[0], odds[1], commonest)
-            )
-            yield (
-                about
-                | {"measure": "calibration_error"}
-                | corpus.row(_error, odds[0], odds[1], None)
-            )
-        yield about | {"measure": "auc"} | corpus.row(_auc, ranked[0], ranked[1], 0.5)
+# Each takes the `_cluster_scores` of some words.
+_OF_CLUSTERS: dict[str, Callable[[Floats], float]] = {
+    "ari_ambiguous": lambda scores: scores[:, 0].mean(),
+    "ari": lambda scores: scores[:, 0].mean(),
+    "accuracy": lambda scores: scores[:, 1].mean(),
+    "sqrt_vf": _sqrt_vf,
+}
 
 
 def _accuracy(pairs: Floats) -> float:
@@ -294,7 +263,3 @@ def _accuracy(pairs: Floats) -> float:
 
 def _error(pairs: Floats) -> float:
     return calibration_error((1 + np.tanh(pairs[:, 0] / 2)) / 2, pairs[:, 1] > 0)
-
-
-def _auc(pairs: Floats) -> float:
-    return auc(pairs[:, 0], pairs[:, 1] > 0)

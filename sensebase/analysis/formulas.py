@@ -129,17 +129,17 @@ def _principal_components(xs: VectorList, k: int) -> list[dict[str, object]]:
 
 
 def _similarity(metric: str, xs: VectorList, ys: VectorList) -> float | None:
-    from sensebase.analysis.cca.measures import check_rows, find_measure, prepare_sides
+    from sensebase.analysis.cca.measures import Sides, check_rows, find_measure
 
     _check_paired(metric, xs.size, ys.size)
     (x_places, x), (y_places, y) = xs.whole(), ys.whole()
     x, y = x[np.isin(x_places, y_places)], y[np.isin(y_places, x_places)]
     measure = find_measure(metric, shared_axes=x.shape[1] == y.shape[1])
     check_rows(measure, len(x), max(x.shape[1], y.shape[1]))
-    sides, repeated = prepare_sides(measure, [0, 1], (x, y).__getitem__)
-    if repeated:
+    sides = Sides(measure, [0, 1], (x, y).__getitem__)
+    if sides.repeating:
         warn(f"{measure.title} was given vectors that mostly repeat, which can raise its score.")
-    return measure.score(sides[0], sides[1])[0] if len(sides) == 2 else None
+    return sides.scores([(0, 1)], lambda _: None).get((0, 1))
 
 
 def _jsd(a: pa.Array, b: pa.Array) -> float:

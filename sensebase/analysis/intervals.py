@@ -30,6 +30,11 @@ _ENDINGS = ("low", "high", "diff", "p")
 WordSums = Mapping[str, Floats]
 
 
+def as_sums(totals: Floats, counts: Floats | int = 1) -> Floats:
+    """(words, 2): each total beside its count, or two zeros where it is NaN."""
+    return np.column_stack([np.nan_to_num(totals), counts * ~np.isnan(totals)])
+
+
 def estimate_columns(measures: Iterable[str]) -> pa.Schema:
     names = " ".join(f"{measure}_{ending}" for measure in measures for ending in _ENDINGS)
     return columns(f"{names}: double, against: string")
@@ -113,6 +118,14 @@ def references(
     return chosen
 
 
+def with_seen_shown(report: Report) -> Report:
+    """People see the column `seen`, and what it means, only if it counts something."""
+    if not any(report.table["seen"].to_pylist()):
+        return replace(report, hidden=(*report.hidden, "transform", "seen"))
+    note = "seen counts the words that the sense space was fitted on, whose scores it flatters."
+    return replace(report, notes=(*report.notes, note), hidden=(*report.hidden, "transform"))
+
+
 def with_estimates_shown(report: Report, headline: str, baseline: str | None = None) -> Report:
     """People see only the `headline` measure's estimates, and the `baseline` method once."""
     table, notes = report.table, []
@@ -122,7 +135,7 @@ def with_estimates_shown(report: Report, headline: str, baseline: str | None = N
         notes.append(f"{headline}_low and {headline}_high bound 95% of resamples of the words.")
     if tested := table["against"].unique().drop_null().to_pylist():
         notes.append(f"{headline}_diff and {headline}_p are paired, against {' or '.join(tested)}.")
-    hidden = [*report.hidden, "against", *(name for name in names if name not in shown)]
+    hidden = [n for n in (*report.hidden, "against", *names) if n not in shown]
     return replace(
         report,
         notes=(*report.notes, *notes),

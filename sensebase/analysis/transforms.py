@@ -1,7 +1,5 @@
 """What is done to vectors before an analysis: remove what they share, or map them to senses."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,7 +12,7 @@ from sensebase.analysis.sense_space.finding import find_sense_space, how_to_get,
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.uses import background_ids
 from sensebase.errors import QueryError, check_choice
-from sensebase.messages import option, warn
+from sensebase.messages import warn
 from sensebase.schema import choices
 from sensebase.schema.arrays import Floats, Ids, Matrix, codes
 from sensebase.schema.quoting import literal
@@ -48,17 +46,6 @@ class Moments:
         self._squares += np.einsum("ij,ij->j", shifted, shifted)
         if self._products is not None:
             self._products += shifted.T @ shifted
-
-    def merge(self, other: Moments) -> None:
-        """Take in the vectors that `other` has seen. Both must keep a covariance."""
-        assert self._products is not None
-        if not self.count:
-            self._origin = other._origin
-        shift = other.mean - self._origin
-        self.count += other.count
-        self._sum += other.count * shift
-        self._squares += other.count * (other.variances + shift**2)
-        self._products += other.count * (other.covariance + np.outer(shift, shift))
 
     @property
     def mean(self) -> Floats:
@@ -96,7 +83,7 @@ class Transform:
         removed: (dimension, components), orthonormal directions to project out.
         mixing: (dimension, dimension), multiplies from the right.
         senses: the sense space, in place of all of those.
-        name: which of `choices.Transform` it is, with "auto" resolved. The identity has none.
+        name: that of the option `transform`, with "auto" resolved. The identity has none.
     """
 
     mean: Matrix | None = None
@@ -109,6 +96,9 @@ class Transform:
     def has_seen(self, lemma: str) -> bool:
         """Whether it was fitted on this lemma's senses, which flatters a score on them."""
         return self.senses is not None and lemma in self.senses.lemmas
+
+    def width(self, vectors: Vectors) -> int:
+        return self.senses.width if self.senses else vectors.dimension
 
     def __call__(self, matrix: Matrix) -> Matrix:
         """Float32 (rows, width). The input is never changed, but may be what is returned."""
@@ -156,29 +146,29 @@ def shared_transform(
         return "senses", []
     if len(lacking) == len(spaces):
         return "standardize", [how_to_get(session, lacking[-1])]
-    return "standardize", [
-        "Not every compared layer has a sense space, so none is used. "
-        f"{how_to_get(session, lacking[-1])}"
-    ]
+    return "standardize", ["Not every compared layer has a sense space, so none is used."]
 
 
 def chosen_transforms(
     session: Session, selection: Selection, spaces: Sequence[Space], name: str | None
 ) -> tuple[dict[Space, Transform], list[str]]:
-    """One kind of transform for all the spaces, for an analysis of some words, and notes on it."""
+    """One kind of transform for all the spaces, for an analysis of some words, and a note on it."""
     shared, reasons = shared_transform(session, spaces, name)
     if name == "auto" and shared == "standardize":
-        transforms, note = _standardized(session, spaces, selection.corpus)
-        return transforms, [" ".join([note, *reasons])]
+        # On the whole corpus, so that a word's result does not depend on what else is selected.
+        samples = {space: vector_sample(session, space, selection.corpus) for space in spaces}
+        if any(main_share > 0.5 for _, main_share in samples.values()):
+            raw = "The vectors are raw, since too few words have any to standardize them."
+            return dict.fromkeys(spaces, Transform()), [f"{raw} {reasons[0]}"]
+        transforms = {s: fit_transform(shared, session.vectors(s), samples[s][0]) for s in spaces}
+        return transforms, [f"The vectors are standardized. {reasons[0]}"]
     background = cache(partial(background_ids, session, selection, spaces))
     transforms = {space: transform_for(session, space, shared, background) for space in spaces}
     if name in FITTED:
-        return transforms, [
-            f"Transform {name}, fitted on the {len(background()):,} selected tokens."
-        ]
-    origins = [f"{space}, {t.senses.origin}" for space, t in transforms.items() if t.senses]
-    raw = f" {option('transform', 'none')} gives the raw vectors." if name == "auto" else ""
-    return transforms, [f"In the sense space of {'; '.join(origins)}.{raw}"] if origins else []
+        fitted = f"Transform {name}, fitted on the {len(background()):,} selected tokens."
+        return transforms, [fitted]
+    origins = [(space, each.senses.origin) for space, each in transforms.items() if each.senses]
+    return transforms, [f"In the sense space of {space}, {origin}." for space, origin in origins]
 
 
 def vector_sample(session: Session, space: Space, corpus: str | None) -> tuple[Ids, float]:
@@ -193,22 +183,6 @@ def vector_sample(session: Session, space: Space, corpus: str | None) -> tuple[I
     sample = sample.filter(session.vectors(space).has(sample["token_id"].to_numpy()))
     share = np.bincount(codes(sample["lemma"]), minlength=1).max() / max(len(sample), 1)
     return np.sort(sample["token_id"].to_numpy()), float(share)
-
-
-def _standardized(
-    session: Session, spaces: Sequence[Space], corpus: str | None
-) -> tuple[dict[Space, Transform], str]:
-    """On the whole corpus, so that a word's result does not depend on what else is selected."""
-    samples = {space: vector_sample(session, space, corpus) for space in spaces}
-    if any(main_share > 0.5 for _, main_share in samples.values()):
-        raw = "The vectors are raw, since too few words have any to standardize them."
-        return dict.fromkeys(spaces, Transform()), raw
-    transforms = {
-        space: fit_transform("standardize", session.vectors(space), ids)
-        for space, (ids, _) in samples.items()
-    }
-    fewest = min(len(ids) for ids, _ in samples.values())
-    return transforms, f"The vectors are standardized, on {fewest:,} tokens."
 
 
 def fit_transform(name: str, vectors: Vectors, ids: Ids) -> Transform:

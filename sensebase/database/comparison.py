@@ -74,6 +74,7 @@ class Comparison(Adding):
         Example: db.evaluate(["dwug_en", "wic"], model="google-bert/bert-base-cased")
         """
         from sensebase.analysis.evaluation import evaluate
+        from sensebase.analysis.induction.methods import Method
         from sensebase.store.sql.selection import Selection
         from sensebase.tagging.predictions import by_definitions
 
@@ -83,9 +84,8 @@ class Comparison(Adding):
             self._store_judged_sets(data, names or [self._store.log.read().model().name], layers)
         session = self._store.session()
         spaces = session.state.select_spaces(model, layers)
-        report = evaluate(
-            session, spaces, Selection(corpus, where), transform, granularity, seed, by_definitions
-        )
+        selection, method = Selection(corpus, where), Method("auto", None, granularity, seed)
+        report = evaluate(session, spaces, selection, transform, method, by_definitions)
         return as_result(report, session)
 
     @command(Table("geometry"))
@@ -169,7 +169,8 @@ class Comparison(Adding):
 
         session, picture = self._store.session(), picture_path(plot)
         selection, layers = Selection(corpus, where, labels, tokens), either(layer, layers)
-        report = compare(session, model_a, model_b, selection, metric, layers, pool, sample)
+        models, layers = (model_a, model_b), "all" if layers is None else layers
+        report = compare(session, models, selection, metric, layers, pool, sample)
         return as_result(report, session, partial(draw_layers, report), picture)
 
     @command(Table("similarity"))
@@ -248,24 +249,27 @@ class Comparison(Adding):
 
         Example: db.tree(layer=6, reference="glottolog.nwk", plot="tree.png")
         """
-        from sensebase.analysis.languages.tree import tree
+        from sensebase.analysis.languages import tree
+        from sensebase.analysis.languages.overlap import texts_to_compare
+        from sensebase.analysis.languages.translations import translations
+        from sensebase.analysis.uses import sentence_spaces
         from sensebase.output.trees import draw_trees, drawings
         from sensebase.store.sql.selection import Selection
 
         session, picture = self._store.session(), picture_path(plot)
-        trees = tree(
-            session,
-            Selection(corpus, where, labels),
-            languages=languages,
-            overlap=overlap,
-            metric=metric,
-            pool=pool,
-            reference=None if reference is None else self._read_reference(reference),
-            bootstrap=bootstrap,
-            model=model,
-            layers=either(layer, layers),
-            subwords_of=partial(self._subwords_of, session.state),
-        )
+        selection, layers = Selection(corpus, where, labels), either(layer, layers)
+        known = None if reference is None else self._read_reference(reference)
+        if overlap is None:
+            spaces = sentence_spaces(session.state, model, layers, pool)
+            texts = translations(session, selection, languages, spaces)
+            clusterings = tree.by_vectors(session, texts, bootstrap, spaces, metric or "pwcca")
+        elif layers is None and pool is None:
+            splitters = self._splitters(session.state, overlap, model)
+            texts = texts_to_compare(session, selection, languages)
+            clusterings = tree.by_overlap(session, texts, bootstrap, overlap, splitters, metric)
+        else:
+            raise InputError(f"{option('overlap')} reads only the text, and no layer or pooling.")
+        trees = tree.trees(texts, clusterings, known)
         result = as_result(trees, session, partial(draw_trees, trees), picture)
         return changed(result, drawings=drawings(trees))
 
@@ -290,15 +294,31 @@ class Comparison(Adding):
                 )
 
     def _read_reference(self, given: File) -> Reference:
-        from sensebase.analysis.languages.newick import is_newick, parse_reference
+        from sensebase.analysis.languages.newick import Reference, is_newick, read_newick
         from sensebase.ingest.readers.lines import read_named_file
         from sensebase.store.files.urls import shown_place
 
         if isinstance(given, str) and is_newick(given):
-            return parse_reference(given, "The reference")
+            return Reference("The reference", read_newick(given, "The reference"))
         if self._lazy_models is None:
             raise InputError(f"No file can be read here. Give {option('reference')} Newick text.")
-        return parse_reference(read_named_file(given), shown_place(given))
+        source = shown_place(given)
+        return Reference(source, read_newick(read_named_file(given), source))
+
+    def _splitters(
+        self, state: State, unit: str, model: Names | None
+    ) -> dict[str | None, Splitter]:
+        """Sub-words have one for each model."""
+        from sensebase.analysis.languages.overlap import SPLITTERS
+
+        if unit != "subword":
+            return {None: SPLITTERS[unit]}
+        if not model and not state.default:
+            raise InputError(
+                f"{option('overlap', unit)} needs a tokenizer. Give {option('model')}."
+            )
+        names = [model] if isinstance(model, str) else model or [state.model().name]
+        return {name: self._subwords_of(state, name) for name in names}
 
     def _subwords_of(self, state: State, name: str) -> Splitter:
         if self._lazy_models is None:

@@ -101,8 +101,8 @@ class Discovery(OpenStore):
         Example: db.induce("bank", save="clusters")
         """
         from sensebase.analysis.induction.clusters import cluster_lemma
-        from sensebase.analysis.induction.scores import MEASURES, evaluate
-        from sensebase.analysis.induction.words import WordRunner
+        from sensebase.analysis.induction.methods import chosen_methods
+        from sensebase.analysis.induction.scores import MEASURES, MIN_USES, SEEDS, Trial, evaluate
         from sensebase.output.figures import draw_comparison
         from sensebase.store.labels import save_guesses
         from sensebase.store.sql.selection import Selection
@@ -124,28 +124,15 @@ class Discovery(OpenStore):
         session = self._store.session()
         spaces = session.state.select_spaces(model, either(layer, layers))
         selection = Selection(corpus, where, labels, tokens, lemma, pos)
+        methods = chosen_methods(method, k, granularity, seed)
         if lemma is None:
-            report = evaluate(
-                session,
-                spaces,
-                selection,
-                method,
-                k,
-                transform,
-                granularity,
-                min_uses,
-                max_uses,
-                seed,
-                seeds,
-                by,
-                against,
-                WordRunner(Workers(scheduler)),
-            )
+            trial = Trial(methods, transform, min_uses or MIN_USES, max_uses, seeds or SEEDS)
+            report = evaluate(session, spaces, selection, trial, by, against, Workers(scheduler))
             draw = None if by else partial(draw_comparison, report.table, MEASURES)
             return as_result(report, session, draw, picture)
-        report = cluster_lemma(
-            session, spaces, selection, method, k, transform, granularity, examples, seed, save
-        )
+        if len(methods) > 1:
+            raise InputError("Several methods are for scoring all words. Give one, or no lemma.")
+        report = cluster_lemma(session, spaces, selection, methods[0], transform, examples, save)
         result = as_result(report, session)
         if save is None:
             return result
@@ -207,8 +194,8 @@ class Discovery(OpenStore):
 
         Example: db.change(by="period")
         """
-        from sensebase.analysis.change.ranking import change
-        from sensebase.analysis.induction.words import WordRunner
+        from sensebase.analysis.change.comparison import GroupedUses, Settings
+        from sensebase.analysis.change.ranking import account, ranking
         from sensebase.analysis.sense_map import sense_colours
         from sensebase.output.timeline import draw_change
         from sensebase.store.sql.selection import Selection
@@ -221,23 +208,11 @@ class Discovery(OpenStore):
         session = self._store.session()
         spaces = session.state.select_spaces(model, either(layer, layers))
         selection = Selection(corpus, where, labels, tokens, lemma, pos)
-        report = change(
-            session,
-            spaces,
-            selection,
-            by,
-            bin,
-            measure,
-            shuffle,
-            transform,
-            permutations,
-            min_uses,
-            examples,
-            seed,
-            WordRunner(Workers(scheduler)),
-        )
+        grouped = GroupedUses(session, selection, spaces, by, bin)
+        settings = Settings(measure, shuffle, permutations, min_uses, seed)
         if lemma is None:
-            return as_result(report, session)
+            return as_result(ranking(grouped, settings, transform, Workers(scheduler)), session)
+        report = account(grouped, settings, transform, examples)
         colours = partial(sense_colours, session, selection, spaces[0])
         return as_result(report, session, lambda: draw_change(by, report, colours()), picture)
 
@@ -283,7 +258,7 @@ class Discovery(OpenStore):
         spaces = session.state.select_spaces(model, either(layer, layers))
         selection = Selection(corpus, where, labels, tokens, lemma, pos)
         points = sense_map(session, spaces, selection, method, transform, limit, seed)
-        draw = partial(draw_sense_map, points.title, points.panels, points.senses)
+        draw = partial(draw_sense_map, points)
         return SenseMap.of(points, **vars(as_result(points, session, draw, picture)))
 
     @command(runs_model=True)

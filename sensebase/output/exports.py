@@ -1,17 +1,15 @@
 """Rows as CSV, JSON, Parquet, NumPy and LaTeX files, and as a figure."""
 
+import csv
 import json
 import math
 import re
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,17 +18,14 @@ from sensebase.errors import InputError
 from sensebase.output.figures import IMAGE_EXTENSIONS, draw_comparison, save_figure
 from sensebase.output.latex import to_latex
 from sensebase.output.provenance import Provenance
-from sensebase.schema.quoting import literal
 from sensebase.store.files.destinations import checked_destination, replacing
-from sensebase.store.sql.session import query_errors
 
 _EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy", ".tex", *IMAGE_EXTENSIONS)
+_VECTOR_TYPE = r"\w*list<\w+: (halffloat|float|double)>(\[\d+\])?"
 
 # A spreadsheet would run text that starts with an operator, and is no number or bare operator.
 # Text that only looks guarded is guarded too, so that taking one `'` off always restores it.
-_FORMULA = literal(r"^'*[\s\v\x1c-\x1f\x85\pZ]*[-+=@]")
-_HARMLESS = literal(r"[-+]?[\d.]+|[-+=@]+")
-_CSV_BYTES_AT_ONCE, _CSV_SECONDS_HELD = 32_000_000, 0.2
+_FORMULA = re.compile(r"(?![-+]?[0-9.]+\Z|[-+=@]+\Z)'*\s*[-+=@]")
 
 
 def checked_file(path: Path) -> Path:
@@ -80,9 +75,10 @@ def write_file(rows: pa.RecordBatchReader, path: Path, provenance: Provenance | 
 
 
 def _write_matrix(rows: pa.RecordBatchReader, path: Path, rows_path: Path) -> None:
-    column = _vector_column(rows.schema)
-    others = [name for name in rows.schema.names if name != column]
-    described = pa.schema([("row", pa.int64())] if not others else map(rows.schema.field, others))
+    names = [f.name for f in rows.schema if re.fullmatch(_VECTOR_TYPE, str(f.type))]
+    if len(names) != 1:
+        raise InputError(f"A .npy file takes one vector column, and the result has {len(names)}.")
+    others = rows.schema.remove(rows.schema.names.index(names[0]))
     count, width = 0, 0
 
     def write_header(stream: BinaryIO) -> None:
@@ -91,33 +87,22 @@ def _write_matrix(rows: pa.RecordBatchReader, path: Path, rows_path: Path) -> No
         header = {"descr": "<f4", "fortran_order": False, "shape": (count, width)}
         np.lib.format.write_array_header_1_0(stream, header)
 
-    with path.open("wb") as stream, pq.ParquetWriter(rows_path, described) as writer:
+    numbered = pa.schema([("row", pa.int64())])
+    with path.open("wb") as stream, pq.ParquetWriter(rows_path, others or numbered) as writer:
         write_header(stream)
         for batch in filter(len, rows):
-            vectors = batch[column]
+            vectors = batch[names[0]]
             width = width or len(vectors[0].values or ())
             if vectors.null_count or vectors.value_lengths().unique().to_pylist() != [width]:
                 raise InputError(
-                    f"The values of {column} are not all vectors of one width, so they make no "
+                    f"The values of {names[0]} are not all vectors of one width, so they make no "
                     "matrix. Select one model, and leave out nulls."
                 )
             stream.write(vectors.flatten().to_numpy(zero_copy_only=False).astype("<f4").tobytes())
-            numbers = pa.record_batch({"row": np.arange(count, count + len(batch))})
-            writer.write_batch(batch.select(others) if others else numbers)
+            numbers = pa.record_batch([np.arange(count, count + len(batch))], numbered)
+            writer.write_batch(batch.drop_columns(names) if others else numbers)
             count += len(batch)
         write_header(stream)
-
-
-def _vector_column(schema: pa.Schema) -> str:
-    names: list[str] = [
-        field.name
-        for field in schema
-        if isinstance(field.type, pa.ListType | pa.FixedSizeListType)
-        and pa.types.is_floating(field.type.value_type)
-    ]
-    if len(names) != 1:
-        raise InputError(f"A .npy file takes one vector column, and the result has {len(names)}.")
-    return names[0]
 
 
 def _with_distinct_names(schema: pa.Schema) -> pa.Schema:
@@ -146,51 +131,21 @@ def write_json(rows: pa.RecordBatchReader, stream: TextIO) -> None:
 
 def write_csv(rows: pa.RecordBatchReader, stream: TextIO, *, delimiter: str = ",") -> None:
     """Lists and maps are written as JSON. Text that could be a formula gets a `'` in front."""
-    names = [f"c{place}" for place in range(len(rows.schema))]
-    header = ", ".join(_csv_cell(literal(name), "VARCHAR") for name in rows.schema.names)
-    with tempfile.TemporaryDirectory(prefix="sensebase-") as folder, duckdb.connect() as connection:
-        # DuckDB writes only to a path, so each part passes through this file.
-        part = Path(folder) / "part.csv"
-
-        def append(relation: duckdb.DuckDBPyRelation) -> None:
-            with query_errors():
-                relation.write_csv(str(part), sep=delimiter, header=False)
-            stream.write(part.read_bytes().decode())
-
-        append(connection.sql(f"SELECT {header}"))
-        for table in _in_parts(rows):
-            relation = connection.from_arrow(table.rename_columns(names))
-            cells = ", ".join(map(_csv_cell, names, map(str, relation.types)))
-            # A lone null would be a blank line, which readers pass over.
-            append(relation.project(cells if len(names) > 1 else f"coalesce(({cells})::TEXT, '')"))
-
-
-def _csv_cell(cell: str, kind: str) -> str:
-    """SQL for what is written in place of `cell`, whose SQL type is `kind`."""
-    if kind == "VARCHAR":
-        runs = f"regexp_matches({cell}, {_FORMULA}) AND NOT regexp_full_match({cell}, {_HARMLESS})"
-        return f"if({runs}, chr(39) || {cell}, {cell})"
-    if kind == "BOOLEAN":
-        return f"CASE {cell} WHEN true THEN 'True' WHEN false THEN 'False' END"
-    # As a double, a float32 has all its digits, and reads back as the same value anywhere.
-    value = f"{cell}::{kind.replace('FLOAT', 'DOUBLE')}" if kind.startswith("FLOAT") else cell
-    if re.fullmatch(r"(FLOAT|DOUBLE)\[\d*\]", kind):
-        value = f"list_transform({value}, lambda x: if(isfinite(x), x, NULL))"
-    is_nested = kind.endswith("]") or kind.startswith(("MAP", "STRUCT"))
-    return f"to_json({value})" if is_nested else value
-
-
-def _in_parts(rows: pa.RecordBatchReader) -> Iterator[pa.Table]:
-    """Large parts are quicker to write, but rows that come slowly must not be held back."""
-    batches, size, written_at = [], 0, -math.inf
+    writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
+    writer.writerow(map(_guarded, rows.schema.names))
     for batch in rows:
-        batches.append(batch)
-        size += batch.nbytes
-        if size >= _CSV_BYTES_AT_ONCE or time.monotonic() - written_at > _CSV_SECONDS_HELD:
-            yield pa.Table.from_batches(batches)
-            batches, size, written_at = [], 0, time.monotonic()
-    if batches:
-        yield pa.Table.from_batches(batches)
+        writer.writerows(zip(*map(_csv_cells, batch.columns), strict=True))
+
+
+def _csv_cells(column: pa.Array) -> list[object]:
+    values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
+    if pa.types.is_nested(column.type):
+        return [None if value is None else _as_json(value) for value in values]
+    return [_guarded(value) if isinstance(value, str) else value for value in values]
+
+
+def _guarded(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 TEXT_WRITERS: dict[str, Callable[[pa.RecordBatchReader, TextIO], None]] = {
@@ -205,7 +160,11 @@ def _json_rows(rows: pa.RecordBatchReader) -> Iterator[str]:
     names = _with_distinct_names(rows.schema).names
     for batch in rows:
         for row in batch.rename_columns(names).to_pylist(maps_as_pydicts="lossy"):
-            yield json.dumps(_plain(row), ensure_ascii=False, default=str)
+            yield _as_json(row)
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(_plain(value), ensure_ascii=False, default=str)
 
 
 def _plain(value: object) -> object:

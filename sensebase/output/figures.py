@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 
 from sensebase.errors import InputError
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.legend import Legend
 
 
 def add_fallback_fonts(figure: Figure) -> list[str]:
@@ -79,6 +79,8 @@ IMAGE_EXTENSIONS = tuple(_METADATA)
 _DASHES = ("-", "--", ":", "-.")
 # Methods that read no vector, and so score the same for every model and layer.
 _BASELINES = ("mfs", "one-cluster")
+# For each model and method, its row at each layer.
+_Lines = dict[tuple[str, Any], dict[int, dict[str, Any]]]
 
 
 def plain(text: object) -> str:
@@ -112,11 +114,11 @@ def panel_grid(
     return figure, panels
 
 
-def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> Legend:
+def add_legend(figure: Figure, entries: Mapping[str, Artist]) -> None:
     """A legend beside the panels; the saved image grows to hold it. Labels are `plain` already."""
     legend = figure.legend(
-        handles,
-        ["label"] * len(handles),
+        entries.values(),
+        ["label"] * len(entries),
         loc="center left",
         bbox_to_anchor=(1, 0.5),
         frameon=False,
@@ -124,9 +126,12 @@ def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str])
         labelspacing=0.7,
     )
     # Set afterwards, since some versions drop a label that starts with an underscore.
-    for text, label in zip(legend.get_texts(), labels, strict=True):
+    for text, label in zip(legend.get_texts(), entries, strict=True):
         text.set_text(label)
-    return legend
+
+
+def set_title(panel: Axes, text: str) -> None:
+    panel.set_title("\n".join(map(plain, text.split("\n"))), fontsize=FONT_SIZE, loc="left")
 
 
 def check_figure_path(path: str | os.PathLike[str]) -> Path:
@@ -167,12 +172,11 @@ def data_address(figure: Figure) -> str:
 
 
 def draw_comparison(table: pa.Table, measures: Sequence[str] | None = None) -> Figure:
-    """A panel per measure: a line over layers for each model, or bars if each has one layer.
+    """A panel per measure: a line over layers for each model, or a point if each has one layer.
 
     `table` has a row per `model`, `layer` and, if it has that column, `method`. Rows for single
-    data sets or parts of speech are passed over. So are null values, and a measure that has no
-    others. The columns MEASURE_low and MEASURE_high are drawn as an interval. By default the
-    measures are all the other columns of fractions.
+    data sets or parts of speech are passed over. The columns MEASURE_low and MEASURE_high are
+    drawn as an interval. By default the measures are all the other columns of fractions.
     """
     if not {"model", "layer"} <= set(table.column_names):
         raise InputError("A figure compares models and layers, so the rows need those two columns.")
@@ -187,92 +191,50 @@ def draw_comparison(table: pa.Table, measures: Sequence[str] | None = None) -> F
         if row.get("method") in _BASELINES:
             baselines[row["method"]] = row
         elif lines[row["model"], row.get("method")].setdefault(row["layer"], row) is not row:
-            raise InputError(
-                f"A figure takes one row for each model and layer, and there are several for "
-                f"{row['model']}, layer {row['layer']}."
-            )
+            raise InputError(f"There are several rows for {row['model']}, layer {row['layer']}.")
     drawn = [measure for measure in measures if table[measure].null_count < len(table)]
     if not drawn or not lines:
-        raise InputError(
-            f"There is nothing to draw: no model has {', '.join(measures) or 'a score'}."
-        )
-    spaces = {(model, layer) for (model, _), line in lines.items() for layer in line}
-    over_layers = len(spaces) > len({model for model, _ in spaces})
-    height = 2.6 if over_layers else 1.0 + 0.3 * len(lines)
-    figure, panels = panel_grid(len(drawn), size=(3.6, height))
+        raise InputError(f"There is nothing to draw: no model has {', '.join(measures)} scores.")
+    figure, panels = panel_grid(len(drawn))
     for panel, measure in zip(panels, drawn, strict=True):
-        panel.set_title(plain(measure), fontsize=FONT_SIZE + 1, loc="left")
-        legend = (_draw_lines if over_layers else _draw_bars)(panel, lines, measure)
+        legend = _draw_lines(panel, lines, measure)
         for method, row in baselines.items():
-            rule = panel.axhline if over_layers else panel.axvline
-            legend.append((rule(_value(row, measure), color="#777777", ls="--", lw=1), method))
-    if legend:
-        add_legend(figure, *zip(*legend, strict=True))
-    if not over_layers:
-        for panel in panels:
-            place = panel.get_subplotspec()
-            panel.tick_params(labelleft=place is None or place.is_first_col())
-        figure.set_figwidth(figure.get_figwidth() + 0.07 * max(len(model) for model, _ in spaces))
+            legend[method] = panel.axhline(row[measure] or 0, color="#777777", ls="--", lw=1)
+        set_title(panel, measure)
+    add_legend(figure, legend)
     return figure
 
 
-def _value(row: dict[str, Any], column: str) -> float:
-    return math.nan if row.get(column) is None else row[column]
-
-
-_Lines = dict[tuple[str, Any], dict[int, dict[str, Any]]]
-
-
-def _draw_lines(panel: Axes, lines: _Lines, measure: str) -> list[tuple[Artist, str]]:
-    from matplotlib.ticker import MaxNLocator
-
-    models, kinds = (list(dict.fromkeys(part)) for part in zip(*lines, strict=True))
-    legend: list[tuple[Artist, str]] = []
-    for (model, kind), rows in lines.items():
-        layers = sorted(rows)
+def _draw_lines(panel: Axes, lines: _Lines, measure: str) -> dict[str, Artist]:
+    models, methods = (list(dict.fromkeys(part)) for part in zip(*lines, strict=True))
+    over_layers = any(len(rows) > 1 for rows in lines.values())
+    legend: dict[str, Artist] = {}
+    for number, ((model, method), rows) in enumerate(lines.items()):
+        layers, variant = sorted(rows), methods.index(method)
+        places = layers if over_layers else [number]
         values, lows, highs = (
-            [_value(rows[layer], measure + ending) for layer in layers]
+            np.array([rows[layer].get(measure + ending) for layer in layers], float)
             for ending in ("", "_low", "_high")
         )
-        variant = kinds.index(kind)
-        (line,) = panel.plot(
-            layers,
+        shade = colour(models.index(model) if len(models) > 1 else variant)
+        name = model if over_layers else f"{model}, layer {layers[0]}"
+        (legend[plain(name if len(methods) == 1 else f"{name}, {method}")],) = panel.plot(
+            places,
             values,
-            color=colour(models.index(model) if len(models) > 1 else variant),
+            color=shade,
             linestyle=_DASHES[variant % len(_DASHES)],
             marker=MARKERS[variant % len(MARKERS)],
             markersize=4,
         )
         if len(layers) > 1:
-            panel.fill_between(layers, lows, highs, color=line.get_color(), alpha=0.15, lw=0)
+            panel.fill_between(places, lows, highs, color=shade, alpha=0.15, lw=0)
         else:
-            panel.vlines(layers, lows, highs, color=line.get_color(), lw=1)
-        legend.append((line, plain(model if len(kinds) == 1 else f"{model}, {kind}")))
-    panel.set_xlabel("layer")
-    panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+            panel.vlines(places, lows, highs, color=shade, lw=1)
+    if over_layers:
+        panel.set_xlabel("layer")
+        panel.locator_params(axis="x", integer=True)
+    else:
+        panel.set(xticks=[], xlim=(-0.5, len(lines) - 0.5))
     panel.ticklabel_format(axis="y", useOffset=False)
     panel.grid(axis="y", color="#E6E6E6")
     return legend
-
-
-def _draw_bars(panel: Axes, lines: _Lines, measure: str) -> list[tuple[Artist, str]]:
-    from matplotlib.patches import Patch
-
-    models, kinds = (list(dict.fromkeys(part)) for part in zip(*lines, strict=True))
-    thickness, names = 0.8 / len(kinds), {}
-    for (model, kind), rows in lines.items():
-        ((layer, row),) = rows.items()
-        names[model] = f"{plain(model)}\nlayer {layer}"
-        if (value := row[measure]) is not None:
-            place = models.index(model) - 0.4 + (kinds.index(kind) + 0.5) * thickness
-            shade = colour(kinds.index(kind) if len(kinds) > 1 else models.index(model))
-            low, high = (row.get(measure + ending) for ending in ("_low", "_high"))
-            reach = None if low is None else [[max(value - low, 0)], [max(high - value, 0)]]
-            bar = panel.barh(place, value, thickness * 0.9, color=shade, xerr=reach)
-            label = f"{value:.3g}" if abs(value) < 100 else f"{value:,.0f}"
-            panel.bar_label(bar, [label], padding=3, fontsize=FONT_SIZE - 1)
-    panel.set_yticks(range(len(models)), [names[model] for model in models])
-    panel.set_ylim(len(models) - 0.5, -0.5)
-    panel.tick_params(axis="y", length=0)
-    panel.margins(x=0.2)
-    return [(Patch(color=colour(n)), plain(k)) for n, k in enumerate(kinds) if len(kinds) > 1]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from sensebase.messages import printable
-from sensebase.output.tables import format_columns
+from sensebase.output.tables import format_columns, is_number
 
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -28,11 +28,9 @@ def to_latex(table: pa.Table, comments: Iterable[str]) -> str:
     """A `tabular`. The columns X_low and X_high become an interval in the cells of X."""
     columns, alignments = {}, {}
     for field, cells in zip(table.schema, format_columns(table), strict=True):
-        is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-        alignments[field.name] = "r" if is_number else "l"
-        columns[field.name] = [
-            re.sub("^-", "$-$", cell) if is_number else cell.translate(_ESCAPES) for cell in cells
-        ]
+        escaped = [cell.translate(_ESCAPES) for cell in cells]
+        columns[field.name] = [re.sub(r"^-(?=\d)", "$-$", cell) for cell in escaped]
+        alignments[field.name] = "r" if is_number(field.type) else "l"
     for name in table.column_names:
         if {name, f"{name}_low", f"{name}_high"} <= set(columns):
             bounds = columns.pop(f"{name}_low"), columns.pop(f"{name}_high")

@@ -10,19 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sensebase.analysis.sense_map import Panel, Points, SenseUses
+from sensebase.analysis.sense_map import Points, SenseUses
 from sensebase.messages import counted
-from sensebase.output.figures import (
-    FONT_SIZE,
-    GREY,
-    MARKERS,
-    PALETTE,
-    add_legend,
-    colour,
-    data_address,
-    panel_grid,
-    plain,
-)
+from sensebase.output import figures
+from sensebase.output.figures import GREY, MARKERS, PALETTE, colour, plain
 from sensebase.output.result import Result
 
 if TYPE_CHECKING:
@@ -40,7 +31,7 @@ class _Mark(NamedTuple):
     rows: list[int]
     colour: str
     marker: str
-    is_hollow: bool = False
+    fill: str | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,42 +40,37 @@ class SenseMap(Points, Result):
 
     def _repr_html_(self) -> str:
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
-        return f'<img src="{data_address(self.figure)}" style="max-width: 100%">{notes}'
+        return f'<img src="{figures.data_address(self.figure)}" style="max-width: 100%">{notes}'
 
 
-def draw_sense_map(title: str, panels: Sequence[Panel], senses: Sequence[SenseUses]) -> Figure:
-    """The same points in each panel, under one legend. `senses` come most frequent first."""
+def draw_sense_map(points: Points) -> Figure:
+    """The same points in each panel, under one legend."""
     from matplotlib.lines import Line2D
 
+    panels, title, marks = points.panels, points.title, _marks(points.senses)
     side = 5.2 if len(panels) == 1 else 4.0
-    figure, grid = panel_grid(len(panels), size=(side, side + 0.2))
-    if guessed := {row for sense in senses for row in sense.guessed}:
+    figure, grid = figures.panel_grid(len(panels), size=(side, side + 0.2))
+    if guessed := {row for sense in points.senses for row in sense.guessed}:
         title += ". Pale points are guesses"
-    figure.suptitle(plain(title), fontsize=FONT_SIZE + 3, x=0.01, ha="left")
-    marks = _marks(senses)
+    figure.suptitle(plain(title), fontsize=figures.FONT_SIZE + 3, x=0.01, ha="left")
     area = float(np.clip(70 * side / np.sqrt(len(panels[0].points)), 7, 45))
     for axes, panel in zip(grid, panels, strict=True):
         # Grey goes underneath, and a rare sense on top of a frequent one.
-        for mark in sorted(marks, key=lambda mark: mark.colour != GREY):
-            x, y = panel.points[mark.rows].T
-            fill, outline = _fill_and_outline(mark)
-            dots = axes.scatter(x, y, area, fill, marker=mark.marker, ec=mark.colour, lw=outline)
-            dots.set(alpha=[0.3 if row in guessed else 0.85 for row in mark.rows])
-        axes.set_title(plain(panel.title), fontsize=FONT_SIZE, loc="left")
+        for _, rows, shade, marker, fill in sorted(marks, key=lambda mark: mark.colour != GREY):
+            x, y = panel.points[rows].T
+            dots = axes.scatter(x, y, area, fill or shade, marker=marker, ec=shade, lw=bool(fill))
+            dots.set(alpha=[0.3 if row in guessed else 0.85 for row in rows])
+        figures.set_title(axes, panel.title)
         axes.set(xticks=[], yticks=[], xlabel=panel.axis_labels[0], ylabel=panel.axis_labels[1])
         axes.set_aspect("equal", adjustable="datalim")
         axes.spines[:].set(visible=True, color="#CCCCCC")
-    if any(sense.name is not None for sense in senses):
-        keys = [
-            Line2D([], [], ls="", marker=m.marker, ms=8, color=m.colour, mfc=fill, mew=outline)
-            for m, (fill, outline) in zip(marks, map(_fill_and_outline, marks), strict=True)
-        ]
-        add_legend(figure, keys, [mark.label for mark in marks])
+    if marks[0].label:
+        keys = {
+            label: Line2D([], [], ls="", marker=marker, ms=8, color=shade, mfc=fill or shade)
+            for label, _, shade, marker, fill in marks
+        }
+        figures.add_legend(figure, keys)
     return figure
-
-
-def _fill_and_outline(mark: _Mark) -> tuple[str, float]:
-    return ("white", 1) if mark.is_hollow else (mark.colour, 0)
 
 
 def _marks(senses: Sequence[SenseUses]) -> list[_Mark]:
@@ -96,8 +82,8 @@ def _marks(senses: Sequence[SenseUses]) -> list[_Mark]:
     marks = []
     for sense in named:
         if (number := sense.colour) < shown:
-            marker, is_hollow = MARKERS[number % len(MARKERS)], number >= len(PALETTE)
-            marks.append(_Mark(_label(sense), sense.rows, colour(number), marker, is_hollow))
+            marker, fill = MARKERS[number % len(MARKERS)], None if number < len(PALETTE) else "w"
+            marks.append(_Mark(_label(sense), sense.rows, colour(number), marker, fill))
     if rare := [row for sense in named if sense.colour >= shown for row in sense.rows]:
         label = f"{len(named) - len(marks)} other senses ({counted(len(rare), 'use')})"
         marks.append(_Mark(label, rare, GREY, "o"))

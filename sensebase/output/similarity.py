@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sensebase.analysis.cca.compare import Comparison
-from sensebase.analysis.cca.measures import Measure, find_measure
+from sensebase.analysis.cca.compare import ROWS
+from sensebase.analysis.cca.measures import find_measure
 from sensebase.analysis.languages.phylogeny import upgma
 from sensebase.errors import QueryError
-from sensebase.output.figures import FONT_SIZE, GREY, MARKERS, add_legend, colour, panel_grid, plain
-from sensebase.schema.arrays import Floats
+from sensebase.output import figures
+from sensebase.output.figures import FONT_SIZE, plain
 from sensebase.schema.report import Report
 
 if TYPE_CHECKING:
@@ -25,11 +24,12 @@ _MOST_NUMBERED = 14
 
 
 def draw_heat_map(
-    panel: Axes, scores: Floats, rows: Sequence[object], columns: Sequence[object], *, label: str
+    panel: Axes, pairs: Mapping[Any, float], rows: list[Any], columns: list[Any], *, label: str
 ) -> None:
-    """Draw (rows, columns) scores. NaN, for a score that does not exist, is left grey."""
+    """Draw the score of each (row, column) in `pairs`. A cell that has none is left grey."""
     from matplotlib import colormaps
 
+    scores = np.array([[pairs.get((row, column), np.nan) for column in columns] for row in rows])
     colours = colormaps["viridis"].with_extremes(bad="#E6E6E6")
     image = panel.imshow(np.ma.masked_invalid(scores), cmap=colours)
     small = FONT_SIZE - 2
@@ -52,113 +52,85 @@ def draw_heat_map(
     bar.ax.spines[:].set_visible(False)
 
 
-_Rows = list[dict[str, Any]]
+def _scored(report: Report) -> list[dict[str, Any]]:
+    rows = [row for row in report.table.to_pylist() if row["score"] is not None]
+    if not rows:
+        raise QueryError("There is nothing to draw: the vectors do not vary.")
+    return rows
+
+
+def _chance(rows: list[dict[str, Any]]) -> str:
+    return f"shuffled, about {np.median([row['baseline'] for row in rows]):.2f}"
 
 
 def draw_similarity(report: Report) -> Figure:
     """A panel per model, from the result of `similarity`."""
-    table, measure = report.table, find_measure(report.table["metric"][0].as_py())
-    models: dict[str, _Rows] = defaultdict(list)
-    for row in table.to_pylist():
-        if row["score"] is not None:
-            models[row["model"]].append(row)
-    if not models:
-        raise QueryError("There is nothing to draw: the vectors do not vary.")
-    over_layers = any(len({row["layer"] for row in rows}) > 1 for rows in models.values())
-    side = max(3.2, 1.2 + 0.15 * len(table["a"].unique()))
+    scored, languages = _scored(report), report.table["a"].unique().to_pylist()
+    measure, models = (
+        find_measure(scored[0]["metric"]),
+        [*dict.fromkeys(r["model"] for r in scored)],
+    )
+    over_layers = len({(row["model"], row["layer"]) for row in scored}) > len(models)
+    side = max(3.2, 1.2 + 0.15 * len(languages))
     size = (4.6, 3.2) if over_layers else (side + 0.7, side)
-    figure, panels = panel_grid(len(models), size=size)
-    pairs = list(dict.fromkeys(_pair(row) for rows in models.values() for row in rows))
-    legend: dict[str, Artist] = {}
-    for panel, (model, rows) in zip(panels, models.items(), strict=True):
-        title = f"{plain(model)}, {rows[0]['pooling']} pooling, {rows[0]['n']:,} rows"
+    figure, panels = figures.panel_grid(len(models), size=size)
+    for panel, model in zip(panels, models, strict=True):
+        rows = [row for row in scored if row["model"] == model]
+        title = f"{model}, {rows[0]['pooling']} pooling, {rows[0]['n']:,} rows"
         if over_layers:
-            legend |= _draw_lines(panel, rows, pairs, measure)
             if panel is not panels[0]:
                 panel.sharey(panels[0])
+            legend = _draw_lines(panel, rows)
+            panel.set(xlabel="layer", ylabel=measure.title)
         else:
-            _draw_matrix(panel, rows, measure)
-            chance = np.median([row["baseline"] for row in rows])
-            title += f"\nlayer {rows[0]['layer']}; shuffled, about {chance:.2f}"
-        panel.set_title(title, fontsize=FONT_SIZE, loc="left")
-    if legend:
-        panels[0].autoscale()
-        add_legend(figure, list(legend.values()), list(legend))
+            # With every pair scored, neighbours in the tree can stand side by side.
+            scores, order = {(row["a"], row["b"]): row["score"] for row in rows}, languages
+            if len(scores) == len(order) * (len(order) - 1):
+                order = upgma(order, {p: 1 - scores[p] / measure.best for p in scores}).leaves
+            draw_heat_map(panel, scores, order, order, label=measure.title)
+            panel.set(ylabel="from", xlabel="to")
+            title += f"\nlayer {rows[0]['layer']}; {_chance(rows)}"
+        figures.set_title(panel, title)
+    if over_layers:
+        figures.add_legend(figure, legend)
     return figure
 
 
-def _draw_lines(
-    panel: Axes, rows: _Rows, pairs: list[frozenset[str]], measure: Measure
-) -> dict[str, Artist]:
+def _draw_lines(panel: Axes, rows: list[dict[str, Any]]) -> dict[str, Artist]:
     """Each pair is the mean of its two directions. Too many to tell apart are drawn in grey."""
-    by_pair = defaultdict(list)
+
+    def line(chosen: list[dict[str, Any]], column: str) -> Artist:
+        layers = sorted({row["layer"] for row in chosen})
+        means = [np.mean([r[column] for r in chosen if r["layer"] == layer]) for layer in layers]
+        return panel.plot(layers, means, color=figures.colour(0), markersize=4)[0]
+
+    pairs: dict[frozenset[str], list[dict[str, Any]]] = {}
     for row in rows:
-        by_pair[_pair(row)].append(row)
-    legend: dict[str, Artist] = {}
-    crowded = len(pairs) > len(MARKERS)
-    for number, pair in enumerate(pairs):
-        if not (pair_rows := by_pair[pair]):
-            continue
-        (line,) = panel.plot(*_by_layer(pair_rows, "score"), markersize=4)
-        if crowded:
-            line.set(color=GREY, linewidth=0.5)
-        else:
-            line.set(color=colour(number), marker=MARKERS[number])
-        legend["each pair" if crowded else plain("{a}–{b}".format_map(pair_rows[0]))] = line
-    if crowded:
-        (legend["their mean"],) = panel.plot(*_by_layer(rows, "score"), color=colour(0))
-    (legend["shuffled rows"],) = panel.plot(*_by_layer(rows, "baseline"), "--", color="#777777")
-    layers = sorted({row["layer"] for row in rows})
-    panel.set_xticks(layers[:: 1 + len(layers) // 17])
-    panel.set(xlabel="layer", ylabel=measure.title)
+        pairs.setdefault(frozenset((row["a"], row["b"])), []).append(row)
+    legend = {plain("{a}–{b}".format_map(each[0])): line(each, "score") for each in pairs.values()}
+    if len(pairs) > len(figures.MARKERS):
+        for drawn in legend.values():
+            drawn.set(color=figures.GREY, linewidth=0.5)
+        legend = {"each pair": drawn, "their mean": line(rows, "score")}
+    else:
+        for number, drawn in enumerate(legend.values()):
+            drawn.set(color=figures.colour(number), marker=figures.MARKERS[number])
+    legend["shuffled rows"] = line(rows, "baseline")
+    legend["shuffled rows"].set(color="#777777", linestyle="--")
+    panel.locator_params(axis="x", integer=True)
     panel.grid(axis="y", color="#E6E6E6")
     return legend
 
 
-def _pair(row: dict[str, Any]) -> frozenset[str]:
-    return frozenset((row["a"], row["b"]))
-
-
-def _by_layer(rows: _Rows, column: str) -> tuple[list[int], list[float]]:
-    values = defaultdict(list)
-    for row in rows:
-        values[row["layer"]].append(row[column])
-    return list(values), [float(np.mean(group)) for group in values.values()]
-
-
-def _draw_matrix(panel: Axes, rows: _Rows, measure: Measure) -> None:
-    """From each row's language to each column's, with neighbours in the tree side by side."""
-    scores = {(row["a"], row["b"]): row["score"] for row in rows}
-    order = list(dict.fromkeys(a for a, _ in scores))
-    if len(scores) == len(order) * (len(order) - 1):
-        distances = {pair: 1 - score / measure.best for pair, score in scores.items()}
-        order = upgma(order, distances).leaves
-    matrix = np.array([[scores.get((a, b), np.nan) for b in order] for a in order])
-    draw_heat_map(panel, matrix, order, order, label=measure.title)
-    panel.set(ylabel="from", xlabel="to")
-
-
-def draw_layers(comparison: Comparison) -> Figure:
+def draw_layers(report: Report) -> Figure:
     """Each layer of one model against each of another, from the result of `compare`."""
-    table, shared = comparison.table, comparison.table.slice(0, 1).to_pylist()[0]
-    first, second = (table[side].unique().to_numpy() for side in ("layer_a", "layer_b"))
-    matrix = table["score"].to_numpy().reshape(len(first), len(second))
-    rows, columns = (np.isfinite(matrix).any(axis=axis) for axis in (1, 0))
-    if not rows.any():
-        raise QueryError("There is nothing to draw: the vectors do not vary.")
-    figure, (panel,) = panel_grid(1, size=(5.2, 4.5))
-    draw_heat_map(
-        panel,
-        matrix[rows][:, columns],
-        first[rows].tolist(),
-        second[columns].tolist(),
-        label=find_measure(shared["metric"]).title,
-    )
-    panel.invert_yaxis()
+    rows = _scored(report)
+    scores, shared = {(row["layer_a"], row["layer_b"]): row["score"] for row in rows}, rows[0]
+    first, second = (sorted(set(layers)) for layers in zip(*scores, strict=True))
+    figure, (panel,) = figures.panel_grid(1, size=(5.2, 4.5))
+    draw_heat_map(panel, scores, first[::-1], second, label=find_measure(shared["metric"]).title)
     panel.set_ylabel(f"layer of {plain(shared['model_a'])}")
     panel.set_xlabel(f"layer of {plain(shared['model_b'])}")
-    chance = np.nanmedian(table["baseline"].to_numpy())
-    panel.set_title(
-        f"{comparison.compared}; shuffled, about {chance:.2f}", fontsize=FONT_SIZE, loc="left"
-    )
+    compared = ROWS[shared["pooling"] or shared["tokens"]]
+    figures.set_title(panel, f"{shared['n']:,} {compared}; {_chance(rows)}")
     return figure

@@ -5,12 +5,13 @@ from __future__ import annotations
 import io
 from typing import TYPE_CHECKING
 
+import duckdb
 import pyarrow as pa
 
 from sensebase.messages import printable
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from rich.console import JustifyMethod, RenderableType
 
 _LIST_PREVIEW = 4
 _GAP = 2
@@ -22,6 +23,10 @@ def format_columns(table: pa.Table) -> list[list[str]]:
     """Each column's cells, with as many decimals as suit its largest number."""
     columns = []
     for column in table.columns:
+        if pa.types.is_interval(column.type):
+            with duckdb.connect() as connection:
+                intervals = connection.from_arrow(pa.table({"span": column}))
+                column = intervals.project("span::VARCHAR").to_arrow_table()[0]
         values = column.to_pylist()
         largest = max((abs(value) for value in values if isinstance(value, float)), default=1)
         style = ".2f" if largest >= 10 else ".2e" if 0 < largest < 0.001 else ".3f"
@@ -36,8 +41,6 @@ def _format_cell(value: object, style: str = ".3f") -> str:
         shown = format(value, style)
         # A small number beside large ones must not pass for zero.
         return format(value, ".3g") if value and not float(shown) else shown
-    if isinstance(value, pa.MonthDayNano):
-        return _format_interval(*value)
     if isinstance(value, tuple):
         return "=".join(map(_format_cell, value))
     if isinstance(value, list):
@@ -47,17 +50,8 @@ def _format_cell(value: object, style: str = ".3f") -> str:
     return printable(str(value))
 
 
-def _format_interval(months: int, days: int, nanoseconds: int) -> str:
-    """As DuckDB writes it: 1 year 2 months 3 days 04:05:06."""
-    years = int(months / 12)
-    counts = {"year": years, "month": months - 12 * years, "day": days}
-    parts = [f"{n} {unit}" if abs(n) == 1 else f"{n} {unit}s" for unit, n in counts.items() if n]
-    if nanoseconds or not parts:
-        seconds, fraction = divmod(abs(nanoseconds), 10**9)
-        clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-        sign = "-" if nanoseconds < 0 else ""
-        parts.append(sign + clock + f".{fraction:09}".rstrip("0").rstrip("."))
-    return " ".join(parts)
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
 def query_plan(table: pa.Table) -> str | None:
@@ -110,26 +104,18 @@ def _grid(table: pa.Table, width: int) -> RenderableType | None:
     from rich.table import Table
     from rich.text import Text
 
-    names, columns = list(map(printable, table.column_names)), format_columns(table)
-    widest = [
-        max(map(cell_len, [name, *cells])) for name, cells in zip(names, columns, strict=True)
-    ]
-    narrowest = [
-        max(cell_len(name), min(most, _NARROWEST_PROSE))
-        if any(" " in cell for cell in cells)
-        else most
-        for name, cells, most in zip(names, columns, widest, strict=True)
-    ]
-    spare = width - sum(narrowest) - _GAP * (len(names) - 1)
-    if spare < 0 and len(table):
-        return None
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, _GAP - 1, 0, 0))
-    sizes = _widen(narrowest, widest, spare)
-    for name, field, size in zip(names, table.schema, sizes, strict=True):
-        numeric = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-        grid.add_column(
-            Text(name), justify="right" if numeric else "left", width=size, overflow="fold"
+    columns, needed = format_columns(table), -_GAP
+    for field, cells in zip(table.schema, columns, strict=True):
+        name, is_prose = printable(field.name), any(" " in cell for cell in cells)
+        widest = max(map(cell_len, [name, *cells]))
+        needed += _GAP + (
+            min(widest, max(cell_len(name), _NARROWEST_PROSE)) if is_prose else widest
         )
+        justify: JustifyMethod = "right" if is_number(field.type) else "left"
+        grid.add_column(Text(name), justify=justify, no_wrap=not is_prose, overflow="fold")
+    if needed > width and len(table):
+        return None
     for row in zip(*columns, strict=True):
         grid.add_row(*map(Text, row))
     return grid
@@ -148,17 +134,6 @@ def _blocks(table: pa.Table) -> RenderableType:
         for name, cell in zip(table.column_names, row, strict=True):
             blocks.add_row(Text(printable(name)), Text(cell))
     return blocks
-
-
-def _widen(narrowest: list[int], widest: list[int], spare: int) -> list[int]:
-    """Share the spare room evenly among the columns that can use it."""
-    widths = list(narrowest)
-    wanting = sorted(range(len(widths)), key=lambda column: widest[column] - widths[column])
-    for served, column in enumerate(wanting):
-        extra = min(widest[column] - widths[column], max(spare, 0) // (len(widths) - served))
-        widths[column] += extra
-        spare -= extra
-    return widths
 
 
 def to_text(table: pa.Table, width: int = 120) -> str:

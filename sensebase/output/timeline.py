@@ -12,7 +12,7 @@ import numpy as np
 
 from sensebase.analysis.change.groups import are_numbers, in_order
 from sensebase.analysis.lexicography.shares import Share
-from sensebase.output.figures import FONT_SIZE, colour, panel_grid, plain
+from sensebase.output.figures import colour, panel_grid, plain, set_title
 from sensebase.schema.report import Report
 
 if TYPE_CHECKING:
@@ -76,8 +76,7 @@ def draw_timelines(words: Mapping[str, Sequence[Timeline]], by: str) -> Figure:
         strips, drawn = grid[column :: len(words)], timelines[:height]
         for axes, timeline in zip(strips, drawn, strict=False):
             heading = shorten(timeline.title, _TITLE_WIDTH, placeholder=" …")
-            above = f"{plain(title)}\n" if title and axes is strips[0] else ""
-            axes.set_title(above + plain(heading), fontsize=FONT_SIZE, loc="left")
+            set_title(axes, f"{title}\n{heading}" if title and axes is strips[0] else heading)
             _draw_bars(axes, timeline)
         for axes in strips[len(drawn) :]:
             axes.set_visible(False)

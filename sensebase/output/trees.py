@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sensebase.analysis.languages.newick import write_newick
-from sensebase.analysis.languages.phylogeny import Dendrogram, Tree
+from sensebase.analysis.languages.phylogeny import Tree
 from sensebase.analysis.languages.tree import Trees
 from sensebase.errors import QueryError
 from sensebase.messages import printable
@@ -22,8 +22,8 @@ _INK = "#555555"
 def drawings(trees: Trees) -> tuple[str, ...]:
     """Each tree as text, with its title and its Newick."""
     return tuple(
-        "\n".join([printable(d.title.split("\n")[0]), draw_text(d.tree), write_newick(d.tree)])
-        for d in trees.dendrograms
+        "\n".join([printable(clustering.title), draw_text(tree), write_newick(tree)])
+        for tree, clustering in trees.dendrograms
     )
 
 
@@ -57,13 +57,18 @@ def draw_trees(trees: Trees) -> Figure:
     dendrograms, reference = trees.dendrograms, trees.reference
     if not dendrograms:
         raise QueryError(f"There is no tree to draw. {trees.notes[-1]}")
-    height = 1.1 + 0.15 * len(dendrograms[0].tree.leaves)
+    height = 1.1 + 0.15 * len(dendrograms[0][0].leaves)
     width = 5.0 if len(dendrograms) == 1 else 3.2
     figure, panels = figures.panel_grid(len(dendrograms), size=(width, height))
     families = _families(reference, len(reference.leaves) // 2) if reference else []
     colours = {leaf: figures.colour(n) for n, family in enumerate(families) for leaf in family}
-    for panel, dendrogram in zip(panels, dendrograms, strict=True):
-        _draw(panel, dendrogram, colours)
+    for panel, (tree, clustering) in zip(panels, dendrograms, strict=True):
+        _draw(panel, tree, clustering.best, colours)
+        title = f"{clustering.title}\n{clustering.row['n']:,} rows"
+        if reference:
+            title += f", quartet distance {clustering.row['quartet_distance']:.2f}"
+        figures.set_title(panel, title)
+        panel.set_xlabel(clustering.axis)
     return figure
 
 
@@ -74,8 +79,7 @@ def _families(tree: Tree, most: int) -> list[list[str]]:
     return [family for child in tree.children for family in _families(child, most)]
 
 
-def _draw(panel: Axes, dendrogram: Dendrogram, colours: dict[str, str]) -> None:
-    tree, best = dendrogram.tree, dendrogram.best
+def _draw(panel: Axes, tree: Tree, best: float, colours: dict[str, str]) -> None:
     closest = min(clade.distance for clade in tree.clades())
     margin = 0.06 * (tree.distance - closest) or 0.01
     # Leaves drawn out to a similarity of 1 would squeeze every join into a corner.
@@ -107,6 +111,3 @@ def _draw(panel: Axes, dendrogram: Dendrogram, colours: dict[str, str]) -> None:
     panel.set_xlim(best * (1 - tree.distance - margin), tips)
     panel.set_ylim(len(tree.leaves) - 0.3, -0.7)
     panel.locator_params(axis="x", nbins=5)
-    panel.set_xlabel(dendrogram.axis)
-    title = "\n".join(map(figures.plain, dendrogram.title.split("\n")))
-    panel.set_title(title, fontsize=figures.FONT_SIZE, loc="left")

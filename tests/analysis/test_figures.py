@@ -25,12 +25,10 @@ def test_layers_give_a_line_per_model_and_series():
     }
 
 
-def test_one_layer_each_gives_bars():
-    rows = table(("a", 12, "x", 20.0), ("b", 24, "x", -3.0), ("c", 1, "x", None))
-    (panel,) = draw_comparison(rows).axes
-    assert [bar.get_width() for bar in panel.patches] == [20, -3]
-    names = [label.get_text() for label in panel.get_yticklabels()]
-    assert names == ["a\nlayer 12", "b\nlayer 24", "c\nlayer 1"]
+def test_one_layer_each_gives_points_side_by_side():
+    figure = draw_comparison(table(("a", 12, "x", 20.0), ("b", 12, "x", -3.0)))
+    assert [line.get_xydata().tolist() for line in figure.axes[0].lines] == [[[0, 20]], [[1, -3]]]
+    assert [text.get_text() for text in figure.legends[0].texts] == ["a, layer 12", "b, layer 12"]
 
 
 def test_a_baseline_is_drawn_once_and_an_interval_as_a_band():
@@ -45,7 +43,7 @@ def test_a_baseline_is_drawn_once_and_an_interval_as_a_band():
 
 
 def test_rows_that_would_hide_each_other_are_refused():
-    with pytest.raises(InputError, match="several for a, layer 1"):
+    with pytest.raises(InputError, match="several rows for a, layer 1"):
         draw_comparison(table(("a", 1, "x", 1.0), ("a", 1, "x", 2.0)))
 
 

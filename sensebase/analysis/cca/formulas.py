@@ -7,7 +7,7 @@ Retrieval is how often a row's nearest neighbour on the other side is its counte
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,11 @@ _FLOAT32_NOISE = 1e-6
 _FLOAT16_NOISE = 5e-4
 # One text, embedded in two batches, differs from itself by less than this.
 _BATCH_NOISE = 1e-4
+# An eigenvalue in float64 is lost below this share of the largest.
+_EIGENVALUE_NOISE = 1e-14
+# Below this share of the plain HSIC, the unbiased one is lost in float32's rounding.
+_VANISHING = 1e-5
+_SVCCA_VARIANCE = 0.99
 
 
 def noise_floor(vectors: Matrix) -> float:
@@ -35,12 +40,15 @@ def neuron_sizes(vectors: Matrix) -> Floats:
     return np.where(sizes, sizes, 1)
 
 
-def centred(vectors: Matrix) -> Floats | None:
-    """(n, d) less each column's mean, or None if all the rows are the same but for rounding."""
+def centred(vectors: Matrix) -> Floats:
     deviations: Floats = vectors - vectors.mean(axis=0, dtype=np.float64)
-    spread = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / len(vectors))
-    varies = spread > noise_floor(vectors) * neuron_sizes(vectors)
-    return deviations if varies.any() else None
+    return deviations
+
+
+def varies(vectors: Matrix) -> bool:
+    """Whether the rows differ by more than rounding. If not, no measure is defined for them."""
+    spreads = vectors.std(axis=0, dtype=np.float64)
+    return bool((spreads > noise_floor(vectors) * neuron_sizes(vectors)).any())
 
 
 def count_distinct(vectors: Matrix) -> int:
@@ -53,57 +61,42 @@ def count_distinct(vectors: Matrix) -> int:
     return 1 + int((lengths > max(_BATCH_NOISE, noise_floor(vectors))).sum())
 
 
-SVCCA_VARIANCE = 0.99
-
-# An eigenvalue in float64 is lost below this share of the largest.
-_EIGENVALUE_NOISE = 1e-14
-_SMALLEST_DIVISOR = 1e-7
-_WEAK_CORRELATION = 0.02
-# Over this many directions, the errors of float32 mostly cancel. With fewer it saves no time.
-_NARROWEST_FOR_FLOAT32 = 256
-
-
-@dataclass(frozen=True)
-class Whitened:
-    """Centred vectors (n, d) of rank r, as `rows @ loadings` up to a constant factor.
+class Side(NamedTuple):
+    """One set of vectors, made ready for a measure.
 
     Attributes:
-        rows: (n, r), with orthonormal columns.
-        loadings: (r, d), the inner product of each of those columns with each centred neuron.
+        rows: (n, r), centred. For CCA their columns are orthonormal.
+        loadings: for CCA, (r, d): the inner product of each column with each centred neuron.
+        norm: for CKA, the square root of the rows' HSIC with themselves.
     """
 
     rows: Matrix
-    loadings: Matrix
+    loadings: Matrix = np.empty(0, np.float32)
+    norm: float = 1.0
 
 
-def whiten(vectors: Matrix) -> Whitened | None:
-    """Whiten (n, d) vectors, cutting the null directions. None if there are no others."""
-    deviations = centred(vectors)
-    if deviations is None:
-        return None
+def whiten(vectors: Matrix) -> Side:
+    """Whiten (n, d) vectors, cutting the null directions."""
     # At this scale rounding is equally large in every direction, so one threshold finds it.
     sizes = neuron_sizes(vectors)
-    deviations /= sizes * np.sqrt(len(vectors))
+    deviations = centred(vectors) / (sizes * np.sqrt(len(vectors)))
     variances, axes = np.linalg.eigh(deviations.T @ deviations)
     kept = variances > max(noise_floor(vectors) ** 2, _EIGENVALUE_NOISE * variances[-1])
     spreads, axes = np.sqrt(variances[kept]), axes[:, kept]
     loadings = (axes * spreads).T * (sizes / sizes.max())
-    return Whitened((deviations @ (axes / spreads)).astype(np.float32), loadings.astype(np.float32))
+    return Side((deviations @ (axes / spreads)).astype(np.float32), loadings.astype(np.float32))
 
 
-def whiten_leading(vectors: Matrix) -> Whitened | None:
+def whiten_leading(vectors: Matrix) -> Side:
     """Whiten the fewest principal components that hold 99% of the variance, as SVCCA does."""
     whole = whiten(vectors)
-    if whole is None:
-        return None
     loadings = whole.loadings.astype(np.float64)
     variances, axes = np.linalg.eigh(loadings @ loadings.T)
-    count = np.searchsorted(np.cumsum(variances[::-1]), SVCCA_VARIANCE * variances.sum()) + 1
-    leading = axes[:, -count:].astype(np.float32)
-    return Whitened(whole.rows @ leading, leading.T @ whole.loadings)
+    count = np.searchsorted(np.cumsum(variances[::-1]), _SVCCA_VARIANCE * variances.sum()) + 1
+    return Side(whole.rows @ axes[:, -count:].astype(np.float32))
 
 
-def mean_cca(a: Whitened, b: Whitened) -> tuple[float, float]:
+def mean_cca(a: Side, b: Side) -> tuple[float, float]:
     """The mean canonical correlation, which is the same in both directions."""
     cross = (a.rows.T @ b.rows).astype(np.float64)
     squares = np.linalg.eigvalsh(cross @ cross.T if len(cross) <= len(cross.T) else cross.T @ cross)
@@ -111,81 +104,49 @@ def mean_cca(a: Whitened, b: Whitened) -> tuple[float, float]:
     return score, score
 
 
-def pwcca(a: Whitened, b: Whitened) -> tuple[float, float]:
+def pwcca(a: Side, b: Side) -> tuple[float, float]:
     """Σαᵢρᵢ / Σαᵢ with αᵢ = Σⱼ |⟨hᵢ, xⱼ⟩|: weighted by the neurons of `a`, and by those of `b`."""
-    left, correlations, right = _singular_vectors(a.rows.T @ b.rows)
+    left, correlations, right = _singular_vectors((a.rows.T @ b.rows).astype(np.float64))
 
-    def weighted(side: Whitened, directions: Matrix) -> float:
+    def weighted(side: Side, directions: Floats) -> float:
         # The variates are h = rows @ directions, so their products with x need no pass over n.
-        products = directions @ side.loadings
-        weights = np.abs(products, out=products).sum(axis=1).astype(np.float64)
+        weights = np.abs(directions.astype(np.float32) @ side.loadings).sum(axis=1, dtype=float)
         return float(weights @ correlations.clip(0, 1) / weights.sum())
 
     return weighted(a, left), weighted(b, right)
 
 
-def _singular_vectors(cross: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+def _singular_vectors(cross: Floats) -> tuple[Floats, Floats, Floats]:
     """The thin SVD (Uᵀ, s, Vᵀ) in any order, by an eigendecomposition at half the cost."""
     if len(cross) > len(cross.T):
-        right, values, left = _singular_vectors(cross.T)
-        return left, values, right
-    cross = cross if len(cross) >= _NARROWEST_FOR_FLOAT32 else cross.astype(np.float64)
-    # SciPy's eigh is quicker in float32, but it holds the GIL, and pairs are scored on threads.
+        return _singular_vectors(cross.T)[::-1]
     squares, axes = np.linalg.eigh(cross @ cross.T)
-    left = axes.T
-    right = left @ cross
-    values = np.sqrt(np.vecdot(right, right))
-    weak = int(squares.searchsorted(_WEAK_CORRELATION**2))
-    right[weak:] /= values[weak:, None]
-    if weak:
-        # Squaring has cost the weakest their precision, so they are decomposed among themselves.
-        rest = right[:weak] - right[:weak] @ right[weak:].T @ right[weak:]
-        turn, values[:weak], right[:weak] = np.linalg.svd(rest, full_matrices=False)
-        left[:weak] = turn.T @ left[:weak]
-    if values.min() > _SMALLEST_DIVISOR:
-        return left, values, right
+    if squares[0] > _EIGENVALUE_NOISE:
+        return axes.T, np.sqrt(squares), axes.T @ cross / np.sqrt(squares)[:, None]
     left, values, right = np.linalg.svd(cross, full_matrices=False)
     return left.T, values, right
 
 
-# Below this share of the plain statistic, the unbiased one is lost in float32's rounding.
-_VANISHING = 1e-5
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """Centred vectors (n, d), and the square root of their HSIC with themselves."""
-
-    rows: Matrix
-    norm: float
-
-
-def linear_kernel(vectors: Matrix) -> Kernel | None:
-    """None if the vectors are constant."""
+def linear_kernel(vectors: Matrix) -> Side:
     deviations = centred(vectors)
-    if deviations is None:
-        return None
     rows = (deviations / np.linalg.norm(deviations)).astype(np.float32)
-    return Kernel(rows, math.sqrt(_hsic(rows, rows)))
+    return Side(rows, norm=math.sqrt(_hsic(rows, rows)))
 
 
-def debiased_kernel(vectors: Matrix) -> Kernel | None:
-    """None if the vectors are constant, or if only one of them stands apart."""
-    plain = linear_kernel(vectors)
-    if plain is None:
-        return None
-    with_itself = _unbiased_hsic(plain.rows, plain.rows)
-    is_defined = with_itself > _VANISHING * plain.norm**2
-    return Kernel(plain.rows, math.sqrt(with_itself)) if is_defined else None
+def debiased_kernel(vectors: Matrix) -> Side | None:
+    """None if only one of the vectors stands apart."""
+    rows, _, norm = linear_kernel(vectors)
+    with_itself = _unbiased_hsic(rows, rows)
+    return Side(rows, norm=math.sqrt(with_itself)) if with_itself > _VANISHING * norm**2 else None
 
 
-def cka(a: Kernel, b: Kernel) -> tuple[float, float]:
+def cka(a: Side, b: Side) -> tuple[float, float]:
     """‖XᵀY‖² / (‖XᵀX‖ ‖YᵀY‖), which is the same in both directions."""
     score = min(1.0, _hsic(a.rows, b.rows) / (a.norm * b.norm))
     return score, score
 
 
-def debiased_cka(a: Kernel, b: Kernel) -> tuple[float, float]:
+def debiased_cka(a: Side, b: Side) -> tuple[float, float]:
     """CKA with the unbiased HSIC of Song et al. Unrelated data scores about 0, on either side."""
     score = min(1.0, _unbiased_hsic(a.rows, b.rows) / (a.norm * b.norm))
     return score, score
@@ -202,27 +163,19 @@ def _unbiased_hsic(x: Matrix, y: Matrix) -> float:
     return float(_hsic(x, y) - n / (n - 2) * (xx @ yy) + xx.sum() * yy.sum() / ((n - 1) * (n - 2)))
 
 
-@dataclass(frozen=True)
-class Directions:
-    """Centred vectors (n, d) at length 1. Centring removes what a whole language has in common."""
-
-    rows: Matrix
+def directions(vectors: Matrix) -> Side:
+    """At length 1, after centring has removed what a whole language has in common."""
+    return Side(unit_rows(centred(vectors).astype(np.float32)))
 
 
-def directions(vectors: Matrix) -> Directions | None:
-    """None if the vectors are constant."""
-    deviations = centred(vectors)
-    return None if deviations is None else Directions(unit_rows(deviations.astype(np.float32)))
-
-
-def retrieval(a: Directions, b: Directions) -> tuple[float, float]:
+def retrieval(a: Side, b: Side) -> tuple[float, float]:
     """The percentages of a's rows found among b's, and of b's among a's, in one shared space."""
     n = len(a.rows)
     rows = np.arange(n)
     return 100 * _hits(a.rows, b.rows, rows) / n, 100 * _hits(b.rows, a.rows, rows) / n
 
 
-def rotated_retrieval(a: Directions, b: Directions) -> tuple[float, float]:
+def rotated_retrieval(a: Side, b: Side) -> tuple[float, float]:
     """The same between two spaces, which share no axes and may differ in width.
 
     Each half of the rows is looked up through the rotation (orthogonal Procrustes) that best

@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from sensebase.analysis.cca import formulas
+from sensebase.analysis.cca.formulas import Side
 from sensebase.analysis.threads import single_threaded
 from sensebase.errors import QueryError, check_choice
 from sensebase.messages import option, warn
@@ -18,94 +18,73 @@ from sensebase.progress import Advance
 from sensebase.schema.arrays import Matrix
 from sensebase.store.log.entries import Space
 
-Side = formulas.Whitened | formulas.Kernel | formulas.Directions
+K = TypeVar("K", bound=Hashable)
+R = TypeVar("R")
 
 _FEWEST_ROWS = 4
 _AMPLE_ROWS_PER_DIMENSION = 10
+# Of many pairs that must have the same baseline, only so many are shuffled.
+_SHUFFLED_PAIRS = 8
 
 
-@dataclass(frozen=True)
-class Measure:
+class Measure(NamedTuple):
     """A similarity in two steps, so that a side is prepared once however many pairs it is in.
 
     Attributes:
-        prepare: from (n, d) vectors; None where the measure is undefined for them.
         score: from two prepared sides: first to second, and second to first.
-        fits_directions: whether it is a kind of CCA, and so needs more rows than dimensions.
-        spectral: whether its baseline depends on more than the shapes of the two sides.
         best: the score of a side against itself.
     """
 
-    name: str
     title: str
     prepare: Callable[[Matrix], Side | None]
-    score: Callable[[Any, Any], tuple[float, float]]
-    fits_directions: bool = False
-    spectral: bool = False
+    score: Callable[[Side, Side], tuple[float, float]]
     best: float = 1.0
 
+    @property
+    def is_cca(self) -> bool:
+        """Those fit directions, and so need more rows than dimensions."""
+        return self.score in (formulas.pwcca, formulas.mean_cca)
 
-_MEASURES = (
-    Measure("pwcca", "PWCCA", formulas.whiten, formulas.pwcca, fits_directions=True),
-    Measure("cca", "mean CCA", formulas.whiten, formulas.mean_cca, fits_directions=True),
-    Measure("svcca", "SVCCA", formulas.whiten_leading, formulas.mean_cca, fits_directions=True),
-    Measure("cka", "linear CKA", formulas.linear_kernel, formulas.cka, spectral=True),
-    Measure(
-        "debiased-cka",
-        "debiased CKA",
-        formulas.debiased_kernel,
-        formulas.debiased_cka,
-        spectral=True,
-    ),
-    Measure("retrieval", "retrieval (%)", formulas.directions, formulas.retrieval, best=100.0),
-)
+
+_MEASURES = {
+    "pwcca": Measure("PWCCA", formulas.whiten, formulas.pwcca),
+    "cca": Measure("mean CCA", formulas.whiten, formulas.mean_cca),
+    "svcca": Measure("SVCCA", formulas.whiten_leading, formulas.mean_cca),
+    "cka": Measure("linear CKA", formulas.linear_kernel, formulas.cka),
+    "debiased-cka": Measure("debiased CKA", formulas.debiased_kernel, formulas.debiased_cka),
+    "retrieval": Measure("retrieval (%)", formulas.directions, formulas.retrieval, best=100.0),
+}
 
 
 def find_measure(name: str, *, shared_axes: bool = True) -> Measure:
     """`shared_axes` says that both sides come from one model, so that cosines mean something."""
-    measures = {measure.name: measure for measure in _MEASURES}
-    check_choice("metric", name, measures)
+    check_choice("metric", name, _MEASURES)
     if name == "retrieval" and not shared_axes:
-        return replace(measures[name], score=formulas.rotated_retrieval)
-    return measures[name]
+        return _MEASURES[name]._replace(score=formulas.rotated_retrieval)
+    return _MEASURES[name]
 
 
 def check_rows(measure: Measure, n: int, width: int, *, notes: Sequence[str] = ()) -> None:
     """Refuse too few rows for the measure, and warn of few. `notes` may say where others went."""
-    why = "".join(f" {note}" for note in notes)
-    if measure.fits_directions and n <= width:
+    why, other = "".join(f" {note}" for note in notes), option("metric", "debiased-cka")
+    if measure.is_cca and n <= width:
         raise QueryError(
             f"{measure.title} needs more rows than dimensions, and there are {n:,} rows for "
             f"{width:,}: any data at all would score 1. Embed or select more rows "
-            f"({_AMPLE_ROWS_PER_DIMENSION * width:,} are ample), use a narrower model, or choose "
-            f"{option('metric', 'debiased-cka')} or {option('metric', 'retrieval')}, which have "
-            f"no such limit.{why}"
+            f"({_AMPLE_ROWS_PER_DIMENSION * width:,} are ample), or use {other}.{why}"
         )
     if n < _FEWEST_ROWS:
-        raise QueryError(
-            f"There are only {n} rows, and {measure.title} needs {_FEWEST_ROWS} or more. "
-            f"Embed or select more.{why}"
-        )
-    if measure.fits_directions and n < _AMPLE_ROWS_PER_DIMENSION * width:
+        raise QueryError(f"There are only {n} rows, and {measure.title} needs {_FEWEST_ROWS}.{why}")
+    if measure.is_cca and n < _AMPLE_ROWS_PER_DIMENSION * width:
         chance = f"about {0.85 * math.sqrt(width / n):.2f} or more"
         warn(
             f"{n:,} rows are few for {width:,} dimensions: unrelated data can score "
-            f"{'well above 0' if measure.name == 'svcca' else chance}. Compare scores only at the "
-            f"same n, or use {option('metric', 'debiased-cka')}."
+            f"{'well above 0' if measure == _MEASURES['svcca'] else chance}. Compare scores only "
+            f"at the same n, or use {other}."
         )
 
 
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
-R = TypeVar("R")
-
-SHUFFLED_PAIRS = 8
-SAMPLED_BASELINES = (
-    f"Pairs of the same shape share a baseline: the mean of {SHUFFLED_PAIRS} of them, shuffled."
-)
-
-
-def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def in_parallel(work: Callable[[K], R], items: Sequence[K]) -> list[R]:
     """Give each of BLAS's threads an item of its own: one eigendecomposition hardly uses two."""
     blas = ThreadpoolController().select(user_api="blas")
     workers = min((library["num_threads"] for library in blas.info()), default=1)
@@ -115,99 +94,73 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(pool.map(work, items))
 
 
-def prepare_sides(
-    measure: Measure, keys: Sequence[K], load: Callable[[K], Matrix]
-) -> tuple[dict[K, Side], dict[K, int]]:
-    """The sides for which the measure is defined, and those of them that mostly repeat.
+class Sides(Generic[K]):
+    """Several sets of vectors for the same rows, to be scored in pairs.
 
-    The second maps to a count of distinct vectors. Repeats inflate a score but not its baseline.
+    Attributes:
+        prepared: those for which the measure is defined.
+        repeating: those whose vectors mostly repeat, which inflates a score but not its baseline.
     """
 
-    def prepare(key: K) -> tuple[Side | None, int | None]:
-        vectors = load(key)
-        n, width = vectors.shape
-        distinct = formulas.count_distinct(vectors)
-        repeats = distinct <= max(n // 2, width if measure.fits_directions else 0)
-        return measure.prepare(vectors), distinct if repeats else None
+    def __init__(self, measure: Measure, keys: Sequence[K], load: Callable[[K], Matrix]) -> None:
+        self._measure, self.prepared, self.repeating = measure, dict[K, Side](), set[K]()
 
-    prepared = dict(zip(keys, in_parallel(prepare, keys), strict=True))
-    sides = {key: side for key, (side, _) in prepared.items() if side is not None}
-    return sides, {key: count for key, (_, count) in prepared.items() if count and key in sides}
+        def prepare(key: K) -> None:
+            vectors = load(key)
+            if formulas.varies(vectors) and (side := measure.prepare(vectors)):
+                self.prepared[key], (n, width) = side, vectors.shape
+                if formulas.count_distinct(vectors) <= max(n // 2, width * measure.is_cca):
+                    self.repeating.add(key)
 
+        in_parallel(prepare, keys)
 
-def score_pairs(
-    measure: Measure, sides: Mapping[K, Side], pairs: Sequence[tuple[K, K]], advance: Advance
-) -> dict[tuple[K, K], float]:
-    """Both directions of each pair that has both its sides. Advances once for each of `pairs`."""
-    defined = _defined(sides, pairs)
-    advance(len(pairs) - len(defined))
+    def scores(self, pairs: Sequence[tuple[K, K]], advance: Advance) -> dict[tuple[K, K], float]:
+        """Both directions of each pair that has both its sides. Advances once for each pair."""
+        defined, scores = self._defined(pairs), {}
+        advance(len(pairs) - len(defined))
 
-    def score(pair: tuple[K, K]) -> tuple[float, float]:
-        scores = measure.score(sides[pair[0]], sides[pair[1]])
-        advance(1)
+        def score(pair: tuple[K, K]) -> None:
+            a, b = pair
+            scores[a, b], scores[b, a] = self._measure.score(self.prepared[a], self.prepared[b])
+            advance(1)
+
+        in_parallel(score, defined)
         return scores
 
-    return _both_ways(zip(defined, in_parallel(score, defined), strict=True))
+    def baselines(self, pairs: Sequence[tuple[K, K]]) -> dict[tuple[K, K], float]:
+        """The scores with one side's rows shuffled. Except in CKA, only the shapes set them."""
+        alike, baselines = defaultdict(list), {}
+        is_cka = self._measure.score in (formulas.cka, formulas.debiased_cka)
+        for a, b in self._defined(pairs):
+            shapes = self.prepared[a].rows.shape, self.prepared[b].rows.shape
+            alike[(a, b) if is_cka else shapes].append((a, b))
 
+        def shuffled(pair: tuple[K, K]) -> tuple[float, float]:
+            first, second = self.prepared[pair[0]], self.prepared[pair[1]]
+            order = np.random.default_rng(0).permutation(len(second.rows))
+            return self._measure.score(first, second._replace(rows=second.rows[order]))
 
-def baselines(
-    measure: Measure, sides: Mapping[K, Side], pairs: Sequence[tuple[K, K]]
-) -> tuple[dict[tuple[K, K], float], bool]:
-    """The same scores with one side's rows shuffled, and whether some come from a sample."""
-    groups = defaultdict(list)
-    for a, b in _defined(sides, pairs):
-        shapes = (sides[a].rows.shape, sides[b].rows.shape)
-        groups[(a, b) if measure.spectral else shapes].append((a, b))
+        for group in alike.values():
+            count = min(len(group), _SHUFFLED_PAIRS)
+            levels = in_parallel(shuffled, [group[n * len(group) // count] for n in range(count)])
+            if count < len(group):
+                levels = [np.mean(levels, axis=0).tolist()] * len(group)
+            for (a, b), (forward, backward) in zip(group, levels, strict=True):
+                baselines[b, a], baselines[a, b] = backward, forward
+        return baselines
 
-    def shuffled(pair: tuple[K, K]) -> tuple[float, float]:
-        first, second = sides[pair[0]], sides[pair[1]]
-        order = np.random.default_rng(0).permutation(len(second.rows))
-        return measure.score(first, replace(second, rows=second.rows[order]))
+    def notes(self, keys: Sequence[K], space: Space) -> Iterator[str]:
+        """On what is amiss with the sides of one space."""
+        if constant := [str(key) for key in keys if key not in self.prepared]:
+            whose = f" for {', '.join(constant)}" if len(constant) < len(keys) else ""
+            yield f"{self._measure.title} is undefined at {space}{whose}: the vectors do not vary."
+        if self.repeating.intersection(keys):
+            yield f"Most vectors repeat at {space}, which can raise a score far above its baseline."
 
-    samples = [_spread_sample(group) for group in groups.values()]
-    chosen = [pair for sample in samples for pair in sample]
-    levels = dict(zip(chosen, in_parallel(shuffled, chosen), strict=True))
-    for group, sample in zip(groups.values(), samples, strict=True):
-        if len(sample) < len(group):
-            forward, backward = np.mean([levels[pair] for pair in sample], axis=0).tolist()
-            levels |= dict.fromkeys(group, (forward, backward))
-    return _both_ways(levels.items()), len(chosen) < len(levels)
-
-
-def undefined_note(measure: Measure, space: Space, whose: str = "") -> str:
-    cause = (
-        "the [CLS] vector has not yet seen its sentence"
-        if (space.layer, space.pooling) == (0, "cls")
-        else "the vectors do not vary"
-    )
-    return f"{measure.title} is undefined at {space}{whose}: {cause}."
-
-
-def repeats_note(space: Space, distinct: int, n: int, whose: str = "") -> str:
-    return (
-        f"The {n:,} rows have only {distinct:,} distinct vectors at {space}{whose}. "
-        "Repeats can raise a score far above its baseline."
-    )
-
-
-def _defined(sides: Mapping[K, Side], pairs: Iterable[tuple[K, K]]) -> list[tuple[K, K]]:
-    """Each pair once, whichever way round it first comes."""
-    once: dict[frozenset[K], tuple[K, K]] = {}
-    for a, b in pairs:
-        if a in sides and b in sides:
-            once.setdefault(frozenset((a, b)), (a, b))
-    return list(once.values())
-
-
-def _spread_sample(group: list[T]) -> list[T]:
-    count = min(len(group), SHUFFLED_PAIRS)
-    return [group[place * len(group) // count] for place in range(count)]
-
-
-def _both_ways(
-    scored: Iterable[tuple[tuple[K, K], tuple[float, float]]],
-) -> dict[tuple[K, K], float]:
-    scores = {}
-    for (a, b), (forward, backward) in scored:
-        scores[b, a], scores[a, b] = backward, forward
-    return scores
+    def _defined(self, pairs: Sequence[tuple[K, K]]) -> list[tuple[K, K]]:
+        """Each pair once, whichever way round it first comes."""
+        once: dict[frozenset[K], tuple[K, K]] = {}
+        for pair in pairs:
+            if self.prepared.keys() >= {*pair}:
+                once.setdefault(frozenset(pair), pair)
+        return list(once.values())

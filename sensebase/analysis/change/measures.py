@@ -1,40 +1,32 @@
 """Three distances between the groups of one word's uses.
 
 With more than two groups, a distance is the mean over all pairs of groups. Every function takes
-`Members`, so that one matrix product gives the groups' means under many shufflings at once.
+`labellings`, each use's group in each of many shuffles, so that one matrix product serves them all.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, get_args
+from typing import Any
 
 import numpy as np
 
 from sensebase.schema.arrays import Floats, Ids, Matrix
-from sensebase.schema.choices import ChangeMeasure
 
+Distance = Callable[[Ids], Floats]
 
-class Members(NamedTuple):
-    """`weights` is (labellings × groups, uses): 1/size where a use is in a group, and else 0."""
-
-    weights: Any
-    groups: int
-
-
-Distance = Callable[[Members], Floats]
-
-MEASURES = get_args(ChangeMeasure)
-
-# With more groups the weights are nearly all 0, and a sparse product is quicker.
+# With more groups the weights of their means are nearly all 0, and a sparse product is quicker.
 DENSE_GROUPS = 8
 
 
 def distances(vectors: Matrix, senses: Ids) -> dict[str, Distance]:
-    """Each measure as a function of `members`. A use whose sense is -1 is not in `jsd`."""
+    """Each measure as a function of `labellings`. A use whose sense is -1 is not in `jsd`."""
+    from scipy.linalg.lapack import dpstrf
+
     points = vectors.astype(np.float64)
     if len(points) < points.shape[1]:
-        # The same lengths and angles in fewer dimensions.
-        points = np.asarray(np.linalg.qr(points.T, mode="r")).T.copy()
+        # The Cholesky factor of their products has the same lengths and angles in fewer dimensions.
+        factor, order, rank, _ = dpstrf(points @ points.T)
+        points = np.triu(factor[: max(rank, 1)]).T[np.argsort(order)]
     indicators = senses[:, None] == np.unique(senses[senses >= 0])
     return {
         "apd": partial(apd, _unit(points)),
@@ -43,19 +35,19 @@ def distances(vectors: Matrix, senses: Ids) -> dict[str, Distance]:
     }
 
 
-def apd(units: Floats, members: Members) -> Floats:
+def apd(units: Floats, labellings: Ids) -> Floats:
     """The average cosine distance between a use of one group and a use of another."""
-    return 1 - _mean_product(_group_means(units, members))
+    return 1 - _mean_product(_group_means(units, labellings))
 
 
-def prt(points: Floats, members: Members) -> Floats:
+def prt(points: Floats, labellings: Ids) -> Floats:
     """The cosine distance between the groups' mean vectors, their prototypes."""
-    return np.maximum(1 - _mean_product(_unit(_group_means(points, members))), 0)
+    return np.maximum(1 - _mean_product(_unit(_group_means(points, labellings))), 0)
 
 
-def jsd(indicators: Floats, members: Members) -> Floats:
+def jsd(indicators: Floats, labellings: Ids) -> Floats:
     """The Jensen-Shannon divergence of the groups' sense shares, in bits: from 0 to 1."""
-    shares = _group_means(indicators, members)
+    shares = _group_means(indicators, labellings)
     shares /= shares.sum(axis=2, keepdims=True)
     groups, entropies = shares.shape[1], _entropy(shares)
     mixed = sum(
@@ -67,19 +59,20 @@ def jsd(indicators: Floats, members: Members) -> Floats:
     return divergence
 
 
-def membership(labellings: Ids) -> Members:
-    """From (labellings, uses), the group of each use counted from 0."""
+def _group_means(points: Floats, labellings: Ids) -> Floats:
+    """(labellings, groups, dimension)."""
     from scipy.sparse import csr_array
 
     (count, uses), groups = labellings.shape, int(labellings.max()) + 1
     rows = (labellings + groups * np.arange(count)[:, None]).ravel()
-    places = rows, np.tile(np.arange(uses), count)
-    weights = csr_array((1 / np.bincount(rows)[rows], places), (count * groups, uses))
-    return Members(weights if groups > DENSE_GROUPS else weights.toarray(), groups)
-
-
-def _group_means(points: Floats, members: Members) -> Floats:
-    means: Floats = (members.weights @ points).reshape(-1, members.groups, points.shape[1])
+    places, sizes = (rows, np.tile(np.arange(uses), count)), np.bincount(rows)
+    weights: Any
+    if groups > DENSE_GROUPS:
+        weights = csr_array((1 / sizes[rows], places))
+    else:
+        weights = np.zeros((count * groups, uses))
+        weights[places] = 1 / sizes[rows]
+    means: Floats = (weights @ points).reshape(count, groups, -1)
     return means
 
 

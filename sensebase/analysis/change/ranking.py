@@ -1,296 +1,207 @@
 """The ranking of all words by change, and the account of one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.change.comparison import (
-    FINDINGS,
-    SCORES,
     Comparison,
-    Grouped,
     GroupedUses,
+    Row,
     Settings,
     compare_word,
     ranks_by_distance,
 )
-from sensebase.analysis.change.measures import MEASURES
 from sensebase.analysis.change.shuffling import SIGNIFICANT
 from sensebase.analysis.citations import with_citations
 from sensebase.analysis.induction.methods import typicality
-from sensebase.analysis.induction.words import Word, WordRunner, with_text, with_vectors
+from sensebase.analysis.induction.words import map_words, with_text, with_vectors
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief
-from sensebase.analysis.transforms import Transform, chosen_transforms
+from sensebase.analysis.lexicography.labelled import stored_labels
+from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import gloss_notes, with_glosses
 from sensebase.messages import abridged, option
-from sensebase.schema.arrays import Ids, Matrix
-from sensebase.schema.choices import ChangeMeasure, Shuffle
-from sensebase.schema.quoting import literal
+from sensebase.schema.arrays import Floats, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
-from sensebase.store.files.vectors import Vectors
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
-from sensebase.store.sql.session import Session
+from sensebase.workers import Workers
 
-_MEASURED = pa.schema(
+_SCORES = "apd prt jsd excess p_value"
+_SPACE = "shares_of model: string, layer: int32"
+_FINDINGS = "score: double, gained lost: string[], only_in transform: string"
+_COUNTS = pa.map_(pa.string(), pa.int64())
+COLUMNS = pa.schema(
     [
         *columns("lemma pos: string, n: int64"),
-        ("counts", pa.map_(pa.string(), pa.int64())),
-        *SCORES,
-        *FINDINGS,
-        ("frequencies", pa.map_(pa.string(), pa.int64())),
+        ("counts", _COUNTS),
+        *columns(f"{_SCORES} q_value: double, {_SPACE}, {_FINDINGS}"),
+        ("frequencies", _COUNTS),
     ]
 )
-COLUMNS = _MEASURED.insert(_MEASURED.names.index("shares_of"), pa.field("q_value", pa.float64()))
-EXAMPLE_COLUMNS = pa.schema(
-    [
-        *columns("lemma pos group sense: string, n: int64, share: double, token_id: int64"),
-        *SCORES,
-        *columns("text kwic gloss citation: string, guessed: int64"),
-        *FINDINGS,
-    ]
+EXAMPLE_COLUMNS = columns(
+    f"lemma pos group sense: string, n: int64, share: double, token_id: int64, {_SCORES}: double,"
+    f" {_SPACE}, text kwic gloss citation: string, guessed: int64, {_FINDINGS}"
 )
-# How many words a note names.
-_NAMED = 5
-
-Row = dict[str, Any]
+_SHOWN_OF_EXAMPLES = ("group", "sense", "n", "share", "model", "layer", "kwic", "citation")
 
 
-def change(
-    session: Session,
-    spaces: list[Space],
-    selection: Selection,
-    by: str,
-    bin: int | None,
-    measure: ChangeMeasure | None,
-    shuffle: Shuffle,
-    transform: str | None,
-    permutations: int,
-    min_uses: int,
-    examples: int,
-    seed: int,
-    runner: WordRunner,
+def ranking(
+    grouped: GroupedUses, settings: Settings, transform: str | None, workers: Workers
 ) -> Report:
-    settings = Settings(measure, shuffle, permutations, min_uses, seed)
-    grouped = GroupedUses(session, selection, spaces, by, bin, settings)
-    transforms, transform_notes = chosen_transforms(session, selection, spaces, transform or "auto")
-    if selection.lemma is None:
-        report = _ranking(session, grouped, transforms, settings, runner)
-    else:
-        (batch,) = grouped.batches()
-        report = _account(session, batch, transforms, settings, examples, selection.labels)
-    notes = [*grouped.notes, *transform_notes, *report.notes]
-    rows = report.table.select(["p_value", "only_in", "shares_of"]).to_pylist()
-    untested = [row["p_value"] is None for row in rows if row["only_in"] is None]
-    if any(untested):
-        notes.append(_untested_note(shuffle, is_every_row=all(untested) or bool(selection.lemma)))
-    if labels := selection.labels:
-        notes.append(_label_note(labels, rows, min_uses))
-    return replace(report, notes=tuple(notes))
+    """For each space: tested words by score, then the untested, then the words of one group."""
+    session, spaces = grouped.session, grouped.spaces
+    transforms, notes = chosen_transforms(session, grouped.selection, spaces, transform or "auto")
 
+    def compared(space: Space, settings: Settings, only: Sequence[Row] = ()) -> Iterator[Row]:
+        wanted = {(row["lemma"], row["pos"]) for row in only}
+        for uses, counted in grouped.batches(settings):
+            words = [word for word in counted if not only or (word.lemma, word.pos) in wanted]
+            work = partial(compare_word, transforms[space], settings)
+            comparisons = map_words(workers, work, session.vectors(space), uses, words)
+            for word, (scores, _, _) in zip(words, comparisons, strict=True):
+                yield dict.fromkeys(COLUMNS.names) | counted[word] | scores | space._asdict()
 
-def _untested_note(shuffle: Shuffle, *, is_every_row: bool) -> str:
-    which = "There is" if is_every_row else "Some words are ranked after the others, and have"
-    if shuffle == "uses":
-        return f"{which} no p-value: too few uses for a test."
-    return (
-        f"{which} no p-value: too few documents for a test, which needs about four in each group. "
-        "A difference may be one between authors or topics. If the documents are collections of "
-        f"unrelated sentences, give {option('shuffle', 'uses')}."
-    )
-
-
-def _label_note(labels: str, rows: list[Row], min_uses: int) -> str:
-    """Fresh clusters are named as saved ones are, and must not pass for them."""
-    if all(row["shares_of"] == "senses" for row in rows):
-        return f"The senses are those of the label set {labels}."
-    return (
-        f"The label set {labels} is used only for a word with {min_uses} labelled uses in each "
-        "group. Other words are clustered afresh."
-    )
-
-
-def _ranking(
-    session: Session,
-    grouped: GroupedUses,
-    transforms: dict[Space, Transform],
-    settings: Settings,
-    runner: WordRunner,
-) -> Report:
     rows = []
-    for space, transform in transforms.items():
-        rows += _ranked(session.vectors(space), transform, grouped, settings, runner)
-    size = "apd + prt" if ranks_by_distance(transform, settings) else "excess"
-    kinds = sorted({row["shares_of"] for row in rows}, reverse=True)
-    notes = [
-        f"Ranked by score: {size}, scaled down where chance could explain it. excess is "
-        f"{settings.measure or 'apd'} less its mean over {settings.permutations:,} shuffles.",
-        f"jsd compares shares of {' where a word has enough, else of '.join(kinds)}.",
-    ]
-    for column in ("gained", "lost"):
-        if words := list(dict.fromkeys(row["lemma"] for row in rows if row[column])):
-            listed = abridged(words, _NAMED)
-            notes.append(f"A sense is {column} from the first group to the last in: {listed}.")
-    confined = {row["lemma"]: row["only_in"] for row in rows if row["only_in"] is not None}
-    if confined:
-        words = [f"{lemma} ({group})" for lemma, group in confined.items()]
-        notes.append(f"Words that only one group has end the table: {abridged(words, _NAMED)}.")
-    hidden: tuple[str, ...] = ("counts", "frequencies", "shares_of", "gained", "lost", "transform")
-    if not confined:
-        hidden += ("only_in",)
-    return Report(pa.Table.from_pylist(rows, COLUMNS), tuple(notes), hidden=hidden)
-
-
-def _ranked(
-    vectors: Vectors,
-    transform: Transform,
-    grouped: GroupedUses,
-    settings: Settings,
-    runner: WordRunner,
-) -> list[Row]:
-    """Tested words by score, then the untested, then the words of one group by frequency."""
-    from scipy.stats import false_discovery_control
-
-    def measured(settings: Settings, only: set[tuple[str, str]] | None = None) -> Iterator[Row]:
-        for batch in grouped.batches():
-            words = [word for word in batch.words if only is None or (word.lemma, word.pos) in only]
-            compare = partial(compare_word, vectors.space, transform, batch.names, settings)
-            results = runner.map(partial(_scores, compare), vectors, batch.uses, words)
-            groups = batch.uses["group"].to_numpy()
-            for word, scores in zip(words, results, strict=True):
-                sizes = np.bincount(groups[word.rows])
-                yield scores | {
-                    "lemma": word.lemma,
-                    "pos": word.pos,
-                    "n": len(word.rows),
-                    "counts": [(batch.names[g], int(sizes[g])) for g in np.flatnonzero(sizes)],
-                    "frequencies": list(batch.frequencies[word].items()),
-                }
-
-    rows = {(row["lemma"], row["pos"]): row for row in measured(settings)}
-    tested = {word: row for word, row in rows.items() if row["p_value"] is not None}
-    while tested:
-        q_values = false_discovery_control([row["p_value"] for row in tested.values()])
-        for row, q_value in zip(tested.values(), q_values.tolist(), strict=True):
-            row["q_value"] = q_value
+    for space in spaces:
+        ranked, permutations = list(compared(space, settings)), settings.permutations
+        tested = [row for row in ranked if row["p_value"] is not None]
         # Among thousands of words, the least p-value that the shuffles allow can be too high to
         # be a finding. The few words that have it are shuffled more.
-        least = 1 / (1 + settings.permutations)
-        undecided = {
-            word
-            for word, row in tested.items()
-            if row["p_value"] == least and row["q_value"] >= SIGNIFICANT
-        }
-        if not undecided:
-            break
-        settings = replace(settings, permutations=10 * settings.permutations + 9)
-        for row in measured(settings, undecided):
-            tested[row["lemma"], row["pos"]]["p_value"] = row["p_value"]
+        while undecided := _add_q_values(tested, permutations):
+            permutations = 10 * permutations + 9
+            again = compared(space, replace(settings, permutations=permutations), undecided)
+            for row, longer in zip(undecided, again, strict=True):
+                row["p_value"] = longer["p_value"]
+        rows += sorted(ranked, key=_place)
 
-    def place(row: Row) -> tuple[float, ...]:
-        if row["only_in"] is not None:
-            return 2, -row["n"]
-        return row["p_value"] is None, -row["score"], -row["excess"]
+    size = "apd + prt" if ranks_by_distance(transforms[spaces[0]], settings) else "excess"
+    notes = [
+        f"Ranked by {size} between {grouped.description}, discounted if chance explains it.",
+        *grouped.notes,
+        *notes,
+        *_caveats(rows, settings, grouped.selection.labels),
+    ]
+    changed = {
+        column: abridged(list(dict.fromkeys(row["lemma"] for row in rows if row[column])), 5)
+        for column in ("gained", "lost")
+    }
+    if findings := [f"{column} in {words}" for column, words in changed.items() if words]:
+        notes.append(f"From the first group to the last, a sense is {', and '.join(findings)}.")
+    table = pa.Table.from_pylist(rows, COLUMNS)
+    hidden = ["counts", "frequencies", "shares_of", "gained", "lost", "transform"]
+    hidden += [] if table["only_in"].drop_null() else ["only_in"]
+    return Report(table, tuple(notes), hidden=tuple(hidden))
 
-    return sorted(rows.values(), key=place)
+
+def _add_q_values(tested: list[Row], permutations: int) -> list[Row]:
+    """Returns the rows that beat every shuffle, and yet are no finding."""
+    q_values = benjamini_hochberg(np.array([row["p_value"] for row in tested]))
+    for row, q_value in zip(tested, q_values.tolist(), strict=True):
+        row["q_value"] = q_value
+    least = 1 / (1 + permutations)
+    return [row for row in tested if row["p_value"] == least and row["q_value"] >= SIGNIFICANT]
 
 
-def _scores(
-    compare: Callable[[Word, pa.Table, Matrix], Comparison], word: Word, uses: pa.Table, raw: Matrix
-) -> Row:
-    """All that a worker need send back."""
-    return compare(word, uses, raw).scores
+def benjamini_hochberg(p_values: Floats) -> Floats:
+    """As SciPy's `false_discovery_control`, whose import takes as long as testing twenty words."""
+    descending = np.argsort(-p_values)
+    scaled = p_values[descending] * len(p_values) / np.arange(len(p_values), 0, -1)
+    return np.minimum.accumulate(scaled)[np.argsort(descending)]
 
 
-def _account(
-    session: Session,
-    grouped: Grouped,
-    transforms: dict[Space, Transform],
-    settings: Settings,
-    examples: int,
-    labels: str | None,
+def _place(row: Row) -> tuple[float, ...]:
+    if row["only_in"] is not None:
+        return 2, -row["n"]
+    return row["p_value"] is None, -row["score"], -row["excess"]
+
+
+def _caveats(rows: list[Row], settings: Settings, labels: str | None) -> Iterator[str]:
+    untested = [row["p_value"] is None for row in rows if row["only_in"] is None]
+    which = "There is" if all(untested) else "Some words have"
+    if any(untested) and settings.shuffle == "uses":
+        yield f"{which} no p-value: too few uses for a test."
+    elif any(untested):
+        yield (
+            f"{which} no p-value: too few documents (a test needs about four in each group), so "
+            "a difference may be one between authors. If a document's sentences are unrelated, "
+            f"give {option('shuffle', 'uses')}."
+        )
+    # Fresh clusters are named as saved ones are, and must not pass for them.
+    if labels and any(row["shares_of"] == "clusters" for row in rows):
+        yield f"A word without {settings.min_uses} labels in each group is clustered afresh."
+
+
+def account(
+    grouped: GroupedUses, settings: Settings, transform: str | None, examples: int
 ) -> Report:
     """One lemma's typical uses, with its measures as notes."""
-    rows, verdicts = list[Row](), []
-    guesses = session.query(
-        "SELECT token_id FROM labels SEMI JOIN uses USING (token_id)"
-        f" WHERE label_set = {literal(labels)} AND score IS NOT NULL",
-        {"uses": grouped.uses.select(["token_id"])},
-    )[0].to_numpy()
-    for space, transform in transforms.items():
-        ids = grouped.uses["token_id"].to_numpy()
-        for word, raw in with_vectors(session.vectors(space), ids, grouped.words):
-            uses = grouped.uses.take(word.rows)
-            comparison = compare_word(space, transform, grouped.names, settings, word, uses, raw)
-            rows += _example_rows(session, grouped, comparison, examples, guesses)
-            named = space if len(transforms) > 1 else None
-            verdicts.append(_verdict(grouped, comparison, settings.measure or "apd", named))
-    shown = pa.Table.from_pylist(rows, EXAMPLE_COLUMNS).select(
-        ["token_id", "lemma", "pos", "sense"]
-    )
+    session, selection = grouped.session, grouped.selection
+    [(batch, words)] = grouped.batches(settings)
+    transforms, notes = chosen_transforms(session, selection, grouped.spaces, transform or "auto")
+    rows, verdicts = [], []
+    for space, applied in transforms.items():
+        ids = batch["token_id"].to_numpy()
+        for word, raw in with_vectors(session.vectors(space), ids, list(words)):
+            uses = batch.take(word.rows)
+            comparison = compare_word(applied, settings, uses, raw)
+            about = dict.fromkeys(COLUMNS.names) | words[word] | comparison.scores | space._asdict()
+            typical = _typical_uses(grouped, uses, unit_rows(applied(raw)), comparison, examples)
+            rows += [about | row for row in typical]
+            if about["only_in"] is not None:
+                verdicts.append(f"{word.lemma} occurs in no group but {about['only_in']}.")
+            elif len(transforms) == 1:
+                verdicts.append(_verdict(about, settings))
+    shown = pa.Table.from_pylist(rows, columns("token_id: int64, lemma pos sense: string"))
     described = with_citations(session, with_glosses(session, with_text(session, shown)))
-    for row, description in zip(rows, described.to_pylist(), strict=True):
-        row |= description
-        if row["shares_of"] == "clusters":
-            row["gloss"] = row["collocates"]
+    # Where the senses are clusters, a row has its own gloss.
+    rows = [text | row for row, text in zip(rows, described.to_pylist(), strict=True)]
     table = pa.Table.from_pylist(rows, EXAMPLE_COLUMNS)
-    hidden = ["lemma", "token_id", "text", "gloss", "guessed", *SCORES.names[:-2], *FINDINGS.names]
-    if len(grouped.words) == 1:
-        hidden.append("pos")
-    return Report(table, (*verdicts, *gloss_notes(table)), hidden=tuple(hidden))
+    notes = [*grouped.notes, *notes, *_caveats(rows, settings, selection.labels), *verdicts]
+    visible = [*_SHOWN_OF_EXAMPLES, *(["pos"] if len(words) > 1 else [])]
+    # Several spaces' measures are easier to compare in columns than in a note each.
+    visible += ["excess", "p_value"] if len(transforms) > 1 else []
+    hidden = tuple(name for name in EXAMPLE_COLUMNS.names if name not in visible)
+    return Report(table, (*notes, *gloss_notes(table)), hidden=hidden)
 
 
-def _example_rows(
-    session: Session, grouped: Grouped, comparison: Comparison, examples: int, guesses: Ids
+def _typical_uses(
+    grouped: GroupedUses, uses: pa.Table, units: Matrix, comparison: Comparison, examples: int
 ) -> Iterator[Row]:
-    """For each group and each of its senses, the commonest first, the most typical uses."""
-    word, senses = comparison.word, comparison.senses
-    groups, ids = (grouped.uses[name].to_numpy()[word.rows] for name in ("group", "token_id"))
-    are_clusters = comparison.scores["shares_of"] == "clusters"
-    collocates = collocate_words(session, ids, senses) if are_clusters else []
-    glosses = {sense: in_brief(words, [])[0] for sense, words in enumerate(collocates) if words}
+    """Those of each group and each of its senses, the commonest first."""
+    session, (scores, senses, names) = grouped.session, comparison
+    groups, ids = uses["group"].to_numpy(), uses["token_id"].to_numpy()
+    is_guess = stored_labels(session, grouped.selection.labels, ids)["score"].is_valid().to_numpy()
+    near = collocate_words(session, ids, senses) if scores["shares_of"] == "clusters" else None
     for group in np.unique(groups):
         counted = (groups == group) & (senses >= 0)
         sizes = np.bincount(senses[counted])
         for sense in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
             members = np.flatnonzero(counted & (senses == sense))
-            scores = typicality(comparison.units[members], np.zeros_like(members))
-            about = comparison.scores | {
-                "lemma": word.lemma,
-                "pos": word.pos,
-                "group": grouped.names[group],
-                "sense": comparison.sense_names[sense],
+            row = {
+                "group": uses["group_name"][members[0]].as_py(),
+                "sense": names[sense],
                 "n": len(members),
                 "share": len(members) / int(counted.sum()),
-                "guessed": None if are_clusters else int(np.isin(ids[members], guesses).sum()),
-                "collocates": glosses.get(sense),
             }
-            for token_id in ids[members[np.argsort(-scores, kind="stable")[:examples]]].tolist():
-                yield about | {"token_id": token_id}
+            if near is None:
+                row["guessed"] = int(is_guess[members].sum())
+            else:
+                row["gloss"] = "".join(in_brief(near[sense], [])) or None
+            order = np.argsort(-typicality(units[members], np.zeros_like(members)), kind="stable")
+            yield from (row | {"token_id": token} for token in ids[members[order[:examples]]])
 
 
-def _verdict(grouped: Grouped, comparison: Comparison, measure: str, space: Space | None) -> str:
-    word, scores = comparison.word, comparison.scores
-    name = ", ".join(str(part) for part in (word.lemma, word.pos, space) if part)
-    if scores["only_in"] is not None:
-        others = [group for group in grouped.names if group != scores["only_in"]]
-        return (
-            f"{name}: {len(word.rows):,} uses in {scores['only_in']}, and none in "
-            f"{abridged(others, 8)}."
-        )
-    apd, prt, jsd, excess = (f"{scores[key]:.3f}" for key in (*MEASURES, "excess"))
-    p_value = "" if scores["p_value"] is None else f", p = {scores['p_value']:.3g}"
-    groups = grouped.uses["group"].to_numpy()[word.rows]
-    span = f"from {grouped.names[groups.min()]} to {grouped.names[groups.max()]}"
-    sentences = [
-        f"{name}: apd {apd}, prt {prt}, jsd of {scores['shares_of']} {jsd}.",
-        f"Excess {measure} {excess}{p_value}.",
-    ]
-    for column in ("gained", "lost"):
-        if scores[column]:
-            sentences.append(f"{column.capitalize()} {span}: {', '.join(scores[column])}.")
-    return " ".join(sentences)
+def _verdict(row: Row, settings: Settings) -> str:
+    p_value = "" if row["p_value"] is None else f", p = {row['p_value']:.3g}"
+    verdict = (
+        f"{', '.join(filter(None, (row['lemma'], row['pos'])))}: apd {row['apd']:.3f}, "
+        f"prt {row['prt']:.3f}, jsd of {row['shares_of']} {row['jsd']:.3f}. "
+        f"Excess {settings.measure or 'apd'} {row['excess']:.3f}{p_value}."
+    )
+    (first, _), *_, (last, _) = row["counts"]
+    for column in (column for column in ("gained", "lost") if row[column]):
+        verdict += f" {column.capitalize()} from {first} to {last}: {', '.join(row[column])}."
+    return verdict

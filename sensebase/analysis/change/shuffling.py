@@ -9,12 +9,11 @@ sentences make a group. So the uses of such documents are shuffled too, and the 
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from sensebase.analysis.change.measures import DENSE_GROUPS, Distance, membership
+from sensebase.analysis.change.measures import DENSE_GROUPS, Distance
 from sensebase.schema.arrays import Floats, Ids
 
 # A p-value or q-value below this is a finding.
@@ -56,17 +55,15 @@ class Shuffler:
 
     def distances(self, distance: Distance, count: int, random: np.random.Generator) -> Floats:
         """The distance after each of `count` shuffles."""
-        return np.concatenate([distance(membership(batch)) for batch in self._deal(count, random)])
-
-    def _deal(self, count: int, random: np.random.Generator) -> Iterator[Ids]:
-        groups = self._group_count
+        groups, results = self._group_count, []
         values_each = max(min(groups, DENSE_GROUPS) * len(self._units), 1000 * groups)
         batch = max(1, _BATCH_VALUES // values_each)
         for start in range(0, count, batch):
             dealt = np.tile(self._unit_groups, (min(batch, count - start), 1))
             for units in self._strata:
                 dealt[:, units] = random.permuted(dealt[:, units], axis=1)
-            yield dealt[:, self._units]
+            results.append(distance(dealt[:, self._units]))
+        return np.concatenate(results)
 
 
 def document_shufflers(groups: Ids, documents: Ids) -> list[Shuffler]:
@@ -114,7 +111,7 @@ def permutation_test(
     single_uses = [Shuffler(groups, np.arange(len(groups)))]
     shufflers = single_uses if documents is None else document_shufflers(groups, documents)
     is_testable = all(shuffler.can_test() for shuffler in shufflers)
-    observed = distance(membership(groups[None]))[0]
+    observed = distance(groups[None])[0]
 
     def as_far(shuffled: Floats) -> int:
         return int(np.count_nonzero(shuffled >= observed - _TIE))

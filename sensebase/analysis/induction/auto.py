@@ -1,28 +1,36 @@
-"""Clusters without a given number, in a sense space: the average-linkage tree, cut at one height.
+"""Clusters without a given number: the average-linkage tree is cut, and then split at clear gaps.
 
-Two groups of uses are one sense if the mean cosine between them is above
+In a sense space, two groups of uses are one sense if the mean cosine between them is above
 
     base + 0.6 × (the word's mean cosine − 0.6) − 0.03 × ln(uses / 50).
 
-A sense space puts every word's cosines on one scale, but people still draw finer lines within a
+Such a space puts every word's cosines on one scale, but people still draw finer lines within a
 word whose uses are all alike, and more uses bring more odd ones that are no new sense.
 
-That height looks only at the cosine between two groups. It misses senses that are close to each
-other and yet each much tighter, as a model often puts those of a rare word. So a cluster is then
-split again wherever there is a clear gap between large parts of it.
+That height misses senses that are close to each other and yet each much tighter. So a cluster is
+split again wherever there is a clear gap between large parts of it. The gap is judged by ratios
+and ranks alone, so outside a sense space, where cosines have no known scale, it is all we use.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from sensebase.analysis.induction.splits import Settings, clear_splits
-from sensebase.analysis.induction.surface import Surface, without_offset
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.analysis.induction.surface import Mask, Surface, without_offset, without_surface
+from sensebase.schema.arrays import Floats, Ids, Matrix
 
 _USUAL_COSINE, _USUAL_USES = 0.6, 50
-# The settings were chosen on words with up to so many uses, and are not extended beyond.
+# The height was chosen on words with so many uses, and is not extended beyond them.
 _FEWEST_USES, _MOST_USES = 20, 200
+_SMALLEST_PART, _SMALLEST_SHARE = 3, 0.04
+# Keeps the ratios finite where sentences repeat. A word's whole variance is 1.
+_LEAST_VARIANCE = 0.02
+
+# A logistic model of a part's being a sense apart. It was fitted on raw bert-base-cased vectors,
+# for half of SemCor's lemmas.
+EVIDENCE = ("separation", "links", "spread", "share", "uses", "forms")
+_WEIGHTS, _INTERCEPT = (3.54, -0.32, -0.18, -0.15, 0.13, 1.23), -2.54
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Cut:
         base, per_cosine, per_log_uses: the terms of the height.
         slack: a stray use joins the nearest cluster if it falls short of the height by less.
         stray_share: the uses of a cluster smaller than this share, or alone, are strays.
-        gap: the estimate of `splits.Settings` above which a cluster is split again.
+        gap: the estimate of the logistic model above which a cluster is split again.
     """
 
     base: float = 0.57
@@ -49,26 +57,32 @@ class Cut:
         return float(self.base + self.per_cosine * alike - self.per_log_uses * size)
 
 
-# A coarse clustering keeps close senses together, however clear the gap between them.
-GRANULARITIES = {"coarse": Cut(base=0.50, gap=1), "medium": Cut(), "fine": Cut(base=0.61)}
+class Splits(NamedTuple):
+    """The logistic model's estimate must exceed `first`, and then `later` to split the parts.
+
+    The spellings of a part may differ from the rest's by `most_form_gap`, which runs from 0 to 1.
+    """
+
+    first: float
+    later: float
+    least_uses: int = _SMALLEST_PART
+    least_share: float = _SMALLEST_SHARE
+    most_form_gap: float = np.inf
+
+
+# By granularity. A coarse clustering keeps close senses together, however clear the gap.
+CUTS = {"coarse": Cut(base=0.50, gap=1), "medium": Cut(), "fine": Cut(base=0.61)}
+SPLITS = {"coarse": Splits(0.6, 0.9), "medium": Splits(0.43, 0.8), "fine": Splits(0.3, 0.5)}
 
 
 def auto(units: Matrix, surface: Surface, cut: Cut) -> Ids:
     """The cluster of each unit row of a sense space. The numbers may have gaps."""
     clusters = _cut_tree(units, surface, cut)
     # Within one cluster, a clear gap that only follows the spelling is inflection.
-    settings = Settings(
-        threshold=cut.gap,
-        later_threshold=cut.gap,
-        least_uses=5,
-        least_share=0.25,
-        most_form_gap=0.9,
-    )
-    for number in np.flatnonzero(np.bincount(clusters) >= 2 * settings.least_uses):
+    splits = Splits(cut.gap, cut.gap, least_uses=5, least_share=0.25, most_form_gap=0.9)
+    for number in np.flatnonzero(np.bincount(clusters) >= 2 * splits.least_uses):
         rows = np.flatnonzero(clusters == number)
-        clusters[rows] = (
-            clusters.max() + 1 + clear_splits(units[rows], surface.take(rows), settings)
-        )
+        clusters[rows] = clusters.max() + 1 + clear_splits(units[rows], surface.take(rows), splits)
     return clusters
 
 
@@ -90,3 +104,87 @@ def _cut_tree(units: Matrix, surface: Surface, cut: Cut) -> Ids:
     to_kept = points @ np.array([points[clusters == number].mean(axis=0) for number in kept]).T
     joins = ~np.isin(clusters, kept) & (to_kept.max(axis=1) > height - cut.slack)
     return np.where(joins, kept[to_kept.argmax(axis=1)], clusters)
+
+
+def clear_splits(units: Matrix, surface: Surface, splits: Splits) -> Ids:
+    """The cluster of each unit row. All are 0 if no split is clear."""
+    points = without_surface(units, surface)
+    clusters = np.zeros(len(units), np.int64)
+    pending = [(np.arange(len(units)), splits.first)]
+    while pending:
+        rows, threshold = pending.pop()
+        parts, evidence = candidate_splits(points[rows], surface.forms[rows])
+        estimates, sizes = 1 / (1 + np.exp(-(evidence @ _WEIGHTS + _INTERCEPT))), parts.sum(axis=1)
+        is_large = sizes >= max(splits.least_uses, splits.least_share * len(rows))
+        is_inflection = evidence[:, EVIDENCE.index("forms")] > splits.most_form_gap
+        gains = (estimates - threshold) * sizes * (is_large & ~is_inflection)
+        if gains.max(initial=0) > 0:
+            part = parts[gains.argmax()]
+            clusters[rows[part]] = clusters.max() + 1
+            pending += [(rows[side], splits.later) for side in (part, ~part)]
+    return clusters
+
+
+def candidate_splits(points: Floats, forms: Ids) -> tuple[Mask, Floats]:
+    """Parts that could be set apart from the rest, (parts, uses), and their (parts, EVIDENCE)."""
+    count = len(points)
+    centred = points - points.mean(axis=0)
+    products = centred @ centred.T
+    variance = np.trace(products) / count
+    # Below this, the unit vectors differ only by the rounding of float16.
+    if count < 2 * _SMALLEST_PART or variance < 1e-6:
+        return np.zeros((0, count), bool), np.zeros((0, len(EVIDENCE)))
+    products /= variance
+    lengths = np.sqrt(np.diag(products)).clip(1e-9)
+    cosines = products / np.outer(lengths, lengths)
+    parts = _subtrees(cosines)
+    inside = parts.astype(np.float64)
+    size, rest = inside.sum(axis=1), count - inside.sum(axis=1)
+
+    # The points sum to zero, so a part's sum has the same squared length as the rest's.
+    squared_sum, squares = np.sum((inside @ products) * inside, axis=1), inside @ lengths**2
+    within = np.maximum((squares - squared_sum / size) / (size - 1), _LEAST_VARIANCE)
+    others = np.maximum((count - squares - squared_sum / rest) / (rest - 1), _LEAST_VARIANCE)
+    between = (squares / size + (count - squares) / rest) / 2 + squared_sum / (size * rest)
+    spellings = forms[:, None] == np.unique(forms)
+    form_gap = (inside / size[:, None] - (1 - inside) / rest[:, None]) @ spellings
+    evidence = {
+        "separation": np.log(between * count / (size * within + rest * others)),
+        "links": _log_cut(products, inside),
+        "spread": np.log(within / others),
+        "share": np.log(size / count),
+        "uses": np.full(len(parts), np.log(count)),
+        "forms": np.abs(form_gap).sum(axis=1) / 2,
+    }
+    return parts, np.column_stack([evidence[name] for name in EVIDENCE])
+
+
+def _subtrees(cosines: Floats) -> Mask:
+    """The branches of the average-linkage tree that are neither tiny nor over half of it."""
+    from scipy.cluster.hierarchy import linkage
+
+    count = len(cosines)
+    merges = linkage((1 - cosines[np.triu_indices(count, 1)]).clip(0), "average")
+    nodes = np.eye(2 * count - 1, count, dtype=bool)
+    for node, (left, right) in enumerate(merges[:, :2].astype(int).tolist(), count):
+        nodes[node] = nodes[left] | nodes[right]
+    sizes = nodes.sum(axis=1)
+    parts: Mask = nodes[
+        (sizes >= max(_SMALLEST_PART, _SMALLEST_SHARE * count)) & (2 * sizes <= count)
+    ]
+    return parts
+
+
+def _log_cut(similarities: Floats, inside: Floats) -> Floats:
+    """The log of the normalised cut in the graph that links each use to its √n nearest."""
+    neighbours = round(len(similarities) ** 0.5)
+    distances = -similarities
+    np.fill_diagonal(distances, np.inf)
+    links = np.zeros_like(distances)
+    np.put_along_axis(links, np.argpartition(distances, neighbours)[:, :neighbours], 1, axis=1)
+    links = links + links.T
+    volume = inside @ links.sum(axis=1)
+    # One link is added each way, since none among a few uses proves little.
+    cut = 2 + volume - np.sum((inside @ links) * inside, axis=1)
+    logs: Floats = np.log(cut / volume + cut / (links.sum() - volume))
+    return logs

@@ -9,19 +9,12 @@ from operator import itemgetter
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.induction.methods import (
-    SAMPLE,
-    chosen_methods,
-    cluster,
-    is_sampled,
-    typicality,
-    usual_transform,
-)
-from sensebase.analysis.induction.words import USE_COLUMNS, generator, surface_of, with_text
+from sensebase.analysis.induction.methods import SAMPLE, Method, typicality
+from sensebase.analysis.induction.words import USE_COLUMNS, with_text
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief, words_alike
 from sensebase.analysis.transforms import FITTED, chosen_transforms
 from sensebase.analysis.uses import pooling_notes, select_uses, space_columns
-from sensebase.errors import InputError, QueryError
+from sensebase.errors import InputError
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, unit_rows
 from sensebase.schema.quoting import checked_name, literal
@@ -42,43 +35,27 @@ def cluster_lemma(
     session: Session,
     spaces: Sequence[Space],
     selection: Selection,
-    method: str | Sequence[str] | None,
-    k: int | None,
+    method: Method,
     transform: str | None,
-    granularity: str | None,
     examples: int,
-    seed: int,
     save: str | None,
 ) -> Report:
-    """All the lemma's uses are clustered together, whatever their POS.
-
-    There is a row per use, by cluster and with the most typical use first. With `save`, clusters
-    are numbered after those that the other tokens of that label set still carry.
-    """
-    method, *others = chosen_methods(method, k, granularity)
-    if others:
-        raise InputError("Several methods are for scoring all words. Give one, or no lemma.")
+    """A row per use, whatever its POS, by cluster and with the most typical use first."""
     if save is not None:
         checked_name("label set", save)
         if len(spaces) > 1:
-            raise InputError(
-                f"{option('save')} needs one model and layer, and {len(spaces)} are given."
-            )
+            raise InputError(f"{option('save')} needs one model and layer, not {len(spaces)}.")
     uses, notes = select_uses(session, selection, spaces, USE_COLUMNS)
-    notes += pooling_notes(uses)
+    method.check_k(uses)
     ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
-    count = _kmeans_count(uses, lemma, k) if method == "kmeans" else 0
     first = 1 + _last_number(session, save, lemma, ids)
     transforms, transform_notes = chosen_transforms(
-        session, selection, spaces, usual_transform(method, transform)
+        session, selection, spaces, transform or method.usual_transform
     )
-    notes += transform_notes
-
     parts = []
-    for space in spaces:
-        applied, random = transforms[space], generator(seed, lemma)
+    for space, applied in transforms.items():
         units = unit_rows(applied(session.vectors(space).take(ids)))
-        clusters = cluster(method, units, surface_of(uses), count, random, applied, granularity)
+        clusters = method.cluster(uses, units, applied)
         scores = typicality(units, clusters).astype(np.float64)
         alike = words_alike(session, space, ids, clusters, selection.corpus)
         part = {
@@ -92,25 +69,19 @@ def cluster_lemma(
         }
         parts.append(pa.table(part).take(np.lexsort((ids, -scores, clusters))))
 
-    cluster_counts = sorted({len(part["cluster"].unique()) for part in parts})
-    amount = " or ".join(map(str, cluster_counts))
-    heading = f"Uses of {lemma}: {len(ids):,}. Clusters by {method}: {amount}."
-    if method == "auto" and cluster_counts == [1]:
+    counts = " or ".join(map(str, sorted({len(part["cluster"].unique()) for part in parts})))
+    heading = f"Uses of {lemma}: {len(ids):,}. Clusters by {method.name}: {counts}."
+    if method.name == "auto" and counts == "1":
         heading += f" No split is clear; {option('k', 'N')} forces one."
         if transform in FITTED:
-            notes.append(
-                f"auto is not tuned to {transform}. Try it without {option('transform')} too."
-            )
+            heading += f" Try it without {option('transform')} too."
+    notes = [heading, *notes, *pooling_notes(uses), *transform_notes]
     if len(tags := sorted(uses["pos"].unique().drop_null().to_pylist())) > 1:
-        notes.append(
-            f"The uses are {', '.join(tags)}, clustered together. {option('pos')} keeps one."
-        )
-    if is_sampled(method, len(ids)):
-        notes.append(
-            f"A random {SAMPLE:,} uses were clustered, and the others joined the nearest cluster."
-        )
+        notes.append(f"Clustered together: {', '.join(tags)}. {option('pos')} keeps one.")
+    if method.is_sampled(len(ids)):
+        notes.append(f"A random {SAMPLE:,} uses were clustered, and the rest joined the nearest.")
     table = with_text(session, pa.concat_tables(parts)).select(COLUMNS.names)
-    return Report(table, (heading, *notes), shorten=partial(_typical_uses, examples))
+    return Report(table, tuple(notes), shorten=partial(_typical_uses, examples))
 
 
 def _typical_uses(examples: int, report: Report) -> Report:
@@ -126,20 +97,6 @@ def _typical_uses(examples: int, report: Report) -> Report:
             heading["words"] = words[place] if place < len(words) else None
             rows.append(use | heading | {"typical": use["kwic"]})
     return Report(pa.Table.from_pylist(rows, _SUMMARY), report.notes, report.queries)
-
-
-def _kmeans_count(uses: pa.Table, lemma: str, k: int | None) -> int:
-    count = k or len(uses["sense"].unique().drop_null())
-    if not count:
-        raise QueryError(
-            f"The uses of {lemma!r} have no senses to count, so kmeans needs {option('k', 'N')}. "
-            f"{option('method', 'auto')} finds the number itself."
-        )
-    if count > len(uses):
-        raise QueryError(
-            f"{option('k', count)} is more clusters than {lemma!r} has uses: {len(uses):,}."
-        )
-    return count
 
 
 def _last_number(session: Session, label_set: str | None, lemma: str, relabelled: Ids) -> int:

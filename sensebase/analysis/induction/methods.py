@@ -5,18 +5,94 @@ Dominant sets (Pavan and Pelillo 2007) are found by replicator dynamics and peel
 """
 
 from collections.abc import Sequence
-from typing import get_args
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from sensebase.analysis.induction import splits
-from sensebase.analysis.induction.auto import GRANULARITIES, auto
+from sensebase.analysis.induction.auto import CUTS, SPLITS, auto, clear_splits
 from sensebase.analysis.induction.surface import Surface, without_inflection
+from sensebase.analysis.induction.words import generator
 from sensebase.analysis.transforms import Transform
-from sensebase.errors import InputError
+from sensebase.errors import InputError, QueryError
 from sensebase.messages import option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
-from sensebase.schema.choices import Clustering
+
+# auto and dominant sets compare every pair of uses, so they see a sample of a word that has more.
+SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class Method:
+    """Only kmeans reads `k`, by default a word's number of senses, and only auto `granularity`."""
+
+    name: str = "auto"
+    k: int | None = None
+    granularity: str | None = None
+    seed: int = 0
+
+    @property
+    def usual_transform(self) -> str:
+        """The methods of the papers see raw vectors, as they did there."""
+        return "auto" if self.name == "auto" else "none"
+
+    def is_sampled(self, uses: int) -> bool:
+        return self.name != "kmeans" and uses > SAMPLE
+
+    def check_k(self, uses: pa.Table) -> None:
+        """Refuse a number of clusters that one word cannot be given."""
+        lemma = uses["lemma"][0].as_py()
+        if self.name == "kmeans" and not self.k and not uses["sense"].drop_null():
+            raise QueryError(
+                f"The uses of {lemma!r} have no senses to count, so kmeans needs "
+                f"{option('k', 'N')}. {option('method', 'auto')} finds the number itself."
+            )
+        if self.k and self.k > len(uses):
+            raise QueryError(
+                f"{option('k', self.k)} is more clusters than {lemma!r} has uses: {len(uses):,}."
+            )
+
+    def cluster(self, uses: pa.Table, units: Matrix, transform: Transform) -> Ids:
+        """The cluster of each of one lemma's uses, the largest being 0.
+
+        `uses` has the `USE_COLUMNS`. `units` are their vectors after `transform`, at length 1.
+        """
+        random = generator(self.seed, uses["lemma"][0].as_py())
+        if self.name == "kmeans":
+            return by_size(kmeans(units, self.k or len(uses["sense"].unique().drop_null()), random))
+        rows = sample_rows(len(units), SAMPLE, random)
+        sample, surface = units[rows], Surface.of(uses).take(rows)
+        if self.name == "dominant-sets":
+            clusters = dominant_sets(sample)
+        elif transform.senses is None:
+            clusters = clear_splits(sample, surface, SPLITS[self.granularity or "medium"])
+        else:
+            # A space learns to ignore the inflections of its labelled language, but of no other.
+            if transform.senses.crossing is not None:
+                sample = without_inflection(sample, surface.forms)
+            clusters = auto(sample, surface, CUTS[self.granularity or "medium"])
+        # The uses outside the sample join the nearest cluster.
+        nearest = (units @ directions(units[rows], by_size(clusters)).T).argmax(axis=1)
+        nearest[rows] = by_size(clusters)
+        return by_size(nearest)
+
+
+def chosen_methods(
+    given: str | Sequence[str] | None, k: int | None, granularity: str | None = None, seed: int = 0
+) -> list[Method]:
+    """By default auto, or kmeans if there is a `k`."""
+    default = "auto" if k is None else "kmeans"
+    names = [given] if isinstance(given, str) else list(dict.fromkeys(given or [default]))
+    if k is not None and "kmeans" not in names:
+        raise InputError(f"{names[0]} finds the number of clusters. {option('k')} is for kmeans.")
+    if granularity is not None and "auto" not in names:
+        raise InputError(f"{option('granularity')} is for auto, and not for {names[0]}.")
+    return [Method(name, k, granularity, seed) for name in names]
+
+
+def sample_rows(count: int, most: int, random: np.random.Generator) -> Ids:
+    """All rows, or a random `most` of them, ascending."""
+    return np.arange(count) if count <= most else np.sort(random.choice(count, most, replace=False))
 
 
 def by_size(clusters: Ids) -> Ids:
@@ -37,20 +113,6 @@ def typicality(units: Matrix, clusters: Ids) -> Matrix:
     """The cosine of each use to the mean of its own cluster: (uses,)."""
     cosines: Matrix = np.einsum("ij,ij->i", units, directions(units, clusters)[clusters])
     return cosines.clip(-1, 1)
-
-
-def sample_rows(count: int, most: int, random: np.random.Generator) -> Ids:
-    """All rows, or a random `most` of them, ascending."""
-    return np.arange(count) if count <= most else np.sort(random.choice(count, most, replace=False))
-
-
-def extend(units: Matrix, sample: Ids, clusters: Ids) -> Ids:
-    """From the clusters of a sample to those of all uses: the rest join the nearest by cosine."""
-    if len(sample) == len(units):
-        return clusters
-    nearest: Ids = (units @ directions(units[sample], clusters).T).argmax(axis=1)
-    nearest[sample] = clusters
-    return nearest
 
 
 _MOST_ROUNDS = 300
@@ -153,63 +215,3 @@ def replicate(weights: Floats) -> Floats:
             alive, shares, weights = alive[kept], shares[kept], weights[kept][:, kept]
     result[alive] = shares
     return result
-
-
-METHODS = get_args(Clustering)
-
-# The graph methods compare every pair of uses, so they see a sample of a word that has more.
-SAMPLE = 1000
-
-
-def chosen_methods(
-    given: str | Sequence[str] | None, k: int | None, granularity: str | None
-) -> list[str]:
-    """By default auto, or kmeans if there is a `k`."""
-    default = "auto" if k is None else "kmeans"
-    methods = [given] if isinstance(given, str) else list(dict.fromkeys(given or [default]))
-    if k is not None and "kmeans" not in methods:
-        raise InputError(
-            f"{methods[0]} finds the number of clusters itself. {option('k')} is for kmeans."
-        )
-    if granularity is not None and "auto" not in methods:
-        raise InputError(f"{option('granularity')} is for auto, and not for {methods[0]}.")
-    return methods
-
-
-def usual_transform(method: str, transform: str | None) -> str:
-    """Unless told otherwise, the methods of the papers see raw vectors, as they did there."""
-    return transform or ("auto" if method == "auto" else "none")
-
-
-def is_sampled(method: str, uses: int) -> bool:
-    return method != "kmeans" and uses > SAMPLE
-
-
-def cluster(
-    method: str,
-    units: Matrix,
-    surface: Surface,
-    k: int,
-    random: np.random.Generator,
-    transform: Transform | None = None,
-    granularity: str | None = None,
-) -> Ids:
-    """The cluster of each use, the largest being 0. Only kmeans reads `k`.
-
-    `units` is float32 (uses, dimension), with rows of length 1. Only auto reads the `transform`
-    that made them, their `surface` and the `granularity`.
-    """
-    if method == "kmeans":
-        return by_size(kmeans(units, k, random))
-    sample = sample_rows(len(units), SAMPLE, random)
-    sampled, granularity = units[sample], granularity or "medium"
-    if method != "auto":
-        clusters = dominant_sets(sampled)
-    elif transform is not None and transform.senses is not None:
-        # A space learns to ignore the inflections of its labelled language, but not of the others.
-        if transform.senses.crossing is not None:
-            sampled = without_inflection(sampled, surface.forms[sample])
-        clusters = auto(sampled, surface.take(sample), GRANULARITIES[granularity])
-    else:
-        clusters = splits.clear_splits(sampled, surface.take(sample), splits.SETTINGS[granularity])
-    return by_size(extend(units, sample, by_size(clusters)))

@@ -1,36 +1,33 @@
 """What moves a word's vector without changing its sense, and how to take it out."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from sensebase.schema.arrays import Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 
 Mask = NDArray[np.bool_]
 
 _LIKE_USES = 5
-# Only part, since spelling can be evidence too: "glasses".
-_FORM_SHARE = 0.5
+# Only part of a spelling's offset is removed, since spelling can be evidence too: "glasses".
+_FORM_SHARE_BEFORE_CUT, _FORM_SHARE_BEFORE_SPLITS = 0.5, 0.7
 
 
 class Surface(NamedTuple):
-    """Each is (uses,).
-
-    Attributes:
-        forms: a number for each spelling.
-        initial: whether the use opens its sentence.
-        quoted: whether it comes straight after a quotation mark.
-    """
+    """Each use's spelling as a number, and whether it opens its sentence or a quotation."""
 
     forms: Ids
     initial: Mask
     quoted: Mask
 
-    def take(self, rows: Ids) -> Surface:
-        return Surface(*(part[rows] for part in self))  # type: ignore[arg-type]
+    @classmethod
+    def of(cls, uses: pa.Table) -> Self:
+        return cls(codes(uses["form"]), uses["initial"].to_numpy(), uses["quoted"].to_numpy())
+
+    def take(self, rows: Ids) -> "Surface":
+        return Surface(self.forms[rows], self.initial[rows], self.quoted[rows])
 
 
 def without_offset(units: Matrix, marked: Mask, share: float = 1) -> Matrix:
@@ -56,5 +53,21 @@ def without_inflection(units: Matrix, forms: Ids) -> Matrix:
     for form in np.flatnonzero(sizes > 1):
         rows = np.flatnonzero((forms == form) | (forms == sizes.argmax()))
         marked = forms[rows] == form
-        moved[rows[marked]] = without_offset(units[rows], marked, _FORM_SHARE)[marked]
+        moved[rows[marked]] = without_offset(units[rows], marked, _FORM_SHARE_BEFORE_CUT)[marked]
     return moved
+
+
+def without_surface(units: Matrix, surface: Surface) -> Floats:
+    """Centred, less the offsets of quoted and sentence-initial uses, and part of each spelling's.
+
+    A rare spelling's offset is mostly its uses' own meaning, so less of it is removed.
+    """
+    units = without_offset(units, surface.quoted)
+    points: Floats = units - units.mean(axis=0, dtype=np.float64)
+    if surface.initial.sum() > 1:
+        for rows in (surface.initial, ~surface.initial):
+            points[rows] -= points[rows].sum(axis=0) / max(rows.sum(), 1)
+    for form in np.unique(surface.forms):
+        rows = surface.forms == form
+        points[rows] -= _FORM_SHARE_BEFORE_SPLITS * points[rows].sum(axis=0) / (rows.sum() + 2)
+    return points

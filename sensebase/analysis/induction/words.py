@@ -11,9 +11,8 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.induction.surface import Surface
 from sensebase.progress import show_progress
-from sensebase.schema.arrays import Ids, Matrix, codes
+from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.passages import in_whole_words
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.vectors import Vectors
@@ -21,12 +20,14 @@ from sensebase.store.sql.selection import occurrences_at
 from sensebase.store.sql.session import Session
 from sensebase.workers import Workers
 
+# The text that a token is in. A row of `sentences` may hold a pair.
+LINE = "if(segment = 0, text, text_pair)"
 USE_COLUMNS = (
     f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, form, sense,"
-    r" NOT regexp_matches(if(segment = 0, text, text_pair)[:char_start], '[\pL\pN]') AS initial,"
+    rf" NOT regexp_matches({LINE}[:char_start], '[\pL\pN]') AS initial,"
     # An apostrophe after a letter is an elision, as in l'eau.
-    r" regexp_matches(if(segment = 0, text, text_pair)[:char_start],"
-    r""" '(["“”„«»‹›‚‘`「『]|(^|[^\pL\pN])[\x27’])\s*$') AS quoted"""
+    rf""" regexp_matches({LINE}[:char_start], '(["“”„«»‹›‚‘`「『]|(^|[^\pL\pN])[\x27’])\s*$')"""
+    " AS quoted"
 )
 
 _KWIC_WIDTH = 60
@@ -40,6 +41,8 @@ _SHARED_AT_ONCE_FROM_USES, _SECONDS_ALONE = 100_000, 5
 MOST_USES = 50_000
 
 R = TypeVar("R")
+# Takes one word's rows of the uses, and their vectors. It must be picklable.
+WordWork = Callable[[pa.Table, Matrix], R]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,53 +88,28 @@ def _runs(words: Sequence[Word], uses: int) -> Iterator[Sequence[Word]]:
     return (words[start:stop] for start, stop in pairwise([*starts, len(words)]))
 
 
-@dataclass(frozen=True)
-class WordRunner:
-    """Does the same work on each of many words: on all cores or a cluster, and with progress."""
-
-    workers: Workers
-
-    def map(
-        self,
-        work: Callable[[Word, pa.Table, Matrix], R],
-        vectors: Vectors,
-        uses: pa.Table,
-        words: Sequence[Word],
-    ) -> list[R]:
-        """`work` gets a word with its own rows of `uses` and its vectors, and must be picklable."""
-        runs = list(_runs(words, _TASK_VALUES // vectors.dimension))
-        loaded = with_vectors(vectors, uses["token_id"].to_numpy(), words)
-        uses = uses.combine_chunks()
-        tasks = (
-            [(word, uses.take(word.rows), matrix) for word, matrix in islice(loaded, len(run))]
-            for run in runs
-        )
-        total, results = sum(len(word.rows) for word in words), []
-        alone = 0 if total >= _SHARED_AT_ONCE_FROM_USES else _SECONDS_ALONE
-        title = f"Words from {words[0].lemma} to {words[-1].lemma}" if words else ""
-        with (
-            show_progress(title, total, "uses") as advance,
-            closing(self.workers.map(partial(_each, work), tasks, seconds_alone=alone)) as done,
-        ):
-            for run, outcomes in zip(runs, done, strict=True):
-                results += outcomes
-                advance(sum(len(word.rows) for word in run))
-        return results
+def map_words(
+    workers: Workers, work: WordWork[R], vectors: Vectors, uses: pa.Table, words: Sequence[Word]
+) -> Iterator[R]:
+    """Do the same work on each word, on all cores or a cluster, and show the progress."""
+    runs = list(_runs(words, _TASK_VALUES // vectors.dimension))
+    uses = uses.combine_chunks()
+    loaded = with_vectors(vectors, uses["token_id"].to_numpy(), words)
+    tasks = ([(uses.take(word.rows), raw) for word, raw in islice(loaded, len(r))] for r in runs)
+    total = sum(len(word.rows) for word in words)
+    alone = 0 if total >= _SHARED_AT_ONCE_FROM_USES else _SECONDS_ALONE
+    title = f"Words from {words[0].lemma} to {words[-1].lemma}" if words else ""
+    with (
+        show_progress(title, total, "uses") as advance,
+        closing(workers.map(partial(_each, work), tasks, seconds_alone=alone)) as done,
+    ):
+        for run, results in zip(runs, done, strict=True):
+            advance(sum(len(word.rows) for word in run))
+            yield from results
 
 
-def _each(
-    work: Callable[[Word, pa.Table, Matrix], R], task: list[tuple[Word, pa.Table, Matrix]]
-) -> list[R]:
-    return [work(*arguments) for arguments in task]
-
-
-def at_most(rows: Ids, count: int, random: np.random.Generator) -> Ids:
-    """A random `count` of the rows in their order, or all if they are no more."""
-    return rows if len(rows) <= count else np.sort(random.choice(rows, count, replace=False))
-
-
-def surface_of(uses: pa.Table) -> Surface:
-    return Surface(codes(uses["form"]), *(uses[c].to_numpy() for c in ("initial", "quoted")))
+def _each(work: WordWork[R], task: list[tuple[pa.Table, Matrix]]) -> list[R]:
+    return [work(uses, raw) for uses, raw in task]
 
 
 def generator(seed: int, lemma: str) -> np.random.Generator:
@@ -139,17 +117,17 @@ def generator(seed: int, lemma: str) -> np.random.Generator:
     return np.random.default_rng([seed, *hashlib.sha256(lemma.encode()).digest()[:8]])
 
 
+def about_tokens(session: Session, ids: Ids | Sequence[int], columns: str) -> pa.Table:
+    """A row for each token, in order. `columns` is SQL over `occurrences`."""
+    wanted = pa.table({"token_id": np.asarray(ids, np.int64), "place": np.arange(len(ids))})
+    return session.query(
+        f"SELECT {columns} FROM wanted JOIN occurrences USING (token_id) ORDER BY place",
+        {"wanted": wanted, "occurrences": occurrences_at(session, wanted[0].to_numpy())},
+    )
+
+
 def with_text(session: Session, rows: pa.Table) -> pa.Table:
     """The rows in their order, with `text`, the sentence, and `kwic`, the use marked in it."""
-    place = pa.array(np.arange(len(rows)))
-    texts = session.query(
-        f"SELECT line AS text, _kwic_line(line, char_start, char_end, {_KWIC_WIDTH}) AS kwic FROM ("
-        " SELECT *, if(segment = 0, text, text_pair) AS line"
-        " FROM shown JOIN occurrences USING (token_id)) ORDER BY place",
-        {
-            "shown": pa.table({"token_id": rows["token_id"], "place": place}),
-            "occurrences": occurrences_at(session, rows["token_id"].to_numpy()),
-        },
-    )
-    texts = in_whole_words(texts, "kwic")
+    marked = f"{LINE} AS text, _kwic_line({LINE}, char_start, char_end, {_KWIC_WIDTH}) AS kwic"
+    texts = in_whole_words(about_tokens(session, rows["token_id"].to_numpy(), marked), "kwic")
     return rows.append_column("text", texts["text"]).append_column("kwic", texts["kwic"])

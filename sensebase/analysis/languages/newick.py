@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import newick
 
@@ -53,60 +53,32 @@ def _without_comments(text: str) -> str:
     return re.sub(r"('[^']*')|\[[^\]]*\]", lambda match: match[1] or " " * len(match[0]), text)
 
 
-@dataclass(frozen=True)
-class Reference:
-    """`codes` gives the language code that each leaf's name stands for, as `de` for `deu`."""
-
+class Reference(NamedTuple):
     source: str
     tree: Tree
-    codes: dict[str, str]
 
     def over(self, languages: Collection[str]) -> tuple[Tree, list[str]]:
-        """The tree over those of the languages that it has, and notes on what either side lacks."""
-        kept = {name: code for name, code in self.codes.items() if code in languages}
-        counts = Counter(kept[leaf] for leaf in self.tree.leaves if leaf in kept)
+        """The tree over those of the languages that it has, and a note if it lacks any."""
+        # Newick reads the underscore of `deu_Latn` as a space.
+        codes = [(leaf, as_stored(leaf.replace(" ", "_"))) for leaf in self.tree.leaves]
+        counts = Counter(code for _, code in codes if code in languages)
         if twice := [code for code, count in counts.items() if count > 1]:
             raise InputError(f"{self.source} has {_some(twice)} more than once. Keep one of each.")
-        pruned = prune(self.tree, kept)
-        if pruned is None or len(counts) < 4:
+        pruned = prune(self.tree, {leaf: code for leaf, code in codes if code in languages})
+        if pruned is None or quartet_distance(pruned, pruned) is None:
             raise InputError(
-                f"{self.source} has {len(counts)} of {_some(languages)}, and scoring needs "
-                "four. Its leaves, which must be language codes, are "
-                f"{_some(self.tree.leaves)}."
+                f"{self.source} has {len(counts)} of {_some(languages)}, and splits no four of "
+                "them into two pairs, so no tree can be wrong by it. Its leaves, which must be "
+                f"language codes, are {_some(self.tree.leaves)}."
             )
-        if quartet_distance(pruned, pruned) is None:
-            raise InputError(
-                f"{self.source} splits no four of {_some(counts)} into two pairs, so no tree "
-                "can be wrong by it. Choose more languages."
-            )
-        notes = []
-        if unused := [name for name in self.codes if name not in kept]:
-            notes.append(
-                f"The reference is pruned to the {len(counts)} shared languages, "
-                f"without {_some(unused)}."
-            )
-        if unknown := [language for language in languages if language not in counts]:
-            notes.append(
-                f"The reference lacks {_some(unknown)}: the tree is pruned to the {len(counts)} "
-                "shared languages for scoring."
-            )
-        return pruned, notes
+        unknown = [language for language in languages if language not in counts]
+        note = f"The reference lacks {_some(unknown)}, so only the other languages are scored."
+        return pruned, [note] if unknown else []
 
 
 def is_newick(text: str) -> bool:
     """Whether this is a tree itself, and not the name of its file."""
     return re.fullmatch(r"(?s)\s*\(.*[);]\s*", _without_comments(text)) is not None
-
-
-def parse_reference(text: str, source: str) -> Reference:
-    tree = read_newick(text, source)
-    return Reference(source, tree, {leaf: _leaf_code(leaf) for leaf in tree.leaves})
-
-
-def _leaf_code(leaf: str) -> str:
-    # Newick reads the underscore of `deu_Latn` as a space.
-    tag = leaf.replace(" ", "_")
-    return leaf if as_stored(tag) == tag else as_stored(tag)
 
 
 def _some(names: Collection[str]) -> str:

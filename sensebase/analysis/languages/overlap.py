@@ -1,40 +1,55 @@
 """The vocabulary that languages share, in sub-words, words or characters."""
 
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from sensebase.analysis.languages.translations import Translations, choose_languages, translations
 from sensebase.analysis.uses import sentences_sql
-from sensebase.schema.arrays import Floats, Ids
+from sensebase.progress import show_progress
+from sensebase.schema.arrays import Floats
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 # From texts to the units of each.
 Splitter = Callable[[Sequence[str]], Iterable[Iterable[Hashable]]]
-# For each language, a (sentences, types) matrix of which sentence has which type.
-Vocabularies = Mapping[str, sparse.csr_array]
+SPLITTERS: dict[str, Splitter] = {"word": lambda texts: map(str.split, texts), "char": list}
 
 _BATCH = 2000
 
 
-def split_words(texts: Sequence[str]) -> list[list[str]]:
-    return [text.split() for text in texts]
+class Vocabulary:
+    """Which types each sentence has. Both sentences of a pair count."""
 
+    def __init__(self, session: Session, texts: Translations, split: Splitter) -> None:
+        from sklearn.preprocessing import MultiLabelBinarizer
 
-def split_characters(texts: Sequence[str]) -> Sequence[str]:
-    return texts
+        self._ids = np.sort(np.concatenate(list(texts.ids.values())))
+        table = session.query(
+            "SELECT text, coalesce(text_pair, '') FROM sentences"
+            " SEMI JOIN chosen USING (sentence_id) ORDER BY sentence_id",
+            {"chosen": pa.table({"sentence_id": self._ids})},
+        )
 
+        def units() -> Iterator[Iterable[Hashable]]:
+            for batch in table.to_batches(_BATCH):
+                sides = (
+                    [unicodedata.normalize("NFC", t) for t in c.to_pylist()] for c in batch.columns
+                )
+                yield from map(chain, *map(split, sides))
+                advance(len(batch))
 
-def shared_types(vocabularies: Vocabularies, rows: Mapping[str, Ids]) -> Floats:
-    """(languages, languages) counts of the types that both have in these of their sentences."""
-    present = [types[rows[language]].sum(axis=0) > 0 for language, types in vocabularies.items()]
-    matrix = sparse.csr_array(np.array(present), dtype=float)
-    counts: Floats = (matrix @ matrix.T).toarray()
-    return counts
+        with show_progress("Splitting text", len(table), "sentences") as advance:
+            self._types = MultiLabelBinarizer(sparse_output=True).fit_transform(units())
+
+    def shared(self, texts: Translations) -> Floats:
+        """(languages, languages): how many types both have in these of the sentences."""
+        rows = (self._types[self._ids.searchsorted(ids)] for ids in texts.ids.values())
+        present = np.vstack([np.asarray(types.sum(axis=0)) > 0 for types in rows]).astype(float)
+        return present @ present.T
 
 
 def jaccard(shared: Floats) -> Floats:
@@ -63,33 +78,3 @@ def texts_to_compare(
         "so overlap also reflects its topics and amounts."
     )
     return Translations(chosen, (note,))
-
-
-def vocabularies(
-    session: Session, ids: Mapping[str, Ids], split: Splitter, advance: Callable[[int], None]
-) -> Vocabularies:
-    """Both sentences of a pair count. Advances once for each language."""
-    numbers: dict[Hashable, int] = {}
-    cells = {}
-    for language, sentence_ids in ids.items():
-        table = session.query(
-            "SELECT place, unnest([text, text_pair]) AS text"
-            " FROM sentences JOIN chosen USING (sentence_id)",
-            {"chosen": pa.table({"sentence_id": sentence_ids, "place": range(len(sentence_ids))})},
-        )
-        places: list[int] = []
-        types: list[int] = []
-        for batch in table.drop_null().to_batches(_BATCH):
-            texts = [unicodedata.normalize("NFC", text) for text in batch["text"].to_pylist()]
-            for place, units in zip(batch["place"].to_pylist(), split(texts), strict=True):
-                distinct = {numbers.setdefault(unit, len(numbers)) for unit in units}
-                places += [place] * len(distinct)
-                types += distinct
-        cells[language] = np.array([places, types], np.int32)
-        advance(1)
-    return {
-        code: sparse.csr_array(
-            (np.ones(len(rows), bool), (rows, columns)), (len(ids[code]), len(numbers) or 1)
-        )
-        for code, (rows, columns) in cells.items()
-    }

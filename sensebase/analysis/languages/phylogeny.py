@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
-from numpy.typing import NDArray
+
+from sensebase.schema.arrays import Ids
 
 # Averaging equal distances can change their last digits.
 _TIE = 1e-12
@@ -110,28 +111,16 @@ def quartet_distance(tree: Tree, reference: Tree) -> float | None:
     return wrong / resolved if resolved else None
 
 
-def _shared_clades(tree: Tree, names: Sequence[str]) -> NDArray[np.int64]:
+def _shared_clades(tree: Tree, names: Sequence[str]) -> Ids:
     """For each two of the names, the number of clades that hold both."""
     members = np.array([np.isin(names, clade.leaves) for clade in tree.clades()], np.int64)
     members = members.reshape(-1, len(names))
     return members.T @ members
 
 
-def _splits(
-    shared: NDArray[np.int64], a: int, b: int, c: NDArray[np.intp], d: NDArray[np.intp]
-) -> NDArray[np.intp]:
+def _splits(shared: Ids, a: int, b: int, c: Ids, d: Ids) -> Ids:
     """0 for ab|cd, 1 for ac|bd, 2 for ad|bc. By the four-point condition, the largest sum wins."""
     sums = np.stack(
         [shared[a, b] + shared[c, d], shared[a, c] + shared[b, d], shared[a, d] + shared[b, c]]
     )
     return np.where(sums.max(axis=0) > sums.min(axis=0), sums.argmax(axis=0), _UNRESOLVED)
-
-
-@dataclass(frozen=True)
-class Dendrogram:
-    """A tree with its captions. A clade joins at the similarity `best * (1 - distance)`."""
-
-    tree: Tree
-    title: str
-    axis: str
-    best: float

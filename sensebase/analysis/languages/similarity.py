@@ -1,22 +1,19 @@
 """How alike the vectors of the same sentences are in two languages, layer by layer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 
 import pyarrow as pa
 
 from sensebase.analysis import plain_sql
-from sensebase.analysis.cca import measures
-from sensebase.analysis.cca.measures import Measure, Side, check_rows, find_measure
+from sensebase.analysis.cca.measures import check_rows, find_measure
 from sensebase.analysis.languages.translations import as_stored, listed, translations
 from sensebase.analysis.uses import sentence_spaces, sentences_sql
 from sensebase.errors import InputError
 from sensebase.messages import option
 from sensebase.progress import show_progress
-from sensebase.schema.arrays import Ids
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
-from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
@@ -55,14 +52,13 @@ def similarity(
     rows, notes = [], [f"By {measure.title} on {spaces[0].pooling} pooling.", *aligned.notes]
     with show_progress("Comparing languages", len(spaces) * len(wanted), "pairs") as advance:
         for space in spaces:
-            sides, remarks = language_sides(session, space, measure, aligned.ids)
-            scored = measures.score_pairs(measure, sides, wanted, advance)
-            chance, sampled = measures.baselines(measure, sides, wanted)
-            shared = (len(aligned), space.model, measure.name, space.pooling)
-            rows += [(space.layer, *p, scored.get(p), chance.get(p), *shared) for p in directed]
-            notes += [*remarks, *([measures.SAMPLED_BASELINES] if sampled else [])]
+            sides = aligned.sides(measure, session.vectors(space))
+            scores, chance = sides.scores(wanted, advance), sides.baselines(wanted)
+            shared = (len(aligned), space.model, metric, space.pooling)
+            rows += [(space.layer, *p, scores.get(p), chance.get(p), *shared) for p in directed]
+            notes += sides.notes(list(aligned.ids), space)
     table = pa.table(list(map(list, zip(*rows, strict=True))), schema=COLUMNS)
-    return Report(table, tuple(dict.fromkeys(notes)), hidden=("metric", "pooling"))
+    return Report(table, tuple(notes), hidden=("metric", "pooling"))
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -71,21 +67,3 @@ def _pair(text: str) -> tuple[str, str]:
         example = option("pairs", "en-de,en-fr")
         raise InputError(f"{text!r} is not a pair of two languages. Write {example}.")
     return codes[0], codes[1]
-
-
-def language_sides(
-    session: Session, space: Space, measure: Measure, ids: Mapping[str, Ids]
-) -> tuple[dict[str, Side], list[str]]:
-    """Each language prepared once, unless its vectors are constant; and notes on what is amiss."""
-    vectors = session.vectors(space)
-    sides, repeated = measures.prepare_sides(
-        measure, list(ids), lambda code: vectors.take(ids[code])
-    )
-    notes = []
-    if constant := [language for language in ids if language not in sides]:
-        whose = f" for {', '.join(constant)}" if sides else ""
-        notes.append(measures.undefined_note(measure, space, whose))
-    if repeated:
-        worst = min(repeated, key=repeated.__getitem__)
-        notes.append(measures.repeats_note(space, repeated[worst], len(ids[worst]), f" in {worst}"))
-    return sides, notes

@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
+from sensebase.analysis.cca.measures import Measure, Sides
 from sensebase.analysis.uses import has_vectors, sentences_sql
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import abridged, call, option, warn
@@ -15,11 +14,10 @@ from sensebase.schema.arrays import Ids
 from sensebase.schema.layers import format_layers
 from sensebase.schema.quoting import literal_list
 from sensebase.schema.tags import language_code
+from sensebase.store.files.vectors import Vectors
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
-
-_LISTED = 5
 
 
 @dataclass(frozen=True)
@@ -30,57 +28,96 @@ class Translations:
     """
 
     ids: Mapping[str, Ids]
-    notes: tuple[str, ...]
+    notes: Sequence[str]
 
     def __len__(self) -> int:
         return min(map(len, self.ids.values()))
+
+    def sides(self, measure: Measure, vectors: Vectors) -> Sides[str]:
+        return Sides(measure, list(self.ids), lambda language: vectors.take(self.ids[language]))
+
+    def samples(self, bootstrap: int) -> list["Translations"]:
+        """These rows, and then so many resamples. Translations stay paired, sharing a seed."""
+
+        def drawn(ids: Ids, seed: int) -> Ids:
+            return ids[np.random.default_rng(seed).integers(len(ids), size=len(ids))]
+
+        resamples = ({c: drawn(self.ids[c], seed) for c in self.ids} for seed in range(bootstrap))
+        return [self, *(replace(self, ids=ids) for ids in resamples)]
 
 
 def translations(
     session: Session, selection: Selection, languages: Sequence[str] | None, spaces: Sequence[Space]
 ) -> Translations:
     """The rows with a vector in every space. Without `languages`, all that have any are chosen."""
-    selected = (
+    text = session.query(
         "SELECT corpus, parallel_id, language, sentence_id"
         f" FROM ({sentences_sql(session.state, selection)})"
         " WHERE parallel_id IS NOT NULL AND language IS NOT NULL"
     )
-    text = session.query(selected)
-    usable = text.filter(has_vectors(session, text["sentence_id"].to_numpy(), spaces))
-    chosen = choose_languages(languages, _languages(text), "parallel text")
-    ready = _languages(usable)
-    if lacking := [language for language in chosen if language not in ready]:
-        problem = _no_vectors(lacking, spaces)
-        if languages is not None or len(ready) < 2:
-            raise QueryError(f"{problem}. {_remedy(session, selection, text, lacking, spaces)}")
-        warn(f"{problem}, so they are left out.")
-        chosen = ready
-    in_chosen = f"language IN {literal_list(chosen)}"
-    _refuse_repeats(session, text, in_chosen)
-    joined = session.query(
-        f"""
-        SELECT corpus, list(sentence_id ORDER BY language) AS sentence_ids
-        FROM usable WHERE {in_chosen}
-        GROUP BY corpus, parallel_id HAVING count(*) = {len(chosen)} ORDER BY min(sentence_id)
-        """,
-        {"usable": usable},
+    is_usable = has_vectors(session, text["sentence_id"].to_numpy(), spaces)
+    usable = Counter(text["language"].filter(is_usable).to_pylist())
+    chosen = choose_languages(languages, text["language"].unique().to_pylist(), "parallel text")
+    if lacking := [language for language in chosen if language not in usable]:
+        problem = _no_vectors(selection, lacking, spaces)
+        if languages is not None or len(usable) < 2:
+            raise QueryError(problem)
+        warn(f"Some languages are left out. {problem}")
+        chosen = sorted(usable)
+    tables = {"text": text.append_column("is_usable", [is_usable])}
+    in_chosen = f"FROM text WHERE language IN {literal_list(chosen)}"
+    repeats = f"SELECT corpus, parallel_id, language, count(*) AS n {in_chosen} GROUP BY ALL"
+    for row in session.query(f"{repeats} HAVING n > 1 ORDER BY ALL LIMIT 1", tables).to_pylist():
+        raise QueryError(
+            f"{row['n']} sentences of {row['corpus']} in {row['language']} have the parallel_id "
+            f"{row['parallel_id']!r}, so its translation is ambiguous. Keep one with "
+            f"{option('where')}, or store each set of translations as a corpus of its own."
+        )
+    every = session.query(
+        "SELECT corpus, list(sentence_id ORDER BY language) AS ids,"
+        f" count_if(is_usable) = {len(chosen)} AS is_whole {in_chosen}"
+        " GROUP BY corpus, parallel_id ORDER BY min(sentence_id)",
+        tables,
     )
-    if not len(joined):
+    whole, notes = every.filter(every["is_whole"]), []
+    if not len(whole):
         raise QueryError(
             f"No row{' with vectors' if spaces else ''} is in all of {', '.join(chosen)}. Rows "
             f"pair by parallel_id within a corpus: name one with {option('corpus')}, or fewer "
             f"{option('languages')}."
         )
-    matrix = joined["sentence_ids"].combine_chunks().flatten().to_numpy().reshape(len(joined), -1)
-    columns = dict(zip(sorted(chosen), np.ascontiguousarray(matrix.T), strict=True))
-    corpora = Counter(joined["corpus"].to_pylist())
-    notes = _dropped(session, text, usable, chosen, kept=len(joined))
-    if len(corpora) > 1:
-        parts = ", ".join(f"{count:,} from {corpus}" for corpus, count in corpora.items())
+    if dropped := len(every) - len(whole):
+        short = sorted((usable[code], code) for code in chosen if usable[code] < len(every))
+        counts = abridged([f"{len(every) - count:,} in {code}" for count, code in short], 5)
         notes.append(
-            f"The rows come from several corpora: {parts}. For one, give {option('corpus')}."
+            f"{dropped:,} of {len(every):,} rows are dropped, for lack of a translation or a "
+            f"vector: {counts}."
         )
-    return Translations({language: columns[language] for language in chosen}, tuple(notes))
+    if len(corpora := Counter(whole["corpus"].to_pylist())) > 1:
+        parts = ", ".join(f"{count:,} from {corpus}" for corpus, count in corpora.items())
+        notes.append(f"Corpora pooled: {parts}. {option('corpus')} keeps one.")
+    matrix = whole["ids"].combine_chunks().flatten().to_numpy().reshape(len(whole), -1)
+    return Translations({code: matrix[:, sorted(chosen).index(code)] for code in chosen}, notes)
+
+
+def _no_vectors(selection: Selection, languages: Sequence[str], spaces: Sequence[Space]) -> str:
+    """With a command for each model, which embeds these languages and no others."""
+    commands = (
+        call(
+            "embed",
+            model=model,
+            tokens="none",
+            pool=spaces[0].pooling,
+            layers=format_layers(space.layer for space in spaces if space.model == model),
+            corpus=selection.corpus,
+            where=f"language IN {literal_list(languages)}",
+        )
+        for model in dict.fromkeys(space.model for space in spaces)
+    )
+    return (
+        f"There are no vectors for {', '.join(languages)} at some of the compared layers. Choose "
+        f"other {option('layers')}, or add them: {'; '.join(commands)}"
+    )
 
 
 def listed(given: str | Sequence[str | tuple[str, str]]) -> list[str]:
@@ -99,14 +136,12 @@ def as_stored(tag: str) -> str:
 
 def choose_languages(asked: Sequence[str] | None, stored: Sequence[str], kind: str) -> list[str]:
     """The languages asked for, or else all those stored. `kind` names the text looked for."""
-    if asked is not None:
-        asked = list(dict.fromkeys(map(as_stored, listed(asked))))
-    if absent := [language for language in asked or () if language not in stored]:
+    chosen = sorted(stored) if asked is None else [*dict.fromkeys(map(as_stored, listed(asked)))]
+    if absent := [language for language in chosen if language not in stored]:
         raise QueryError(
             f"The selection has no {kind} in {', '.join(map(repr, absent))}. "
-            f"It has: {', '.join(stored) or 'none'}."
+            f"It has: {', '.join(sorted(stored)) or 'none'}."
         )
-    chosen = list(stored if asked is None else asked)
     if len(chosen) < 2:
         raise QueryError(
             f"This needs {kind} in two languages or more, and has {', '.join(chosen) or 'none'}. "
@@ -114,86 +149,3 @@ def choose_languages(asked: Sequence[str] | None, stored: Sequence[str], kind: s
             f"{call('ingest', data='FILES', corpus='NAME', parallel=True)}"
         )
     return chosen
-
-
-def _no_vectors(languages: Sequence[str], spaces: Sequence[Space]) -> str:
-    names = list(dict.fromkeys(space.model for space in spaces))
-    models = names[0] if len(names) == 1 else f"one or more of {', '.join(names)}"
-    layers = format_layers({space.layer for space in spaces})
-    where = f"layer {layers}" if layers.isdigit() else f"one or more of layers {layers}"
-    return f"There are no vectors for {', '.join(languages)} from {models} at {where}"
-
-
-def _remedy(
-    session: Session,
-    selection: Selection,
-    text: pa.Table,
-    lacking: Sequence[str],
-    spaces: Sequence[Space],
-) -> str:
-    """The layers that would do, and a command that embeds these languages and no others."""
-    text = text.filter(pc.is_in(text["language"], pa.array(lacking)))
-
-    def covered(needed: Sequence[Space]) -> bool:
-        present = has_vectors(session, text["sentence_id"].to_numpy(), needed)
-        return len(_languages(text.filter(present))) == len(lacking)
-
-    models = {space.model: [s for s in spaces if s.model == space.model] for space in spaces}
-    model = next((name for name in models if not covered(models[name])), spaces[-1].model)
-    pool = spaces[0].pooling
-    stored = session.state.stored_layers(model, pool)
-    others = format_layers(layer for layer in stored if covered([Space(model, layer, pool)]))
-    command = call(
-        "embed",
-        model=model,
-        tokens="none",
-        pool=pool,
-        layers=format_layers(space.layer for space in models[model]),
-        corpus=selection.corpus,
-        where=f"language IN {literal_list(lacking)}",
-    )
-    if not others:
-        return f"Add them: {command}"
-    return f"Choose from {option('layers', others)}, or add them: {command}"
-
-
-def _languages(sentences: pa.Table) -> list[str]:
-    return sorted(sentences["language"].unique().to_pylist())
-
-
-def _refuse_repeats(session: Session, text: pa.Table, in_chosen: str) -> None:
-    repeats = session.query(
-        f"SELECT corpus, parallel_id, language, count(*) FROM selected WHERE {in_chosen}"
-        " GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1",
-        {"selected": text},
-    )
-    if len(repeats):
-        corpus, row, language, count = (column[0].as_py() for column in repeats.columns)
-        raise QueryError(
-            f"{count} sentences of {corpus} in {language} have the parallel_id {row!r}, so its "
-            f"translation is ambiguous. Keep one with {option('where')}, or store each set of "
-            "translations as a corpus of its own."
-        )
-
-
-def _dropped(
-    session: Session, text: pa.Table, usable: pa.Table, chosen: Sequence[str], *, kept: int
-) -> list[str]:
-    counted = session.query(
-        "SELECT count(DISTINCT (corpus, parallel_id)) FROM selected"
-        f" WHERE language IN {literal_list(chosen)}",
-        {"selected": text},
-    )
-    total = counted[0][0].as_py()
-    if total == kept:
-        return []
-    written, present = (Counter(table["language"].to_pylist()) for table in (text, usable))
-    causes = {
-        "no translation": Counter({code: total - written[code] for code in chosen}),
-        "no vector": Counter({code: written[code] - present[code] for code in chosen}),
-    }
-    parts = []
-    for cause, counts in causes.items():
-        if lacking := [f"{count:,} in {code}" for code, count in counts.most_common() if count]:
-            parts.append(f"{cause} for {abridged(lacking, _LISTED)}")
-    return [f"{total - kept:,} of {total:,} rows are dropped: {'; '.join(parts)}."]

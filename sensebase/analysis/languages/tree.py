@@ -1,47 +1,29 @@
 """Family trees of languages, from a model's vectors or from shared vocabulary."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
-from typing import Any, get_args
+from itertools import combinations, product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.cca.measures import Measure, Side, check_rows, find_measure, score_pairs
+from sensebase.analysis.cca.measures import check_rows, find_measure
 from sensebase.analysis.languages.newick import Reference, write_newick
-from sensebase.analysis.languages.overlap import (
-    Splitter,
-    Vocabularies,
-    jaccard,
-    shared_types,
-    split_characters,
-    split_words,
-    texts_to_compare,
-    vocabularies,
-)
+from sensebase.analysis.languages.overlap import Splitter, Vocabulary, jaccard
 from sensebase.analysis.languages.phylogeny import (
-    Dendrogram,
     Tree,
     merge_ties,
     quartet_distance,
     upgma,
     with_support,
 )
-from sensebase.analysis.languages.similarity import language_sides
-from sensebase.analysis.languages.translations import Translations, translations
-from sensebase.analysis.uses import sentence_spaces
+from sensebase.analysis.languages.translations import Translations
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import option
-from sensebase.progress import Advance, show_progress
-from sensebase.schema.arrays import Ids
-from sensebase.schema.choices import OverlapMetric
-from sensebase.schema.layers import Layers
+from sensebase.progress import show_progress
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 _OVERLAP_TITLES = {"jaccard": "Jaccard index", "count": "shared types"}
@@ -51,188 +33,110 @@ COLUMNS = columns(
 )
 
 
+class Clustering(NamedTuple):
+    """The tree of all the rows, and then one for each resample. None where there is no tree.
+
+    Attributes:
+        row: the columns that say what was clustered.
+        axis, best: a clade joins at `best * (1 - distance)` of the similarity named `axis`.
+    """
+
+    trees: list[Tree | None]
+    row: dict[str, Any]
+    title: str
+    axis: str
+    best: float
+    notes: Sequence[str] = ()
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Trees(Report):
-    """A row per tree, the trees themselves, and the reference over the same languages."""
+    """A row per clustering, those that have a tree with it, and the pruned reference."""
 
-    dendrograms: Sequence[Dendrogram]
+    dendrograms: Sequence[tuple[Tree, Clustering]]
     reference: Tree | None
 
 
-def tree(
-    session: Session,
-    selection: Selection,
-    languages: str | Sequence[str] | None,
-    overlap: str | None,
-    metric: str | None,
-    pool: str | None,
-    reference: Reference | None,
-    bootstrap: int,
-    model: str | Sequence[str] | None,
-    layers: Layers | None,
-    subwords_of: Callable[[str], Splitter],
-) -> Trees:
-    """`subwords_of` gives the splitter of a model's tokenizer."""
-    if overlap is None:
-        measure = find_measure(metric or "pwcca")
-        spaces = sentence_spaces(session.state, model, layers, pool)
-        texts = translations(session, selection, languages, spaces)
-        trees = _TreeTable(texts, reference, bootstrap)
-        _add_vector_trees(trees, session, spaces, measure)
-        return trees.report()
-    if layers is not None or pool is not None:
-        raise InputError(
-            f"{option('overlap')} reads only the text. Leave out {option('layers')} and "
-            f"{option('pool')}."
-        )
-    if metric not in (None, *get_args(OverlapMetric)):
-        raise InputError(
-            f"{option('metric')} is {metric!r}. With {option('overlap')}, choose jaccard or count."
-        )
-    splitters: dict[str | None, Splitter]
-    if overlap != "subword":
-        splitters = {None: split_words if overlap == "word" else split_characters}
-    elif model or session.state.default:
-        names = [model] if isinstance(model, str) else model or [session.state.model().name]
-        splitters = {name: subwords_of(name) for name in names}
-    else:
-        raise InputError(
-            f"{option('overlap', 'subword')} needs a tokenizer. Name its model with "
-            f"{option('model')}."
-        )
-    trees = _TreeTable(texts_to_compare(session, selection, languages), reference, bootstrap)
-    _add_overlap_trees(trees, session, overlap, splitters, metric or "jaccard")
-    return trees.report()
-
-
-def _add_vector_trees(
-    trees: _TreeTable, session: Session, spaces: Sequence[Space], measure: Measure
-) -> None:
-    """A tree for each space, on the distance 1 - similarity."""
-    aligned = trees.texts
+def by_vectors(
+    session: Session, texts: Translations, bootstrap: int, spaces: Sequence[Space], metric: str
+) -> Iterator[Clustering]:
+    """One for each space, on the distance 1 - similarity."""
+    measure, languages, samples = find_measure(metric), list(texts.ids), texts.samples(bootstrap)
     width = max(session.vectors(space).dimension for space in spaces)
-    check_rows(measure, len(aligned), width, notes=aligned.notes)
-    draws = [_resample(len(aligned), seed) for seed in range(trees.bootstrap)]
-    distinct = min((len(np.unique(draw)) for draw in draws), default=len(aligned))
-    if measure.fits_directions and distinct <= width:
+    check_rows(measure, len(texts), width, notes=texts.notes)
+    distinct = min(len(np.unique(sample.ids[languages[0]])) for sample in samples)
+    if measure.is_cca and distinct <= width:
         raise QueryError(
-            f"A resample of {len(aligned):,} rows has as few as {distinct:,} distinct ones, and "
-            f"{measure.title} needs more than the {width:,} dimensions. Use more rows, or "
-            f"{option('bootstrap')} with {option('metric', 'cka')}."
+            f"A resample has as few as {distinct:,} distinct rows, and {measure.title} needs more "
+            f"than the {width:,} dimensions. Use more rows, or {option('metric', 'cka')}."
         )
-    languages = list(aligned.ids)
     pairs = list(combinations(languages, 2))
-
-    def cluster(sides: Mapping[str, Side], advance: Advance) -> Tree | None:
-        scores = score_pairs(measure, sides, pairs, advance)
-        distances = {pair: 1 - score / measure.best for pair, score in scores.items()}
-        return upgma(languages, distances) if len(sides) == len(languages) else None
-
-    total = len(spaces) * len(pairs) * (1 + len(draws))
+    total = len(spaces) * len(pairs) * len(samples)
     with show_progress("Comparing languages", total, "pairs") as advance:
         for space in spaces:
-            sides, remarks = language_sides(session, space, measure, aligned.ids)
-            tree, replicates = cluster(sides, advance), []
-            for draw in draws if tree else ():
-                drawn = {language: ids[draw] for language, ids in aligned.ids.items()}
-                sides, _ = language_sides(session, space, measure, drawn)
-                # A resample with no tree supports no clade.
-                replicates.append(cluster(sides, advance) or Tree())
-            trees.notes += remarks
-            trees.add(
-                Dendrogram(tree, str(space), measure.title, measure.best) if tree else None,
-                replicates,
-                {**space._asdict(), "metric": measure.name},
-            )
+            trees, notes = list[Tree | None](), list[str]()
+            for sample in samples:
+                sides = sample.sides(measure, session.vectors(space))
+                notes += () if trees else sides.notes(languages, space)
+                scores = sides.scores(pairs, advance)
+                distances = {pair: 1 - score / measure.best for pair, score in scores.items()}
+                is_defined = len(sides.prepared) == len(languages)
+                trees.append(upgma(languages, distances) if is_defined else None)
+            row = {**space._asdict(), "metric": metric}
+            yield Clustering(trees, row, str(space), measure.title, measure.best, notes)
 
 
-def _add_overlap_trees(
-    trees: _TreeTable,
+def by_overlap(
     session: Session,
+    texts: Translations,
+    bootstrap: int,
     unit: str,
     splitters: Mapping[str | None, Splitter],
-    metric: str,
-) -> None:
-    """A tree for each splitter, whose key is the model that it comes from, if any."""
-    texts, languages = trees.texts, list(trees.texts.ids)
-
-    def cluster(types: Vocabularies, rows: Mapping[str, Ids]) -> tuple[Tree, float]:
-        shared = shared_types(types, rows)
-        scores = jaccard(shared) if metric == "jaccard" else shared
-        best = max(1.0, float(scores.max()))
-        distances = {
-            (languages[a], languages[b]): 1 - score / best
-            for (a, b), score in np.ndenumerate(scores)
-        }
-        return upgma(languages, distances), best
-
+    metric: str | None,
+) -> Iterator[Clustering]:
+    """One for each splitter, whose key is the model that it comes from, if any."""
+    if (metric := metric or "jaccard") not in _OVERLAP_TITLES:
+        raise InputError(f"With {option('overlap')}, {option('metric')} is jaccard or count.")
+    languages = list(texts.ids)
     for model, split in splitters.items():
-        with show_progress("Splitting text", len(languages), "languages") as advance:
-            types = vocabularies(session, texts.ids, split, advance)
-        sizes = {language: len(ids) for language, ids in texts.ids.items()}
-        tree, best = cluster(types, {language: np.arange(n) for language, n in sizes.items()})
-        replicates = [
-            cluster(types, {language: _resample(n, seed) for language, n in sizes.items()})[0]
-            for seed in range(trees.bootstrap)
-        ]
-        title = f"{unit} overlap" + (f", {model}" if model else "")
-        trees.add(
-            Dendrogram(tree, title, _OVERLAP_TITLES[metric], best),
-            replicates,
+        shared = map(Vocabulary(session, texts, split).shared, texts.samples(bootstrap))
+        scores = list(map(jaccard, shared) if metric == "jaccard" else shared)
+        distances = ((1 - each / each.max(initial=1)).flat for each in scores)
+        pairs = list(product(languages, languages))
+        yield Clustering(
+            [upgma(languages, dict(zip(pairs, each, strict=True))) for each in distances],
             {"model": model, "metric": metric, "overlap": unit},
+            f"{unit} overlap" + (f", {model}" if model else ""),
+            _OVERLAP_TITLES[metric],
+            scores[0].max(initial=1),
         )
 
 
-def _resample(n: int, seed: int) -> Ids:
-    """n places drawn with replacement. Translations, having the same n, get the same ones."""
-    return np.random.default_rng(seed).integers(n, size=n)
-
-
-class _TreeTable:
-    """Gathers trees over the same languages, and scores them against the reference."""
-
-    def __init__(self, texts: Translations, reference: Reference | None, bootstrap: int) -> None:
-        self.texts, self.bootstrap = texts, bootstrap
-        self._reference: Tree | None = None
-        self._rows: list[dict[str, Any]] = []
-        self._dendrograms: list[Dendrogram] = []
-        self.notes = list(texts.notes)
-        if reference:
-            self._reference, remarks = reference.over(texts.ids)
-            self.notes += remarks
-        if bootstrap:
-            self.notes.append(
-                f"Support is the percentage of {bootstrap:,} resamples that have the clade."
-            )
-
-    def add(
-        self, dendrogram: Dendrogram | None, replicates: Sequence[Tree], about: Mapping[str, Any]
-    ) -> None:
-        row = {**about, "n": len(self.texts)}
-        self._rows.append(row)
-        if dendrogram is None:
-            return
+def trees(texts: Translations, clusterings: Iterator[Clustering], known: Reference | None) -> Trees:
+    """Each tree with its support and its distance from the `known` one."""
+    reference, notes = known.over(texts.ids) if known else (None, [])
+    rows, dendrograms = [], []
+    for clustering in clusterings:
+        (tree, *resampled), row = clustering.trees, clustering.row
+        notes += clustering.notes
+        rows.append(row)
+        row["n"] = len(texts)
+        if tree is None:
+            continue
         # Every resample breaks a tie the same way, which is no support for it.
-        tree = with_support(dendrogram.tree, [merge_ties(replicate) for replicate in replicates])
-        title = f"{dendrogram.title}\n{len(self.texts):,} rows"
-        for clade in merge_ties(tree).clades():
-            if len(clade.children) > 2:
-                tied = ", ".join("+".join(child.leaves) for child in clade.children)
-                note = f"{dendrogram.title}: {tied} tie, so they join in an arbitrary order."
-                self.notes.append(note)
+        tree = with_support(tree, [merge_ties(other or Tree()) for other in resampled])
+        for clade in (clade for clade in merge_ties(tree).clades() if len(clade.children) > 2):
+            tied = ", ".join("+".join(child.leaves) for child in clade.children)
+            notes.append(f"{clustering.title}: {tied} tie, so they join in an arbitrary order.")
         row["newick"] = write_newick(tree)
-        if self._reference:
-            row["quartet_distance"] = distance = quartet_distance(tree, self._reference)
-            title += f", quartet distance {distance:.2f}"
-        self._dendrograms.append(Dendrogram(tree, title, dendrogram.axis, dendrogram.best))
-
-    def report(self) -> Trees:
-        table = pa.Table.from_pylist(self._rows, COLUMNS)
-        empty = [name for name in COLUMNS.names if table[name].null_count == len(table)]
-        return Trees(
-            table,
-            tuple(self.notes),
-            hidden=tuple(dict.fromkeys(["newick", *empty])),
-            dendrograms=self._dendrograms,
-            reference=self._reference,
-        )
+        row["quartet_distance"] = reference and quartet_distance(tree, reference)
+        dendrograms.append((tree, clustering))
+    if resampled:
+        notes.append(f"Support is the percentage of {len(resampled):,} resamples with the clade.")
+    table = pa.Table.from_pylist(rows, COLUMNS)
+    hidden = tuple(
+        name for name in COLUMNS.names if name == "newick" or not table[name].drop_null()
+    )
+    return Trees(
+        table, (*texts.notes, *notes), hidden=hidden, dendrograms=dendrograms, reference=reference
+    )

@@ -4,14 +4,13 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from sensebase.analysis.citations import Citation, by_date, cite
+from sensebase.analysis.induction.words import LINE, about_tokens
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.passages import whole_words
 from sensebase.schema.views import LEMMA
-from sensebase.store.sql.selection import occurrences_at
 from sensebase.store.sql.session import Session
 
 _CANDIDATES = 300
@@ -146,17 +145,9 @@ def _examples(session: Session, ids: Ids, guessed: NDArray[np.bool_]) -> list[Ex
 
 def passages_of(session: Session, ids: Ids) -> list[dict[str, Any]]:
     """For each token, in order: the stored `text`, and its `start` and `end` there."""
-    rows: list[dict[str, Any]] = session.query(
-        f"""
-        SELECT token_id, if(segment = 0, text, text_pair) AS text, char_start AS start,
-               char_end AS "end", {LEMMA} AS lemma, sense_pos(pos) AS pos, language
-        FROM wanted JOIN occurrences USING (token_id) ORDER BY place
-        """,
-        {
-            "wanted": pa.table({"token_id": ids, "place": np.arange(len(ids))}),
-            "occurrences": occurrences_at(session, ids),
-        },
-    ).to_pylist()
+    place = f'token_id, {LINE} AS text, char_start AS start, char_end AS "end"'
+    wanted = f"{place}, {LEMMA} AS lemma, sense_pos(pos) AS pos, language"
+    rows: list[dict[str, Any]] = about_tokens(session, ids, wanted).to_pylist()
     return rows
 
 

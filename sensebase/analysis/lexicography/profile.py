@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from sensebase.analysis.change.groups import group_sql, in_order, number_sql
 from sensebase.analysis.citations import time_keys
-from sensebase.analysis.induction.methods import chosen_methods, cluster, usual_transform
-from sensebase.analysis.induction.words import generator, surface_of
+from sensebase.analysis.induction.methods import chosen_methods
 from sensebase.analysis.lexicography.collocates import (
     collocate_words,
     collocates_of,
@@ -75,10 +74,10 @@ def _sorted_uses(
     inventory: str | None = None,
 ) -> _SortedUses:
     """By a dictionary, the label set or the gold, or else into the clusters that `induce` finds."""
-    [method] = chosen_methods(None, k, None)
+    [method] = chosen_methods(None, k)
     uses, notes = labelled_uses(session, selection, space)
     lemma, ids = uses["lemma"][0].as_py(), uses["token_id"].to_numpy()
-    wanted = usual_transform(method, transform)
+    wanted = transform or method.usual_transform
     transforms, transform_notes = chosen_transforms(session, selection, [space], wanted)
     units = unit_rows(transforms[space](session.vectors(space).take(ids)))
     if inventory is not None:
@@ -96,15 +95,13 @@ def _sorted_uses(
         if without := int((groups < 0).sum()):
             notes.insert(0, f"Uses left out for having no sense: {without:,} of {len(uses):,}.")
         return _SortedUses(lemma, ids, units, groups, uses["score"].to_numpy(), senses, notes)
-    if k is not None and k > len(ids):
-        raise QueryError(f"{option('k', k)} is more clusters than {lemma!r} has uses: {len(ids)}.")
-    random = generator(0, lemma)
-    groups = cluster(method, units, surface_of(uses), k or 0, random, transforms[space])
+    method.check_k(uses)
+    groups = method.cluster(uses, units, transforms[space])
     clusters = [
         SenseUses(f"{lemma}#{group + 1}", None, np.flatnonzero(groups == group).tolist(), [], group)
         for group in range(groups.max() + 1)
     ]
-    heading = f"These are the clusters of {lemma} by {method}, which nobody has checked."
+    heading = f"These are the clusters of {lemma} by {method.name}, which nobody has checked."
     notes = [heading, *notes, *transform_notes]
     return _SortedUses(lemma, ids, units, groups, np.full(len(ids), np.nan), clusters, notes)
 

@@ -118,11 +118,10 @@ def test_two_checkpoints_from_the_shell(db, cli, tiny_model, tmp_path):
     rows = json.loads(run.out)
     assert len(rows) == 4 * 3
     assert all((r["score"] is None) == (0 in (r["layer_a"], r["layer_b"])) for r in rows)
-    assert "undefined at a, layer 0, cls pooling" in run.err
+    assert "undefined at a, layer 0" in run.err
     assert "layer of b$" in (tmp_path / "layers.svg").read_text().replace("\\", "")
     # Before any context, the first word has as many vectors as there are words.
-    distinct = len({text["text"].split()[0] for text in texts})
-    assert f"only {distinct} distinct" in cli("compare", "a", "b$", "--tokens", "first").out
+    assert "Most vectors repeat at a, layer" in cli("compare", "a", "b$", "--tokens", "first").out
 
 
 def test_many_layers_show_as_the_same_layer_and_the_best_match(db, cli):

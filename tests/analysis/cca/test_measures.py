@@ -123,8 +123,7 @@ def test_a_weak_direction_beside_a_huge_neuron_is_kept():
 def test_vectors_that_differ_only_by_rounding_have_no_score(metric):
     same = np.tile(np.random.default_rng(0).normal(size=8).astype(np.float32), (50, 1))
     same[::3] = np.nextafter(same[::3], np.float32(9))
-    assert find_measure(metric).prepare(same) is None
-    assert find_measure(metric).prepare(np.zeros((50, 8), np.float32)) is None
+    assert not scores.Sides(find_measure(metric), [0, 1], [same, 0 * same].__getitem__).prepared
 
 
 def test_debiased_cka_is_undefined_when_one_row_alone_differs():
@@ -173,10 +172,9 @@ def test_a_sampled_baseline_is_shared_only_among_pairs_of_equal_rank():
     rng = np.random.default_rng(0)
     measure = find_measure("cca")
     data = {k: rng.normal(size=(400, 40 if k < 6 else 4)).astype(np.float32) for k in range(8)}
-    sides, _ = scores.prepare_sides(measure, list(data), data.get)
     pairs = [(a, b) for a in data for b in data if a < b]
-    chance, sampled = scores.baselines(measure, sides, pairs)
-    assert sampled
+    chance = scores.Sides(measure, list(data), data.get).baselines(pairs)
+    assert chance[0, 1] == chance[2, 3] != chance[6, 7]
     for a, b in pairs:
         assert chance[a, b] == pytest.approx(textbook.cca(data[a], data[b]), abs=0.05)
 
@@ -191,10 +189,9 @@ def test_copies_that_differ_by_rounding_are_repeats(dtype):
     rng = np.random.default_rng(0)
     copies = np.tile(rng.normal(size=(20, 300)), (20, 1)) * rng.normal(1, 3e-6, size=(400, 300))
     data = {"copies": copies, "close": 100 + rng.normal(size=(400, 300))}
-    _, repeated = scores.prepare_sides(
-        find_measure("cka"), list(data), lambda key: data[key].astype(dtype).astype(np.float32)
-    )
-    assert repeated == {"copies": 20}
+    data = {key: matrix.astype(dtype).astype(np.float32) for key, matrix in data.items()}
+    assert scores.Sides(find_measure("cka"), list(data), data.get).repeating == {"copies"}
+    assert cca.count_distinct(data["copies"]) == 20
 
 
 def test_svcca_is_not_promised_the_chance_level_of_all_the_dimensions(caplog):
@@ -205,5 +202,5 @@ def test_svcca_is_not_promised_the_chance_level_of_all_the_dimensions(caplog):
 
 def test_a_score_rounded_just_above_one_keeps_the_heat_maps_decimals():
     _, (panel,) = panel_grid(1)
-    draw_heat_map(panel, np.array([[1 + 2e-16, 0.64]]), [1], [1, 2], label="PWCCA")
+    draw_heat_map(panel, {(1, 1): 1 + 2e-16, (1, 2): 0.64}, [1], [1, 2], label="PWCCA")
     assert [text.get_text() for text in panel.texts] == ["1.00", "0.64"]

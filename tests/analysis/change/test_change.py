@@ -8,9 +8,12 @@ from scipy.spatial.distance import cdist, cosine, jensenshannon
 
 import sensebase
 from sensebase import SensebaseError
-from sensebase.analysis.change.measures import MEASURES, distances, membership
+from sensebase.analysis.change.measures import distances
+from sensebase.analysis.change.ranking import benjamini_hochberg
 from sensebase.analysis.change.shuffling import Shuffler, permutation_test
 from tests.analysis.induction.planted import planted, store_uses, uses_of
+
+MEASURES = ("apd", "prt", "jsd")
 
 
 def by_pairs(measure, vectors, senses, groups):
@@ -35,7 +38,7 @@ def test_measures_agree_with_scipy_over_pairs_of_groups(measure, count, dimensio
     vectors *= random.uniform(0.5, 3, (60, 1))
     senses[::7] = -1
     groups = random.integers(count, size=60)
-    found = distances(vectors, senses)[measure](membership(groups[None]))[0]
+    found = distances(vectors, senses)[measure](groups[None])[0]
     assert found == pytest.approx(by_pairs(measure, vectors, senses, groups))
 
 
@@ -131,6 +134,12 @@ def test_a_test_needs_documents_enough_for_a_finding(sizes, least_p):
     assert shuffler.can_test() == (least_p < 0.05)
 
 
+@pytest.mark.parametrize("count", [1, 2, 50])
+def test_q_values_are_scipys(count):
+    p_values = np.random.default_rng(count).integers(1, 21, count) / 20
+    assert benjamini_hochberg(p_values) == pytest.approx(stats.false_discovery_control(p_values))
+
+
 def store_documents(db, documents, *, words, changed=()):
     """Each document uses each word five times, in a way of its own. Half are early."""
     records, vectors, random = [], [], np.random.default_rng(0)
@@ -214,7 +223,7 @@ def test_the_changed_word_ranks_above_one_that_was_always_ambiguous(history, mea
     assert rows["mouse"]["counts"] == [("900", 12), ("1950", 12), ("2000", 12)]
     assert rows["oak"]["counts"] == [("900", 10), ("1950", 10)]
     assert "rare" not in rows
-    assert "just one group: rare (8 of 9 in 900)." in " ".join(result.notes)
+    assert "just one group: rare (8 of 9 in 900), car (7 of 7 in 2000)." in " ".join(result.notes)
 
     uses, vectors = history.vectors("lemma = 'mouse'")
     groups = np.array([dict(meta)["period"] for meta in uses["meta"].to_pylist()])
@@ -234,9 +243,9 @@ def test_without_senses_the_shares_are_of_clusters_or_of_labels(db, history):
     assert clustered["jsd"] == pytest.approx(gold["jsd"])
     db.label(db.sql("SELECT token_id, 'same' AS label FROM tokens WHERE is_target"), save="s")
     assert db.change(by="period", labels="s")["jsd"] == [0, 0, 0, None]
-    assert db.change("mouse", by="period", labels="s").notes[-1].startswith("The senses are")
+    assert "afresh" not in " ".join(db.change("mouse", by="period", labels="s").notes)
     db.label([{"token_id": 3, "label": "one"}], save="few")
-    assert "clustered afresh" in db.change("mouse", by="period", labels="few").notes[-1]
+    assert "clustered afresh" in " ".join(db.change("mouse", by="period", labels="few").notes)
 
 
 def test_one_lemma_shows_examples_of_each_sense_in_each_group(history, cli):
@@ -269,9 +278,9 @@ def test_a_word_that_only_one_period_has_is_reported(history):
     last = ranking[-1]
     assert (last["lemma"], last["only_in"], last["counts"]) == ("car", "2000", [("2000", 7)])
     assert last["apd"] is last["score"] is last["q_value"] is None
-    assert "car (2000)" in " ".join(ranking.notes)
+    assert "car (7 of 7 in 2000)" in " ".join(ranking.notes)
     alone = history.change("car", by="period")
-    assert "car, NOUN: 7 uses in 2000, and none in 900, 1950." in alone.notes
+    assert "car occurs in no group but 2000." in alone.notes
     assert alone["citation"] == ["c, 2000"] * 2
 
 

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from sensebase import SensebaseError
 from sensebase.analysis.change.groups import group_sql, in_order
-from sensebase.analysis.change.measures import distances, membership
+from sensebase.analysis.change.measures import distances
 from tests.analysis.induction.planted import planted
 from tests.analysis.lexicography.graft import store_graft
 
@@ -47,4 +47,4 @@ def test_many_groups_have_the_distances_of_their_pairs():
         for own in labellings
         for pairs in [combinations(range(12), 2)]
     ]
-    assert distances(vectors, senses)["apd"](membership(labellings)) == pytest.approx(expected)
+    assert distances(vectors, senses)["apd"](labellings) == pytest.approx(expected)

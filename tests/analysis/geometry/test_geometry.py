@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from sklearn.preprocessing import StandardScaler
 
-from sensebase.analysis.geometry import measures as words
+from sensebase.analysis.geometry import words
+from sensebase.analysis.geometry.measures import WITH_INTERVALS
 from sensebase.errors import InputError, QueryError
 from tests.analysis.geometry import pairwise
 from tests.analysis.geometry.corpus import WORDS, add_clustered, add_uses
@@ -40,8 +41,9 @@ def test_every_measure_matches_its_pairwise_definition(db, uses, vectors):
 
 
 @pytest.mark.parametrize("rows", [1, 7, 25])
-def test_slices_change_nothing(db, uses, vectors, monkeypatch, rows):
-    monkeypatch.setattr(words, "SLICE_ROWS", rows)
+def test_runs_and_blocks_change_nothing(db, uses, vectors, monkeypatch, rows):
+    monkeypatch.setattr(words, "RUN_WORDS", rows)
+    monkeypatch.setattr(words, "MOST_HELD_USES", rows + 1)
     assert_has(db.geometry()[0], pairwise.summary(uses, vectors))
     expected = pairwise.words(uses, vectors)
     for row in db.geometry(by="lemma"):
@@ -54,6 +56,35 @@ def test_a_words_uses_may_lie_in_files_of_both_precisions(db, uses, vectors):
     for start, dtype in enumerate(["float16", "float32", "float16"]):
         db.add_vectors(ids[start::3], rounded[start::3], model="mixed", layer=0, dtype=dtype)
     assert_has(db.geometry(model="mixed")[0], pairwise.summary(uses, rounded))
+
+
+def test_intervals_of_the_whole_space_are_those_of_measuring_resampled_words(db):
+    random = np.random.default_rng(0)
+    uses = add_uses(db, [(f"w{n}", "NOUN", ["a"], random.integers(1, 8)) for n in range(150)])
+    vectors = add_clustered(db, uses, dimension=4) * [3, 1, 1, 1]
+    db.add_vectors([use["id"] for use in uses], vectors, model="m", layer=2, dtype="float32")
+    of_words = [vectors[[use["word"][0] == f"w{n}" for use in uses]] for n in range(150)]
+
+    def measure(matrix):
+        norms, variances = np.linalg.norm(matrix, axis=1), np.linalg.eigvalsh(np.cov(matrix.T))
+        cosine = np.sum((matrix / norms[:, None]).mean(axis=0) ** 2)
+        return (
+            norms.mean(),
+            np.linalg.norm(matrix.mean(axis=0)),
+            variances[-1] / sum(variances),
+            cosine,
+        )
+
+    draws = random.integers(150, size=(1000, 150))
+    resampled = np.array([measure(np.vstack([of_words[n] for n in draw])) for draw in draws])
+    other, row = db.geometry(layers="1-2", against=1)
+    for name, values in zip(WITH_INTERVALS, resampled.T, strict=True):
+        expected = np.quantile(values, [0.025, 0.975])
+        bounds = row[f"{name}_low"], row[f"{name}_high"]
+        assert bounds == pytest.approx(expected, abs=0.12 * np.ptp(expected)), name
+        assert row[f"{name}_diff"] == pytest.approx(row[name] - other[name])
+    assert row["mev_p"] == 0.001
+    assert db.geometry(layer=2, transform="center")["anisotropy_low"] == [None]
 
 
 def test_by_sense(db, uses, vectors):

@@ -1,6 +1,7 @@
 """Uses whose senses are known, because they were drawn around a centre for each."""
 
 import numpy as np
+import pyarrow as pa
 
 from sensebase.schema.arrays import unit_rows
 
@@ -19,6 +20,12 @@ def planted(sizes, *, seed=0, noise=0.5, shared=1.0, dimension=DIMENSION):
 def planted_units(sizes, **options):
     vectors, senses = planted(sizes, **options)
     return unit_rows(vectors), senses
+
+
+def plain_uses(forms):
+    """What a method reads of a word's uses, none of which opens its sentence or a quotation."""
+    no = np.zeros(len(forms), bool)
+    return pa.table({"lemma": ["w"] * len(forms), "form": forms, "initial": no, "quoted": no})
 
 
 def store_uses(db, records, vectors, *, corpus="c", model="m", layer=1):

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 from sensebase.analysis.induction import methods
-from sensebase.analysis.induction.auto import Cut
+from sensebase.analysis.induction.auto import EVIDENCE, SPLITS, Cut, candidate_splits, clear_splits
 from sensebase.analysis.induction.auto import auto as auto_in_sense_space
 from sensebase.analysis.induction.methods import (
     cosine_weights,
@@ -16,10 +16,10 @@ from sensebase.analysis.induction.methods import (
     replicate,
 )
 from sensebase.analysis.induction.scores import agreement
-from sensebase.analysis.induction.splits import EVIDENCE, SETTINGS, candidate_splits, clear_splits
 from sensebase.analysis.induction.surface import Surface
+from sensebase.analysis.transforms import Transform
 from sensebase.schema.arrays import unit_rows
-from tests.analysis.induction.planted import planted, planted_units
+from tests.analysis.induction.planted import plain_uses, planted, planted_units
 
 
 def plain_surface(count):
@@ -27,7 +27,13 @@ def plain_surface(count):
 
 
 def auto(units, surface):
-    return clear_splits(units, surface, SETTINGS["medium"])
+    return clear_splits(units, surface, SPLITS["medium"])
+
+
+def cluster(method, units, k=None, seed=0):
+    return methods.Method(method, k, seed=seed).cluster(
+        plain_uses([0] * len(units)), units, Transform()
+    )
 
 
 def same_partition(a, b):
@@ -166,20 +172,20 @@ def test_the_evidence_agrees_with_sums_over_pairs():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("method", methods.METHODS)
+@pytest.mark.parametrize("method", ["auto", "kmeans", "dominant-sets"])
 @pytest.mark.parametrize("count", [1, 2, 30])
 def test_identical_uses_are_one_cluster(method, count):
     units = unit_rows(np.ones((count, 8), np.float32))
-    found = methods.cluster(method, units, plain_surface(count), 3, np.random.default_rng(0))
+    found = cluster(method, units, 3)
     assert found.tolist() == [0] * count
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("method", methods.METHODS)
+@pytest.mark.parametrize("method", ["auto", "kmeans", "dominant-sets"])
 def test_a_zero_vector_harms_no_other_use(method):
     units, senses = planted_units([12, 12], noise=0.1)
     units[0] = 0
-    found = methods.cluster(method, units, plain_surface(24), 2, np.random.default_rng(1))
+    found = cluster(method, units, 2, seed=1)
     assert same_partition(found[1:], senses[1:])
 
 
@@ -187,5 +193,5 @@ def test_a_zero_vector_harms_no_other_use(method):
 def test_a_very_frequent_word_is_sampled_and_every_use_gets_a_cluster(method, monkeypatch):
     monkeypatch.setattr(methods, "SAMPLE", 40)
     units, senses = planted_units([5000, 15_000], noise=0.1)
-    found = methods.cluster(method, units, plain_surface(20_000), 0, np.random.default_rng(0))
+    found = cluster(method, units)
     assert found.tolist() == (1 - senses).tolist()

@@ -56,8 +56,7 @@ def test_both_trees_are_pruned_to_the_shared_languages(db, family):
     result = db.tree(reference="((dan,deu),sv,(es,(fr,it)));")
     # Of the five quartets, the two with da, de and sv are wrong.
     assert result["quartet_distance"] == [2 / 5]
-    assert "pruned to the 5 shared languages, without it." in result.notes[0]
-    assert "lacks nl" in result.notes[1]
+    assert "lacks nl," in result.notes[0]
 
 
 def test_support_is_high_for_a_real_clade_and_low_for_an_accident(db):
@@ -171,4 +170,4 @@ def test_a_tie_is_named_and_gets_no_support(db):
 def test_a_reference_may_name_scripts(db, family):
     result = db.tree(reference="((dan_Latn,swe_Latn),Old_Norse,(spa_Latn,'fra_Latn'));")
     assert result["quartet_distance"] == [0]
-    assert "4 shared languages, without Old Norse." in result.notes[0]
+    assert "lacks de, nl," in result.notes[0]

@@ -9,8 +9,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 import sensebase
-from sensebase.analysis.induction.methods import cluster
-from sensebase.analysis.induction.surface import Surface
+from sensebase.analysis.induction.methods import Method
 from sensebase.analysis.sense_space import functions
 from sensebase.analysis.sense_space.crossing import with_crossing
 from sensebase.analysis.sense_space.mapping import Crossing, SenseSpace
@@ -19,7 +18,7 @@ from sensebase.analysis.sense_space.translations import Aligned
 from sensebase.analysis.transforms import Transform
 from sensebase.errors import InputError
 from sensebase.schema.arrays import unit_rows
-from tests.analysis.induction.planted import planted_units, store_uses
+from tests.analysis.induction.planted import plain_uses, planted_units, store_uses
 from tests.analysis.sense_space.test_learning import space_of
 from tests.analysis.sense_space.world import vectors_of
 from tests.stores import bank_records, column, one
@@ -149,11 +148,10 @@ def test_a_multilingual_space_does_not_cluster_by_inflection():
     units, senses = planted_units([30, 30], noise=0.3, shared=0)
     forms = np.arange(60) % 3 // 2
     units[forms == 1] = unit_rows(units[forms == 1] + 1.8 * planted_units([1], seed=7, shared=0)[0])
-    surface = Surface(forms, *np.zeros((2, 60), bool))
 
     def ari(crossing):
         transform = Transform(senses=identity(48, crossing=crossing))
-        found = cluster("auto", units, surface, 0, np.random.default_rng(0), transform)
+        found = Method().cluster(plain_uses(forms), units, transform)
         return metrics.adjusted_rand_score(senses, found)
 
     assert ari(None) < 0.8

@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 from sklearn import metrics
 
 import sensebase
-from sensebase.analysis.induction.auto import GRANULARITIES, Cut, auto
+from sensebase.analysis.induction.auto import CUTS, Cut, auto
 from sensebase.analysis.induction.scores import paired_f
 from sensebase.analysis.induction.surface import Surface
 from sensebase.analysis.sense_space.finding import sense_space
@@ -63,7 +63,7 @@ def test_a_sense_space_that_only_one_compared_layer_has_is_not_used(world, own_c
         own_copy.wsd(train="test", test="test", **options),
     ):
         assert set(result["transform"]) == {"standardize"}
-        assert " ".join(result.notes).count("There is no sense space") == 1
+        assert " ".join(result.notes).count("Not every compared layer has a sense space") == 1
     scored = own_copy.induce(corpus="test", layers="all", against=0)
     assert set(scored["ari_diff"]) == {None, 0}
     assert set(own_copy.induce(corpus="test", layer=1)["transform"]) == {"senses"}
@@ -78,7 +78,7 @@ def test_change_ranks_by_the_distances_in_it(world, mapped):
     assert ranking["lemma"][-3:] == ["word8", "word4", "word0"]
     assert ranking["apd"] == pytest.approx(apd[order], abs=1e-5)
     assert ranking["p_value"][0] == 0.01 < 0.05 < ranking["p_value"][-1]
-    assert "Ranked by score: apd + prt" in " ".join(ranking.notes)
+    assert "Ranked by apd + prt" in " ".join(ranking.notes)
     asked = world.db.change(by="grouping", corpus="test", permutations=99, measure="prt")
     assert "excess is prt less" in " ".join(asked.notes)
 
@@ -164,7 +164,7 @@ def test_granularity():
     # Two senses with a cosine of 0.54 to each other, and of 0.68 within each.
     cosines = np.kron([[0.68, 0.54], [0.54, 0.68]], np.ones((25, 25))) + 0.32 * np.eye(50)
     units = np.linalg.cholesky(cosines).astype(np.float32)
-    counts = [len(set(auto(units, surface(50), cut))) for cut in GRANULARITIES.values()]
+    counts = [len(set(auto(units, surface(50), cut))) for cut in CUTS.values()]
     assert counts == [1, 2, 2]
 
 
