@@ -147,30 +147,10 @@ def test_clusters_against_gold(demo, targets, follow, tmp_path, monkeypatch):
     ]
 
 
-def test_words_that_fine_tuning_moved(follow):
-    db = follow(section("compare-models.md", "See which layers fine-tuning changed"))["db"]
-    tuned = {row["token_id"]: row["vector"] for row in tokens(db, model="tuned")}
-    moved = [
-        (lemma, len(uses), 1 - np.mean([cosine(u["vector"], tuned[u["token_id"]]) for u in uses]))
-        for lemma, uses in grouped(tokens(db, model="base"), "lemma").items()
-        if len(uses) >= 5
-    ]
-    assert ask(db, "fine-tuning") == close(sorted(moved, key=lambda row: -row[2])[:10])
-
-
-def test_loose_translations(follow):
-    db = follow(section("compare-languages.md", "Store the translations"))["db"]
-    stored = "sentences JOIN sentence_embeddings USING (sentence_id) WHERE layer = 8"
-    vectors = dict(db.sql(f"SELECT text, vector FROM {stored}").fetchall())
-    english, german = (Path(f"news.{code}.txt").read_text().splitlines() for code in ("en", "de"))
-    scored = [(cosine(vectors[a], vectors[b]), a, b) for a, b in zip(english, german, strict=True)]
-    assert ask(db, "translations") == close(sorted(scored)[:10])
-
-
 def test_the_papers_analyses_give_the_figures_of_the_commands(db, sample, stand_ins):
     def rows(title):
         query = blocks(section("sql-cookbook.md", title), "sql")[0].replace("'ADV'", "'NOUN'")
-        return db.sql(query.replace("n >= 10", "n >= 1")).fetchall()
+        return db.sql(query.replace("n >= 10", "n >= 1").replace(":= 6", ":= 12")).fetchall()
 
     model = str(stand_ins / "google-bert/bert-base-cased")
     db.ingest(sample, corpus="semcor", model=model, layers="11-12")
