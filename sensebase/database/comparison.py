@@ -9,14 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sensebase.database.access import (
-    File,
-    Inputs,
-    Names,
-    Pairs,
-    as_result,
-    picture_path,
-)
+from sensebase.database.access import File, Inputs, Names, Pairs, as_result, picture_path
 from sensebase.database.adding import Adding
 from sensebase.database.commands import Table, command
 from sensebase.errors import InputError, ModelError
@@ -59,32 +52,28 @@ class Comparison(Adding):
         seed: NonNegative = 0,
         progress: bool = True,
     ) -> Result:
-        """Score change, induce, same_sense and wsd against people, on each judged corpus.
+        """Score change, induce, same-sense and wsd against people's judgements.
 
-        Each score has a 95% interval, and stands beside that of the raw vectors and a baseline:
-        chance, one cluster or the commoner answer.
+        Each score has a 95% interval, and stands beside that of the raw vectors and a baseline.
 
         Args:
-            data: judged sets to store first, each as a corpus named after its folder: DWUG, WiC,
-                MCL-WiC, SemEval-2010, Senseval, or ELEXIS-WSD with its dictionaries. Their targets
-                are embedded too.
-            model: the models to compare: stored ones or, with data, any that embed takes.
-            granularity: how finely auto divides senses: "coarse", "medium" (the default) or "fine".
+            data: First store and embed these judged sets, each as a corpus named after its folder:
+                DWUG, WiC, MCL-WiC, SemEval-2010, Senseval or ELEXIS-WSD.
+            model: Compare these stored models or, with data, any that embed takes.
 
         Example: db.evaluate(["dwug_en", "wic"], model="google-bert/bert-base-cased")
         """
         from sensebase.analysis.evaluation import evaluate
         from sensebase.analysis.induction.methods import Method
-        from sensebase.store.sql.selection import Selection
         from sensebase.tagging.predictions import by_definitions
 
         layers = either(layer, layers)
         if data is not None:
             names = [model] if isinstance(model, str) else model
             self._store_judged_sets(data, names or [self._store.log.read().model().name], layers)
-        session = self._store.session()
+        session, selection = self._select(corpus, where)
         spaces = session.state.select_spaces(model, layers)
-        selection, method = Selection(corpus, where), Method("auto", None, granularity, seed)
+        method = Method("auto", None, granularity, seed)
         report = evaluate(session, spaces, selection, transform, method, by_definitions)
         return as_result(report, session)
 
@@ -110,20 +99,16 @@ class Comparison(Adding):
         defined is null. Means over words and senses have 95% intervals.
 
         Args:
-            by: "lemma", "sense" or "dimension", for a row about each.
-            against: test each row against this model, layer or MODEL:LAYER, which must be among
-                those compared.
+            by: Give "lemma", "sense" or "dimension" for a row about each.
 
         Example: db.geometry(corpus="semcor", layers="9-12", plot="layers.png")
         """
         from sensebase.analysis.geometry.tables import PLOTTED, geometry
         from sensebase.output.figures import draw_comparison
-        from sensebase.store.sql.selection import Selection
 
         picture = picture_path(plot, by)
-        session = self._store.session()
+        session, selection = self._select(corpus, where, labels, tokens)
         spaces = session.state.select_spaces(model, either(layer, layers))
-        selection = Selection(corpus, where, labels, tokens)
         report = geometry(session, spaces, selection, by, transform, against)
         draw = None if by else partial(draw_comparison, report.table, PLOTTED)
         return as_result(report, session, draw, picture)
@@ -146,18 +131,17 @@ class Comparison(Adding):
         plot: File | None = None,
         progress: bool = True,
     ) -> Result:
-        """Score each stored layer of one model against each of another, on the rows they share.
+        """Score each layer of one model against each of another, on the rows they share.
 
         Args:
-            model_a: a stored model. PWCCA is weighted by its neurons.
-            model_b: another, or the same one.
-            pool: compare sentence vectors: "cls" or "mean". By default the first of these that
-                both models have, and failing that all words.
-            tokens: compare word vectors: each sentence's "first", the "targets" or "all".
-            sample: of more rows than this, use a seeded random sample.
-            layers: only these layers, of both models.
-            where: only words that meet this SQL condition, or sentences with such a word.
-            plot: an image file for the heat map.
+            model_a: This is a stored model. PWCCA is weighted by its neurons.
+            model_b: This is another stored model, or the same one.
+            pool: Compare the sentence vectors "cls" or "mean". The default is the first of these
+                that both models have, and failing that all words.
+            tokens: Compare the word vectors of the "first" words, the "targets" or "all".
+            sample: Use a random sample of this size if there are more rows.
+            layers: Compare only these stored layers, of both models.
+            where: Use only the words that meet this SQL condition, or the sentences with one.
 
         The other arguments are those of `similarity`.
 
@@ -165,10 +149,9 @@ class Comparison(Adding):
         """
         from sensebase.analysis.cca.compare import compare
         from sensebase.output.similarity import draw_layers
-        from sensebase.store.sql.selection import Selection
 
-        session, picture = self._store.session(), picture_path(plot)
-        selection, layers = Selection(corpus, where, labels, tokens), either(layer, layers)
+        session, selection = self._select(corpus, where, labels, tokens)
+        picture, layers = picture_path(plot), either(layer, layers)
         models, layers = (model_a, model_b), "all" if layers is None else layers
         report = compare(session, models, selection, metric, layers, pool, sample)
         return as_result(report, session, partial(draw_layers, report), picture)
@@ -190,27 +173,26 @@ class Comparison(Adding):
         plot: File | None = None,
         progress: bool = True,
     ) -> Result:
-        """Score how alike the vectors of translated sentences are, from language a to b.
+        """Score how alike the vectors of translated sentences are, between languages.
 
         The baseline is the same score with the rows shuffled. Only rows that exist in all the
         chosen languages count. Where vectors are constant, as [CLS] is at layer 0, both are null.
 
         Args:
-            languages: only these, as in en,de,fr. By default, all.
-            pairs: compare only these, as in en-de,en-fr.
-            metric: "pwcca", "cca", "svcca", "cka", "debiased-cka" or "retrieval" (a percentage).
-            pool: the sentence vectors to use: "cls" or "mean". By default the first that is stored.
-            where: only sentences with a token that meets this SQL condition.
-            plot: an image file for lines over several layers, or for a heat map of one.
+            languages: Use only these languages, as in en,de,fr.
+            pairs: Compare only these pairs, as in en-de,en-fr.
+            metric: Use "pwcca", "cca", "svcca", "cka", "debiased-cka" or "retrieval" (a
+                percentage).
+            pool: Use the sentence vectors "cls" or "mean". The default is the first that is stored.
+            where: Use only the sentences with a token that meets this SQL condition.
 
         Example: db.similarity(languages="en,de", layers="all")
         """
         from sensebase.analysis.languages.similarity import similarity
         from sensebase.output.similarity import draw_similarity
-        from sensebase.store.sql.selection import Selection
 
-        session, picture = self._store.session(), picture_path(plot)
-        selection, layers = Selection(corpus, where, labels), either(layer, layers)
+        session, selection = self._select(corpus, where, labels)
+        picture, layers = picture_path(plot), either(layer, layers)
         report = similarity(session, selection, languages, pairs, metric, pool, model, layers)
         return as_result(report, session, partial(draw_similarity, report), picture)
 
@@ -233,17 +215,15 @@ class Comparison(Adding):
         plot: File | None = None,
         progress: bool = True,
     ) -> Result:
-        """Cluster languages into a family tree by UPGMA, and give each layer's tree as Newick.
+        """Cluster languages into a family tree by UPGMA, for each layer.
 
         Args:
-            overlap: use shared vocabulary in place of vectors: "subword", "word" or "char". For
+            overlap: Use the shared "subword", "word" or "char" vocabulary in place of vectors. For
                 sub-words, `model` names the tokenizer, and need not be in the store.
-            metric: "pwcca" (the default), "cca", "svcca", "cka", "debiased-cka" or "retrieval";
-                with `overlap`, "jaccard" (the default) or "count".
-            reference: a known tree, as a Newick file or text. quartet_distance is the share of
-                its resolved quartets that the tree gets wrong: 0 at best, 2/3 by chance.
-            bootstrap: label each clade with its support in so many resamples of the rows.
-            plot: an image file for the dendrograms.
+            metric: Use one of similarity's or, with `overlap`, "jaccard" (the default) or "count".
+            reference: Compare with this tree, a Newick file or text. quartet_distance is the share
+                of its resolved quartets that ours gets wrong: 0 at best, 2/3 by chance.
+            bootstrap: Label each clade with its support in this many resamples of the rows.
 
         The other arguments are those of `similarity`.
 
@@ -254,10 +234,9 @@ class Comparison(Adding):
         from sensebase.analysis.languages.translations import translations
         from sensebase.analysis.uses import sentence_spaces
         from sensebase.output.trees import draw_trees, drawings
-        from sensebase.store.sql.selection import Selection
 
-        session, picture = self._store.session(), picture_path(plot)
-        selection, layers = Selection(corpus, where, labels), either(layer, layers)
+        session, selection = self._select(corpus, where, labels)
+        picture, layers = picture_path(plot), either(layer, layers)
         known = None if reference is None else self._read_reference(reference)
         if overlap is None:
             spaces = sentence_spaces(session.state, model, layers, pool)
@@ -335,6 +314,6 @@ class Comparison(Adding):
                 f"Name another {option('model')}."
             )
         trusted = self._lazy_models().trust_remote_code
-        found = find_tokenizer(source, revision=revision, trust_remote_code=trusted)
+        tokenizer = find_tokenizer(source, revision=revision, trust_remote_code=trusted)
         # That two languages both have unknown characters is no vocabulary in common.
-        return lambda texts: [set(ids) - {found.unknown_id} for ids in found.ids(texts)]
+        return lambda texts: [set(ids) - {tokenizer.unknown_id} for ids in tokenizer.ids(texts)]

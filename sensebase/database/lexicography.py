@@ -42,7 +42,7 @@ class Lexicography(OpenStore):
             labels: Learn from this label set, which holds your senses.
             save: Keep the guesses in this label set, which may be the same one.
             revise: Guess again the labels that have a score, such as earlier guesses.
-            offer: Offer so many guesses for checking.
+            offer: Offer this many guesses for checking.
             transform: Map the vectors as in induce. The default is the sense space, if there is
                 one.
 
@@ -82,8 +82,8 @@ class Lexicography(OpenStore):
         that are not twice as frequent beside one sense as beside the others.
 
         Args:
-            k: Give at most so many words for each sense.
-            window: Count so many tokens on each side, within the sentence.
+            k: Give at most this many words for each sense.
+            window: Count this many tokens on each side, within the sentence.
             transform: Map the vectors as in induce. The default is the sense space, if there is
                 one.
 
@@ -128,9 +128,9 @@ class Lexicography(OpenStore):
             lemma: Look at this word, in place of the ranking.
             labels: Compare with the senses of this label set alone.
             inventory: Compare with the senses of this dictionary alone, unless `train` is given.
-            min_uses: A group has at least so many uses.
+            min_uses: A group has at least this many uses.
             min_score: At least this share of a group must be expected to fit no sense.
-            examples: Show so many typical uses of each group.
+            examples: Show this many typical uses of each group.
             transform: Map the vectors as in induce. The default is the sense space, if there is
                 one.
 
@@ -182,8 +182,8 @@ class Lexicography(OpenStore):
             inventory: Sort the uses by this dictionary's senses, with those that fit none apart.
             out: Write the entry to this .md, .html or .json file.
             by: Group the timeline as in change. The default is year, date, decade or period.
-            examples: Give so many examples of each sense.
-            k: Describe so many clusters, as induce finds them, in place of the senses.
+            examples: Give this many examples of each sense.
+            k: Describe this many clusters, as induce finds them, in place of the senses.
             transform: Map the vectors as in induce. The default is the sense space, if there is
                 one.
 

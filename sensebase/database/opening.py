@@ -55,7 +55,7 @@ class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sh
         min_confidence: Give no answer that is less likely than this, from 0 to 1.
         granularity: The method auto divides senses "coarse", "medium" (the default) or "fine".
         against: Test each row against this model, layer or MODEL:LAYER, one of those compared.
-        bin: Join numbers or dates into groups of so many, such as 10 for decades.
+        bin: Join numbers or dates into groups of this many, such as 10 for decades.
         replace: With `save`, also replace the labels that a person gave.
         seed: The same seed gives the same result.
         plot: Also draw the result, in a .png, .pdf or .svg file.

@@ -153,7 +153,7 @@ class Querying(OpenStore):
             token_id: Start from this stored token, in place of a sentence.
             sentence_id: With `pool`, start from this stored sentence.
             pool: Search the sentence vectors of this pooling, "cls" or "mean".
-            k: Give so many neighbours.
+            k: Give this many neighbours.
             where: Search only among the tokens that meet this SQL condition.
             transform: Map the vectors as in induce, and use no index. The default is "none".
             exact: Compare every matching vector, and use no index.

@@ -127,7 +127,7 @@ class Upkeep(OpenStore):
         The history of text, labels and meta stays. Files that no commit names are set aside.
 
         Args:
-            grace: Keep dropped vectors for so many hours. 0 deletes all that was dropped or
+            grace: Keep dropped vectors for this many hours. 0 deletes all that was dropped or
                 overwritten and erases the history, and a command that is running may then fail.
 
         Example: db.compact(grace=0)
