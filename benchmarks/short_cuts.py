@@ -17,14 +17,15 @@ from unittest.mock import patch
 
 import sensebase
 from benchmarks.ingest import english_lines
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from sensebase.schema.passages import Passage, Span
 
 ENCODER, DECODER = "distilbert/distilbert-base-uncased", "distilbert/distilgpt2"
 ENCODING = "sensebase.ingest.encoding"
 TURNED_OFF = {
-    "no padding": patch(f"{ENCODING}.network.PackedBert", None),
+    "no padding": patch(f"{ENCODING}.network.is_bert", lambda _: False),
     "packed weights": patch(f"{ENCODING}.operators.has_onednn", lambda: False),
     "streams": patch(f"{ENCODING}.engine.stream_count", lambda _: 1),
 }
@@ -60,7 +61,7 @@ def compare(lines: list[str], clock: Callable[[], float]) -> Iterator[tuple[str,
     middles = [Passage(line, [Span(len(line) // 2, len(line) // 2 + 2)]) for line in lines]
     decoder = load(DECODER)
     cut = embedding(decoder, middles)
-    decoder.network.ignores_endings = False
+    decoder.exact.ignores_endings = False
     yield "a decoder's endings, with a target in the middle", cut, embedding(decoder, middles)
 
     with tempfile.TemporaryDirectory() as store, tempfile.NamedTemporaryFile() as no_cache:

@@ -7,17 +7,22 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from sensebase.errors import InputError
 from sensebase.ingest import inventory
-from sensebase.ingest.cluster import ClusterRunner
+from sensebase.ingest.cluster import cluster_runner
 from sensebase.ingest.downloads import fetch_inventory
-from sensebase.ingest.embedding import Job, make_request
-from sensebase.ingest.models import Models
+from sensebase.ingest.embedding import Job
+from sensebase.ingest.encoding.files import listed_modules
+from sensebase.ingest.encoding.sentence_head import read_head
+from sensebase.ingest.encoding.user_encoder import UserEncoder
+from sensebase.ingest.models import BoundModel, Models
 from sensebase.ingest.readers.inventories import read_inventory
-from sensebase.ingest.runners import LocalRunner, Runner
-from sensebase.schema.layers import Layers
+from sensebase.ingest.runners import Runner, run_locally
+from sensebase.messages import option, warn
+from sensebase.schema.layers import Layers, parse_layers
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.report import Report
-from sensebase.store.log.entries import DataFile
+from sensebase.store.log.entries import DataFile, Request
 from sensebase.store.log.history import undo_advice
 from sensebase.store.maintenance.summary import amounts, summarize
 from sensebase.store.sql.selection import Sample
@@ -51,32 +56,70 @@ class Embedding:
     dry_run: bool = False
 
     def job(self) -> Job:
-        state = self.store.log.read()
-        bound = self.models.bind(
-            state,
-            self.model,
-            name=self.name,
-            options=self.identity,
-            wants_sentences=bool(self.pool),
+        """Check these options, and put them as the log keeps them."""
+        state, tokens, corpus = self.store.log.read(), self.tokens, self.corpus
+        pools = {self.pool} if isinstance(self.pool, str) else set(self.pool or ())
+        model = self.models.bind(
+            state, self.model, name=self.name, options=self.identity, wants_sentences=bool(pools)
         )
-        request = make_request(
-            state,
-            bound,
-            layers=self.layers,
-            tokens=self.tokens,
-            pool=self.pool,
-            corpus=self.corpus,
-            where=self.where,
-            like=self.like,
-            sample=self.sample,
+        if self.like is not None:
+            other = state.model(self.like).name
+            stored = [
+                p for p in state.partitions if p.model == other and corpus in (None, p.corpus)
+            ]
+            if not stored:
+                raise InputError(f"{option('like', other)} has no vectors there to go by.")
+            pools = pools or {partition.pooling for partition in stored if partition.pooling}
+        if tokens == "none" and not pools:
+            raise InputError(f"{option('tokens', 'none')} needs a {option('pool')}: cls or mean.")
+        is_everything = tokens == "all" and not (self.where or self.like or self.sample)
+        if is_everything and (model.options.mark or model.options.crop):
+            warn(
+                f"With {option('mark' if model.options.mark else 'crop')}, a text is run once for "
+                f"each of its words. {option('tokens', 'targets')} saves most of that time."
+            )
+        name, sample = model.record.name, self.sample.description if self.sample else None
+        layers = parse_layers(self.layers, model=name, highest=model.record.layers)
+        request = Request(
+            name, layers, tokens, sorted(pools), corpus, self.where, self.like, sample=sample
         )
-        return Job(bound, request, checked_dtype(self.dtype), self.sample)
+        _check_pools(model, request)
+        return Job(model, request, checked_dtype(self.dtype), self.sample)
 
-    def runner(self, cleanup: ExitStack) -> Runner:
-        scheduler, count = self.workers.scheduler, self.workers.count
-        if self.model is None or (scheduler is None and count is None):
-            return LocalRunner(self.models)
-        return ClusterRunner(cleanup, self.models, scheduler=scheduler, workers=count)
+    def runner(self, job: Job, cleanup: ExitStack) -> Runner:
+        """The model is loaded at once, so that a failure comes before anything is written."""
+        root, dtype = self.store.root, job.dtype
+        if self.workers == Workers():
+            return partial(run_locally, self.models.encoder(job.model), root, dtype)
+        return cleanup.enter_context(
+            cluster_runner(self.workers, self.models, job.model, root, dtype)
+        )
+
+
+def _check_pools(model: BoundModel, request: Request) -> None:
+    """Refuse vectors that it cannot give, and say when a sentence's are not the model's own."""
+    (record, origin), options, pools = model, model.options, set(request.pools)
+    if isinstance(origin, UserEncoder):
+        if "cls" in pools:
+            raise InputError(f"An encoder of your own has only {option('pool', 'mean')}.")
+    elif options.head:
+        pool = read_head(origin.root).pool
+        only_head = pools <= {pool} and list(request.layers) == [record.layers]
+        has_subwords = request.tokens != "none" and options.word_vector == "subwords"
+        if record.dimension != origin.dimension and (has_subwords or not only_head):
+            raise InputError(
+                f"The head of {record.name} turns {origin.dimension} numbers into "
+                f"{record.dimension}, and a name has one width. Ask for {option('tokens', 'none')} "
+                f"{option('pool', pool)} at the last layer, and for anything else with "
+                f"{option('head', False)} under another {option('name')}."
+            )
+        if pools and pool not in pools:
+            warn(f"{record.name} was trained for the sentence vectors of {option('pool', pool)}.")
+    elif pools and listed_modules(origin.root) and not options.module:
+        warn(
+            f"{record.name} is named without its head, so it gets plain pooling. For the vectors "
+            f"of sentence-transformers, give {option('head', True)} and a new {option('name')}."
+        )
 
 
 def added(files: Sequence[DataFile], notes: Sequence[str] = ()) -> Report:

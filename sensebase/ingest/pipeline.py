@@ -8,19 +8,11 @@ from sensebase.errors import QueryError
 from sensebase.ingest.adding import Embedding, added
 from sensebase.ingest.corpus_checks import check_against_corpus
 from sensebase.ingest.downloads import fetch_named
-from sensebase.ingest.embedding import (
-    Estimate,
-    Job,
-    close_finished_requests,
-    free_bytes,
-    refuse_if_too_large,
-    run_job,
-)
+from sensebase.ingest.embedding import Estimate, Job, free_bytes, refuse_if_too_large
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
-from sensebase.ingest.runners import Runner
 from sensebase.ingest.staging import OvertakenError, commit_text, match_sources, stage_text
-from sensebase.messages import call, format_bytes, option
+from sensebase.messages import call, format_bytes
 from sensebase.progress import format_duration, is_shown
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report
@@ -28,10 +20,9 @@ from sensebase.schema.tables import ID_LIMIT
 from sensebase.store.files.disk import scratch_folder
 from sensebase.store.index.maintain import index_if_large
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import DataFile, StoredSource, merged
+from sensebase.store.log.entries import StoredSource, merged
 from sensebase.store.maintenance.compaction import merge_tiny_text_files
 from sensebase.store.maintenance.summary import Amount, amounts, summarize
-from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 from sensebase.store.sql.vocabulary import update_word_counts
 
@@ -43,14 +34,15 @@ def embed(options: Embedding) -> Report:
         raise QueryError(
             f"The store has no text yet. Add some: {call('ingest', data='PATH', corpus='NAME')}"
         )
-    plan = _plan(session, job)
+    plan = job.estimate(session)
     if options.dry_run:
         report = _forecast(options, [], job, plan)
     else:
         refuse_if_too_large(log.root, plan.amounts)
         with ExitStack() as cleanup:
-            report = added(*_run(options, log, session, options.runner(cleanup), job, plan))
-        report = _indexed(options, job, report)
+            runner = options.runner(job, cleanup) if plan.characters else None
+            files, notes = job.run(log, session, runner, plan.characters)
+        report = _finish(options, log, job, added(files, notes))
     return replace(report, notes=(*job.sample.notes, *report.notes)) if job.sample else report
 
 
@@ -69,10 +61,7 @@ def ingest(
     reading = replace(reading, parallel=reading.parallel or is_aligned)
     log, session_at = options.store.log.pinned(), options.store.session_at
     with ExitStack() as cleanup:
-        runner, sources = (
-            options.runner(cleanup),
-            cleanup.enter_context(open_sources(data, reading)),
-        )
+        sources, runner = cleanup.enter_context(open_sources(data, reading)), None
         while True:
             with scratch_folder() as scratch:
                 state = log.read()
@@ -81,13 +70,12 @@ def ingest(
                 preview = session_at(staged.preview())
                 check_against_corpus(preview, staged)
                 scoped = job and _narrowed(job, preview, staged.sources, staged.beyond_limit)
-                plan = _plan(preview, scoped) if scoped else Estimate()
+                plan = scoped.estimate(preview) if scoped else Estimate()
                 if options.dry_run:
                     return _forecast(options, amounts(staged.files), job, plan)
                 refuse_if_too_large(log.root, amounts(staged.files) + plan.amounts)
-                if job and plan.steps:
-                    # A model that cannot be loaded should fail the command before its text is in.
-                    runner.prepare(job.model)
+                if job and plan.characters:
+                    runner = runner or options.runner(job, cleanup)
                 try:
                     files, records, undo_notes = commit_text(log, staged, session_at)
                     break
@@ -100,38 +88,13 @@ def ingest(
             return added(files, undo_notes)
         session = session_at(log.read())
         scoped = _narrowed(job, session, records, staged.beyond_limit)
-        vector_files, notes = _run(options, log, session, runner, scoped, plan)
-    return _indexed(options, job, added(files + vector_files, [*notes, *undo_notes]))
+        vector_files, notes = scoped.run(log, session, runner, plan.characters)
+    return _finish(options, log, scoped, added(files + vector_files, [*notes, *undo_notes]))
 
 
-def _plan(session: Session, job: Job) -> Estimate:
-    """What is missing. If nothing is because nothing is selected, that is an error."""
-    plan, request = job.estimate(session), job.request
-    if not plan.steps and (request.where or request.tokens == "targets"):
-        selected = Selection(request.corpus, request.where).sql(session.state)
-        needs_target = request.tokens == "targets" and not request.pools
-        kind, wanted = ("target", "is_target") if needs_target else ("token", "true")
-        if not len(session.query(f"FROM ({selected}) WHERE {wanted} LIMIT 1")):
-            matching = f" where {request.where}" if request.where else ""
-            raise QueryError(
-                f"There is no {kind} in {request.corpus or 'the store'}{matching}, so there "
-                f"is nothing to embed. Check {option('where')} and {option('tokens')}."
-            )
-    return plan
-
-
-def _run(
-    options: Embedding, log: Log, session: Session, runner: Runner, job: Job, plan: Estimate
-) -> tuple[list[DataFile], list[str]]:
-    outcome = run_job(log, session, runner, job, plan)
-    close_finished_requests(log, options.store.session_at(log.read()), job)
-    return outcome
-
-
-def _indexed(options: Embedding, job: Job, report: Report) -> Report:
-    if not options.index:
-        return report
-    notes = index_if_large(options.store, job.request.model)
+def _finish(options: Embedding, log: Log, job: Job, report: Report) -> Report:
+    job.close_finished_requests(log, options.store.session_at(log.read()))
+    notes = index_if_large(options.store, job.request.model) if options.index else ()
     return replace(report, notes=(*report.notes, *notes))
 
 
@@ -141,7 +104,7 @@ def _forecast(options: Embedding, text: list[Amount], job: Job | None, plan: Est
         f"Dry run: nothing was written. It needs about {format_bytes(needed)} of the "
         f"{format_bytes(free)} free" + ("." if needed <= free else ", and would be refused.")
     ]
-    if job and plan.steps:
+    if job and plan.characters:
         encoder = options.models.encoder(job.model)
         duration = format_duration(plan.seconds(encoder))
         notes.append(f"Embedding takes about {duration} in one process on {encoder.hardware}.")

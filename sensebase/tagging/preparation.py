@@ -99,7 +99,7 @@ def prepare(
     record = jobs[0].model.record
     passages = not_kept(session, record, layers, _gloss_passages(session, glosses))
     plans = [job.estimate(session) for job in jobs]
-    if passages or any(plan.steps for plan in plans):
+    if passages or any(plan.characters for plan in plans):
         size = len(passages) * len(layers) * record.dimension * 4
         amounts = [amount for plan in plans for amount in plan.amounts]
         amounts.append((Partition("embeddings"), len(passages), size))
@@ -163,4 +163,4 @@ def _seconds(
     start = time.perf_counter()
     encoder.encode(sample, layers=layers)
     seconds = (time.perf_counter() - start) * len(passages) / max(1, len(sample))
-    return seconds + sum(plan.seconds(encoder) for plan in plans if plan.steps)
+    return seconds + sum(plan.seconds(encoder) for plan in plans if plan.characters)

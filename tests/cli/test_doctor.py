@@ -12,21 +12,21 @@ pytestmark = pytest.mark.slow
 
 def test_a_device_that_gives_other_vectors_fails(cli, tiny_model, monkeypatch):
     """The CPU plays that device, under another name."""
-    start, run = TransformerEncoder.__init__, TransformerEncoder.run
+    start, run = TransformerEncoder.__init__, TransformerEncoder.encode
 
     def started(self, checkpoint, options, *, device):
         start(self, checkpoint, options, device="cpu")
         self.is_faulty = device == "cpu:0"
 
-    def faulty(self, *arguments):
-        encoded = run(self, *arguments)
+    def faulty(self, passages, **options):
+        encoded = run(self, passages, **options)
         for vectors in encoded.words.values():
             vectors[:, :8] *= -1 if self.is_faulty else 1
         return encoded
 
     monkeypatch.setattr(devices, "available_devices", lambda: {"cpu": "sound", "cpu:0": "faulty"})
     monkeypatch.setattr(TransformerEncoder, "__init__", started)
-    monkeypatch.setattr(TransformerEncoder, "run", faulty)
+    monkeypatch.setattr(TransformerEncoder, "encode", faulty)
     done = cli("doctor", "--model", tiny_model)
     assert done.code == 1
     assert "ok      embed on cpu: cosine 1.00000" in done.out

@@ -86,13 +86,13 @@ def test_workers_share_only_the_cores_that_slurm_allotted(monkeypatch):
 
 
 def test_a_worker_checks_the_fingerprint(client, corpus, tmp_path, monkeypatch):
-    checkpoint, prepare = tiny_bert(tmp_path / "checkpoint", seed=1), embedding.run_job
+    checkpoint, estimate = tiny_bert(tmp_path / "checkpoint", seed=1), embedding.Job.estimate
 
-    def overwritten(*arguments, **options):
+    def overwritten(*arguments):
         tiny_bert(checkpoint, seed=2)
-        return prepare(*arguments, **options)
+        return estimate(*arguments)
 
-    monkeypatch.setattr("sensebase.ingest.pipeline.run_job", overwritten)
+    monkeypatch.setattr(embedding.Job, "estimate", overwritten)
     before = files_of(corpus.path)
     with pytest.raises(ModelError, match="has changed"):
         corpus.embed(checkpoint, scheduler=client)

@@ -6,7 +6,7 @@ import pytest
 import sensebase
 from sensebase import InputError, ModelError, QueryError, StoreError
 from sensebase.ingest import chunks, embedding
-from sensebase.ingest.encoding.checkpoint import EncoderOptions
+from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from tests.plain_forward import PlainForward
 from tests.stores import bank_records, column, cosines, files_of, one
@@ -28,13 +28,13 @@ def banks(db):
 @pytest.fixture
 def encoded(monkeypatch):
     """Every passage that goes through a model."""
-    passages, prepare = [], TransformerEncoder.prepare
+    passages, encode = [], TransformerEncoder.encode
 
     def recording(self, given, **options):
         passages.extend(given)
-        return prepare(self, given, **options)
+        return encode(self, given, **options)
 
-    monkeypatch.setattr(TransformerEncoder, "prepare", recording)
+    monkeypatch.setattr(TransformerEncoder, "encode", recording)
     return passages
 
 
@@ -160,7 +160,9 @@ def test_context_is_the_neighbours_in_the_document(db, tiny_model, encoded, smal
     documents = ["x", "x", "x", "y", None, None]
     records = [{"text": f"s{n}", "document": name} for n, name in enumerate(documents)]
     db.ingest(records, corpus="c", model=tiny_model, context=1, where="text <> 's0'")
-    assert [(*p.before, f"[{p.text}]", *p.after) for p in encoded] == [
+    assert [
+        (*p.before, f"[{p.text}]", *p.after) for p in sorted(encoded, key=lambda p: p.text)
+    ] == [
         ("s0", "[s1]", "s2"),
         ("s1", "[s2]"),
         ("[s3]",),
@@ -290,7 +292,7 @@ def test_a_job_too_large_for_the_disk_never_starts(db, tiny_model, monkeypatch):
         ({"tokens": "some"}, "all, targets, none"),
         ({"tokens": "none"}, "pool="),
         ({"pool": "max"}, "cls, mean"),
-        ({"dtype": "int8"}, "float16 or float32"),
+        ({"dtype": "int8"}, "float16, float32"),
         ({"corpus": "d"}, "It has: c"),
         ({"like": "x"}, "no model named 'x'"),
         ({"where": "lemma = 'crane'"}, "nothing to embed"),
@@ -298,7 +300,7 @@ def test_a_job_too_large_for_the_disk_never_starts(db, tiny_model, monkeypatch):
         ({"revision": "step1"}, "is for models on the Hugging Face hub"),
         ({"revision": 1000}, "Give a branch, tag or commit"),
         ({"bos": True}, "read left to right"),
-        ({"crop": -1}, "whole number of sub-words"),
+        ({"crop": -1}, "whole number"),
         ({"name": ""}, "cannot name a model"),
     ],
 )

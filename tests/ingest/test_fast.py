@@ -1,13 +1,11 @@
 """Fast arithmetic in a store: recorded with the model, and never added to an exact one."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 import sensebase
 from sensebase import InputError, ModelError
-from sensebase.ingest import embedding
+from sensebase.ingest import chunks
 from sensebase.ingest.encoding import fast
 from tests.stores import bank_records, column, cosines, files_of, one
 
@@ -90,10 +88,10 @@ def test_a_device_without_it_can_query_but_not_add(no_quick_start, both, monkeyp
     np.testing.assert_array_equal(fresh(db, "quick"), fresh(db, "exact"))
     assert "Fresh text is embedded in float32" in caplog.text
     fresh(db, "quick")
-    with pytest.raises(ModelError, match="this cpu has none"):
+    with pytest.raises(ModelError, match=r"this cpu: it has no.*fast=False"):
         db.ingest([{"text": "More"}], corpus="new", model="quick")
-    with pytest.raises(ModelError, match="this cpu has none"):
-        db._lazy_models().stored_encoder(db._store.log.read().model("quick"), to_store=True)
+    with pytest.raises(ModelError, match=r"this cpu: it has no.*fast=False"):
+        db._lazy_models().encoder(db._store.log.read().model("quick"))
     assert files_of(both.path) == before
 
 
@@ -104,10 +102,10 @@ def test_a_run_whose_check_fails_ends_in_float32_and_says_so_once(
     options = {"tokens": "targets", "dtype": "float32"}
     db.ingest(records, corpus="c", model=tiny_model, name="exact", **options)
     verdicts = iter([None, "it fared badly"])
-    monkeypatch.setattr(fast.FastNetwork, "spot_check", lambda *_: next(verdicts))
-    monkeypatch.setattr("sensebase.ingest.encoding.engine._INPUTS_WORTH_A_CHECK", 1)
-    sizer = SimpleNamespace(characters=1000, observe=lambda *_: None)
-    monkeypatch.setattr(embedding, "ChunkSizer", lambda **_: sizer)
+    monkeypatch.setattr(fast.FastTrial, "spot_check", lambda *_: next(verdicts))
+    monkeypatch.setattr("sensebase.ingest.encoding.transformer._INPUTS_WORTH_A_CHECK", 1)
+    monkeypatch.setattr(chunks, "_FIRST_CHUNK_CHARACTERS", 250)
+    monkeypatch.setattr(chunks.ChunkSizer, "observe", lambda *_: None)
     db.embed("exact", name="quick", fast=True, **options)
 
     exact, quick = (db.vectors(model=model)[1] for model in ("exact", "quick"))

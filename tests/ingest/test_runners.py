@@ -18,16 +18,16 @@ def second_chunk(db, monkeypatch):
     """Holds the second chunk in the model until it is told to stop."""
     db.ingest(bank_records(), corpus="c")
     monkeypatch.setattr(chunks, "_CHUNK_BYTES", 1)
-    run, runs, started = TransformerEncoder.run, [], threading.Event()
+    first = one(db, "SELECT text FROM sentences WHERE sentence_id = 0")
+    encode, started = TransformerEncoder.encode, threading.Event()
 
-    def held(self, prepared, on_progress, stop):
-        runs.append(prepared)
-        if len(runs) == 2:
+    def held(self, passages, **options):
+        if passages[0].text != first:
             started.set()
-            started.stopped = stop.wait(PATIENCE)
-        return run(self, prepared, on_progress, stop)
+            started.stopped = options["stop"].wait(PATIENCE)
+        return encode(self, passages, **options)
 
-    monkeypatch.setattr(TransformerEncoder, "run", held)
+    monkeypatch.setattr(TransformerEncoder, "encode", held)
     return started
 
 
@@ -75,11 +75,11 @@ def test_context_crosses_windows_in_documents_that_interleave(db, tiny_model, mo
     keys = [(random.choice(["x", "y", None]), str(random.choice(["en", "de"]))) for _ in range(40)]
     records = [{"text": f"s{n}", "document": d, "language": x} for n, (d, x) in enumerate(keys)]
     monkeypatch.setattr(chunks, "_BLOCK_SENTENCES", 5)
-    passages, prepare = [], TransformerEncoder.prepare
+    passages, encode = [], TransformerEncoder.encode
     monkeypatch.setattr(
         TransformerEncoder,
-        "prepare",
-        lambda self, p, **o: passages.extend(p) or prepare(self, p, **o),
+        "encode",
+        lambda self, p, **o: passages.extend(p) or encode(self, p, **o),
     )
     db.ingest(records, corpus="c", model=tiny_model, context=2)
     assert len(passages) == 40

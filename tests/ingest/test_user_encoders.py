@@ -108,7 +108,7 @@ def test_an_interrupted_run_resumes(corpus, monkeypatch):
     seen.clear()
     later = sensebase.open(corpus.path)
     later.embed(recording, name="mine", dtype="float32")
-    assert [text for text in seen if "closed" in text or "Reeds" in text] == [
+    assert sorted(text for text in seen if "closed" in text or "Reeds" in text) == [
         "A loan from the bank closed it.",
         "Two banks closed again.",
     ]

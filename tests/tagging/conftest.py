@@ -30,11 +30,11 @@ def embedded(monkeypatch):
     """The texts that the model has been shown."""
     from sensebase.ingest.encoding.transformer import TransformerEncoder
 
-    texts, prepare = [], TransformerEncoder.prepare
+    texts, encode = [], TransformerEncoder.encode
 
     def spy(encoder, passages, **options):
         texts.extend(passage.text for passage in passages)
-        return prepare(encoder, passages, **options)
+        return encode(encoder, passages, **options)
 
-    monkeypatch.setattr(TransformerEncoder, "prepare", spy)
+    monkeypatch.setattr(TransformerEncoder, "encode", spy)
     return texts

@@ -1,101 +1,85 @@
-"""A model's files on this machine, the options that shape its vectors, and their fingerprint."""
-
-from __future__ import annotations
+"""Where the parts of a model are on this machine, and their fingerprint."""
 
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from sensebase.errors import InputError, ModelError
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
-from sensebase.ingest.encoding.hub import ModelLocation, locate
-from sensebase.ingest.encoding.quiet import first_line, quiet_transformers
+from sensebase.ingest.encoding.encoder import EncoderOptions
+from sensebase.ingest.encoding.hub import find_folder
+from sensebase.ingest.encoding.quiet import failing_as, quiet_transformers
 from sensebase.ingest.encoding.sentence_head import DenseLayer, read_head
-from sensebase.messages import option
-
-
-@dataclass(frozen=True)
-class EncoderOptions:
-    """How text is shown to a model, and how a word's vector is read from it.
-
-    Fingerprints leave out options at their default, so a default can never change.
-
-    Attributes:
-        subwords: whether a word is the `mean` of its sub-words, or the `first` or `last` one.
-        context: how many neighbouring sentences the model sees on each side.
-        fast: whether the linear layers use the device's quicker, slightly less exact arithmetic.
-        bos: whether a left-to-right model's input opens with a token that no vector is read from.
-        crop: the most sub-words that the model sees around a word; 0 for no such limit.
-        mark: how each word is shown in an input of its own, such as "<t>{}</t>".
-        word_vector: whether a word gets the vector of its `subwords`, or of its marked `sentence`.
-        module: the inner module whose output is read in place of the hidden states.
-        head: whether sentence vectors are made as a sentence-transformers model makes its own.
-    """
-
-    subwords: str = "mean"
-    context: int = 0
-    fast: bool = False
-    bos: bool = False
-    crop: int = 0
-    mark: str = ""
-    word_vector: str = "subwords"
-    module: str = ""
-    head: bool = False
-
-    def __post_init__(self) -> None:
-        if (self.mark or self.word_vector == "sentence") and self.mark.count("{}") != 1:
-            raise InputError(
-                f"{option('mark')} is {self.mark!r}. Give the text to put around a word, with one "
-                f"{{}} for the word: {option('mark', '<t>{}</t>')}."
-            )
-        if self.module and self.head:
-            raise InputError(f"A head reads the last layer, so leave out {option('module')}.")
-        for name, flag in (("fast", self.fast), ("bos", self.bos), ("head", self.head)):
-            if type(flag) is not bool:
-                raise InputError(f"{name} is {flag!r}. Give True or False.")
-        counts = [("context", self.context, "sentences"), ("crop", self.crop, "sub-words")]
-        for name, count, unit in counts:
-            if type(count) is not int or count < 0:
-                raise InputError(
-                    f"{option(name)} is {count!r}. Give a whole number of {unit}, 0 or more."
-                )
-
-    @classmethod
-    def of(cls, stored: Mapping[str, Any]) -> EncoderOptions:
-        """From a model's entry in the log. Entries also hold other things, such as `base`."""
-        return cls(**{f.name: stored[f.name] for f in fields(cls) if f.name in stored})
-
-    def stored(self) -> dict[str, Any]:
-        """As the log keeps them: `subwords`, `context`, and the others where they are set."""
-        return {"subwords": self.subwords, "context": self.context} | self.changed()
-
-    def changed(self) -> dict[str, Any]:
-        """Those that are not at their default."""
-        defaults = asdict(type(self)())
-        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
-
+from sensebase.messages import option, warn
 
 _DIMENSION_KEYS = ("hidden_size", "d_model", "n_embd", "emb_dim", "dim")
 _LAYER_KEYS = ("encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers")
 
+# Settings that shape no vector, and are left out of a fingerprint.
+_ORIGIN = {"_name_or_path", "name_or_path", "_commit_hash", "is_local", "local_files_only"}
+_SAVING = {
+    "dtype",
+    "torch_dtype",
+    "transformers_version",
+    "tokenizer_file",
+    "special_tokens_map_file",
+}
+_TASK = {"architectures", "finetuning_task", "problem_type", "task_specific_params"}
+_LABELS = {"id2label", "label2id"}
+_BATCHING = {"padding", "padding_side", "truncation", "truncation_side", "gradient_checkpointing"}
+_GENERATING = {"chat_template", "clean_up_tokenization_spaces", "use_cache"}
+_IDLE_SETTINGS = _ORIGIN | _SAVING | _TASK | _LABELS | _BATCHING | _GENERATING
+_ADAPTER_ORIGIN = {"auto_mapping", "base_model_name_or_path", "peft_version", "revision"}
+# The settings that say how to apply a LoRA adapter's tensors.
+_LORA_SCALING = ("alpha_pattern", "lora_alpha", "use_dora", "use_rslora")
+
+# A smaller file could be written twice within one tick of the file system's clock.
+_WORTH_REMEMBERING_BYTES = 50_000_000
+
 
 @dataclass(frozen=True, kw_only=True)
-class Checkpoint(ModelLocation):
-    """A model whose files are all on this machine.
+class Checkpoint:
+    """A model whose files are on this machine."""
 
-    Attributes:
-        dimension: the width of its vectors.
-        layers: the number of its highest layer. Layer 0 is the embedding output.
-        stamp: `files.stamp` of its folders, from before their files were read.
-    """
+    source: str  # Its name on the hub, or the absolute path of its folder.
+    revision: str | None  # Its commit on the hub.
+    root: Path  # The folder that its name stands for, which may hold the others.
+    path: Path  # The folder of its configuration and weights; for an adapter, the base model's.
+    tokenizer_path: Path
+    tokenizer_settings: Mapping[str, bool]  # What the tokenizer's files imply but do not state.
+    adapter: Path | None  # The folder of a PEFT adapter to add to the weights.
+    base: list[str | None] | None  # The source and revision of a base model that lies elsewhere.
+    trust_remote_code: bool
+    stamp: Mapping[str, object]  # `files.stamp` of its folders, from before they were read.
 
-    dimension: int
-    layers: int
-    stamp: Mapping[str, object]
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return files.read_settings(self.path / files.CONFIG)
+
+    @property
+    def dimension(self) -> int:
+        return self._size(_DIMENSION_KEYS, "hidden_size")
+
+    @property
+    def layers(self) -> int:
+        """The number of its highest layer. Layer 0 is the embedding output."""
+        return self._size(_LAYER_KEYS, "num_hidden_layers")
+
+    def _size(self, usual_keys: Sequence[str], attribute: str) -> int:
+        """The usual keys are read directly, since transformers loads slowly."""
+        sizes: list[int] = [n for n in map(self.config.get, usual_keys) if isinstance(n, int)]
+        if sizes and "text_config" not in self.config:
+            return sizes[0]
+        from transformers import AutoConfig
+
+        failure = f"The model {self.source!r} is not a text model that transformers knows"
+        with failing_as(failure, "Check its config.json."), quiet_transformers():
+            config = AutoConfig.from_pretrained(self.path, trust_remote_code=self.trust_remote_code)
+            return int(getattr(config.get_text_config(), attribute))
 
     def fingerprint(self, options: EncoderOptions) -> str:
         """SHA-256 over the files that shape the vectors, and the options not at their default.
@@ -103,28 +87,27 @@ class Checkpoint(ModelLocation):
         It does not depend on where the files are. Stores keep fingerprints for ever, so a model
         that gives the same vectors as before must keep the one that it had.
         """
-        names, tokenizer_names = files.names_in(self.path), files.names_in(self.tokenizer_path)
-        contents = [self.path / name for name in files.weight_files(names, self.path)]
-        settings = [self.path / files.CONFIG, self.tokenizer_path / files.TOKENIZER_CONFIG]
+        tokenizer, tokenizer_names = self.tokenizer_path, files.names_in(self.tokenizer_path)
+        contents = [self.path / name for name in files.weight_files(self.path)]
+        settings = [self.path / files.CONFIG, tokenizer / files.TOKENIZER_CONFIG]
         if files.TOKENIZER in tokenizer_names:
             # It repeats all the older vocabulary files, which a cache may or may not hold.
-            settings.append(self.tokenizer_path / files.TOKENIZER)
+            settings.append(tokenizer / files.TOKENIZER)
         else:
-            settings += [self.tokenizer_path / name for name in files.TOKEN_LISTS]
-            contents += [self.tokenizer_path / n for n in files.vocabulary_files(tokenizer_names)]
+            settings += [tokenizer / name for name in files.TOKEN_LISTS]
+            contents += [tokenizer / name for name in files.vocabulary_files(tokenizer_names)]
         if self.trust_remote_code:
-            for folder in filter(files.has_own_code, (self.path, self.tokenizer_path)):
-                contents += [folder / name for name in files.code_files(files.names_in(folder))]
-        active = {path.name: _active_settings(path) for path in settings}
+            for folder in filter(files.has_own_code, (self.path, tokenizer)):
+                contents += filter(Path.is_file, folder.glob("*.py"))
+        active = {path.name: _settings_without(path, _IDLE_SETTINGS) for path in settings}
         active[files.TOKENIZER_CONFIG].update(self.tokenizer_settings)
         if self.adapter:
-            contents.append(self.adapter / files.adapter_weights(files.names_in(self.adapter))[0])
-            active[files.ADAPTER_CONFIG] = files.adapter_settings(self.adapter)
-        identity = {
-            "contents": {path.name: _digest(path) for path in dict.fromkeys(contents)},
-            "settings": active,
-            "options": options.changed(),
-        }
+            contents.append(
+                self.adapter / files.weight_files(self.adapter, files.ADAPTER_WEIGHTS)[0]
+            )
+            active[files.ADAPTER_CONFIG] = _adapter_settings(self.adapter)
+        digests = {path.name: _digest(path) for path in dict.fromkeys(contents)}
+        identity = {"contents": digests, "settings": active, "options": options.changed()}
         if options.head:
             head = read_head(self.root)
             steps = [
@@ -141,99 +124,101 @@ def find_checkpoint(
     revision: str | None = None,
     trust_remote_code: bool = False,
     base: Sequence[Any] | None = None,
+    weights: bool = True,
 ) -> Checkpoint:
-    """Find a model by folder or hub name, downloading the files that are needed and not cached."""
-    location = locate(name, revision=revision, weights=True, code=trust_remote_code, base=base)
-    source = location.base[0] if location.base else location.source
-    if not (location.path / files.CONFIG).is_file():
+    """Find a model by folder or hub name, downloading the files that are needed and not cached.
+
+    `base` is a checkpoint's `base` from an earlier call, which an adapter is then held to.
+    """
+    source, revision, root = find_folder(name, revision, weights=weights, code=trust_remote_code)
+    path = folder = files.transformer_folder(root)
+    has_weights = bool(files.weight_files(folder))
+    # A repository that has both is a merged model, published with the adapter that made it.
+    is_adapter = (folder / files.ADAPTER_CONFIG).is_file() and not (has_weights and revision)
+    origin = None
+    if is_adapter and not has_weights:
+        *origin, path = _find_base(folder, base, weights=weights, code=trust_remote_code)
+    tokenizer_path = folder if files.has_vocabulary(folder) else path
+    if not trust_remote_code and files.has_own_code(path):
+        _do_without_own_code(path, source)
+
+    # Without a vocabulary, transformers quietly builds a tokenizer that knows no word.
+    missing = [] if files.has_vocabulary(tokenizer_path) else [files.TOKENIZER]
+    if weights:
+        missing += files.missing_weights(path)
+        missing += files.missing_weights(folder, files.ADAPTER_WEIGHTS) if is_adapter else []
+        missing += [] if (path / files.CONFIG).is_file() else [files.CONFIG]
+    if missing:
         raise ModelError(
-            f"The model {source!r} has no config.json. Give a folder written by "
-            "model.save_pretrained(folder)."
+            f"The model {source!r} lacks {' and '.join(missing[:3])}. Save a model of transformers "
+            "and its tokenizer in one folder, each with save_pretrained(folder)."
         )
-    if missing := files.missing_weights(location.path):
-        raise ModelError(
-            f"The model {source!r} lacks its weights: there is no {missing}. Save them "
-            "with model.save_pretrained(folder)."
-        )
-    stamp = files.stamp(
-        [location.path] if location.revision else [location.path, Path(location.source)]
+    return Checkpoint(
+        source=source,
+        revision=revision,
+        root=root,
+        path=path,
+        tokenizer_path=tokenizer_path,
+        tokenizer_settings=files.implied_tokenizer_settings(tokenizer_path),
+        adapter=folder if is_adapter else None,
+        base=origin,
+        trust_remote_code=trust_remote_code,
+        stamp=files.stamp([path, root]),
     )
-    dimension, layers = _shape(location)
-    return Checkpoint(**vars(location), dimension=dimension, layers=layers, stamp=stamp)
 
 
-def _shape(location: ModelLocation) -> tuple[int, int]:
-    """The width and depth. The usual keys are read directly, since transformers loads slowly."""
-    config = files.read_settings(location.path / files.CONFIG)
-    dimension, layers = _first_of(config, _DIMENSION_KEYS), _first_of(config, _LAYER_KEYS)
-    if dimension and layers and "text_config" not in config:
-        return dimension, layers
-
-    from transformers import AutoConfig
-
-    is_trusted = location.trust_remote_code
+def _find_base(
+    adapter: Path, known: Sequence[Any] | None, *, weights: bool, code: bool
+) -> tuple[str, str | None, Path]:
+    settings = files.read_settings(adapter / files.ADAPTER_CONFIG)
+    name, revision = known or (settings.get("base_model_name_or_path"), settings.get("revision"))
     try:
-        with quiet_transformers():
-            full = AutoConfig.from_pretrained(location.path, trust_remote_code=is_trusted)
-        text = full.get_text_config()
-        return int(text.hidden_size), int(text.num_hidden_layers)
-    except Exception as error:
+        source, commit, root = find_folder(name or "", revision, weights=weights, code=code)
+        folder = files.transformer_folder(root)
+        if files.weight_files(folder, files.ADAPTER_WEIGHTS) and not commit:
+            raise ModelError(f"{name} holds an adapter too. Merge that one first, with PEFT.")
+    except ModelError as error:
         raise ModelError(
-            f"The model {location.source!r} is not a text model that transformers knows "
-            f"({first_line(error)}). Check its config.json, or upgrade transformers."
+            f"{adapter / files.ADAPTER_CONFIG} names a base model that cannot be used. {error}"
         ) from error
+    return source, commit, folder
 
 
-def _first_of(config: dict[str, Any], keys: tuple[str, ...]) -> int | None:
-    return next((config[key] for key in keys if isinstance(config.get(key), int)), None)
+def _do_without_own_code(folder: Path, source: str) -> None:
+    """Refuse a model that only its own code can run. Many name code that transformers now has."""
+    import transformers
+
+    config = files.read_settings(folder / files.CONFIG)
+    tokenizer = files.read_settings(folder / files.TOKENIZER_CONFIG)
+    knows_model = config.get("model_type") in transformers.CONFIG_MAPPING
+    knows_tokenizer = hasattr(transformers, str(tokenizer.get("tokenizer_class")))
+    remedy = f"Read that code, and if you trust it, pass {option('trust_remote_code', True)}."
+    for settings, is_known in ((config, knows_model), (tokenizer, knows_tokenizer)):
+        if "auto_map" in settings and not is_known:
+            raise ModelError(f"The model {source!r} needs to run Python code of its own. {remedy}")
+    warn(f"{source} has code of its own, which may differ from the built-in code used. {remedy}")
 
 
-# Settings that record how a checkpoint was saved, or that only its task head or chat reads.
-_IDLE_SETTINGS = frozenset(
-    {
-        "_name_or_path",
-        "_commit_hash",
-        "architectures",
-        "chat_template",
-        "clean_up_tokenization_spaces",
-        "dtype",
-        "finetuning_task",
-        "gradient_checkpointing",
-        "id2label",
-        "is_local",
-        "label2id",
-        "local_files_only",
-        "name_or_path",
-        "padding",
-        "padding_side",
-        "problem_type",
-        "special_tokens_map_file",
-        "task_specific_params",
-        "tokenizer_file",
-        "torch_dtype",
-        "transformers_version",
-        "truncation",
-        "truncation_side",
-        "use_cache",
-    }
-)
+def _settings_without(path: Path, idle: set[str]) -> dict[str, Any]:
+    return {key: value for key, value in files.read_settings(path).items() if key not in idle}
 
 
-def _active_settings(path: Path) -> dict[str, object]:
-    settings = files.read_settings(path)
-    return {key: value for key, value in settings.items() if key not in _IDLE_SETTINGS}
+def _adapter_settings(folder: Path) -> dict[str, Any]:
+    stated = _settings_without(folder / files.ADAPTER_CONFIG, _ADAPTER_ORIGIN)
+    if stated.get("peft_type") != "LORA":
+        return stated
+    settings = {key: stated.get(key) or None for key in _LORA_SCALING}
+    if "shared" in (stated.get("modules_to_save") or ()):
+        # Stores may hold vectors for which T5's encoder read this table. PEFT's encoder does not.
+        settings["modules_to_save"] = ["shared"]
+    return settings
 
 
 def _digest(path: Path) -> str:
     """Large files are read once in a process, unless they change."""
-    stat = path.stat()
-    if stat.st_size < _WORTH_REMEMBERING_BYTES:
+    if path.stat().st_size < _WORTH_REMEMBERING_BYTES:
         return _read_digest.__wrapped__(path)
-    return _read_digest(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-
-
-# A smaller file could be written twice within one tick of the file system's clock.
-_WORTH_REMEMBERING_BYTES = 50_000_000
+    return _read_digest(path, *files.version(path))
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""Which device a model runs on, and how much of a batch it can take."""
+"""Which device a model runs on, and how much memory it has."""
 
 import os
 import platform
@@ -10,16 +10,6 @@ from sensebase.errors import InputError
 from sensebase.ingest.encoding.quiet import first_line
 from sensebase.messages import format_bytes, option, warn
 
-# Positions in a batch, padding included. A CPU is fastest while a batch stays in its cache, and
-# an accelerator gains nothing beyond the largest.
-_CPU_BUDGET = 1024
-_SMALLEST_BUDGET, _LARGEST_BUDGET = 512, 32_768
-_BUDGET_IF_MEMORY_IS_UNKNOWN = 8192
-# About how many vectors of the model's width a block holds at once for each position.
-_WORKING_VECTORS = 32
-_CPU_PADDING = 16
-# glibc raises its threshold for returning memory to the size of a freed block, up to 32 MiB.
-_LARGEST_KEPT_BYTES = 31 << 20
 _OUT_OF_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "Invalid buffer size")
 
 # A forked child has none of OpenMP's threads, and would wait for them for ever.
@@ -65,40 +55,15 @@ def unusable_gpu() -> str | None:
     return None
 
 
-def device_kind(device: str) -> str:
-    return device.partition(":")[0]
+def free_memory(device: str) -> int:
+    """Of a GPU, in bytes. A kind that does not tell is taken to have 2 GB."""
+    if device.startswith("mps"):
+        return int(torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
+    return torch.cuda.mem_get_info(device)[0] if device.startswith("cuda") else 2 * 10**9
 
 
-def batch_budget(device: str, *, dimension: int, layers: int) -> int:
-    """How many positions a batch may have: on a GPU, what half of its free memory holds."""
-    kind = device_kind(device)
-    if kind == "cpu":
-        return _CPU_BUDGET
-    if kind == "cuda":
-        free = torch.cuda.mem_get_info(device)[0]
-    elif kind == "mps":
-        free = torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
-    else:
-        return _BUDGET_IF_MEMORY_IS_UNKNOWN
-    position_bytes = 4 * dimension * (_WORKING_VECTORS + layers + 1)
-    return max(_SMALLEST_BUDGET, min(_LARGEST_BUDGET, free // 2 // position_bytes))
-
-
-def padding_allowed(device: str, budget: int) -> int:
-    """How much padding a batch may have: about the cost of starting another batch."""
-    return _CPU_PADDING if device_kind(device) == "cpu" else budget // 10
-
-
-def keep_freed_memory() -> None:
-    """Spare every layer of every batch the page faults of fresh memory.
-
-    glibc hands a large freed block back to the system, unless it has seen a larger one freed.
-    """
-    torch.empty(_LARGEST_KEPT_BYTES, dtype=torch.uint8)
-
-
-def is_out_of_memory(error: BaseException | None) -> bool:
-    """MPS and cuBLAS report a lack of memory with a plain RuntimeError."""
-    return isinstance(error, torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
-    )
+def is_out_of_memory(error: BaseException) -> bool:
+    """Or was caused by that. MPS and cuBLAS say so with a plain RuntimeError."""
+    cause = error.__cause__ or error
+    is_said = isinstance(cause, RuntimeError) and any(sign in str(cause) for sign in _OUT_OF_MEMORY)
+    return is_said or isinstance(cause, torch.OutOfMemoryError)

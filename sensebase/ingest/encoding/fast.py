@@ -1,158 +1,117 @@
 """Quicker arithmetic in the linear layers, used only while it keeps the vectors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from threading import Event
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from sensebase.ingest.encoding import operators
-from sensebase.ingest.encoding.devices import device_kind, is_out_of_memory
-from sensebase.ingest.encoding.encoder import FastRefusedError
-from sensebase.ingest.encoding.linears import Product, is_linear, replace_linears, weight_of
+from sensebase.ingest.encoding.devices import is_out_of_memory
 from sensebase.ingest.encoding.network import Network
-from sensebase.ingest.encoding.operators import Int8Linear, OneDnnLinear
 from sensebase.ingest.encoding.quiet import first_line
-from sensebase.ingest.encoding.tokenizer import InputIds, Tokenizer
-from sensebase.messages import option
+from sensebase.ingest.encoding.tokenizer import ModelInput, Tokenizer
 
 # The mean cosine to float32 that every layer must keep on the trial text. A spot check of the
 # corpus has fewer words, so it is allowed more.
-_TRIAL_COSINE = 0.99
-_SPOT_COSINE = 0.98
+_TRIAL_COSINE, _SPOT_COSINE = 0.99, 0.98
 _LONGEST_PROBE = 48
-
-
-class HalfLinear(Product):
-    """A product in 16 bits. Norms, attention and the residual stream stay in float32."""
-
-    def __init__(self, linear: Any, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.weight = linear.weight  # Some models look at it.
-        self.rounded = weight_of(linear).to(dtype).contiguous()
-        self.bias = linear.bias
-
-    def multiply(self, inputs: Tensor) -> Tensor:
-        outputs = nn.functional.linear(inputs.to(self.rounded.dtype), self.rounded).float()
-        return outputs if self.bias is None else outputs.add_(self.bias)
 
 
 def arithmetics(device: str) -> list[str]:
     """The quicker arithmetics that the device has instructions for, best first."""
-    kind = device_kind(device)
-    if kind == "cuda":
+    if device.startswith("cuda"):
         major, _ = torch.cuda.get_device_capability(device)
         # bfloat16 cannot overflow. Before Volta, 16 bits were no quicker.
         return ["bfloat16", "float16"] if major >= 8 else ["float16"] if major == 7 else []
-    return operators.processor_arithmetics() if kind == "cpu" else ["float16"]
+    return operators.processor_arithmetics() if device == "cpu" else ["float16"]
 
 
-class FastNetwork:
-    """The first of a device's arithmetics that keeps a model's vectors, and the check on it.
-
-    Attributes:
-        network: the model in that arithmetic.
-        exact: the model in float32.
-        arithmetic: its name.
-    """
+class FastTrial:
+    """Compares copies of a network in other arithmetics with the network itself."""
 
     def __init__(self, exact: Network, tokenizer: Tokenizer) -> None:
-        self.exact, source = exact, exact.checkpoint.source
-        self._layers = range(exact.layers + 1)
-        candidates = arithmetics(exact.device)
-        if not candidates:
-            raise FastRefusedError(
-                f"{option('fast', True)} needs instructions for int8 or 16-bit products, and this "
-                f"{exact.device} has none that sensebase can use. Embed with "
-                f"{option('fast', False)}."
-            )
-        room = max(1, min(exact.limit, _LONGEST_PROBE) - len(tokenizer.single.specials))
-        self._calibration, trial = (
-            [tokenizer.single.fill([ids[:room]]) for ids in tokenizer.ids(texts) if ids]
+        self._exact, self._layers = exact, range(exact.layers + 1)
+        room = max(1, min(exact.limit, _LONGEST_PROBE) - tokenizer.single.special_count)
+        self._calibration, self._trial = (
+            [tokenizer.single.fill(ids[:room]) for ids in tokenizer.ids(texts) if ids]
             for texts in (CALIBRATION, TRIAL)
         )
-        expected = torch.stack(exact.states(trial, self._layers))
-        self._centres = expected.median(dim=1, keepdim=True).values
+        self._expected = torch.stack(exact.states(self._trial, self._layers))
 
+    def choose(self) -> tuple[Network | None, str | None]:
+        """The copy in the first of the device's arithmetics that passes, or else why none does."""
         failures = []
-        for self.arithmetic in candidates:
+        for arithmetic in arithmetics(self._exact.device):
             try:
-                self.network = self._converted(self.arithmetic)
-                actual = torch.stack(self.network.states(trial, self._layers))
+                fast = self._converted(arithmetic)
+                actual = torch.stack(fast.states(self._trial, self._layers))
+                failure = self._shortfall(actual, self._expected, self._layers, _TRIAL_COSINE)
             except Exception as error:  # The int8 operators are private to torch.
                 if is_out_of_memory(error):
                     raise
-                failures.append(f"{self.arithmetic} does not run ({first_line(error)})")
-                continue
-            failure = self._shortfall(actual, expected, self._layers, _TRIAL_COSINE)
-            if failure is None:
-                return
-            failures.append(failure)
-        raise FastRefusedError(
-            f"{option('fast', True)} cannot keep the vectors of {source!r} on this "
-            f"{exact.device}: {'; '.join(failures)}. Embed with {option('fast', False)}."
-        )
+                failure = f"it does not run ({first_line(error)})"
+            if not failure:
+                return fast, None
+            failures.append(f"in {arithmetic}, {failure}")
+        return None, "; ".join(failures) or "it has no int8 or 16-bit products that can be used"
 
     def spot_check(
-        self, batch: Sequence[InputIds], layers: Sequence[int], stop: Event
+        self, fast: Network, batch: Sequence[ModelInput], layers: Sequence[int], stop: Event
     ) -> str | None:
         """Why some of the corpus's own sentences fare too badly, or None if they do not."""
-        actual = torch.stack(self.network.states(batch, layers, stop))
-        expected = torch.stack(self.exact.states(batch, layers, stop))
-        return self._shortfall(actual, expected, layers, _SPOT_COSINE)
+        actual, expected = (torch.stack(n.states(batch, layers, stop)) for n in (fast, self._exact))
+        failure = self._shortfall(actual, expected, layers, _SPOT_COSINE)
+        return failure and f"in {fast.arithmetic}, {failure}"
 
     def _converted(self, arithmetic: str) -> Network:
-        network = self.exact.copy_for_thread()
-        if arithmetic == "int8":
-            quantize(network.model, lambda: network.states(self._calibration, self._layers))
-            return network
-        packs = network.device == "cpu" and arithmetic == "bfloat16" and operators.has_bfloat16()
-        replacement, dtype = OneDnnLinear if packs else HalfLinear, getattr(torch, arithmetic)
-        replace_linears(network.model, lambda linear: replacement(linear, dtype))
-        return network
+        fast = self._exact.twin()
+        fast.arithmetic, dtype = arithmetic, getattr(torch, arithmetic)
+        peaks = self._input_peaks(fast) if arithmetic == "int8" else {}
+
+        def replacement(linear: nn.Module) -> nn.Module:
+            if arithmetic == "int8":
+                return operators.Int8Linear(linear, peaks[linear]) if linear in peaks else linear
+            if arithmetic == "bfloat16" and fast.device == "cpu" and operators.has_bfloat16():
+                return operators.OneDnnLinear(linear, dtype)
+            return operators.HalfLinear(linear, dtype)
+
+        operators.replace_linears(fast.model, replacement)
+        return fast
+
+    def _input_peaks(self, network: Network) -> dict[nn.Module, Tensor]:
+        """For each linear layer in use, the largest magnitude in each dimension of its inputs."""
+        peaks: dict[nn.Module, Tensor] = {}
+
+        def observe(linear: nn.Module, arguments: tuple[Tensor, ...]) -> None:
+            if arguments[0].numel():
+                seen = arguments[0].reshape(-1, arguments[0].shape[-1]).abs().amax(dim=0)
+                peaks[linear] = torch.maximum(seen, peaks.get(linear, seen))
+
+        with ExitStack() as hooks:
+            for linear in filter(operators.is_linear, network.model.modules()):
+                hooks.enter_context(linear.register_forward_pre_hook(observe))
+            network.states(self._calibration, self._layers)
+        return peaks
 
     def _shortfall(
         self, actual: Tensor, expected: Tensor, layers: Sequence[int], floor: float
     ) -> str | None:
         """Why the vectors are not close enough to float32's, or None if they are."""
         # In some models all raw cosines are near 1, so they are also taken about a layer's centre.
-        centres = self._centres[list(layers)]
+        centres = self._expected[list(layers)].median(dim=1, keepdim=True).values
         raw, centred = (
             torch.cosine_similarity(actual - origin, expected - origin, dim=-1).nan_to_num(0)
             for origin in (0, centres)
         )
         # Below the first block nothing is rounded, and a vector there can be the centre itself.
         cosines = torch.minimum(raw, centred).where((actual != expected).any(-1), 1).mean(dim=1)
-        worst = int(cosines.argmin())
-        if cosines[worst] >= floor:
+        if cosines.min() >= floor:
             return None
         # Rounding up could show the very figure that is needed.
-        shown = (cosines[worst] * 1000).floor() / 1000
-        return (
-            f"in {self.arithmetic}, layer {layers[worst]} has a mean cosine of "
-            f"{shown:.3f} to float32, and needs {floor}"
-        )
-
-
-def quantize(model: nn.Module, run: Callable[[], object]) -> None:
-    """Replace the linear layers that `run` uses, going by the inputs that it gives them."""
-    peaks: dict[nn.Module, Tensor] = {}
-
-    def observe(linear: nn.Module, arguments: tuple[Tensor, ...]) -> None:
-        rows = arguments[0].reshape(-1, arguments[0].shape[-1])
-        if len(rows):
-            seen = rows.abs().amax(dim=0)
-            peaks[linear] = torch.maximum(seen, peaks.get(linear, seen))
-
-    with ExitStack() as hooks:
-        for linear in filter(is_linear, model.modules()):
-            hooks.enter_context(linear.register_forward_pre_hook(observe))
-        run()
-    replace_linears(
-        model, lambda linear: Int8Linear(linear, peaks[linear]) if linear in peaks else linear
-    )
+        worst, shown = layers[int(cosines.argmin())], (cosines.min() * 1000).floor() / 1000
+        return f"layer {worst} has a mean cosine of {shown:.3f} to float32, and needs {floor}"
 
 
 # Fixed text to calibrate and try the arithmetic on, so that no vector depends on the corpus.

@@ -15,41 +15,36 @@ from transformers.activations import NewGELUActivation
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.checkpoint import Checkpoint
-from sensebase.ingest.encoding.quiet import first_line
+from sensebase.ingest.encoding.quiet import failing_as
 
 
 def load_model(checkpoint: Checkpoint) -> Any:
     """The bare model in float32 on the CPU; of an encoder-decoder, the encoder."""
-    try:
-        config = transformers.AutoConfig.from_pretrained(
-            checkpoint.path, trust_remote_code=checkpoint.trust_remote_code
+    source, is_trusted = checkpoint.source, checkpoint.trust_remote_code
+    remedy = "Check that its files are whole, or upgrade transformers."
+    with failing_as(f"Cannot load the model {source!r}", remedy), _bare(checkpoint.path) as folder:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=is_trusted)
+        model, report = _loader(config, is_trusted).from_pretrained(
+            folder,
+            config=config,
+            dtype=torch.float32,
+            trust_remote_code=is_trusted,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # Reported below, by name.
         )
-        with _without_adapter(checkpoint.path) as folder:
-            model, report = _loader(config, checkpoint).from_pretrained(
-                folder,
-                config=config,
-                dtype=torch.float32,
-                trust_remote_code=checkpoint.trust_remote_code,
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,  # Reported below, by name.
-            )
-    except Exception as error:
-        raise ModelError(
-            f"Cannot load the model {checkpoint.source!r}: {first_line(error)}. Check that its "
-            "files are whole, or upgrade transformers."
-        ) from error
     random = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
     random = sorted(name for name in random if not name.startswith("pooler."))
     if random:
         raise ModelError(
-            f"The model {checkpoint.source!r} lacks {len(random)} of the weights that its "
-            f"config.json describes, such as {random[0]}, and they would be random. Save the whole "
-            "model again with model.save_pretrained(folder)."
+            f"The model {source!r} lacks {len(random)} of its weights, such as {random[0]}, and "
+            "they would be random. Save the whole model again with save_pretrained(folder)."
         )
     if runs_own_code(model):
         model = model.base_model  # Its own code may offer it only with a task head.
     if checkpoint.adapter:
-        _merge_adapter(model, checkpoint.adapter, checkpoint.source)
+        remedy = "It needs `pip install peft`, and a base model that PEFT can merge it into."
+        with failing_as(f"Cannot apply the adapter of {source!r}", remedy):
+            _merge_adapter(model, checkpoint.adapter)
     model.config.use_cache = False
     if model.config.is_encoder_decoder:
         model = model.get_encoder()
@@ -68,8 +63,8 @@ def runs_own_code(model: object) -> bool:
 
 
 @contextmanager
-def _without_adapter(folder: Path) -> Iterator[Path]:
-    """With PEFT installed, transformers itself would apply an adapter beside the weights."""
+def _bare(folder: Path) -> Iterator[Path]:
+    """The folder without its adapter, which transformers itself would otherwise apply."""
     if not (folder / files.ADAPTER_CONFIG).is_file():
         yield folder
         return
@@ -79,8 +74,8 @@ def _without_adapter(folder: Path) -> Iterator[Path]:
         yield Path(links)
 
 
-def _loader(config: Any, checkpoint: Checkpoint) -> Any:
-    offered = getattr(config, "auto_map", {}) if checkpoint.trust_remote_code else {}
+def _loader(config: Any, is_trusted: bool) -> Any:
+    offered = getattr(config, "auto_map", {}) if is_trusted else {}
     for name in ("AutoModel", "AutoModelForMaskedLM", "AutoModelForCausalLM"):
         if name in offered:
             return getattr(transformers, name)
@@ -89,22 +84,7 @@ def _loader(config: Any, checkpoint: Checkpoint) -> Any:
     return transformers.AutoModel
 
 
-def _merge_adapter(model: Any, folder: Path, source: str) -> None:
-    try:
-        _merge_with_peft(model, folder)
-    except ImportError as error:
-        raise ModelError(
-            f"The model {source!r} is an adapter, which needs PEFT ({first_line(error)}). "
-            "Run: pip install peft"
-        ) from error
-    except Exception as error:
-        raise ModelError(
-            f"Cannot apply the adapter of {source!r}: {first_line(error)}. Check its base model. "
-            "Only an adapter that PEFT can merge into the weights can be used."
-        ) from error
-
-
-def _merge_with_peft(model: Any, folder: Path) -> None:
+def _merge_adapter(model: Any, folder: Path) -> None:
     """In place. The tensors of a task head, which the bare model lacks, are passed over."""
     import peft
 

@@ -2,11 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
+
+Offsets = tuple[int, int]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_WORD = re.compile(r"\s*\S+|\s+")
+_JOINERS = r"</w>$|(?<=.)@@$|^##(?=.)"
 
 
 class ComposedText:
@@ -63,12 +68,6 @@ def _clusters(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-Offsets = tuple[int, int]
-
-_WORD = re.compile(r"\s*\S+|\s+")
-_JOINERS = r"</w>$|(?<=.)@@$|^##(?=.)"
-
-
 class OffsetFinder:
     """Finds where pieces came from by comparing their spelling with that of each character alone.
 
@@ -76,21 +75,20 @@ class OffsetFinder:
     The comparison goes word by word, so a doubtful match never spreads past white space.
     """
 
-    def __init__(self, tokenize: Callable[[str], list[str]]) -> None:
-        self._tokenize = lru_cache(maxsize=2**16)(tokenize)
-        self._tokenize_text = tokenize
-        marks_spaces = "▁" in "".join(tokenize("a b"))
+    def __init__(self, tokenizer: Any) -> None:
+        self._ids = tokenizer.convert_tokens_to_ids
+        self._tokenize_text = partial(tokenizer.tokenize, split_special_tokens=True)
+        self._tokenize = lru_cache(maxsize=2**16)(self._tokenize_text)
+        marks_spaces = "▁" in "".join(self._tokenize("a b"))
         self._marks = re.compile(_JOINERS + ("|▁" if marks_spaces else ""))
 
-    def split(self, text: str) -> tuple[list[str], list[Offsets]]:
-        """The text's pieces, and the half-open offsets of each."""
+    def split(self, text: str) -> tuple[list[int], list[Offsets]]:
+        """The ids of the text's pieces, and the half-open offsets of each."""
         pieces: list[str] = []
         sources: list[Offsets] = []
         for word in _WORD.finditer(text):
-            pieces += self._tokenize(word.group())
-            sources += [
-                (word.start() + a, word.start() + b) for a, b in self._sources(word.group())
-            ]
+            pieces += self._tokenize(word[0])
+            sources += [(word.start() + a, word.start() + b) for a, b in self._sources(word[0])]
         # A word's neighbours can change how it is cut, as Moses does with apostrophes.
         together = self._tokenize_text(text)
         if self._spell(together) == self._spell(pieces):
@@ -102,7 +100,7 @@ class OffsetFinder:
             letters = sources[cursor : cursor + length] or [(end, end)]
             cursor, end = cursor + length, max(b for _, b in letters)
             offsets.append((min(a for a, _ in letters), end))
-        return pieces, offsets
+        return self._ids(pieces), offsets
 
     def _spell(self, pieces: Sequence[str]) -> str:
         return "".join(self._marks.sub("", piece) for piece in pieces)

@@ -1,7 +1,8 @@
-"""Quicker linear layers for a CPU, on operators that are private to torch.
+"""Stand-ins for a model's linear layers, which do nearly all its work.
 
-No other module names those operators, and a release of torch may drop any of them. Then float32
-runs on torch's plain layers, and `fast` takes the next arithmetic that works or is refused.
+Those for a CPU use operators that are private to torch. No other module names them, and a release
+of torch may drop any. Then float32 runs on torch's plain layers, and `fast` takes the next
+arithmetic that works or is refused.
 """
 
 import os
@@ -14,8 +15,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 from torch import Tensor, nn
-
-from sensebase.ingest.encoding.linears import Product, weight_of
+from transformers.pytorch_utils import Conv1D
 
 # The packed layout is chosen for about this many rows, and works for any number.
 TYPICAL_ROWS = 1024
@@ -24,41 +24,80 @@ ROW_STEP = 32
 _KERNELS_KEPT = 128
 
 
+def is_linear(module: nn.Module) -> bool:
+    # Exact types: a subclass may compute something else.
+    return type(module) in (nn.Linear, Conv1D)
+
+
+def replace_linears(model: nn.Module, replacement: Callable[[Any], nn.Module]) -> None:
+    """In place and one at a time, so that the weights need never be held twice."""
+    for name in [name for name, module in model.named_modules() if is_linear(module)]:
+        model.set_submodule(name, replacement(model.get_submodule(name)))
+
+
+def _weight(linear: Any) -> Tensor:
+    """(outputs, inputs)"""
+    return cast(Tensor, linear.weight.T if type(linear) is Conv1D else linear.weight).contiguous()
+
+
+class Product(nn.Module):
+    """What stands in for a linear layer."""
+
+    def __init__(self, linear: Any) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight.detach(), linear.bias  # Some models look at them.
+
+    def multiply(self, inputs: Tensor) -> Any:
+        """The layer's outputs, in float32 or in 16 bits."""
+        raise NotImplementedError
+
+    def forward(self, inputs: Tensor) -> Any:
+        return self.multiply(inputs).float()
+
+
+class HalfLinear(Product):
+    """A product in 16 bits, on any device. What lies between the products stays in float32."""
+
+    def __init__(self, linear: Any, dtype: torch.dtype) -> None:
+        super().__init__(linear)
+        self.rounded = _weight(linear).to(dtype)
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        outputs = nn.functional.linear(inputs.to(self.rounded.dtype), self.rounded).float()
+        return outputs if self.bias is None else outputs.add_(self.bias)
+
+
 class MklLinear(Product):
     """A float32 product through MKL, with the weights packed once."""
 
     def __init__(self, linear: Any) -> None:
-        super().__init__()
-        weight, bias = weight_of(linear).contiguous(), linear.bias
+        super().__init__(linear)
+        weight = _weight(linear)
         self.packed = torch.ops.mkl._mkl_reorder_linear_weight(weight, TYPICAL_ROWS)
         # The operator wants the plain weights too, but reads only their shape. A model that
         # computes with them gives NaN, and is then run as it was loaded.
         self.weight = torch.tensor(torch.nan).expand(weight.shape)
-        self.bias = None if bias is None else bias.detach().clone()
 
-    def multiply(self, inputs: Tensor) -> Tensor:
+    def multiply(self, inputs: Tensor) -> Any:
         rows = inputs.shape[:-1].numel()
-        outputs: Tensor = torch.ops.mkl._mkl_linear(
-            inputs, self.packed, self.weight, self.bias, rows
-        )
-        return outputs
+        return torch.ops.mkl._mkl_linear(inputs, self.packed, self.weight, self.bias, rows)
 
 
 class OneDnnLinear(Product):
     """A product through oneDNN, with the weights packed once into the layout that it prefers."""
 
     def __init__(self, linear: Any, dtype: torch.dtype = torch.float32) -> None:
-        super().__init__()
-        weight, bias = weight_of(linear).to(dtype).contiguous(), linear.bias
+        super().__init__(linear)
+        weight = _weight(linear).to(dtype)
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
-        # Some models look at the weight's type, and round their states to it.
-        self.weight = self.packed if dtype == torch.float32 else linear.weight
-        self.bias = None if bias is None else bias.detach().clone()
+        if dtype == torch.float32:  # Otherwise some models would round their states to its type.
+            self.weight = self.packed
 
-    def multiply(self, inputs: Tensor) -> Tensor:
-        rows, count = _whole_steps(inputs.to(self.packed.dtype))
-        outputs = torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
-        return cast(Tensor, outputs[:count].view(*inputs.shape[:-1], outputs.shape[1]))
+    def multiply(self, inputs: Tensor) -> Any:
+        rows = inputs.to(self.packed.dtype).reshape(-1, inputs.shape[-1])
+        product = torch.ops.mkldnn._linear_pointwise
+        outputs = product(_whole_steps(rows), self.packed, self.bias, "none", [], "")
+        return outputs[: len(rows)].view(*inputs.shape[:-1], -1)
 
 
 # Dimensions kept in float32. With the bias and the offset they fill 16 columns.
@@ -76,9 +115,8 @@ class Int8Linear(Product):
 
     def __init__(self, linear: Any, peaks: Tensor) -> None:
         """`peaks` is (inputs,): the largest magnitude that each dimension had on some text."""
-        super().__init__()
-        self.weight = linear.weight  # Some models look at it.
-        weight = weight_of(linear)
+        super().__init__(linear)
+        weight = _weight(linear)
         outputs, inputs = weight.shape
 
         # Dimensions that were quiet on that text may not be on another, so none counts as small.
@@ -88,18 +126,16 @@ class Int8Linear(Product):
         self.outliers = (peaks / smoothing).topk(min(_OUTLIERS, inputs // 16)).indices
         self.input_scales = smoothing.reciprocal().index_fill_(0, self.outliers, 0)
 
-        smoothed = (weight * smoothing.index_fill_(0, self.outliers, 0)).contiguous()
+        smoothed = weight * smoothing.index_fill_(0, self.outliers, 0)
         self.weight_scales = _largest_pair_sums(smoothed).clamp(min=_TINY) / 127
         rounded = smoothed.div_(self.weight_scales[:, None]).round_()
-        self.packed = torch.ops.onednn.qlinear_prepack(
-            rounded.to(torch.int8), [TYPICAL_ROWS, inputs]
-        )
+        self.packed = torch.ops.onednn.qlinear_prepack(rounded.char(), [TYPICAL_ROWS, inputs])
         self.zero_points = torch.zeros(outputs, dtype=torch.int64)
-        bias = torch.zeros(outputs) if linear.bias is None else linear.bias.detach()
+        bias = torch.zeros(outputs) if self.bias is None else self.bias
         sums = rounded.sum(dim=1) * self.weight_scales
         self.float_rows = torch.cat([bias[None], sums[None], weight[:, self.outliers].T])
 
-    def multiply(self, inputs: Tensor) -> Tensor:
+    def multiply(self, inputs: Tensor) -> Any:
         rows = inputs.reshape(-1, inputs.shape[-1])
         scaled = rows * self.input_scales
         # A row is `low + step * level`, with levels from 0 to 255.
@@ -107,16 +143,14 @@ class Int8Linear(Product):
         step = (scaled.amax(dim=1, keepdim=True).clamp_(min=_TINY) - low) / 255
         scaled.mul_(step.reciprocal()).add_(0.5 - low / step)
         # NumPy truncates to bytes five times as fast as torch.
-        levels, count = _whole_steps(torch.from_numpy(scaled.numpy().astype(np.uint8, order="C")))
-        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
-            *(levels, 1.0, 0),
+        levels = torch.from_numpy(scaled.numpy().astype(np.uint8, order="C"))
+        outputs = torch.ops.onednn.qlinear_pointwise(
+            *(_whole_steps(levels), 1.0, 0),
             *(self.packed, self.weight_scales, self.zero_points, None),
             *(1.0, 0, torch.float32, "none", [], ""),
-        )[:count]
-        outliers = rows.index_select(1, self.outliers)
-        float_columns = torch.cat([torch.ones_like(low), low, outliers], dim=1)
-        outputs.mul_(step).addmm_(float_columns, self.float_rows)
-        return outputs.view(*inputs.shape[:-1], -1)
+        )[: len(rows)]
+        columns = torch.cat([torch.ones_like(low), low, rows.index_select(1, self.outliers)], dim=1)
+        return outputs.mul_(step).addmm_(columns, self.float_rows).view(*inputs.shape[:-1], -1)
 
 
 def _largest_pair_sums(weight: Tensor) -> Tensor:
@@ -125,26 +159,21 @@ def _largest_pair_sums(weight: Tensor) -> Tensor:
     Without VNNI, two neighbouring products are added in 16 bits, and saturate. A pair of weights
     whose sum is at most 128 cannot, and that costs less than the usual remedy of 7-bit weights.
     """
-    even = weight.shape[1] // 2 * 2
-    pairs = weight[:, 0:even:2] + weight[:, 1:even:2]
-    singles = weight.abs().amax(dim=1)
-    return torch.maximum(singles, pairs.abs_().amax(dim=1)) if even else singles
+    pairs = nn.functional.pad(weight, (0, weight.shape[1] % 2)).view(len(weight), -1, 2).sum(dim=2)
+    return torch.maximum(weight.abs().amax(dim=1), pairs.abs_().amax(dim=1))
 
 
-def _whole_steps(inputs: Tensor) -> tuple[Tensor, int]:
-    """The inputs as rows, filled up with zeros to a multiple of `ROW_STEP`, and their number."""
-    rows = inputs.reshape(-1, inputs.shape[-1])
+def _whole_steps(rows: Tensor) -> Tensor:
+    """Filled up with zeros to a multiple of `ROW_STEP`."""
     missing = -len(rows) % ROW_STEP
-    return nn.functional.pad(rows, (0, 0, 0, missing)) if missing else rows, len(rows)
-
-
-def back_end() -> tuple[str, Callable[[Any], Product]]:
-    """Chosen by the kind of processor, not by timing: every run must round alike."""
-    return ("MKL", MklLinear) if prefers_mkl() else ("oneDNN", OneDnnLinear)
+    return nn.functional.pad(rows, (0, 0, 0, missing)) if missing else rows.contiguous()
 
 
 def prefers_mkl() -> bool:
-    """With AVX2 alone, MKL is a fifth quicker. It keeps AVX-512 for Intel's processors, though."""
+    """With AVX2 alone, MKL is a fifth quicker. It keeps AVX-512 for Intel's processors, though.
+
+    The choice goes by the kind of processor and not by timing, since every run must round alike.
+    """
     if not torch.backends.mkl.is_available():
         return False
     description = platform.processor() if os.name == "nt" else ""
@@ -164,22 +193,20 @@ def has_bfloat16() -> bool:
 def processor_arithmetics() -> list[str]:
     """The quicker arithmetics that oneDNN has instructions for here, best first."""
     int8 = ["int8"] if has_onednn() and _holds(lambda: torch.cpu._is_avx2_supported()) else []
-    if has_bfloat16() and _holds(lambda: torch.cpu._is_amx_tile_supported()):
+    if not has_bfloat16():
+        return int8
+    if _holds(lambda: torch.cpu._is_amx_tile_supported()):
         return ["bfloat16", *int8]
-    if has_bfloat16() and (
-        _holds(lambda: torch.cpu._is_avx512_bf16_supported())
-        or _holds(lambda: torch.ops.mkldnn._is_mkldnn_acl_supported())
-    ):
-        return [*int8, "bfloat16"]
-    return int8
+    on_arm = _holds(lambda: torch.ops.mkldnn._is_mkldnn_acl_supported())
+    is_quick = on_arm or _holds(lambda: torch.cpu._is_avx512_bf16_supported())
+    return [*int8, "bfloat16"] if is_quick else int8
 
 
 def _holds(test: Callable[[], object]) -> bool:
     """False if this release of torch has no such test."""
-    try:
+    with suppress(AttributeError):
         return bool(test())
-    except AttributeError:
-        return False
+    return False
 
 
 def limit_onednn_cache() -> None:

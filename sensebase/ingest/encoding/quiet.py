@@ -1,12 +1,11 @@
-"""Keeps the model libraries' reports off the terminal while a model is fetched or loaded.
-
-What matters in them is raised as an error of ours. Python's warnings are left alone.
-"""
+"""Keeps the model libraries' logs off the terminal, and turns their errors into ours."""
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+
+from sensebase.errors import ModelError
 
 # The hook for progress bars belongs to the whole process, so threads take turns with it.
 _LOADING = threading.RLock()
@@ -31,15 +30,24 @@ def quiet_logger(name: str) -> Iterator[None]:
 def quiet_transformers() -> Iterator[None]:
     from transformers.utils.logging import set_tqdm_hook
 
-    with _LOADING, quiet_logger("transformers"):
+    with _LOADING, quiet_logger("transformers"), ExitStack() as cleanup:
         previous = set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
-        try:
-            yield
-        finally:
-            set_tqdm_hook(previous)
+        cleanup.callback(set_tqdm_hook, previous)
+        yield
+
+
+@contextmanager
+def failing_as(failure: str, remedy: str) -> Iterator[None]:
+    """Raise a `ModelError` for whatever other people's code raises."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise ModelError(f"{failure} ({cause}). {remedy}") from error
 
 
 def first_line(error: BaseException) -> str:
     """What a library's error says, without the paragraphs of advice that follow."""
-    lines = str(error).strip().splitlines()
-    return lines[0].rstrip(". ") if lines else type(error).__name__
+    return str(error).strip().partition("\n")[0].rstrip(". ")

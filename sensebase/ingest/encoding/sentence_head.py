@@ -14,15 +14,12 @@ from sensebase.ingest.encoding import files
 from sensebase.messages import option
 from sensebase.schema.arrays import Matrix
 
-HeadPooling = Literal["mean", "cls", "lasttoken"]
-
 # As the library's older releases name them.
-_POOLINGS: dict[str, HeadPooling] = {
+_POOLINGS = {
     "pooling_mode_mean_tokens": "mean",
     "pooling_mode_cls_token": "cls",
     "pooling_mode_lasttoken": "lasttoken",
 }
-_POOLINGS |= {name: name for name in _POOLINGS.values()}
 
 
 @dataclass(frozen=True)
@@ -44,28 +41,22 @@ Step = DenseLayer | Literal["normalize"] | int
 
 @dataclass(frozen=True)
 class SentenceHead:
-    """All that a model's modules do around its transformer.
-
-    Attributes:
-        limit: the positions at which it truncates its input, if it states them.
-        steps: what follows the pooling, in order. A number keeps that many dimensions.
-    """
+    """All that a model's modules do around its transformer. The fields go into fingerprints."""
 
     prompt: str
     pools_prompt: bool
     lowers_case: bool
-    limit: int | None
-    pooling: HeadPooling
-    steps: tuple[Step, ...]
+    limit: int | None  # The positions at which it truncates its input, if it states them.
+    pooling: str
+    steps: tuple[Step, ...]  # What follows the pooling. A number keeps that many dimensions.
 
     @property
     def pool(self) -> str:
         """The name that its vectors are stored under. A decoder's `cls` is its last position."""
         return "mean" if self.pooling == "mean" else "cls"
 
-    def dimension(self, pooled_dimension: int) -> int:
-        """The width of its vectors."""
-        dimension = pooled_dimension
+    def dimension(self, dimension: int) -> int:
+        """The width of its vectors, given the transformer's."""
         for step in self.steps:
             if step != "normalize":
                 dimension = min(dimension, step) if isinstance(step, int) else step.outputs
@@ -98,7 +89,8 @@ def read_head(root: Path) -> SentenceHead:
     pooling = files.read_settings(modules[1][1] / files.CONFIG)
     modes = [key for key, value in pooling.items() if key.startswith("pooling_mode_") and value]
     mode = str(pooling.get("pooling_mode") or " and ".join(modes))
-    if mode not in _POOLINGS:
+    mode = _POOLINGS.get(mode, mode)
+    if mode not in _POOLINGS.values():
         raise refusal(f"it pools by {mode or 'no stated method'}")
     steps: list[Step] = []
     for kind, folder in modules[2:]:
@@ -113,7 +105,7 @@ def read_head(root: Path) -> SentenceHead:
         transformer = files.read_settings(path)
     if transformer.get("processing_kwargs") or "message" in transformer.get("modality_config", ()):
         raise refusal("it prepares its input in a way of its own, such as by a chat template")
-    whole = files.read_settings(root / files.SENTENCE_CONFIG)
+    whole = files.read_settings(root / "config_sentence_transformers.json")
     if whole.get("truncate_dim"):
         steps.append(whole["truncate_dim"])
     return SentenceHead(
@@ -121,14 +113,14 @@ def read_head(root: Path) -> SentenceHead:
         pools_prompt=pooling.get("include_prompt", True),
         lowers_case=bool(transformer.get("do_lower_case")),
         limit=transformer.get("max_seq_length"),
-        pooling=_POOLINGS[mode],
+        pooling=mode,
         steps=tuple(steps),
     )
 
 
 def _dense_layer(folder: Path) -> DenseLayer | None:
     settings = files.read_settings(folder / files.CONFIG)
-    weights = files.weight_files(files.names_in(folder), folder)
+    weights = files.weight_files(folder)
     activation = settings.get("activation_function", "Tanh").rpartition(".")[2]
     routes = {settings.get(key) for key in ("module_input_name", "module_output_name")}
     is_plain = routes <= {None, "sentence_embedding"} and not settings.get("use_residual")

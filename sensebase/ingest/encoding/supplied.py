@@ -7,11 +7,10 @@ import sys
 from importlib.metadata import entry_points
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
-from sensebase.errors import ModelError
-from sensebase.ingest.encoding import files
-from sensebase.ingest.encoding.quiet import first_line, quiet_transformers
+from sensebase.ingest.encoding import files, sentence_transformer
+from sensebase.ingest.encoding.quiet import failing_as, quiet_transformers
 from sensebase.store.files.disk import cache_folder
 
 _IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
@@ -26,16 +25,8 @@ def names_an_encoder(typed: str) -> bool:
     return not Path(typed).exists() and bool(_IMPORT_PATH.fullmatch(typed) or typed in plug_ins())
 
 
-class Supplied(NamedTuple):
-    """What the user gave, the object that it stands for, and that object's `module:name`."""
-
-    given: object
-    loaded: Any
-    label: str
-
-
-def load_supplied(given: Any) -> Supplied:
-    """`given` is an object, its `module:object` or a plug-in. A class is made with no arguments."""
+def load_supplied(given: Any) -> tuple[Any, str]:
+    """The object, and its `module:name`. A class is made with no arguments."""
     if isinstance(given, str):
         label = plug_ins().get(given, given)
         # `python -m` looks in the working folder, and an installed command does not.
@@ -44,29 +35,28 @@ def load_supplied(given: Any) -> Supplied:
     else:
         named = given if hasattr(given, "__qualname__") else type(given)
         label = f"{named.__module__}:{named.__qualname__}"
-    try:
+    with failing_as(f"Cannot load the encoder {label}", "Check its name and its code."):
         loaded = pkgutil.resolve_name(label) if isinstance(given, str) else given
-        return Supplied(given, loaded() if isinstance(loaded, type) else loaded, label)
-    except Exception as error:
-        raise ModelError(
-            f"Cannot load the encoder {label} ({type(error).__name__}: {first_line(error)})."
-        ) from error
+        return loaded() if isinstance(loaded, type) else loaded, label
 
 
-def is_library_model(model: object) -> bool:
+def can_be_saved(model: object) -> bool:
+    """Whether its files would say all that it does."""
     library = type(model).__module__.partition(".")[0]
-    return library in ("transformers", "sentence_transformers", "peft")
+    is_stock = library in ("transformers", "sentence_transformers", "peft")
+    return is_stock or sentence_transformer.overrides(model) == set()
 
 
 def saved_folder(model: Any) -> Path:
     """A copy in the cache of a model that is in memory, so that a later process can load it."""
     from transformers import AutoTokenizer
 
-    parent = cache_folder() / "models"
-    try:
+    parent, digest = cache_folder() / "models", hashlib.sha256()
+    remedy = "Save it and its tokenizer with save_pretrained(folder), and give that folder."
+    with failing_as(f"Cannot save this {type(model).__name__}", remedy), quiet_transformers():
         parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=parent) as staging, quiet_transformers():
-            draft, digest = Path(staging, "model"), hashlib.sha256()
+        with TemporaryDirectory(prefix=".partial-", dir=parent) as staging:
+            draft = Path(staging, "model")
             model.save_pretrained(str(draft), create_model_card=False)
             if not files.has_vocabulary(files.transformer_folder(draft)):
                 AutoTokenizer.from_pretrained(model.name_or_path).save_pretrained(draft)
@@ -75,8 +65,3 @@ def saved_folder(model: Any) -> Path:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
             folder = parent / digest.hexdigest()[:16]
             return folder if folder.exists() else draft.rename(folder)
-    except Exception as error:
-        raise ModelError(
-            f"Cannot save this {type(model).__name__} with its tokenizer ({first_line(error)}). "
-            "Save both with save_pretrained(folder), and give that folder."
-        ) from error

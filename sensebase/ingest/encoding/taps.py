@@ -31,11 +31,6 @@ def block_names(model: nn.Module, count: int) -> list[str]:
     return []
 
 
-def hidden_state_taps(model: nn.Module, blocks: int) -> list[Tap]:
-    """Layer k is the input of block k, and the last layer is the model's output."""
-    return [Tap(name, "input") for name in block_names(model, blocks)] + [Tap("", "output")]
-
-
 def module_taps(model: Any, pattern: str, blocks: int) -> list[Tap]:
     """For each layer, the module that `pattern` means. Without `{layer}` there is only layer 0."""
     known = dict(model.named_modules())

@@ -1,154 +1,151 @@
 """The built-in encoder: a Hugging Face checkpoint."""
 
-import threading
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from threading import Event, Lock
 
 import numpy as np
 
 from sensebase.errors import InputError, ModelError
-from sensebase.ingest.encoding.alignment import TokenizedPassages, excerpt, plan_passages
-from sensebase.ingest.encoding.checkpoint import Checkpoint, EncoderOptions
-from sensebase.ingest.encoding.devices import choose_device
-from sensebase.ingest.encoding.encoder import Encoder, progress_steps
-from sensebase.ingest.encoding.engine import Engine, PooledBatch
+from sensebase.ingest.encoding import devices
+from sensebase.ingest.encoding.alignment import excerpt
+from sensebase.ingest.encoding.checkpoint import Checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions, OnProgress
+from sensebase.ingest.encoding.engine import Batch, Engine, positions
+from sensebase.ingest.encoding.fast import FastTrial
+from sensebase.ingest.encoding.network import Network
+from sensebase.ingest.encoding.plan import Plan
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.sentence_head import read_head
 from sensebase.ingest.encoding.tokenizer import Tokenizer
-from sensebase.messages import Message, option
-from sensebase.progress import Advance
+from sensebase.messages import option, warn
 from sensebase.schema.arrays import OUTSIZED_NORM
 from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Encoded, Passage
 
+# Fast arithmetic is checked on about this many positions of each call, unless the call is small.
+_SPOT_POSITIONS = 80
+_INPUTS_WORTH_A_CHECK = 8
 
-class TransformerEncoder(Encoder):
-    """A model ready to embed text, on CUDA or MPS when present unless a `device` is named."""
+
+class TransformerEncoder:
+    """An `Encoder` on CUDA or MPS when present, unless a `device` is named.
+
+    Attributes:
+        exact: the network in float32. With `fast`, the engine runs a copy in another arithmetic.
+        refusal: why `fast` cannot be had here, if it cannot. The engine then runs in float32.
+    """
 
     def __init__(
         self, checkpoint: Checkpoint, options: EncoderOptions, *, device: str | None = None
     ) -> None:
         self.checkpoint, self.options = checkpoint, options
-        self.device: str = choose_device(device)
-        self.tokenizer = Tokenizer(checkpoint)
-        with quiet_transformers():
-            self.engine = Engine(checkpoint, self.tokenizer, options, self.device)
-        self.network, self.limit = self.engine.network, self.engine.network.limit
+        self.device, self.tokenizer = devices.choose_device(device), Tokenizer.load(checkpoint)
         self._head = read_head(checkpoint.root) if options.head else None
-        self.layers = self.network.layers
-        if options.bos and not self.network.causal:
+        with self._reporting_no_memory(f"The model {checkpoint.source!r}"), quiet_transformers():
+            self.exact = Network(checkpoint, self.tokenizer, options.module, self.device)
+            self._trial = FastTrial(self.exact, self.tokenizer) if options.fast else None
+            fast, self.refusal = self._trial.choose() if self._trial else (None, None)
+            if not fast:
+                self.exact.pack_weights()
+        self.engine, self.limit = Engine(fast or self.exact), self.exact.limit
+        if options.bos and not self.exact.causal:
             raise InputError(
                 f"{option('bos', True)} is for models that read left to right, and "
                 f"{checkpoint.source} does not. Give {option('bos', False)}."
             )
-        # One thread may prepare text while another runs the model, but each serves one at a time.
-        self._tokenizing, self._running = threading.Lock(), threading.Lock()
+        self._tokenizing, self._running, self._warn_once = Lock(), Lock(), cache(warn)
 
     @property
     def hardware(self) -> str:
-        return self.device + (f", in {self.engine.arithmetic}" if self.options.fast else "")
+        return self.device + (f", in {self.engine.network.arithmetic}" if self.options.fast else "")
 
-    def prepare(
-        self, passages: Sequence[Passage], *, layers: Sequence[int], pools: Sequence[str] = ()
-    ) -> TokenizedPassages:
-        layers, pools = list(dict.fromkeys(layers)), list(dict.fromkeys(pools))
-        with self._tokenizing:
-            return plan_passages(
-                passages,
-                self.tokenizer,
-                self.options,
-                layers=layers,
-                pools=pools,
-                dimension=self.network.dimension,
-                head=self._head,
-                limit=self.limit,
-                causal=self.network.causal,
-            )
-
-    def cautions(self, prepared: TokenizedPassages, *, is_query: bool = False) -> list[str]:
-        cautions = [self._first_position_caution(prepared, is_query)]
-        if not is_query:
-            cautions += [self._cls_caution(prepared), self.engine.notice]
-        return [caution for caution in cautions if caution]
-
-    def run(
+    def encode(
         self,
-        prepared: TokenizedPassages,
-        on_progress: Advance | None = None,
-        stop: threading.Event | None = None,
+        passages: Sequence[Passage],
+        *,
+        layers: Sequence[int],
+        pools: Sequence[str] = (),
+        on_progress: OnProgress | None = None,
+        stop: Event | None = None,
     ) -> Encoded:
-        passages, inputs = prepared.passages, prepared.inputs
+        exact, head, stop = self.exact, self._head, stop or Event()
+        with self._tokenizing:
+            plan = Plan(
+                passages, pools, self.tokenizer, self.options, self.limit, exact.causal, head
+            )
+        self._warn_of_odd_vectors(plan, layers, pools)
+        for item in plan.inputs if exact.ignores_endings else ():
+            end = max(position for _, position, _ in item.reads) + 1
+            item.ids, item.segment_ids = item.ids[:end], item.segment_ids[:end]
 
-        def report(finished: list[int]) -> None:
-            if on_progress and finished:
-                on_progress(sum(progress_steps(passages[number]) for number in finished))
+        vectors = np.zeros((len(layers), len(plan.row_passages), exact.dimension), np.float32)
+        total, longest = positions(plan.inputs), max((len(i.ids) for i in plan.inputs), default=0)
+        with self._running, self._reporting_no_memory(f"A text of {longest:,} sub-words"):
+            self._spot_check(plan.inputs, layers, stop)
+            with closing(self.engine.run(plan.inputs, layers, stop)) as batches:
+                for done, rows, sums in batches:
+                    for layer, row in np.argwhere(~np.isfinite(sums).all(axis=2)):
+                        raise self._not_finite(layers[layer], plan.row_passages[rows[row]])
+                    vectors[:, rows] += sums
+                    if on_progress:
+                        on_progress(done / total)
 
-        waiting = Counter(number for item in inputs for number in item.passages)
-        report([number for number in range(len(passages)) if number not in waiting])
-        batches = self.engine.run(inputs, list(prepared.vectors), stop or threading.Event())
-        with self._running, closing(batches):
-            for pooled in batches:
-                self._add(pooled, prepared)
-                numbers = [number for item in pooled.batch for number in item.passages]
-                waiting.subtract(numbers)
-                report([number for number in set(numbers) if not waiting[number]])
-
-        encoded, last = prepared.encoded, self.layers
-        if self._head and (last, self._head.pool) in encoded.sentences:
-            pooled_sentences = encoded.sentences[last, self._head.pool]
-            encoded.sentences[last, self._head.pool] = self._head.apply(pooled_sentences)
-        if self._head and last in encoded.words and self.options.word_vector == "sentence":
-            encoded.words[last] = self._head.apply(encoded.words[last])
+        encoded, last = plan.encoded(layers, vectors), exact.layers
+        if head and (last, head.pool) in encoded.sentences:
+            encoded.sentences[last, head.pool] = head.apply(encoded.sentences[last, head.pool])
+        if head and last in encoded.words and self.options.word_vector == "sentence":
+            encoded.words[last] = head.apply(encoded.words[last])
         return encoded
 
-    def _first_position_caution(self, prepared: TokenizedPassages, is_query: bool) -> str | None:
-        """Only a decoder that is named without `bos` can have a vector read from there."""
-        ratios = self.network.first_position_ratios
-        outsized = [layer for layer in prepared.vectors if ratios[layer] > OUTSIZED_NORM]
-        # A query's first span is its marked word. Its others are only there as context.
-        marked = set(accumulate((len(p.spans) for p in prepared.passages[:-1]), initial=0))
-        reads_first = (
-            position == 0 and (row in marked or not is_query)
-            for item in prepared.inputs
-            for row, position in zip(item.rows, item.positions, strict=True)
-        )
-        if self.options.bos or not (self.network.causal and outsized and any(reads_first)):
-            return None
-        # It may be sent back from a cluster's worker, and only a `Message` keeps its remedies then.
-        return Message(
-            f"At {'layers' if len(outsized) > 1 else 'layer'} {format_layers(outsized)}, "
-            f"{self.checkpoint.source} gives a text's first position a vector about "
-            f"{max(ratios[layer] for layer in outsized):.0f} times as long as the others, whatever "
-            "the word. Such vectors are being read, and will dominate means and similarities. To "
-            f"avoid them, embed with {option('bos', True)} under a new {option('name')}."
+    def _spot_check(self, inputs: Batch, layers: Sequence[int], stop: Event) -> None:
+        """Go back to float32 if a sample fares badly, and stay: the next might pass by luck."""
+        network = self.engine.network
+        if self._trial and network is not self.exact and len(inputs) >= _INPUTS_WORTH_A_CHECK:
+            small = self.engine.cut(inputs, _SPOT_POSITIONS)
+            if failure := self._trial.spot_check(network, small[len(small) // 2], layers, stop):
+                self.engine = Engine(self.exact)
+                warn(
+                    f"{option('fast', True)} does not keep the vectors of {self.checkpoint.source} "
+                    f"on this text: {failure}. The rest is embedded in float32, which is slower."
+                )
+
+    def _warn_of_odd_vectors(self, plan: Plan, layers: Sequence[int], pools: Sequence[str]) -> None:
+        source, causal = self.checkpoint.source, self.exact.causal
+        ratios, template = self.exact.first_position_ratios, self.tokenizer.single
+        outsized = [layer for layer in layers if ratios[layer] > OUTSIZED_NORM]
+        read = (position for item in plan.inputs for _, position, _ in item.reads)
+        if causal and outsized and not self.options.bos and 0 in read:
+            self._warn_once(
+                f"At {'layers' if len(outsized) > 1 else 'layer'} {format_layers(outsized)}, "
+                f"{source} gives a text's first position a vector about "
+                f"{max(ratios[layer] for layer in outsized):.0f} times as long as the others, "
+                "whatever the word. Such vectors will dominate means and similarities. To avoid "
+                f"them, embed with {option('bos', True)} under a new {option('name')}."
+            )
+        has_token = template.sentence_token(self.tokenizer.cls_id, causal=causal) is not None
+        if "cls" in pools and not (has_token or self._head):
+            used = "the last sub-word" if template.slots[-1] is None else "the closing token"
+            self._warn_once(f"{source} has no sentence token, so 'cls' pooling uses {used}.")
+
+    def _not_finite(self, layer: int, passage: Passage) -> ModelError:
+        remedy = "Its weights may be damaged: try a lower layer or another checkpoint."
+        if self.engine.network is not self.exact:
+            remedy = f"Its arithmetic may overflow: try {option('fast', False)}."
+        return ModelError(
+            f"The model {self.checkpoint.source!r} gave NaN or infinity at layer {layer} for the "
+            f"sentence {excerpt(passage.text)}. {remedy}"
         )
 
-    def _cls_caution(self, prepared: TokenizedPassages) -> str | None:
-        if self._head or all(pool != "cls" for _, pool in prepared.encoded.sentences):
-            return None
-        template, cls_id = self.tokenizer.single, self.tokenizer.cls_id
-        if template.sentence_token(cls_id, causal=self.network.causal) is not None:
-            return None
-        used = (
-            "each sentence's last sub-word" if template.slots[-1] is None else "the closing token"
-        )
-        return f"{self.checkpoint.source} has no sentence token, so 'cls' pooling uses {used}."
-
-    def _add(self, pooled: PooledBatch, prepared: TokenizedPassages) -> None:
-        for (layer, matrix), sums in zip(prepared.vectors.items(), pooled.sums, strict=True):
-            finite = np.isfinite(sums).all(axis=1)
-            if not finite.all():
-                row = pooled.rows[np.argmin(finite)]
-                culprit = next(r for r in pooled.batch if row in r.rows).passages[0]
-                remedy = (
-                    f"It may overflow in {self.engine.arithmetic}: try {option('fast', False)}."
-                    if self.engine.arithmetic != "float32"
-                    else "Its weights may be damaged: try a lower layer or another checkpoint."
-                )
-                raise ModelError(
-                    f"The model {self.checkpoint.source!r} gave NaN or infinity at layer {layer} "
-                    f"for the sentence {excerpt(prepared.passages[culprit].text)}. {remedy}"
-                )
-            matrix[pooled.rows] += sums
+    @contextmanager
+    def _reporting_no_memory(self, culprit: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not devices.is_out_of_memory(error):
+                raise
+            raise ModelError(
+                f"{culprit} does not fit in the memory of {self.device}. Free some, or name "
+                f"another {option('device')}."
+            ) from error

@@ -12,23 +12,22 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
-from itertools import accumulate
+from functools import partial
 from threading import Event, Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding.alignment import excerpt
-from sensebase.ingest.encoding.encoder import Encoder, Stopped, progress_steps
-from sensebase.ingest.encoding.quiet import first_line
-from sensebase.ingest.encoding.supplied import Supplied
-from sensebase.progress import Advance
+from sensebase.ingest.encoding import sentence_transformer
+from sensebase.ingest.encoding.alignment import excerpt, join
+from sensebase.ingest.encoding.encoder import OnProgress, Stopped
+from sensebase.ingest.encoding.offsets import Offsets
+from sensebase.ingest.encoding.quiet import failing_as
+from sensebase.ingest.encoding.sentence_transformer import SentenceSpan
 from sensebase.schema.arrays import Matrix
 from sensebase.schema.passages import Encoded, Passage
 from sensebase.store.log.entries import Model
-
-Spans = list[tuple[int, int]]
 
 _TEXTS_AT_ONCE = 32
 # Stores keep sketches for ever, so these can never change.
@@ -39,32 +38,31 @@ _SKETCH_WIDTH = 8
 _TOLERANCE = 0.01
 
 
-class _Request(NamedTuple):
-    passages: Sequence[Passage]
-    layers: Sequence[int]
-    wants_sentences: bool
-
-
 def is_user_model(model: Model) -> bool:
     return "sketch" in model.options
 
 
-class UserEncoder(Encoder):
-    def __init__(self, supplied: Supplied) -> None:
-        self.given, self._object, self.label = supplied
-        self._function = getattr(self._object, "encode", self._object)
+class UserEncoder:
+    """An `Encoder` made of what the user has `given`: the object `loaded`, or a name for it."""
+
+    def __init__(self, given: object, loaded: Any, label: str) -> None:
+        self.given, self._object, self.label = given, loaded, label
+        self._function, self._probe_spans = getattr(loaded, "encode", loaded), _PROBE_SPANS
+        if sentence_transformer.encodes_as_usual(loaded):
+            self._function = partial(sentence_transformer.encode_spans, loaded)
+            self._probe_spans = [[SentenceSpan((0, len(text)))] for text in _PROBE_TEXTS]
         self._running = Lock()
         self.layers, self.dimension = -1, 0  # Its first answer says.
         self._first_sketch = self._sketch()
         if not _agree(self._sketch(), self._first_sketch):
             raise ModelError(
-                f"The encoder {self.label} gives other vectors each time that it is called. If it "
-                "is a torch module, call its eval() to turn dropout off."
+                f"The encoder {label} gives other vectors each time that it is called. If it is a "
+                "torch module, call its eval() to turn dropout off."
             )
         if not (self._first_sketch.any() or self._identity()):
             raise ModelError(
-                f"The encoder {self.label} gives no vectors for the English and German sentences "
-                "by which its versions are told apart. Give it an attribute `identity`."
+                f"The encoder {label} gives no vectors for the English and German sentences by "
+                "which its versions are told apart. Give it an attribute `identity`."
             )
 
     @property
@@ -92,43 +90,41 @@ class UserEncoder(Encoder):
             return False
         return _agree(self._sketch(), np.array(model.options["sketch"]))
 
-    def prepare(
-        self, passages: Sequence[Passage], *, layers: Sequence[int], pools: Sequence[str] = ()
-    ) -> _Request:
-        return _Request(passages, layers, bool(pools))
-
-    def run(
-        self, prepared: _Request, on_progress: Advance | None = None, stop: Event | None = None
+    def encode(
+        self,
+        passages: Sequence[Passage],
+        *,
+        layers: Sequence[int],
+        pools: Sequence[str] = (),
+        on_progress: OnProgress | None = None,
+        stop: Event | None = None,
     ) -> Encoded:
-        passages, layers, wants_sentences = prepared
-        texts = [_as_one_text(passage, wants_sentences) for passage in passages]
-        starts = list(accumulate((len(passage.spans) for passage in passages), initial=0))
-        words = np.zeros((len(layers), starts[-1], self.dimension), np.float32)
-        sentence_count = len(texts) if wants_sentences else 0
-        sentences = np.zeros((len(layers), sentence_count, self.dimension), np.float32)
+        joined = [join(passage) for passage in passages]
+        spans = [[*text.words, SentenceSpan(text.body)] if pools else text.words for text in joined]
+        bounds = np.cumsum([0, *(len(text.words) for text in joined)])
+        words = np.zeros((len(layers), bounds[-1], self.dimension), np.float32)
+        sentences = np.zeros((len(layers), len(joined) if pools else 0, self.dimension), np.float32)
         # Texts of like length waste least in a model that pads them.
-        order = sorted(range(len(texts)), key=lambda number: len(texts[number][0]))
+        order = sorted(np.flatnonzero([*map(len, spans)]), key=lambda n: len(joined[n].text))
         for first in range(0, len(order), _TEXTS_AT_ONCE):
             if stop and stop.is_set():
                 raise Stopped
             batch = order[first : first + _TEXTS_AT_ONCE]
-            asked = [number for number in batch if texts[number][1]]
-            answers = self._call([texts[n][0] for n in asked], [texts[n][1] for n in asked])
-            for number, answer in zip(asked, answers, strict=True):
-                chosen, count = answer[list(layers)], len(passages[number].spans)
-                words[:, starts[number] : starts[number + 1]] = chosen[:, :count]
-                if wants_sentences:
-                    sentences[:, number] = chosen[:, count]
+            answers = self._call([joined[n].text for n in batch], [spans[n] for n in batch])
+            for n, answer in zip(batch, answers, strict=True):
+                words[:, bounds[n] : bounds[n + 1]] = answer[list(layers), : len(joined[n].words)]
+                if pools:
+                    sentences[:, n] = answer[list(layers), -1]
             if on_progress:
-                on_progress(sum(progress_steps(passages[number]) for number in batch))
+                on_progress(len(batch) / len(order))
         if not (has_vector := sentences.any(axis=(0, 2))).all():
             text = excerpt(passages[int(has_vector.argmin())].text)
             raise ModelError(f"The encoder {self.label} gave no vector for the whole of {text}.")
         return Encoded(
             words=dict(zip(layers, words, strict=True)),
             found=np.asarray(words.any(axis=(0, 2))),
-            unknown=np.zeros(starts[-1], np.bool_),
-            sentences={(n, "mean"): sentences[i] for i, n in enumerate(layers) if wants_sentences},
+            unknown=np.zeros(bounds[-1], np.bool_),
+            sentences={(n, pool): sentences[i] for i, n in enumerate(layers) for pool in pools},
             subwords=0,
             unknown_subwords=0,
         )
@@ -138,31 +134,24 @@ class UserEncoder(Encoder):
 
     def _sketch(self) -> Matrix:
         """(probe words, 8): their vectors at all layers, projected on fixed random directions."""
-        vectors = np.concatenate(self._call(_PROBE_TEXTS, _PROBE_SPANS), axis=1)
+        vectors = np.concatenate(self._call(_PROBE_TEXTS, self._probe_spans), axis=1)
         rows = vectors.swapaxes(0, 1).reshape(vectors.shape[1], -1)
         # Unlike NumPy's newer generators, this one promises the same numbers in every release.
         directions = np.random.RandomState(0).standard_normal((rows.shape[1], _SKETCH_WIDTH))
         return np.asarray(rows @ directions, np.float32)
 
-    def _call(self, texts: list[str], spans: list[Spans]) -> list[Matrix]:
+    def _call(self, texts: list[str], spans: list[list[Offsets]]) -> list[Matrix]:
         """For each text, (layers, its spans, dimension), with zeros for a span without a vector."""
         torch = sys.modules.get("torch")
-        try:
-            with self._running, torch.no_grad() if torch else nullcontext():
-                answers = self._function(list(texts), [list(s) for s in spans]) if texts else []
-                arrays = [_as_array(answer) for answer in answers]
-        except Exception as error:
-            raise ModelError(
-                f"The encoder {self.label} failed ({type(error).__name__}: {first_line(error)}). "
-                "It is called as encode(texts, spans), and must return an array for each text."
-            ) from error
-        if len(arrays) != len(texts):
-            raise ModelError(
-                f"The encoder {self.label} gave {len(arrays)} arrays for {len(texts)} texts."
-            )
+        remedy = "It is called as encode(texts, spans), and must return an array for each text."
+        with self._running, failing_as(f"The encoder {self.label} failed", remedy):
+            with torch.no_grad() if torch else nullcontext():
+                arrays = list(map(_as_array, self._function(list(texts), [*map(list, spans)])))
+            if len(arrays) != len(texts):
+                raise ValueError(f"{len(arrays)} arrays for {len(texts)} texts")
         return list(map(self._checked, arrays, texts, spans))
 
-    def _checked(self, array: Matrix, text: str, spans: Spans) -> Matrix:
+    def _checked(self, array: Matrix, text: str, spans: list[Offsets]) -> Matrix:
         vectors = array[None] if array.ndim == 2 else array
         if not self.dimension and vectors.ndim == 3 and vectors.size:
             self.layers, self.dimension = len(vectors) - 1, vectors.shape[2]
@@ -183,17 +172,8 @@ def _as_array(answer: Any) -> Matrix:
     return np.array(answer.detach().float().cpu().numpy() if is_tensor else answer, np.float32)
 
 
-def _as_one_text(passage: Passage, with_sentence: bool) -> tuple[str, Spans]:
-    """Its context and pair joined by spaces, and its spans there. The sentence's own comes last."""
-    parts = [passage.text] if passage.text_pair is None else [passage.text, passage.text_pair]
-    start = sum(len(text) + 1 for text in passage.before)
-    offsets = (start, start + len(passage.text) + 1)
-    spans = [(offsets[s.segment] + s.start, offsets[s.segment] + s.end) for s in passage.spans]
-    if with_sentence:
-        spans.append((start, start + len(" ".join(parts))))
-    return " ".join([*passage.before, *parts, *passage.after]), spans
-
-
 def _agree(sketch: Matrix, other: Matrix) -> bool:
+    if sketch.shape != other.shape:
+        return False
     errors = np.linalg.norm(sketch - other, axis=1)
     return bool((errors <= _TOLERANCE * np.linalg.norm(other, axis=1)).all())

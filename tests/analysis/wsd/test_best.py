@@ -68,15 +68,15 @@ def db(store, tmp_path):
 @pytest.fixture
 def embedded(store, monkeypatch):
     """The texts that the model has been shown."""
-    from sensebase.ingest.encoding.encoder import Encoder
+    from sensebase.ingest.encoding.transformer import TransformerEncoder
 
-    texts, encode = [], Encoder.encode
+    texts, encode = [], TransformerEncoder.encode
 
     def spy(encoder, passages, **options):
         texts.extend(passage.text for passage in passages)
         return encode(encoder, passages, **options)
 
-    monkeypatch.setattr(Encoder, "encode", spy)
+    monkeypatch.setattr(TransformerEncoder, "encode", spy)
     return texts
 
 

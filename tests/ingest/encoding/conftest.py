@@ -3,7 +3,8 @@ from functools import cache
 import pytest
 import torch
 
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.network import Network
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from tests.ingest.encoding.families import FAMILIES, save_family
@@ -49,9 +50,9 @@ def bert(family_named):
 def either_bert(request, bert, monkeypatch):
     """An encoder as BERT runs on a CPU, and as the other families do."""
     if request.param == "padded":
-        monkeypatch.setattr("sensebase.ingest.encoding.network.PackedBert", None)
+        monkeypatch.setattr("sensebase.ingest.encoding.network.is_bert", lambda _: False)
     encoder = bert.encoder_with()
-    assert encoder.network.packed == (request.param == "packed")
+    assert encoder.exact.packed == (request.param == "packed")
     return encoder
 
 

@@ -24,7 +24,7 @@ def assert_words_own_their_subwords(tokenizer, words):
     """In a sentence, each word's sub-words spell what they do when the word stands alone."""
 
     def spelling(ids):
-        return "".join(map(tokenizer._loaded.convert_ids_to_tokens, ids)).translate(
+        return "".join(map(tokenizer.loaded.convert_ids_to_tokens, ids)).translate(
             dict.fromkeys(map(ord, "▁Ġ "))
         )
 

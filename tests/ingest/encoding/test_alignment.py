@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sensebase.errors import InputError
-from sensebase.ingest.encoding.alignment import align, cover
+from sensebase.ingest.encoding.alignment import align
 from sensebase.ingest.encoding.offsets import ComposedText
+from sensebase.ingest.encoding.plan import cover
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.plain import spaced
 from tests.ingest.encoding.random_text import TEXT, WORDS, assert_words_own_their_subwords
@@ -74,8 +75,8 @@ def test_a_deleted_character_inside_a_subword_is_no_word(bert):
 def test_moses_reordering_and_rewriting_are_followed(family_named):
     tokenizer, text = family_named("xlm").encoder.tokenizer, "“Éa”, ``it'' …"
     found = [
-        (tokenizer._loaded.convert_ids_to_tokens(id_), text[a:b])
-        for id_, a, b in tokenizer.split([text])[0]
+        (tokenizer.loaded.convert_ids_to_tokens(id_), text[a:b])
+        for id_, (a, b) in zip(*tokenizer.split([text])[0], strict=True)
     ]
     assert [(token.removesuffix("</w>"), source) for token, source in found][:5] == [
         ('"', "“"),

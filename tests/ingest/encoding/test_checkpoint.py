@@ -11,7 +11,8 @@ import torch
 from safetensors.torch import load_file
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.tokenizer import find_tokenizer
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from tests.ingest.encoding.plain import assert_same, spaced
@@ -113,7 +114,7 @@ def test_shards(bert, folder):
     shard.write_bytes(shard.read_bytes()[:-1] + b"\x01")
     assert fingerprint(folder) != before
     shard.unlink()
-    with pytest.raises(ModelError, match=f"there is no {shard.name}"):
+    with pytest.raises(ModelError, match=f"lacks {shard.name}"):
         find_checkpoint(str(folder))
 
 
@@ -126,9 +127,9 @@ def test_pickled_weights(bert, folder):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("config.json", "has no config.json"),
-        ("tokenizer.json", "has no tokenizer files"),
-        ("model.safetensors", "lacks its weights"),
+        ("config.json", "lacks config.json"),
+        ("tokenizer.json", "lacks tokenizer.json"),
+        ("model.safetensors", "lacks model.safetensors"),
     ],
 )
 def test_a_missing_file_is_named(folder, name, message):
@@ -144,13 +145,11 @@ def test_a_missing_file_is_named(folder, name, message):
 def test_a_bad_config_is_named(folder, config, message):
     (folder / "config.json").write_text(config)
     with pytest.raises(ModelError, match=message):
-        find_checkpoint(str(folder))
+        _ = find_checkpoint(str(folder)).layers
 
 
 def test_paths_that_are_not_checkpoints(folder):
-    with pytest.raises(ModelError, match="is a file"):
-        find_checkpoint(str(folder / "config.json"))
-    for name in (str(folder / "absent"), "./absent", ""):
+    for name in (str(folder / "config.json"), str(folder / "absent"), "./absent", ""):
         with pytest.raises(ModelError, match="neither a folder nor"):
             find_checkpoint(name)
 

@@ -15,7 +15,7 @@ TEXT = "Bank by the river"
 
 
 def test_the_configuration_tells_a_decoder_as_running_it_does(family):
-    assert is_decoder(family.checkpoint) == family.encoder.network.causal
+    assert is_decoder(family.checkpoint) == family.encoder.exact.causal
 
 
 def test_a_new_name_for_a_decoder_gets_an_opening_token_and_a_stored_one_stays(db, family_named):

@@ -10,7 +10,8 @@ from safetensors.torch import load_file, save_file
 
 from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding import operators
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from sensebase.ingest.models import Models
 from sensebase.schema.passages import Passage, Span
@@ -43,15 +44,15 @@ def test_rows_keep_their_order_across_sorted_batches(bert, batches):
     assert_same(encoded.words[3], np.concatenate(expected))
     assert all(batch == sorted(batch, reverse=True) for batch in batches)
     assert 1 < len(batches) == len(progress) < 20
-    assert sum(progress) == sum(len(" ".join(words)) + 1 for words in sentences)
+    assert sum(progress) == pytest.approx(1)
 
 
-def test_progress_counts_every_passage_once(bert):
+def test_progress_adds_up_to_the_whole(bert):
     passages = [Passage("a"), spaced(["bank"] * 300), spaced(["\u200b"]), *[spaced(SENTENCE)] * 2]
     for pools in ([], ["cls"]):
         progress = []
         bert.encoder.encode(passages, layers=[1], pools=pools, on_progress=progress.append)
-        assert sum(progress) == 2 + 5 * 300 + 2 + 2 * len(" ".join(SENTENCE) + " ")
+        assert sum(progress) == pytest.approx(1)
 
 
 def test_repeated_and_unwanted_text_is_not_run(bert, batches):
@@ -129,12 +130,16 @@ def test_a_bert_that_reads_left_to_right_is_not_packed(tmp_path):
     config = tiny_bert(tmp_path) / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"is_decoder": True}))
     encoder = load(tmp_path)
-    assert not encoder.network.packed
+    assert not encoder.exact.packed
     encoded = encoder.encode([spaced(SENTENCE)], layers=[3])
     assert_same(encoded.words[3], Plain(tmp_path).means(SENTENCE)[3])
 
 
 BACK_ENDS = {"MKL": operators.MklLinear, "oneDNN": operators.OneDnnLinear}
+
+
+def products(encoder):
+    return {type(m) for m in encoder.exact.model.modules() if isinstance(m, operators.Product)}
 
 
 @pytest.fixture(params=BACK_ENDS)
@@ -149,7 +154,7 @@ def back_end(request, monkeypatch):
 
 def test_linear_layers_run_through_either_back_end(family, back_end):
     encoder = family.encoder_with()
-    assert encoder.network.back_end == back_end
+    assert products(encoder) == {BACK_ENDS[back_end]}
     encoded = encoder.encode([spaced(SENTENCE)], layers=[2])
     assert_same(encoded.words[2], family.plain.means(SENTENCE)[2])
 
@@ -168,7 +173,7 @@ def test_a_faulty_back_end_is_not_used(bert, monkeypatch, back_end, fault):
     kind, multiply = BACK_ENDS[back_end], BACK_ENDS[back_end].multiply
     monkeypatch.setattr(kind, "multiply", lambda self, x: multiply(self, fault(x)))
     encoder = bert.encoder_with()
-    assert encoder.network.back_end == "torch"
+    assert not products(encoder)
     encoded = encoder.encode([spaced(SENTENCE)], layers=[3])
     assert_same(encoded.words[3], bert.plain.means(SENTENCE)[3])
 
@@ -177,11 +182,10 @@ def test_a_torch_without_its_private_operators_gives_the_same_vectors(bert, monk
     for namespace in ("mkl", "mkldnn", "onednn"):
         monkeypatch.setattr(torch.ops, namespace, object(), raising=False)
     encoder = bert.encoder_with()
-    assert encoder.network.back_end == "torch"
+    assert not products(encoder)
     encoded = encoder.encode([spaced(SENTENCE)], layers=[3])
     assert_same(encoded.words[3], bert.plain.means(SENTENCE)[3])
-    with pytest.raises(ModelError, match="fast=False"):
-        bert.encoder_with(fast=True)
+    assert bert.encoder_with(fast=True).refusal
 
 
 def test_values_beyond_float16_survive(tmp_path):
@@ -253,7 +257,7 @@ def test_bad_device(bert):
 
 @pytest.mark.parametrize(
     "options",
-    [{"subwords": "max"}, {"context": -1}, {"context": 1.5}, {"crop": -2}, {"bos": "yes"}],
+    [{"context": -1}, {"context": 1.5}, {"crop": -2}, {"bos": "yes"}],
 )
 def test_bad_options(options):
     with pytest.raises(InputError, match=str(*options.values())):
@@ -265,7 +269,8 @@ def test_the_libraries_print_nothing_and_load_only_when_needed(family_named):
     # This checkpoint has a head too many and a pooler too few, and the text is too long.
     script = """
 import sys
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
 checkpoint = find_checkpoint(sys.argv[1])
 checkpoint.fingerprint(EncoderOptions())
 assert not {"torch", "transformers"} & set(sys.modules)

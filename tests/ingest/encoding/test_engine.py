@@ -12,11 +12,11 @@ import torch
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import devices, fast, network
-from sensebase.ingest.encoding.alignment import ModelInput
 from sensebase.ingest.encoding.encoder import Stopped
-from sensebase.ingest.encoding.engine import cut_batches, pack_batches, positions
+from sensebase.ingest.encoding.engine import cut_batches, pack_batches
 from sensebase.ingest.encoding.network import Network
 from sensebase.ingest.encoding.quiet import quiet_transformers
+from sensebase.ingest.encoding.tokenizer import ModelInput
 from tests.ingest.encoding.plain import assert_same, spaced
 from tests.tiny_models import WORDS
 
@@ -40,8 +40,9 @@ def test_batches_hold_every_input_once_with_little_padding(padding, waste):
     inputs = [ModelInput((number,) * n, ()) for number, n in enumerate([*lengths, 500])]
     batches = cut_batches(inputs, budget=384, padding=padding)
     assert sorted(r.ids[0] for batch in batches for r in batch) == list(range(1001))
-    assert all(positions(batch) <= 384 or len(batch) == 1 for batch in batches)
-    assert sum(map(positions, batches)) <= (1 + waste) * (lengths.sum() + 500)
+    sizes = [len(batch) * max(len(r.ids) for r in batch) for batch in batches]
+    assert all(size <= 384 or len(b) == 1 for size, b in zip(sizes, batches, strict=True))
+    assert sum(sizes) <= (1 + waste) * (lengths.sum() + 500)
     assert len(batches) < 200
 
 
@@ -78,7 +79,7 @@ def test_streams_give_the_same_vectors(family, two_threads, monkeypatch):
 @pytest.mark.slow
 def test_a_model_that_cannot_be_copied_runs_in_one_stream(bert, two_threads):
     encoder = bert.encoder_with()
-    encoder.network.model.lock = threading.Lock()
+    encoder.exact.model.lock = threading.Lock()
     encoder.engine.budget = 1
     assert_same(encode(encoder, sentences(4)), plain(bert, sentences(4)))
 
@@ -97,20 +98,17 @@ def test_an_interruption_ends_the_streams(bert, two_threads, batches, monkeypatc
 
 
 def test_a_stop_takes_effect_within_a_batch(either_bert):
-    stop, blocks = threading.Event(), []
+    stop, norms = threading.Event(), []
 
-    def after_a_block(module, inputs, output):
-        if type(module).__name__ in ("BertLayer", "_Block"):
-            blocks.append(module)
-            stop.set()
+    def after_a_norm(module, inputs, output):
+        if isinstance(module, torch.nn.LayerNorm):
+            norms.append(module)
+            if len(norms) == 2:  # That of the embeddings, and the first block's first.
+                stop.set()
 
-    prepared = either_bert.prepare([spaced(WORDS)], layers=[3])
-    with (
-        torch.nn.modules.module.register_module_forward_hook(after_a_block),
-        pytest.raises(Stopped),
-    ):
-        either_bert.run(prepared, stop=stop)
-    assert len(blocks) == 1
+    with torch.nn.modules.module.register_module_forward_hook(after_a_norm), pytest.raises(Stopped):
+        either_bert.encode([spaced(WORDS)], layers=[3], stop=stop)
+    assert len(norms) == 3
 
 
 def test_the_hosts_warnings_are_heard_while_a_model_runs(bert):
@@ -146,8 +144,8 @@ def gpu(bert, monkeypatch):
             return states(self, batch, *rest)
 
         failures = encoder.failures = []
-        monkeypatch.setattr(devices, "device_kind", lambda _: "cuda")
-        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 2 * free))
+        monkeypatch.setattr(devices, "choose_device", lambda _: "cpu:0")
+        monkeypatch.setattr(devices, "free_memory", lambda _: free)
         loaded = bert.encoder_with(**options)
         monkeypatch.setattr(Network, "states", limited)
         return loaded
@@ -181,7 +179,7 @@ def test_a_gpu_with_more_memory_takes_fewer_batches_to_the_same_vectors(bert, gp
 def test_batches_shrink_after_running_out_of_memory_and_stay_so(bert, gpu, error):
     encoder, texts, progress = gpu(free=10**10, room=200, error=error), sentences(), []
     assert_same(encode(encoder, texts, on_progress=progress.append), plain(bert, texts))
-    assert sum(progress) == sum(len(" ".join(words)) + 1 for words in texts)
+    assert sum(progress) == pytest.approx(1)
     assert 100 <= encoder.engine.budget <= 400
     assert 1 <= len(gpu.failures) <= 5
     gpu.failures.clear()

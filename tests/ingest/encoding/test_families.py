@@ -158,7 +158,7 @@ def test_empty_text_has_a_sentence_vector(family):
 
 
 def test_short_cuts_are_taken_where_they_are_safe(family):
-    network = family.encoder.network
+    network = family.encoder.exact
     assert network.causal == network.ignores_endings == (family.name in CAUSAL)
     assert network.packed == (family.name in ("bert", "roberta", "xlm_roberta", "distilbert"))
     assert network.ignores_padding == (family.name != "convbert")

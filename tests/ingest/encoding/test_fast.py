@@ -1,12 +1,14 @@
+import re
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from sensebase.errors import ModelError
 from sensebase.ingest.encoding import fast
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
-from sensebase.ingest.encoding.operators import Int8Linear
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
+from sensebase.ingest.encoding.operators import HalfLinear, Int8Linear
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from tests.ingest.encoding.plain import Plain, assert_same, spaced
 from tests.tiny_models import WORDS
@@ -93,13 +95,13 @@ def test_a_real_model_keeps_its_vectors_alone_and_in_a_batch(monkeypatch):
 
 
 def spoil(monkeypatch, dtype, change):
-    multiply = fast.HalfLinear.multiply
+    multiply = HalfLinear.multiply
 
     def spoilt(self, inputs):
         outputs = multiply(self, inputs)
         return change(outputs) if self.rounded.dtype == dtype else outputs
 
-    monkeypatch.setattr(fast.HalfLinear, "multiply", spoilt)
+    monkeypatch.setattr(HalfLinear, "multiply", spoilt)
 
 
 @pytest.mark.parametrize(
@@ -107,16 +109,15 @@ def spoil(monkeypatch, dtype, change):
     [
         (lambda x: x.round(), r"in float16, layer \d has a mean cosine of 0\.\d+ to float32"),
         (lambda x: x * torch.inf, "mean cosine of 0.000"),
-        (lambda x: 1 / 0, r"float16 does not run \(division by zero\)"),
+        (lambda x: 1 / 0, r"float16, it does not run \(division by zero\)"),
     ],
 )
 def test_an_arithmetic_that_fails_gives_way_or_is_refused(bert, monkeypatch, change, message):
     spoil(monkeypatch, torch.float16, change)
     offer(monkeypatch, "float16", "bfloat16")
-    assert bert.encoder_with(fast=True).engine.arithmetic == "bfloat16"
+    assert bert.encoder_with(fast=True).engine.network.arithmetic == "bfloat16"
     offer(monkeypatch, "float16")
-    with pytest.raises(ModelError, match=f"{message}.*fast=False"):
-        bert.encoder_with(fast=True)
+    assert re.search(message, bert.encoder_with(fast=True).refusal)
 
 
 def test_a_large_shared_mean_does_not_hide_damage(bert, monkeypatch):
@@ -124,17 +125,18 @@ def test_a_large_shared_mean_does_not_hide_damage(bert, monkeypatch):
     monkeypatch.setattr(fast.Network, "states", lambda *a: [s + 100 for s in states(*a)])
     spoil(monkeypatch, torch.float16, lambda x: x.round())
     offer(monkeypatch, "float16")
-    with pytest.raises(ModelError, match="mean cosine"):
-        bert.encoder_with(fast=True)
+    assert "mean cosine" in bert.encoder_with(fast=True).refusal
 
 
-def test_text_that_fares_worse_than_the_trial_runs_in_float32_from_then_on(bert, monkeypatch):
+def test_text_that_fares_worse_than_the_trial_runs_in_float32_from_then_on(
+    bert, monkeypatch, caplog
+):
     offer(monkeypatch, "float16")
     encoder = bert.encoder_with(fast=True)
     spoil(monkeypatch, torch.float16, lambda x: x.round())
     expected = [bert.plain.means(words)[3] for words in SENTENCES]
     assert_same(encode(encoder, SENTENCES, 3), np.concatenate(expected))
-    assert "on this text: in float16, layer 3" in encoder.engine.notice
+    assert "on this text: in float16, layer 3" in caplog.text
     # One sentence is too few for a check of its own.
     assert_same(encode(encoder, SENTENCES[:1], 3), expected[0])
 

@@ -51,8 +51,8 @@ REPOSITORIES["lab/merged"] = REPOSITORIES["lab/new"] | REPOSITORIES["lab/adapter
 
 CLIENT = """
 import json, sys
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
-from sensebase.ingest.encoding.hub import locate
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.errors import ModelError
 name, revision, weights = json.loads(sys.argv[1])
 try:
@@ -60,7 +60,7 @@ try:
         found = find_checkpoint(name, revision=revision)
         answer = {"fingerprint": found.fingerprint(EncoderOptions())}
     else:
-        found, answer = locate(name, revision=revision, weights=False, code=False), {}
+        found, answer = find_checkpoint(name, revision=revision, weights=False), {}
     answer |= {"revision": found.revision, "files": sorted(p.name for p in found.path.iterdir())}
 except ModelError as error:
     answer = {"error": str(error)}

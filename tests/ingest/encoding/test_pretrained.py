@@ -5,7 +5,8 @@ import pytest
 from hypothesis import example, given, settings
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.tokenizer import find_tokenizer
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from sensebase.schema.passages import Passage
@@ -59,7 +60,7 @@ def test_random_words_own_their_subwords(tokenizer, words):
 def test_a_word_inside_a_sentence_has_its_space():
     tokenizer = fetch(find_tokenizer, "FacebookAI/roberta-base")
     (ids,) = tokenizer.ids(["bank by the bank (bank)"])
-    assert [tokenizer._loaded.convert_ids_to_tokens(id_) for id_ in ids] == [
+    assert [tokenizer.loaded.convert_ids_to_tokens(id_) for id_ in ids] == [
         *["bank", "Ġby", "Ġthe", "Ġbank"],
         *["Ġ(", "bank", ")"],
     ]
@@ -69,7 +70,7 @@ def test_a_literal_closing_token_is_not_the_control_id():
     tokenizer = fetch(find_tokenizer, "google-t5/t5-small")
     before = tokenizer.ids(["The riverbank flooded."])
     (ids,) = tokenizer.ids(["a </s> b"])
-    assert "</s>" not in map(tokenizer._loaded.convert_ids_to_tokens, ids)
+    assert "</s>" not in map(tokenizer.loaded.convert_ids_to_tokens, ids)
     assert tokenizer.ids(["The riverbank flooded."]) == before
 
 
@@ -77,7 +78,7 @@ def test_gpt2s_first_position_is_reported_or_given_to_an_opening_token(caplog):
     checkpoint = fetch(find_checkpoint, "distilbert/distilgpt2")
     passage, encoder = spaced(SENTENCES[0]), TransformerEncoder(checkpoint, EncoderOptions())
     encoder.encode([passage], layers=[6])
-    encoder.encode([Passage(passage.text, passage.spans[::-1])], layers=[3])
+    encoder.encode([Passage(passage.text, passage.spans[1:])], layers=[3])
     norms = np.linalg.norm(
         TransformerEncoder(checkpoint, EncoderOptions(bos=True))
         .encode([passage], layers=[3])

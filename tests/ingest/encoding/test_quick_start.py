@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sensebase.ingest.encoding import fast
-from sensebase.ingest.encoding.quick_start import QuickEncoder
+from sensebase.ingest.encoding.quick_start import open_note
 from sensebase.ingest.models import Models
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.plain import Plain, assert_same, spaced
@@ -40,7 +40,7 @@ def load(db):
 
 
 def test_berts_kin_match_a_plain_pass_and_others_are_not_tried(family, load):
-    quick = QuickEncoder.open(load(family.folder))
+    quick = open_note(load(family.folder))
     assert (quick is not None) == (family.name in ("bert", "roberta", "xlm_roberta", "distilbert"))
     if quick is None:
         return
@@ -60,7 +60,7 @@ def test_berts_kin_match_a_plain_pass_and_others_are_not_tried(family, load):
 
 
 def test_the_stored_options_apply(bert, load):
-    quick = QuickEncoder.open(load(bert.folder, subwords="last"))
+    quick = open_note(load(bert.folder, subwords="last"))
     expected = [word[2, -1] for word in bert.plain.words(WORDS)]
     assert_same(quick.encode([spaced(WORDS)], [2]).words[2], expected)
     assert quick.encode([spaced([*WORDS, str(n)]) for n in range(300)], [2]) is None
@@ -71,14 +71,14 @@ def test_a_variant_that_numpy_would_get_wrong_has_no_quick_start(bert, load, tmp
     folder = shutil.copytree(bert.folder, tmp_path / "copy")
     config = json.loads((folder / "config.json").read_bytes())
     (folder / "config.json").write_text(json.dumps(config | setting))
-    assert QuickEncoder.open(load(folder)) is None
+    assert open_note(load(folder)) is None
 
 
 @pytest.mark.parametrize("change", ["overwritten", "backdated", "adapter", "deleted"])
 def test_a_note_never_answers_for_changed_files(load, tmp_path, cache, bert, change):
     folder = tiny_bert(tmp_path / "model")
     model, before = load(folder), (folder / "model.safetensors").stat()
-    assert QuickEncoder.open(model)
+    assert open_note(model)
     if change == "adapter":
         (folder / "adapter_config.json").write_text("{}")
     elif change == "deleted":
@@ -88,9 +88,9 @@ def test_a_note_never_answers_for_changed_files(load, tmp_path, cache, bert, cha
         (folder / other.name).write_bytes(other.read_bytes())
         if change == "backdated":
             os.utime(folder / other.name, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert QuickEncoder.open(model) is None
+    assert open_note(model) is None
     load(bert.folder)
-    assert len(list(cache.glob("*/*.json"))) == 1
+    assert len(list(cache.glob("*/*.jsonl"))) == 1
 
 
 @pytest.mark.parametrize("is_fast", [False, True])
@@ -105,17 +105,17 @@ def test_an_open_store_never_answers_with_weights_written_over_its_own(
     assert db.neighbors("the [bank]", k=1)["score"][0] > 0.999
 
 
-@pytest.mark.parametrize("suffix", ["json", "tokenizer"])
-def test_a_damaged_note_is_ignored_and_written_again(bert, load, cache, suffix):
-    model = load(bert.folder)
-    next(cache.glob(f"*/*.{suffix}")).write_text("{")
-    assert QuickEncoder.open(model) is None
-    assert QuickEncoder.open(load(bert.folder))
+@pytest.mark.parametrize("kept_bytes", [1, -100])
+def test_a_damaged_note_is_ignored_and_written_again(bert, load, cache, kept_bytes):
+    model, (note,) = load(bert.folder), cache.glob("*/*.jsonl")
+    note.write_bytes(note.read_bytes()[:kept_bytes])
+    assert open_note(model) is None
+    assert open_note(load(bert.folder))
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(bert, load, cache):
     cache.write_text("a file")
-    assert QuickEncoder.open(load(bert.folder)) is None
+    assert open_note(load(bert.folder)) is None
 
 
 @pytest.mark.slow
@@ -124,7 +124,7 @@ def test_a_cache_that_cannot_be_written_is_no_error(bert, load, cache):
 )
 def test_real_weights_match_a_plain_pass(load, name):
     model = load(name)
-    encoded = QuickEncoder.open(model).encode([spaced(WORDS)], range(model.layers + 1))
+    encoded = open_note(model).encode([spaced(WORDS)], range(model.layers + 1))
     assert_same(list(encoded.words.values()), Plain(name).means(WORDS))
 
 

@@ -12,7 +12,8 @@ from safetensors.torch import save_file
 import sensebase
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
-from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.tokenizer import find_tokenizer
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from tests.ingest.encoding.plain import Plain, assert_same, spaced
@@ -88,7 +89,7 @@ def test_a_name_that_was_stored_lower_cased_stays_so(db, bert, folder, monkeypat
         db.ingest(RECORDS, corpus="c", model=folder, name="old", layers=1)
     db = sensebase.open(db.path)
     db.embed("old", dtype="float32")
-    assert "That is how it was first stored" in caplog.text
+    assert "its text is being lower-cased" in caplog.text
     db.embed("old", name="new", dtype="float32")
     lowered = Plain(folder).means(WORDS)[3]
     assert_same(db.vectors(model="old", layer=3)[1], lowered)
@@ -114,7 +115,7 @@ def test_a_sentence_transformers_folder(bert, tmp_path, top_config):
 )
 def test_modules_without_a_transformer_are_refused(tmp_path, modules):
     write(tmp_path / "modules.json", modules)
-    with pytest.raises(ModelError, match="does not name one Transformer module"):
+    with pytest.raises(ModelError, match="Save a model of transformers"):
         find_checkpoint(str(tmp_path))
 
 
@@ -182,7 +183,7 @@ def test_an_adapter_that_appears_later_is_never_mixed_in(db, folder):
     save_adapter(folder, folder)
     before = files_of(db.path)
     for use in (lambda db: db.embed("m", layers=1), lambda db: db.neighbors("a [bank]")):
-        with pytest.raises(ModelError, match="no record of the adapter"):
+        with pytest.raises(ModelError, match=r"another adapter|has changed"):
             use(sensebase.open(db.path))
     assert files_of(db.path) == before
 
@@ -201,7 +202,7 @@ def test_a_store_remembers_where_an_adapters_base_is(db, bert, folder, tmp_path,
     ("change", "message"),
     [
         ({"peft_type": "PREFIX_TUNING"}, "it is a learnt prompt"),
-        ({"base_model_name_or_path": "/gone/base"}, "base model cannot be used.*'/gone/base'"),
+        ({"base_model_name_or_path": "/gone/base"}, "base model that cannot be used.*'/gone/base'"),
         ({"layer": f"roberta.{QUERY}"}, "Cannot apply the adapter"),
         ({"layer": QUERY.replace("1", "7")}, "Cannot apply the adapter"),
         ({"target_modules": ["query"]}, "it lacks .*layer.0.attention.self.query"),

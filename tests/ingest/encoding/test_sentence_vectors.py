@@ -103,6 +103,45 @@ def test_an_import_path_may_name_a_librarys_model(corpus, bert, monkeypatch):
     assert_same(sentence_vectors(corpus), model.encode([text.strip() for text in TEXTS]))
 
 
+def as_subclass(model, **methods):
+    model.__class__ = type("Mine", (type(model),), methods | {"__module__": "lab"})
+    return model
+
+
+def test_a_subclass_that_overrides_nothing_is_the_librarys_model(corpus, bert):
+    model = as_subclass(build(bert.folder, dense=32), describe=lambda self: "mine")
+    corpus.embed(model, name="m", pool="mean", layers="1,3", dtype="float32")
+    fresh = one(sensebase.open(corpus.path), "SELECT embed('a [bank]', layer := 1)")
+    assert_same(fresh, bert.plain.means(["a", "bank"])[1, 1])
+
+
+def test_a_subclass_keeps_its_overrides(corpus, bert):
+    model = build(bert.folder, dense=32)
+    stock, texts = type(model), [*(text.strip() for text in TEXTS), "bank"]
+    corpus.ingest([{"text": "bank"}], corpus="one word")
+    expected = -model.encode(texts)
+    as_subclass(model, encode=lambda self, texts, **options: -stock.encode(self, texts, **options))
+    corpus.embed(model, name="m", pool="mean", dtype="float32")
+    assert_same(sentence_vectors(corpus), expected)
+    assert_same(corpus.vectors("sentence_id = 1")[1], bert.plain.means(["a", "loan"])[3])
+    assert_same(corpus.vectors(corpus="one word")[1], bert.plain.means(["bank"])[3])
+    assert len(corpus.vectors()[0]) == one(corpus, "SELECT count(*) FROM tokens")
+    fresh = one(sensebase.open(corpus.path, encoder=model), "SELECT embed('a [bank]')")
+    assert_same(fresh, bert.plain.means(["a", "bank"])[3, 1])
+
+    model[2].linear.bias.data += 1
+    with pytest.raises(ModelError, match="must not be mixed"):
+        corpus.embed(model, name="m", pool="mean")
+
+
+def test_a_subclass_may_take_spans(corpus, bert):
+    def encode(self, texts, places):
+        return [np.array(spans) + 1.0 for spans in places]
+
+    corpus.embed(as_subclass(build(bert.folder), encode=encode), name="m")
+    assert corpus.vectors("sentence_id = 1")[1].tolist() == [[1, 2], [3, 7]]
+
+
 def test_a_head_is_never_dropped_in_silence(corpus, bert, tmp_path, caplog):
     build(bert.folder, dense=8).save(str(tmp_path / "narrow"), create_model_card=False)
     with pytest.raises(InputError, match="turns 32 numbers into 8"):
