@@ -148,7 +148,7 @@ def kills(folder: Path, options: argparse.Namespace) -> None:
     def rows() -> dict[object, int]:
         """Checks the whole log and every file. A label set's rows include replaced labels."""
         survey = LogSurvey(Log(db.path))
-        assert not survey.problems(), survey.problems()
+        assert not survey.faults, survey.faults
         check_files(db.path, survey.state.files)
         return {p: survey.state.rows(p) for p in survey.state.partitions if p.table != "labels"}
 

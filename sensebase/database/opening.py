@@ -92,7 +92,7 @@ class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sh
             self._store.log = PastLog(self.path, at)
 
     def _store_at(self, place: File) -> Store:
-        from sensebase.store.log.remote import store_folder
+        from sensebase.store.files.mirror import store_folder
         from sensebase.store.sql.session import Store
 
         models = self._lazy_models

@@ -6,7 +6,7 @@ in the order of their revisions: a token's latest row counts, and a null label r
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,8 +44,7 @@ NO_LABEL = Label()
 Labels = Mapping[int, Label]
 
 
-@dataclass(frozen=True)
-class Saved:
+class Saved(NamedTuple):
     """What saving did. `commit` is None if no label was different.
 
     Attributes:
@@ -53,23 +52,10 @@ class Saved:
         protected: how many of the unchanged keep a person's label that a guess differs from.
     """
 
-    label_set: str
     counts: Mapping[str, int]
     protected: int
     commit: int | None
-
-    @property
-    def notes(self) -> list[str]:
-        notes = []
-        if self.protected:
-            notes.append(
-                f"Labels that a person gave, and that stay though the guesses differ: "
-                f"{self.protected:,}. {option('replace', True)} replaces them."
-            )
-        if self.commit and (earlier := self.counts["changed"] + self.counts["retracted"]):
-            advice = undo_advice(self.commit, labels=self.label_set)
-            notes.append(f"Earlier labels replaced: {earlier:,}. {advice}")
-        return notes
+    notes: list[str]
 
 
 def read_labels(root: Path, files: Iterable[DataFile], ids: Ids | None = None) -> dict[int, Label]:
@@ -171,10 +157,17 @@ def save_labels(
             return None
         return Change("label", files.copy(), summary=summary or counted, undoes=undoes)
 
-    state = log.commit(decide)
+    commit, protected, notes = log.commit(decide).version, outcomes["protected"], []
+    if protected:
+        notes.append(
+            f"Labels that a person gave, and that stay though the guesses differ: {protected:,}. "
+            f"{option('replace', True)} replaces them."
+        )
+    if lost := outcomes["changed"] + outcomes["retracted"]:
+        notes.append(f"Earlier labels replaced: {lost:,}. {undo_advice(commit, labels=label_set)}")
+    outcomes["unchanged"] += protected
     counts = {kind: outcomes[kind] for kind in ("added", "changed", "unchanged", "retracted")}
-    counts["unchanged"] += outcomes["protected"]
-    return Saved(label_set, counts, outcomes["protected"], state.version if files else None)
+    return Saved(counts, protected, commit if files else None, notes)
 
 
 class LabelStep(NamedTuple):

@@ -58,16 +58,14 @@ def write_vectors(
         raise ModelError(f"{space} gave NaN or infinity, which is never stored.")
     fits_half = not ((peaks > _HALF.max) | ((peaks > 0) & (peaks < _HALF_FLOOR))).any()
     is_half = dtype == "float16" and fits_half and space.pooling is None
-    shared = space._asdict()
+    stored, shared = vectors.astype(np.float16) if is_half else vectors, space._asdict()
     columns = {
         field.name: pa.repeat(pa.scalar(shared[field.name], field.type), len(rows))
         if field.name in shared
         else rows[field.name].cast(field.type)
         for field in list(TABLES[space.table])[:-1]
     }
-    table = pa.table(
-        columns | {"vector": vector_column(vectors.astype(np.float16) if is_half else vectors)}
-    )
+    table = pa.table(columns | {"vector": vector_column(stored)})
     return write_sorted(root, Partition(space.table, rows["corpus"][0].as_py(), *space), table)
 
 
@@ -200,7 +198,8 @@ def _external_model(state: State, space: Space, dimension: int) -> Model:
 def _not_yet_stored(log: Log, state: State, space: Space, ids: Ids, matrix: np.ndarray) -> Ids:
     """The positions of the tokens without a vector. The others must be repeats."""
     new = np.ones(len(ids), bool)
-    for rows, stored in Vectors(log.root, state, space).scan(ids) if space in state.spaces else ():
+    batches = Vectors(log.root, state, space).scan(ids) if space in state.spaces else ()
+    for rows, stored in batches:
         if len(differing := rows[vectors_differ(stored, matrix[rows])]):
             raise InputError(
                 f"Token {ids[differing[0]]} already has a different vector from {space}. "

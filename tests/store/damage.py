@@ -8,13 +8,15 @@ import sensebase
 from sensebase.store.log import commits
 from tests.stores import bank_records, token_ids, vectors_for
 
+# It keeps the senses' vectors as a derived table.
+NEAREST_SENSES = "nearest_senses([1, 0, 0, 0, 0, 0], 2, model := 'm', layer := 1)"
 QUERIES = [
     "FROM occurrences ORDER BY token_id",
     "FROM embeddings ORDER BY model, layer, token_id",
     "SELECT layer, count(*) FROM embeddings GROUP BY ALL ORDER BY ALL",
     "FROM labels ORDER BY ALL",
     "FROM senses ORDER BY ALL",
-    "FROM sense_vectors ORDER BY ALL",
+    f"FROM sense_vectors, {NEAREST_SENSES} ORDER BY ALL",
     "FROM models ORDER BY ALL",
 ]
 QUESTIONS = [
@@ -50,7 +52,7 @@ def build(folder, checkpoint_every=5):
         ids = token_ids(db)
         db.add_vectors(ids, vectors_for(ids, seed=2), model="m", layer=2)
     db.index(progress=False)
-    db.sql("FROM sense_vectors").fetchall()
+    db.sql(f"FROM {NEAREST_SENSES}").fetchall()
     return db
 
 

@@ -13,6 +13,7 @@ import sensebase
 from sensebase import StoreError
 from sensebase.store.log import commits as log_module
 from sensebase.store.log.commits import Log
+from tests.store.damage import NEAREST_SENSES
 from tests.store.faults import OPERATIONS, at_step, watching
 from tests.stores import contents, files_of, fill, one, token_ids, vectors_for
 
@@ -114,6 +115,7 @@ def test_a_read_only_store_answers(db):
     with watching(read_only):
         store = sensebase.open(db.path)
         assert one(store, "SELECT count(vector) FROM sense_vectors") == 2
+        assert one(store, f"SELECT count(*) FROM {NEAREST_SENSES}") == 2
         assert store.search(vectors_for(ids[2:3]), k=1)[1].tolist() == [[ids[2]]]
         with pytest.raises(StoreError, match="Read-only"):
             store.drop(model="m")

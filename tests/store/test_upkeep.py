@@ -9,7 +9,7 @@ from sensebase import InputError, QueryError, StoreError
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, Space, Sweep
 from sensebase.store.writes import commit_vectors, write_vectors
-from tests.store.damage import as_the_first_release_wrote_it, entries
+from tests.store.damage import NEAREST_SENSES, as_the_first_release_wrote_it, entries
 from tests.store.faults import StoppedError, stop
 from tests.stores import bank_records, column, contents, files_of, fill, one, token_ids, vectors_for
 
@@ -105,7 +105,8 @@ def test_compact_merges_and_keeps_old_files_for_the_grace_period(db):
 
 def test_compact_clears_stale_derived_data_and_leaves_what_is_not_ours(two_models):
     db = two_models
-    db.sql("FROM sense_vectors").fetchall()
+    for senses in (NEAREST_SENSES, NEAREST_SENSES.replace("'m', layer := 1", "'n', layer := 5")):
+        db.sql(f"FROM {senses}").fetchall()
     (db.path / "notes.txt").write_text("mine")
     db.drop(model="m")
     db.compact(grace=0)

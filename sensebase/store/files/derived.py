@@ -77,11 +77,6 @@ def stated_checksum(path: Path) -> str:
     return path.stem.partition(".")[2]
 
 
-def with_checksum(path: Path, written: Path) -> Path:
-    """The name under which the file `written` is kept as `path`."""
-    return path.with_suffix(f".{checksum(written)}.parquet")
-
-
 def is_sound(path: Path) -> bool:
     try:
         check(path, again=True)
@@ -104,7 +99,7 @@ def save(path: Path, table: pa.Table) -> bool:
             pq.write_table(table, temporary, **parquet_options(table))
             for damaged in path.parent.glob(f"{path.stem}.*.parquet"):
                 disk.discard(damaged)
-            temporary.replace(with_checksum(path, temporary))
+            temporary.replace(path.with_suffix(f".{checksum(temporary)}.parquet"))
     except OSError:
         return False
     return True

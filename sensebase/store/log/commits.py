@@ -23,18 +23,9 @@ from sensebase.errors import StoreError
 from sensebase.messages import call, current_call, option
 from sensebase.store.files import disk
 from sensebase.store.log import old_stores
-from sensebase.store.log.entries import (
-    FORGET,
-    LOST,
-    Change,
-    Sweep,
-    digest,
-    dump_change,
-    load_change,
-    seal,
-    unseal,
-)
+from sensebase.store.log.entries import FORGET, LOST, Change, Sweep
 from sensebase.store.log.local_paths import recorded_command
+from sensebase.store.log.serialization import digest, dump_change, load_change, seal, unseal
 from sensebase.store.log.state import State
 
 T = TypeVar("T")
@@ -332,7 +323,6 @@ def inconsistency(
         return f"belongs to another store than {MARKER} does"
     if change.previous and before and before.operation != LOST and change.previous != before.digest:
         return "does not follow the one before it, which was changed or is another copy's"
-    if not change.is_sealed:
-        revisions = {file.revision for file in change.added_files}
-        return old_stores.wrong_revision(change.operation, revisions, version)
+    if old_stores.has_wrong_revision(change, version):
+        return "gives its labels a revision that is not its own number"
     return None

@@ -118,7 +118,7 @@ def history(log: Log) -> Report:
 def _is_same_command(earlier: Change, change: Change) -> bool:
     is_alike = change.command == earlier.command
     if change.command is None:
-        is_alike = old_stores.continues_command(earlier.operation, change.operation)
+        is_alike = old_stores.continues_command(earlier, change)
     return earlier.operation in _PREPARING or (is_alike and change.operation in _CONTINUING)
 
 

@@ -2,11 +2,15 @@
 
 Format 2 differs from 3 only in what it lacks: commands, ancestors, and some of a wordnet's tables.
 Format 1 may also lack checksums, the links between commits and the marker's count of them, so
-damage to it is told by weaker signs.
+damage to it is told by weaker signs. How release 0.1 read a tokenizer is in `ingest/models.py`,
+since the store knows no model.
 """
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
+
+from sensebase.store.log.entries import Change, DataFile
 
 # An extract's contents are the commit that follows its creation.
 EXTRACT_COMMIT = 2
@@ -26,25 +30,30 @@ def upgraded_entry(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name != "schema_version"}
 
 
-def wrong_revision(operation: str, revisions: Set[int], version: int) -> str | None:
-    """What shows that a commit without a checksum was changed, given its files' revisions."""
-    if operation == "label" and revisions != {version}:
-        return "gives its labels a revision that is not its own number"
-    return None
+def has_wrong_revision(change: Change, version: int) -> bool:
+    """Labels have their commit's number, unless a commit without a checksum was changed."""
+    revisions = {file.revision for file in change.added_files}
+    return not change.is_sealed and change.operation == "label" and revisions != {version}
 
 
-def wrong_digest(digests: Set[str | None], named_by_next: Collection[str]) -> str | None:
+def mended_revisions(files: Iterable[DataFile], newest: int) -> list[DataFile]:
+    """Such a change may have raised labels above those that later commits will add."""
+    return [replace(file, revision=newest) for file in files if file.revision > newest]
+
+
+def was_changed(change: Change, copies: Iterable[Change], following: Change | None) -> bool:
     """A commit without a checksum is still known by its digest in the one that follows it."""
-    if named_by_next and digests.isdisjoint(named_by_next):
-        return "has changed since it was written"
-    return None
+    named = following and following.previous
+    return not change.is_sealed and named not in (None, *(copy.digest for copy in copies))
 
 
-def continues_command(earlier_operation: str, operation: str) -> bool:
+def continues_command(earlier: Change, change: Change) -> bool:
     """Where commands were not recorded, only a run of like commits tells that they are one's."""
-    return operation == "finish" or earlier_operation in ("request", operation)
+    return change.operation == "finish" or earlier.operation in ("request", change.operation)
 
 
-def is_extract_without_ancestor(operation: str, format: int) -> bool:
-    """Such an extract's origin can only be told by the time at which it was made."""
-    return operation == "extract" and format < 3
+def likely_origin(extract: Change | None, latest_first: Iterable[tuple[int, Change]]) -> int:
+    """An old extract names no commit that it came from. This is the origin's last before it."""
+    if extract is None or extract.operation != "extract" or extract.format >= 3:
+        return 0
+    return next((version for version, change in latest_first if change.time <= extract.time), 0)

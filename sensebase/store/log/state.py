@@ -24,9 +24,9 @@ from sensebase.store.log.entries import (
     Request,
     Space,
     StoredSource,
-    seal,
 )
 from sensebase.store.log.pinned import PINNED
+from sensebase.store.log.serialization import seal
 
 T = TypeVar("T")
 Key = TypeVar("Key")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from sensebase.errors import StoreError
 from sensebase.store.log import old_stores
 from sensebase.store.log.commits import BACKUP, LOG, MARKER, Log, LogDamageError, inconsistency
-from sensebase.store.log.entries import FORGET, LOST, Change, DataFile, load_change
+from sensebase.store.log.entries import FORGET, LOST, Change, DataFile
+from sensebase.store.log.serialization import load_change
 from sensebase.store.log.state import State
 
 # These take files out as damaged or missing, and not for good: the files may yet turn up.
@@ -53,8 +54,9 @@ class LogSurvey:
             self._copies(version, [path for number, path in conflicts if number == version])
             for version in range(1, max([log.least_length(self.marker, listing), *named]) + 1)
         ]
-        for these, following in zip(copies, [*copies[1:], {}], strict=False):
-            self._add(these, [change.previous for change in following.values() if change.previous])
+        entries = {path: change for these in copies for path, change in these.items()}
+        for version, these in enumerate(copies, 1):
+            self._add(these, following=entries.get(log.path(version + 1)))
         self._doubt_the_erased()
 
         start = self._trusted_checkpoint(listing.checkpoints)
@@ -62,6 +64,7 @@ class LogSurvey:
         self.unknown_versions = [version for version in self.lost if version > start.version]
         if self.state.free_ids != self.state.next_ids and not self.unknown_versions:
             self.faults[log.root / LOG] = "counts ids as free that are in use"
+        self.faults = dict(sorted(self.faults.items()))
 
     def _copies(self, version: int, conflicts: Sequence[Path]) -> dict[Path, Change]:
         # A backup is only written after its commit, and format 1 may have none.
@@ -81,16 +84,15 @@ class LogSurvey:
             self.faults[path] = f"is damaged: {error}" if data else "is empty"
         return None
 
-    def _add(self, copies: Mapping[Path, Change], named_by_next: Sequence[str]) -> None:
+    def _add(self, copies: Mapping[Path, Change], following: Change | None) -> None:
         """Go on with the first of a version's copies that follows from the line so far."""
         version, before = len(self.line) + 1, self.line[-1] if self.line else None
-        digests = {change.digest for change in copies.values()}
         strayed = {stray.change.digest for stray in self.strays}
         chosen = None
         for path, change in copies.items():
             problem = inconsistency(change, version, before, self.marker)
-            if not change.is_sealed:
-                problem = problem or old_stores.wrong_digest(digests, named_by_next)
+            if not problem and old_stores.was_changed(change, copies.values(), following):
+                problem = "has changed since it was written"
             if problem or change.previous in strayed or change.digest != (chosen or change).digest:
                 self.faults[path] = problem or "is a commit of another copy of the store"
                 if change.is_sealed or not problem:
@@ -135,9 +137,6 @@ class LogSurvey:
                 trusted = state
         return trusted
 
-    def problems(self) -> dict[Path, str]:
-        return dict(sorted(self.faults.items()))
-
     def removals(self) -> Iterator[tuple[DataFile, Change]]:
         """Each file that was dropped or rewritten, and the commit that did so, oldest first."""
         for change in self.line:
@@ -160,19 +159,15 @@ class LogSurvey:
 
     def branches(self) -> list[list[Stray]]:
         """Each other copy's line of commits, from where it leaves this one."""
-        branches: list[list[Stray]] = []
+        by_last: dict[str | None, list[Stray]] = {}
         for stray in self.strays:
-            if any(branch[-1].change.digest == stray.change.digest for branch in branches):
-                continue
-            for branch in branches:
-                # Commits of format 1 may not name the one before, so they go by number.
-                follows = stray.change.previous in (None, branch[-1].change.digest)
-                if follows and stray.version == branch[-1].version + 1:
-                    branch.append(stray)
-                    break
-            else:
-                branches.append([stray])
-        return branches
+            version, _, change = stray
+            # Commits of format 1 may not name the one before, so they go by number.
+            by_number = (last for last, line in by_last.items() if line[-1].version == version - 1)
+            if change.digest not in by_last:
+                earlier = by_last.pop(change.previous or next(by_number, None), [])
+                by_last[change.digest] = [*earlier, stray]
+        return list(by_last.values())
 
 
 def data_paths(root: Path) -> set[Path]:

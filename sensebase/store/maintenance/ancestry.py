@@ -111,8 +111,7 @@ def _bases_of_old_extract(ours: Store, theirs: Store) -> list[Base]:
     """
     for extract, origin in ((theirs, ours), (ours, theirs)):
         first = extract.log.entry(old_stores.EXTRACT_COMMIT)
-        if first and old_stores.is_extract_without_ancestor(first.operation, first.format):
-            version = next((n for n, c in commits_back(origin.log) if c.time <= first.time), 0)
+        if version := old_stores.likely_origin(first, commits_back(origin.log)):
             made = Base(extract, old_stores.EXTRACT_COMMIT, was_here=extract is ours)
             source = Base(origin, version, was_here=origin is ours)
             are_readable = made.is_readable and source.is_readable

@@ -13,8 +13,9 @@ from sensebase.store.files import derived, disk
 from sensebase.store.files.checks import check_files
 from sensebase.store.index.upkeep import unused_files
 from sensebase.store.log.commits import BACKUP, LOG, Log
-from sensebase.store.log.entries import FORGET, Change, DataFile, StoredSource, Sweep, dump_change
+from sensebase.store.log.entries import FORGET, Change, DataFile, StoredSource, Sweep
 from sensebase.store.log.history import commits, deleted_files
+from sensebase.store.log.serialization import dump_change
 from sensebase.store.log.state import State
 from sensebase.store.log.survey import LogSurvey
 
@@ -91,7 +92,7 @@ class Clearing:
 
     def _delete_removed(self) -> LogSurvey:
         root, survey = self._root, LogSurvey(self._log)
-        for path, fault in survey.problems().items():
+        for path, fault in survey.faults.items():
             raise StoreError(f"{path} {fault}, so nothing is deleted. First run: {call('repair')}")
         absent = deleted_files(root, survey.state)
         # A rival may have merged and deleted them since.

@@ -3,6 +3,7 @@
 import json
 
 from sensebase.schema.layers import format_layers
+from sensebase.store.log.entries import size
 from sensebase.store.log.state import State
 
 CARD = "README.md"
@@ -19,25 +20,13 @@ def dataset_card(state: State, url: str) -> str:
         for table in ("sentences", "tokens")
         if (files := state.table_files(table))
     ]
-    corpora = [
-        _row(
-            corpus,
-            f"{sum(stop - start for s in sources for start, stop in s.sentences):,}",
-            f"{sum(source.targets for source in sources):,}",
-            f"{sum(source.tagged for source in sources):,}",
-        )
-        for corpus, sources in state.corpora.items()
-    ]
-    models = [
-        _row(
-            model.name,
-            format_layers({space.layer for space in state.spaces if space.model == model.name}),
-            model.dimension,
-            model.source or "",
-            model.fingerprint or "",
-        )
-        for model in state.models.values()
-    ]
+    corpora, models = "", ""
+    for corpus, sources in state.corpora.items():
+        counts = [(size(s.sentences), s.targets, s.tagged) for s in sources]
+        corpora += _row(corpus, *(f"{sum(column):,}" for column in zip(*counts, strict=True)))
+    for name, model in state.models.items():
+        layers = format_layers({space.layer for space in state.spaces if space.model == name})
+        models += _row(name, layers, model.dimension, model.source or "", model.fingerprint or "")
     # A folder's URL is a local path, which is not for others to see.
     address = "URL" if url.startswith("file:") else url
     return f"""---
@@ -61,10 +50,10 @@ db.extract("my-copy")  # a copy that you can write to
 
 | Corpus | Sentences | Targets | With senses |
 |---|---|---|---|
-{"".join(corpora)}
+{corpora}
 | Model | Layers | Dimensions | Source | Fingerprint |
 |---|---|---|---|---|
-{"".join(models)}
+{models}
 The text, dictionaries and models keep their own licences.
 """
 

@@ -77,9 +77,9 @@ def extract(
         for partition, held in state.partitions.items():
             # Sentences come whole, but only the matching tokens' vectors and labels.
             ids = all_tokens if partition.is_text else tokens
-            files += view.copy(
-                held, ids if partition.id_column == "token_id" else sentences, log.root
-            )
+            if partition.id_column == "sentence_id":
+                ids = sentences
+            files += view.copy(held, ids, log.root)
         # No label file is mistaken if neither the origin nor another extract gives out its ids.
         gap = _ID_GAP + secrets.randbelow(9 * _ID_GAP)
         free = NextIds(state.next_ids.sentence + gap, state.next_ids.token + gap)
@@ -126,9 +126,9 @@ def _cut_sources(root: Path, state: State) -> Iterator[StoredSource]:
     sentences, tokens = (text_rows(root, state.files, table) for table in ("sentences", "tokens"))
     for text in sources_in(sentences, tokens):
         source = whole[text.key]
-        part = replace(text, content_hash=source.content_hash, options=source.options)
-        part = replace(part, corrected_meta=source.corrected_meta).as_part()
-        yield source if size(text.sentences) == size(source.sentences) else part
+        empty = replace(source, sentences=(), tokens=(), targets=0, tagged=0, languages=())
+        is_whole = size(text.sentences) == size(source.sentences)
+        yield source if is_whole else empty.extended(text).as_part()
 
 
 @contextmanager

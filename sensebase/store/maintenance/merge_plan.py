@@ -79,10 +79,8 @@ class MergePlan:
     ) -> None:
         _check_renames(theirs.state, rename)
         self.ours, self.theirs, self._take_theirs = ours, theirs, take_theirs
-        self.rename, self._model_names = (
-            rename,
-            {**_same_models(ours.state, theirs.state), **rename},
-        )
+        self.rename, self._model_names = rename, _same_models(ours.state, theirs.state)
+        self._model_names |= rename
         self.text = SharedText(ours, theirs, bases, rename)
         shared = self.text.is_paired.sum()
         self.notes = [f"{shared:,} sentences were in both stores."] if shared else []
@@ -111,7 +109,7 @@ class MergePlan:
             if len(ids := self._missing_ids(partition))
         }
         self.models = {model.name: model for model in self._models_here()}
-        self.notes = list(dict.fromkeys([*self.notes, *self.text.notes()]))
+        self.notes += self.text.notes()
 
     def here(self, named: Named) -> Named:
         """A partition or an entry, with the names that it has here."""
@@ -122,9 +120,8 @@ class MergePlan:
         if self._take_theirs and self.here(partition) not in self.ours.state.partitions:
             return {}
         is_renamed = renamed(partition, self.rename, self.rename) != partition
-        return {
-            b: pairing for b, pairing in self.text.with_bases.items() if b.rename or not is_renamed
-        }
+        pairings = self.text.with_bases
+        return {base: pairings[base] for base in pairings if base.rename or not is_renamed}
 
     def _note(self, what: str, count: int) -> None:
         if count:
@@ -140,9 +137,8 @@ class MergePlan:
         is_dropped, is_labelled = np.zeros((2, len(text.rows)), bool)
         for corpus in self.theirs.state.corpora:
             for base, pairing in self._bases_of(Partition("sentences", corpus)).items():
-                is_dropped |= (
-                    text.is_new & text.in_corpus(corpus) & pairing.is_paired & base.was_here
-                )
+                is_dropped |= text.in_corpus(corpus) & pairing.is_paired & base.was_here
+        is_dropped &= text.is_new
         is_labelled[text.rows_of("token_id", np.fromiter(newly_labelled, np.int64))] = True
         text.is_new &= ~is_dropped | is_labelled
         dropped = "Sentences that were dropped or replaced here, and"
@@ -347,8 +343,5 @@ def _same_models(ours: State, theirs: State) -> dict[str, str]:
 
 def _named_files(state: State) -> dict[Partition, list[DataFile]]:
     """An inventory's tables go together, under the partition of its senses."""
-    files = (file for file in state.files if file.partition.id_column is None)
-    return grouped(
-        files,
-        lambda f: Partition("senses", name=f.partition.name) if f.partition.name else f.partition,
-    )
+    keys = {p: Partition("senses", name=p.name) if p.name else p for p in state.partitions}
+    return grouped(state.files, lambda f: None if f.partition.id_column else keys[f.partition])

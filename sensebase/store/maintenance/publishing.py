@@ -17,16 +17,16 @@ from sensebase.errors import InputError, StoreError
 from sensebase.messages import abridged, format_bytes, option
 from sensebase.progress import show_progress
 from sensebase.schema.report import Report
-from sensebase.store.files import derived, disk
+from sensebase.store.files import derived, disk, mirror
 from sensebase.store.files.checks import check_files
 from sensebase.store.files.destinations import checked_url
 from sensebase.store.files.gloss_vectors import gloss_file_prefix
-from sensebase.store.files.mirror import DERIVED_LIST, TRANSFERS_AT_ONCE, PublishedFile
+from sensebase.store.files.mirror import PublishedFile
 from sensebase.store.files.urls import make_parent, reaching
 from sensebase.store.index.segments import read_segments
 from sensebase.store.log.commits import MARKER, Log, Marker
-from sensebase.store.log.entries import Ancestor, DataFile, Request, dump_change, seal
-from sensebase.store.log.remote import read_remote, updated_mirror
+from sensebase.store.log.entries import Ancestor, DataFile, Request
+from sensebase.store.log.serialization import dump_change, seal
 from sensebase.store.log.state import State
 from sensebase.store.maintenance.dataset_card import CARD, CARD_SIGNATURE, dataset_card
 from sensebase.store.maintenance.sharing import SharedView, renamed
@@ -51,9 +51,8 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
         new_files = [file for file in files if sizes.get(file.path) != file.bytes]
         check_files(log.root, [file for file in new_files if state.holds(file)])
         uploads = {file.path: files[file] for file in new_files}
-        uploads |= {
-            f.path: log.root / f.path for f in derived_files if sizes.get(f.path) != f.bytes
-        }
+        unsent = (file.path for file in derived_files if sizes.get(file.path) != file.bytes)
+        uploads |= {name: log.root / name for name in unsent}
         size = _upload(url, uploads)
 
     # Readers are told what is unfinished, though not the condition, which may name a file.
@@ -61,22 +60,20 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
     entries = [state.next_ids, *view.entries(state), *files, *published.of_kind(Ancestor)]
     entries += (renamed(request, view.model_names) for request in requests)
     # It lets a later merge tell which side has changed what.
-    ancestor = Ancestor(
-        str(log.digest(state.version)), published.version + 1, tokens=state.token_ranges
-    )
-    wanted = State().edited([ancestor, *entries])
-    _write_if_changed(url, DERIVED_LIST, json.dumps(derived_files).encode())
+    commit, version = str(log.digest(state.version)), published.version + 1
+    wanted = State().edited([Ancestor(commit, version, tokens=state.token_ranges), *entries])
+    _write_if_changed(url, mirror.DERIVED_LIST, json.dumps(derived_files).encode())
     # A card that its owner has made their own is left alone.
-    if CARD_SIGNATURE.encode() in (read_remote(url, CARD) or CARD_SIGNATURE.encode()):
+    if CARD_SIGNATURE.encode() in (mirror.read_remote(url, CARD) or CARD_SIGNATURE.encode()):
         _write_if_changed(url, CARD, dataset_card(wanted, url).encode())
     change = published.change_to(wanted, "push")
     if change.put or change.remove:
         if _published(url, identity).version > published.version:
             raise StoreError(f"Another push to {url} has finished meanwhile. Run this one again.")
         change = replace(change, previous=published.last.digest if published.last else identity)
-        _write_if_changed(url, Log(Path()).path(ancestor.version).as_posix(), dump_change(change))
+        _write_if_changed(url, Log(Path()).path(version).as_posix(), dump_change(change))
         # The entry counts for nothing until the marker follows it.
-        _write_if_changed(url, MARKER, seal(Marker(identity, ancestor.version)._asdict()))
+        _write_if_changed(url, MARKER, seal(Marker(identity, version)._asdict()))
 
     notes = [f"Sent {len(uploads):,} files, {format_bytes(size)}, to {url}."]
     if names := list(view.model_names.values()):
@@ -94,11 +91,11 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
 
 
 def _published(url: str, identity: str) -> State:
-    if (mirror := updated_mirror(url)) is None:
+    if (folder := mirror.updated_mirror(url)) is None:
         return State()
-    if Log(mirror).identity() != identity:
+    if Log(folder).identity() != identity:
         raise InputError(f"{url} holds another store. Give a new URL, or delete that one first.")
-    return Log(mirror).read()
+    return Log(folder).read()
 
 
 def _shared_files(
@@ -162,7 +159,7 @@ def _upload(url: str, files: Mapping[str, Path]) -> int:
 
     with (
         show_progress("Sending", total, "bytes") as advance,
-        ThreadPoolExecutor(1 if to_hub else TRANSFERS_AT_ONCE) as threads,
+        ThreadPoolExecutor(1 if to_hub else mirror.TRANSFERS_AT_ONCE) as threads,
     ):
         for size in threads.map(send, (items[n : n + step] for n in range(0, len(items), step))):
             advance(size)
@@ -184,7 +181,7 @@ def _commit_to_hub(filesystem: Any, root: str, files: Mapping[str, Path]) -> Non
 
 
 def _write_if_changed(url: str, name: str, data: bytes) -> None:
-    if read_remote(url, name) != data:
+    if mirror.read_remote(url, name) != data:
         with reaching(f"{url}/{name}", StoreError) as (filesystem, path):
             make_parent(filesystem, path)
             filesystem.pipe_file(path, data)

@@ -15,7 +15,8 @@ from sensebase.errors import SensebaseError
 from sensebase.schema.report import Report, columns
 from sensebase.store.files import checks, disk
 from sensebase.store.log.commits import BACKUP, MARKER, Log, Marker
-from sensebase.store.log.entries import LOST, Change, digest, dump_change, load_change
+from sensebase.store.log.entries import LOST, Change
+from sensebase.store.log.serialization import digest, dump_change, load_change
 from sensebase.store.log.state import State
 from sensebase.store.log.survey import LogSurvey
 from sensebase.store.maintenance.ancestry import Base
@@ -87,7 +88,7 @@ def _findings_in_log(survey: LogSurvey) -> Iterator[Finding]:
     outcomes = {stray.path: "Set aside." for stray in survey.strays}
     outcomes = {survey.log.path(n): "Restored from its copy." for n in survey.origins} | outcomes
     unknown = set(map(survey.log.path, survey.unknown_versions))
-    for path, problem in survey.problems().items():
+    for path, problem in survey.faults.items():
         outcome = outcomes.get(path, "Rebuilt.")
         if path in unknown:
             outcome = "It has no copy. What it added was looked for among the data files."

@@ -23,8 +23,10 @@ from sensebase.store.files.parquet import (
     stated_partition,
     write_file,
 )
-from sensebase.store.log.entries import DATA_PATH, DataFile, Model, NextIds, StoredSource, within
+from sensebase.store.log import old_stores
+from sensebase.store.log.entries import DataFile, Model, NextIds, StoredSource, within
 from sensebase.store.log.history import deleted_files
+from sensebase.store.log.serialization import DATA_PATH
 from sensebase.store.log.survey import SETTING_ASIDE, LogSurvey, data_paths
 from sensebase.store.maintenance.sources import sources_in, text_rows
 from sensebase.store.maintenance.verification import file_problems, requests_for
@@ -87,8 +89,7 @@ class Salvage:
         """No id is given out twice, and no label outranks those that later commits will add."""
         seen = [self.state.free_ids, *(e for e in self._ever_named if isinstance(e, NextIds))]
         free = NextIds(max(ids.sentence for ids in seen), max(ids.token for ids in seen))
-        newest = len(self._survey.line)
-        lowered = [replace(f, revision=newest) for f in self.state.files if f.revision > newest]
+        lowered = old_stores.mended_revisions(self.state.files, len(self._survey.line))
         self.state = self.state.edited([free, *lowered] if free != self.state.next_ids else lowered)
 
     def _unknown_files(self) -> Iterator[DataFile]:

@@ -43,7 +43,7 @@ class Problem(NamedTuple):
 def verify(store: Store, set_aside: bool) -> Report:
     disk.refuse_if_remote(root := store.root)
     survey = LogSurvey(store.log)
-    in_log = [Problem(p.relative_to(root).as_posix(), why) for p, why in survey.problems().items()]
+    in_log = [Problem(p.relative_to(root).as_posix(), why) for p, why in survey.faults.items()]
     if not in_log and survey.may_lack_its_end():
         why = "may lack its last entries: there are files that none of them names"
         in_log.append(Problem("log", why))
