@@ -124,7 +124,7 @@ class Adding(OpenStore):
         Example: db.ingest("novel.txt", corpus="novel", model="google-bert/bert-base-cased")
         """
         from sensebase.ingest import adding, pipeline
-        from sensebase.ingest.readers.word_lists import given_words
+        from sensebase.ingest.readers.lines import given_words
         from sensebase.ingest.records import ReadOptions
         from sensebase.workers import Workers
 
@@ -262,7 +262,7 @@ class Adding(OpenStore):
         """
         from sensebase.analysis.sampling import Sampling, draw_sample
         from sensebase.ingest import adding, pipeline
-        from sensebase.ingest.readers.word_lists import given_words
+        from sensebase.ingest.readers.lines import given_words
         from sensebase.store.sql.selection import Selection
         from sensebase.workers import Workers
 

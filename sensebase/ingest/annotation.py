@@ -3,15 +3,15 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import product
 from pathlib import PureWindowsPath
 
 import pyarrow as pa
 
 from sensebase.errors import InputError, QueryError
-from sensebase.ingest.quotations import QUOTING, Quotation, check_quotations, parse_id
 from sensebase.ingest.readers.tables.cells import cell_text
 from sensebase.ingest.readers.tables.columns import Roles, listed
-from sensebase.ingest.sheets import SheetRow, read_sheet
+from sensebase.ingest.sheets import QUOTING, SheetRow, check_quotations, parse_id, read_sheet
 from sensebase.messages import abridged, option
 from sensebase.schema.report import Report
 from sensebase.store.log.entries import Change
@@ -38,21 +38,19 @@ def annotate(
 ) -> Report:
     if data is None and not meta:
         raise InputError(f"Give a table, or values such as {option('meta', {'period': '1850'})}.")
-    fixed = {_key(key): cell_text(value).strip() or None for key, value in (meta or {}).items()}
-    selected, notes = selection.sql(session.state), []
-    updates: dict[int, dict[str, str | None]] = defaultdict(dict)
+    if bad := [key for key in meta or {} if not isinstance(key, str) or not key.strip()]:
+        raise InputError(f"{bad[0]!r} cannot be a key of meta. Use a word, such as period.")
+    fixed = {key.strip(): cell_text(value).strip() or None for key, value in (meta or {}).items()}
+    selected, notes = selection.sql(session.state), list[str]()
     if data is None:
         ids = session.ids(f"SELECT DISTINCT sentence_id FROM ({selected})")
-        updates.update(dict.fromkeys(ids.tolist(), fixed))
+        updates = dict.fromkeys(ids.tolist(), fixed)
     else:
         roles = Roles(_COLUMNS, columns or {})
-        rows = read_sheet(data, roles, encoding, example='[{"document": "a", "year": 1850}]')
-        notes = _match(session, selected, rows, roles, updates)
-        updates.update({id_: values | fixed for id_, values in updates.items()})
+        given, notes = _matched(session, selected, read_sheet(data, roles, encoding), roles)
+        updates = {sentence: {**values, **fixed} for sentence, values in given.items()}
     if not updates:
-        raise QueryError(
-            f"No sentence is selected. Check {option('corpus')} and {option('where')}."
-        )
+        raise QueryError(f"No sentence is selected. Check {option('corpus')}, {option('where')}.")
     changed = 0
 
     def decide(state: State) -> Change | None:
@@ -68,76 +66,51 @@ def annotate(
     return Report(pa.Table.from_pylist([row]), tuple(notes))
 
 
-def _key(name: object) -> str:
-    if not isinstance(name, str) or not name.strip():
-        raise InputError(f"{name!r} cannot be a key of meta. Use a word, such as period.")
-    return name.strip()
-
-
-def _match(
-    session: Session,
-    selected: str,
-    rows: list[SheetRow],
-    roles: Roles,
-    updates: dict[int, dict[str, str | None]],
-) -> list[str]:
-    """Fill in `updates` from the rows, and return notes. An empty cell changes nothing."""
+def _matched(
+    session: Session, selected: str, rows: list[SheetRow], roles: Roles
+) -> tuple[dict[int, dict[str, str]], list[str]]:
+    """The values that the rows give each sentence, and notes. An empty cell changes nothing."""
     place, header, _ = rows[0]
-    key_columns = roles.resolve(header, place)
-    key = next((key for key in (*roles.mapped, *_KEYS) if key in key_columns), None)
-    if key is None:
+    columns = roles.find(header)
+    if (key := next((key for key in (*roles.mapped, *_KEYS) if key in columns), None)) is None:
         raise InputError(
             f"{place} has none of the columns {', '.join(_KEYS)}: its columns are "
             f"{listed(header)}. Rename one, or give {option('columns', {'document': 'ID'})}."
         )
-    names = [row.cells.get(key_columns[key], "") for row in rows]
+    names = [row.cells.get(columns[key], "") for row in rows]
     # Beside another key, a file is a value to keep. So is a source (The Times) beside a file.
-    kept = "source" if key == "file" else "file"
-    not_values = {column for role, column in key_columns.items() if role != kept}
+    kept, key = ("source", "source") if key == "file" else ("file", key)
+    not_values = {column for role, column in columns.items() if role != kept}
     if key in QUOTING:
-        not_values |= _check_ids(session, rows, key_columns)
+        id_key = "token_id" if "token_id" in columns else "sentence_id"
+        ids = ((parse_id(row.cells.get(columns[id_key], "")), row) for row in rows)
+        check_quotations(session, id_key, [(id_, row) for id_, row in ids if id_ is not None])
+        not_values |= {name for name in header if name.strip().lower() in QUOTING[id_key]}
         names = [name if (id_ := parse_id(name)) is None else str(id_) for name in names]
-    key = "source" if key == "file" else key
     sentences = _sentences_named(session, selected, key, names)
     if key in ("document", "source") and (unmatched := set(names) - set(sentences)):
         stored = session.query(f"SELECT DISTINCT source FROM ({selected})")[0].to_pylist()
         files = _files_named(unmatched, stored)
         in_file = _sentences_named(session, selected, "source", list(files.values()))
         sentences |= {name: in_file[source] for name, source in files.items()}
+    unknown = abridged([repr(name) for name in dict.fromkeys(names) if name not in sentences], 5)
+    notes = [f"No selected sentence has the {key} {unknown}."] if unknown else []
+    if not sentences:
+        stored = session.query(f"SELECT min({key})::VARCHAR FROM ({selected})")[0][0].as_py()
+        raise InputError(notes[0] + (f" The store writes one as {stored!r}." if stored else ""))
+    updates: dict[int, dict[str, str]] = defaultdict(dict)
     for name, (place, _, cells) in zip(names, rows, strict=True):
         # R writes its row numbers in a column without a name.
         values = {k.strip(): v for k, v in cells.items() if k.strip() and k not in not_values}
-        for sentence in sentences.get(name, ()):
-            for column, value in values.items():
-                if (earlier := updates[sentence].setdefault(column, value)) != value:
-                    raise InputError(
-                        f"{place} gives {column} the value {value!r}, and an earlier row gave the "
-                        f"same sentence {earlier!r}. Keep one of the two."
-                    )
-    unknown = [repr(name) for name in dict.fromkeys(names) if name not in sentences]
-    if not sentences:
-        stored = session.query(f"SELECT min({key})::VARCHAR FROM ({selected})")[0][0].as_py()
-        raise InputError(
-            f"No selected sentence has the {key} {abridged(unknown, 3)}."
-            + (f" The store writes one as {stored!r}." if stored else "")
-        )
+        for sentence, (column, value) in product(sentences.get(name, ()), values.items()):
+            if (earlier := updates[sentence].setdefault(column, value)) != value:
+                raise InputError(
+                    f"{place} gives {column} the value {value!r}, and an earlier row gave the "
+                    f"same sentence {earlier!r}. Keep one of the two."
+                )
     if not updates:
         raise InputError(f"The table has no values besides its {key}. Add a column for each key.")
-    return [f"No selected sentence has the {key} {abridged(unknown, 5)}."] if unknown else []
-
-
-def _check_ids(session: Session, rows: list[SheetRow], key_columns: Mapping[str, str]) -> set[str]:
-    """Refuse a row whose text is not that of its id. Returns the columns that quote the text."""
-    key = "token_id" if "token_id" in key_columns else "sentence_id"
-    names = {name.strip().lower(): name for name in rows[0].header}
-    quoting = {role: names[role] for role in QUOTING[key] if role in names}
-    quotations = []
-    for place, _, cells in rows:
-        if (id_ := parse_id(cells.get(key_columns[key], ""))) is not None:
-            texts = {role: cells[name] for role, name in quoting.items() if name in cells}
-            quotations.append(Quotation(id_, place, texts))
-    check_quotations(session, key, quotations)
-    return set(quoting.values())
+    return updates, notes
 
 
 def _sentences_named(
@@ -158,18 +131,13 @@ def _files_named(names: Iterable[str], sources: Iterable[str]) -> dict[str, str]
         # A Windows path takes either kind of slash.
         return PureWindowsPath(unicodedata.normalize("NFC", name).casefold())
 
-    by_name = defaultdict(list)
+    by_name, files = defaultdict(list), {}
     for source in sources:
         for name in {path_of(source).name, path_of(source).stem}:
-            by_name[name].append(source)
-    files = {}
+            by_name[name].append((source, path_of(source).parent.parts[::-1]))
     for name in sorted(names):
-        path = path_of(name)
-        matches = [
-            source
-            for source in by_name[path.name]
-            if all(map(str.__eq__, path.parent.parts[::-1], path_of(source).parent.parts[::-1]))
-        ]
+        namesakes, folders = by_name[path_of(name).name], path_of(name).parent.parts[::-1]
+        matches = [source for source, above in namesakes if all(map(str.__eq__, folders, above))]
         if len(matches) > 1:
             raise InputError(f"{name!r} may be {abridged(sorted(matches), 5)}. Write one in full.")
         if matches:

@@ -37,11 +37,9 @@ def _warn_of_unused_words(preview: Session, staged: StagedText) -> None:
         warn(f"No use of {listed} was found, so no word is a target. Check {option('lemma')}.")
     elif len(words) > 1:
         unused = preview.query(f"""
-            SELECT word FROM unnest({literal_list(words)}) t(word)
-            WHERE spelling_key(word) NOT IN (
-                SELECT DISTINCT spelling_key(lemma) FROM {_live_rows(staged, "tokens")}
-                AND is_target AND lemma IS NOT NULL
-            ) ORDER BY word
+            SELECT word FROM unnest({literal_list(words)}) t(word) ANTI JOIN (
+                SELECT DISTINCT lemma FROM {_live_rows(staged, "tokens")} AND is_target
+            ) ON spelling_key(word) = spelling_key(lemma) ORDER BY word
         """)[0].to_pylist()
         if unused:
             warn(f"No use was found of {abridged([*map(repr, unused)], 10)}.")
@@ -74,10 +72,12 @@ def _refuse_repeats(preview: Session, staged: StagedText, view: str, key: str, s
             ORDER BY ALL LIMIT 1
         """)
         for row in repeats.to_pylist():
+            first, second = row["first"], row["second"]
+            places = f"twice in {first}" if first == second else f"in both {first} and {second}"
             raise InputError(
-                f"The {key} {row['id']} is in both {row['first']} and {row['second']}, and would "
-                f"count twice in the corpus {staged.corpus}. Leave one out, or give it another "
-                f"{option('corpus')}."
+                f"The {key} {row['id']} is {places}, and would count twice in the corpus "
+                f"{staged.corpus}. Leave one out, give it another {option('corpus')}, or take the "
+                f"ids from another column or none, with {option('columns', {key: ''})}."
             )
 
 

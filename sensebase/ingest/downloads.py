@@ -1,65 +1,79 @@
 """Fetches public datasets into a cache. A file gets its name there only once it is checked."""
 
-import gzip
 import os
-import shutil
 import sys
-import tarfile
-import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import IO, TypeGuard
+from typing import TypeGuard
 from urllib.parse import urlsplit
 
 from sensebase.errors import InputError
-from sensebase.ingest.download_catalogue import DATASETS, RemoteFile, Tally
+from sensebase.ingest.download_catalogue import DATASETS, MARKERS, Tally
+from sensebase.ingest.readers.archives import DAMAGE, packed_streams
 from sensebase.messages import call, warn
 from sensebase.store.files.disk import cache_folder
 
 TIMEOUT_SECONDS = 30
+# The largest file that is counted, WordNet's data.noun, has 15 MB.
+MAX_MEMBER_BYTES = 128 * 2**20
 
 
 def fetch(name: str, *, progress: bool) -> Path:
     """The file or folder in the cache that holds a dataset, downloaded as far as it is missing."""
     if name not in DATASETS:
         raise InputError(f"There is no dataset {name!r}. Choose from: {', '.join(DATASETS)}.")
-    dataset = DATASETS[name]
-    warn(f"{name} was made by {dataset.makers}. Licence: {dataset.licence}.")
-    folder = cache_folder() / name
+    makers, licence, files, _, subfolder = DATASETS[name]
+    warn(f"{name} was made by {makers}. Licence: {licence}.")
+    folder, (url, tallies) = cache_folder() / name, next(iter(files.items()))
+    first = folder / PurePosixPath(url).name
     try:
-        if dataset.subfolder:
-            return _complete_subfolder(folder / dataset.subfolder, dataset.files[0], progress)
-        _complete_files(folder, dataset.files, progress)
+        if not (subfolder and _is_cached(folder / subfolder, tallies)):
+            _fetch_missing(files, folder, progress)
+        if subfolder and not (folder / subfolder).exists():
+            with _staged(folder / subfolder) as draft:
+                for tally, content in _tallied(first, tallies):
+                    # The path comes from the catalogue: an archive never chooses where we write.
+                    (draft.parent / tally.members).parent.mkdir(parents=True, exist_ok=True)
+                    (draft.parent / tally.members).write_bytes(content)
     except OSError as error:
         raise InputError(
             f"Cannot keep {name} in {folder}: {error.strerror or error}. "
             "Set SENSEBASE_CACHE to a folder that you can write to and that has room."
         ) from error
-    return folder if len(dataset.files) > 1 else folder / dataset.files[0].name
+    return first if len(files) == 1 and not subfolder else folder / (subfolder or "")
 
 
-def _address(file: RemoteFile) -> str:
+def _fetch_missing(files: Mapping[str, Sequence[Tally]], folder: Path, progress: bool) -> None:
     mirror = os.environ.get("SENSEBASE_MIRROR")
-    if not mirror:
-        return file.url
-    if not mirror.lower().startswith(("http://", "https://")):
-        raise InputError(
-            f"SENSEBASE_MIRROR is {mirror!r}. Unset it, or start it with http:// or https://."
-        )
-    return mirror.rstrip("/") + urlsplit(file.url).path
+    missing = [url for url in files if not _is_cached(folder / PurePosixPath(url).name, files[url])]
+    for done, url in enumerate(missing):
+        if mirror and not mirror.lower().startswith(("http://", "https://")):
+            raise InputError(f"SENSEBASE_MIRROR is {mirror!r}. Unset it, or start it with https://")
+        address = mirror.rstrip("/") + urlsplit(url).path if mirror else url
+        with _staged(folder / PurePosixPath(url).name) as draft:
+            if fault := _transfer(address, draft, progress) or find_fault(draft, files[url]):
+                remedy = f"Try again, or get what follows yourself and put it in {folder}"
+                lines = [f"Could not download {address}: {fault}. {remedy}", *missing[done:]]
+                raise InputError("\n  ".join(lines))
+
+
+def _is_cached(path: Path, tallies: Sequence[Tally]) -> bool:
+    if path.exists() and (fault := find_fault(path, tallies)):
+        # It may be the user's only copy of something, so it is theirs to delete.
+        raise InputError(f"Cannot use {path}: {fault}. Delete it to have it fetched again.")
+    return path.exists()
 
 
 @contextmanager
-def _staged(destination: Path, cache: Path) -> Iterator[Path]:
+def _staged(destination: Path) -> Iterator[Path]:
     """A path to write to, renamed to `destination` on success and removed on any failure."""
     # Outside the dataset's folder, so that readers never meet what a killed process left.
-    with TemporaryDirectory(prefix=".partial-", dir=cache) as staging:
-        draft = Path(staging) / destination.name
-        yield draft
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=cache_folder()) as staging:
+        yield (draft := Path(staging) / destination.name)
         try:
             draft.replace(destination)
         except OSError:
@@ -68,40 +82,14 @@ def _staged(destination: Path, cache: Path) -> Iterator[Path]:
                 raise
 
 
-def _complete_files(folder: Path, files: Sequence[RemoteFile], progress: bool) -> None:
-    """Checks the files that are in `folder`, then fetches the others."""
-    missing = []
-    for file in files:
-        path = folder / file.name
-        if not path.exists():
-            missing.append(file)
-        elif fault := find_fault(path, file.tallies):
-            # It may be the user's only copy of something, so it is theirs to delete.
-            raise InputError(
-                f"Cannot use {path}: {fault}. Delete it to have it downloaded, "
-                f"or replace it with {file.url}"
-            )
-    for position, file in enumerate(missing):
-        address = _address(file)
-        folder.mkdir(parents=True, exist_ok=True)
-        with _staged(folder / file.name, folder.parent) as draft:
-            if fault := _transfer(address, draft, progress) or find_fault(draft, file.tallies):
-                addresses = "".join(f"\n  {later.url}" for later in missing[position:])
-                raise InputError(
-                    f"Could not download {address}: {fault}. Try again, or get what follows "
-                    f"yourself and put it in {folder}{addresses}"
-                )
-
-
-def _transfer(address: str, path: Path, progress: bool) -> str | None:
+def _transfer(url: str, path: Path, progress: bool) -> str | None:
     """Returns why the transfer failed, if it did. A fault of the disk is raised."""
     import pooch
     import requests
 
     has_bar = progress and sys.stderr.isatty()
-    download = pooch.HTTPDownloader(has_bar, chunk_size=2**16, timeout=TIMEOUT_SECONDS)
     try:
-        download(address, path, None)
+        pooch.HTTPDownloader(has_bar, 2**16, timeout=TIMEOUT_SECONDS)(url, path, None)
     except requests.RequestException as error:
         if error.response is not None:
             return f"the server answered with HTTP status {error.response.status_code}"
@@ -109,76 +97,35 @@ def _transfer(address: str, path: Path, progress: bool) -> str | None:
     return None
 
 
-def _complete_subfolder(subfolder: Path, file: RemoteFile, progress: bool) -> Path:
-    """Unpacks the tallied members of a zip into `subfolder`, unless it is there already."""
-    folder = subfolder.parent
-    if subfolder.exists():
-        if fault := find_fault(subfolder, file.tallies):
-            raise InputError(f"Cannot use {subfolder}: {fault}. Delete it to have it made again.")
-        return subfolder
-    _complete_files(folder, [file], progress)
-    with zipfile.ZipFile(folder / file.name) as archive, _staged(subfolder, folder.parent) as draft:
-        for member in archive.namelist():
-            for tally in file.tallies:
-                if PurePosixPath(member).match(tally.members):
-                    # The path comes from the catalogue: an archive never chooses where we write.
-                    path = draft.parent / tally.members
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    with archive.open(member) as source, path.open("wb") as output:
-                        shutil.copyfileobj(source, output)
-    return subfolder
-
-
-# The largest file that is counted, WordNet's data.noun, has 15 MB.
-MAX_MEMBER_BYTES = 128 * 2**20
-
-# zipfile raises RuntimeError for a password or an unknown compression method.
-_READ_ERRORS = (OSError, EOFError, RuntimeError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
-
-
 def find_fault(path: Path, tallies: Sequence[Tally]) -> str | None:
-    """What is wrong with `path`, as a clause for a message, or None if it is sound."""
+    """What is wrong with a file or folder, as a clause for a message, or None if it is sound."""
     counts: Counter[Tally] = Counter()
     try:
-        for name, stream in _members(path):
-            for tally in tallies:
-                if PurePosixPath(name).match(tally.members):
-                    content = stream.read(MAX_MEMBER_BYTES + 1)
-                    if len(content) > MAX_MEMBER_BYTES:
-                        return f"{name!r} is larger than {MAX_MEMBER_BYTES // 2**20} MiB"
-                    counts[tally] += content.count(tally.marker)
-                    break
-    except _READ_ERRORS as error:
-        return f"it is damaged or cannot be read ({error})"
+        for tally, content in _tallied(path, tallies):
+            if len(content) > MAX_MEMBER_BYTES:
+                return f"{tally.members} is larger than {MAX_MEMBER_BYTES // 2**20} MiB"
+            counts[tally] += content.count(MARKERS[tally.unit])
+    except DAMAGE as error:
+        return f"it is damaged or cannot be read ({str(error).partition(':')[0]})"
     for tally in tallies:
-        place = "it" if tally.members == "*" else tally.members
+        (total, unit, members, at_least), count = tally, counts[tally]
         if tally not in counts:
-            return f"it lacks {tally.members}"
-        if counts[tally] < tally.count or (counts[tally] > tally.count and not tally.at_least):
-            expected = f"at least {tally.count:,}" if tally.at_least else f"{tally.count:,}"
-            return f"{place} has {counts[tally]:,} {tally.unit} and should have {expected}"
+            return f"it lacks {members}"
+        if count < total or (count > total and not at_least):
+            place = "it" if members == "*" else members
+            expected = f"at least {total:,}" if at_least else f"{total:,}"
+            return f"{place} has {count:,} {unit} and should have {expected}"
     return None
 
 
-def _members(path: Path) -> Iterator[tuple[str, IO[bytes]]]:
-    """The name and open stream of each regular file in a folder or archive, or of a plain file."""
-    if path.name.endswith(".tar.gz"):
-        with gzip.open(path) as unzipped, tarfile.open(fileobj=unzipped, mode="r|") as tar:
-            for member in tar:
-                if member.isfile() and (stream := tar.extractfile(member)):
-                    yield member.name, stream
-            # gzip verifies its CRC only at the very end, past the last member.
-            while unzipped.read(2**20):
-                pass
-    elif path.suffix == ".zip":
-        with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                with archive.open(name) as stream:
-                    yield name, stream
-    else:
-        for file in filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]:
-            with file.open("rb") as stream:
-                yield file.as_posix(), stream
+def _tallied(path: Path, tallies: Sequence[Tally]) -> Iterator[tuple[Tally, bytes]]:
+    """The content of each file in a folder or archive that a tally counts."""
+    for file in filter(Path.is_file, path.rglob("*")) if path.is_dir() else [path]:
+        for name, stream in packed_streams(file):
+            with stream:
+                member = PurePosixPath(name or file.as_posix())
+                if tally := next((t for t in tallies if member.match(t.members)), None):
+                    yield tally, stream.read(MAX_MEMBER_BYTES + 1)
 
 
 def fetch_named(data: object, *, progress: bool) -> tuple[object, bool]:
@@ -188,9 +135,7 @@ def fetch_named(data: object, *, progress: bool) -> tuple[object, bool]:
     if not names:
         return data, False
     if "wordnet" in names:
-        raise InputError(
-            f"wordnet is a dictionary, not a corpus: {call('add_inventory', path='wordnet')}"
-        )
+        raise InputError(f"wordnet is a dictionary: {call('add_inventory', path='wordnet')}")
     paths = [fetch(item, progress=progress) if _is_name(item) else item for item in items]
     return paths, all(DATASETS[name].parallel for name in names)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,20 +13,9 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The reading options of one ingest.
+    """The reading options of one ingest, which `Database.ingest` describes.
 
-    Attributes:
-        reader: the format, in place of the detected one.
-        parallel: whether the input is translations of the same rows.
-        columns: role (`text`, `word`, ...) → the name of the table's column that has it.
-        language: the language of text that does not state its own.
-        lemma: the word that the corpus is about. Its uses become targets with this lemma.
-        lemmas: in its place, several words.
-        only_matches: whether sentences without a use of those words are left out.
-        meta: added to every sentence's `meta`.
-        encoding: of text files that are not UTF-8 and have no byte order mark.
-        spacy: the name or folder of a spaCy pipeline that fills in lemmas and POS.
-        skip_faulty: whether faulty rows are listed and left out, in place of refusing the file.
+    `lemma` is the one word that the corpus is about, and `lemmas` several in its place.
     """
 
     reader: str | None = None
@@ -48,12 +37,8 @@ class ReadOptions:
 
     def given(self) -> dict[str, object]:
         """Only the options that were set, so that a new option leaves old sources equal."""
-        values = {option.name: getattr(self, option.name) for option in fields(self)}
-        return {
-            name: dict(value) if isinstance(value, Mapping) else value
-            for name, value in values.items()
-            if value
-        }
+        values = vars(self).items()
+        return {name: dict(v) if isinstance(v, Mapping) else v for name, v in values if v}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +50,13 @@ class Syntax:
     """
 
     id: int
-    xpos: str | None
-    feats: Mapping[str, str]
-    head: int | None
-    deprel: str | None
-    deps: str | None
-    misc: Mapping[str, str]
-    extra: Mapping[str, str]
+    xpos: str | None = None
+    feats: Mapping[str, str] = field(default_factory=dict)
+    head: int | None = None
+    deprel: str | None = None
+    deps: str | None = None
+    misc: Mapping[str, str] = field(default_factory=dict)
+    extra: Mapping[str, str] = field(default_factory=dict)
 
 
 # Tokens and sentences are not frozen, since that makes each several times dearer to build.
@@ -116,9 +101,8 @@ class Tidied(NamedTuple):
         start, end = end - len(piece.lstrip()), start + len(piece.rstrip())
         first = self.ends[start - 1] if start else 0
         last = self.starts[end] if end < len(self.text) else len(self.given)
-        starts, ends = (
-            [at - first for at in edges[start:end]] for edges in (self.starts, self.ends)
-        )
+        starts = [at - first for at in self.starts[start:end]]
+        ends = [at - first for at in self.ends[start:end]]
         return Tidied(piece.strip(), self.given[first:last], starts, ends)
 
 

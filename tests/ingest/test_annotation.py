@@ -81,7 +81,7 @@ def test_a_file_name_never_matches_the_wrong_book(db, books):
         ([{"name": "d0", "year": 1}], "none of the columns"),
         ([{"document": "d0.txt", "year": 1}], "The store writes one as 'd0'"),
         ([{"document": "d0"}], "no values besides"),
-        ([{"document": "d0", "year": 1}, {"document": "d0", "year": 2}], "Record 2 gives year"),
+        ([{"document": "d0", "year": 1}, {"document": "d0", "year": 2}], "record 2 gives year"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(db, records, data, cause):

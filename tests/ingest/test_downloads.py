@@ -109,7 +109,7 @@ def server(cache, monkeypatch):
 
 
 def serve_each(server, name, body):
-    paths = [urlsplit(file.url).path for file in DATASETS[name].files]
+    paths = [urlsplit(url).path for url in DATASETS[name].files]
     server.bodies.update(dict.fromkeys(paths, body))
     return paths
 
@@ -289,8 +289,8 @@ def test_mistakes_in_the_name_cache_or_mirror_are_named(cache, monkeypatch):
     [("semcor", "semcor3.0"), ("wordnet", "wordnet-3.0"), ("wsd-eval", "raganato")],
 )
 def test_the_real_archives_contents_are_accepted(public_corpus, name, corpus):
-    [file] = DATASETS[name].files
-    assert find_fault(public_corpus(corpus), file.tallies) is None
+    [tallies] = DATASETS[name].files.values()
+    assert find_fault(public_corpus(corpus), tallies) is None
 
 
 @pytest.mark.parametrize(
@@ -298,6 +298,6 @@ def test_the_real_archives_contents_are_accepted(public_corpus, name, corpus):
     [("ntrex", "ntrex", "NTREX-128", 30), ("xnli-extension", "xnli_extension", "data", 23)],
 )
 def test_the_real_parallel_files_are_accepted(public_corpus, name, corpus, subfolder, count):
-    tallies = {file.name: file.tallies for file in DATASETS[name].files}
+    tallies = {Path(url).name: tallies for url, tallies in DATASETS[name].files.items()}
     paths = (public_corpus(corpus) / subfolder).iterdir()
     assert [find_fault(path, tallies[path.name]) for path in paths] == [None] * count

@@ -6,7 +6,7 @@ import pytest
 
 import sensebase
 from sensebase import SensebaseError
-from sensebase.ingest.quotations import parse_id
+from sensebase.ingest.sheets import parse_id
 from sensebase.output.exports import write_file
 
 AWKWARD = ["=SUM(A1)", "+animate", "-er", "@home", "'tis", "-1", "Ufer, „steil“", 'a "b"', "N/A"]

@@ -2,109 +2,71 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import accumulate
+from typing import NamedTuple
 
-from sensebase.errors import InputError
-from sensebase.ingest.readers.faults import Faults, RowError, places
+from sensebase.ingest.readers.faults import RowError, RowLog
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.lines import read_lines
-from sensebase.ingest.records import ReadOptions, Sentence, Syntax, Token
-from sensebase.messages import option, warn
+from sensebase.ingest.records import Sentence, Syntax, Token
+from sensebase.messages import option
 from sensebase.schema.tags import universal_pos
 
 COLUMNS = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+# A comment or a first word, and then somewhere a word's row or the names of the columns.
+CONLLU_START = re.compile(
+    r"(?=#|1[\t-])(?s:.*?)"
+    r"^(# ?global\.columns ?=|\d+(-\d+)?(\t[^\t\n]+){5}\t(\d+|_)(\t[^\t\n]+){3})",
+    re.MULTILINE,
+)
 
 _ID = re.compile(r"(\d{1,9})(?:([-.])(\d{1,9}))?")
 # spaCy makes a token of a line break, and some exporters write it out as one.
 _BROKEN_ROW = re.compile(r"\d+\t\s*")
-_OLD_NAMES = {"UPOSTAG": "UPOS", "XPOSTAG": "XPOS"}
-# ELEXIS-WSD's conventions: the name of the sense in MISC, what stands there for no sense, and the
-# source that may follow a sense.
-_SENSE_FEATURE = "WSD"
+# What stands for no sense in ELEXIS-WSD, and the sources that may follow a sense there.
 _NO_SENSE = {"", "_", "*", "non-content-word", "sense-not-found", "PSC", "BABELNET"}
 # The share of their letters that a sentence's words and its `# text` must have in common.
 _LEAST_AGREEMENT = 0.75
 
-
-@dataclass
-class _Block:
-    """The lines of one sentence. `rows` have their line's number."""
-
-    lines: list[str] = field(default_factory=list)
-    comments: dict[str, str] = field(default_factory=dict)
-    rows: list[tuple[int, str]] = field(default_factory=list)
+# The rows of one sentence, each with its line's number.
+_Rows = list[tuple[int, str]]
 
 
-@dataclass
-class _SurfaceToken:
+class _SurfaceToken(NamedTuple):
     """A token as written, any space `after` it, and its words, which have no offsets yet."""
 
     form: str
     after: str
     line: int
-    words: list[Token] = field(default_factory=list)
+    words: list[Token]
 
 
-def read_conllu(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
-    """Empty nodes and tokens of whitespace are left out.
-
-    Words fused in one token (*du*, *de* + *le*) share its span.
-    """
-    dataset, document, text = file.path.stem, None, ""
+def read_conllu(file: InputFile) -> Iterator[Sentence]:
+    """Leaves out empty nodes and whitespace. The words of *du* (*de* + *le*) share its span."""
+    options, dataset, document, log = file.options, file.path.stem, None, RowLog(file)
+    sense_name = options.columns.get("sense", "WSD")
     columns: Sequence[str] = ()
-    faults, realigned = Faults(file, skip=options.skip_faulty), []
-    sense_name = _sense_name(file, options)
-    for count, block in enumerate(_blocks(file, options.encoding), 1):
-        comments = block.comments
+    if options.columns.keys() - {"sense"}:
+        remedy = option("columns", {"sense": "WSD"})
+        raise file.error(f"in CoNLL-U only the senses' place can be named, as in {remedy}.")
+    if options.columns and not any(sense_name in line for _, line in file.lines()):
+        raise file.error(f"it has no {sense_name!r}, in MISC or as a column. Check its name.")
+    for count, (lines, comments, rows) in enumerate(_blocks(file), 1):
         if "newdoc id" in comments or "newdoc" in comments:
             document = comments.get("newdoc id") or f"{dataset}-{count}"
         if "global.columns" in comments or not columns:
-            columns = _columns(block, file)
-        tokens: list[Token] = []
-        with faults.at(block.rows[0][0]):
-            surface = _surface_tokens(block, columns, sense_name)
-            text = (comments.get("text") or "".join(t.form + t.after for t in surface)).strip()
-            try:
-                tokens = list(_place(surface, text))
-            except RowError:
-                if not (tokens := _place_loosely(surface, text)):
-                    raise
-                realigned.append(block.rows[0][0])
-        sent_id = comments.get("sent_id")
+            columns = _columns(comments.get("global.columns", ""), rows, file)
+        meta = {"sent_id": sent_id} if (sent_id := comments.get("sent_id")) else {}
         # ELEXIS-WSD calls a sentence 17.en, and its translation 17.it.
-        row_id = (sent_id or str(count)).removesuffix(f".{options.language}")
-        if tokens and not faults.will_refuse:
-            yield Sentence(
-                text,
-                tokens,
-                dataset=dataset,
-                document=document,
-                language=options.language,
-                parallel_id=comments.get("parallel_id") or (row_id if options.parallel else None),
-                meta={"sent_id": sent_id} if sent_id else {},
-                lines=block.lines,
-                columns=columns,
-            )
-    faults.report()
-    if realigned:
-        warn(
-            f"{file.label}: in the sentences at {places(file, realigned)}, the words differ a "
-            "little from `# text`. That text is stored, with the words that are found in it."
-        )
-
-
-def _sense_name(file: InputFile, options: ReadOptions) -> str:
-    """The feature in MISC, or the column of CoNLL-U Plus, that holds gold senses."""
-    if options.columns.keys() - {"sense"}:
-        raise InputError(
-            f"{file.label} is CoNLL-U, where only the senses' place can be named, as in "
-            f"{option('columns', {'sense': _SENSE_FEATURE})}."
-        )
-    name = options.columns.get("sense")
-    if name and not any(name in line for _, line in read_lines(file, options.encoding)):
-        raise InputError(f"{file.label} has no {name!r}, in MISC or as a column. Check its name.")
-    return _SENSE_FEATURE if name is None else name
+        number = (sent_id or str(count)).removesuffix(f".{options.language}")
+        row_id = comments.get("parallel_id") or (number if options.parallel else None)
+        with log.at(rows[0][0]):
+            surface = _surface_tokens(rows, columns, sense_name, has_text="text" in comments)
+            text = (comments.get("text") or "".join(t.form + t.after for t in surface)).strip()
+            if (tokens := _placed(surface, text, log)) and not log.will_refuse:
+                sentence = Sentence(text, tokens, None, dataset, document, options.language)
+                yield replace(sentence, parallel_id=row_id, meta=meta, lines=lines, columns=columns)
+    log.report()
 
 
 def is_comment(line: str, *, starts_with_id: bool) -> bool:
@@ -112,178 +74,143 @@ def is_comment(line: str, *, starts_with_id: bool) -> bool:
     return line.startswith("#") and (starts_with_id or not re.match(r"#\S*\t", line))
 
 
-def _blocks(file: InputFile, encoding: str | None) -> Iterator[_Block]:
-    block, lines, starts_with_id = _Block(), read_lines(file, encoding), True
-    for number, first in lines:
-        line = first
-        while _BROKEN_ROW.fullmatch(line) and (rest := next(lines, None)):
+def _blocks(file: InputFile) -> Iterator[tuple[list[str], dict[str, str], _Rows]]:
+    """Each sentence's lines as they are written, and among them its comments and its rows."""
+    lines, comments, rows = list[str](), dict[str, str](), _Rows()
+    numbered, starts_with_id = file.lines(), True
+    for number, line in numbered:
+        while _BROKEN_ROW.fullmatch(line) and (rest := next(numbered, None)):
             line += "\n" + rest[1]
-        if not line.strip():
-            if block.rows:
-                yield block
-                block = _Block()
-            continue
-        block.lines.append(line)
         if is_comment(line, starts_with_id=starts_with_id):
             key, _, value = line[1:].partition("=")
-            block.comments[key.strip()] = value.strip()
+            comments[key.strip()] = value.strip()
             if key.strip() == "global.columns":
                 starts_with_id = value.split()[:1] == ["ID"]
-        else:
-            block.rows.append((number, line))
-    if block.rows:
-        yield block
+        elif line.strip():
+            rows.append((number, line))
+        if line.strip():
+            lines.append(line)
+        elif rows:
+            yield lines, comments, rows
+            lines, comments, rows = [], {}, []
+    if rows:
+        yield lines, comments, rows
 
 
-def _columns(block: _Block, file: InputFile) -> Sequence[str]:
-    """Those that the file declares, or else the usual ten and any that its first row adds."""
-    if declared := block.comments.get("global.columns", "").split():
-        if "FORM" not in declared:
-            raise InputError(
-                f"{file.label}: its `global.columns` has no FORM, so it has no text. Rename the "
-                "column of words to FORM."
-            )
-        return [_OLD_NAMES.get(name, name) for name in declared]
-    widths = [len(line.rstrip().split("\t")) for _, line in block.rows]
-    if min(widths) <= len(COLUMNS):
-        return COLUMNS
-    tags = {line.split("\t")[3] for _, line in block.rows} - {"_"}
+def _columns(declared: str, rows: _Rows, file: InputFile) -> Sequence[str]:
+    """Those that the file declares, or else the usual ten and any that its first rows add."""
+    cells = [line.rstrip().split("\t") for _, line in rows]
+    width = min(map(len, cells))
+    tags = {row[3] for row in cells if row[3:]} - {"_"}
     # CoNLL-2009 is wide too, but has a second lemma where CoNLL-U has UPOS.
-    if not tags or any(universal_pos(tag) != tag for tag in tags):
-        raise InputError(
-            f"{file.at(block.rows[0][0])}: the rows have {widths[0]} columns, and not CoNLL-U's "
-            "ten. Name them all in a first line such as: # global.columns = ID FORM LEMMA …"
-        )
-    return [*COLUMNS, *map(str, range(len(COLUMNS) + 1, min(widths) + 1))]
+    is_conllu = width <= len(COLUMNS) or (tags and all(universal_pos(tag) == tag for tag in tags))
+    if not ("FORM" in declared.split() if declared else is_conllu):
+        remedy = "Name them all in a first line such as: # global.columns = ID FORM LEMMA …"
+        raise file.error(f"the columns are not CoNLL-U's ten, or lack FORM. {remedy}", rows[0][0])
+    further = [str(number) for number in range(len(COLUMNS) + 1, width + 1)]
+    return declared.replace("POSTAG", "POS").split() or (*COLUMNS, *further)
 
 
-def _surface_tokens(block: _Block, columns: Sequence[str], sense_name: str) -> list[_SurfaceToken]:
+def _surface_tokens(
+    rows: _Rows, columns: Sequence[str], sense_name: str, *, has_text: bool
+) -> list[_SurfaceToken]:
     surface: list[_SurfaceToken] = []
-    position = words_due = 0
-    fused_senses = ""
-    for number, line in block.rows:
+    position, words_due, fused_senses = 0, 0, ""
+    for number, line in rows:
         values = line.split("\t")
         cells = dict(zip(columns, values, strict=False))
-        parsed = _ID.fullmatch(cells.get("ID", str(position + 1)))
-        if len(values) < len(columns) or "".join(values[len(columns) :]).strip() or parsed is None:
-            raise RowError(
-                f"{line[:40]!r} is not a CoNLL-U word.",
-                f"It needs {len(columns)} fields separated by tabs, and has {len(values)}."
-                if parsed
-                else "It needs to start with the word's number and a tab.",
-                line=number,
-            )
-        if parsed[2] == ".":
+        id_ = _ID.fullmatch(cells.get("ID", str(position + 1)))
+        is_whole = len(values) >= len(columns) and not "".join(values[len(columns) :]).strip()
+        if not (id_ and is_whole and (cells["FORM"] or id_[2] == ".")):
+            remedy = f"It needs a number, a form and in all {len(columns)} fields, between tabs."
+            raise RowError(f"{line[:40]!r} is not a CoNLL-U word.", remedy, line=number)
+        if id_[2] == ".":
             continue
-        if not cells["FORM"]:
-            raise RowError(f"word {parsed[0]} has no form.", "Fill it in.", line=number)
         # A wrong number is harmless if no head points at it, and `# text` shows what is missing.
-        is_harmless = "text" in block.comments and cells.get("HEAD", "_") == "_"
-        if int(parsed[1]) != position + 1 and not is_harmless:
-            raise RowError(
-                f"word {parsed[0]} follows word {position}.",
-                "Number the words from 1, and leave a blank line between sentences.",
-                line=number,
-            )
+        if int(id_[1]) != position + 1 and not (has_text and cells.get("HEAD", "_") == "_"):
+            remedy = "Number the words from 1, and leave a blank line between sentences."
+            raise RowError(f"word {id_[0]} follows word {position}.", remedy, line=number)
         misc = _features(cells.get("MISC", "").strip())
         senses = cells.get(sense_name, misc.get(sense_name, "")).strip()
         if not words_due:
-            after = "" if misc.get("SpaceAfter") == "No" else " "
-            surface.append(_SurfaceToken(cells["FORM"].strip() or " ", after, number))
-            fused_senses = senses
-        if parsed[2] == "-":
-            words_due = max(0, int(parsed[3]) - int(parsed[1]) + 1)
-            continue
-        position, words_due = int(parsed[1]), max(0, words_due - 1)
-        # A compound's sense may stand on its range, for the words that state none.
-        surface[-1].words.append(_word(position, cells, senses or fused_senses))
+            after, fused_senses = "" if misc.get("SpaceAfter") == "No" else " ", senses
+            surface.append(_SurfaceToken(cells["FORM"].strip() or " ", after, number, []))
+        if id_[2] == "-":
+            words_due = max(0, int(id_[3]) - int(id_[1]) + 1)
+        else:
+            position, words_due = int(id_[1]), max(0, words_due - 1)
+            # A compound's sense may stand on its range, for the words that state none.
+            surface[-1].words.append(_word(position, cells, misc, senses or fused_senses))
     if words_due:
-        raise RowError(
-            f"the range ends at word {position + words_due}, but the sentence at word {position}.",
-            "Add the missing words.",
-            line=surface[-1].line,
-        )
+        reason = f"the range ends at word {position + words_due}, but the sentence at {position}."
+        raise RowError(reason, "Add the missing words.", line=surface[-1].line)
     return surface
 
 
-def _word(number: int, cells: Mapping[str, str], sense_cell: str) -> Token:
-    given = {
-        name: value for name, cell in cells.items() if (value := cell.strip()) not in ("_", "")
-    }
+def _word(number: int, cells: Mapping[str, str], misc: dict[str, str], senses: str) -> Token:
+    given = {name: text for name, cell in cells.items() if (text := cell.strip()) not in ("_", "")}
     head = given.get("HEAD", "")
     syntax = Syntax(
         id=number,
         xpos=given.get("XPOS"),
-        feats=_features(given.get("FEATS")),
+        feats=_features(given.get("FEATS", "")),
         head=int(head) if head.isdecimal() and len(head) < 10 else None,
         deprel=given.get("DEPREL"),
         deps=given.get("DEPS"),
-        misc=_features(given.get("MISC")),
+        misc=misc,
         extra={name: value for name, value in given.items() if name not in COLUMNS},
     )
-    pos = universal_pos(given.get("UPOS", ""))
-    senses = tuple(sense for sense in sense_cell.split(",") if sense not in _NO_SENSE)
-    form, lemma = cells["FORM"].strip(), given.get("LEMMA")
-    return Token(form, 0, 0, 0, lemma, pos, senses, is_target=bool(senses), syntax=syntax)
+    keys = tuple(sense for sense in senses.split(",") if sense not in _NO_SENSE)
+    form, pos = cells["FORM"].strip(), universal_pos(given.get("UPOS", ""))
+    return Token(form, 0, 0, 0, given.get("LEMMA"), pos, keys, bool(keys), syntax=syntax)
 
 
-def _features(cell: str | None) -> dict[str, str]:
+def _features(cell: str) -> dict[str, str]:
     """From `Case=Nom|Number=Sing`. The values of a name that is repeated are joined by commas."""
     features: dict[str, str] = {}
-    for item in cell.split("|") if cell else ():
+    for item in cell.split("|") if cell not in ("", "_") else ():
         name, _, value = item.partition("=")
         features[name] = f"{features[name]},{value}" if name in features else value
     return features
 
 
-def _place(surface: Sequence[_SurfaceToken], text: str) -> Iterator[Token]:
-    end = 0
-    for token in (token for token in surface if token.form.strip()):
-        start = end
-        while start < len(text) and text[start].isspace():
-            start += 1
-        end = start + len(token.form)
-        if text[start:end].split() != token.form.split():
-            raise RowError(
-                f"the form {token.form!r} is not what comes next in `# text`, which has "
-                f"{text[start : end + 10]!r}.",
-                "Mend one, or remove the comment.",
-                line=token.line,
-            )
-        yield from _words_at(token, text, start, end)
-    if surface and text[end:]:
-        raise RowError(
-            f"the words stop before `# text` does, at {text[end : end + 30]!r}.",
-            "Add the missing words; the file may be cut short.",
-            line=surface[-1].line,
-        )
+def _placed(surface: Sequence[_SurfaceToken], text: str, log: RowLog) -> list[Token]:
+    """The words with their offsets. Spaces aside, their tokens should spell the text."""
+    tokens = [token for token in surface if token.form.strip()]
+    letters, forms = "".join(text.split()), ["".join(token.form.split()) for token in tokens]
+    *expected, length = accumulate(map(len, forms), initial=0)
+    starts = dict(enumerate(expected))
+    if forms and "".join(forms) != letters:
+        starts = _nearest_starts(forms, expected, letters)
+        if sum(len(forms[at]) for at in starts) < _LEAST_AGREEMENT * max(len(letters), length):
+            stray = tokens[next((at for at in range(len(forms)) if at not in starts), -1)]
+            reason = f"the words and `# text` part ways near {stray.form!r}."
+            raise RowError(reason, "Mend one, or remove the comment.", line=stray.line)
+        log.note("the words differ a little from `# text`, which is stored with those that it has")
+    offsets, words = [at for at in range(len(text)) if not text[at].isspace()], list[Token]()
+    for at, start in sorted(starts.items(), key=lambda item: item[1]):
+        last = offsets[start + len(forms[at]) - 1]
+        words += _words_at(tokens[at], text, offsets[start], last + 1)
+    return words
 
 
-def _place_loosely(surface: Sequence[_SurfaceToken], text: str) -> list[Token]:
-    """For words that were respelt or moved by hand. Gives none if they are too unlike the text."""
-    offsets = [at for at, character in enumerate(text) if not character.isspace()]
-    forms = ["".join(token.form.split()) for token in surface]
-    expected = list(accumulate(map(len, forms), initial=0))
-    unclaimed, words = "".join(text.split()), list[Token]()
+def _nearest_starts(forms: Sequence[str], expected: Sequence[int], letters: str) -> dict[int, int]:
+    """For words that were respelt or moved by hand: where those start that can be found."""
+    starts = {}
     # Long words come first, so that a short one cannot take their letters.
-    for at, form in sorted(enumerate(forms), key=lambda pair: -len(pair[1])):
-        starts = [match.start() for match in re.finditer(re.escape(form), unclaimed)]
-        if form and starts:
-            _, start = min((abs(start - expected[at]), start) for start in starts)
-            end = start + len(form)
-            words += _words_at(surface[at], text, offsets[start], offsets[end - 1] + 1)
-            unclaimed = unclaimed[:start] + " " * len(form) + unclaimed[end:]
-    agrees = unclaimed.count(" ") >= _LEAST_AGREEMENT * max(len(offsets), expected[-1])
-    return sorted(words, key=lambda word: word.char_start) if agrees else []
+    for at, form in sorted(enumerate(forms), key=lambda item: -len(item[1])):
+        if places := [match.start() for match in re.finditer(re.escape(form), letters)]:
+            _, starts[at] = min((abs(place - expected[at]), place) for place in places)
+            letters = letters[: starts[at]] + " " * len(form) + letters[starts[at] + len(form) :]
+    return starts
 
 
 def _words_at(token: _SurfaceToken, text: str, start: int, end: int) -> Iterator[Token]:
-    if len(token.words) == 1 and token.words[0].form == token.form:
-        yield replace(token.words[0], form=text[start:end], char_start=start, char_end=end)
-    elif "".join(word.form for word in token.words) == text[start:end]:
-        # "don't" is exactly "do" and "n't", so each can have its own characters.
-        for word in token.words:
-            yield replace(word, char_start=start, char_end=start + len(word.form))
-            start += len(word.form)
-    else:
-        yield from (replace(word, char_start=start, char_end=end) for word in token.words)
+    if [word.form for word in token.words] == [token.form]:
+        token.words[0].form = text[start:end]
+    # "don't" is exactly "do" and "n't", so each can have its own characters.
+    is_spelt = "".join(word.form for word in token.words) == text[start:end]
+    for word in token.words:
+        word.char_start, word.char_end = start, start + len(word.form) if is_spelt else end
+        start = word.char_end if is_spelt else start
+        yield word

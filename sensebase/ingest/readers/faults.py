@@ -1,5 +1,6 @@
-"""The faulty rows of one file: all refused in one message, or skipped and listed."""
+"""What is wrong or doubtful in the rows of one file, gathered so that each thing is said once."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -7,7 +8,7 @@ from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.messages import abridged, option, warn
 
-_MOST_EXPLAINED = 10
+_MOST_LISTED = 10
 
 
 class RowError(InputError):
@@ -16,53 +17,57 @@ class RowError(InputError):
     `line` is given where the row has several lines.
     """
 
-    def __init__(self, reason: str, remedy: str = "", *, line: int | None = None) -> None:
+    def __init__(self, reason: str, remedy: str = "", *, line: int = 0) -> None:
         super().__init__(f"{reason} {remedy}".strip())
-        self.reason = reason
-        self.line = line
+        self.reason, self.line = reason, line
 
 
-class Faults:
-    def __init__(self, file: InputFile, *, skip: bool) -> None:
-        self._file, self._skip = file, skip
+class RowLog:
+    """Faulty rows are all refused in one message or, with `skip_faulty`, listed and left out."""
+
+    def __init__(self, file: InputFile) -> None:
+        self._file, self._line = file, 0
         self._faults: list[tuple[int, RowError]] = []
+        self._notices: dict[str, dict[int, str]] = defaultdict(dict)
 
     @property
     def will_refuse(self) -> bool:
         """Whether the file is read on only to report its other faults."""
-        return bool(self._faults) and not self._skip
+        return bool(self._faults) and not self._file.options.skip_faulty
 
     @contextmanager
     def at(self, line: int) -> Iterator[None]:
-        """Notes a `RowError` in the block, and goes on after the block."""
+        """Logs a `RowError` in the block, and goes on after the block."""
+        self._line = line
         try:
             yield
         except RowError as error:
-            self.add(line, error)
+            self._faults.append((error.line or line, error))
+            if not self.will_refuse:
+                # At once, since a limit may stop the reading before the file's end.
+                warn(f"Skipped {self._file.at(error.line or line)}: {error.reason}")
 
-    def add(self, line: int, error: RowError) -> None:
-        line = error.line or line
-        self._faults.append((line, error))
-        if self._skip:
-            # At once, since a limit may stop the reading before the file's end.
-            warn(f"Skipped {self._file.at(line)}: {error.reason}")
+    def note(self, notice: str, example: str = "", line: int = 0) -> None:
+        """Logs what the user should hear about a row, by default the one that is being read."""
+        self._notices[notice][line or self._line] = example
 
     def report(self) -> None:
         """Call at the end of the file."""
-        if not self._faults:
-            return
-        if self._skip:
-            warn(f"{self._file.label}: {len(self._faults):,} skipped as faulty, and not stored.")
-            return
-        (line, error), *others = self._faults
-        lines = [f"{self._file.at(line)}: {error.message.quoted}"]
-        if others:
-            lines.append(f"There are faults at {places(self._file, [n for n, _ in others])} too:")
-            lines += [f"  {self._file.unit} {n}: {e.reason}" for n, e in others[:_MOST_EXPLAINED]]
-        lines.append(f"To store the rest and list what is left out: {option('skip_faulty', True)}")
-        raise InputError("\n".join(lines))
+        if self.will_refuse:
+            (line, error), *others = self._faults
+            lines = [error.message.quoted]
+            if others:
+                lines.append(f"There are faults at {self._places([n for n, _ in others])} too:")
+                lines += [f"  {self._file.unit} {n}: {e.reason}" for n, e in others[:_MOST_LISTED]]
+            lines.append(f"To store the rest and list these: {option('skip_faulty', True)}")
+            raise self._file.error("\n".join(lines), line)
+        if self._faults:
+            self._file.warn(f"{len(self._faults):,} skipped as faulty, and not stored.")
+        for notice, rows in self._notices.items():
+            examples = abridged([*filter(None, dict.fromkeys(rows.values()))], 3)
+            such_as = f" (such as {examples})" if examples else ""
+            warn(f"{self._file.label}, {self._places([*rows])}: {notice}{such_as}.")
 
-
-def places(file: InputFile, numbers: Sequence[int]) -> str:
-    """As in "lines 3, 8 and 2 more"."""
-    return f"{file.unit}{'s' if len(numbers) > 1 else ''} {abridged(numbers, _MOST_EXPLAINED)}"
+    def _places(self, lines: Sequence[int]) -> str:
+        """As in "lines 3, 8 and 2 more"."""
+        return f"{self._file.unit}{'s' if len(lines) > 1 else ''} {abridged(lines, _MOST_LISTED)}"

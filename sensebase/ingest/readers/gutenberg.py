@@ -20,7 +20,7 @@ def book_lines(lines: Iterable[tuple[int, str]], head: str) -> Iterator[tuple[in
 
     `head` is the start of the text. Books that were joined into one file are each trimmed.
     """
-    lines, in_book = iter(lines), not _START.search(head.replace("\r", "\n"))
+    lines, in_book = iter(lines), not _START.search(head)
     for number, line in lines:
         if in_book and not (line.startswith(("E", "*", " ")) and _END.match(line)):
             yield number, line

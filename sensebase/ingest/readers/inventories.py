@@ -1,31 +1,31 @@
 """Sense inventories: which kind a path holds, and the user's dictionary as a table."""
 
-import os
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.faults import Faults, RowError, places
-from sensebase.ingest.readers.files import InputFile, find_files, readable
-from sensebase.ingest.readers.formats import tables_in
-from sensebase.ingest.readers.lines import checked_encoding
+from sensebase.ingest.readers.faults import RowError, RowLog
+from sensebase.ingest.readers.inputs import open_files
 from sensebase.ingest.readers.princeton import SENSE_INDEX, read_wordnet
-from sensebase.ingest.readers.tables.cells import cell_items, cell_text, iterate, spool
-from sensebase.ingest.readers.tables.columns import DICTIONARY_ROLES, Roles, listed
-from sensebase.ingest.readers.tables.grids import Row, Table
+from sensebase.ingest.readers.tables.cells import cell_items
+from sensebase.ingest.readers.tables.columns import CORPUS_ROLES, Roles
+from sensebase.ingest.readers.tables.grids import Row, Table, tables_with
 from sensebase.ingest.readers.wiktionary import is_wiktionary, read_wiktionary
-from sensebase.ingest.readers.wordnets import KnownSynsets, read_other_wordnet, wordnet_format
+from sensebase.ingest.readers.wordnets import KnownSynsets, is_wordnet, read_other_wordnet
 from sensebase.ingest.readers.words import as_lemma
-from sensebase.ingest.records import Inventory, InventorySense, ranked
-from sensebase.messages import abridged, warn
+from sensebase.ingest.records import Inventory, InventorySense, ReadOptions, ranked
+from sensebase.messages import abridged
 from sensebase.schema.tags import universal_pos
-from sensebase.store.files.disk import scratch_folder
 
-_REQUIRED = ("lemma", "sense", "gloss")
-_BETWEEN_EXAMPLES = re.compile(r"[|\n]")
+_ROLES = {
+    "lemma": "lemma headword word lexeme",
+    "pos": CORPUS_ROLES["pos"],
+    "sense": "sense sense_key sense_id key id",
+    "gloss": "gloss definition meaning",
+    "examples": "examples example",
+}
 
 
 def read_inventory(
@@ -34,113 +34,61 @@ def read_inventory(
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
     skip_faulty: bool = False,
-    known_synsets: KnownSynsets = dict,
+    known_synsets: Callable[[], KnownSynsets] = dict,
 ) -> Inventory:
-    """Reads a wordnet, Wiktionary, or a dictionary as a table, DataFrame or records.
-
-    Args:
-        columns: role (`lemma`, `pos`, `sense`, `gloss`, `examples`) → the table's name for it.
-        encoding: of a table that is not UTF-8 and has no byte order mark.
-        skip_faulty: whether faulty rows are listed and left out, in place of refusing the file.
-    """
-    roles, encoding = Roles(DICTIONARY_ROLES, columns or {}), checked_encoding(encoding)
-    with scratch_folder() as scratch, readable():
-        if not isinstance(path, str | os.PathLike):
-            records = spool(iterate(path), scratch)
-            tables = _tables([records], roles, None, records.label)
-            return _read_dictionary(tables, roles, skip_faulty)
-        [files] = find_files([Path(path)], scratch)
-        folders = {f.path.parent for f in files if f.path.name in (SENSE_INDEX, "data.noun")}
-        if len(folders) > 1:
-            raise InputError(f"{path} holds {len(folders)} copies of WordNet. Give one's folder.")
-        if folders:
-            return read_wordnet({f.path.name: f for f in files if f.path.parent in folders})
-        wordnets = [file for file in files if wordnet_format(file)]
+    """Reads a wordnet, Wiktionary, or a dictionary as a table, DataFrame or records."""
+    roles = Roles(_ROLES, columns or {})
+    with open_files(path, ReadOptions(encoding=encoding, skip_faulty=skip_faulty)) as groups:
+        files = [file for group in groups for file in group]
+        databases = {f.path.parent: f for f in files if f.path.name in (SENSE_INDEX, "data.noun")}
+        wordnets = [*databases.values()] or [file for file in files if is_wordnet(file)]
         if len(wordnets) > 1:
             labels = abridged([file.label for file in wordnets], 3)
-            raise InputError(f"{path} holds several wordnets: {labels}. Give one at a time.")
+            raise InputError(f"There are several wordnets here: {labels}. Give one at a time.")
+        if databases:
+            return read_wordnet({f.path.name: f for f in files if f.path.parent in databases})
         if wordnets:
-            return read_other_wordnet(wordnets[0], encoding, known_synsets)
+            return read_other_wordnet(wordnets[0], known_synsets())
         if len(files) == 1 and is_wiktionary(files[0]):
-            return read_wiktionary(files[0], encoding, skip_faulty=skip_faulty)
-        return _read_dictionary(_tables(files, roles, encoding, str(path)), roles, skip_faulty)
+            return read_wiktionary(files[0])
+        return _read_dictionary(tables_with(files, roles, ("lemma", "sense", "gloss")), roles)
 
 
-def _tables(
-    files: Sequence[InputFile], roles: Roles, encoding: str | None, label: str
-) -> list[Table]:
-    tables = tables_in(files, roles, encoding)
-    if not tables:
-        raise InputError(
-            f"{label} holds neither WordNet's database ({SENSE_INDEX}, data.noun, …) nor a table. "
-            "Give WordNet's folder or archive, or a table of lemma, pos, sense and gloss."
-        )
-    if complete := [table for table in tables if roles.find(table.header).keys() >= {*_REQUIRED}]:
-        return complete
-    best = max(tables, key=lambda table: len(roles.find(table.header)))
-    columns = roles.resolve(best.header, best.file.label)
-    missing = ", ".join(role for role in _REQUIRED if role not in columns)
-    raise InputError(
-        f"{best.file.label} has no column for {missing}: its columns are {listed(best.header)}. "
-        "Name a dictionary's columns lemma, pos, sense, gloss and examples."
-    )
-
-
-def _read_dictionary(tables: Sequence[Table], roles: Roles, skip_faulty: bool) -> Inventory:
+def _read_dictionary(tables: Sequence[Table], roles: Roles) -> Inventory:
     senses: dict[object, InventorySense] = {}
     for table in tables:
-        file, faults = table.file, Faults(table.file, skip=skip_faulty)
-        columns = roles.resolve(table.header, file.label)
-        unknown_tags, unglossed = set(), []
-        for row in (row for row in table.all_rows() if row.cells or row.fault):
-            with faults.at(row.number):
-                sense = _row_sense(row, columns)
-                key = sense.word, sense.sense
-                senses[key] = _joined(senses[key], sense) if key in senses else sense
-                if sense.pos is None:
-                    unknown_tags.add(cell_text(row.cells.get(columns.get("pos", "pos"))).strip())
-                if not sense.gloss:
-                    unglossed.append(row.number)
-        faults.report()
-        if unknown_tags - {""}:
-            warn(
-                f"{file.label}: the tags {listed(sorted(unknown_tags))} are not Universal POS "
-                "tags, so their senses have no `pos`."
-            )
-        if unglossed:
-            reason = f"{file.label}, {places(file, unglossed)}: the gloss is empty."
-            if not any(sense.gloss for sense in senses.values()):
-                raise InputError(f"{reason} Give each sense its definition.")
-            warn(f"{reason} Those senses are kept, but only examples can show what they mean.")
-    if not senses:
-        raise InputError(f"{tables[0].file.label} has a header and no senses. Add a row for each.")
+        log = RowLog(table.file)
+        rows = [row for row in table.rows() if row.cells or row.fault]
+        columns = roles.find(table.header)
+        for row in rows:
+            with log.at(row.number):
+                sense = _row_sense(row, columns, log)
+                first = senses.setdefault(key := (sense.word, sense.sense), sense)
+                if sense.gloss not in (first.gloss, ""):
+                    reason = f"{first.lemma!r} already has a sense {first.sense!r}."
+                    raise RowError(reason, "Give this one another name, or another `pos`.")
+                if first is not sense:
+                    # A sense that is repeated adds its examples.
+                    examples = dict.fromkeys(first.examples + sense.examples)
+                    senses[key] = replace(first, examples=tuple(examples))
+        log.report()
+    if not any(sense.gloss for sense in senses.values()):
+        raise tables[0].file.error("it has no senses with a gloss. Give each its definition.")
     return Inventory(ranked(senses.values()))
 
 
-def _joined(known: InventorySense, repeated: InventorySense) -> InventorySense:
-    """A sense that is repeated adds its examples."""
-    if repeated.gloss not in (known.gloss, ""):
-        raise RowError(
-            f"{known.lemma!r} already has a sense {known.sense!r}, {known.gloss[:40]!r}.",
-            "Give this one another name, or another `pos`.",
-        )
-    return replace(known, examples=tuple(dict.fromkeys(known.examples + repeated.examples)))
-
-
-def _row_sense(row: Row, columns: Mapping[str, str]) -> InventorySense:
+def _row_sense(row: Row, columns: Mapping[str, str], log: RowLog) -> InventorySense:
     if row.fault:
         raise row.fault
-    cells = {role: cell_text(row.cells.get(name)).strip() for role, name in columns.items()}
-    for role in ("lemma", "sense"):
-        if not cells[role]:
-            raise RowError(f"the {role} is empty.", "Fill it in, or remove the row.")
-    items = cell_items(row.cells.get(columns.get("examples", "examples")))
-    pieces = _BETWEEN_EXAMPLES.split(items[0]) if len(items) == 1 else items
-    return InventorySense(
-        sense=unicodedata.normalize("NFC", cells["sense"]),
-        lemma=as_lemma(cells["lemma"]),
-        pos=universal_pos(cells.get("pos", "")),
-        rank=0,
-        gloss=cells["gloss"],
-        examples=tuple(filter(None, map(str.strip, pieces))),
-    )
+    lemma, tag, name, gloss, _ = (row.text(columns.get(role)) for role in _ROLES)
+    if not (lemma and name):
+        raise RowError(f"the {'sense' if lemma else 'lemma'} is empty.", "Fill it in.")
+    if not (pos := universal_pos(tag)) and tag:
+        log.note("the tag is not a Universal one, so the sense has no `pos`", repr(tag))
+    if not gloss:
+        log.note("the gloss is empty, so only examples can show what the sense means")
+    items = cell_items(row.cells.get(columns.get("examples", "")))
+    pieces = re.split(r"[|\n]", items[0]) if len(items) == 1 else items
+    examples = tuple(filter(None, map(str.strip, pieces)))
+    name = unicodedata.normalize("NFC", name)
+    return InventorySense(name, as_lemma(lemma), pos, 0, gloss, examples)

@@ -1,91 +1,74 @@
-"""XML as a stream of events that know their line."""
+"""XML as a stream of whole elements, each of which knows its line."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from html.entities import html5
-from typing import NamedTuple
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.lines import checked_encoding, read_head, read_lines
 from sensebase.ingest.readers.tidying import without_entities
 from sensebase.ingest.records import Token
 
-_DECLARED_ENCODING = re.compile(r"""\s*<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""")
 _ATTRIBUTE = re.compile(r"""([\w:.-]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
+_MAX_DEPTH = 300
 
 
-class Element(NamedTuple):
-    """An element's start or its end, with the text since the last tag."""
+def read_elements(
+    file: InputFile, tags: Collection[str], lines: Iterable[tuple[int, str]] | None = None
+) -> Iterator[tuple[Element, list[Element]]]:
+    """Each outermost element that has one of the tags, and its ancestors from the root down.
 
-    tag: str
-    attributes: Mapping[str, str]
-    line: int
-    closed: bool = False
-    text: str = ""
-
-
-def read_elements(file: InputFile, encoding: str | None) -> Iterator[Element]:
-    """Each element as it opens and as it closes. Entity declarations are refused.
-
-    A root may follow another, as where files were joined (SemCor+OMSTI).
+    A root may follow another, as where files were joined (SemCor+OMSTI). Entity declarations are
+    refused. `lines` are read in place of the file's own.
     """
-    events: list[Element] = []
-    unclosed: list[Element] = []
-    text: list[str] = []
-    lines_before = 0
-
-    def line_number() -> int:
-        return lines_before + parser.CurrentLineNumber
+    builder, number, has_root = TreeBuilder(), 0, False
+    unclosed, ready = [builder.start("", {})], list[tuple[Element, list[Element]]]()
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        unclosed.append(Element(tag.rpartition(":")[2], attributes, line_number()))
-        events.append(unclosed[-1]._replace(text="".join(text)) if text else unclosed[-1])
-        text.clear()
+        if len(unclosed) > _MAX_DEPTH:
+            raise file.error(f"elements nest over {_MAX_DEPTH} deep, which is the limit.", number)
+        attributes["#line"] = str(number)
+        unclosed.append(builder.start(tag.rpartition(":")[2], attributes))
 
     def end(_tag: str) -> None:
-        events.append(unclosed.pop()._replace(closed=True, text="".join(text)))
-        text.clear()
+        element = builder.end(unclosed.pop().tag)
+        if element.tag in tags and not any(ancestor.tag in tags for ancestor in unclosed):
+            ready.append((element, unclosed[1:]))
+            unclosed[-1].remove(element)
 
-    def refuse_entity(name: str, *_details: object) -> None:
-        raise InputError(
-            f"{file.at(line_number())}: the XML entity {name!r} is not expanded, "
-            "since entities can grow without bound. Write its text out in full."
-        )
-
-    def undeclared_entity(name: str, _is_parameter: bool) -> None:
+    def entity(name: str, _is_parameter: bool, *declaration: object) -> None:
         # Older TEI takes entities such as &eacute; from a DTD, which is never fetched.
-        if f"{name};" not in html5:
-            refuse_entity(name)
-        text.append(html5[f"{name};"])
+        if declaration or f"{name};" not in html5:
+            reason = f"the XML entity {name!r} is not expanded, since it can grow without bound."
+            raise file.error(f"{reason} Write its text out in full.", number)
+        builder.data(html5[f"{name};"])
 
     def new_parser() -> expat.XMLParserType:
         parser = expat.ParserCreate()
-        parser.StartElementHandler = start
-        parser.EndElementHandler = end
-        parser.CharacterDataHandler = text.append
-        parser.EntityDeclHandler = refuse_entity
-        parser.SkippedEntityHandler = undeclared_entity
+        parser.StartElementHandler, parser.EndElementHandler = start, end
+        parser.CharacterDataHandler = builder.data
+        parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
         return parser
 
-    parser, root_has_ended = new_parser(), False
+    parser = new_parser()
     try:
-        for number, line in read_lines(file, encoding or declared_encoding(file)):
-            if root_has_ended and re.match(r"\s*<(\w|\?xml|!DOCTYPE)", line):
-                parser, root_has_ended, lines_before = new_parser(), False, number - 1
+        for number, line in lines or file.lines():  # noqa: B007  (The handlers read `number`.)
+            if has_root and len(unclosed) == 1 and re.match(r"\s*<(\w|\?xml|!DOCTYPE)", line):
+                parser, has_root = new_parser(), False
             parser.Parse(line + "\n")
-            root_has_ended |= bool(events) and not unclosed
-            yield from events
-            events.clear()
+            has_root |= len(unclosed) > 1 or bool(ready)
+            yield from ready
+            ready.clear()
         parser.Parse("", True)
     except expat.ExpatError as error:
-        raise InputError(
-            f"{file.at(lines_before + error.lineno)}: malformed XML "
-            f"({expat.ErrorString(error.code)}). Mend it there, or fetch the file again if it was "
-            "cut short."
-        ) from None
-    yield from events
+        reason = f"malformed XML ({expat.ErrorString(error.code)})."
+        raise file.error(f"{reason} Mend it, or fetch a cut file again.", number) from None
+    yield from ready
+
+
+def line_of(element: Element) -> int:
+    return int(element.attrib["#line"])
 
 
 def tag_attributes(markup: str) -> dict[str, str]:
@@ -94,36 +77,13 @@ def tag_attributes(markup: str) -> dict[str, str]:
     return {name: without_entities("".join(value)).text.strip() for name, *value in pairs}
 
 
-def declared_encoding(file: InputFile) -> str | None:
-    declared = _DECLARED_ENCODING.match(read_head(file, None))
-    # A declaration that reads as ASCII is not in UTF-16, whatever it says.
-    if declared is None or declared[1].lower().startswith("utf"):
-        return None
-    try:
-        return checked_encoding(declared[1])
-    except InputError as error:
-        raise InputError(f"{file.at(1)}: {error.message.quoted}") from None
-
-
-class SpacedWords:
-    """Builds a sentence from elements that each hold a word. Within a word, `_` is a space."""
-
-    def __init__(self, file: InputFile) -> None:
-        self._file, self.text, self.tokens = file, "", list[Token]()
-
-    def add(
-        self,
-        word: Element,
-        *,
-        lemma: str | None,
-        pos: str | None,
-        senses: tuple[str, ...] = (),
-        instance_id: str | None = None,
-    ) -> None:
-        form = " ".join(word.text.replace("_", " ").split()) or word.text.strip()
-        if not form:
-            raise InputError(f"{self._file.at(word.line)}: <{word.tag}> holds no word. Remove it.")
-        self.text += f" {form}" if self.text else form
-        end, is_target = len(self.text), bool(senses or instance_id)
-        token = Token(form, end - len(form), end, 0, lemma, pos, senses, is_target, instance_id)
-        self.tokens.append(token)
+def spaced_words(file: InputFile, words: Sequence[Element]) -> tuple[str, list[Token]]:
+    """The text and tokens of elements that each hold a word. Within a word, `_` is a space."""
+    tokens, start = [], 0
+    for word in words:
+        written = (word.text or "").strip()
+        if not (form := " ".join(written.replace("_", " ").split()) or written):
+            raise file.error(f"<{word.tag}> holds no word. Remove it.", line_of(word))
+        tokens.append(Token(form, start, start + len(form), lemma=word.get("lemma") or None))
+        start += len(form) + 1
+    return " ".join(token.form for token in tokens), tokens

@@ -8,7 +8,7 @@ from importlib.metadata import EntryPoint, entry_points
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.words import with_all_words
-from sensebase.ingest.records import ReadOptions, Sentence
+from sensebase.ingest.records import Sentence
 from sensebase.schema.tags import checked_language
 
 
@@ -18,25 +18,21 @@ def installed_readers() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group="sensebase.readers")}
 
 
-def read_with_plugin(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
+def read_with_plugin(file: InputFile) -> Iterator[Sentence]:
+    options = file.options
     entry = installed_readers()[str(options.reader)]
     try:
         read = entry.load()
     except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"The reader {entry.name!r} cannot be loaded from {entry.value} ({error}). Install its "
-            "package again."
-        ) from None
+        reason = f"The reader {entry.name!r} cannot be loaded from {entry.value} ({error})."
+        raise InputError(f"{reason} Install its package again.") from None
     for number, sentence in enumerate(read(file.path, options.encoding or "utf-8-sig"), 1):
         where = f"{file.label}, sentence {number} from the reader {entry.name!r}"
         _check(sentence, where)
         language = checked_language(sentence.language, where) if sentence.language else None
-        sentence = replace(
-            sentence,
-            document=sentence.document or file.name,
-            language=language or options.language,
-            meta={str(key): str(value) for key, value in sentence.meta.items()},
-        )
+        meta = {str(key): str(value) for key, value in sentence.meta.items()}
+        document, language = sentence.document or file.name, language or options.language
+        sentence = replace(sentence, document=document, language=language, meta=meta)
         if (sentence := with_all_words(sentence)).tokens:
             yield sentence
 

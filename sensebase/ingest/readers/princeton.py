@@ -2,20 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.lines import read_lines
-from sensebase.ingest.records import Inventory, InventorySense
+from sensebase.ingest.readers.wordnets import Synset, synset_id
+from sensebase.ingest.records import Inventory
 from sensebase.messages import call
 from sensebase.schema.tags import key_pos
 
 SENSE_INDEX = "index.sense"
 
-_FILE_ENDINGS = {"NOUN": "noun", "VERB": "verb", "ADJ": "adj", "ADV": "adv"}
-_LETTER_OF_POS = {"NOUN": "n", "VERB": "v", "ADJ": "a", "ADV": "r"}
-_POS_OF_LETTER = {"n": "NOUN", "v": "VERB", "a": "ADJ", "s": "ADJ", "r": "ADV"}
+_LETTERS = {"NOUN": "n", "VERB": "v", "ADJ": "a", "ADV": "r"}
 _ADJECTIVE_MARKER = re.compile(r"\((?:a|p|ip)\)$")
 # A quotation within the definition's brackets is part of the definition.
 _BRACKETS_OR_EXAMPLES = re.compile(r'\([^()]*\)|([;:,]\s*(?:e\.g\.,?\s*)?")')
@@ -31,76 +28,40 @@ _RELATIONS = {
     "^": "also", "&": "similar", "$": "similar", "<": "participle", "\\": "pertainym",
 }  # fmt: skip
 
-Place = tuple[str, str]
-"""A synset's POS and byte offset. Offsets differ between copies, so they name no synset."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Synset:
-    letter: str
-    category: str
-    words: tuple[str, ...]
-    pointers: tuple[tuple[str, Place], ...]
-    gloss: str
-    examples: tuple[str, ...]
-
 
 def read_wordnet(files: Mapping[str, InputFile]) -> Inventory:
     """Reads the files of one database folder, given by name.
 
-    A synset is named for its first word's sense: `bank.n.01`.
+    A synset's id is its byte offset and POS, as in 09213565-n. Offsets differ between copies, so
+    it is named for its first word's sense: `bank.n.01`.
     """
-    needed = [SENSE_INDEX, *(f"data.{ending}" for ending in _FILE_ENDINGS.values())]
+    needed = [SENSE_INDEX, *(f"data.{pos.lower()}" for pos in _LETTERS)]
     if missing := [name for name in needed if name not in files]:
         present = next(files[name] for name in needed if name in files)
-        raise InputError(
-            f"WordNet is incomplete: {', '.join(missing)} should lie beside {present.label}. "
-            f"Fetch all of it with {call('download', name='wordnet')}."
-        )
-    synsets = {
-        place: synset
-        for pos, ending in _FILE_ENDINGS.items()
-        for place, synset in _read_synsets(files[f"data.{ending}"], pos)
-    }
-    entries = list(_read_index(files[SENSE_INDEX], synsets))
-    names = {
-        place: f"{lemma}.{synsets[place].letter}.{rank:02}"
-        for _, lemma, place, rank in entries
-        if lemma == synsets[place].words[0].lower()
-    }
+        raise _damaged(present, 0, f"{', '.join(missing)} should lie beside it")
+    categories = dict(row[:2] for row in _rows(files.get("lexnames")))
+    synsets = dict(pair for name in needed[1:] for pair in _synsets(files[name], categories))
+    index, entries, names = files[SENSE_INDEX], [], {}
+    for number, fields in ((n, line.split()) for n, line in index.lines() if line.strip()):
+        key, offset, rank = [*fields, "", ""][:3]
+        lemma, pos = key.partition("%")[0], key_pos(key)
+        synset = synsets.get(id_ := f"{offset}-{_LETTERS.get(pos or '')}")
+        if not (synset and rank.isdecimal() and lemma in map(str.lower, synset.words)):
+            raise _damaged(index, number, f"it puts {key} where the data files do not have it")
+        if lemma == synset.words[0].lower():
+            names[id_] = f"{lemma}.{'s' if '%5' in key else id_[-1]}.{int(rank):02}"
+        entries.append((synset, key, lemma, pos, int(rank)))
     if unindexed := len(synsets) - len(names):
-        raise InputError(
-            f"{files[SENSE_INDEX].label} lacks {unindexed:,} synsets of the data files. "
-            "Fetch WordNet again if it was cut short."
-        )
-    categories = dict(row[:2] for row in _columns(files.get("lexnames")))
-    pointers = {
-        place: [(kind, names[to]) for kind, to in synset.pointers if to in names and to != place]
-        for place, synset in synsets.items()
-    }
-    senses = [
-        InventorySense(
-            sense=key,
-            lemma=lemma,
-            pos=place[0],
-            rank=rank,
-            gloss=synsets[place].gloss,
-            examples=synsets[place].examples,
-            synonyms=tuple(word for word in synsets[place].words if word.lower() != lemma),
-            synset=names[place],
-            category=categories.get(synsets[place].category, synsets[place].category),
-            related=tuple(dict.fromkeys(name for _, name in pointers[place])),
-        )
-        for key, lemma, place, rank in entries
-    ]
+        raise _damaged(index, 0, f"it lacks {unindexed:,} synsets of the data files")
+    relations = [row for id_, synset in synsets.items() for row in synset.link(id_, names)]
     forms = dict.fromkeys(
         (form, lemma, pos)
-        for pos, ending in _FILE_ENDINGS.items()
-        for form, *lemmas in _columns(files.get(f"{ending}.exc"))
+        for pos in _LETTERS
+        for form, *lemmas in _rows(files.get(f"{pos.lower()}.exc"))
         for lemma in lemmas
     )
-    ids = [(name, f"{at}-{_LETTER_OF_POS[pos]}") for (pos, at), name in names.items()]
-    relations = [(names[at], *pointer) for at in synsets for pointer in dict.fromkeys(pointers[at])]
+    senses = [synset.sense(key, lemma, pos, rank) for synset, key, lemma, pos, rank in entries]
+    ids = [(name, id_) for id_, name in names.items()]
     return Inventory(senses, list(forms), ids, "en", is_princeton=True, relations=relations)
 
 
@@ -113,49 +74,27 @@ def split_gloss(gloss: str) -> tuple[str, tuple[str, ...]]:
     return gloss[: opening.start()].strip(" ;"), tuple(filter(None, examples))
 
 
-def _read_synsets(file: InputFile, pos: str) -> Iterator[tuple[Place, _Synset]]:
-    for number, line in read_lines(file, None):
-        # The licence at the top is indented.
-        if not line or line.startswith(" "):
-            continue
+def _synsets(file: InputFile, categories: Mapping[str, str]) -> Iterator[tuple[str, Synset]]:
+    # The licence at the top is indented.
+    for number, line in ((n, line) for n, line in file.lines() if line[:1].strip()):
         try:
             structure, gloss = line.split("|", 1)
             offset, category, letter, count, *rest = structure.split()
             end = 2 * int(count, 16)
-            words = tuple(_ADJECTIVE_MARKER.sub("", word) for word in rest[:end:2])
             starts = range(end + 1, end + 1 + 4 * int(rest[end]), 4)
-            pointers = tuple(
-                (_RELATIONS.get(rest[at], "other"), (_POS_OF_LETTER[rest[at + 2]], rest[at + 1]))
-                for at in starts
-            )
+            targets = [(rest[at], synset_id(f"{rest[at + 1]}-{rest[at + 2]}")) for at in starts]
         except (ValueError, LookupError):
-            raise _malformed(file, number, "is not a synset") from None
-        yield (pos, offset), _Synset(letter, category, words, pointers, *split_gloss(gloss))
+            raise _damaged(file, number, "this is not a synset") from None
+        words = [_ADJECTIVE_MARKER.sub("", word) for word in rest[:end:2]]
+        pointers = [(_RELATIONS.get(symbol, "other"), target) for symbol, target in targets]
+        synset = Synset(words, pointers, categories.get(category, category), *split_gloss(gloss))
+        yield synset_id(f"{offset}-{letter}"), synset
 
 
-def _read_index(
-    file: InputFile, synsets: Mapping[Place, _Synset]
-) -> Iterator[tuple[str, str, Place, int]]:
-    """Each sense's key, lemma, synset and rank."""
-    for number, line in read_lines(file, None):
-        if not (fields := line.split()):
-            continue
-        pos, lemma = key_pos(fields[0]), fields[0].partition("%")[0]
-        if pos is None or len(fields) < 3 or not fields[2].isdecimal():
-            raise _malformed(file, number, "is not a sense key, an offset and a rank")
-        synset = synsets.get((pos, fields[1]))
-        if synset is None or lemma not in map(str.lower, synset.words):
-            raise _malformed(file, number, f"puts {fields[0]} where the data files do not have it")
-        yield fields[0], lemma, (pos, fields[1]), int(fields[2])
+def _rows(file: InputFile | None) -> list[list[str]]:
+    return [row for _, line in file.lines() if len(row := line.split()) > 1] if file else []
 
 
-def _columns(file: InputFile | None) -> list[list[str]]:
-    rows = (line.split() for _, line in read_lines(file, None)) if file else ()
-    return [row for row in rows if len(row) > 1]
-
-
-def _malformed(file: InputFile, line: int, fault: str) -> InputError:
-    return InputError(
-        f"{file.at(line)} {fault}. Take all the files from one copy of WordNet, such as "
-        f"{call('download', name='wordnet')} gives."
-    )
+def _damaged(file: InputFile, line: int, fault: str) -> InputError:
+    whole = call("download", name="wordnet")
+    return file.error(f"{fault}. Take all the files from one copy of WordNet: {whole}", line)

@@ -3,86 +3,50 @@
 import re
 from collections.abc import Iterator
 from pathlib import PurePath
+from xml.etree.ElementTree import Element
 
-from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.lines import read_head, read_lines
-from sensebase.ingest.readers.markup import Element, SpacedWords, read_elements
-from sensebase.ingest.records import ReadOptions, Sentence
+from sensebase.ingest.readers.markup import line_of, read_elements, spaced_words
+from sensebase.ingest.records import Sentence
 from sensebase.schema.tags import key_pos, universal_pos
 
-_TAG = re.compile(r"<(/?)(\w+)([^<>]*)>([^<]*)")
-_ATTRIBUTE = re.compile(r'(\w+)=(?:"([^"]*)"|(\S*))')
-_QUOTED = re.compile(r"""<\?xml|<context\w*\s+\w+\s*=\s*["']""")
+_XML_START = re.compile(r"""<\?xml|<context\w*\s+\w+\s*=\s*["']""")
+_UNQUOTED_VALUE = re.compile(r'(?<==)([^\s"<>]+)(?=[^<>]*>)')
 _ADJECTIVE_MARKER = re.compile(r"\((?:a|p|ip)\)")
 _DATASETS = ("brown1", "brown2", "brownv")
 
 
-def read_semcor(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
-    is_xml = _QUOTED.search(read_head(file, options.encoding))
-    elements = (read_elements if is_xml else _read_sgml)(file, options.encoding)
+def read_semcor(file: InputFile) -> Iterator[Sentence]:
+    lines = file.lines()
+    if not _XML_START.search(file.head()):
+        # The tagfiles would be XML but for their unquoted attributes and bare `&`.
+        lines = ((n, '"'.join(_UNQUOTED_VALUE.split(s)).replace("&", "&amp;")) for n, s in lines)
     # The files' own `concordance` attribute is wrong for brown2, so the folder decides.
     dataset = next((part for part in reversed(file.path.parts) if part in _DATASETS), None)
-    document, language = PurePath(file.name).stem, options.language or "en"
-    words = SpacedWords(file)
-    for element in (element for element in elements if element.closed):
-        if element.tag == "punc":
-            words.add(element, lemma=element.text.strip(), pos="PUNCT")
-        elif element.tag == "wf":
-            senses, lemma = _sense_keys(element, file), element.attributes.get("lemma")
-            tag = element.attributes.get("pos", "").partition("|")[0]
-            tagged_pos = (universal_pos(tag) or "X") if tag else None
-            pos = (key_pos(senses[0]) if senses else None) or tagged_pos
-            words.add(element, lemma=lemma or None, pos=pos, senses=senses)
-        elif element.tag == "s" and words.tokens:
-            yield Sentence(words.text, words.tokens, None, dataset, document, language)
-            words = SpacedWords(file)
-    if words.tokens:
-        raise InputError(f"{file.label}: the last words are in no sentence. Put them in <s>…</s>.")
+    document, language = PurePath(file.name).stem, file.options.language or "en"
+    for sentence, _ in read_elements(file, {"s", "wf", "punc"}, lines):
+        if sentence.tag != "s":
+            raise file.error("the word is in no sentence. Put it in <s>…</s>.", line_of(sentence))
+        words = [word for word in sentence.iter() if word.tag in ("wf", "punc")]
+        text, tokens = spaced_words(file, words)
+        for word, token in zip(words, tokens, strict=True):
+            if word.tag == "punc":
+                token.lemma, token.pos = (word.text or "").strip(), "PUNCT"
+            elif tag := word.get("pos", "").partition("|")[0]:
+                token.pos = universal_pos(tag) or "X"
+            if word.get("lexsn") and (keys := _sense_keys(word, file)):
+                token.senses, token.is_target, token.pos = keys, True, key_pos(keys[0]) or token.pos
+        if tokens:
+            yield Sentence(text, tokens, None, dataset, document, language)
 
 
-def _sense_keys(element: Element, file: InputFile) -> tuple[str, ...]:
-    attributes = element.attributes
-    if not attributes.get("lexsn"):
-        return ()
-    places = _ADJECTIVE_MARKER.sub("", attributes["lexsn"]).split(";")
-    numbers = attributes["wnsn"].split(";") if "wnsn" in attributes else [""] * len(places)
-    if len(numbers) != len(places):
-        numbers = ["0" if set(numbers) == {"0"} else ""] * len(places)
-    if not attributes.get("lemma"):
-        raise InputError(f"{file.at(element.line)}: a word has lexsn but no lemma. Add its lemma.")
+def _sense_keys(word: Element, file: InputFile) -> tuple[str, ...]:
+    if not (lemma := word.get("lemma")):
+        raise file.error("a word has lexsn but no lemma. Add its lemma.", line_of(word))
+    places = _ADJECTIVE_MARKER.sub("", word.attrib["lexsn"]).split(";")
     # Sense number 0 marks a sense that this version of WordNet no longer has.
-    keys = (
-        f"{attributes['lemma']}%{place}"
-        for number, place in zip(numbers, places, strict=True)
-        if number != "0"
-    )
-    return tuple(dict.fromkeys(keys))
-
-
-def _read_sgml(file: InputFile, encoding: str | None) -> Iterator[Element]:
-    """The tagfiles have unquoted attributes and bare `&`, which no XML parser takes."""
-    unclosed: list[Element] = []
-    number = 0
-    for number, line in read_lines(file, encoding):
-        tags = _TAG.findall(line)
-        if line.strip() and (len(tags) != line.count("<") or not line.lstrip().startswith("<")):
-            raise InputError(
-                f"{file.at(number)}: {line[:60]!r} is not SemCor markup. Mend or remove the line."
-            )
-        for closing, tag, attributes, text in tags:
-            if not closing:
-                values = {name: a or b for name, a, b in _ATTRIBUTE.findall(attributes)}
-                unclosed.append(Element(tag, values, number, closed=True, text=text))
-            elif unclosed and unclosed[-1].tag == tag:
-                yield unclosed.pop()
-            else:
-                expected = f"</{unclosed[-1].tag}>" if unclosed else "no closing tag"
-                raise InputError(
-                    f"{file.at(number)}: found </{tag}> where {expected} belongs. Mend the tags."
-                )
-    if unclosed:
-        raise InputError(
-            f"{file.at(number)}: the file ends inside <{unclosed[-1].tag}>. "
-            "Fetch it again if it was cut short."
-        )
+    are_gone = [number == "0" for number in word.get("wnsn", "").split(";")]
+    if len(are_gone) != len(places):
+        are_gone = [all(are_gone)] * len(places)
+    kept = (place for place, is_gone in zip(places, are_gone, strict=True) if not is_gone)
+    return tuple(dict.fromkeys(f"{lemma}%{place}" for place in kept))

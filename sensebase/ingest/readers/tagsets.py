@@ -4,7 +4,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from sensebase.ingest.records import Syntax
 from sensebase.schema.tags import universal_pos
 
 # How tags begin in Penn's set, CLAWS, NUPOS, STTS, MULTEXT, Prague's and TreeTagger's.
@@ -26,11 +25,6 @@ _BEGINNINGS = {
 # These mean a pronoun or an adjective in English sets, and a preposition or a noun in others.
 _CLASHING = {"PRP", "PP", "S"}
 _ENGLISH_PRONOUN = re.compile(r"i|me|you|s?he|him|her|it|we|us|they|them|\w+sel(f|ves)", re.I)
-
-
-def tag_syntax(number: int, tag: str | None, extra: dict[str, str]) -> Syntax:
-    """Keeps the corpus's own tag, which says more than the Universal one, as XPOS."""
-    return Syntax(number, tag, {}, None, None, None, {}, extra)
 
 
 def tagged_pos(tag: str, form: str) -> str | None:

@@ -6,22 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 
+from sensebase.ingest.readers import words
 from sensebase.ingest.readers.faults import RowError
-from sensebase.ingest.readers.words import (
-    as_lemma,
-    inside_word,
-    is_hangul,
-    joins_previous,
-    split_words,
-)
-from sensebase.ingest.records import Sentence, Span, Syntax, Token
+from sensebase.ingest.records import Sentence, Span, Token
 from sensebase.messages import option
 from sensebase.schema.lemmas import guess_lemma
 from sensebase.schema.spelling import spelling_key
 
 # An editor's [...], [12] and [T]he are never marks.
-_MARK = re.compile(r"(?<!\\)\[(?![A-Za-z]\][a-z])([^\[\]]*[^\W\d][^\[\]]*)\]")
+MARK = re.compile(r"(?<!\\)\[(?![A-Za-z]\][a-z])([^\[\]]*[^\W\d][^\[\]]*)\]")
 _ESCAPED = re.compile(r"\\([\[\]])")
 # What stands between the pieces of *gave … up*.
 GAP = re.compile(r"\s*(?:\.\.\.|…)\s*")
@@ -37,16 +32,14 @@ def same_word(one: str, other: str, language: str | None) -> bool:
 
 def agrees(form: str, word: str, language: str | None) -> bool:
     """Whether `word` is that form or its lemma."""
-    return same_word(form, word, language) or _is_use(split_words(form, language), word, language)
-
-
-def marked_words(text: str) -> list[str]:
-    return _MARK.findall(text)
+    return same_word(form, word, language) or _is_use(
+        words.split_words(form, language), word, language
+    )
 
 
 def unmark(text: str, word: str, language: str | None) -> tuple[str, list[Span]]:
     """The text without its brackets, and their spans. Of several, `word` says which are marks."""
-    marks = list(_MARK.finditer(text))
+    marks = list(MARK.finditer(text))
     if len(marks) > 1:
         uses = [mark for mark in marks if word and agrees(mark[1], word, language)]
         pieces = " ".join(mark[1] for mark in marks)
@@ -72,10 +65,8 @@ def span_from_index(text: str, index: str, word: str, tokens: Sequence[str] | No
     numbers = re.fullmatch(r"(\d{1,9})(?:\.0)?", index)
     count = max(1, len(word.replace("_", " ").split()))
     if numbers is None or int(numbers[1]) >= len(pieces):
-        raise RowError(
-            f"the token index {index!r} is not one of this text's, 0 to {len(pieces) - 1}.",
-            "Count from 0, over the words that spaces separate.",
-        )
+        reason = f"the token index {index!r} is not one of this text's, 0 to {len(pieces) - 1}."
+        raise RowError(reason, "Count from 0, over the words that spaces separate.")
     start, end = pieces[int(numbers[1])]
     for _, later in pieces[int(numbers[1]) + 1 :]:
         if len(text[start:end].replace("_", " ").split()) >= count:
@@ -87,44 +78,32 @@ def span_from_index(text: str, index: str, word: str, tokens: Sequence[str] | No
     return (letters[0], letters[-1] + 1) if letters else (start, end)
 
 
-def spans_from_word(text: str, word: str, language: str | None, *, is_lemma: bool) -> list[Span]:
-    """The word's one occurrence, or else its one inflected use. *gave … up* has one for each."""
-    pieces = GAP.split(word)
-    pieces = pieces if all(pieces) and word not in text else [word]
-    return [_only_use(text, piece, language, is_lemma=is_lemma) for piece in pieces]
-
-
-def _only_use(text: str, word: str, language: str | None, *, is_lemma: bool) -> Span:
-    written = [] if is_lemma else _occurrences(text, word, language)
-    spans = written or lemma_spans(text, word, language)
-    if not spans:
-        role = "lemma" if is_lemma else "word"
-        raise RowError(
-            f"{word!r} is not a word of {text[:80]!r}.",
-            "Give it as it is written there, in a `word` column, or put it in [brackets]. If the "
-            f"{role} column is something else, set it aside with {option('columns', {role: ''})}.",
-        )
+def spans_from_word(text: str, word: str, language: str | None, is_word: bool) -> list[Span]:
+    """A word's one occurrence, or else its one inflected use. *gave … up* has one for each."""
+    if word not in text and GAP.search(word) and all(pieces := GAP.split(word)):
+        return [spans_from_word(text, piece, language, is_word)[0] for piece in pieces]
+    spans = (is_word and _occurrences(text, word, language)) or lemma_spans(text, word, language)
     # Beside the word's own spelling, a variant is another word: всё and все, Masse and Maße.
     forms = {span: text[span[0] : span[1]] for span in spans}
     if exact := [span for span in spans if _as_written(forms[span]) == _as_written(word)]:
         spans = [s for s in spans if s in exact or not same_word(forms[s], word, language)]
-    if len(spans) > 1:
-        times = "twice" if len(spans) == 2 else f"{len(spans)} times"
+    if len(spans) != 1:
+        times = {0: "is not a word of", 2: "occurs twice in"}.get(len(spans), "occurs often in")
         raise RowError(
-            f"{word!r} occurs {times} in {text[:80]!r}.",
-            "Put the one that is meant in [brackets], or give its offsets in `start` and `end` "
-            "columns. The other rows can stay as they are.",
+            f"{word!r} {times} {text[:80]!r}.",
+            "Put the use that is meant in [brackets], in this row alone. If that column is "
+            f"something else, give {option('columns', {'word' if is_word else 'lemma': ''})}.",
         )
-    return spans[0]
+    return spans
 
 
 def _as_written(word: str) -> str:
-    return as_lemma(word).replace("\N{SOFT HYPHEN}", "").replace("İ", "i").lower()
+    return words.as_lemma(word).replace("\N{SOFT HYPHEN}", "").replace("İ", "i").lower()
 
 
 def lemma_spans(text: str, lemma: str, language: str | None) -> list[Span]:
     """Where the lemma stands, as it is or in a form that the dictionary knows."""
-    tokens = split_words(text, language)
+    tokens = words.split_words(text, language)
     uses = _uses(tokens, frozenset([lemma]), language)
     inflected = {(tokens[first].char_start, tokens[end - 1].char_end) for first, end, _ in uses}
     return sorted({*_occurrences(text, lemma, language), *inflected})
@@ -147,8 +126,11 @@ def mark_uses(
         if len(run) > 1:
             text = (sentence.text_pair if token.segment else sentence.text) or ""
             start, end = token.char_start, run[-1].char_end
-            token = Token(text[start:end], start, end, token.segment, syntax=_head_syntax(run))
-        tokens[first:last] = [replace(token, lemma=as_lemma(lemma), is_target=True)]
+            # A phrase has the syntax of the word on which its other words depend.
+            phrase = {part.syntax.id: part.syntax for part in run if part.syntax}
+            head = next((word for word in phrase.values() if word.head not in phrase), None)
+            token = Token(text[start:end], start, end, token.segment, syntax=head)
+        tokens[first:last] = [replace(token, lemma=words.as_lemma(lemma), is_target=True)]
     sentence.tokens = tokens
     return bool(uses)
 
@@ -186,8 +168,8 @@ def _by_first_word(
     index = defaultdict(list)
     for lemma in sorted(lemmas):
         index[_bare(lemma, language)].append((1, lemma))
-        if len(words := _lemma_words(lemma, language)) > 1:
-            index[_bare(words[0], language)].append((len(words), lemma))
+        if len(parts := _lemma_words(lemma, language)) > 1:
+            index[_bare(parts[0], language)].append((len(parts), lemma))
     return dict(index)
 
 
@@ -201,23 +183,14 @@ def trimmed(text: str, start: int, end: int, characters: str | None = None) -> S
     return end - len(piece.lstrip(characters)), start + len(piece.rstrip(characters))
 
 
-def _head_syntax(phrase: Sequence[Token]) -> Syntax | None:
-    """That of the word on which the phrase's other words depend."""
-    words = [token.syntax for token in phrase if token.syntax]
-    return next((w for w in words if w.head not in {other.id for other in words}), None)
-
-
 def _placed(tokens: Sequence[str], text: str) -> list[Span]:
     spans, end = [], 0
     for token in tokens:
         start = text.find(token, end)
         if start < 0 or any(map(str.isalnum, text[end:start])):
-            raise RowError(
-                f"the token {token!r} is not what comes next in {text[:80]!r}.",
-                f"To read the tokens as the text, give {option('columns', {'text': 'tokens'})}.",
-            )
-        end = start + len(token)
-        spans.append((start, end))
+            remedy = f"To read the tokens as the text, give {option('columns', {'text': 'tokens'})}"
+            raise RowError(f"the token {token!r} is not what comes next in {text[:80]!r}.", remedy)
+        spans.append((start, end := start + len(token)))
     return spans
 
 
@@ -236,7 +209,7 @@ def _is_use(run: Sequence[Token], lemma: str, language: str | None) -> bool:
 
 @lru_cache(maxsize=1024)
 def _lemma_words(lemma: str, language: str | None) -> list[str]:
-    return [token.form for token in split_words(lemma.replace("_", " "), language)]
+    return [token.form for token in words.split_words(lemma.replace("_", " "), language)]
 
 
 def _occurrences(text: str, word: str, language: str | None) -> list[Span]:
@@ -246,24 +219,16 @@ def _occurrences(text: str, word: str, language: str | None) -> list[Span]:
     matches = re.finditer(f"(?=({wanted}))", folded)
     spans = [trimmed(text, offsets[match.start(1)], offsets[match.end(1)]) for match in matches]
     # Korean writes its particles onto the noun.
-    may_go_on = is_hangul(word[-1])
-    return [
-        (start, end)
-        for start, end in spans
-        if start < end
-        and not inside_word(text, start)
-        and (may_go_on or not inside_word(text, end))
-    ]
+    starting = [(a, b) for a, b in spans if a < b and not words.inside_word(text, a)]
+    return [s for s in starting if words.is_hangul(word[-1]) or not words.inside_word(text, s[1])]
 
 
 def _folded(text: str, language: str | None) -> tuple[str, Sequence[int]]:
     """The text spelt as by `spelling_key`, and the offset in `text` of each of its characters."""
     if text.isascii() and spelling_key("I", language) == "i":
         return text.lower(), range(len(text) + 1)
-    starts = [at for at, character in enumerate(text) if not at or not joins_previous(character)]
-    folded, offsets = [], []
-    for start, end in zip(starts, [*starts[1:], len(text)], strict=False):
-        letter = text[start:end]
-        folded.append(" " if letter.isspace() else spelling_key(letter, language))
-        offsets += [start] * len(folded[-1])
+    starts = [at for at in range(len(text)) if not at or not words.joins_previous(text[at])]
+    letters = (text[start:end] for start, end in pairwise([*starts, len(text)]))
+    folded = [" " if letter.isspace() else spelling_key(letter, language) for letter in letters]
+    offsets = [start for start, letter in zip(starts, folded, strict=True) for _ in letter]
     return "".join(folded), [*offsets, len(text)]

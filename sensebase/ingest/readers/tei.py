@@ -1,192 +1,162 @@
 """TEI, the XML of edited texts, with or without tagged words. The BNC's XML is a form of it."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from xml.etree.ElementTree import Element
 
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.markup import Element, read_elements
-from sensebase.ingest.readers.tagsets import tag_syntax, tagged_pos
+from sensebase.ingest.readers.markup import read_elements
+from sensebase.ingest.readers.tagsets import tagged_pos
 from sensebase.ingest.readers.text import prose_sentences, sentence_spans
 from sensebase.ingest.readers.tidying import HYPHENS, tidy
 from sensebase.ingest.readers.words import as_lemma, gap, split_words
-from sensebase.ingest.records import ReadOptions, Sentence, Token
+from sensebase.ingest.records import Sentence, Syntax, Token
 from sensebase.schema.tags import language_code
 
-TEI_ROOT = re.compile(r"<(\w+:)?(TEI|TEI\.2|teiCorpus|bncDoc)[\s>]")
-
-_DOCUMENTS, _BODIES = {"TEI", "TEI.2", "bncDoc"}, {"text", "wtext", "stext"}
+_BODIES = {"text", "wtext", "stext"}
 _BLOCKS = {
     *("p", "ab", "head", "s", "u", "sp", "lg", "item", "cell", "div", "stage", "titlePart"),
     *("byline", "dateline", "salute", "signed", "trailer", "opener", "closer", "castItem", "post"),
     *(f"div{depth}" for depth in range(8)),
 } | _BODIES
-_BREAKS = {"lb", "pb", "cb"}
 # What the editor or the printer added to the text, or the writer struck out.
-_NOT_TEXT = {
-    *("note", "fw", "del", "surplus", "rdg", "desc", "figure", "speaker", "formula"),
-    *("index", "spanGrp"),
-}
+_NOT_TEXT = {"note", "fw", "del", "surplus", "rdg", "desc", "figure", "speaker", "formula"}
+_NOT_TEXT |= {"index", "spanGrp"}
 # Of the two readings in a <choice>, these are left out for the corrected or regular one.
 _UNEDITED = {"sic", "orig", "abbr", "am"}
-_DATE_ATTRIBUTES = ("when", "from", "notBefore", "date")
-_TAG_ATTRIBUTES = ("c5", "pos", "ana", "msd", "type")
+_SPACED = re.compile(r"[\w,;:.!?]")
 
 
-def read_tei(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
+def read_tei(file: InputFile) -> Iterator[Sentence]:
     """Each `<TEI>` is a document. Where there is no `<s>`, a paragraph is split as plain text."""
-    ancestors: list[Element] = []
-    header, passage, count = _Header(file.name), _Passage(), 0
-    for element in read_elements(file, options.encoding):
-        tag, inside = element.tag, [ancestor.tag for ancestor in ancestors]
-        is_text = not _BODIES.isdisjoint(inside) and _NOT_TEXT.isdisjoint(inside)
-        is_text &= "choice" not in inside or _UNEDITED.isdisjoint(inside)
-        if "teiHeader" in inside:
-            header.add(element, inside)
-        elif is_text:
-            passage.add(element, inside)
-            # In ParlaMint, a <seg> is a paragraph of a speech.
-            parent = inside[-2] if element.closed else inside[-1]
-            if tag in _BLOCKS or (tag, parent) == ("seg", "u"):
-                where = file.at(element.line)
-                yield from _sentences(passage, header, ancestors, options, where)
-                passage = _Passage()
-        if element.closed:
-            ancestors.pop()
-            continue
-        ancestors.append(element)
-        if tag in _DOCUMENTS:
-            count += 1
-            name = f"{file.name}#{count}" if inside else file.name
-            header = _Header(element.attributes.get("xml:id", name))
+    outermost = read_elements(file, {"TEI", "TEI.2", "bncDoc"})
+    documents = ((tei, around) for outer, around in outermost for tei in outer.iter(outer.tag))
+    for count, (tei, ancestors) in enumerate(documents, 1):
+        name = tei.get("xml:id", f"{file.name}#{count}" if ancestors or count > 1 else file.name)
+        codes = (language_code(e.get("ident", "")) for e in tei.iterfind("teiHeader//language"))
+        document = _Document(file, name, _header_meta(tei), next(filter(None, codes), None))
+        inherited = {key: value for e in (*ancestors, tei) for key, value in e.attrib.items()}
+        for body in (part for part in tei if part.tag in _BODIES):
+            yield from document.read(body, (), inherited)
+
+
+def _header_meta(tei: Element) -> dict[str, str]:
+    meta, dates = dict[str, str](), []
+    for element in tei.iterfind("teiHeader//titleStmt/*"):
+        # A name or a title may have parts, such as <forename>, but an <idno> is none.
+        for idno in element.iter("idno"):
+            idno.text = ""
+        if element.tag in ("title", "author") and (words := " ".join(element.itertext()).split()):
+            meta.setdefault(element.tag, " ".join(words))
+    # Not the date of the digital edition, or of a person: of its sources' dates, the first counts.
+    of_people = {e for tag in ("author", "person") for e in tei.iterfind(f"teiHeader//{tag}//*")}
+    for part in ("sourceDesc", "profileDesc"):
+        for element in tei.iterfind(f"teiHeader//{part}//*"):
+            if element.tag in ("date", "origDate", "creation") and element not in of_people:
+                stated = filter(None, map(element.get, ("when", "from", "notBefore", "date")))
+                date = next(stated, " ".join((element.text or "").split()))
+                if year := re.search(r"(?<!\d)(?!0000)\d{4}(?!\d)", date):
+                    dates.append({"date": date, "year": year[0]})
+    return meta | min(dates, key=lambda date: date["year"], default={})
 
 
 @dataclass
-class _Header:
-    document: str
-    meta: dict[str, str] = field(default_factory=dict)
-    language: str | None = None
-    _text: str = ""
+class _Document:
+    """Gathers the `text` since the last block began or ended, and its tagged `words`."""
 
-    def add(self, element: Element, inside: Sequence[str]) -> None:
-        tag, attributes = element.tag, element.attributes
-        # A name or a title may have parts, such as <forename>.
-        has_parts = "author" in inside or "title" in inside
-        self._text = f"{self._text} {element.text}" if has_parts else element.text
-        if not element.closed:
-            self._text = "" if tag in ("author", "title") else self._text
-            return
-        text = " ".join(self._text.split())
-        if tag == "idno":
-            self._text = self._text.removesuffix(element.text)
-        elif tag in ("title", "author") and "titleStmt" in inside and text:
-            self.meta.setdefault(tag, text)
-        elif tag == "language":
-            self.language = self.language or language_code(attributes.get("ident", ""))
-        elif tag in ("date", "origDate", "creation") and {"sourceDesc", "profileDesc"} & {*inside}:
-            # Not the date of the digital edition: of its sources' dates, the first counts.
-            date = next((attributes[name] for name in _DATE_ATTRIBUTES if name in attributes), text)
-            year = re.search(r"(?<!\d)(?!0000)\d{4}(?!\d)", date)
-            is_of_person = {"author", "person"} & {*inside}
-            if year and not is_of_person and year[0] < self.meta.get("year", "9999"):
-                self.meta |= {"date": date, "year": year[0]}
-
-
-@dataclass
-class _Passage:
-    """The text since the last block began or ended, and its tagged words."""
-
+    file: InputFile
+    name: str
+    meta: dict[str, str]
+    language: str | None
     text: str = ""
     words: list[Token] = field(default_factory=list)
-    _word_start: int = 0
-    _is_joined: bool = False
+    joins_next: bool = False
 
-    def add(self, element: Element, inside: Sequence[str]) -> None:
-        """`inside` names the elements around the text that came before this tag."""
-        tag, attributes = element.tag, element.attributes
-        is_token = tag in ("w", "pc") or (tag == "c" and "c5" in attributes)
-        if inside[-1] not in ("choice", "app", "subst"):
-            self._append(re.sub(r"\s+", " ", element.text))
-        if tag in _BREAKS and attributes.get("break") == "no":
-            self.text, self._is_joined = self.text.rstrip().rstrip(HYPHENS), True
-        elif tag in _BREAKS and not element.closed and "w" not in inside:
+    def read(
+        self, element: Element, inside: tuple[str, ...], inherited: Mapping[str, str]
+    ) -> Iterator[Sentence]:
+        """`inside` has the tags of the element's ancestors, and `inherited` their attributes."""
+        tag, attributes = element.tag, {**inherited, **element.attrib}
+        if tag in _NOT_TEXT or (tag in _UNEDITED and "choice" in inside):
+            return
+        # In ParlaMint, a <seg> is a paragraph of a speech.
+        is_block = tag in _BLOCKS or (*inside[-1:], tag) == ("u", "seg")
+        # The words within a word, such as the parts of a contraction, are not marked.
+        is_word = (tag in ("w", "pc") or (tag == "c" and "c5" in attributes)) and "w" not in inside
+        if is_block:
+            yield from self._sentences(inherited, is_one=inside[-1:] == ("s",))
+        self._space_before(element, is_word=is_word, in_word="w" in inside)
+        # The readings of these stand side by side, with only layout between them.
+        start, has_text = len(self.text), tag not in ("choice", "app", "subst")
+        self._append(element.text if has_text else "")
+        for child in element:
+            yield from self.read(child, (*inside, tag), attributes)
+            self._append(child.tail if has_text else "")
+        if is_word:
+            self._mark_word(element, start)
+        if is_block:
+            yield from self._sentences(attributes, is_one=tag == "s")
+        self._append(" " if tag == "l" else "")
+
+    def _append(self, text: str | None) -> None:
+        text = re.sub(r"\s+", " ", text or "")
+        text = text.lstrip() if self.joins_next or not self.text[-1:].strip() else text
+        self.text, self.joins_next = self.text + text, self.joins_next and not text
+
+    def _space_before(self, element: Element, *, is_word: bool, in_word: bool) -> None:
+        tag, before, last = element.tag, self.text.rstrip(), self.text[-1:]
+        if tag in ("lb", "pb", "cb") and element.get("break") == "no":
+            self.text, self.joins_next = before.rstrip(HYPHENS), True
+        elif tag in ("lb", "pb", "cb") and not in_word:
             # `tidy` decides whether a hyphen at a line's end belongs to the word.
-            is_broken = self.text.rstrip().endswith(tuple(HYPHENS)) and not self.words
-            self.text = self.text.rstrip() + ("\n" if is_broken else " ")
+            self.text = before + ("\n" if before.endswith((*HYPHENS,)) and not self.words else " ")
         elif tag in ("l", "gap", "space"):
             self._append(" ")
-        elif is_token and "w" not in (inside[:-1] if element.closed else inside):
-            # The words within a word, such as the parts of a contraction, are not marked.
-            self._mark_word(element)
+        elif is_word and element.get("join") in ("left", "both"):
+            self.text = before
+        # Many corpora leave out the spaces between words. The BNC, which has `hw`, keeps them.
+        elif is_word and tag == "w" and "hw" not in element.attrib and _SPACED.match(last):
+            self._append(gap(last, last))
 
-    def _append(self, text: str) -> None:
-        text = text.lstrip() if self._is_joined or not self.text[-1:].strip() else text
-        self.text, self._is_joined = self.text + text, self._is_joined and not text
-
-    def _mark_word(self, element: Element) -> None:
-        attributes, join = element.attributes, element.attributes.get("join")
-        if not element.closed:
-            # Many corpora leave out the spaces between words. The BNC, which has `hw`, keeps them.
-            is_spaced = element.tag == "w" and not self._is_joined and "hw" not in attributes
-            if join in ("left", "both"):
-                self.text = self.text.rstrip()
-            elif is_spaced and re.search(r"[\w,;:.!?]", self.text[-1:]):
-                self.text += gap(self.text, self.text[-1])
-            self._word_start = len(self.text)
+    def _mark_word(self, word: Element, start: int) -> None:
+        self.joins_next = word.get("join") in ("right", "both")
+        if not (form := self.text[start:].strip()):
             return
-        if form := self.text[self._word_start :].strip():
-            start = self.text.index(form, self._word_start)
-            token = Token(form, start, start + len(form))
-            token.lemma = as_lemma(attributes.get("lemma") or attributes.get("hw", "")) or None
-            token.pos, tag = _pos_and_tag(attributes, form)
-            token.pos = "PUNCT" if element.tag == "pc" else token.pos
-            token.syntax = tag_syntax(0, tag, {})
-            self.words.append(token)
-        self._is_joined = join in ("right", "both")
+        given = filter(None, map(word.get, ("c5", "pos", "ana", "msd", "type")))
+        tags = [re.sub(r"^#|^\w+:(?=[A-Z])", "", tag) for tag in given]
+        # ParlaMint has the Universal tag among its features.
+        universal = re.findall(r"UPosTag=(\w+)", word.get("msd", ""))
+        known = (tagged_pos(tag, form) for tag in [*universal, *tags] if "=" not in tag)
+        start = self.text.index(form, start)
+        pos = "PUNCT" if word.tag == "pc" else next(filter(None, known), None)
+        lemma = as_lemma(word.get("lemma") or word.get("hw", "")) or None
+        syntax = Syntax(0, tags[0] if tags else None)
+        self.words.append(Token(form, start, start + len(form), 0, lemma, pos, syntax=syntax))
 
-
-def _pos_and_tag(attributes: Mapping[str, str], form: str) -> tuple[str | None, str | None]:
-    tags = [
-        re.sub(r"^#|^\w+:(?=[A-Z])", "", attributes[a]) for a in _TAG_ATTRIBUTES if a in attributes
-    ]
-    # ParlaMint has the Universal tag among its features.
-    universal = re.findall(r"UPosTag=(\w+)", attributes.get("msd", ""))
-    known = (tagged_pos(tag, form) for tag in [*universal, *tags] if "=" not in tag)
-    return next(filter(None, known), None), next(iter(tags), None)
-
-
-def _sentences(
-    passage: _Passage,
-    header: _Header,
-    ancestors: Sequence[Element],
-    options: ReadOptions,
-    where: str,
-) -> Iterator[Sentence]:
-    """The nearest element that states a language or a speaker decides it."""
-    stated = {name: value for element in ancestors for name, value in element.attributes.items()}
-    stated_language = language_code(stated.get("xml:lang", stated.get("lang", "")))
-    language = options.language or stated_language or header.language
-    meta = header.meta | ({"speaker": stated["who"].replace("#", "")} if "who" in stated else {})
-    text, is_sentence = passage.text.rstrip(), ancestors[-1].tag == "s"
-    if not (passage.words or is_sentence):
-        for sentence in prose_sentences(text, language, where, header.document):
-            yield replace(sentence, meta=meta)
-        return
-    first, words = 0, passage.words
-    text = text.replace("\n", " ") if words else tidy(text, language).text
-    described = Sentence(text, document=header.document, language=language, meta=meta)
-    for _, end in [(0, len(text))] if is_sentence else sentence_spans(text, language):
-        if any(word.char_start < end < word.char_end for word in words):
-            continue
-        first = end - len(text[first:end].lstrip())
-        tagged = [
-            replace(word, char_start=word.char_start - first, char_end=word.char_end - first)
-            for word in words
-            if first <= word.char_start < end
-        ]
-        tokens = split_words(text[first:end], language, around=tagged)
-        for number, token in enumerate(tokens, 1) if words else ():
-            token.syntax = tag_syntax(number, token.syntax.xpos if token.syntax else None, {})
-        if tokens:
-            yield replace(described, text=text[first:end], tokens=tokens)
-        first = end
+    def _sentences(self, stated: Mapping[str, str], *, is_one: bool) -> Iterator[Sentence]:
+        """Empties the text. The nearest element that has `stated` a language or speaker decides."""
+        text, words = self.text.rstrip(), self.words
+        self.text, self.words, self.joins_next = "", [], False
+        stated_language = language_code(stated.get("xml:lang", stated.get("lang", "")))
+        language = self.file.options.language or stated_language or self.language
+        meta = self.meta | ({"speaker": stated["who"].replace("#", "")} if "who" in stated else {})
+        if not (words or is_one):
+            sentences = prose_sentences(text, language, self.file.label, self.name)
+            yield from (replace(sentence, meta=meta) for sentence in sentences)
+            return
+        text, start = text.replace("\n", " ") if words else tidy(text, language).text, 0
+        for _, end in [(0, len(text))] if is_one else sentence_spans(text, language):
+            if any(word.char_start < end < word.char_end for word in words):
+                continue
+            start = end - len(sentence := text[start:end].lstrip())
+            tagged = [
+                replace(word, char_start=word.char_start - start, char_end=word.char_end - start)
+                for word in words
+                if start <= word.char_start < end
+            ]
+            tokens, start = split_words(sentence, language, around=tagged), end
+            for number, token in enumerate(tokens, 1) if words else ():
+                token.syntax = Syntax(number, token.syntax.xpos if token.syntax else None)
+            if tokens:
+                yield Sentence(sentence, tokens, document=self.name, language=language, meta=meta)

@@ -8,10 +8,9 @@ import sentencex
 
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.gutenberg import book_lines
-from sensebase.ingest.readers.lines import read_head, read_lines
 from sensebase.ingest.readers.tidying import HYPHENS, PARAGRAPH_BREAK, tidy
 from sensebase.ingest.readers.words import check_length, gap, split_words
-from sensebase.ingest.records import ReadOptions, Sentence, Span, Tidied
+from sensebase.ingest.records import Sentence, Span, Tidied
 
 # COHA and COCA put it before each text, of which a file may have many.
 TEXT_ID = re.compile(r"(?:@@|##)(\d+)(?!\S)")
@@ -27,34 +26,27 @@ _LONGEST_SENTENCE_LINES = 12
 _SAMPLE_LINES = _PARAGRAPH_LINES = 1000
 
 
-def read_text(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
+def read_text(file: InputFile) -> Iterator[Sentence]:
     """A blank line always ends a sentence. So does a line's end, unless the file is wrapped."""
-    lines = _book_lines(file, options)
+    lines = book_lines(file.lines(), file.head())
     sample = list(islice(lines, _SAMPLE_LINES))
     wrapped = _is_wrapped([line.strip() for _, line in sample])
-    document, language = file.name, options.language
+    document, language = file.name, file.options.language
     for number, paragraph in _paragraphs(chain(sample, lines), wrapped=wrapped):
         if text_id := TEXT_ID.match(paragraph):
             document, paragraph = text_id[1], paragraph[text_id.end() :]
         yield from prose_sentences(paragraph, language, file.at(number), document)
 
 
-def read_sentence_lines(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
+def read_sentence_lines(file: InputFile) -> Iterator[Sentence]:
     """Each line is one sentence. In parallel text its number is its id, so blank lines count."""
-    lines = read_lines(file, options.encoding) if options.parallel else _book_lines(file, options)
-    for number, line in lines:
-        tidied = tidy(line.strip(), options.language)
-        sentence = _sentence(tidied, (0, len(tidied.text)), options.language, file.at(number))
-        if options.parallel:
-            sentence.parallel_id = str(number)
-        else:
-            sentence.document = file.name
+    is_parallel, language = file.options.parallel, file.options.language
+    for number, line in file.lines() if is_parallel else book_lines(file.lines(), file.head()):
+        tidied, document = tidy(line.strip(), language), None if is_parallel else file.name
+        sentence = _sentence(tidied, (0, len(tidied.text)), language, file.at(number), document)
+        sentence.parallel_id = str(number) if is_parallel else None
         if sentence.tokens:
             yield sentence
-
-
-def _book_lines(file: InputFile, options: ReadOptions) -> Iterator[tuple[int, str]]:
-    return book_lines(read_lines(file, options.encoding), read_head(file, options.encoding))
 
 
 def prose_sentences(
@@ -62,9 +54,7 @@ def prose_sentences(
 ) -> Iterator[Sentence]:
     tidied = tidy(paragraph, language, paragraph_break=PARAGRAPH_BREAK)
     for span in sentence_spans(tidied.text, language):
-        sentence = _sentence(tidied, span, language, where)
-        sentence.document = document
-        if sentence.tokens:
+        if (sentence := _sentence(tidied, span, language, where, document)).tokens:
             yield sentence
 
 
@@ -78,13 +68,14 @@ def sentence_spans(text: str, language: str | None) -> Iterator[Span]:
                 yield end - len(piece), end
 
 
-def _sentence(tidied: Tidied, span: Span, language: str | None, where: str) -> Sentence:
-    part = None if tidied.text is tidied.given else tidied.part(*span)
-    text = part.text if part else tidied.text[span[0] : span[1]]
+def _sentence(
+    tidied: Tidied, span: Span, language: str | None, where: str, document: str | None
+) -> Sentence:
+    parts = () if tidied.text is tidied.given else (tidied.part(*span),)
+    text = parts[0].text if parts else tidied.text[span[0] : span[1]]
     check_length(text, where)
-    return Sentence(
-        text, split_words(text, language), language=language, tidied=(part,) if part else ()
-    )
+    tokens = split_words(text, language)
+    return Sentence(text, tokens, document=document, language=language, tidied=parts)
 
 
 def _paragraphs(lines: Iterable[tuple[int, str]], *, wrapped: bool) -> Iterator[tuple[int, str]]:

@@ -5,19 +5,18 @@ Lines such as `<text id="1">` and `<s>` give it its structure. They need not be 
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from sensebase.errors import InputError
-from sensebase.ingest.readers import faults
+from sensebase.ingest.readers.faults import RowLog
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.lines import read_head, read_lines
 from sensebase.ingest.readers.markup import tag_attributes
 from sensebase.ingest.readers.tables.columns import CORPUS_ROLES, Roles
-from sensebase.ingest.readers.tagsets import tag_syntax, tagged_pos
+from sensebase.ingest.readers.tagsets import tagged_pos
 from sensebase.ingest.readers.text import TEXT_ID
 from sensebase.ingest.readers.tidying import without_entities
 from sensebase.ingest.readers.words import as_lemma
-from sensebase.ingest.records import ReadOptions, Sentence, Token
-from sensebase.messages import option, warn
+from sensebase.ingest.records import Sentence, Syntax, Token
+from sensebase.messages import option
 
 _ROLES = {
     "word": "word form token",
@@ -54,20 +53,17 @@ def is_vertical(head: str) -> bool:
     return bool(_SENTENCE_TAG.search(head)) or (has_stops and len(tagged) >= 0.8 * len(rows))
 
 
-def read_vertical(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
+def read_vertical(file: InputFile) -> Iterator[Sentence]:
     """A sentence ends at `</s>` or a blank line. In a file with neither, it ends at a full stop."""
-    head = re.sub(r"\r\n?", "\n", read_head(file, options.encoding))
-    names, places = _columns(head, file, options)
+    names, places = _columns(head := file.head(), file)
     # CWB passes over blank lines, which a file may have between its texts alone.
     has_tags = bool(_SENTENCE_TAG.search(head))
     has_blanks = 1 < len(re.findall(r"\n\s*\n\S", head)) >= head.count("\n.\t") / 2
-    builder = _SentenceBuilder(file.name, options.language)
-    is_coha, stops_end_sentences = "document" in places, not (has_tags or has_blanks)
-    untagged: list[int] = []
-    for number, line in read_lines(file, options.encoding):
+    builder, is_coha, log = _SentenceBuilder(file, file.name), "document" in places, RowLog(file)
+    for number, line in file.lines():
         cells = _cells(line)
         row = {role: cells[at] for role, at in places.items() if at < len(cells)}
-        word = row.get("word", "")
+        word, document = row.get("word", ""), row.get("document", builder.document)
         if structure := _STRUCTURE.fullmatch(line):
             yield from builder.add_structure(*structure.groups(""))
         elif text_id := TEXT_ID.fullmatch(word or cells[0]):
@@ -75,91 +71,78 @@ def read_vertical(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
             builder.document, is_coha = text_id[1], True
         elif (is_coha and word in _COHA_MARKS) or (not word and has_blanks and not has_tags):
             yield from builder.finish()
-        elif len(places) > 1 and sum(map(bool, cells)) == 1 and builder.is_between_sentences:
-            untagged.append(number)
+        elif len(places) > 1 and sum(map(bool, cells)) == 1 and not builder.is_unfinished():
+            log.note("the line has no tags, and is passed over", line=number)
         elif word and cells != names and not _RULE.fullmatch(line):
-            document = row.get("document", builder.document)
             if document != builder.document or builder.ends_before(word):
                 yield from builder.finish()
                 builder.document = document
-            extra = {
-                names[at] if at < len(names) else str(at + 1): cell
-                for at, cell in enumerate(cells)
-                if at not in places.values() and cell not in _NO_VALUE
-            }
-            builder.add_word(row, extra)
-            builder.is_after_stop |= stops_end_sentences and word in _STOPS
+            keys = [*names, *map(str, range(len(names) + 1, len(cells) + 1))]
+            spare = [at for at in range(len(cells)) if at not in places.values()]
+            builder.add_word(row, {keys[n]: cells[n] for n in spare if cells[n] not in _NO_VALUE})
+            builder.is_after_stop |= word in _STOPS and not (has_tags or has_blanks)
     yield from builder.finish()
-    if untagged:
-        warn(f"{file.label}: passed over {faults.places(file, untagged)}, with no tags.")
+    log.report()
 
 
+@dataclass
 class _SentenceBuilder:
-    def __init__(self, file_name: str, language: str | None) -> None:
-        self.document = self._file_name = file_name
-        self._language, self._documents = language, 0
-        self._open: dict[str, dict[str, str]] = {}
-        self._tokens: list[Token] = []
-        self._text, self._is_glued, self.is_after_stop = "", False, False
+    """`unclosed` has the `meta` of each element that is open."""
 
-    @property
-    def is_empty(self) -> bool:
-        return not (self._tokens or _SENTENCES & self._open.keys())
+    file: InputFile
+    document: str
+    document_count: int = 0
+    unclosed: dict[str, dict[str, str]] = field(default_factory=dict)
+    tokens: list[Token] = field(default_factory=list)
+    text: str = ""
+    is_glued: bool = False
+    is_after_stop: bool = False
 
-    @property
-    def is_between_sentences(self) -> bool:
-        return self.is_after_stop or self.is_empty
+    def is_unfinished(self) -> bool:
+        return bool(self.tokens or _SENTENCES & self.unclosed.keys()) and not self.is_after_stop
 
     def ends_before(self, word: str) -> bool:
         """After a stop may come closing marks, or the rest of *" Go ! " said he*."""
-        closes = word in _AFTER_A_STOP or (word == '"' and self._text.count('"') % 2 == 1)
-        goes_on = word.islower() and self._text.endswith(('"', "”", "’", "''"))
+        closes = word in _AFTER_A_STOP or (word == '"' and self.text.count('"') % 2 == 1)
+        goes_on = word.islower() and self.text.endswith(('"', "”", "’", "''"))
         return self.is_after_stop and not (closes or goes_on)
 
-    def add_structure(
-        self, closing: str, name: str, attributes: str, empty: str
-    ) -> Iterator[Sentence]:
+    def add_structure(self, end: str, name: str, attributes: str, empty: str) -> Iterator[Sentence]:
         """A document's attributes go in `meta` as they are, and others as in CWB: `p_id`."""
-        self._is_glued |= name == "g"
+        self.is_glued |= name == "g"
         # Any other element may be a chapter, or just a name within a sentence.
-        if name in _BLOCKS or (closing and name in self._open and self._text[-1:] in _AFTER_A_STOP):
+        if name in _BLOCKS or (end and name in self.unclosed and self.text[-1:] in _AFTER_A_STOP):
             yield from self.finish()
-        if closing:
-            self._open.pop(name, None)
-        elif name and self.is_empty and not empty:
-            values = tag_attributes(attributes)
+        if end:
+            self.unclosed.pop(name, None)
+        elif name and not (empty or self.tokens or self.is_unfinished()):
+            values, prefix = tag_attributes(attributes), "" if name in _DOCUMENTS else f"{name}_"
             if name in _DOCUMENTS:
-                self._documents += 1
-                self.document = values.pop("id", "") or f"{self._file_name}#{self._documents}"
-            prefix = "" if name in _DOCUMENTS else f"{name}_"
-            self._open[name] = {prefix + key: value for key, value in values.items() if value}
+                self.document_count += 1
+                self.document = values.pop("id", "") or f"{self.file.name}#{self.document_count}"
+            self.unclosed[name] = {prefix + key: value for key, value in values.items() if value}
 
     def add_word(self, row: Mapping[str, str], extra: dict[str, str]) -> None:
-        form = without_entities(row["word"]).text.strip() or row["word"]
-        lemma, tag, sense = (
-            "" if row.get(role, "") in _NO_VALUE else without_entities(row[role]).text
-            for role in ("lemma", "pos", "sense")
-        )
+        given = {role: without_entities(c).text for role, c in row.items() if c not in _NO_VALUE}
+        form, tag = given.get("word", "").strip() or row["word"], given.get("pos", "")
         # Sketch Engine's lempos is mill-n. Korp and TreeTagger list rival lemmas between bars.
-        lemma = lemma.strip("|").partition("|")[0]
+        lemma = given.get("lemma", "").strip("|").partition("|")[0]
         if lemma[-2:-1] == "-" and lemma[-1].isalpha() and not form.lower().endswith(lemma[-2:]):
             lemma = lemma[:-2]
-        self._text += "" if self._is_glued or not self._text else " "
-        token = Token(form, len(self._text), len(self._text) + len(form))
-        token.lemma, token.pos = as_lemma(lemma) or None, tagged_pos(tag, form)
-        token.senses, token.is_target = (sense,) if sense else (), bool(sense)
-        token.syntax = tag_syntax(len(self._tokens) + 1, tag or None, extra)
-        self._tokens.append(token)
-        self._text, self._is_glued = self._text + form, False
-        self.is_after_stop &= not form.isalnum()
+        self.text += form if self.is_glued or not self.text else f" {form}"
+        token = Token(form, len(self.text) - len(form), len(self.text), pos=tagged_pos(tag, form))
+        token.lemma, token.is_target = as_lemma(lemma) or None, "sense" in given
+        token.senses = (given["sense"],) if token.is_target else ()
+        token.syntax = Syntax(len(self.tokens) + 1, tag or None, extra=extra)
+        self.tokens.append(token)
+        self.is_glued, self.is_after_stop = False, self.is_after_stop and not form.isalnum()
 
     def finish(self) -> Iterator[Sentence]:
-        if self._tokens:
-            meta = {key: value for values in self._open.values() for key, value in values.items()}
-            yield Sentence(
-                self._text, self._tokens, document=self.document, language=self._language, meta=meta
-            )
-        self._tokens, self._text, self.is_after_stop = [], "", False
+        meta = {key: value for values in self.unclosed.values() for key, value in values.items()}
+        if self.tokens:
+            language = self.file.options.language
+            yield Sentence(self.text, self.tokens, None, None, self.document, language, meta=meta)
+        self.tokens, self.text, self.is_after_stop = [], "", False
 
 
 def _cells(line: str) -> list[str]:
@@ -175,34 +158,27 @@ def _word_rows(head: str) -> list[list[str]]:
     return rows[next((at for at, row in enumerate(rows[:10]) if sum(map(bool, row)) > 1), 0) :]
 
 
-def _columns(head: str, file: InputFile, options: ReadOptions) -> tuple[list[str], dict[str, int]]:
+def _columns(head: str, file: InputFile) -> tuple[list[str], dict[str, int]]:
     """The columns' names, if the file has any, and role → place."""
-    if strays := options.columns.keys() - _ROLES:
-        raise InputError(
-            f"{file.label} is vertical text, with a word on each line, so no column is its "
-            f"{min(strays)}. Leave that out. Its columns can be named by their place, from 1: "
-            f"{option('columns', {'word': '1', 'lemma': '2', 'pos': '3'})}."
-        )
-    rows = _word_rows(head) or [[""]]
+    given, rows = file.options.columns, _word_rows(head) or [[""]]
+    by_place = option("columns", {"word": "1", "lemma": "2", "pos": "3"})
     declared = _DECLARED_COLUMNS.search(head)
     names = declared[1].split() if declared else rows[0]
-    named = Roles(_ROLES).find(names)
-    if declared or ("word" in named and len(named) > 1):
-        places = {role: names.index(name) for role, name in named.items()}
-    else:
+    places = {role: names.index(name) for role, name in Roles(_ROLES).find(names).items()}
+    if not declared and ("word" not in places or len(places) == 1):
         names, places = [], _guessed_places(rows)
-        if len(rows[0]) > 1 and "lemma" not in {*places, *options.columns}:
-            warn(
-                f"{file.label}: no column looks like the lemma, so lemmas are guessed. If one is, "
-                f"give its place, as in {option('columns', {'lemma': '3'})}."
+        if len(rows[0]) > 1 and "lemma" not in {*places, *given}:
+            file.warn(f"no column looks like the lemma. If one is, name it, as in {by_place}.")
+    known = {str(at + 1): at for at in range(max(map(len, rows)))}
+    known |= {name: names.index(name) for name in names}
+    for role, name in given.items():
+        if role not in _ROLES or (name and name not in known):
+            raise file.error(
+                f"this is vertical text, with a word on each line, and no column {name!r} can be "
+                f"its {role}. Leave that out, or name columns by their place, as in {by_place}."
             )
-    for role, name in options.columns.items():
-        places.pop(role, None)
-        if name in names or (name.isdecimal() and 0 < int(name) <= max(map(len, rows))):
-            at = names.index(name) if name in names else int(name) - 1
-            places = {other: place for other, place in places.items() if place != at} | {role: at}
-        elif name:
-            raise InputError(f"{file.label} has no column {name!r}. Give its place, from 1.")
+        places = {r: at for r, at in places.items() if r != role and at != known.get(name)}
+        places |= {role: known[name]} if name else {}
     return names, {"word": 0, **places}
 
 

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sensebase.errors import InputError
-from sensebase.ingest.readers.faults import Faults, RowError
+from sensebase.ingest.readers.faults import RowError, RowLog
 from sensebase.ingest.readers.files import InputFile
-from sensebase.ingest.readers.lines import read_lines
 from sensebase.ingest.readers.words import as_lemma
 from sensebase.ingest.records import Inventory, InventorySense, ranked
 from sensebase.schema.tags import language_code, universal_pos
@@ -25,39 +23,35 @@ _LONGEST_EXAMPLE = 300
 
 def is_wiktionary(file: InputFile) -> bool:
     """A raw extract may start with redirects, which have no senses."""
-    with file.path.open("rb") as stream:
-        head = stream.read(1 << 20).replace(b"\0", b"")
+    head = file.first_bytes(1 << 20).replace(b"\0", b"")
     return b"{" in head[:20] and b'"senses"' in head and b'"glosses"' in head
 
 
-def read_wiktionary(file: InputFile, encoding: str | None, *, skip_faulty: bool) -> Inventory:
+def read_wiktionary(file: InputFile) -> Inventory:
     """A sense such as "plural of mouse" is no meaning, and only leads from a form to its lemma."""
     senses: list[InventorySense] = []
     forms: dict[tuple[str, str, str | None], None] = {}
-    languages, faults = set(), Faults(file, skip=skip_faulty)
-    for number, line in read_lines(file, encoding):
-        try:
-            entry = json.loads(line.strip() or "{}")
-            if "senses" in entry and entry.get("pos") not in _NOT_WORDS:
-                meanings = list(_senses(entry))
-                forms |= dict.fromkeys(_forms(entry, has_meanings=bool(meanings)))
-                senses += meanings
-                languages.add(str(entry.get("lang_code", "")))
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-            reason = f"this is not an entry of Wiktionary ({type(error).__name__}: {error})."
-            faults.add(number, RowError(reason, "Fetch the file again if it was cut short."))
+    languages, log = set(), RowLog(file)
+    for number, line in file.lines():
+        with log.at(number):
+            try:
+                entry = json.loads(line.strip() or "{}")
+                if "senses" in entry and entry.get("pos") not in _NOT_WORDS:
+                    meanings = list(_senses(entry))
+                    forms |= dict.fromkeys(_forms(entry, has_meanings=bool(meanings)))
+                    senses += meanings
+                    languages.add(str(entry.get("lang_code", "")))
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+                reason = f"this is not an entry of Wiktionary ({type(error).__name__}: {error})."
+                raise RowError(reason, "Fetch the file again if it was cut short.") from None
         if len(languages) > 1:
-            raise InputError(
-                f"{file.at(number)}: the file has words of both {' and '.join(sorted(languages))}. "
-                "Give one language's file, from that language's page at kaikki.org."
-            )
-    faults.report()
+            reason = f"the file has words of both {' and '.join(sorted(languages))}."
+            raise file.error(f"{reason} Give one language's file from kaikki.org.", number)
+    log.report()
     if not senses:
-        raise InputError(f"{file.label} has no sense with a gloss. Give a language's whole file.")
+        raise file.error("it has no sense with a gloss. Give a language's whole file.")
     lemmas = {sense.lemma.lower() for sense in senses}
-    inflections = [
-        (form, lemma, pos) for form, lemma, pos in forms if lemma in lemmas and form != lemma
-    ]
+    inflections = [row for row in forms if row[1] in lemmas and row[0] != row[1]]
     return Inventory(list(_named(senses)), inflections, language=language_code(languages.pop()))
 
 
@@ -78,18 +72,11 @@ def _senses(entry: Mapping[str, Any]) -> Iterator[InventorySense]:
     for sense in entry["senses"]:
         if sense.get("glosses") and _pointed_at(sense) is None:
             texts = ((example.get("text") or "").strip() for example in sense.get("examples", ()))
-            yield InventorySense(
-                sense=sense.get("id", ""),
-                lemma=as_lemma(entry["word"]),
-                pos=_pos(entry),
-                rank=0,
-                # A sub-sense has its parents' glosses before its own.
-                gloss=" ".join(sense["glosses"]),
-                examples=tuple(text for text in texts if 0 < len(text) <= _LONGEST_EXAMPLE),
-                synonyms=tuple(
-                    as_lemma(s["word"]) for s in sense.get("synonyms", ()) if "word" in s
-                ),
-            )
+            examples = tuple(text for text in texts if 0 < len(text) <= _LONGEST_EXAMPLE)
+            synonyms = tuple(as_lemma(s["word"]) for s in sense.get("synonyms", ()) if "word" in s)
+            # A sub-sense has its parents' glosses before its own.
+            gloss, lemma, pos = " ".join(sense["glosses"]), as_lemma(entry["word"]), _pos(entry)
+            yield InventorySense(sense.get("id", ""), lemma, pos, 0, gloss, examples, synonyms)
 
 
 def _forms(

@@ -12,19 +12,22 @@ from icu4py.breakers import WordBreaker
 
 from sensebase.errors import InputError
 from sensebase.ingest.records import Sentence, Token
-from sensebase.messages import option
 from sensebase.schema.lemmas import guess_lemma, is_english, plain_lemma
 from sensebase.schema.tags import universal_pos
 
 MAX_SENTENCE_CHARACTERS = 100_000
 _ENGLISH_SHARE = 0.8
 _ENOUGH_WORDS = 20
+_LONGEST_CACHED = 20
 
 # The scripts that have no spaces between words: Thai and Lao, Burmese, Khmer, Chinese and Japanese.
+_FIRST_UNSPACED = "\u0e00"
 _UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff"
     "\uff01-\uff9f\U00020000-\U0003ffff]"
 )
+# A chunk that is made of these is split into them, as ICU would split it several times more slowly.
+_PLAIN_PIECE = re.compile(r"""[A-Za-z]++(?![.:][A-Za-z])|[-—,;:.!?"“”()]""")
 # Unicode keeps "bank's" and "l'eau" whole, which would hide the noun from a search.
 _POSSESSIVE = re.compile(r"(.+)(['’]s)", re.IGNORECASE)
 _ELISION = re.compile(r"((?:[cdjlmnst]|un|\w*qu|\w*ll|quest)['’])(.+)", re.IGNORECASE)
@@ -43,9 +46,11 @@ def split_words(
     tokens: list[Token] = []
     end = 0
     for token in around:
-        tokens += [*_words(text[end : token.char_start], end, language, segment), token]
+        if (between := text[end : token.char_start]).strip():
+            tokens += _words(between, end, language, segment)
+        tokens.append(token)
         end = token.char_end
-    return [*tokens, *_words(text[end:], end, language, segment)]
+    return tokens + _words(text[end:], end, language, segment)
 
 
 def with_all_words(sentence: Sentence) -> Sentence:
@@ -57,27 +62,41 @@ def with_all_words(sentence: Sentence) -> Sentence:
     return replace(sentence, tokens=tokens)
 
 
-def _words(text: str, start: int, language: str | None, segment: int) -> Iterator[Token]:
-    clitic = _CLITICS.get(language)
-    # ICU's own offsets count UTF-16 units, so add up the lengths of its pieces.
-    for piece in WordBreaker(text, "en"):
-        if piece.isalnum():
-            yield Token(piece, start, start + len(piece), segment)
-        elif piece != " ":
-            at = start
-            for part in _parts(piece, clitic):
-                form = part.strip()
-                if any(unicodedata.category(c) not in ("Cc", "Cf") for c in form):
-                    first = at + part.index(form)
-                    yield Token(form, first, first + len(form), segment)
-                at += len(part)
-        start += len(piece)
+def _words(text: str, start: int, language: str | None, segment: int) -> list[Token]:
+    """No word runs across a space, so ICU is asked only about chunks that are not just letters."""
+    tokens = []
+    for chunk in text.split(" "):
+        if chunk.isalpha() and (chunk.isascii() or max(chunk) < _FIRST_UNSPACED):
+            tokens.append(Token(chunk, start, start + len(chunk), segment))
+        else:
+            split = _cached_forms if len(chunk) <= _LONGEST_CACHED else _forms
+            for form, first, last in split(chunk, language):
+                tokens.append(Token(form, start + first, start + last, segment))
+        start += len(chunk) + 1
+    return tokens
 
 
-def _parts(piece: str, clitic: re.Pattern[str] | None) -> Sequence[str]:
-    if len(piece) > 1 and (underlined := _UNDERLINED.fullmatch(piece)):
-        return [part for group in underlined.groups("") for part in _parts(group, clitic)]
-    joined = clitic.fullmatch(piece) if clitic else None
+def _forms(chunk: str, language: str | None) -> list[tuple[str, int, int]]:
+    if "".join(pieces := _PLAIN_PIECE.findall(chunk)) != chunk:
+        parts = (p.strip() for piece in WordBreaker(chunk, "en") for p in _parts(piece, language))
+        pieces = [p for p in parts if any(unicodedata.category(c) not in ("Cc", "Cf") for c in p)]
+    forms, end = [], 0
+    # ICU's own offsets count UTF-16 units, so each form is looked for after the last.
+    for form in pieces:
+        end = chunk.index(form, end) + len(form)
+        forms.append((form, end - len(form), end))
+    return forms
+
+
+_cached_forms = lru_cache(maxsize=50_000)(_forms)
+
+
+def _parts(piece: str, language: str | None) -> Sequence[str]:
+    if piece.isalnum():
+        return [piece]
+    if underlined := _UNDERLINED.fullmatch(piece):
+        return [part for group in underlined.groups("") for part in _parts(group, language)]
+    joined = _CLITICS[language].fullmatch(piece) if language in _CLITICS else None
     return joined.groups() if joined else [piece]
 
 
@@ -110,10 +129,8 @@ def inside_word(text: str, at: int) -> bool:
 
 def check_length(text: str, where: str) -> None:
     if len(text) > MAX_SENTENCE_CHARACTERS:
-        raise InputError(
-            f"{where}: a sentence of {len(text):,} characters is over the limit of "
-            f"{MAX_SENTENCE_CHARACTERS:,}. Split it into shorter ones."
-        )
+        fault = f"a sentence of {len(text):,} characters is over {MAX_SENTENCE_CHARACTERS:,}"
+        raise InputError(f"{where}: {fault}, the limit. Split it into shorter ones.")
 
 
 def with_lemmas(sentence: Sentence, language: str | None) -> Sentence:
@@ -160,37 +177,28 @@ def as_lemma(lemma: str) -> str:
 def spacy_pipeline(name: str) -> Any:
     try:
         import spacy
-    except ImportError:
-        raise InputError(
-            f'{option("spacy", name)} needs spaCy. In the checkout, run: pip install ".[spacy]"'
-        ) from None
-    try:
+
         return spacy.load(name)
+    except ImportError:
+        remedy = 'It needs spaCy. In the checkout, run: pip install ".[spacy]"'
     except (OSError, ValueError):
-        raise InputError(
-            f"The spaCy pipeline {name!r} cannot be loaded. Give its folder, or install it: "
-            f"python -m spacy download {name}"
-        ) from None
+        remedy = f"Give its folder, or install it: python -m spacy download {name}"
+    raise InputError(f"The spaCy pipeline {name!r} cannot be loaded. {remedy}")
 
 
 def tagged_by_spacy(sentences: Iterable[Sentence], name: str) -> Iterator[Sentence]:
     """Fills in what the source left out. spaCy is given our tokens, so offsets and targets hold."""
     from spacy.tokens import Doc
 
-    pipeline = spacy_pipeline(name)
+    def document(tokens: Sequence[Token]) -> Doc:
+        spaces = [a.char_end != b.char_start for a, b in pairwise(tokens)]
+        return Doc(pipeline.vocab, words=[token.form for token in tokens], spaces=[*spaces, False])
 
-    def document(sentence: Sentence) -> Doc:
-        spaces = [a.char_end != b.char_start for a, b in pairwise(sentence.tokens)]
-        words = [token.form for token in sentence.tokens]
-        return Doc(pipeline.vocab, words=words, spaces=[*spaces, False])
-
-    pairs = ((document(sentence), sentence) for sentence in sentences)
+    pipeline, pairs = spacy_pipeline(name), ((document(s.tokens), s) for s in sentences)
     for tagged, sentence in pipeline.pipe(pairs, as_tuples=True, batch_size=64):
         if len(tagged) != len(sentence.tokens):
-            raise InputError(
-                f"The spaCy pipeline merges or splits the words of {sentence.text[:60]!r}. "
-                "Remove the component that does so."
-            )
+            reason = f"The spaCy pipeline merges or splits the words of {sentence.text[:60]!r}."
+            raise InputError(f"{reason} Remove the component that does so.")
         for token, word in zip(sentence.tokens, tagged, strict=True):
             token.lemma = token.lemma or as_lemma(word.lemma_) or None
             token.pos = token.pos or universal_pos(word.pos_)

@@ -48,8 +48,8 @@ def test_parallel_treebanks_meet_on_their_ids(tmp_path):
     [
         ("1\tHi\thi\n", "line 1: '1\\tHi\\thi' is not a CoNLL-U word"),
         (conllu("1 Hi hi INTJ", "1 Ho ho INTJ"), "line 2: word 1 follows word 1"),
-        ("# text = Ho\n" + conllu("1 Hi hi INTJ"), "line 2: the form 'Hi'"),
-        ("# text = Hi there\n" + conllu("1 Hi hi INTJ"), "line 2: the words stop"),
+        ("# text = Ho\n" + conllu("1 Hi hi INTJ"), "line 2: the words and `# text` part"),
+        ("# text = Hi there\n" + conllu("1 Hi hi INTJ"), "line 2: the words and `# text` part"),
         (conllu("1-2 du _ _", "1 de de ADP"), "line 1: the range ends at word 2"),
     ],
     ids=range(5),
@@ -179,4 +179,4 @@ def test_words_that_differ_a_little_from_the_text_are_found_in_it(tmp_path, capl
     [sentence] = read(write(tmp_path / "a.conllu", content))
     assert forms(sentence) == ["Prefieren", "acercar", "se", "a", "los", "30 000", "vecinos"]
     assert all(text[t.char_start : t.char_end] == t.form for t in sentence.tokens)
-    assert "line 2, the words differ a little" in caplog.text
+    assert "line 2: the words differ a little" in caplog.text

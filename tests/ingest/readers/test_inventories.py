@@ -62,9 +62,9 @@ def test_wordnet(wordnet, tmp_path):
     ("name", "content", "told"),
     [
         ("index.sense", None, "index.sense should lie beside"),
-        ("index.sense", "bird%1:05:00:: 00000010 1 3\n", "index.sense, line 1 puts bird"),
+        ("index.sense", "bird%1:05:00:: 00000010 1 3\n", "index.sense, line 1: it puts bird"),
         ("index.sense", "bird%1:05:00:: 00000020 1 3\n", "lacks 3 synsets"),
-        ("data.verb", "00000010 35 v 01 goose", "data.verb, line 1 is not a synset"),
+        ("data.verb", "00000010 35 v 01 goose", "data.verb, line 1: this is not a synset"),
     ],
 )
 def test_damaged_wordnet(wordnet, name, content, told):
@@ -125,7 +125,7 @@ def test_a_row_per_example_with_mapped_columns(tmp_path):
     [
         ("lemma,sense\nbank,1\n", "no column for gloss"),
         ("lemma,sense,gloss\n", "no senses"),
-        ("lemma,sense,gloss\nbank,1,\n", "line 2: the gloss is empty"),
+        ("lemma,sense,gloss\nbank,1,\n", "no senses with a gloss"),
         ("lemma,sense,gloss\nbank,1,x\nBank,1,y\n", "line 3: 'bank' already has a sense '1'"),
     ],
 )
@@ -171,7 +171,7 @@ def test_unknown_word_classes_and_empty_glosses_are_kept_with_a_notice(tmp_path,
         ("run", "VERB", ""),
         ("run_out", None, "to end"),
     ]
-    assert "'MWE' are not Universal" in caplog.text
+    assert "has no `pos` (such as 'MWE')" in caplog.text
     assert "line 3: the gloss is empty" in caplog.text
 
 

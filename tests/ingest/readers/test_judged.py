@@ -113,7 +113,7 @@ def test_mcl_wic_across_languages(tmp_path):
 
 def test_faults_in_mcl_wic(tmp_path):
     file = write(tmp_path / "dev.en-fr.data", json.dumps([PAIR | {"ranges1": "30-70"}]))
-    assert "dev.en-fr.0, 30:70 is no word" in refusal(file)
+    assert "dev.en-fr.data, pair 1: 30:70 is no word" in refusal(file)
     assert "malformed JSON" in refusal(write(file, json.dumps([PAIR])[:-3]))
     write(tmp_path / "dev.en-fr.gold", json.dumps([{"id": "dev.en-fr.1", "tag": "T"}]))
     assert "in only one of" in refusal(write(file, json.dumps([PAIR])))

@@ -147,7 +147,7 @@ def test_batches_of_records_never_share_row_numbers():
     assert first != second
 
 
-def test_a_row_per_language_is_gathered_by_id(tmp_path):
+def test_a_row_per_language_is_gathered_by_id(db, tmp_path):
     content = "language\tsentence1\tpairID\nde\tZwei\t2\nde\tEins\t1\nen\tOne\t1\nen\tTwo\t2\n"
     file = write(tmp_path / "a.tsv", content)
     assert rows(file) == [
@@ -156,17 +156,17 @@ def test_a_row_per_language_is_gathered_by_id(tmp_path):
         ("1", "de", "Eins"),
         ("1", "en", "One"),
     ]
-    assert "'2' twice" in refusal(write(file, content + "en\tToo\t2\n"), parallel=True)
+    with pytest.raises(InputError, match=r"parallel_id 2 is twice in a\.tsv"):
+        db.ingest(write(file, content + "en\tToo\t2\n"), corpus="c", parallel=True)
     assert "'parallel_id': 'NAME'" in refusal(
         write(file, content.replace("pairID", "k")), parallel=True
     )
 
 
-def test_translations_given_without_the_flag(tmp_path, caplog):
+def test_translations_given_without_the_flag(tmp_path):
     write(tmp_path / "a.en.txt", "One\n")
     write(tmp_path / "a.de.txt", "Eins\n")
     assert [(s.language, s.parallel_id) for s in read(tmp_path)] == [("de", None), ("en", None)]
-    assert "parallel=True" in caplog.text
 
 
 def test_sets_in_different_languages_never_meet(tmp_path, caplog):
@@ -187,23 +187,23 @@ def test_a_blank_row_that_may_shift_the_others_is_mentioned(tmp_path, caplog):
     assert "en.txt (first at row 2)" in caplog.text
 
 
-def test_two_tables_with_the_same_ids(tmp_path):
+def test_two_tables_with_the_same_ids(db, tmp_path):
     for split in ("dev", "test"):
         write(tmp_path / f"{split}.tsv", f"id\ten\tde\n1\t{split}\t{split}\n")
-    assert "both have the id '1'" in refusal(tmp_path, parallel=True)
+    with pytest.raises(InputError, match=r"parallel_id 1 is in both .*'parallel_id': ''"):
+        db.ingest(tmp_path, corpus="c", parallel=True)
     numbered = rows(tmp_path, columns={"parallel_id": ""})
     assert [row_id.partition("/")[2] for row_id, _, _ in numbered] == ["dev:1"] * 2 + ["test:1"] * 2
 
 
-def test_ids_in_another_order_are_mentioned(tmp_path, caplog):
+def test_ids_in_another_order_still_meet(tmp_path):
     write(tmp_path / "a.en.csv", "id,text\n1,One\n2,Two\n")
     write(tmp_path / "a.de.csv", "id,text\n2,Zwei\n1,Eins\n")
     assert ("1", "de", "Eins") in rows(tmp_path)
-    assert "same ids in the same order" in caplog.text
 
 
 def test_a_language_column_that_is_not_read_is_mentioned(caplog):
     record = {"id": 1, "en": "Cat", "pt-BR": "Gato", "pt-PT": "Gato", "yue": "貓"}
     assert [language for _, language, _ in rows([record])] == ["en", "pt"]
-    assert "'pt-PT', 'yue' kept in `meta`" in caplog.text
+    assert all(f"{name!r} is kept in `meta`" in caplog.text for name in ("pt-PT", "yue"))
     assert "貓" in [text for _, _, text in rows([record], columns={"yue": "yue"})]

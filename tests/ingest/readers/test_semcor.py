@@ -46,8 +46,8 @@ def test_words_and_keys(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("damaged", "told"),
     [
-        (SEMCOR[: SEMCOR.index("<s snum=2>")], "line 11: the file ends inside <p>"),
-        (SEMCOR.replace("two</wf>", "two"), "line 11: found </s> where </wf> belongs"),
+        (SEMCOR[: SEMCOR.index("<s snum=2>")], "line 11: malformed XML (no element found)"),
+        (SEMCOR.replace("two</wf>", "two"), "line 11: malformed XML (mismatched tag)"),
         (SEMCOR.replace("<wf cmd=tag pos=CD>", ""), "line 8:"),
         (SEMCOR.replace(">two<", "><"), "line 8: <wf> holds no word"),
         (SEMCOR.replace("lemma=bank ", ""), "line 9: a word has lexsn but no lemma"),

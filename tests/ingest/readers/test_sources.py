@@ -95,7 +95,7 @@ def test_a_member_outside_the_archive(tmp_path):
 
 
 def test_unpacked_size_is_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr("sensebase.ingest.readers.files.MAX_UNPACKED_BYTES_AT_ANY_RATIO", 1000)
+    monkeypatch.setattr("sensebase.ingest.readers.archives.MAX_UNPACKED_BYTES_AT_ANY_RATIO", 1000)
     blank = b" " * 2_000_000
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.txt", blank)
@@ -162,7 +162,7 @@ def test_wrong_options(tmp_path, options, told):
         ("nowhere.txt", "no file or folder 'nowhere.txt'"),
         (["She sat on the bank."], "as a record"),
         ("", "not a path"),
-        ([], "nothing to ingest"),
+        ([], "has no rows"),
         ({"text": "Hello."}, "type dict"),
         (7, "type int"),
         ([{"text": "Hello."}, "Hello."], "Record 2"),

@@ -140,7 +140,7 @@ def test_a_stem_that_nothing_confirms_is_mentioned(caplog):
     row = {"text": "A régi várban laktak.", "span": "7:10"}
     assert "part of a word" in refusal([row])
     assert found([row], language="hu") == ["vár"]
-    assert "at record 1 the target ends inside a word" in caplog.text
+    assert "record 1: the target ends inside a word" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -226,7 +226,6 @@ def test_a_spreadsheets_quoting_is_undone(tmp_path, text, delimiter):
         ("a.csv", "text,n\nY\0s,1\n", "line 2: a NUL byte"),
         ("a.jsonl", '{"text": "Yes"}\n\n{"text": "No\n', "line 3: not a valid JSON object"),
         ("a.jsonl", '{"text": "Yes"}\n"No"\n', "line 2: not a valid JSON object"),
-        ("a.jsonl", '{"text": "Yes", "text": "No"}\n', "line 1: not a valid JSON object"),
         ("a.jsonl", '{"text": "Yes"} {"text": "No"}\n', "line 1:"),
         ("a.jsonl", '{"text": "Yes"}\n{"txt": "No"}\n', "line 2: there is no 'text'"),
         ("a.json", '[\n{"text": "Yes"},\n{"text": "No"}', "line 3: not a valid JSON object"),
@@ -287,7 +286,7 @@ def test_senses_as_pandas_writes_a_list():
 def test_a_second_column_of_text_is_mentioned(caplog):
     [sentence] = read([{"usage": "informal", "example": "A bank failed."}])
     assert (sentence.text, sentence.meta) == ("A bank failed.", {"usage": "informal"})
-    assert "'usage' kept in `meta`" in caplog.text
+    assert "'usage' is kept in `meta`" in caplog.text
 
 
 def test_a_named_column_shows_the_header_below_wide_titles(tmp_path):

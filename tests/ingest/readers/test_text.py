@@ -4,7 +4,9 @@ import unicodedata
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from icu4py.breakers import WordBreaker
 
+from sensebase.ingest.readers.words import split_words
 from sensebase.schema.lemmas import guess_lemma
 from tests.ingest.readers.reading import (
     assert_well_formed,
@@ -72,6 +74,13 @@ def test_no_letter_is_lost_or_misplaced(tmp_path_factory, text):
     assert "".join(filter(str.isalnum, "".join(texts(sentences)))) == "".join(
         filter(str.isalnum, f"Go {text}")
     )
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.text(st.sampled_from('aZéж1我行   -—,;:.!?"“”()\u0301')))
+def test_the_short_cuts_split_as_icu_does(text):
+    expected = [piece.strip() for piece in WordBreaker(text, "en") if piece.strip()]
+    assert [token.form for token in split_words(text, "de")] == expected
 
 
 def test_lemma_marks_every_use(tmp_path):

@@ -1,14 +1,21 @@
-"""Which column of a table plays which role."""
+"""Which row of a table is its header, and which column plays which role."""
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.languages import named_language
+from sensebase.ingest.readers.tables.cells import cell_text
+from sensebase.ingest.records import ReadOptions
 from sensebase.messages import option
 
+TITLE_ROWS = 50
 _TEXT = "text sentence premise sentence1 text_a sent utterance example quotation"
 # Role → its usual names, the likeliest first. Case, spaces and punctuation do not count.
 CORPUS_ROLES = {
@@ -31,38 +38,41 @@ CORPUS_ROLES = {
     "document": "document document_id doc_id doc",
     "dataset": "dataset",
 }
-PARALLEL_ROLES = {
+_PARALLEL_ROLES = {
     **CORPUS_ROLES,
     # In parallel text, `context` is a note to translators and `target` a translation.
     "text": f"{_TEXT} tokens",
     "word": "word target_word",
     "parallel_id": "parallel_id pair_id id sentence_id sent_id segment_id row_id",
 }
-DICTIONARY_ROLES = {
-    "lemma": "lemma headword word lexeme",
-    "pos": CORPUS_ROLES["pos"],
-    "sense": "sense sense_key sense_id key id",
-    "gloss": "gloss definition meaning",
-    "examples": "examples example",
-}
 # Published layouts whose names would mean something else in another table: the columns that tell
 # each layout, and role → column. A role that the user gives wins.
 _LAYOUTS = {
     # AXOLOTL and RUSSE, whose `word` is the headword.
     "usage_id word orth": {"lemma": "word", "instance_id": "usage_id"},
-    "word gold_sense_id positions": {
-        "lemma": "word",
-        "sense": "gold_sense_id",
-        "span": "positions",
-    },
+    "word gold_sense_id positions": {"lemma": "word", "sense": "goldsenseid", "span": "positions"},
     # Our own view `occurrences`.
     "char_start is_target": {"is_target": "is_target"},
     "char_start segment text_pair": {"segment": "segment"},
 }
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
+
+
+@lru_cache
+def _plain_names(names: str) -> list[str]:
+    return list(map(plain_name, names.split()))
+
+
+class Header(NamedTuple):
+    """The number of the last row above the data, the columns' names, and role → name."""
+
+    number: int
+    names: list[str]
+    columns: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -79,7 +89,7 @@ class Roles:
 
     def __post_init__(self) -> None:
         for role in self.mapped:
-            if role not in self.usual and not (self.languages and self._mapped_role(role)):
+            if role not in self.usual and not (self.languages and self._language_role(role, True)):
                 raise InputError(
                     f"{option('columns', {role: self.mapped[role]})}: {role!r} is not a role. "
                     f"The roles are {', '.join(self.usual)}."
@@ -88,54 +98,80 @@ class Roles:
     @property
     def are_numbers(self) -> bool:
         """Whether the user names columns by their place, as for a table with no header."""
-        names = [name for name in self.mapped.values() if name]
-        return bool(names) and all(name.isdecimal() for name in names)
+        return "".join(self.mapped.values()).isdecimal()
 
     def find(self, header: Sequence[str]) -> dict[str, str]:
         """Role → column, for the roles that this header has."""
-        free = {plain_name(name) or name: name for name in reversed(header) if name}
-        columns = {}
-        for role, name in self.mapped.items():
-            if column := free.get(plain_name(name) or name):
-                columns[role if role in self.usual else self._mapped_role(role) or role] = column
-        free = {key: name for key, name in free.items() if name not in columns.values()}
-        for signs, layout in _LAYOUTS.items() if "span" in self.usual else ():
-            if set(map(plain_name, signs.split())) <= set(map(plain_name, header)):
-                for role, name in layout.items():
-                    if role not in self.mapped and plain_name(name) in free:
-                        columns[role] = free.pop(plain_name(name))
-        for role, names in self.usual.items():
-            key = next((key for key in names.replace("_", "").split() if key in free), None)
-            if key and role not in self.mapped and role not in columns:
-                columns[role] = free.pop(key)
-        if self.languages and "text" not in columns:
-            for name in header:
-                if name in free.values() and (role_of_name := self._language_role(name)):
-                    columns.setdefault(role_of_name, name)
+        every = {plain_name(name): name for name in reversed(header) if name}
+        columns = {
+            role if role in self.usual else str(self._language_role(role, True)): every[key]
+            for role, name in self.mapped.items()
+            if (key := plain_name(name)) in every
+        }
+        spare = {key: name for key, name in every.items() if name not in columns.values()}
+        layouts = [
+            layout
+            for signs, layout in _LAYOUTS.items()
+            if "span" in self.usual and every.keys() >= {*_plain_names(signs)}
+        ]
+        for role, names in (pair for known in (*layouts, self.usual) for pair in known.items()):
+            for key in _plain_names(names):
+                if key in spare and role not in self.mapped and role not in columns:
+                    columns[role] = spare.pop(key)
+        for name in header if self.languages and "text" not in columns else ():
+            if name in spare.values() and (language_role := self._language_role(name)):
+                columns.setdefault(language_role, name)
         return columns
 
-    def resolve(self, header: Sequence[str], where: str) -> dict[str, str]:
-        """As `find`, but a column that the user named must be there, and no role's twice."""
-        keys = [plain_name(name) or name for name in header]
-        for role, name in self.mapped.items():
-            if name and (plain_name(name) or name) not in keys:
-                raise InputError(
-                    f"{where} has no column {name!r} (from {option('columns', {role: name})}). "
-                    f"Its columns are {listed(header)}."
-                )
-        return self.find(header)
+    def require(self, header: Sequence[str], where: str, required: Iterable[str] = ()) -> None:
+        """Refuses a header without the `required` roles or a column that the user named."""
+        columns, present = self.find(header), {"", *map(plain_name, header)}
+        absent = [repr(name) for name in self.mapped.values() if plain_name(name) not in present]
+        if absent := absent or [f"for {role}" for role in required if role not in columns]:
+            raise InputError(
+                f"{where} has no column {absent[0]}: its columns are {listed(header)}. "
+                f"Give one of them a role with {option('columns', {'ROLE': 'NAME'})}."
+            )
 
-    def rivals(self, role: str, header: Sequence[str]) -> list[str]:
-        """The columns with no role whose names could have given them this one."""
-        names, taken = self.usual[role].replace("_", "").split(), self.find(header).values()
-        return [name for name in header if plain_name(name) in names and name not in taken]
+    def find_header(self, rows: Iterable[tuple[int, Sequence[object]]]) -> Header:
+        """The early row with the most known names, or else the first of the widest."""
+        early = islice(rows, 200 if self.are_numbers else TITLE_ROWS)
+        texts = [(number, [cell_text(cell).strip() for cell in cells]) for number, cells in early]
+        if self.are_numbers and (numbered := self._numbered_header(texts)):
+            return numbered
+        best, best_score, widest = Header(0, [], {}), (0, 0), 0
+        for number, names in texts:
+            columns, width = self.find(names), sum(map(bool, names))
+            # Below a row that is just as wide, one known name is only a cell that says "text". But
+            # Sketch Engine's header may be no wider than the titles above it.
+            is_header = len(columns) > 1 or width > widest or names[:1] == ["Reference"]
+            is_header |= bool(columns.keys() & self.mapped.keys())
+            score = (len(columns), 0) if columns and is_header else (0, width)
+            if score > best_score:
+                best, best_score = Header(number, names, columns), score
+            if len(columns) == width > 1:
+                break
+            widest = max(widest, width)
+        return best
 
-    def _mapped_role(self, name: str) -> str | None:
-        language = named_language(name, rare=True)
-        return f"text:{language}" if language else self._language_role(name)
+    def _numbered_header(self, rows: Sequence[tuple[int, list[str]]]) -> Header | None:
+        """Names the columns by their place, from 1, unless they have those numbers as names."""
+        number, first = next((row for row in rows if any(row[1])), (0, []))
+        chosen, has_spaces = {*self.mapped.values()} - {""}, any(" " in cell for cell in first)
+        # pandas calls columns 0, 1, 2, and a header may have years.
+        if chosen <= set(first) and not has_spaces:
+            return None
+        # The usual width, since a separator within a cell makes one row wider than the table.
+        widths = Counter(len(cells) for _, cells in rows if any(cells))
+        width = min(widths, key=lambda count: (-widths[count], count), default=0)
+        if has_spaces or any(map(str.isdecimal, first)) or not Roles(self.usual).find(first):
+            # There is no header to pass over, but narrower rows above the table are its titles.
+            number = next((n - 1 for n, cells in rows if len(cells) >= width), 0)
+        names = [n if n in chosen else f"column {n}" for n in map(str, range(1, width + 1))]
+        return Header(number, names, self.find(names))
 
-    def _language_role(self, name: str) -> str | None:
-        if language := named_language(name) or named_language(name.lower()):
+    def _language_role(self, name: str, is_given: bool = False) -> str | None:
+        if language := named_language(name, rare=is_given) or named_language(name.lower()):
             return f"text:{language}"
         for role in ("text_pair", "text"):
             usual = self.usual[role].replace(" ", "|")
@@ -143,6 +179,11 @@ class Roles:
             if affix and (language := named_language(affix[1] or affix[2])):
                 return f"{role}:{language}"
         return None
+
+
+def corpus_roles(options: ReadOptions) -> Roles:
+    usual = _PARALLEL_ROLES if options.parallel else CORPUS_ROLES
+    return Roles(usual, options.columns, languages=options.parallel)
 
 
 def listed(names: Sequence[str]) -> str:

@@ -1,7 +1,6 @@
 """A concordance line as a sentence, without the marks and tags of the tool that exported it."""
 
 import re
-from collections.abc import Sequence
 
 from sensebase.ingest.readers.faults import RowError
 from sensebase.ingest.readers.targets import trimmed
@@ -29,7 +28,6 @@ _WORD_IN_HIT = re.compile(
 
 # Word, then tag: CQPweb writes port_NN1, and Sketch Engine port/NN or port/port/NN.
 _TAGGED_WORD = re.compile(r"(\S+)_[^\s_]+|(\S[^\s/]*)(?:/\S+)")
-_TAGGED_HIT = re.compile(r"\S+[_/][A-Z][A-Z0-9$+.:-]*")
 
 
 def unmarked(text: str) -> str:
@@ -69,16 +67,11 @@ def read_hits(line: str, *, tagged: bool) -> tuple[str, list[Span]]:
     return text, spans
 
 
-def are_tagged(lines: Sequence[str]) -> bool:
+def are_tagged(lines: list[str]) -> bool:
     """Whether nearly every word of these lines has a tag joined to it."""
     words = " ".join(_cleaned(_SENTENCE_EDGE.sub(" ", unmarked(line))) for line in lines).split()
     tagged = sum(bool(_TAGGED_WORD.fullmatch(word)) for word in words)
     return len(words) > len(lines) and tagged >= 0.9 * len(words)
-
-
-def are_tagged_hits(hits: Sequence[str]) -> bool:
-    """Sketch Engine can show attributes for the hit alone. But a hit may also be TCP/IP."""
-    return bool(hits) and all(_TAGGED_HIT.search(hit) for hit in hits)
 
 
 def _cleaned(text: str) -> str:

@@ -2,43 +2,31 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice, pairwise
+from itertools import groupby, islice
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.faults import Faults, places
 from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.gold import AnswerKey
 from sensebase.ingest.readers.languages import named_language
-from sensebase.ingest.readers.tables.cells import cell_text
-from sensebase.ingest.readers.tables.columns import (
-    CORPUS_ROLES,
-    PARALLEL_ROLES,
-    Roles,
-    listed,
-    plain_name,
-)
+from sensebase.ingest.readers.tables.columns import Header, Roles, corpus_roles, listed, plain_name
 from sensebase.ingest.readers.tables.grids import Row, Table, read_tables
 from sensebase.ingest.readers.tables.rows import RowReader
 from sensebase.ingest.readers.tidying import without_entities
 from sensebase.ingest.readers.words import with_all_words
 from sensebase.ingest.records import ReadOptions, Sentence
-from sensebase.messages import option, warn
+from sensebase.messages import option
 
 _SAMPLE_ROWS = 200
+# The annotators of a word usage graph could not judge the uses in this cluster.
+_NOISE = "-1"
 # The columns of `occurrences` that have no role, and differ between the words of a sentence.
 _OF_A_WORD = {"token_id", "position", "segment", "senses"}
-_TARGET_ROLES = {"word", "lemma", "span", "start", "index", "kwic"}
 
 
 class NoTextColumnError(InputError):
     """The table is not a corpus, or its text is in a column that the user must name."""
-
-
-def corpus_roles(options: ReadOptions) -> Roles:
-    usual = PARALLEL_ROLES if options.parallel else CORPUS_ROLES
-    return Roles(usual, options.columns, languages=options.parallel)
 
 
 def has_text(columns: dict[str, str]) -> bool:
@@ -52,87 +40,95 @@ def _is_concordance(columns: dict[str, str]) -> bool:
     return "left" in columns and "right" in columns and ("kwic" in columns or "word" in columns)
 
 
-def corpus_tables(file: InputFile, options: ReadOptions) -> list[Table]:
+def heads_table(header: Header, delimiter: str, roles: Roles) -> bool:
+    """Excel saves tables as .txt too, but a line of prose split at its commas is no header."""
+    number, names, columns = header
+    if not has_text(columns) or len(names) < 2:
+        return False
+    if "kwic" in columns or "concordanceline" in map(plain_name, names):
+        return True
+    if delimiter == "\t":
+        return number == 1 or len(columns) > 1
+    is_well_named = number == 1 and len(columns.keys() & roles.usual) > max(1, len(names) / 3)
+    return is_well_named or bool(roles.mapped) or names[0] == "Reference"
+
+
+def corpus_tables(file: InputFile) -> list[Table]:
     """The file's tables that hold text: one, or some sheets of a workbook."""
-    roles = corpus_roles(options)
-    reader = "tsv" if options.reader == "dwug" else str(options.reader)
-    tables = read_tables(file, reader, roles, options.encoding)
+    roles = corpus_roles(file.options)
+    tables = read_tables(file, roles)
     if with_text := [table for table in tables if has_text(roles.find(table.header))]:
         return with_text
     label, header = tables[0].file.label, tables[0].header
     if not header:
         raise NoTextColumnError(f"{label} is empty. Give a table with a header and rows.")
-    try:
-        roles.resolve(header, label)
-    except InputError as error:
-        raise NoTextColumnError(error.message) from None
-    if options.parallel:
-        remedy = (
-            f"Name it with {option('columns', {'text': 'NAME'})}, or each language's with "
-            f"{option('columns', {'de': 'NAME'})}."
-        )
-    elif len(Roles(PARALLEL_ROLES, languages=True).find(header).keys() - PARALLEL_ROLES) > 1:
-        remedy = (
-            f"Add {option('parallel', True)} if they are translations, or name one with "
-            f"{option('columns', {'text': 'NAME'})}."
-        )
+    if file.named:
+        roles.require(header, label)
+    if file.options.parallel:
+        other_remedy = f"Name each language's with {option('columns', {'de': 'NAME'})}."
+    elif has_text(corpus_roles(ReadOptions(parallel=True)).find(header)):
+        other_remedy = f"Add {option('parallel', True)} if they are translations."
     else:
-        remedy = (
-            f"Name it with {option('columns', {'text': 'NAME'})}, even below titles. With no "
-            f"header, number the columns from 1: {option('columns', {'text': '2'})}. For a "
-            "concordance: "
-            f"{option('columns', {'left': 'NAME', 'kwic': 'NAME', 'right': 'NAME'})}"
-        )
+        concordance = {"left": "NAME", "kwic": "NAME", "right": "NAME"}
+        other_remedy = f"For a concordance: {option('columns', concordance)}"
     raise NoTextColumnError(
-        f"{label} has no column of text that is known by name: its columns are "
-        f"{listed(header)}. {remedy}"
+        f"{label} has no column of text that is known by name: its columns are {listed(header)}. "
+        f"Name it with {option('columns', {'text': 'NAME'})}, even below titles, or by its place, "
+        f"from 1: {option('columns', {'text': '2'})}. {other_remedy}"
     )
 
 
-def table_columns(table: Table, options: ReadOptions, sample: Sequence[Row]) -> dict[str, str]:
+def sample_rows(table: Table) -> list[Row]:
+    return list(islice((row for row in table.rows() if row.cells), _SAMPLE_ROWS))
+
+
+def table_columns(table: Table, sample: Sequence[Row]) -> dict[str, str]:
     """Role → column. The sample shows where a known name means something else in this table."""
-    roles = corpus_roles(options)
-    columns = roles.resolve(table.header, table.file.label)
+    roles = corpus_roles(table.file.options)
+    roles.require(table.header, table.file.label)
+    columns = roles.find(table.header)
     if _is_concordance(columns):
         # Beside a keyword, a column called `Hit` may just number the lines.
-        if "kwic" not in columns or ("word" in columns and _is_numbers(sample, columns["kwic"])):
-            columns["kwic"] = columns.pop("word")
+        is_numbers = all(row.text(columns.get("kwic")).isdecimal() for row in sample)
+        if "word" in columns and ("kwic" not in columns or is_numbers):
+            columns["kwic"] = columns["word"]
         unused = {"text", "word", "span", "start", "end", "index"}
     else:
         unused = {"left", "kwic", "right"} | (set() if "start" in columns else {"end"})
-    if "text" not in columns and any(role.startswith("text:") for role in columns):
-        # `id` is also Indonesian, and `no` Norwegian: sentences have spaces and ids do not.
-        for name in ("id", "no"):
-            bare = (c for c in columns.values() if plain_name(c) == name)
-            column = next(bare, columns.get(f"text:{name}"))
-            if column and column not in options.columns.values():
-                values = [cell_text(row.cells.get(column)).strip() for row in sample]
-                is_text = any(" " in value or value.rstrip(".!?").isalpha() for value in values)
-                columns = {role: c for role, c in columns.items() if c != column}
-                if (role := f"text:{name}" if is_text else "parallel_id") not in options.columns:
-                    columns.setdefault(role, column)
+    # `id` is also Indonesian, and `no` Norwegian: sentences have spaces and ids do not.
+    for code in ("id", "no") if any(role.startswith("text:") for role in columns) else ():
+        named_so = (name for name in columns.values() if plain_name(name) == code)
+        column = next(named_so, columns.get(f"text:{code}"))
+        if column and column not in roles.mapped.values():
+            values = [row.text(column) for row in sample]
+            is_text = any(" " in value or value.rstrip(".!?").isalpha() for value in values)
+            columns = {role: name for role, name in columns.items() if name != column}
+            if (role := f"text:{code}" if is_text else "parallel_id") not in roles.mapped:
+                columns.setdefault(role, column)
     return {role: name for role, name in columns.items() if role not in unused}
 
 
-def _is_numbers(sample: Sequence[Row], column: str) -> bool:
-    return all(cell_text(row.cells.get(column)).strip().isdecimal() for row in sample)
-
-
-def sample_rows(table: Table) -> list[Row]:
-    return list(islice((row for row in table.all_rows() if row.cells), _SAMPLE_ROWS))
-
-
-def read_table(file: InputFile, options: ReadOptions) -> Iterator[Sentence]:
-    tables = corpus_tables(file, options)
+def read_table(file: InputFile) -> Iterator[Sentence]:
+    tables = corpus_tables(file)
     if tables[0].sheet:
-        warn(f"{file.label}: the sheets with text are {listed([t.sheet or '' for t in tables])}.")
+        file.warn(f"the sheets with text are {listed([table.sheet or '' for table in tables])}.")
     for table in tables:
-        sentences = _row_sentences(table, options, table.sheet if len(tables) > 1 else _split(file))
+        sentences = _row_sentences(table, table.sheet if len(tables) > 1 else _split(file))
         if {"token_id", "sentence_id", "char_start"} <= set(table.header):
             sentences = _rejoined(sentences)
-        for sentence in map(with_all_words, map(_without_entities, sentences)):
-            if sentence.tokens:
-                yield sentence
+        yield from (s for s in map(with_all_words, map(_without_entities, sentences)) if s.tokens)
+
+
+def read_dwug(file: InputFile) -> Iterator[Sentence]:
+    """A word usage graph's uses. The gold cluster 2 of plane_nn is the sense `plane_nn.2`."""
+    key = AnswerKey(file)
+    for sentence in read_table(file):
+        for token in sentence.tokens:
+            if token.instance_id and (clusters := key.answers(token.instance_id)):
+                token.senses = tuple(f"{sentence.dataset}.{c}" for c in clusters if c != _NOISE)
+        yield sentence
+    if not file.options.skip_faulty:
+        key.refuse_unasked()
 
 
 def _split(file: InputFile) -> str | None:
@@ -141,6 +137,40 @@ def _split(file: InputFile) -> str | None:
         return file.path.parent.name
     shard = re.match(r"(?!data-)(\w+)-\d{5}-of-\d{5}", file.path.name)
     return shard[1] if shard else None
+
+
+def _row_sentences(table: Table, dataset: str | None) -> Iterator[Sentence]:
+    """Each row's sentence, with its targets as its only tokens."""
+    sample, width = sample_rows(table), len(table.header)
+    reader = RowReader(table, table_columns(table, sample), sample)
+    _mention_spare_columns(table, reader)
+    for position, row in enumerate(table.rows(), 1):
+        if len(table.header) > width:
+            reader.columns, width = table_columns(table, sample), len(table.header)
+        with reader.log.at(row.number):
+            row_id = f"{dataset}:{position}" if dataset and table.sheet else str(position)
+            for sentence in reader.sentences(row, row_id):
+                sentence.dataset = sentence.dataset or dataset
+                if not reader.log.will_refuse:
+                    yield sentence
+    reader.log.report()
+
+
+def _mention_spare_columns(table: Table, reader: RowReader) -> None:
+    """A column with no role may be the one that the user meant."""
+    options = table.file.options
+    other_texts = {*map(plain_name, corpus_roles(options).usual["text"].split())} - {"tokens"}
+    for name in (name for name in table.header if name not in reader.columns.values()):
+        key, role = plain_name(name), None
+        if "text" not in reader.columns:
+            role = named_language(name, rare=True) if options.parallel and key != "no" else None
+        elif key in other_texts and "text" not in options.columns:
+            role = "text"
+        elif key in ("index", "idx", "position", "loc") and not reader.has_targets:
+            role = "index"
+        if role:
+            remedy = option("columns", {role: name})
+            table.file.warn(f"{name!r} is kept in `meta`. To read it, give {remedy}.")
 
 
 def _without_entities(sentence: Sentence) -> Sentence:
@@ -158,108 +188,17 @@ def _without_entities(sentence: Sentence) -> Sentence:
     return replace(sentence, text=text, text_pair=text_pair, tokens=targets, tidied=tidied)
 
 
-def _row_sentences(table: Table, options: ReadOptions, dataset: str | None) -> Iterator[Sentence]:
-    """Each row's sentence, with its targets as its only tokens."""
-    sample, file = sample_rows(table), table.file
-    columns = table_columns(table, options, sample)
-    reader = RowReader(table, columns, sample, options)
-    is_concordance_line = plain_name(columns.get("text", "")) == "concordanceline"
-    names_target = reader.has_marks or is_concordance_line or bool(_TARGET_ROLES & columns.keys())
-    expects_target = names_target and "is_target" not in columns
-    if not (expects_target or options.parallel or options.words):
-        _suggest_targets(table, reader, len(sample))
-    _mention_other_text(table, columns, options)
-    known, faults = set(table.header), Faults(file, skip=options.skip_faulty)
-    empty, untargeted = [], []
-    doubts: dict[str, list[tuple[int, str]]] = defaultdict(list)
-    for position, row in enumerate(table.all_rows(), 1):
-        if not (row.cells or row.fault) or _is_comment(row, columns):
-            continue
-        if not known.issuperset(row.cells):
-            # JSON objects may bring a new key at any line.
-            table = replace(table, header=list(dict.fromkeys([*table.header, *row.cells])))
-            known, reader.columns = set(table.header), table_columns(table, options, sample)
-        with faults.at(row.number):
-            row_id = f"{dataset}:{position}" if dataset and table.sheet else str(position)
-            sentences = reader.sentences(row, row_id, file.at(row.number))
-            if not sentences:
-                empty.append(row.number)
-            elif expects_target and not sentences[0].tokens:
-                untargeted.append(row.number)
-            elif reader.doubt:
-                # Doubts of one kind differ only in their example.
-                doubts[reader.doubt.partition(" (")[0]].append((row.number, reader.doubt))
-            for sentence in [] if faults.will_refuse else sentences:
-                sentence.dataset = sentence.dataset or dataset
-                yield sentence
-    faults.report()
-    if empty:
-        warn(f"{file.label}: passed over {places(file, empty)}, with no text.")
-    if untargeted and not options.words:
-        warn(f"{file.label}: no target is given at {places(file, untargeted)}.")
-    for rows in doubts.values():
-        numbers, wordings = zip(*rows, strict=True)
-        warn(f"{file.label}: at {places(file, numbers)} the target {wordings[0]}.")
-    # Each DWUG has its own tagset, and a file for each word: the notice would come dozens of times.
-    if reader.unknown_tags and options.reader != "dwug":
-        warn(
-            f"{file.label}: the tags {listed(sorted(reader.unknown_tags))} are not Universal "
-            "POS tags, so they are kept in `meta` and `pos` is left empty."
-        )
-
-
 def _rejoined(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
     """An export of `occurrences` has a row for each word. Joins the rows of each sentence."""
 
-    def alone(sentence: Sentence) -> Sentence:
-        meta = {k: v for k, v in sentence.meta.items() if k not in _OF_A_WORD}
+    def without_word(sentence: Sentence) -> Sentence:
+        meta = {key: value for key, value in sentence.meta.items() if key not in _OF_A_WORD}
         return replace(sentence, tokens=(), meta=meta)
 
-    for shared, group in groupby(sentences, alone):
+    for shared, group in groupby(sentences, without_word):
         rows = list(group)
-        targets = sorted(
-            (token for row in rows for token in row.tokens), key=lambda t: (t.segment, t.char_start)
-        )
-        overlap = any(
-            a.segment == b.segment and b.char_start < a.char_end for a, b in pairwise(targets)
-        )
-        yield from rows if overlap or len(rows) == 1 else [replace(shared, tokens=targets)]
-
-
-def _is_comment(row: Row, columns: dict[str, str]) -> bool:
-    """Korp ends a concordance with lines about its query."""
-    has_no_hit = "kwic" in columns and not row.cells.get(columns["kwic"])
-    return has_no_hit and cell_text(next(iter(row.cells.values()), "")).startswith("##")
-
-
-def _mention_other_text(table: Table, columns: dict[str, str], options: ReadOptions) -> None:
-    if "text" in columns and "text" not in options.columns:
-        rivals = corpus_roles(options).rivals("text", table.header)
-        if others := [name for name in rivals if plain_name(name) != "tokens"]:
-            warn(
-                f"{table.file.label}: the text is taken from {columns['text']!r}, and "
-                f"{listed(others)} kept in `meta`. Choose another with "
-                f"{option('columns', {'text': 'NAME'})}."
-            )
-    elif options.parallel and "text" not in columns:
-        spare = [n for n in table.header if n not in columns.values() and n.lower() != "no"]
-        if others := [name for name in spare if named_language(name, rare=True)]:
-            warn(
-                f"{table.file.label}: {listed(others)} kept in `meta`. To read a column as text, "
-                f"give {option('columns', {'CODE': 'NAME'})}. Two varieties of one language need "
-                "two corpora."
-            )
-
-
-def _suggest_targets(table: Table, reader: RowReader, sampled: int) -> None:
-    if "sense" not in reader.columns and reader.bracketed_rows:
-        warn(
-            f"{table.file.label}: [brackets] are kept as text, since only {reader.bracketed_rows} "
-            f"of the first {sampled} rows have them. They mark targets when most rows do."
-        )
-    for name in table.header:
-        if plain_name(name) in ("index", "idx", "position", "loc"):
-            warn(
-                f"{table.file.label}: {name!r} is kept in `meta`. If it is the target's token "
-                f"index, add {option('columns', {'index': name})}."
-            )
+        targets = [token for row in rows for token in row.tokens]
+        targets.sort(key=lambda token: (token.segment, token.char_start))
+        edges = [(t.segment, at) for t in targets for at in (t.char_start, t.char_end)]
+        are_apart = edges == sorted(edges)
+        yield from [replace(shared, tokens=targets)] if rows[1:] and are_apart else rows
