@@ -6,14 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sensebase.database.access import (
-    File,
-    Inputs,
-    Names,
-    OpenStore,
-    Roles,
-    as_result,
-)
+from sensebase.database.access import File, Inputs, Names, OpenStore, Roles, as_result
 from sensebase.database.commands import command
 from sensebase.errors import InputError
 from sensebase.messages import Call, making, option
@@ -44,7 +37,7 @@ def download(name: Dataset, *, progress: bool = True) -> Path:
     """Fetch a public dataset into the cache, and give its path.
 
     Args:
-        name: "semcor", "wsd-eval", "wordnet", "xnli-extension" or "ntrex".
+        name: Fetch "semcor", "wsd-eval", "wordnet", "xnli-extension" or "ntrex".
 
     Example: sensebase.download("semcor")
     """
@@ -97,27 +90,25 @@ class Adding(OpenStore):
         dry_run: bool = False,
         progress: bool = True,
     ) -> Result:
-        """Store text, and embed it if a model is given. Returns what was added.
+        """Store text, and embed it if a model is given.
 
         Giving the same data again adds nothing, and finishes an interrupted run.
 
         Args:
-            data: files, folders, archives, or the name of a public dataset. Python also takes
+            data: Give files, folders, archives or a public dataset's name. Python also takes
                 records: an iterable of mappings, a DataFrame or an Arrow table.
-            corpus: the name that the text goes under.
-            reader: the format, in place of the detected one.
-            parallel: the data is translations of the same rows.
-            columns: which of a table's columns has a role, such as text=Satz.
-            language: of text that does not state its own.
-            lemma: a word that the corpus is about, or several. Their uses become targets.
-            lemmas: a file of such words, one on each line.
-            only_matches: store only the sentences that have one of those words.
-            meta: added to every sentence's meta, such as period=1850.
-            spacy: a spaCy pipeline that fills in lemmas and POS.
-            skip_faulty: store the sound rows of a file, and list the others with their faults.
-            limit: store only the first so many sentences, or aligned rows.
-            replace: store a changed source's new version. Unchanged sentences keep their vectors,
-                labels and meta.
+            corpus: Store the text under this name.
+            reader: Read the files as this format, and not as the detected one.
+            parallel: The files are translations of the same rows.
+            language: This is the language of any text that does not state its own.
+            lemma: Mark the uses of this word, or of several, as targets.
+            lemmas: Read such words from a file, one on each line.
+            only_matches: Store only the sentences that have one of those words.
+            meta: Add this to every sentence's meta, as in period=1850.
+            spacy: Fill in lemmas and POS with this spaCy pipeline.
+            limit: Store only this many sentences or aligned rows, from the start.
+            replace: Store a changed file's new version. Unchanged sentences keep all they have.
+            where: Embed only the tokens that meet this SQL condition. All the text is stored.
 
         The other arguments are those of `embed`.
 
@@ -217,46 +208,40 @@ class Adding(OpenStore):
         dry_run: bool = False,
         progress: bool = True,
     ) -> Result:
-        """Compute the vectors that stored text still lacks. Returns what was added.
+        """Compute the vectors that stored text still lacks.
+
+        Options that change the vectors are part of a model's identity: a stored model keeps them.
 
         Args:
-            model: a Hugging Face name, a folder, a name in the store, or your own encoder, as
-                package.module:object or a plug-in's name. Python also takes the object itself.
-            name: what to call the model in the store. By default, as it is given.
-            revision: a branch, tag or commit on the hub. The model is then called MODEL@REVISION.
-            like: embed just the tokens and sentences that this stored model has.
-            where: only tokens that meet this SQL condition, and their sentences.
-            lemma: only the uses of this word, or of several.
-            lemmas: a file of such words, one on each line.
-            top: only the uses of the so many commonest content words.
-            sample: only so many random uses of each of those words or, without words, so many
-                tokens. A larger sample later adds only the difference.
-            per: draw that many for each value of a key of meta, a column or a SQL expression.
-            bin: join the numbers or dates of per into groups of so many, such as 10 for decades.
-            seed: fixes the sample, which is then the same for every model.
-            layers: as in -1, 8,12, 9-12 or all. 0 is the embedding output, and -1 the last.
-            tokens: which words get a vector: "all", "targets" or "none".
-            subwords: a word is the "mean" (the default) of its sub-words, the "first" or "last".
-            context: how many neighbouring sentences the model sees on each side; 0 by default.
-            fast: use the device's quicker arithmetic, if it keeps this model's vectors. It is
-                part of the model's identity, and a stored model keeps it unless it is turned off.
-            bos: open each text with a token of its own, so that no word gets the first position's
-                outsized vector. A newly named decoder, such as GPT-2, has it by default.
-            crop: the most sub-words that the model sees around each word, which saves time on
-                targets in long texts. Part of its identity.
-            mark: show each word between markers, in an input of its own, as in <t>{}</t>.
-            word_vector: a marked word gets the vector of its "subwords" (the default) or of its
-                whole "sentence". Known word-in-context models get both options unasked.
-            module: store the output of this inner module, such as model.layers.{layer}.mlp.
-            head: make sentence vectors with a sentence-transformers model's own prompt, pooling
-                and last layers. A newly named one has it by default.
-            pool: also store sentence vectors: "cls", "mean" or both.
-            dtype: how word vectors are stored: "float16" or "float32".
-            index: build the search index afterwards, if many rows lack it.
-            workers: start a Dask cluster of this many processes here, one to a GPU. They also set
-                how many read text, which is otherwise one for each core.
-            scheduler: use a running Dask cluster: its address or, in Python, its client.
-            dry_run: write nothing, and say what would be added, with its disk and time.
+            model: Run this Hugging Face model, folder, stored model or encoder of your own (a
+                plug-in's name, package.module:object or, in Python, the object).
+            name: Call the model this in the store.
+            revision: Load this branch, tag or commit. The model is then called MODEL@REVISION.
+            like: Embed just the tokens and sentences that this stored model has.
+            where: Embed only the tokens that meet this SQL condition, and their sentences.
+            lemma: Embed only the uses of this word, or of several.
+            lemmas: Read such words from a file, one on each line.
+            top: Embed only the uses of the commonest content words, this many of them.
+            sample: Embed this many random uses of each of those words or, without words, this many
+                tokens. Every model gets the same sample, and a larger one adds only the difference.
+            per: Draw that many for each value of a key of meta, a column or a SQL expression.
+            layers: Store these layers: -1 (the last), 8,12, 9-12 or all. 0 is the embedding output.
+            tokens: Store a vector for "all" words, the "targets" or "none".
+            subwords: A word is the "mean" (the default) of its sub-words, the "first" or "last".
+            context: Show the model this many neighbouring sentences on each side. The default is 0.
+            fast: Use the device's quicker arithmetic, if it keeps this model's vectors.
+            bos: Open each text with a token of its own, so that no word gets the first position's
+                outsized vector. This is the default for a decoder, such as GPT-2.
+            crop: Show the model at most this many sub-words around each word, to save time.
+            mark: Show each word between markers, in an input of its own, as in <t>{}</t>.
+            word_vector: A marked word gets the vector of its "subwords" or of its "sentence".
+            module: Store the output of this inner module, such as model.layers.{layer}.mlp.
+            head: Make sentence vectors with a sentence-transformers model's own prompt, pooling and
+                last layers. This is the default for such a model.
+            pool: Also store sentence vectors: "cls", "mean" or both.
+            dtype: Store word vectors as "float16" or "float32".
+            workers: Start a Dask cluster of this many processes here, one to a GPU.
+            dry_run: Write nothing, and say what would be added, with its disk and time.
 
         Example: db.embed("FacebookAI/roberta-base", name="roberta", layers="9-12")
         """
@@ -340,13 +325,10 @@ class Adding(OpenStore):
         """Store a dictionary of senses and their glosses.
 
         Args:
-            path: WordNet's folder or archive, wordnet to download it, another wordnet as WN-LMF or
-                an OMW tab file, Wiktionary as kaikki.org's JSON Lines, or a table. Python also
-                takes a DataFrame or records.
-            name: its name in the store. By default wordnet if it is one, or else its file's.
-            columns: which of a table's columns has a role, such as gloss=Bedeutung.
-            skip_faulty: store the sound rows, and list the others with their faults.
-            replace: put it in place of the inventory of that name.
+            path: Give WordNet (wordnet downloads it), a wordnet as WN-LMF or OMW, Wiktionary as
+                kaikki.org's JSON Lines, or a table. Python also takes a DataFrame or records.
+            name: Call it this in the store. The default is wordnet, or else its file's name.
+            replace: Put it in place of the inventory of that name.
 
         Example: db.add_inventory("WordNet-3.0.tar.gz")
         """
@@ -365,17 +347,16 @@ class Adding(OpenStore):
         encoding: str | None = None,
         replace: bool = False,
     ) -> Result:
-        """Put labels on stored tokens, all or none. Returns how many were added or changed.
+        """Put labels on stored tokens, all or none.
 
         A blank label changes nothing, and (retract) takes a token's label off. A row with a score
         is a guess, but in a file only if it repeats a saved one. Gold senses are never touched.
 
         Args:
-            data: a file with token_id, label and perhaps score. Python also takes records, a
+            data: Give a file with token_id, label and perhaps score. Python also takes records, a
                 DataFrame, an Arrow table, or the result of another call.
-            save: the label set, which is made if it is new.
-            columns: the table's own name for a column, such as label=corrected.
-            replace: let a label with a score take the place of one that a person gave.
+            save: Put them in this label set, which is made if it is new.
+            replace: Let a label with a score take the place of one that a person gave.
 
         Example: db.label("corrected.xlsx", save="mine")
         """
@@ -408,19 +389,16 @@ class Adding(OpenStore):
         """Add to the meta of stored sentences, all or none. Their vectors and labels stay.
 
         Args:
-            data: a table with sentence_id, token_id, instance_id, document or file. A file's name
-                needs no folder or ending. Each other column becomes a key. Python also takes
-                records or a DataFrame.
-            meta: set on every selected sentence, such as period=1850. No value removes the key.
-            where: only sentences with a token that meets this SQL condition.
-            columns: the table's own name for a column, such as document=file.
-            replace: overwrite the values that sentences have already.
+            data: Give a table with sentence_id, token_id, instance_id, document or file. Each other
+                column becomes a key. Python also takes records or a DataFrame.
+            meta: Set this on every selected sentence, as in period=1850. No value removes the key.
+            where: Change only the sentences with a token that meets this SQL condition.
+            replace: Overwrite the values that sentences have already.
 
         Example: db.annotate(meta={"period": "1850"}, corpus="novels")
         """
         from sensebase.ingest.annotation import annotate
-        from sensebase.store.sql.selection import Selection
 
-        session, selection = self._store.session(), Selection(corpus, where)
+        session, selection = self._select(corpus, where)
         report = annotate(self._store, session, selection, data, meta, columns, encoding, replace)
         return as_result(report, session)
