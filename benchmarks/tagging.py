@@ -29,12 +29,13 @@ from scipy.optimize import minimize
 import sensebase
 from sensebase.analysis.wsd.lemmas import is_grammatical
 from sensebase.analysis.wsd.lexicon import Training, first_sense
+from sensebase.analysis.wsd.resources import Resources
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
 from sensebase.store.sql.selection import Selection
 from sensebase.tagging import readings
-from sensebase.tagging.tag import string_texts
-from sensebase.tagging.tagger import Tagger
+from sensebase.tagging.inputs import string_texts
+from sensebase.tagging.tagger import tagger_for
 from sensebase.tagging.usage import APART, CONTENT, classified_tokens, read_probe
 
 # The five of benchmarks/wsd_best.py, and ten more of as many genres.
@@ -58,8 +59,8 @@ def gold_sentences(db, where):
 def choices(db):
     """For each setting, a (features, is gold) for every word or multiword of the held-out text."""
     session = db._store.session()
-    tagger = Tagger(session, "semcor", None, f"NOT {HELD_OUT}", None, "en", None, None)
-    held = Training(session, Selection("semcor", HELD_OUT), tagger.spaces)
+    tagger = tagger_for(session, Resources("semcor", f"NOT {HELD_OUT}", language="en"))
+    held = Training(session, Selection("semcor", HELD_OUT), tagger.training.spaces)
     known = {
         row["token_id"]: (row["lemma"], row["class"])
         for row in classified_tokens(held).to_pylist()
@@ -67,37 +68,39 @@ def choices(db):
     }
     strings, gold = gold_sentences(db, f"corpus = 'semcor' AND {HELD_OUT}")
     texts = list(string_texts(strings, "en", split=False))
-    found, answers = tagger.candidates(texts), {}
-    for text, candidates, tokens in zip(texts, found, gold, strict=True):
-        for c in candidates:
-            start, end = text.words[c.first].start, text.words[c.last].end
-            around = [known.get(t[0]) for (a, b), t in tokens.items() if a <= start and end <= b]
-            # How the parts of a true multiword would be read alone, nobody has said.
-            if (start, end) in tokens or not any(around) or c.first < c.last:
-                answers[c] = known.get(tokens.get((start, end), [None])[0])
-    settings, classifier = defaultdict(list), tagger.classifier
-    vectors, counts = tagger.vectors(texts)[0], classifier.counts
-    no_corpus = Training(session, None, tagger.spaces)
+    settings, classifier, vectors = defaultdict(list), tagger.classifier, tagger.vectors(texts)[0]
     # The store's own probe and counts, and those that a store without a corpus would have.
-    situations = [(classifier.probe, counts), (read_probe(no_corpus, tagger.spaces), {})]
+    no_corpus = Training(session, None, held.spaces)
+    situations = [(classifier.probe, classifier.counts), (read_probe(no_corpus), {})]
     if classifier.knows_function_words:
         situations.insert(1, (classifier.probe, {}))
     for classifier.probe, classifier.counts in situations:
-        for alike, cues in tagger.cues(texts, vectors, found):
-            if classifier.is_ruled_out(cues.form):
+        answers = dict(gold_readings(texts, tagger.candidates(texts, vectors), gold, known))
+        for uses in readings.by_form(answers):
+            if classifier.is_ruled_out(uses[0].form):
                 continue
-            own = alike[0].readings
-            features = classifier.features(cues, own)
+            features = classifier.features(uses)
             if classifier.setting == " in another language":
                 del features["misfit"]
-            shape = len(alike), len(own)
+            shape = len(uses), len(uses[0].readings)
             block = np.stack([np.broadcast_to(f, shape) for f in features.values()], axis=-1)
-            for row, c in enumerate(alike):
-                right = np.array([answers.get(c) == r[:2] for r in own])
-                if c in answers and (answers[c] is None or right.any()):
-                    setting = cues.kind + classifier.setting
-                    settings[setting, tuple(features)].append((block[row], right))
+            for use, values in zip(uses, block, strict=True):
+                right = np.array([answers[use] == reading[:2] for reading in use.readings])
+                if answers[use] is None or right.any():
+                    setting = use.kind + classifier.setting
+                    settings[setting, tuple(features)].append((values, right))
     return settings
+
+
+def gold_readings(texts, candidates, gold, known):
+    """Each candidate that can be judged, with its lemma and POS, or None if it has no sense."""
+    for text, in_text, tokens in zip(texts, candidates, gold, strict=True):
+        for use in in_text:
+            start, end = text.words[use.places[0]].start, text.words[use.places[-1]].end
+            around = [known.get(t[0]) for (a, b), t in tokens.items() if a <= start and end <= b]
+            # How the parts of a true multiword would be read alone, nobody has said.
+            if (start, end) in tokens or not any(around) or use.kind == "multiword":
+                yield use, known.get(tokens.get((start, end), [None])[0])
 
 
 def fitted(names, problems):
@@ -131,25 +134,26 @@ def commonest(db, strings):
 
     That may be no sense. A form that SemCor lacks gets a first sense, and the longest form wins.
     """
-    tagger = Tagger(db._store.session(), "semcor", None, None, None, "en", None, None)
+    tagger = tagger_for(db._store.session(), Resources("semcor", language="en"))
     counts, texts = tagger.classifier.counts, list(string_texts(strings, "en"))
-    for text, candidates in zip(texts, tagger.candidates(texts), strict=True):
-        taken, origin = set(), text.origin
-        for c in sorted(candidates, key=lambda c: c.first - c.last):
+    dimension = db._store.log.read().model().dimension
+    blank = [np.zeros((len(text.words), dimension), np.float32) for text in texts]
+    for text, candidates in zip(texts, tagger.candidates(texts, blank), strict=True):
+        taken = set()
+        for c in sorted(candidates, key=lambda c: -len(c.places)):
             seen, reading = max(
                 ((counts.get((c.form, r.lemma, r.pos), 0), r) for r in c.readings),
                 key=lambda pair: (pair[0], len(pair[1].senses)),
             )
             passed = [(c.form, "", "other"), (c.form, "", "name"), (reading.lemma, "", APART)]
-            places = range(c.first, c.last + 1)
-            if taken.intersection(places) or seen < sum(counts.get(key, 0) for key in passed):
+            if taken.intersection(c.places) or seen < sum(counts.get(key, 0) for key in passed):
                 continue
-            taken.update(places)
+            taken.update(c.places)
             if not is_grammatical(*reading[:2]):
                 sense = first_sense(reading.senses) or reading.senses[0]
-                start, end = origin.given_span(text.words[c.first].start, text.words[c.last].end)
+                start, end = text.given_span(c.places)
                 yield {
-                    "sentence": origin.number,
+                    "sentence": text.number,
                     "char_start": start,
                     "char_end": end,
                     "lemma": sense.lemma,
@@ -236,13 +240,13 @@ def read_treebank(path):
 def function_words(db, path):
     """Only which words get a tag matters here, so their senses are not chosen."""
     sentences = read_treebank(path)
-    tagger = Tagger(db._store.session(), "semcor", None, None, None, "en", None, None)
+    tagger = tagger_for(db._store.session(), Resources("semcor", language="en"))
     texts = list(string_texts([sentence.text for sentence in sentences], "en"))
     counts, forms, tagged = Counter(), Counter(), set()
-    for read in tagger._read(texts):
-        origin, words, number = read.text.origin, read.text.words, read.text.origin.number
+    for read in tagger._read(texts, min_words=1):
+        number = read.text.number
         for c in read.chosen:
-            start, end = origin.given_span(words[c.first].start, words[c.last].end)
+            start, end = read.text.given_span(c.places)
             own = [t for t in sentences[number].tokens if t.char_start < end and start < t.char_end]
             tagged |= {(number, t.char_start) for t in own}
             counts["tags"] += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import replace as changed
 from functools import partial
 from typing import TYPE_CHECKING, Literal
@@ -16,8 +17,8 @@ from sensebase.database.access import (
     picture_path,
 )
 from sensebase.database.commands import Table, command
-from sensebase.errors import InputError
-from sensebase.messages import option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option
 from sensebase.schema.choices import (
     Backoff,
     Glosses,
@@ -59,6 +60,16 @@ def score(predicted: File, gold: File) -> Result:
     return Result.of(score_keys(answers, expected, shown_place(predicted), shown_place(gold)))
 
 
+def _check_save(save: str | None, labels: str | None) -> None:
+    from sensebase.schema.quoting import checked_name
+
+    if save is not None and checked_name("label set", save) == labels:
+        raise InputError(
+            f"{option('save', save)} would overwrite the labels that are being read. "
+            "Give another name."
+        )
+
+
 class Disambiguation(OpenStore):
     @command(runs_model=True, creates_store=True)
     def prepare(
@@ -91,21 +102,21 @@ class Disambiguation(OpenStore):
 
         Example: db.prepare("english")
         """
-        from sensebase.tagging.preparation import prepare
+        from sensebase.ingest.adding import Embedding
+        from sensebase.schema.tags import language_code
+        from sensebase.tagging import preparation
+        from sensebase.workers import Workers
 
-        report = prepare(
-            self._store,
-            self._models(),
-            language,
-            semcor=semcor,
-            wordnet=wordnet,
-            model=model,
-            fast=fast,
-            glosses=glosses,
-            limit=limit,
-            workers=workers,
-        )
-        return as_result(report)
+        if language.lower() != "english" and language_code(language) != "en":
+            raise InputError(
+                f"Only english can be prepared. For {language}, prepare English with a "
+                "multilingual model, and add that language's wordnet: "
+                + call("add_inventory", path="FILE")
+            )
+        embedding = Embedding(self._store, self._models(), model, identity={"fast": fast})
+        embedding = preparation.for_semcor(changed(embedding, workers=Workers(count=workers)))
+        preparation.add_text(embedding, semcor, wordnet, limit)
+        return as_result(preparation.add_vectors(embedding, glosses))
 
     @command(
         Table("tag", needs="texts", lacks=("corpus", "where", *_OF_FILES)),
@@ -162,33 +173,51 @@ class Disambiguation(OpenStore):
 
         Example: db.tag("She clicked the mouse twice, and it looked like the file was gone.")
         """
-        from sensebase.tagging.tag import tag
+        from sensebase.analysis.wsd.methods import Method
+        from sensebase.analysis.wsd.resources import Resources
+        from sensebase.ingest.records import ReadOptions
+        from sensebase.store.labels import save_guesses
+        from sensebase.store.sql.selection import Selection
+        from sensebase.tagging.formats import Output
+        from sensebase.tagging.inputs import corpus_input, given_input
+        from sensebase.tagging.tagger import tagger_for
 
+        if (texts is None) == (corpus is None):
+            raise InputError(f"Give either text to tag, or a stored {option('corpus')}.")
+        if corpus is None and (save is not None or where is not None):
+            raise InputError(
+                f"{option('where' if save is None else 'save')} is for stored text, which "
+                f"{option('corpus')} names. Store it first: "
+                + call("ingest", data="PATH", corpus="NAME")
+            )
+        _check_save(save, labels)
+        Method("best", min_confidence=min_confidence)  # It checks the option's range.
         session = self._store.session()
-        report = tag(
-            self._store,
-            session,
-            texts,
-            corpus=corpus,
-            where=where,
-            save=save,
-            replace=replace,
-            out=out,
-            format=format,
-            with_text=with_text,
-            min_confidence=min_confidence,
-            language=language,
-            reader=reader,
-            columns=columns,
-            encoding=encoding,
-            train=train,
-            train_where=train_where,
-            labels=labels,
-            inventory=inventory,
-            model=model,
-            layers=layers,
-        )
-        return as_result(report, session)
+        output = Output(out, format, with_text=with_text, keep_labels=save is not None)
+        named = Resources(train, train_where, labels, inventory, language, model, layers)
+        named = named.completed(session)
+        with ExitStack() as cleanup:
+            if corpus is None:
+                options = ReadOptions(
+                    reader, False, columns or {}, named.language, encoding=encoding
+                )
+                given = given_input(texts, options, cleanup)
+            else:
+                given = corpus_input(session, Selection(corpus, where), output.format == "conllu")
+            tagger = tagger_for(session, changed(named, language=named.language or given.language))
+            if corpus is not None and train is None and corpus == tagger.training.corpus:
+                raise QueryError(
+                    f"{corpus} would be tagged by learning from its own senses. If that is meant, "
+                    f"give {option('train', corpus)}."
+                )
+            report = output.write(tagger.tag(given.texts, min_confidence), given)
+        notes = [tagger.description, *report.notes]
+        if save is not None:
+            senses, scores = zip(*output.labels.values(), strict=True)
+            notes += save_guesses(
+                self._store.log, save, output.labels, senses, scores, replace=replace
+            )
+        return as_result(changed(report, notes=tuple(notes)), session)
 
     @command(Table("lookup"), runs_model=True)
     def lookup(
@@ -232,28 +261,16 @@ class Disambiguation(OpenStore):
         Example: db.lookup("She sat on the [bank] of the river.")
         """
         from sensebase.analysis.wsd.methods import Method
-        from sensebase.tagging.lookup import default_method, lookup
+        from sensebase.analysis.wsd.resources import Resources
+        from sensebase.tagging.lookup import Lookup
 
         session = self._store.session()
-        if method is None:
-            method = (
-                "centroid" if transform else default_method(session, train, labels, where, model)
-            )
-        report = lookup(
-            session,
-            text,
-            Method(method, neighbors, transform, inventory, min_confidence),
-            k=k,
-            train=train,
-            lemma=lemma,
-            pos=pos,
-            language=language,
-            where=where,
-            labels=labels,
-            model=model,
-            layers=either(layer, layers),
-        )
-        return as_result(report, session)
+        named = Resources(train, where, labels, inventory, language, model, either(layer, layers))
+        named = named.completed(session)
+        method = method or ("centroid" if transform else named.default_method(session))
+        chosen = Method(method, neighbors, transform, named.inventory, min_confidence)
+        lookup = Lookup(named.training(session, chosen), chosen, named.language, k, lemma, pos)
+        return as_result(lookup.report(text), session)
 
     @command(Table("wsd"), runs_model=True)
     def wsd(
@@ -316,7 +333,6 @@ class Disambiguation(OpenStore):
         from sensebase.analysis.wsd.methods import Method
         from sensebase.output.figures import draw_comparison
         from sensebase.output.keys import write_key
-        from sensebase.schema.quoting import checked_name
         from sensebase.store.files.destinations import checked_destination
         from sensebase.store.labels import save_guesses
         from sensebase.tagging.predictions import TestSet
@@ -324,11 +340,7 @@ class Disambiguation(OpenStore):
 
         session, picture = self._store.session(), picture_path(plot, by)
         key_file = None if key_out is None else checked_destination(key_out)
-        if save is not None and checked_name("label set", save) == labels:
-            raise InputError(
-                f"{option('save', save)} would overwrite the labels that are being read. "
-                "Give another name."
-            )
+        _check_save(save, labels)
         tested = TestSet(
             session,
             Method(method, neighbors, transform, inventory, min_confidence),

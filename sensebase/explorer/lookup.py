@@ -8,6 +8,7 @@ import numpy as np
 from sensebase.analysis.citations import cite
 from sensebase.analysis.lexicography.examples import bracketed, passages_of
 from sensebase.analysis.wsd.lemmas import typed_word
+from sensebase.analysis.wsd.resources import Resources
 from sensebase.database import Database
 from sensebase.errors import InputError, QueryError
 from sensebase.explorer import questions as q
@@ -18,7 +19,6 @@ from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.sql.session import Session
-from sensebase.tagging.lookup import default_method
 
 _EXAMPLE_LENGTH = 50
 
@@ -62,7 +62,7 @@ def stored_use(db: Database, asked: q.Use) -> Data:
     session = db._store.session()
     use = _passage(session, asked.token)
     form = use["text"][use["start"] : use["end"]]
-    readings = typed_word(session, form, lemma=None, pos=None, language=None, corpus=None).lemmas
+    readings = typed_word(session, form).lemmas
     # Without a POS, a lemma may be only the lemmatiser's choice among the form's readings.
     is_uncertain = use["pos"] is None and use["lemma"] in readings
     return use | {"lemma": None} if is_uncertain else use
@@ -70,8 +70,8 @@ def stored_use(db: Database, asked: q.Use) -> Data:
 
 def usual_method(db: Database, asked: q.Training) -> Data:
     """That of the command `lookup`. The page must know it to offer the right layers."""
-    session = db._store.session()
-    return {"method": default_method(session, asked.train, asked.labels, None, asked.model)}
+    named = Resources(asked.train, labels=asked.labels, model=asked.model)
+    return {"method": named.default_method(db._store.session())}
 
 
 def senses(db: Database, asked: q.Senses) -> Data:
@@ -136,7 +136,7 @@ def _is_another_word(session: Session, asked: q.Neighbors) -> str:
     form, lemma = asked.text[slice(*asked.span)], asked.lemma
     if asked.token is not None and lemma is None:
         lemma = _passage(session, asked.token)["lemma"]
-    lemmas = {*typed_word(session, form, lemma=lemma, pos=None, language=None, corpus=None).lemmas}
+    lemmas = {*typed_word(session, form, lemma).lemmas}
     if lemma is None:
         lemmas |= {row["lemma"] for row in suggest_lemmas(session, form) if row["is_form"]}
     listed = literal_list(sorted(lemmas))

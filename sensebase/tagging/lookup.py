@@ -3,23 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any, Literal, cast
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.transforms import Transform
-from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.glosses import with_every_word
-from sensebase.analysis.wsd.lemmas import (
-    Morphology,
-    TextWord,
-    capitals,
-    is_function_word,
-    typed_word,
-)
+from sensebase.analysis.wsd.lemmas import Morphology, is_function_word, typed_word
 from sensebase.analysis.wsd.lexicon import (
+    Lexicon,
     Loaded,
     Sense,
     Training,
@@ -29,308 +25,236 @@ from sensebase.analysis.wsd.lexicon import (
     tagged_as,
 )
 from sensebase.analysis.wsd.methods import Method, summed
-from sensebase.analysis.wsd.nearest import Targets, typical_use
-from sensebase.analysis.wsd.wordnets import model_for, named_by_language
-from sensebase.errors import InputError, QueryError
+from sensebase.analysis.wsd.nearest import Scorer, Targets, typical_use
+from sensebase.errors import QueryError
 from sensebase.messages import call, option
 from sensebase.schema.arrays import Matrix
-from sensebase.schema.layers import Layers, format_layers
-from sensebase.schema.passages import Passage, Span, in_whole_words, parse_marked
+from sensebase.schema.layers import format_layers
+from sensebase.schema.passages import Passage, Span, parse_marked, whole_words
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report, columns
 from sensebase.schema.spelling import spelling_key
-from sensebase.schema.tags import checked_language
-from sensebase.store.index.exact import checked_k
 from sensebase.store.sql.search import check_subwords, marked_word
-from sensebase.store.sql.selection import Selection
-from sensebase.store.sql.session import Session
-from sensebase.tagging.readings import LEAST_LIKELY, Cues, ReadingClassifier, readings_of
-from sensebase.tagging.tagger import Tag, Text, multiword_tags
+from sensebase.tagging.readings import Candidate, ReadingClassifier, readings_of
+from sensebase.tagging.tagger import multiword_tags, sense_columns
+from sensebase.tagging.texts import Text, TextWord, checked_string
+from sensebase.tagging.typography import capitals
 
-_EXAMPLE_WIDTH = 50
-_WORD = re.compile(r"\w+|\S")
-
-_RANKED = columns(
-    "sense: string, score confidence: double, n token_id: int64,"
-    " gloss lemma pos listed_example synset supersense: string"
-)
 COLUMNS = columns(
     "sense: string, score confidence: double, n: int64,"
     " gloss example lemma pos synset supersense model: string, layer: int32, layers: string,"
     " example_id: int64"
 )
 
+_EXAMPLE_WIDTH = 50
+_WORD = re.compile(r"\w+|\S")
 
-def lookup(
-    session: Session,
-    text: str | Iterable[str],
-    method: Method,
-    k: int | None,
-    train: str | None,
-    lemma: str | None,
-    pos: str | None,
-    language: str | None,
-    where: str | None,
-    labels: str | None,
-    model: str | None,
-    layers: Layers | None,
-) -> Report:
-    texts = [text] if isinstance(text, str) else checked_strings(text)
-    passages, limit = list(map(parse_marked, texts)), None if k is None else checked_k(k)
-    language = checked_language(language, option("language")) if language else None
-    inventory, language = named_by_language(session, method.inventory, language)
-    method = replace(method, inventory=inventory)
-    corpus = method.training_corpus(session, train, labels)
-    if corpus and not (train or labels or where or method.learns_from(session, corpus)):
-        corpus = None
-    spaces, *others = method.runs(
-        session.state,
-        model or (model_for(session, inventory, language) if method.is_best else None),
-        layers,
-        [corpus],
-    )
-    if others:
-        raise InputError("A lookup is in one model and layer. Give just one of each.")
-    training = Training(session, Selection(corpus, where, labels) if corpus else None, spaces)
-    ranked = [_rank(training, method, passage, limit, lemma, pos, language) for passage in passages]
-    if isinstance(text, str):
-        return _result(training, method, *ranked[0])
-    rows = [row | {"sentence": n} for n, (rows, _) in enumerate(ranked) for row in rows]
-    times = Counter(note for _, said in ranked for note in said)
-    notes = (
-        note if times[note] == len(ranked) else f"Sentence {n}: {note}"
-        for n, (_, said) in enumerate(ranked)
-        for note in said
-    )
-    report = _result(training, method, rows, list(dict.fromkeys(notes)))
-    numbers = pa.array([row["sentence"] for row in rows], pa.int64())
-    return replace(report, table=report.table.add_column(0, "sentence", numbers))
+# The rows of one lookup, and its notes.
+_Ranking = tuple[list[dict[str, Any]], list[str]]
 
 
-def default_method(
-    session: Session, train: str | None, labels: str | None, where: str | None, model: str | None
-) -> Literal["best", "centroid"]:
-    """The dictionary answers, unless the senses that the user names are of another scheme."""
-    state = session.state
-    if not state.names("senses"):
-        return "centroid"
-    if (model or state.default) and state.encoder(model or state.model().name).source is None:
-        return "centroid"
-    if train or labels or where:
-        side = Selection(training_corpus(session, train, labels), where, labels)
-        if not Method("best").shares_senses_with_inventory(session, side):
-            return "centroid"
-    return "best"
+@dataclass(frozen=True)
+class Lookup:
+    """A multiword's senses share its `lemma_confidence`, as its words may not belong together."""
 
+    training: Training
+    method: Method
+    language: str | None
+    k: int | None
+    lemma: str | None
+    pos: str | None
+    lemma_confidence: float | None = None
 
-def checked_strings(texts: Iterable[object]) -> list[str]:
-    listed = list(texts) if isinstance(texts, Iterable) else [texts]
-    for number, text in enumerate(listed):
-        if not isinstance(text, str):
-            raise InputError(f"Text {number} is {repr(text)[:60]}. Give only strings.")
-    return cast("list[str]", listed)
+    def report(self, text: str | Iterable[str]) -> Report:
+        """With several texts, the rows and any notes that differ say which `sentence` is meant."""
+        is_one = isinstance(text, str) or not isinstance(text, Iterable)
+        texts = enumerate([text] if is_one else text)
+        passages = [parse_marked(checked_string(given, number)) for number, given in texts]
+        rankings = list(enumerate(map(self._ranking, passages)))
+        rows = [row | {"sentence": n} for n, (ranked, _) in rankings for row in ranked]
+        times = Counter(note for _, (_, notes) in rankings for note in notes)
+        notes = [
+            note if times[note] == len(rankings) else f"Sentence {n}: {note}"
+            for n, (_, notes) in rankings
+            for note in notes
+        ]
+        self._quote_examples(rows)
+        schema = COLUMNS if is_one else COLUMNS.insert(0, pa.field("sentence", pa.int64()))
+        optional = ("gloss", "example", "synset", "supersense")
+        hidden = [name for name in optional if all(row.get(name) is None for row in rows)]
+        hidden += ["example_id", "layers", "score" if self.method.is_best else "confidence"]
+        # A dictionary may number the senses of each lemma and POS from 1.
+        hidden += ["lemma", "pos"] if len({row["sense"] for row in rows}) == len(rows) else []
+        if len(self.training.spaces) > 1:
+            hidden.append("layer")
+            notes = [f"From {summed(self.training.spaces)}.", *notes] if rows else notes
+        return Report(pa.Table.from_pylist(rows, schema), tuple(notes), hidden=tuple(hidden))
 
-
-def _rank(
-    training: Training,
-    method: Method,
-    passage: Passage,
-    limit: int | None,
-    lemma: str | None,
-    pos: str | None,
-    language: str | None,
-    lemma_confidence: float | None = None,
-) -> tuple[list[dict[str, Any]], list[str]]:
-    """The rows of one lookup, and its notes.
-
-    A multiword's senses share its `lemma_confidence`, since its words may not belong together.
-    """
-    session, spaces, form = training.session, training.spaces, marked_word(passage)
-    corpus = training.selection.corpus if training.selection else None
-    if corpus is None and not method.is_best:
-        note = f"{form!r} has no stored sense: no corpus has senses."
-        if label_sets := session.state.names("labels"):
-            note += f" {option('labels', label_sets[-1])} uses that label set."
-        if session.state.names("senses"):
-            note += f" {option('method', 'best')} uses the inventory's."
-        return [], [note]
-
-    word = typed_word(session, form, lemma=lemma, pos=pos, language=language, corpus=corpus)
-    lexicon = read_lexicon(
-        training, word.lemmas, inventory=method.inventory, one_inventory=method.is_best
-    )
-    if method.is_best and lemma is None and pos is None:
-        inventory = lexicon.inventory or method.inventory
-        if multiword := _in_multiword(training, inventory, language, passage):
-            whole, tag = multiword
-            method = replace(method, inventory=inventory)
-            rows, notes = _rank(
-                training,
-                method,
-                whole,
-                limit,
-                tag.sense.lemma,
-                None,
-                language,
-                tag.lemma_confidence,
-            )
-            part = f"Here {form!r} is part of {marked_word(whole)!r}."
-            return rows, [f"{part} {option('lemma')} looks it up alone.", *notes]
-    known = lexicon.senses(word)
-    senses, notes = method.candidates(known), []
-    if not any(len(sense.uses) for sense in senses):
-        _check_embedded(training, form, word)
-    if not senses:
-        searched = " or ".join(filter(None, (corpus, "the inventory" if method.is_best else None)))
-        tried = ", ".join(word.lemmas) + (f", as {word.pos}" if word.pos else "")
-        notes.append(f"{form!r} has no stored sense in {searched} (tried: {tried}).")
-        if not known and not lemma:
-            notes.append(
-                f"If its lemma is another, give {option('lemma')} or {option('language')}."
-            )
-    if unseen := len(known) - len(senses):
-        notes.append(
-            f"Not ranked, for lack of uses in {corpus}: {unseen} more of the inventory's senses. "
-            f"{option('method', 'best')} ranks them by their glosses."
+    def _ranking(self, passage: Passage) -> _Ranking:
+        training, method, form = self.training, self.method, marked_word(passage)
+        session, corpus = training.session, training.corpus
+        if corpus is None and not method.is_best:
+            note = f"{form!r} has no stored sense: no corpus has senses."
+            if label_sets := session.state.names("labels"):
+                note += f" {option('labels', label_sets[-1])} uses that label set."
+            if session.state.names("senses"):
+                note += f" {option('method', 'best')} uses the inventory's."
+            return [], [note]
+        word = typed_word(session, form, self.lemma, self.pos, self.language, corpus)
+        lexicon = read_lexicon(
+            training, word.lemmas, inventory=method.inventory, one_inventory=method.is_best
         )
-    if not senses:
-        return [], notes
+        is_open = method.is_best and self.lemma is None and self.pos is None
+        if is_open and (ranking := self._of_multiword(passage, lexicon.inventory)):
+            return ranking
+        senses = method.candidates(lexicon.senses(word))
+        if not any(len(sense.uses) for sense in senses):
+            self._check_embedded(form, word)
+        notes = self._notes(form, word, lexicon)
+        if not senses:
+            return [], notes
 
-    if method.is_best:
-        notes += inventory_notes(session.state, lexicon)
-        if unlisted := sum(sense.entry is None for sense in senses):
-            notes.append(f"Senses of {corpus} that the inventory does not list: {unlisted}.")
-    scorer = method.scorer(training, spaces, lexicon)
-    uses = np.concatenate([sense.uses for sense in senses])
-    vectors = Loaded(session, spaces, scorer.transform, uses)
-    vector, target = _embed(training, passage, scorer.transform)
-    (scores,) = scorer.scores([(target, senses)], vectors)
-    readings = readings_of(known)
-    may_have_none = is_function_word(spelling_key(form)) or _has_capital(passage, language)
-    if word.pos is None and (method.is_best or len(readings) > 1 or may_have_none):
-        morphology = Morphology(session, corpus, [language] if language else None)
-        classifier = ReadingClassifier(training, spaces, morphology)
-        capital = np.array([_has_capital(passage, morphology.language)])
-        cues = Cues(spelling_key(form), classifier.logits(vector)[:, None], capital)
-        likely = classifier.weigh(cues, readings, marked=True)
-        if lemma_confidence is not None:
-            likely *= lemma_confidence / likely.sum()
-        elif likely.sum() < LEAST_LIKELY["word"] and (method.is_best or classifier.probe):
+        scorer = self._scorer(lexicon)
+        uses = np.concatenate([sense.uses for sense in senses])
+        vectors = Loaded(session, training.spaces, scorer.transform, uses)
+        vector, target = self._embed(passage, scorer.transform)
+        (scores,) = scorer.scores([(target, senses)], vectors)
+        readings, has_capital = readings_of(lexicon.senses(word)), self._has_capital(passage)
+        is_in_doubt = len(readings) > 1 or has_capital or is_function_word(spelling_key(form))
+        if word.pos is None and (method.is_best or is_in_doubt):
+            classifier = ReadingClassifier(training, self._morphology)
+            logits = classifier.logits(vector)
+            use = Candidate(spelling_key(form), readings, logits, has_capital, is_marked=True)
+            classifier.weigh([use])
+            if self.lemma_confidence is not None:
+                use.likely *= self.lemma_confidence / use.likely.sum()
+            elif use.is_unlikely and (method.is_best or classifier.probe):
+                notes.append(
+                    f"Here {form!r} reads as a name or a function word, or as a POS that has none "
+                    f"of these senses. {option('pos')} says otherwise."
+                )
+            scores = classifier.applied(scores, senses, [use])
+        rows = [
+            self._row(senses[column], vectors)
+            | {"score": float(scores.values[0, column])}
+            | ({} if scores.confidences is None else {"confidence": scores.confidences[0, column]})
+            for column in scores.order()[0, : self.k]
+        ]
+        least = method.min_confidence
+        if least and (highest := rows[0]["confidence"]) < least:
             notes.append(
-                f"Here {form!r} reads as a name or a function word, or as a POS that has none of "
-                f"these senses. {option('pos')} says otherwise."
+                f"No sense of {form!r} has a confidence of {least:g}. The highest is {highest:.2f}."
             )
-        scores = classifier.applied(scores, senses, readings, likely)
-    ranked = [
-        _row(senses[column], vectors)
-        | {"score": float(scores.values[0, column])}
-        | ({} if scores.confidences is None else {"confidence": scores.confidences[0, column]})
-        for column in scores.order()[0, :limit]
-    ]
-    if (least := method.min_confidence) is not None:
-        if (top := ranked[0])["confidence"] < least:
+        return [row for row in rows if not least or row["confidence"] >= least], notes
+
+    def _of_multiword(self, passage: Passage, inventory: str | None) -> _Ranking | None:
+        """The senses of the multiword that `tag` finds round the marked word, if it finds one."""
+        marked, method = passage.spans[0], self.method
+        method = replace(method, inventory=inventory or method.inventory)
+        text = Text(passage.text, _words(passage.text))
+        for tag in multiword_tags(self.training, method.inventory, self.language, [text]):
+            span = Span(*text.given_span(tag.places))
+            if span.start <= marked.start and marked.end <= span.end and span != marked:
+                whole = Passage(passage.text, [span])
+                rows, notes = replace(
+                    self,
+                    method=method,
+                    lemma=tag.sense.lemma,
+                    lemma_confidence=tag.lemma_confidence,
+                )._ranking(whole)
+                part = f"Here {marked_word(passage)!r} is part of {marked_word(whole)!r}."
+                return rows, [f"{part} {option('lemma')} looks it up alone.", *notes]
+        return None
+
+    def _notes(self, form: str, word: Word, lexicon: Lexicon) -> list[str]:
+        """On the senses that are ranked, and those that are not."""
+        corpus, is_best, notes = self.training.corpus, self.method.is_best, []
+        known = lexicon.senses(word)
+        ranked = self.method.candidates(known)
+        if not ranked:
+            searched = " or ".join(filter(None, (corpus, "the inventory" if is_best else None)))
+            tried = ", ".join(word.lemmas) + (f", as {word.pos}" if word.pos else "")
+            notes.append(f"{form!r} has no stored sense in {searched} (tried: {tried}).")
+        if not known and not self.lemma:
+            notes += [f"If its lemma is another, give {option('lemma')} or {option('language')}."]
+        if unseen := len(known) - len(ranked):
             notes.append(
-                f"No sense of {form!r} has a confidence of {least:g}. The highest is "
-                f"{top['confidence']:.2f}."
+                f"Not ranked, for lack of uses in {corpus}: {unseen} more of the inventory's "
+                f"senses. {option('method', 'best')} ranks them by their glosses."
             )
-        ranked = [row for row in ranked if row["confidence"] >= least]
-    return ranked, notes
+        if is_best and ranked:
+            notes += inventory_notes(self.training.session.state, lexicon)
+            if unlisted := sum(sense.entry is None for sense in ranked):
+                notes.append(f"Senses of {corpus} that the inventory does not list: {unlisted}.")
+        return notes
 
+    def _scorer(self, lexicon: Lexicon) -> Scorer:
+        """That of `best` is slow to make, so it is kept. Each call, in any thread, gets a copy."""
+        training, method = self.training, self.method
+        make = partial(method.scorer, training, training.spaces, lexicon)
+        key = training.selection, training.spaces, lexicon.inventory or method.inventory
+        return copy(training.session.keep("scorer", key, make)) if method.is_best else make()
 
-def _in_multiword(
-    training: Training, inventory: str | None, language: str | None, passage: Passage
-) -> tuple[Passage, Tag] | None:
-    """The passage about the multiword that `tag` finds round the marked word, and its tag."""
-    start, end, _ = passage.spans[0]
-    words = [TextWord(word[0], *word.span()) for word in _WORD.finditer(passage.text)]
-    for _, tag in multiword_tags(training, inventory, language, [Text(passage.text, words)]):
-        whole = Span(words[tag.first].start, words[tag.last].end)
-        if whole.start <= start and end <= whole.end and whole != passage.spans[0]:
-            return Passage(passage.text, [whole]), tag
-    return None
+    def _embed(self, passage: Passage, transform: Transform) -> tuple[Matrix, Targets]:
+        """The marked word summed over the layers, and as a transformed target."""
+        model, layers = self.training.spaces[0].model, [s.layer for s in self.training.spaces]
+        marked, *words = with_every_word(passage.text, passage.spans[0]).spans
+        others = [span for span in words if span.end <= marked.start or marked.end <= span.start]
+        shown = replace(passage, spans=[marked, *others])
+        encoded = self.training.session.embedder(model, [shown], layers)
+        check_subwords(
+            model, marked_word(shown), found=encoded.found[0], unknown=encoded.unknown[0]
+        )
+        summed = np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found]
+        word, rest = np.split(transform(summed), [1])
+        sentence, top_layer = rest.sum(axis=0, keepdims=True), encoded.words[layers[-1]][:1]
+        return summed[:1], Targets(word, sentence, np.zeros_like(word), top_layer)
 
+    @property
+    def _morphology(self) -> Morphology:
+        return Morphology.of_text(self.training.session, self.training.corpus, self.language)
 
-def _embed(training: Training, passage: Passage, transform: Transform) -> tuple[Matrix, Targets]:
-    """The marked word summed over the layers; and, transformed, it and its sentence's others."""
-    model, layers = training.spaces[0].model, [space.layer for space in training.spaces]
-    marked, *words = with_every_word(passage.text, passage.spans[0]).spans
-    others = [span for span in words if span.end <= marked.start or marked.end <= span.start]
-    encoded = training.session.embedder(model, [Passage(passage.text, [marked, *others])], layers)
-    check_subwords(model, marked_word(passage), found=encoded.found[0], unknown=encoded.unknown[0])
-    summed = np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found]
-    word, rest = np.split(transform(summed), [1])
-    sentence, top_layer = rest.sum(axis=0, keepdims=True), encoded.words[layers[-1]][:1]
-    return summed[:1], Targets(word, sentence, np.zeros_like(word), top_layer)
+    def _has_capital(self, passage: Passage) -> bool:
+        start, end, _ = passage.spans[0]
+        before, after = _words(passage.text[:start]), _words(passage.text[end:])
+        words = [*before, TextWord(marked_word(passage), start, end), *after]
+        return len(before) in capitals(words, self._morphology.language)
 
-
-def _has_capital(passage: Passage, language: str | None) -> bool:
-    start, end, _ = passage.spans[0]
-    before, after = (
-        [TextWord(word, 0, 0) for word in _WORD.findall(part)]
-        for part in (passage.text[:start], passage.text[end:])
-    )
-    return capitals([*before, TextWord(marked_word(passage), 0, 0), *after], language)[len(before)]
-
-
-def _check_embedded(training: Training, form: str, word: Word) -> None:
-    """Uses that lack vectors must not pass for a word that the corpus lacks."""
-    session, selection, space = training.session, training.selection, training.spaces[-1]
-    if selection is None:
-        return
-    tagged = tagged_as(word.lemmas)
-    if word.pos is not None:
+    def _check_embedded(self, form: str, word: Word) -> None:
+        """Uses that lack vectors must not pass for a word that the corpus lacks."""
+        session, side = self.training.session, self.training.selection
+        if side is None:
+            return
+        space, tagged = self.training.spaces[-1], tagged_as(word.lemmas)
         tagged += f" AND coalesce(sense_pos(pos) = {literal(word.pos)}, true)"
-    ids = session.ids(f"SELECT token_id FROM ({selection.sql(session.state)}) WHERE {tagged}")
-    if len(ids) and not session.vectors(space).has(ids).any():
-        raise QueryError(
-            f"The uses of {form!r} in {selection.corpus} have no vectors from {space}. Add them: "
-            + call("embed", model=space.model, layers=space.layer, corpus=selection.corpus)
-        )
+        ids = session.ids(f"SELECT token_id FROM ({side.sql(session.state)}) WHERE {tagged}")
+        if len(ids) and not session.vectors(space).has(ids).any():
+            raise QueryError(
+                f"The uses of {form!r} in {side.corpus} have no vectors from {space}. Add them: "
+                + call("embed", model=space.model, layers=space.layer, corpus=side.corpus)
+            )
+
+    def _row(self, sense: Sense, vectors: Loaded) -> dict[str, Any]:
+        spaces = self.training.spaces
+        return sense_columns(sense) | {
+            "n": len(sense.uses),
+            "example": next(iter(sense.entry.examples), None) if sense.entry else None,
+            "example_id": typical_use(sense, vectors) if len(sense.uses) else None,
+            "model": spaces[-1].model,
+            "layer": spaces[-1].layer,
+            "layers": format_layers(space.layer for space in spaces),
+        }
+
+    def _quote_examples(self, rows: Sequence[dict[str, Any]]) -> None:
+        """A sense's most typical use takes the place of the inventory's example."""
+        quoted = {row["example_id"] for row in rows} - {None}
+        query = f"SELECT use, kwic(use, {_EXAMPLE_WIDTH}) FROM quoted"
+        uses = pa.table({"use": pa.array(quoted, pa.int64())})
+        lines = self.training.session.query(query, {"quoted": uses}).to_pydict()
+        examples = {use: whole_words(line) for use, line in zip(*lines.values(), strict=True)}
+        for row in rows:
+            row["example"] = examples.get(row["example_id"], row["example"])
 
 
-def _row(sense: Sense, vectors: Loaded) -> dict[str, Any]:
-    return {
-        "sense": sense.name,
-        "n": len(sense.uses),
-        "gloss": sense.entry and sense.entry.gloss,
-        "synset": sense.entry and sense.entry.synset,
-        "supersense": sense.entry and sense.entry.category,
-        "lemma": sense.lemma,
-        "pos": sense.pos,
-        "token_id": typical_use(sense, vectors) if len(sense.uses) else None,
-        "listed_example": next(iter(sense.entry.examples), None) if sense.entry else None,
-    }
-
-
-def _result(
-    training: Training, method: Method, ranked: list[dict[str, Any]], notes: Sequence[str]
-) -> Report:
-    session, spaces = training.session, training.spaces
-    rows = pa.Table.from_pylist(ranked, _RANKED)
-    layers = literal(format_layers(space.layer for space in spaces))
-    table = session.query(
-        f"""
-        SELECT sense, score, confidence, n, gloss,
-            coalesce(kwic(token_id, {_EXAMPLE_WIDTH}), listed_example) AS example, lemma, pos,
-            synset, supersense,
-            {literal(spaces[-1].model)} AS model, {spaces[-1].layer} AS layer, {layers} AS layers,
-            token_id AS example_id
-        FROM ranked ORDER BY place
-        """,
-        {"ranked": rows.append_column("place", pa.array(np.arange(len(rows))))},
-    )
-    # A dictionary may number the senses of each lemma and POS from 1.
-    hidden = ["lemma", "pos"] if len(table["sense"].unique()) == len(table) else []
-    hidden += [
-        name
-        for name in ("gloss", "example", "synset", "supersense")
-        if table[name].null_count == len(table)
-    ]
-    if method.is_best and len(spaces) == 1:
-        hidden += ["score", "layers"]
-    elif method.is_best:
-        hidden += ["score", "layer", "layers"]
-        notes = [f"From {summed(spaces)}.", *notes] if ranked else notes
-    else:
-        hidden += ["confidence", "layers"]
-    return Report(in_whole_words(table, "example"), tuple(notes), hidden=(*hidden, "example_id"))
+def _words(text: str) -> list[TextWord]:
+    return [TextWord(word[0], *word.span()) for word in _WORD.finditer(text)]

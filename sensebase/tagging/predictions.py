@@ -31,7 +31,7 @@ from sensebase.analysis.wsd.lexicon import (
 )
 from sensebase.analysis.wsd.methods import Method, check_inventory
 from sensebase.analysis.wsd.nearest import Problem, Targets
-from sensebase.analysis.wsd.wordnets import named_by_language
+from sensebase.analysis.wsd.resources import wordnet_in
 from sensebase.errors import QueryError
 from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Floats, Ids
@@ -125,7 +125,7 @@ class TestSet:
     ) -> None:
         spoken = languages_of(session, session.state.corpus(test))
         if method.inventory is None and len(spoken) == 1:
-            method = replace(method, inventory=named_by_language(session, None, spoken[0])[0])
+            method = replace(method, inventory=wordnet_in(session, spoken[0]))
         self.session, self.method, self._backoff = session, method, backoff == "first"
         self.uses_inventory = self._backoff or method.is_best
         self.train, self.selection = _sides(
@@ -211,22 +211,26 @@ class TestSet:
         is_semcor = any(source.options.get("reader") == "semcor" for source in sources)
         if is_semcor and isinstance(scorer, GlossScorer) and scorer.definition_map:
             warn("The shipped definition maps were fitted on SemCor, which flatters scores on it.")
-        stored = StoredReadings(replace(self.training, spaces=spaces), self._morphology)
-        if untagged := [group for group in self.groups if group.form is not None and group.senses]:
-            words = [(str(g.form), g.senses, g.rows[self._embedded[g.rows]]) for g in untagged]
-            stored.weigh(self.selection.corpus, self.instances, words)
-        left_alone = np.isin(self.ids, stored.left_alone)
+        training = replace(self.training, spaces=spaces)
+        stored = StoredReadings(training, self._morphology, self.instances)
+        untagged = [
+            (group.form, group.senses, group.rows[self._embedded[group.rows]])
+            for group in self.groups
+            if group.form is not None and group.senses
+        ]
+        left_alone = np.zeros(len(self.ids), bool)
+        left_alone[stored.weigh(untagged)] = True
         for batch in self.batches(spaces, without=left_alone):
             batch_scores = scorer.scores(*self.load(batch, spaces, scorer.transform))
             for group, scores in zip(batch, batch_scores, strict=True):
-                scores = stored.applied(scores, group.senses, self.ids[group.rows])
+                scores = stored.applied(scores, group.senses, group.rows)
                 best = np.arange(len(group.rows)), scores.order()[:, 0]
                 names[group.rows] = [group.senses[column].name for column in best[1]]
                 values[group.rows] = scores.values[best]
                 if scores.confidences is not None:
                     confidences[group.rows] = scores.confidences[best]
         if self.method.is_best:
-            for row, name, confidence in stored.multiwords(self.instances, self.lexicon.inventory):
+            for row, name, confidence in stored.multiwords(self.lexicon.inventory):
                 names[row], left_alone[row] = name, name is None
                 values[row], confidences[row] = np.log(confidence), confidence
         unsure = left_alone | (confidences < (self.method.min_confidence or 0))

@@ -2,29 +2,31 @@
 
 import os
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
-from sensebase.analysis.wsd.glosses import irregular_forms, sense_passages
-from sensebase.analysis.wsd.lexicon import read_entries
-from sensebase.errors import InputError
+from sensebase.analysis.sense_space.finding import find_definition_map
+from sensebase.analysis.wsd.glosses import irregular_forms, mapped_definitions, sense_passages
+from sensebase.analysis.wsd.lexicon import Entry, read_entries
+from sensebase.analysis.wsd.resources import Resources
 from sensebase.ingest import adding, pipeline
 from sensebase.ingest.downloads import fetch
-from sensebase.ingest.embedding import Estimate, Job, refuse_if_too_large
-from sensebase.ingest.models import Models
+from sensebase.ingest.embedding import refuse_if_too_large
 from sensebase.ingest.records import ReadOptions
 from sensebase.messages import call, format_bytes, warn
 from sensebase.progress import format_duration, is_shown, show_progress
 from sensebase.schema.passages import Passage
 from sensebase.schema.report import Report
-from sensebase.schema.tags import language_code
 from sensebase.store.files.gloss_vectors import gloss_vectors, not_kept
-from sensebase.store.log.entries import Partition
+from sensebase.store.log.entries import Partition, Space
 from sensebase.store.maintenance.summary import describe
-from sensebase.store.sql.session import Session, Store
-from sensebase.tagging.tagger import kept_tagger
-from sensebase.workers import Workers
+from sensebase.store.sql.session import Session
+from sensebase.tagging.tagger import tagger_for
 
 File = str | os.PathLike[str]
+T = TypeVar("T")
 
 MODEL = "google-bert/bert-base-cased"
 CORPUS, INVENTORY = "semcor", "wordnet"
@@ -48,119 +50,108 @@ _CHECKSUMS = {
 }
 
 
-def prepare(
-    store: Store,
-    models: Models,
-    language: str,
-    semcor: File | None,
-    wordnet: File | None,
-    model: File | None,
-    fast: bool | None,
-    glosses: str,
-    limit: int | None,
-    workers: int | None,
-) -> Report:
-    if language.lower() != "english" and language_code(language) != "en":
-        raise InputError(
-            f"Only english can be prepared. For {language}, prepare English with a multilingual "
-            f"model, and add that language's wordnet: {call('add_inventory', path='FILE')}"
-        )
-    state = store.log.read()
-    model = model or (state.model().name if state.models else MODEL)
-    highest = models.bind(state, os.fspath(model), name=None, options={"fast": fast}).record.layers
+def for_semcor(embedding: adding.Embedding) -> adding.Embedding:
+    """With its model chosen, and the top four layers. A model that cannot be had fails here."""
+    state = embedding.store.log.read()
+    model = embedding.model or (state.model().name if state.models else MODEL)
+    highest = embedding.models.bind(
+        state, model, name=None, options=embedding.identity
+    ).record.layers
     layers = list(range(max(1, highest - 3), highest + 1)) or [0]
-    embedding = adding.Embedding(
-        store,
-        models,
-        identity={"fast": fast},
-        corpus=CORPUS,
-        layers=layers,
-        workers=Workers(count=workers),
-    )
+    return replace(embedding, model=model, corpus=CORPUS, layers=layers)
 
+
+def add_text(
+    embedding: adding.Embedding, semcor: File | None, wordnet: File | None, limit: int | None
+) -> None:
+    store, state = embedding.store, embedding.store.log.read()
     if wordnet is not None or INVENTORY not in state.names("senses"):
         adding.add_inventory(store, wordnet or "wordnet", INVENTORY, None, None, replace=False)
     stored = sum(source.units for source in state.corpora.get(CORPUS, ()))
     if semcor is not None or stored < min(limit or _SENTENCES, _SENTENCES):
-        data = semcor or fetch("semcor", progress=is_shown.get())
-        pipeline.ingest(data, CORPUS, ReadOptions("semcor"), embedding, limit=limit)
-    session = store.session()
+        data, text_only = (
+            semcor or fetch("semcor", progress=is_shown.get()),
+            replace(embedding, model=None),
+        )
+        pipeline.ingest(data, CORPUS, ReadOptions("semcor"), text_only, limit=limit)
     for name, (query, expected) in list(_CHECKSUMS.items())[: 2 if limit is None else 1]:
-        if session.query(query)[0][0].as_py() != expected:
+        if store.session().query(query)[0][0].as_py() != expected:
             warn(f"By its checksum this is not {name}, which the documented accuracy is for.")
 
+
+def add_vectors(embedding: adding.Embedding, glosses: str) -> Report:
+    """Those of SemCor's words, of the glosses, and of the definitions if the model has a map."""
+    session = embedding.store.session()
     words = session.ids(f"SELECT count(*) FROM tokens WHERE corpus = '{CORPUS}'")[0]
     throughout = f"sentence_id % {max(1, words // _WORDS_THROUGHOUT)} = 0"
-    steps = [
-        replace(embedding, model=model, tokens="all", where=throughout),
-        replace(embedding, model=model, tokens="targets", where=f"NOT ({throughout})"),
-    ][: 1 + (words >= 2 * _WORDS_THROUGHOUT)]
-    jobs = [step.job() for step in steps]
-    record = jobs[0].model.record
-    passages = not_kept(session, record, layers, _gloss_passages(session, glosses))
-    plans = [job.estimate(session) for job in jobs]
-    if passages or any(plan.characters for plan in plans):
-        size = len(passages) * len(layers) * record.dimension * 4
-        amounts = [amount for plan in plans for amount in plan.amounts]
-        amounts.append((Partition("embeddings"), len(passages), size))
-        refuse_if_too_large(store.root, amounts)
-        seconds = _seconds(models, jobs[0], plans, passages, layers)
-        warn(
-            f"Embedding takes about {format_duration(seconds)} in one process, and "
-            f"{format_bytes(sum(amount[2] for amount in amounts))} of disk. If it is stopped, the "
-            "same call resumes."
-        )
+    steps = [replace(embedding, tokens="all", where=throughout)]
+    if words >= 2 * _WORDS_THROUGHOUT:
+        steps.append(replace(embedding, tokens="targets", where=f"NOT ({throughout})"))
+    job, entries = steps[0].job(), _ambiguous_senses(session, glosses)
+    model, layers = job.model.record.name, job.request.layers
+    irregular = irregular_forms(session, INVENTORY)
+    passages = [passage for entry in entries for passage in sense_passages(entry, irregular)]
+    passages = not_kept(session, job.model.record, layers, passages)
+    _announce(steps, passages)
     for step in steps:
         pipeline.embed(step)
 
-    session = store.session()
-    with show_progress("Glosses", len(passages), "texts") as advance:
-        for start in range(0, len(passages), _GLOSSES_AT_ONCE):
-            part = passages[start : start + _GLOSSES_AT_ONCE]
-            gloss_vectors(session, record.name, layers, part)
-            advance(len(part))
+    session = embedding.store.session()
+    _in_parts("Glosses", passages, partial(gloss_vectors, session, model, layers))
+    if definition_map := find_definition_map(session, Space(model, layers[-1])):
+        _in_parts("Definitions", entries, partial(mapped_definitions, session, definition_map))
     # Making a tagger caches what it learns from SemCor, so that the first `tag` is quick.
-    kept_tagger(session, CORPUS, None, None, INVENTORY, "en", record.name, None)
-    has_other_tagged = any(
-        source.tagged
-        for name, sources in session.state.corpora.items()
-        if name != CORPUS
-        for source in sources
-    )
+    tagger_for(session, Resources(CORPUS, inventory=INVENTORY, language="en", model=model))
+    state = session.state
+    tagged = [name for name, sources in state.corpora.items() if any(s.tagged for s in sources)]
     example = call(
         "tag",
         texts="She clicked the mouse twice.",
-        train=CORPUS if has_other_tagged else None,
-        model=None if record.name == session.state.model().name else record.name,
+        train=CORPUS if len(tagged) > 1 else None,
+        model=None if model == state.model().name else model,
     )
-    return replace(describe(session.state), notes=(f"Ready. Try: {example}",))
+    return replace(describe(state), notes=(f"Ready. Try: {example}",))
 
 
-def _gloss_passages(session: Session, which: str) -> list[Passage]:
-    """Those of the words with several senses: all of them, or the ones that SemCor has."""
-    if which == "none":
-        return []
-    used = (
-        f"(lemma, pos) IN (SELECT (lemma, pos) FROM tokens WHERE corpus = '{CORPUS}' AND is_target)"
-    )
+def _ambiguous_senses(session: Session, which: str) -> list[Entry]:
+    """Those of the words with several senses: "all", "none", or the "common" ones of SemCor."""
+    in_semcor = f"SELECT (lemma, pos) FROM tokens WHERE corpus = '{CORPUS}' AND is_target"
+    condition = {"all": "true", "none": "false", "common": f"(lemma, pos) IN ({in_semcor})"}[which]
     words = session.query(
         f"SELECT lemma_key(lemma), pos FROM senses WHERE inventory = '{INVENTORY}'"
-        f" AND {used if which == 'common' else 'true'} GROUP BY lemma, pos HAVING count(*) > 1"
+        f" AND {condition} GROUP BY lemma, pos HAVING count(*) > 1"
     )
-    wanted = set(zip(*(column.to_pylist() for column in words.columns), strict=True))
+    wanted = set(zip(*words.to_pydict().values(), strict=True))
     entries = read_entries(session, sorted({lemma for lemma, _ in wanted}), INVENTORY)
-    irregular = irregular_forms(session, INVENTORY)
-    return [p for e in entries if (e.key, e.pos) in wanted for p in sense_passages(e, irregular)]
+    return [entry for entry in entries if (entry.key, entry.pos) in wanted]
 
 
-def _seconds(
-    models: Models, job: Job, plans: list[Estimate], passages: list[Passage], layers: list[int]
-) -> float:
-    """From the model's time on a sample of each kind of text."""
-    encoder = models.encoder(job.model)
+def _announce(steps: Sequence[adding.Embedding], passages: Sequence[Passage]) -> None:
+    """Say what is left to do, from the model's time on a sample of each kind of text."""
+    store, job = steps[0].store, steps[0].job()
+    plans = [plan for step in steps if (plan := step.job().estimate(store.session())).characters]
+    if not (passages or plans):
+        return
+    size = len(passages) * len(job.request.layers) * job.model.record.dimension * 4
+    amounts = [amount for plan in plans for amount in plan.amounts]
+    amounts.append((Partition("embeddings"), len(passages), size))
+    refuse_if_too_large(store.root, amounts)
+    encoder = steps[0].models.encoder(job.model)
     sample = passages[:: max(1, len(passages) // _TIMED_GLOSSES)]
-    encoder.encode(sample[:1], layers=layers)
+    encoder.encode(sample[:1], layers=job.request.layers)
     start = time.perf_counter()
-    encoder.encode(sample, layers=layers)
+    encoder.encode(sample, layers=job.request.layers)
     seconds = (time.perf_counter() - start) * len(passages) / max(1, len(sample))
-    return seconds + sum(plan.seconds(encoder) for plan in plans if plan.characters)
+    seconds += sum(plan.seconds(encoder) for plan in plans)
+    warn(
+        f"Embedding takes about {format_duration(seconds)} in one process, and "
+        f"{format_bytes(sum(amount[2] for amount in amounts))} of disk. If it is stopped, the "
+        "same call resumes."
+    )
+
+
+def _in_parts(title: str, texts: Sequence[T], embed: Callable[[Sequence[T]], object]) -> None:
+    with show_progress(title, len(texts), "texts") as advance:
+        for start in range(0, len(texts), _GLOSSES_AT_ONCE):
+            embed(part := texts[start : start + _GLOSSES_AT_ONCE])
+            advance(len(part))

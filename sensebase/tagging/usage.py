@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.transforms import Transform
+from sensebase.analysis.uses import has_vectors
 from sensebase.analysis.wsd.glosses import example_passage
 from sensebase.analysis.wsd.lemmas import PLACEHOLDERS
-from sensebase.analysis.wsd.lexicon import Loaded, Training
+from sensebase.analysis.wsd.lexicon import Training
 from sensebase.schema.arrays import Floats, Ids, Matrix
 from sensebase.schema.quoting import literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.files.parquet import vector_column, vector_matrix
-from sensebase.store.log.entries import DataFile, Space
+from sensebase.store.log.entries import DataFile
 
 CONTENT = ("NOUN", "VERB", "ADJ", "ADV")
 # The last two are left without a sense: names, and function words and auxiliaries.
@@ -34,7 +34,7 @@ LEAST_WORDS = 1000
 _PROBE_WORDS, _PROBE_USES = 60_000, 10_000
 _EXAMPLES_A_CLASS, _LEAST_EXAMPLES = 120, 200
 _PROBE_RIDGE = 200
-_LONGEST_COUNTED, _OFTEN = 4, 5
+_LONGEST_COUNTED = 4
 _PLACES = ("noun.location", "noun.object")
 _NO_WORDS = np.empty((0, 0), np.float32), np.empty(0, np.int64)
 
@@ -49,25 +49,6 @@ class Probe(NamedTuple):
 
     weights: Matrix
     offsets: Floats
-
-    @property
-    def knows_function_words(self) -> bool:
-        """False if it was fitted only on words that have a sense, and so tells just their POS."""
-        return bool(self.weights[CLASSES.index("other")].any())
-
-    def logits(self, vectors: Matrix) -> Matrix:
-        """(words, CLASSES), for vectors summed over the layers. A mean's are the mean of these."""
-        logits: Matrix = (vectors @ self.weights.T + self.offsets).astype(np.float32)
-        return logits
-
-
-def split_spellings(counts: Counts) -> list[tuple[str, str]]:
-    """(form, lemma) for the words that are often written in parts: *per cent*, *Nov.*"""
-    return [
-        (form, lemma)
-        for (form, lemma, _), uses in counts.items()
-        if uses >= _OFTEN and form != lemma and form.replace("_", "").removesuffix(".") == lemma
-    ]
 
 
 def read_counts(training: Training) -> Counts:
@@ -84,13 +65,13 @@ def read_counts(training: Training) -> Counts:
     return training.session.keep("counts", training.selection, read) if _is_large(training) else {}
 
 
-def read_probe(training: Training, spaces: Sequence[Space]) -> Probe | None:
+def read_probe(training: Training) -> Probe | None:
     """Fitted on the best that the store has: whole sentences, tagged uses, or listed examples."""
-    session, side = training.session, training.selection
+    session, side, spaces = training.session, training.selection, training.spaces
 
     def fit() -> pa.Table:
         for source in (_whole_sentences, _tagged_uses, _listed_examples):
-            vectors, classes = source(training, spaces)
+            vectors, classes = source(training)
             if len(classes) >= _LEAST_EXAMPLES and {0, 1} <= set(classes.tolist()):
                 return _fitted_probe(vectors, classes)
         return pa.table({"offset": pa.array([], pa.float64())})
@@ -98,7 +79,7 @@ def read_probe(training: Training, spaces: Sequence[Space]) -> Probe | None:
     def read() -> Probe | None:
         inputs, settings = _made_from(training)
         files = [file for space in spaces for file in session.vectors(space).files]
-        inputs += [file for file in files if side and file.partition.corpus == side.corpus]
+        inputs += [file for file in files if file.partition.corpus == training.corpus]
         settings += [session.state.encoder(spaces[0].model).fingerprint, [s.layer for s in spaces]]
         table = session.derived.table("classes", inputs, fit, settings=settings)
         return Probe(vector_matrix(table["vector"]), table["offset"].to_numpy()) if table else None
@@ -159,14 +140,14 @@ def classified_tokens(training: Training) -> pa.Table:
     return training.session.query(f"{_classified(training)} ORDER BY token_id")
 
 
-def _whole_sentences(training: Training, spaces: Sequence[Space]) -> tuple[Matrix, Ids]:
+def _whole_sentences(training: Training) -> tuple[Matrix, Ids]:
     """The vectors and classes of sentences that are embedded throughout, in a fixed shuffle."""
     if not _is_large(training):
         return _NO_WORDS
-    session, tokens = training.session, classified_tokens(training)
+    tokens = classified_tokens(training)
     ids, sentences = tokens["token_id"].to_numpy(), tokens["sentence_id"].to_numpy()
     classes = _class_numbers(tokens["class"].to_pylist())
-    embedded = np.all([session.vectors(space).has(ids) for space in spaces], axis=0)
+    embedded = has_vectors(training.session, ids, training.spaces)
     # With vectors only for its targets, a sentence would teach that every word has a sense.
     rows = np.flatnonzero(~np.isin(sentences, sentences[~embedded]) & (classes >= 0))
     places = np.unique(sentences[rows], return_inverse=True)[1]
@@ -174,23 +155,22 @@ def _whole_sentences(training: Training, spaces: Sequence[Space]) -> tuple[Matri
     rows = rows[np.argsort(shuffled, kind="stable")[:_PROBE_WORDS]]
     if len(rows) < LEAST_WORDS or CLASSES.index("other") not in classes[rows]:
         return _NO_WORDS
-    return Loaded(session, spaces, Transform(), ids[rows])[ids[rows]], classes[rows]
+    return training.vectors(ids[rows]), classes[rows]
 
 
-def _tagged_uses(training: Training, spaces: Sequence[Space]) -> tuple[Matrix, Ids]:
+def _tagged_uses(training: Training) -> tuple[Matrix, Ids]:
     """Only if they are many, since a few lemmas would teach those lemmas and not their POS."""
     uses = training.all_uses
     if len(uses["lemma"].unique()) < _LEAST_EXAMPLES:
         return _NO_WORDS
     classes = _class_numbers(uses["pos"].to_pylist())
     rows = np.random.default_rng(0).permutation(np.flatnonzero(classes >= 0))[:_PROBE_USES]
-    ids = uses["token_id"].to_numpy()[rows]
-    return Loaded(training.session, spaces, Transform(), ids)[ids], classes[rows]
+    return training.vectors(uses["token_id"].to_numpy()[rows]), classes[rows]
 
 
-def _listed_examples(training: Training, spaces: Sequence[Space]) -> tuple[Matrix, Ids]:
+def _listed_examples(training: Training) -> tuple[Matrix, Ids]:
     """The headwords in a fixed sample of the inventories' examples."""
-    session, model = training.session, spaces[0].model
+    session, spaces, model = training.session, training.spaces, training.spaces[0].model
     sample = session.query(f"""
         SELECT examples[1], lemma, sense_pos(pos) AS class FROM senses
         WHERE len(examples) > 0 AND class IN {literal_list(CONTENT)} AND NOT contains(lemma, '_')

@@ -20,6 +20,17 @@ def test_a_prepared_store_embeds_only_the_text_and_is_not_prepared_twice(db, cop
     assert db._store.log.read().version == version
 
 
+def test_definitions_are_embedded_if_the_top_layer_has_a_map(db, copies, monkeypatch):
+    defined = []
+    monkeypatch.setattr(preparation, "find_definition_map", lambda _, space: space.layer == 3)
+    monkeypatch.setattr(preparation, "mapped_definitions", lambda *given: defined.extend(given[-1]))
+    db.prepare("en", glosses="none", **copies)
+    assert defined == []
+    db.prepare("en", **copies)
+    # The noun *bank* is the only word with several senses.
+    assert sorted(entry.gloss for entry in defined) == ["it has money", "the land by a river"]
+
+
 @pytest.mark.slow
 def test_it_estimates_checks_and_resumes(new, ready, copies, tiny_model, monkeypatch, caplog):
     def stop(*_):

@@ -10,6 +10,12 @@ spacy = pytest.importorskip("spacy")
 pytestmark = pytest.mark.slow
 
 
+def component(db, **options):
+    import sensebase.tagging.spacy_component  # noqa: F401  (a checkout has no entry point)
+
+    return spacy.blank("en").add_pipe("sensebase", config={"store": str(db.path), **options})
+
+
 def test_the_component_gives_the_tags_of_tag(ready, tmp_path):
     import sensebase.tagging.spacy_component  # noqa: F401  (a checkout has no entry point)
 
@@ -31,13 +37,11 @@ def test_the_component_gives_the_tags_of_tag(ready, tmp_path):
 
 
 def test_a_doc_that_is_tagged_again_loses_its_old_senses(ready):
-    from sensebase.tagging.spacy_component import SenseTagger
-
     doc = spacy.blank("en")("it took place on the bank")
-    SenseTagger("en", str(ready.path), None, None, None, None, None)(doc)
+    component(ready)(doc)
     old = doc.spans["senses"][-1]
     assert old._.sense == doc[-1]._.sense is not None
-    SenseTagger("en", str(ready.path), None, None, None, None, 1.0)(doc)
+    component(ready, min_confidence=1.0)(doc)
     assert (list(doc.spans["senses"]), old._.sense, doc[-1]._.sense) == ([], None, None)
 
 
@@ -57,10 +61,8 @@ for doc in nlp.pipe(["by the river"] * 2, n_process=2, batch_size=1):
 
 
 def test_an_entity_is_no_word(ready):
-    from sensebase.tagging.spacy_component import SenseTagger
-
     nlp = spacy.blank("en")
     words = ["the", "&", "bank", ";", "by", "the", "river"]
     doc = spacy.tokens.Doc(nlp.vocab, words, [True, False, False, True, True, True, False])
-    SenseTagger("en", str(ready.path), None, None, None, None, None)(doc)
+    component(ready)(doc)
     assert [span.text for span in doc.spans["senses"]] == ["river"]

@@ -8,9 +8,12 @@ import pytest
 
 import sensebase
 from sensebase import InputError, QueryError
-from sensebase.analysis.wsd.lemmas import Multiwords, TextWord, capitals
+from sensebase.analysis.wsd import best
 from sensebase.ingest.readers.words import split_words
 from sensebase.tagging import tagger, usage
+from sensebase.tagging.multiwords import Multiwords
+from sensebase.tagging.texts import TextWord
+from sensebase.tagging.typography import capitals
 from tests.tagging.toy_english import key
 
 TEXT = "it took place on the bank of a river"
@@ -115,6 +118,16 @@ def test_lookup_and_wsd_find_the_multiwords_that_tag_does(db, tiny_model):
     assert set(alone["lemma"]) == {"place"}
 
 
+def test_tag_and_lookup_in_turn_read_the_store_once(db, monkeypatch):
+    def ask():
+        return db.tag(TEXT).to_pylist(), db.lookup("by the [bank] again").to_pylist()
+
+    first = ask()
+    # Every tagger and scorer starts by reading the training uses into one of these.
+    monkeypatch.delattr(best, "Background")
+    assert ask() == first
+
+
 def test_only_the_inventory_s_own_senses_are_answers(db):
     mine = pd.DataFrame(
         {"sense": ["edge"], "lemma": ["bank"], "pos": ["NOUN"], "gloss": ["a side"]}
@@ -163,8 +176,8 @@ def test_lookup_takes_a_list(ready):
 def test_multiwords_are_found_however_they_are_joined(text, lemma, span):
     own = words(text)
     lemmas = {word.form: [word.form.removesuffix("s")] for word in own}
-    found = Multiwords([lemma]).find(own, lemmas)
-    assert [place for place, own in found.items() if lemma in own] == ([span] if span else [])
+    found = Multiwords([lemma], {}).find(own, lemmas)
+    assert [(at[0], at[-1]) for at in found if lemma in found[at]] == ([span] if span else [])
 
 
 @pytest.mark.parametrize(
@@ -176,7 +189,7 @@ def test_multiwords_are_found_however_they_are_joined(text, lemma, span):
 )
 def test_only_a_capital_that_needs_explaining_suggests_a_name(text, expected):
     own = words(text)
-    found = [word.form for word, upper in zip(own, capitals(own, "en"), strict=True) if upper]
+    found = [own[place].form for place in sorted(capitals(own, "en"))]
     assert [form for form in found if form != "Then"] == expected
 
 

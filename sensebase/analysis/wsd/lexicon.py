@@ -51,6 +51,14 @@ class Training:
     selection: Selection | None
     spaces: Sequence[Space]
 
+    @property
+    def corpus(self) -> str | None:
+        return self.selection.corpus if self.selection else None
+
+    def vectors(self, ids: Ids) -> Matrix:
+        """Those of any stored tokens, summed over `spaces`."""
+        return Loaded(self.session, self.spaces, Transform(), ids)[ids]
+
     @cached_property
     def all_uses(self) -> pa.Table:
         """`token_id` (ascending), `lemma`, `pos` and `senses`."""
@@ -72,8 +80,10 @@ class Training:
     @cached_property
     def _too_many(self) -> Embedded | None:
         """The uses, if they are more than one batch."""
-        uses = self.selection and Embedded(self.session, self.selection, self.spaces, _TAGGED)
-        return None if uses is None or uses.is_one_batch else uses
+        if self.selection is None:
+            return None
+        uses = Embedded(self.session, self.selection, self.spaces, _TAGGED)
+        return None if uses.is_one_batch else uses
 
     def uses(self, lemmas: Collection[str]) -> pa.Table:
         if len(lemmas) <= FEW_LEMMAS and "all_uses" not in self.__dict__:
