@@ -251,7 +251,7 @@ class Discovery(OpenStore):
         from sensebase.analysis.sense_space.functions import same_sense
 
         session = self._store.session()
-        return same_sense(session, session.state.space(model, layer), a, b, languages)
+        return same_sense(session, session.state.space(model, layer), [(a, b, languages)])[0]
 
     @command()
     def learn(

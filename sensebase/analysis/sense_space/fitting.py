@@ -113,11 +113,11 @@ def fit(
             )
             if translations is not None:
                 drawn = random.integers(len(originals), size=_TRANSLATIONS_A_STEP)
-                # Each word must pick out its own original. Merely drawing the two together would
+                # Each word must pick out its original. Merely drawing the two together would
                 # shrink all the other languages to one point.
                 odds = SLOPE * mapped(others[drawn]) @ mapped(originals[drawn]).T
-                own = torch.arange(len(odds))
-                loss = loss + _TRANSLATION_WEIGHT * functional.cross_entropy(odds, own)
+                right = torch.arange(len(odds))
+                loss = loss + _TRANSLATION_WEIGHT * functional.cross_entropy(odds, right)
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -15,62 +12,54 @@ from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.errors import InputError
 from sensebase.messages import call, option, warn
-from sensebase.schema.arrays import Floats, Matrix, standardised
+from sensebase.schema.arrays import Matrix, standardised
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.schema.tags import checked_language
 from sensebase.store.index.exact import as_matrix
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.functions import rows_by_options
+from sensebase.store.sql.functions import Answers, Column, in_any_order, rows_by_options
 from sensebase.store.sql.search import embed_marked, rows_by_space
+from sensebase.store.sql.selection import occurrences_at
 from sensebase.store.sql.session import Function, Session
 
 # The languages of two uses, where they are known.
 Spoken = tuple[str | None, str | None]
+# Two uses as a user gave them, each a marked sentence or a token id, and any languages.
+Question = tuple[object, object, str | Sequence[str] | None]
 
 _SENTENCES_AT_ONCE = 256
 
 
-def same_sense(
-    session: Session, space: Space, a: object, b: object, languages: str | Sequence[str] | None
-) -> float:
-    return float(probabilities(session, space, [a], [b], [languages])[0])
-
-
-def probabilities(
-    session: Session,
-    space: Space,
-    firsts: Sequence[object],
-    seconds: Sequence[object],
-    languages: Sequence[str | Sequence[str] | None],
-) -> Floats:
-    """That each pair has one sense. A use is a marked sentence, or a token id as number or text."""
+def same_sense(session: Session, space: Space, questions: Sequence[Question]) -> list[float]:
+    """The probability that each pair has one sense."""
     senses = sense_space(session, space)
-    uses = [_checked_use(use) for use in (*firsts, *seconds)]
-    stated = [None if given is None else _checked_languages(given) for given in languages]
-    ids = [use for use in dict.fromkeys(uses) if isinstance(use, int)]
-    texts = [use for use in dict.fromkeys(uses) if isinstance(use, str)]
-    raw = [session.vectors(space).take(np.array(ids, np.int64))]
-    if texts:
-        raw.append(embed_marked(session.embedder, space, [parse_marked(text) for text in texts]))
-    rows = {use: row for row, use in enumerate([*ids, *texts])}
-    left, right = np.split(np.vstack(raw)[[rows[use] for use in uses]], 2)
-    stored = _of_tokens(session, ids, "language")
+    pairs = [(_checked_use(a), _checked_use(b)) for a, b, _ in questions]
+    uses = dict.fromkeys(use for pair in pairs for use in pair)
+    ids = np.array([use for use in uses if isinstance(use, int)], np.int64)
+    vectors = dict(zip(ids.tolist(), session.vectors(space).take(ids), strict=True))
+    tokens = occurrences_at(session, ids).select(["token_id", "language", "text"]).to_pylist()
+    stored, texts = ({t["token_id"]: t[column] for t in tokens} for column in ("language", "text"))
+    if marked := {use: parse_marked(use) for use in uses if isinstance(use, str)}:
+        embedded = embed_marked(session.embedder, space, list(marked.values()))
+        vectors |= zip(marked, embedded, strict=True)
+        texts |= {use: passage.text for use, passage in marked.items()}
     spoken = [
-        given or (stored.get(a), stored.get(b))
-        for given, a, b in zip(stated, uses, uses[len(firsts) :], strict=False)
+        (stored.get(a), stored.get(b)) if stated is None else _checked_languages(stated)
+        for (a, b), (_, _, stated) in zip(pairs, questions, strict=True)
     ]
     across = in_two_languages(senses, space, spoken)
     # Two stored tokens are taken to have one language unless the store says otherwise, so that
     # comparing them never needs the model.
     doubtful = {
-        row: pair
-        for row, pair in enumerate(zip(uses, uses[len(firsts) :], strict=False))
-        if None in spoken[row] and any(isinstance(use, str) for use in pair)
+        row: (texts[a], texts[b])
+        for row, (a, b) in enumerate(pairs)
+        if None in spoken[row] and (a in marked or b in marked)
     }
     if doubtful and senses.crossing is not None:
         across[list(doubtful)] = _seem_across(session, space, senses, list(doubtful.values()))
-    return senses.probability(np.vecdot(senses(left), senses(right)), across).astype(np.float64)
+    left, right = (senses(np.array([vectors[pair[side]] for pair in pairs])) for side in (0, 1))
+    return list(map(float, senses.probability(np.vecdot(left, right), across)))
 
 
 def in_two_languages(
@@ -88,29 +77,25 @@ def in_two_languages(
 
 
 def _seem_across(
-    session: Session, space: Space, senses: SenseSpace, pairs: list[tuple[int | str, int | str]]
-) -> NDArray[np.bool_]:
+    session: Session, space: Space, senses: SenseSpace, pairs: Sequence[tuple[str, str]]
+) -> list[bool]:
     """By the mean of each sentence's words, since one word often belongs to several languages.
 
     A distance also serves for a language that was never seen, which a classifier would scatter
     among those that it knows.
     """
     assert senses.crossing is not None
-    uses = list(dict.fromkeys(use for pair in pairs for use in pair))
-    stored = _of_tokens(session, [use for use in uses if isinstance(use, int)], "text")
-    places: dict[str | int, Matrix] = {}
-    for start in range(0, len(uses), _SENTENCES_AT_ONCE):
-        batch = uses[start : start + _SENTENCES_AT_ONCE]
-        texts = [parse_marked(u).text if isinstance(u, str) else stored[u] for u in batch]
-        passages = [Passage(t, [Span(*m.span()) for m in re.finditer(r"\S+", t)]) for t in texts]
+    texts = list(dict.fromkeys(text for pair in pairs for text in pair))
+    places: dict[str, Matrix] = {}
+    for start in range(0, len(texts), _SENTENCES_AT_ONCE):
+        batch = texts[start : start + _SENTENCES_AT_ONCE]
+        passages = [Passage(t, [Span(*m.span()) for m in re.finditer(r"\S+", t)]) for t in batch]
         words = session.embedder(space.model, passages, [space.layer]).words[space.layer]
-        shown = standardised(words, senses.mean, senses.scale) @ senses.crossing.axes
-        ends = np.cumsum([len(passage.spans) for passage in passages])
-        places |= {
-            u: own.mean(axis=0) for u, own in zip(batch, np.split(shown, ends[:-1]), strict=True)
-        }
-    across = np.array([np.linalg.norm(places[a] - places[b]) > 0.5 for a, b in pairs])
-    if across.any():
+        on_axes = standardised(words, senses.mean, senses.scale) @ senses.crossing.axes
+        by_text = np.split(on_axes, np.cumsum([len(passage.spans) for passage in passages])[:-1])
+        places |= {text: rows.mean(axis=0) for text, rows in zip(batch, by_text, strict=True)}
+    across = [bool(np.linalg.norm(places[a] - places[b]) > 0.5) for a, b in pairs]
+    if any(across):
         warn(
             "Uses that seem to be in two languages are taken so. If they are not, name their "
             f"language, as in {option('languages', 'en')}."
@@ -129,16 +114,6 @@ def _checked_languages(given: str | Sequence[str]) -> Spoken:
     return first, last
 
 
-def _of_tokens(session: Session, ids: list[int], column: str) -> dict[int | str, Any]:
-    if not ids:
-        return {}
-    found = session.query(
-        f"SELECT token_id, {column} FROM occurrences SEMI JOIN asked USING (token_id)",
-        {"asked": pa.table({"token_id": ids})},
-    )
-    return dict(zip(*found.to_pydict().values(), strict=True))
-
-
 def _checked_use(use: object) -> int | str:
     if isinstance(use, str) and not use.strip().isdecimal():
         return use
@@ -151,51 +126,36 @@ def _checked_use(use: object) -> int | str:
 
 
 def define_same_sense(session: Session) -> list[Function]:
+    def answers(a: Column, b: Column, model: Column, layer: Column, languages: Column) -> Answers:
+        questions = list(zip(*(column.to_pylist() for column in (a, b, languages)), strict=True))
+        for named, rows in rows_by_options(pc.if_else(a.is_valid(), b, None), model, layer).items():
+            space, asked = session.state.space(*named), [questions[row] for row in rows]
+            yield from zip(rows, same_sense(session, space, asked), strict=True)
+
     macro = (
         "CREATE MACRO same_sense(a, b, model := NULL, layer := NULL, languages := NULL) AS"
         " _same_sense(a::VARCHAR, b::VARCHAR, model, layer, trim(languages::VARCHAR, '[]'))"
     )
     parameters = ["VARCHAR", "VARCHAR", "VARCHAR", "BIGINT", "VARCHAR"]
-    return [Function("_same_sense", partial(_same_sense, session), parameters, "DOUBLE", macro)]
+    return [in_any_order("_same_sense", answers, parameters, "DOUBLE", macro)]
 
 
 def define_sense_space(session: Session) -> list[Function]:
+    def answers(vector: Column, *options: Column) -> Answers:
+        for (model, layer), rows in rows_by_options(vector, *options).items():
+            for space, vectors in rows_by_space(session, vector, rows, model, layer, None):
+                senses, raw = sense_space(session, space), as_matrix(list(vectors.values()))
+                if space.pooling or raw.shape[1] != len(senses.mean):
+                    raise InputError(
+                        f"The vector has {raw.shape[1]} dimensions, and {space} has "
+                        f"{len(senses.mean)}. Give sense_space a word's raw vector, and the model "
+                        "and layer that it came from."
+                    )
+                yield from zip(vectors, senses(raw), strict=True)
+
     macro = (
         "CREATE MACRO sense_space(vector, model := NULL, layer := NULL) AS"
         " _sense_space(vector::FLOAT[], model, layer)"
     )
     parameters = ["FLOAT[]", "VARCHAR", "BIGINT"]
-    return [Function("_sense_space", partial(_mapped, session), parameters, "FLOAT[]", macro)]
-
-
-def _same_sense(
-    session: Session,
-    a: pa.ChunkedArray,
-    b: pa.ChunkedArray,
-    model: pa.ChunkedArray,
-    layer: pa.ChunkedArray,
-    languages: pa.ChunkedArray,
-) -> pa.Array:
-    result = np.full(len(a), np.nan)
-    for names, rows in rows_by_options(pc.if_else(a.is_valid(), b, None), model, layer).items():
-        given = (column.take(rows).to_pylist() for column in (a, b, languages))
-        result[rows] = probabilities(session, session.state.space(*names), *given)
-    return pa.array(result, mask=np.isnan(result))
-
-
-def _mapped(
-    session: Session, vector: pa.ChunkedArray, model: pa.ChunkedArray, layer: pa.ChunkedArray
-) -> pa.Array:
-    result: list[Matrix | None] = [None] * len(vector)
-    for (model_name, layer_number), rows in rows_by_options(vector, model, layer).items():
-        for space, vectors in rows_by_space(session, vector, rows, model_name, layer_number, None):
-            senses, raw = sense_space(session, space), as_matrix(list(vectors.values()))
-            if space.pooling or raw.shape[1] != len(senses.mean):
-                raise InputError(
-                    f"The vector has {raw.shape[1]} dimensions, and {space} has "
-                    f"{len(senses.mean)}. Give sense_space a word's raw vector, and the model "
-                    "and layer that it came from."
-                )
-            for row, mapped in zip(vectors, senses(raw), strict=True):
-                result[row] = mapped
-    return pa.array(result, pa.list_(pa.float32()))
+    return [in_any_order("_sense_space", answers, parameters, "FLOAT[]", macro)]

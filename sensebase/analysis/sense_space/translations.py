@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -50,31 +50,31 @@ def aligned_words(session: Session, space: Space, corpus: str, language: str) ->
     )
     words = words.sort_by([(name, "ascending") for name in ("parallel_id", "language", "token_id")])
     words = words.slice(0, _MOST_TOKENS)
-    raw = session.vectors(space).take(words["token_id"].to_numpy())
-    # Each language has an offset of its own, which would hide which words correspond.
+    ids = words["token_id"].to_numpy()
+    raw = session.vectors(space).take(ids)
+    # Each language has its own offset, which would hide which words correspond.
     units, languages = raw.copy(), codes(words["language"])
     for rows in (languages == code for code in np.unique(languages)):
         centred = raw[rows] - raw[rows].mean(axis=0)
         units[rows] = unit_rows(centred / centred.std(axis=0).clip(1e-6))
 
-    pairs = [np.empty((0, 2), np.int64)]
-    keys = zip(words["parallel_id"].to_pylist(), words["language"].to_pylist(), strict=True)
-    for _, row in groupby(enumerate(keys), lambda word: word[1][0]):
-        sentences = {
-            code: np.array([place for place, _ in own])
-            for code, own in groupby(row, lambda word: word[1][1])
-        }
-        if (original := sentences.pop(language, None)) is not None:
-            pairs += [mutual_nearest(units, original, other) for other in sentences.values()]
-    first, second = np.concatenate(pairs).T
-    if not len(first):
+    parallel: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for place, word in enumerate(words.select(["parallel_id", "language"]).to_pylist()):
+        parallel[word["parallel_id"]][word["language"]].append(place)
+    pairs = [
+        pair
+        for sentences in parallel.values()
+        if (original := sentences.pop(language, None))
+        for translation in sentences.values()
+        for pair in _mutual_nearest(units, original, translation)
+    ]
+    if not pairs:
         raise QueryError(
             f"{option('translations', corpus)} needs sentences in {language!r} and their "
             f"translations, with word vectors from {space}. Store some: "
             + call("ingest", data="FILES", corpus=corpus, parallel=True, model=space.model)
         )
-    in_order = np.argsort(words["token_id"].to_numpy()[first], kind="stable")
-    first, second = first[in_order], second[in_order]
+    first, second = np.array(sorted(pairs, key=lambda pair: ids[pair[0]])).T
     return Aligned(
         raw[first],
         raw[second],
@@ -84,9 +84,8 @@ def aligned_words(session: Session, space: Space, corpus: str, language: str) ->
     )
 
 
-def mutual_nearest(units: Matrix, first: Ids, second: Ids) -> Ids:
-    """The (pairs, 2) rows, one of each set, that are each other's nearest."""
+def _mutual_nearest(units: Matrix, first: list[int], second: list[int]) -> list[tuple[int, int]]:
+    """The rows, one of each set, that are each other's nearest."""
     cosines = units[first] @ units[second].T
-    nearest = cosines.argmax(axis=1)
-    mutual = cosines.argmax(axis=0)[nearest] == np.arange(len(first))
-    return np.column_stack([first[mutual], second[nearest[mutual]]])
+    forth, back = cosines.argmax(axis=1), cosines.argmax(axis=0)
+    return [(first[a], second[b]) for a, b in enumerate(forth) if back[b] == a]
