@@ -7,15 +7,7 @@ from dataclasses import replace as changed
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from sensebase.database.access import (
-    File,
-    Names,
-    OpenStore,
-    Roles,
-    Texts,
-    as_result,
-    picture_path,
-)
+from sensebase.database.access import File, Names, OpenStore, Roles, Texts, as_result, picture_path
 from sensebase.database.commands import Table, command
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option
@@ -40,14 +32,14 @@ _OF_FILES = ("reader", "columns", "encoding", "format", "with_text")
 
 @command()
 def score(predicted: File, gold: File) -> Result:
-    """Score a key file against a gold one, as the standard scorer does. It needs no store.
+    """Score a key file of answers against a gold one, without a store.
 
-    An instance earns the share of its answers that are gold. Precision is over the answered
-    instances, and recall over all that the gold has. There is a row for each data set too.
+    As in the standard scorer, an instance earns the share of its answers that are gold. Precision
+    is over the answered instances, and recall over all that the gold has.
 
     Args:
-        predicted: the key file of answers.
-        gold: the gold key file.
+        predicted: This is the key file of answers.
+        gold: This is the gold key file.
 
     Example: sensebase.score("answers.key", "ALL.gold.key.txt")
     """
@@ -85,18 +77,18 @@ class Disambiguation(OpenStore):
         workers: Positive | None = None,
         progress: bool = True,
     ) -> Result:
-        """Make the store ready to tag text: fetch SemCor and WordNet, and embed what is needed.
+        """Fetch and embed SemCor and WordNet, so that tag and lookup work.
 
         It first says how long that will take. Giving the same call again resumes it.
 
         Args:
-            language: english. Another language needs a multilingual model and its own wordnet.
-            semcor: a copy of SemCor 3.0, in place of the download.
-            wordnet: a copy of WordNet 3.0, in place of the download.
-            model: by default the store's default one, or else google-bert/bert-base-cased.
-            glosses: those to embed now: "common", of SemCor's words; "all"; or "none". Any other
+            language: Give english. Other languages need a multilingual model and their own wordnet.
+            semcor: Read this copy of SemCor 3.0, in place of the download.
+            wordnet: Read this copy of WordNet 3.0, in place of the download.
+            model: Run this model. The default is the store's, or google-bert/bert-base-cased.
+            glosses: Embed the "common" glosses (of SemCor's words), "all" or "none" now. Any other
                 is embedded when a text first needs it.
-            limit: use only SemCor's first so many sentences, for a trial.
+            limit: Use only this many of SemCor's sentences, for a trial.
 
         The other arguments are those of `embed`.
 
@@ -147,29 +139,26 @@ class Disambiguation(OpenStore):
         layers: Layers | None = None,
         progress: bool = True,
     ) -> Result:
-        """Give every word of a text its best sense.
+        """Give every word of your own text its best sense.
 
-        Function words, auxiliaries and names are left alone. The column sentence counts from 0,
-        and the offsets are into that sentence as it was given. The text is not stored.
+        To see all the senses of one word, use lookup. To measure accuracy, use wsd. Function words
+        and names are left alone, and the text is not stored. Sentences count from 0, and offsets
+        are into the sentence as it was given.
 
         Args:
-            texts: strings, each of which counts as one sentence, or files. In Python a file is a
-                Path, and a DataFrame is read as a table. The command reads stdin if it has none.
-            corpus: tag this stored corpus instead.
-            where: only its sentences with a token that meets this SQL condition.
-            save: a label set to keep its tags in.
-            out: stream the tags to a .conllu, .jsonl, .json, .csv, .tsv, .parquet or .txt file,
-                in place of returning them. Python also takes a text stream.
-            format: "text", for people to read; "conllu", "jsonl", "json", "csv", "tsv" or "table".
-            with_text: add the sentence to each row, as the column text.
-            min_confidence: leave out tags that are less likely than this, 0 to 1.
-            language: of the text, which chooses among the store's wordnets.
-            reader: the files' format, in place of the detected one.
-            columns: which of a table's columns has a role, such as text=Satz.
-            labels: a label set that stands in for the training corpus's gold senses.
-            layers: those to sum; by default the top four that are stored.
-
-        The other arguments are those of `wsd`.
+            texts: Give files, or strings that each count as one sentence. The command reads stdin
+                if it has none. In Python a file is a Path, and a DataFrame is read as a table.
+            corpus: Tag this stored corpus instead.
+            where: Tag only its sentences with a token that meets this SQL condition.
+            save: Keep the corpus's tags in this label set.
+            out: Stream the tags to a .conllu, .jsonl, .json, .csv, .tsv, .parquet or .txt file.
+                Python also takes a text stream.
+            format: Write "text" for people, or "conllu", "jsonl", "json", "csv", "tsv" or "table".
+            with_text: Add the sentence to each row, as the column text.
+            language: This is the text's language, which chooses among the store's wordnets.
+            reader: Read the files as this format, and not as the detected one.
+            labels: Learn from this label set in place of the training corpus's gold senses.
+            layers: Sum these stored layers into one vector. The default is the top four.
 
         Example: db.tag("She clicked the mouse twice, and it looked like the file was gone.")
         """
@@ -177,7 +166,6 @@ class Disambiguation(OpenStore):
         from sensebase.analysis.wsd.resources import Resources
         from sensebase.ingest.records import ReadOptions
         from sensebase.store.labels import save_guesses
-        from sensebase.store.sql.selection import Selection
         from sensebase.tagging.formats import Output
         from sensebase.tagging.inputs import corpus_input, given_input
         from sensebase.tagging.tagger import tagger_for
@@ -192,7 +180,7 @@ class Disambiguation(OpenStore):
             )
         _check_save(save, labels)
         Method("best", min_confidence=min_confidence)  # It checks the option's range.
-        session = self._store.session()
+        session, selection = self._select(corpus, where)
         output = Output(out, format, with_text=with_text, keep_labels=save is not None)
         named = Resources(train, train_where, labels, inventory, language, model, layers)
         named = named.completed(session)
@@ -203,7 +191,7 @@ class Disambiguation(OpenStore):
                 )
                 given = given_input(texts, options, cleanup)
             else:
-                given = corpus_input(session, Selection(corpus, where), output.format == "conllu")
+                given = corpus_input(session, selection, output.format == "conllu")
             tagger = tagger_for(session, changed(named, language=named.language or given.language))
             if corpus is not None and train is None and corpus == tagger.training.corpus:
                 raise QueryError(
@@ -240,21 +228,22 @@ class Disambiguation(OpenStore):
         layer: Layers | None = None,
         layers: Layers | None = None,
     ) -> Result:
-        """Rank all the senses of one word, marked in a sentence.
+        """Rank all the senses of one word that you mark in a sentence.
 
-        A word with no sense to rank gives no rows, and a note that says so.
+        To give every word of a text its one best sense, use tag.
 
         Args:
-            text: a sentence with one word in square brackets. With several, the column sentence
-                counts them from 0.
-            k: at most this many senses; all by default.
-            lemma: the word's lemma, in place of every one that its form may have.
-            method: "best" if the store has a dictionary, which ranks all its senses with a
-                confidence. Otherwise "centroid", the cosine to the mean of each sense's n uses.
-                "knn" is a vote of the nearest uses.
-            language: the language to find the lemma in; by default the corpus's.
-            where: learn only from uses that meet this SQL condition.
-            labels: a label set to use in place of the gold senses.
+            text: Mark one word of a sentence with square brackets. Give one sentence or several.
+            k: Give at most this many senses.
+            lemma: Look the word up as this lemma, and not as each that its form may have.
+            pos: Rank only the senses with this Universal POS tag, such as NOUN or VERB.
+            language: Find the lemma in this language. The default is the corpus's.
+            method: "best", the default with a dictionary, gives each of its senses a confidence.
+                "centroid" is the cosine to each sense's mean, and "knn" a vote of the nearest uses.
+            where: Learn only from the stored uses that meet this SQL condition.
+            labels: Learn from this label set in place of the training corpus's gold senses.
+            layers: With best, sum these stored layers; the default is the top four. Other methods
+                read one.
 
         The other arguments are those of `wsd`.
 
@@ -298,35 +287,25 @@ class Disambiguation(OpenStore):
         replace: bool = False,
         plot: File | None = None,
     ) -> Result:
-        """Score disambiguation against a stored corpus's gold senses.
+        """Measure a method's accuracy against a stored corpus's gold senses.
 
-        There are rows for the total (ALL), each data set and each POS, for the method and for the
-        most-frequent-sense baseline (mfs), in each model and layer. F1 has a 95% interval.
+        It gives F1 with a 95% interval in total (ALL) and by data set and POS, beside the most
+        frequent sense (mfs). The command predictions lists the answers, and tag works on your own
+        text.
 
         Args:
-            test: the corpus to choose senses for.
-            train: the corpus to learn senses from. Needed when several have senses.
-            method: "centroid", the nearest sense vector; "knn", a vote of the nearest uses; or
-                "best", which weighs every sense of the inventory, its gloss included. That sums
-                the `layers` given, or the top four, and needs no training corpus.
-            backoff: "none", or "first" for the inventory's first sense where there is no answer.
-            neighbors: how many uses vote in knn; 5 by default.
-            transform: "senses" maps the vectors to the model's sense space. "center",
-                "standardize", "abtt" and "whiten" are fitted on the training uses. "auto" is the
-                sense space if there is one, and else standardizes. "none" leaves them raw.
-            inventory: the one to use, if the store has several.
-            min_confidence: with best, give no answer that is less likely than this, 0 to 1.
-            where: only test tokens that meet this SQL condition.
-            train_where: only training tokens that meet this one.
-            labels: a label set that stands in for gold in each corpus that it labels.
-            tokens: "targets" (every token, if the selection has no targets) or "all".
-            by: "lemma", for a row about each word.
-            against: test each row against this model, layer or MODEL:LAYER, which must be among
-                those compared.
-            key_out: a file to write the answers to, in the standard key format.
-            save: a label set to keep the answers in.
-            replace: with `save`, also replace the labels that a person gave.
-            plot: draw the totals in a .png, .pdf or .svg file.
+            test: Choose senses for this corpus.
+            method: "centroid" takes the nearest sense vector, and "knn" a vote of the nearest uses.
+                "best" weighs every sense of the inventory and its gloss, as tag does.
+            backoff: Where there is no answer, give "none" or the inventory's "first" sense.
+            neighbors: This many uses vote in knn. The default is 5.
+            transform: Map the vectors as in induce, but fit the map on the training uses.
+            layers: Score each of these stored layers. The method best sums them, or the top four.
+            where: Test only the tokens that meet this SQL condition.
+            labels: Use this label set in place of gold, in each corpus that it labels.
+            by: Give "lemma" for a row about each word.
+            key_out: Write the answers to this file, in the standard key format.
+            save: Keep the answers in this label set.
 
         Example: db.wsd(train="semcor", test="all", backoff="first")
         """
@@ -393,13 +372,10 @@ class Disambiguation(OpenStore):
         labels: str | None = None,
         tokens: Tokens = "targets",
     ) -> Result:
-        """List the answers behind wsd's scores, a row for each token.
+        """List the answer for each token that wsd scores, beside its gold sense.
 
         Only best has a confidence. The column correct is empty for a token without a gold sense,
         and false for one that has gold and no answer, so its mean is the recall.
-
-        Args:
-            test: the corpus to choose senses for.
 
         The other arguments are those of `wsd`.
 

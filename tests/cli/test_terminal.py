@@ -53,6 +53,27 @@ def test_help_fits_and_its_example_can_be_pasted(cli, name, tmp_path, monkeypatc
     COMMANDS[name].make_context(name, words[len(start) :])
 
 
+def help_of(command, option):
+    return next(param.help for param in COMMANDS[command].params if param.name == option)
+
+
+def test_every_option_is_described_in_sentences():
+    for name, command in COMMANDS.items():
+        for param in command.params:
+            assert (param.help or "").partition("  [default")[0].endswith("."), (name, param.name)
+
+
+@pytest.mark.parametrize(
+    ("option", "verbs"),
+    [
+        ("layers", {"embed": "Store", "geometry": "Analyse", "tag": "Sum", "drop": "Remove"}),
+        ("where", {"ingest": "Embed", "lookup": "Learn", "wsd": "Test", "neighbors": "Search"}),
+    ],
+)
+def test_an_option_of_several_meanings_says_which_it_has(option, verbs):
+    assert {command: help_of(command, option).split()[0] for command in verbs} == verbs
+
+
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
 @pytest.mark.parametrize(
     ("typed", "offered"),
