@@ -43,6 +43,8 @@ class RowLog:
             yield
         except RowError as error:
             self._faults.append((error.line or line, error))
+            for rows in self._notices.values():
+                rows.pop(line, None)
             if not self.will_refuse:
                 # At once, since a limit may stop the reading before the file's end.
                 warn(f"Skipped {self._file.at(error.line or line)}: {error.reason}")
@@ -63,7 +65,7 @@ class RowLog:
             raise self._file.error("\n".join(lines), line)
         if self._faults:
             self._file.warn(f"{len(self._faults):,} skipped as faulty, and not stored.")
-        for notice, rows in self._notices.items():
+        for notice, rows in ((notice, rows) for notice, rows in self._notices.items() if rows):
             examples = abridged([*filter(None, dict.fromkeys(rows.values()))], 3)
             such_as = f" (such as {examples})" if examples else ""
             warn(f"{self._file.label}, {self._places([*rows])}: {notice}{such_as}.")

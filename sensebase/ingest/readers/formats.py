@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers import lexical_samples, raganato, tei, text, vertical, wic
-from sensebase.ingest.readers.conllu import CONLLU_START, read_conllu
+from sensebase.ingest.readers import conllu, lexical_samples, sense_tagged, tei, text, vertical, wic
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.gold import gold_file
 from sensebase.ingest.readers.languages import named_language
 from sensebase.ingest.readers.plugins import installed_readers, read_with_plugin
 from sensebase.ingest.readers.prose import NotProseError, check_prose
-from sensebase.ingest.readers.semcor import read_semcor
 from sensebase.ingest.readers.tables import corpus
 from sensebase.ingest.readers.tables.columns import corpus_roles, plain_name
 from sensebase.ingest.readers.tables.delimited import find_delimiter
@@ -23,9 +21,9 @@ from sensebase.messages import abridged, call, option, warn
 _Reader = Callable[[InputFile], Iterator[Sentence]]
 
 _ANNOTATED: dict[str, _Reader] = {
-    "semcor": read_semcor,
-    "raganato": raganato.read_raganato,
-    "conllu": read_conllu,
+    "semcor": sense_tagged.read_semcor,
+    "raganato": sense_tagged.read_raganato,
+    "conllu": conllu.read_conllu,
     "vertical": vertical.read_vertical,
     "tei": tei.read_tei,
     "dwug": corpus.read_dwug,
@@ -87,7 +85,7 @@ def assign_readers(arguments: Sequence[Sequence[InputFile]]) -> list[InputFile]:
     keys = {gold.path for file in chosen if (gold := gold_file(file))}
     used = keys | {file.path for file in chosen}
     _pass_over([f for files in arguments for f in files if f.path not in used], refusals, not used)
-    return raganato.without_repeats([file for file in chosen if file.path not in keys])
+    return sense_tagged.without_repeats([file for file in chosen if file.path not in keys])
 
 
 def _pass_over(files: list[InputFile], refusals: dict[Path, InputError], are_all: bool) -> None:
@@ -157,7 +155,7 @@ def _detect(file: InputFile) -> str | None:
             return "vertical" if vertical.is_vertical(head) else None
         if head.startswith(_BINARY) or not (may_be_text or suffix == ".conll"):
             return None
-        if not roles.are_numbers and CONLLU_START.match(head):
+        if not roles.are_numbers and conllu.CONLLU_START.match(head):
             return "conllu"
         if re.match(r'\{\s*"[^"\n]*"\s*:', head):
             return "jsonl"

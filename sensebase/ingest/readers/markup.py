@@ -1,14 +1,13 @@
 """XML as a stream of whole elements, each of which knows its line."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from html.entities import html5
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.tidying import without_entities
-from sensebase.ingest.records import Token
 
 _ATTRIBUTE = re.compile(r"""([\w:.-]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""")
 _MAX_DEPTH = 300
@@ -75,15 +74,3 @@ def tag_attributes(markup: str) -> dict[str, str]:
     """The attributes in a tag that an XML parser would refuse, such as one without quotes."""
     pairs = _ATTRIBUTE.findall(markup)
     return {name: without_entities("".join(value)).text.strip() for name, *value in pairs}
-
-
-def spaced_words(file: InputFile, words: Sequence[Element]) -> tuple[str, list[Token]]:
-    """The text and tokens of elements that each hold a word. Within a word, `_` is a space."""
-    tokens, start = [], 0
-    for word in words:
-        written = (word.text or "").strip()
-        if not (form := " ".join(written.replace("_", " ").split()) or written):
-            raise file.error(f"<{word.tag}> holds no word. Remove it.", line_of(word))
-        tokens.append(Token(form, start, start + len(form), lemma=word.get("lemma") or None))
-        start += len(form) + 1
-    return " ".join(token.form for token in tokens), tokens

@@ -1,6 +1,7 @@
 """Whether a file that would be read as plain text is prose, or has a structure of its own."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -32,8 +33,9 @@ _SIGNS = [
     (_COLUMNS, rf"^{_CELL}[,;|][^\s,;|]|[^\s\d][,;|]{_CELL}(?<!\.)$| \| ", 0.9, 2),
     ("numbered lines", r"^[(\[]?\d+(?:(?:[:.]\d+)*[\]).:]|(?::\d+)+)\s", 0.8, 3),
 ]
-# A file with an unknown ending may also be a program's settings, or vectors.
-_SIGN_OF_DATA = ("keys or numbers", r"^[-\s]*[\w.-]+\s*(:\s|:$|=)|^\\\w|( -?[\d.]+){3}", 0.5, 1)
+# A file with an unknown ending may also be a program's settings.
+_SIGN_OF_SETTINGS = ("keys and values", r"^[-\s]*[\w.-]+\s*(:\s|:$|=)|^\\\w", 0.5, 1)
+_LEAST_LETTERS = 0.7
 _JSON_START = re.compile(r"""[\s\[]*(?:\{\s*["']|\[\s*"(?:[^"\\]|\\.)*"\s*[,\]]|\[\s*\[\s*-?\d)""")
 _BARE_NUMBER = re.compile(r"(\d{1,9})(?:\.\d+)*\s+\W*(\w)")
 
@@ -60,10 +62,16 @@ def check_prose(file: InputFile, *, has_known_ending: bool) -> None:
     head = file.head()
     lines = [line.strip()[:1000] for line in head.split("\n") if line.strip()][:200]
     structures = [_JSON] if _JSON_START.match(head) else []
-    for structure, sign, share, least in _SIGNS if has_known_ending else [*_SIGNS, _SIGN_OF_DATA]:
+    for name, sign, share, least in _SIGNS if has_known_ending else [*_SIGNS, _SIGN_OF_SETTINGS]:
         if sum(map(bool, map(re.compile(sign).search, lines))) >= max(least, share * len(lines)):
-            structures.append(structure)
-    if structures := structures or (["numbered lines"] if _are_numbered(lines) else []):
+            structures.append(name)
+    if _are_numbered(lines):
+        structures.append("numbered lines")
+    visible = "" if has_known_ending else "".join(head.split())
+    letters = sum(unicodedata.category(character)[0] in "LM" for character in visible)
+    if not has_known_ending and letters <= _LEAST_LETTERS * len(visible):
+        structures.append("an unknown ending and few words")
+    if structures:
         raise NotProseError(
             f"{file.label} is not plain text: it has {structures[0]}. "
             f"{_REMEDIES.get(structures[0], _CONVERT)} To store it all as text anyway, give "

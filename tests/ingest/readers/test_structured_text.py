@@ -90,8 +90,9 @@ def test_prose_is_not_refused(tmp_path, content):
 def test_an_unknown_ending_is_mentioned_and_needs_prose(tmp_path, caplog):
     assert texts(read(write(tmp_path / "a.raw", lines("{text}")))) == LINES
     assert "unknown ending .raw" in caplog.text
-    assert "keys or numbers" in refusal(write(tmp_path / "a.yaml", lines("- text: {text}")))
-    assert "keys or numbers" in refusal(write(tmp_path / "a.vec", lines("{hit} 0.{n}5 -0.25 1.5")))
+    assert "keys and values" in refusal(write(tmp_path / "a.yaml", lines("- text: {text}")))
+    assert "few words" in refusal(write(tmp_path / "a.vec", lines("{hit} 0.{n}5 -0.25 1.5")))
+    assert "few words" in refusal(write(tmp_path / "a.out", ""))
 
 
 def test_in_a_folder_it_is_passed_over_with_the_reason(tmp_path, caplog):

@@ -83,7 +83,9 @@ class RowReader:
             return []
         if row.lacks:
             remedy = 'Add the rest, even if empty, and put "quotes" around text with a line break.'
-            raise RowError(f"the row has only {len(cells)} cells, and lacks {row.lacks}.", remedy)
+            raise RowError(
+                f"the row has only {len(cells)} of {len(cells) + row.lacks} cells.", remedy
+            )
         if text_column and text_column not in cells and not self._options.parallel:
             raise RowError(f"there is no {text_column!r}, only {listed([*cells])}.", "Add it.")
         if self._is_guarded:
