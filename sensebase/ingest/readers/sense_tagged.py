@@ -17,7 +17,7 @@ from sensebase.schema.tags import key_pos, language_code, universal_pos
 
 _WORDS = ("wf", "punc", "instance")
 _XML_START = re.compile(r"""<\?xml|<context\w*\s+\w+\s*=\s*["']""")
-_UNQUOTED_VALUE = re.compile(r'(?<==)([^\s"<>]+)(?=[^<>]*>)')
+_UNQUOTED_VALUE = re.compile(r'(?<==)(?!")([^\s"<>]*)(?=[^<>]*>)')
 _ADJECTIVE_MARKER = re.compile(r"\((?:a|p|ip)\)")
 _DATASETS = ("brown1", "brown2", "brownv")
 _PARTS_OF_ALL = {"senseval2", "senseval3", "semeval2007", "semeval2013", "semeval2015"}

@@ -43,6 +43,12 @@ def test_words_and_keys(tmp_path, name, content):
     assert all(token.is_target == bool(token.senses) for token in sentence.tokens)
 
 
+def test_an_attribute_may_be_empty_or_quoted(tmp_path):
+    clean = read(write(tmp_path / "br-z01", SEMCOR))
+    odd = SEMCOR.replace("cmd=tag pos=CD", 'cmd=tag rdf= sep="-" pos=CD')
+    assert read(write(tmp_path / "br-z01", odd)) == clean
+
+
 @pytest.mark.parametrize(
     ("damaged", "told"),
     [
