@@ -29,10 +29,10 @@ def explore(
         Option(metavar="SET", help="Let a word's page save labels in this set, new or not."),
     ] = None,
     sql_seconds: Annotated[
-        int, Option(metavar="N", min=1, help="Stop a query of the SQL box after so long.")
+        int, Option(metavar="N", min=1, help="Stop a query of the SQL box after this long.")
     ] = 30,
     sql_memory: Annotated[
-        int, Option(metavar="MB", min=500, help="Stop a query that takes so much memory.")
+        int, Option(metavar="MB", min=500, help="Stop a query that takes this much memory.")
     ] = 2000,
     device: Device = None,
     trust_remote_code: TrustRemoteCode = False,

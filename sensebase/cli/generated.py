@@ -25,7 +25,7 @@ Store = Annotated[
     str, Option(envvar=STORE_VARIABLE, metavar="DIR", help="This is the store's folder or URL.")
 ]
 Device = Annotated[
-    str | None, Option(metavar="NAME", help="Run models on cpu or cuda:1, say, and not on any GPU.")
+    str | None, Option(metavar="NAME", help="Run models here, as in cpu. The default is a GPU.")
 ]
 TrustRemoteCode = Annotated[
     bool, Option("--trust-remote-code", help="Let a model run Python code that comes with it.")

@@ -144,7 +144,7 @@ def open(
     Args:
         create: Make the store if the folder is new or empty.
         at: Read the store as it was at this commit of its history.
-        device: Run models on this device, such as "cpu" or "cuda:1". The default is any GPU.
+        device: Run models on this device, such as "cpu" or "cuda:1". The default is a GPU.
         trust_remote_code: Let a model run Python code that comes with it.
         encoder: Give your own encoder that a stored model was made with, or a list of them.
     """
