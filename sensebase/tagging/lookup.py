@@ -104,8 +104,8 @@ class Lookup:
         lexicon = read_lexicon(
             training, word.lemmas, inventory=method.inventory, one_inventory=method.is_best
         )
-        is_open = method.is_best and self.lemma is None and self.pos is None
-        if is_open and (ranking := self._of_multiword(passage, lexicon.inventory)):
+        may_be_part = method.is_best and self.lemma is None and self.pos is None
+        if may_be_part and (ranking := self._of_multiword(passage, lexicon.inventory)):
             return ranking
         senses = method.candidates(lexicon.senses(word))
         if not any(len(sense.uses) for sense in senses):
@@ -205,10 +205,10 @@ class Lookup:
         check_subwords(
             model, marked_word(shown), found=encoded.found[0], unknown=encoded.unknown[0]
         )
-        summed = np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found]
-        word, rest = np.split(transform(summed), [1])
+        vectors = np.sum([encoded.words[layer] for layer in layers], axis=0)[encoded.found]
+        word, rest = np.split(transform(vectors), [1])
         sentence, top_layer = rest.sum(axis=0, keepdims=True), encoded.words[layers[-1]][:1]
-        return summed[:1], Targets(word, sentence, np.zeros_like(word), top_layer)
+        return vectors[:1], Targets(word, sentence, np.zeros_like(word), top_layer)
 
     @property
     def _morphology(self) -> Morphology:

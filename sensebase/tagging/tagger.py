@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,10 +78,10 @@ Tagged = tuple[Text, list[Tag]]
 
 
 def sense_columns(sense: Sense) -> dict[str, Any]:
-    columns = {"sense": sense.name, "lemma": sense.lemma, "pos": sense.pos}
+    values = {"sense": sense.name, "lemma": sense.lemma, "pos": sense.pos}
     if entry := sense.entry:
-        columns |= {"gloss": entry.gloss, "synset": entry.synset, "supersense": entry.category}
-    return columns
+        values |= {"gloss": entry.gloss, "synset": entry.synset, "supersense": entry.category}
+    return values
 
 
 class _Sentence(NamedTuple):
@@ -95,8 +96,8 @@ class _Sentence(NamedTuple):
     def target(self, places: range, surroundings: Matrix) -> tuple[Matrix, ...]:
         """A row of each field of `Targets`."""
         words = self.vectors[places]
-        summed, size = words.sum(axis=0), max(1, int(words.any(axis=1).sum()))
-        return summed / size, self.total - summed, surroundings, self.top_layer[places].mean(axis=0)
+        total, size = words.sum(axis=0), max(1, int(words.any(axis=1).sum()))
+        return total / size, self.total - total, surroundings, self.top_layer[places].mean(axis=0)
 
 
 class Tagger:
@@ -166,7 +167,7 @@ class Tagger:
         new_forms = {word.form for text in texts for word in text.words} - self._lemmas.keys()
         self._lemmas |= self._morphology.lemmas(sorted(new_forms))
         spans = list(map(self._spans, texts))
-        self._look_up({x for in_text in spans for lemmas in in_text.values() for x in lemmas})
+        self._look_up(chain(*(lemmas for in_text in spans for lemmas in in_text.values())))
         candidates: list[list[Candidate]] = [[] for _ in texts]
         for text, matrix, in_text, kept in zip(texts, vectors, spans, candidates, strict=True):
             logits, capital = self.classifier.logits(matrix), capitals(text.words, self._language)
@@ -201,8 +202,8 @@ class Tagger:
         skipped = in_addresses(text)
         return {s: lemmas for s, lemmas in spans.items() if skipped.isdisjoint((s[0], s[-1]))}
 
-    def _look_up(self, lemmas: set[str]) -> None:
-        if new := sorted(lemmas - self._readings.keys()):
+    def _look_up(self, lemmas: Iterable[str]) -> None:
+        if new := sorted(set(lemmas) - self._readings.keys()):
             lexicon = read_lexicon(
                 self.training, new, inventory=self._inventory, one_inventory=True
             )

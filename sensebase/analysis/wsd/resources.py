@@ -60,8 +60,8 @@ class Resources:
             corpus = None
         if model is None and method.is_best and session.state.default is None:
             # The store has no vectors, so the language chooses the model.
-            stated = inventory_languages(session).items()
-            languages = {self.language or x for name, x in stated if self.inventory in (None, name)}
+            stated = inventory_languages(session)
+            languages = {self.language or stated[n] for n in stated if self.inventory in (None, n)}
             model = (ENGLISH_MODEL if languages == {"en"} else MULTILINGUAL_MODEL).name
         spaces, *others = method.runs(session.state, model, self.layers, [corpus])
         if others:
@@ -116,7 +116,8 @@ class Resources:
             )
             counts = Counter(listing["inventory"].to_pylist())
             # WordNet itself has every key of SemCor, and so wins over its successors.
-            suited = [name for name in suited if counts[name] == max(counts[x] for x in suited)]
+            most = max(counts[name] for name in suited)
+            suited = [name for name in suited if counts[name] == most]
         if len(suited) > 1:
             raise QueryError(
                 f"Several inventories could answer: {', '.join(suited)}. Choose one with "
