@@ -30,34 +30,30 @@ def warn_of_first_positions(session: Session, ids: Ids, spaces: Sequence[Space])
     if session in _warned or not len(ids):
         return
     word_spaces = {Space(s.model, s.layer) for s in spaces if s.pooling in (None, "mean")}
-    affected = [space for space in sorted(word_spaces) if _usual_length(session.vectors(space))]
-    if not affected:
+    space = min((s for s in word_spaces if _usual_length(session.vectors(s))), default=None)
+    if space is None:
         return
-    model = affected[0].model
-    layers = [space.layer for space in affected if space.model == model]
-    cause = f"In {model}, {'layers' if len(layers) > 1 else 'layer'} {format_layers(layers)},"
+    layers = format_layers(each.layer for each in word_spaces if each.model == space.model)
     again = call(
-        "embed", model=model, name="NEW_NAME", like=model, bos=True, layers=format_layers(layers)
+        "embed", model=space.model, name="NEW_NAME", like=space.model, bos=True, layers=layers
     )
     if spaces[0].pooling:
-        _warned.add(session)
-        warn(f"{cause} each sentence's first position dominates its mean. To avoid that: {again}")
-        return
-
-    vectors = session.vectors(affected[0])
-    first = session.query(
-        "SELECT token_id FROM tokens SEMI JOIN selected USING (token_id) WHERE position = 0",
-        {"selected": pa.table({"token_id": ids})},
-    )[0].to_numpy()
-    ratios = _lengths(vectors, first) / _usual_length(vectors)
-    if count := int((ratios > OUTSIZED_NORM).sum()):
-        _warned.add(session)
-        warn(
-            f"{cause} vectors at the first position of a text are up to {ratios.max():.0f} times "
-            f"as long as the others, and dominate this result: it uses {count:,} of them among "
-            f"{len(ids):,} tokens. Leave them out with {option('where', 'position > 0')}, or "
-            f"embed again: {again}"
+        problem = "each sentence's first position dominates its mean. Embed"
+    else:
+        first = session.query(
+            "SELECT token_id FROM tokens SEMI JOIN selected USING (token_id) WHERE position = 0",
+            {"selected": pa.table({"token_id": ids})},
+        )[0].to_numpy()
+        ratios = _lengths(session.vectors(space), first) / _usual_length(session.vectors(space))
+        if not (count := int((ratios > OUTSIZED_NORM).sum())):
+            return
+        problem = (
+            f"vectors at the first position of a text are up to {ratios.max():.0f} times as long "
+            f"as the others, and dominate this result: it uses {count:,} of them among "
+            f"{len(ids):,} tokens. Leave them out with {option('where', 'position > 0')}, or embed"
         )
+    _warned.add(session)
+    warn(f"In {space}, {problem} again: {again}")
 
 
 def _usual_length(vectors: Vectors) -> float | None:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from sensebase.analysis.induction.methods import sample_rows
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief, is_code
 from sensebase.analysis.lexicography.labelled import colour_order, labelled_uses, stored_labels
 from sensebase.analysis.threads import single_threaded
@@ -77,8 +79,7 @@ class SenseUses:
     colour: int
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(NamedTuple):
     title: str
     points: Floats
     axis_labels: tuple[str, str] = ("", "")
@@ -106,22 +107,21 @@ def sense_map(
     limit: int,
     seed: int,
 ) -> Points:
-    uses, notes = select_uses(session, selection, spaces, _COLUMNS)
-    notes += pooling_notes(uses)
-    total = len(uses)
+    every, notes = select_uses(session, selection, spaces, _COLUMNS)
+    uses, total = (
+        every.take(sample_rows(len(every), limit, np.random.default_rng(seed))),
+        len(every),
+    )
+    notes += pooling_notes(every)
     if total > limit:
-        uses = uses.take(np.sort(np.random.default_rng(seed).choice(total, limit, replace=False)))
         notes.append(
-            f"A random {limit:,} of the {total:,} uses are drawn. For more: {option('limit', 'N')}"
+            f"A random {limit:,} of {total:,} uses are drawn. {option('limit')} sets that."
         )
     if method == "tsne" and len(uses) < TSNE_POINTS:
         method = "pca"
         notes.append(f"t-SNE needs at least {TSNE_POINTS} uses, so this is PCA.")
-    if uses["sense"].null_count == len(uses):
-        advice = (
-            "" if selection.labels else f" To colour them by a label set: {option('labels', 'SET')}"
-        )
-        notes.append(f"These uses have no senses.{advice}")
+    if not uses["sense"].drop_null():
+        notes.append(f"These uses have no senses. {option('labels')} colours them by a label set.")
 
     ids = uses["token_id"].to_numpy()
     transforms, transform_notes = chosen_transforms(session, selection, spaces, transform)

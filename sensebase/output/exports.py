@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO, TextIO
 
 import numpy as np
@@ -131,7 +132,9 @@ def write_json(rows: pa.RecordBatchReader, stream: TextIO) -> None:
 
 def write_csv(rows: pa.RecordBatchReader, stream: TextIO, *, delimiter: str = ",") -> None:
     """Lists and maps are written as JSON. Text that could be a formula gets a `'` in front."""
-    writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
+    # The writer quotes a cell for \r only if its own lines end in \r\n, and ours end in \n.
+    lines = SimpleNamespace(write=lambda line: stream.write(line.removesuffix("\r\n") + "\n"))
+    writer = csv.writer(lines, delimiter=delimiter)
     writer.writerow(map(_guarded, rows.schema.names))
     for batch in rows:
         writer.writerows(zip(*map(_csv_cells, batch.columns), strict=True))

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,8 @@ _STRAY_SHARE = 0.01
 _EXPECTED_USES = 3
 
 Row = dict[str, Any]
+# For each lemma: (POS, group, its tokens in the text, with or without vectors).
+Frequencies = dict[str, list[tuple[str, str, int]]]
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,17 @@ class Settings:
     permutations: int = 999
     min_uses: int = 5
     seed: int = 0
+
+
+@dataclass
+class _Tally:
+    """What the batches so far held. `lopsided` words have enough uses in just one group."""
+
+    group_sizes: Counter[str | None] = field(default_factory=Counter)
+    lopsided: Counter[str] = field(default_factory=Counter)
+    corpora: set[str] = field(default_factory=set)
+    compared: int = 0
+    is_sampled: bool = False
 
 
 class GroupedUses:
@@ -61,83 +74,91 @@ class GroupedUses:
         self.description, self.notes = "", list[str]()
 
     def batches(self, settings: Settings) -> Iterator[tuple[pa.Table, dict[Word, Row]]]:
-        """Uses with their `group_name` and its rank `group`, and the words to compare in them.
-
-        A word has only its compared rows, and comes with the columns that name and count it.
-        """
-        min_uses, lemma = settings.min_uses, self.selection.lemma
-        sizes, corpora, compared = Counter[str | None](), set[str](), 0
-        # Each word that has enough uses in just one group, described, and how many it has there.
-        lopsided, notes = Counter[str](), list[str]()
+        """Uses with their `group_name` and its rank `group`, and the words to compare in them."""
+        tally = _Tally()
         wanted = f"{USE_COLUMNS}, {DOCUMENT_KEY}, {self._group_name} AS group_name"
         for selected in self._uses.batches(wanted):
             counted = selected["group_name"].value_counts().to_pylist()
-            sizes.update({row["values"]: row["counts"] for row in counted})
+            tally.group_sizes.update({row["values"]: row["counts"] for row in counted})
             uses = selected.filter(selected["group_name"].is_valid())
-            corpora.update(uses["corpus"].unique().to_pylist())
-            names = in_order(uses["group_name"].unique().to_pylist())
-            groups = pc.index_in(uses["group_name"], pa.array(names, pa.string())).to_numpy()
-            in_text, words = self._frequencies(selected, min_uses), {}
-            for word in group_words(self.session, uses):
-                counts = np.bincount(groups[word.rows])
-                ample = np.flatnonzero(counts >= min_uses)
-                if not len(ample) or (lemma is None and not any(map(str.isalnum, word.lemma))):
-                    continue
-                if len(ample) == 1:
-                    most = f"{counts.max():,} of {counts.sum():,} in {names[ample[0]]}"
-                    # A word that merely lacks vectors in the other groups is not absent from them.
-                    is_elsewhere = len({group for _, group, _ in in_text[word.lemma]}) > 1
-                    if is_elsewhere or lemma is None:
-                        lopsided[f"{word.lemma} ({most})"] = counts.max()
-                    if is_elsewhere:
-                        continue
-                parts = [word.rows[groups[word.rows] == group] for group in ample]
-                if counts[ample].sum() > MOST_USES:
-                    each = max(min_uses, MOST_USES // len(ample))
-                    random = generator(settings.seed, word.lemma)
-                    parts = [rows[sample_rows(len(rows), each, random)] for rows in parts]
-                    notes.append(f"A word with over {MOST_USES:,} uses is compared on a sample.")
-                frequencies = Counter[str]()
-                for pos, group, count in in_text[word.lemma]:
-                    if word.pos is None or pos in (word.pos, None):
-                        frequencies[group] += count
-                words[replace(word, rows=np.sort(np.concatenate(parts)))] = {
-                    "lemma": word.lemma,
-                    "pos": word.pos,
-                    "n": sum(map(len, parts)),
-                    "counts": [(names[g], len(rows)) for g, rows in zip(ample, parts, strict=True)],
-                    "frequencies": [(name, frequencies[name]) for name in in_order(frequencies)],
-                }
-            compared += len(words)
-            yield uses.append_column("group", [groups]), words
+            tally.corpora.update(uses["corpus"].unique().to_pylist())
+            names = pa.array(in_order(uses["group_name"].unique().to_pylist()), pa.string())
+            uses = uses.append_column("group", pc.index_in(uses["group_name"], names))
+            in_text = self._frequencies(selected, settings.min_uses)
+            yield uses, dict(self._words(uses, names.to_pylist(), in_text, settings, tally))
+        self._conclude(tally, settings.min_uses)
 
-        by, ungrouped = self._by, sizes.pop(None, 0)
-        names, notes = in_order(map(str, sizes)), [*self._uses.notes, *notes]
+    def _words(
+        self,
+        uses: pa.Table,
+        names: list[str],
+        in_text: Frequencies,
+        settings: Settings,
+        tally: _Tally,
+    ) -> Iterator[tuple[Word, Row]]:
+        """Each word with only its compared rows, and the columns that name and count it."""
+        groups, is_ranking = uses["group"].to_numpy(), self.selection.lemma is None
+        for word in group_words(self.session, uses):
+            sizes = np.bincount(groups[word.rows])
+            ample = np.flatnonzero(sizes >= settings.min_uses)
+            if not len(ample) or (is_ranking and not any(map(str.isalnum, word.lemma))):
+                continue
+            if len(ample) == 1:
+                # A word that merely lacks vectors in the other groups is not absent from them.
+                is_elsewhere = len({group for _, group, _ in in_text[word.lemma]}) > 1
+                if is_elsewhere or is_ranking:
+                    most = f"{sizes.max():,} of {sizes.sum():,} in {names[ample[0]]}"
+                    tally.lopsided[f"{word.lemma} ({most})"] = sizes.max()
+                if is_elsewhere:
+                    continue
+            parts = [word.rows[groups[word.rows] == group] for group in ample]
+            if sizes[ample].sum() > MOST_USES:
+                each = max(settings.min_uses, MOST_USES // len(ample))
+                random, tally.is_sampled = generator(settings.seed, word.lemma), True
+                parts = [rows[sample_rows(len(rows), each, random)] for rows in parts]
+            frequencies = Counter[str]()
+            for pos, group, count in in_text[word.lemma]:
+                if word.pos is None or pos in (word.pos, None):
+                    frequencies[group] += count
+            row = {
+                "lemma": word.lemma,
+                "pos": word.pos,
+                "n": sum(map(len, parts)),
+                "counts": [(names[g], len(rows)) for g, rows in zip(ample, parts, strict=True)],
+                "frequencies": [(name, frequencies[name]) for name in in_order(frequencies)],
+            }
+            tally.compared += 1
+            yield replace(word, rows=np.sort(np.concatenate(parts))), row
+
+    def _conclude(self, tally: _Tally, min_uses: int) -> None:
+        by, lemma, sizes = self._by, self.selection.lemma, tally.group_sizes
+        names, notes = in_order(filter(None, sizes)), [*self._uses.notes]
         lacking = f"no {'value' if self._bin is None else 'number or year'} for {by}"
-        if len(names) < 2 and not (lemma and compared):
+        if len(names) < 2 and not (lemma and tally.compared):
             keys = "" if names else f" The keys of meta are: {', '.join(meta_keys(self.session))}."
             raise QueryError(
                 f"The selected uses have {f'only {names[0]!r} for {by}' if names else lacking}, "
                 f"so there is nothing to compare. Select more of them: check {option('corpus')} "
                 f"and {option('where')}, or give {option('tokens', 'all')}.{keys}"
             )
-        if ungrouped:
-            notes.append(f"Uses left out for having {lacking}: {ungrouped:,}.")
-        if not compared:
+        if sizes[None]:
+            notes.append(f"Uses left out for having {lacking}: {sizes[None]:,}.")
+        if not tally.compared:
             subject = "No word has" if lemma is None else f"{lemma!r} does not have"
             counts = abridged([f"{name}: {sizes[name]:,}" for name in names], 8)
             raise QueryError(
                 f"{subject} {min_uses} uses in each of two groups of {by} ({counts}). Lower "
                 f"{option('min_uses')}, or select more tokens. {' '.join(notes)}".strip()
             )
-        if lopsided:
-            listed = abridged([word for word, _ in lopsided.most_common()], 5)
+        if tally.lopsided:
+            listed = abridged([word for word, _ in tally.lopsided.most_common()], 5)
             notes.append(f"Not compared, for having {min_uses} uses in just one group: {listed}.")
+        if tally.is_sampled:
+            notes.append(f"A word with over {MOST_USES:,} uses is compared on a sample.")
         self.description = f"the groups of {by} ({abridged(names, 8)})"
-        self.notes = notes + ([] if by == "corpus" else corpus_notes(corpora))
+        self.notes = notes + ([] if by == "corpus" else corpus_notes(tally.corpora))
 
-    def _frequencies(self, uses: pa.Table, least: int) -> dict[str, list[tuple[str, str, int]]]:
-        """For each lemma, (POS, group, its tokens in the text), with or without vectors."""
+    def _frequencies(self, uses: pa.Table, least: int) -> Frequencies:
         session, tables = self.session, {"uses": uses, "counts": self._uses.counts}
         spellings = session.query(
             f"SELECT lemma, form, n FROM counts WHERE {LEMMA} IN (SELECT lemma FROM uses)", tables

@@ -24,6 +24,8 @@ SIGNIFICANT = 0.05
 CLEAR_DEVIATIONS = 5
 
 _BATCH_VALUES = 4_000_000
+# Without a p-value, only the shuffles' mean and spread are wanted, which a fifth of them shows.
+_FEWER_WITHOUT_A_TEST = 5
 # A shuffle that repeats the real grouping must count as a tie, whatever the rounding.
 _TIE = 1e-10
 
@@ -117,7 +119,8 @@ def permutation_test(
         return int(np.count_nonzero(shuffled >= observed - _TIE))
 
     chosen = shufflers if is_testable else single_uses
-    shuffled = max((each.distances(distance, permutations, random) for each in chosen), key=as_far)
+    count = permutations if is_testable else math.ceil(permutations / _FEWER_WITHOUT_A_TEST)
+    shuffled = max((each.distances(distance, count, random) for each in chosen), key=as_far)
     excess = round(float(observed - shuffled.mean()), 12)
     deviations = excess / max(float(shuffled.std()), _TIE)
     return Test(

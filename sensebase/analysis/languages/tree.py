@@ -118,6 +118,8 @@ def trees(texts: Translations, clusterings: Iterator[Clustering], known: Referen
     rows, dendrograms = [], []
     for clustering in clusterings:
         (tree, *resampled), row = clustering.trees, clustering.row
+        if count := len(resampled):
+            notes.append(f"Support is the percentage of {count:,} resamples with the clade.")
         notes += clustering.notes
         rows.append(row)
         row["n"] = len(texts)
@@ -131,8 +133,6 @@ def trees(texts: Translations, clusterings: Iterator[Clustering], known: Referen
         row["newick"] = write_newick(tree)
         row["quartet_distance"] = reference and quartet_distance(tree, reference)
         dendrograms.append((tree, clustering))
-    if resampled:
-        notes.append(f"Support is the percentage of {len(resampled):,} resamples with the clade.")
     table = pa.Table.from_pylist(rows, COLUMNS)
     hidden = tuple(
         name for name in COLUMNS.names if name == "newick" or not table[name].drop_null()

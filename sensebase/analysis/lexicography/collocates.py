@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -63,38 +62,29 @@ ORDER BY part, log_dice DESC, n DESC, word
 """
 
 
-class Collocate(NamedTuple):
-    """`n` counts the different sentences in which it stands near a use of the group."""
-
-    word: str
-    n: int
-    log_dice: float
-
-
-def collocates_of(
-    session: Session, ids: Ids, groups: Ids, *, window: int = WINDOW, most: int = NAMING_WORDS
-) -> list[list[Collocate]]:
-    """For each group, counted from 0, the strongest first. A use in group -1 is not looked at.
+def collocates_of(session: Session, ids: Ids, groups: Ids, window: int, most: int) -> pa.Table:
+    """Each group's (`part`) strongest collocates. A use in group -1 is not looked at.
 
     A collocate is at least twice as frequent beside its group as beside the word's other groups.
+    `n` counts the different sentences in which it stands near a use of the group.
     """
-    collocates: list[list[Collocate]] = [[] for _ in range(groups.max(initial=-1) + 1)]
-    grouped = pa.table({"token_id": ids, "part": groups}).filter(groups >= 0)
-    query = _COLLOCATES.replace("{window}", str(window)).replace("{most}", str(most))
     tables = {
-        "grouped": grouped,
+        "grouped": pa.table({"token_id": ids, "part": groups}).filter(groups >= 0),
         "counts": word_counts(session),
         "occurrences": occurrences_at(session, ids[groups >= 0]),
     }
-    for row in session.query(query, tables).to_pylist() if collocates else []:
-        collocates[row["part"]].append(Collocate(row["collocate"], row["n"], row["log_dice"]))
-    return collocates
+    query = _COLLOCATES.replace("{window}", str(window)).replace("{most}", str(most))
+    return session.query(query, tables)
 
 
 def collocate_words(
     session: Session, ids: Ids, groups: Ids, most: int = NAMING_WORDS
 ) -> list[list[str]]:
-    return [[c.word for c in group] for group in collocates_of(session, ids, groups, most=most)]
+    """A list for each group, counted from 0."""
+    words: list[list[str]] = [[] for _ in range(groups.max(initial=-1) + 1)]
+    for row in collocates_of(session, ids, groups, WINDOW, most).to_pylist() if words else ():
+        words[row["part"]].append(row["collocate"])
+    return words
 
 
 def in_brief(collocates: list[str], alike: list[str]) -> list[str]:

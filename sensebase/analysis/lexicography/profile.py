@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow as pa
 from sensebase.analysis.change.groups import group_sql, in_order, number_sql
 from sensebase.analysis.citations import time_keys
 from sensebase.analysis.induction.methods import chosen_methods
+from sensebase.analysis.induction.words import about_tokens
 from sensebase.analysis.lexicography.collocates import (
     collocate_words,
     collocates_of,
@@ -49,19 +50,13 @@ _ENTRY_COLLOCATES = 8
 _BINS, _MOST_PERIODS = (1, 2, 5, 10, 20, 50, 100, 500, 1000), 24
 
 
-@dataclass(frozen=True, eq=False)
-class _SortedUses:
-    """`groups` gives each use its place in `senses`, the commonest first, or -1.
+class _SortedUses(NamedTuple):
+    """`senses` has the commonest first. `scores` are those of the guesses, and otherwise NaN."""
 
-    `scores` are those of the guesses, and NaN for the other uses.
-    """
-
-    lemma: str
-    ids: Ids
+    uses: pa.Table
     units: Matrix
-    groups: Ids
-    scores: Floats
     senses: list[SenseUses]
+    scores: Floats
     notes: list[str]
 
 
@@ -70,57 +65,50 @@ def _sorted_uses(
     space: Space,
     selection: Selection,
     transform: str | None,
-    k: int | None,
+    k: int | None = None,
     inventory: str | None = None,
 ) -> _SortedUses:
     """By a dictionary, the label set or the gold, or else into the clusters that `induce` finds."""
-    [method] = chosen_methods(None, k)
-    uses, notes = labelled_uses(session, selection, space)
-    lemma, ids = uses["lemma"][0].as_py(), uses["token_id"].to_numpy()
+    if inventory is not None and (k or selection.labels):
+        raise InputError(
+            f"{option('inventory')}, {option('labels')} and {option('k')} each sort the uses. "
+            "Give one of them."
+        )
+    [method], (uses, notes) = chosen_methods(None, k), labelled_uses(session, selection, space)
     wanted = transform or method.usual_transform
     transforms, transform_notes = chosen_transforms(session, selection, [space], wanted)
-    units = unit_rows(transforms[space](session.vectors(space).take(ids)))
+    units = unit_rows(transforms[space](session.vectors(space).take(uses["token_id"].to_numpy())))
     if inventory is not None:
-        if k is not None or selection.labels is not None:
-            raise InputError(
-                f"{option('inventory')}, {option('labels')} and {option('k')} each sort the uses. "
-                "Give one of them."
-            )
         senses, scores = by_inventory(session, space, uses, transforms[space], inventory)
         notes.insert(0, f"These are guesses from the definitions of {inventory}, so read them.")
-        return _SortedUses(lemma, ids, units, sense_places(senses, len(ids)), scores, senses, notes)
-    senses = [s for s in sense_uses(session, uses, selection.labels) if s.name is not None]
-    if senses and k is None:
-        groups = sense_places(senses, len(uses))
-        if without := int((groups < 0).sum()):
+    elif k is None and uses["sense"].drop_null():
+        senses = [s for s in sense_uses(session, uses, selection.labels) if s.name is not None]
+        scores = uses["score"].to_numpy()
+        if without := uses["sense"].null_count:
             notes.insert(0, f"Uses left out for having no sense: {without:,} of {len(uses):,}.")
-        return _SortedUses(lemma, ids, units, groups, uses["score"].to_numpy(), senses, notes)
-    method.check_k(uses)
-    groups = method.cluster(uses, units, transforms[space])
-    clusters = [
-        SenseUses(f"{lemma}#{group + 1}", None, np.flatnonzero(groups == group).tolist(), [], group)
-        for group in range(groups.max() + 1)
-    ]
-    heading = f"These are the clusters of {lemma} by {method.name}, which nobody has checked."
-    notes = [heading, *notes, *transform_notes]
-    return _SortedUses(lemma, ids, units, groups, np.full(len(ids), np.nan), clusters, notes)
+    else:
+        method.check_k(uses)
+        lemma, clusters = uses["lemma"][0], method.cluster(uses, units, transforms[space])
+        members = (np.flatnonzero(clusters == n).tolist() for n in range(clusters.max() + 1))
+        senses = [
+            SenseUses(f"{lemma}#{n + 1}", None, rows, [], n) for n, rows in enumerate(members)
+        ]
+        scores = np.full(len(uses), np.nan)
+        heading = f"These are the clusters of {lemma} by {method.name}, which nobody has checked."
+        notes = [heading, *notes, *transform_notes]
+    return _SortedUses(uses, units, senses, scores, notes)
 
 
 def collocates(
     session: Session, space: Space, selection: Selection, window: int, k: int, transform: str | None
 ) -> Report:
-    uses = _sorted_uses(session, space, selection, transform, None)
-    lists = collocates_of(session, uses.ids, uses.groups, window=window, most=k)
-    by_sense = dict(zip((str(sense.name) for sense in uses.senses), lists, strict=True))
-    rows = [
-        {"sense": name, "collocate": word, "n": n, "log_dice": log_dice}
-        for name, words in by_sense.items()
-        for word, n, log_dice in words
-    ]
-    notes = list(uses.notes)
-    if bare := [name for name, words in by_sense.items() if not words]:
+    uses, _, senses, _, notes = _sorted_uses(session, space, selection, transform)
+    groups, names = sense_places(senses, len(uses)), [str(sense.name) for sense in senses]
+    rows = collocates_of(session, uses["token_id"].to_numpy(), groups, window, k)
+    table = rows.set_column(0, "sense", pa.array(names).take(rows["part"])).cast(COLLOCATE_COLUMNS)
+    if bare := [name for name in names if name not in table["sense"].to_pylist()]:
         notes.append(f"No word sets these apart in two sentences or more: {', '.join(bare)}.")
-    return Report(pa.Table.from_pylist(rows, COLLOCATE_COLUMNS), tuple(notes))
+    return Report(table, tuple(notes))
 
 
 @dataclass(frozen=True)
@@ -167,21 +155,23 @@ def profile(
     k: int | None,
     inventory: str | None,
 ) -> Profile:
-    uses = _sorted_uses(session, space, selection, transform, k, inventory)
-    ids, groups, notes = uses.ids, uses.groups, list(uses.notes)
-    by, periods = _periods(session, selection, ids, by, bin)
+    uses, units, members, scores, notes = _sorted_uses(
+        session, space, selection, transform, k, inventory
+    )
+    ids, groups = uses["token_id"].to_numpy(), sense_places(members, len(uses))
+    by, periods = _periods(session, ids, by, bin)
     totals = Counter(periods[row] for row in np.flatnonzero(groups >= 0))
     order = in_order(period for period in totals if period is not None)
     near = collocate_words(session, ids, groups, _ENTRY_COLLOCATES)
     alike = words_alike(session, space, ids, groups, selection.corpus)
-    chosen = good_examples(session, ids, uses.units, groups, uses.scores, examples)
-    attested = attestations(session, ids, groups, uses.scores)
+    chosen = good_examples(session, ids, units, groups, scores, examples)
+    attested = attestations(session, ids, groups, scores)
     senses = []
-    for place, sense in enumerate(uses.senses):
+    for place, sense in enumerate(members):
         counts = Counter(periods[row] for row in sense.rows)
         guesses = Counter(periods[row] for row in sense.guessed)
         described = Sense(
-            lemma=uses.lemma,
+            lemma=uses["lemma"][0].as_py(),
             name=str(sense.name),
             gloss=sense.gloss,
             colour=sense.colour,
@@ -195,7 +185,7 @@ def profile(
         senses.append(described)
     if by is not None and totals[None]:
         notes.append(f"Uses left out of the timeline for having no {by}: {totals[None]:,}.")
-    if any(attested) and (unlikely := int((uses.scores < LIKELY).sum())):
+    if any(attested) and (unlikely := int((scores < LIKELY).sum())):
         notes.append(f"Guesses that date no sense, since they score under {LIKELY}: {unlikely:,}.")
     table = pa.Table.from_pylist([_row(sense, space) for sense in senses], COLUMNS)
     shorten = partial(_as_lines, senses, space)
@@ -231,17 +221,12 @@ def _row(sense: Sense, space: Space) -> dict[str, Any]:
 
 
 def _periods(
-    session: Session, selection: Selection, ids: Ids, by: str | None, bin: int | None
+    session: Session, ids: Ids, by: str | None, bin: int | None
 ) -> tuple[str | None, list[str | None]]:
     """What the timeline is by, and each use's period."""
 
     def values(expression: str) -> list[Any]:
-        column: list[Any] = session.query(
-            f"SELECT {expression} FROM ({selection.pruned_sql(session, using=expression)})"
-            " SEMI JOIN wanted USING (token_id) ORDER BY token_id",
-            {"wanted": pa.table({"token_id": ids})},
-        )[0].to_pylist()
-        return column
+        return list(about_tokens(session, ids, expression)[0].to_pylist())
 
     if by is None:
         times = time_keys(session)
