@@ -1,9 +1,10 @@
 """Embedding beside the other runtimes: python -m benchmarks.ingest NTREX [--only NAME...]
 
 Every method embeds the first 500 English lines of NTREX on the CPU, at the last layer, with its
-model loaded and warmed up. sensebase is timed from the file to committed Parquet. The peers are
-handed the lines, sort them into batches, and leave their sub-words' vectors in memory. The methods
-take turns, and a peer far behind the best of its arithmetic sits out the later rounds.
+model loaded and warmed up. The peers are handed the lines, sort them into batches, and leave their
+sub-words' vectors in memory. sensebase is timed twice: from the file to committed Parquet for
+`ratio`, and from the lines and their words' places to vectors in memory for `ratio_in_memory`.
+The methods take turns, and a peer far behind the best of its arithmetic sits out the later rounds.
 Run nothing else meanwhile, or give --cpu-seconds. --decoder runs GPT-2 in place of BERT.
 """
 
@@ -23,13 +24,15 @@ import transformers
 import sensebase
 from benchmarks.runtimes import DECODER, DECODER_RUNTIMES, RUNTIMES, Runtime
 from benchmarks.targets import MODEL
-from sensebase.ingest.encoding.fast import arithmetics
+from sensebase.ingest.encoding.operators import arithmetics
+from sensebase.schema.passages import Passage, Span
 from sensebase.store.files.disk import cache_folder
 
 LINES, ROUNDS, BATCH_POSITIONS = 500, 5, 512
 # A peer stays in while it is within this share of the speed of the best of its arithmetic.
 CONTENDER = 0.9
 EXACT, FAST = "sensebase", "sensebase --fast"
+IN_MEMORY = ", in memory"
 # The least that ours should be, as a multiple of the fastest peer in this arithmetic.
 TARGETS = {"float32": 1.05, "int8": 1.0}
 
@@ -96,7 +99,27 @@ class Ours:
         return vectors[np.argsort(rows["token_id"])]
 
 
-Methods = dict[tuple[str, str], Peer | Ours]
+class InMemory:
+    """The encoder of an `Ours` that has just run on the same lines, and so knows their words."""
+
+    def __init__(self, ours: Ours) -> None:
+        self.ours = ours
+
+    def find_words(self, lines: list[str]) -> None:
+        self.passages = [Passage(line, []) for line in lines]
+        for line, start, end in self.ours.spans():
+            self.passages[line].spans.append(Span(start, end))
+        self.model = self.ours.db._store.log.read().model()
+
+    def run(self, lines: list[str]) -> None:
+        encoder = self.ours.db._models().encoder(self.model)
+        self.encoded = encoder.encode(self.passages, layers=[self.model.layers])
+
+    def words(self, spans: list[tuple[int, int, int]]) -> np.ndarray:
+        return self.encoded.words[self.model.layers]
+
+
+Methods = dict[tuple[str, str], Peer | Ours | InMemory]
 Seconds = dict[tuple[str, str], list[float]]
 
 
@@ -124,8 +147,10 @@ def load(
                 # OpenVINO can hang if two threads make its first call at once.
                 runtime(tokenizer(spare[:1]).input_ids)
                 methods[name, arithmetic] = Peer(runtime, tokenizer)
-    for method in methods.values():
+    for (name, arithmetic), method in list(methods.items()):
         method.run(spare)
+        if isinstance(method, Ours):
+            methods[name + IN_MEMORY, arithmetic] = InMemory(method)
     return methods
 
 
@@ -136,6 +161,8 @@ def take_turns(
     running = list(methods)
     for _ in range(rounds):
         for key in running:
+            if isinstance(methods[key], InMemory) and not seconds[key]:
+                methods[key].find_words(lines)
             started = clock()
             methods[key].run(lines)
             seconds[key].append(clock() - started)
@@ -151,7 +178,7 @@ def take_turns(
 
 def table(methods: Methods, seconds: Seconds) -> list[dict]:
     """A row for each method. `ratio` is the median over rounds of our speed over the peer's."""
-    ours = {key[0]: key for key, method in methods.items() if isinstance(method, Ours)}
+    ours = {key[0]: key for key, method in methods.items() if not isinstance(method, Peer)}
     plain, spans = methods["transformers", "float32"], methods[ours[EXACT]].spans()
     reference = torch.from_numpy(plain.words(spans)).double()
     subwords, rows = sum(map(len, plain.encoded.input_ids)), []
@@ -159,10 +186,13 @@ def table(methods: Methods, seconds: Seconds) -> list[dict]:
         cosines = torch.cosine_similarity(
             torch.from_numpy(methods[name, arithmetic].words(spans)).double(), reference
         )
-        ratio = target = None
+        ratio = in_memory = target = None
         if name not in ours:
-            against = seconds[ours[EXACT if arithmetic == "float32" else FAST]]
-            ratio = statistics.median(a / b for a, b in zip(times, against, strict=False))
+            rival = EXACT if arithmetic == "float32" else FAST
+            ratio, in_memory = (
+                statistics.median(a / b for a, b in zip(times, seconds[ours[way]], strict=False))
+                for way in (rival, rival + IN_MEMORY)
+            )
             target = TARGETS.get(arithmetic)
         rows.append(
             {
@@ -171,6 +201,7 @@ def table(methods: Methods, seconds: Seconds) -> list[dict]:
                 "runs": len(times),
                 "subwords_per_second": round(subwords / statistics.median(times)),
                 "ratio": ratio and round(ratio, 2),
+                "ratio_in_memory": in_memory and round(in_memory, 2),
                 "met": target and ratio >= target,
                 "mean_cosine": round(float(cosines.mean()), 6),
                 "lowest_cosine": round(float(cosines.min()), 6),

@@ -9,7 +9,7 @@ from sensebase import InputError
 from sensebase.analysis import uses
 from sensebase.analysis.induction import words
 from sensebase.ingest import staging
-from sensebase.ingest.cluster import local_cluster
+from sensebase.ingest.runners import local_cluster
 from sensebase.store.sql import vocabulary
 from tests.analysis.induction.planted import planted, store_uses, uses_of
 from tests.stores import files_of, one

@@ -1,7 +1,5 @@
 """A check of this machine's devices, whose output can be pasted into a bug report."""
 
-from __future__ import annotations
-
 import platform
 import time
 from contextlib import suppress
@@ -77,14 +75,12 @@ def _embed(db: sensebase.Database, name: str, *, fast: bool) -> Outcome:
     from sensebase.ingest.encoding.encoder import FastRefusedError
     from sensebase.schema.arrays import unit_rows
 
-    for where in ("sentence_id < 8", None):  # The first sentences pay for loading the model.
-        started = time.perf_counter()
-        try:
-            added = db.embed(
-                "reference", name=name, where=where, fast=fast, dtype="float32", index=False
-            )
-        except FastRefusedError as error:
-            return None, str(error)
+    embed = partial(db.embed, "reference", name=name, fast=fast, dtype="float32", index=False)
+    try:
+        embed(where="sentence_id < 8")  # The first sentences pay for loading the model.
+    except FastRefusedError as error:
+        return None, str(error)
+    started, added = time.perf_counter(), embed()
     speed = sum(added["rows"]) / (time.perf_counter() - started)
     vectors, reference = (unit_rows(db.vectors(model=model)[1]) for model in (name, "reference"))
     cosine = float((vectors * reference).sum(axis=1).mean())

@@ -304,7 +304,8 @@ class Comparison(Adding):
             raise InputError(
                 f"No tokenizer can be loaded here. Use: {call('tree', overlap='subword')}"
             )
-        from sensebase.ingest.encoding.tokenizer import find_tokenizer
+        from sensebase.ingest.encoding.checkpoint import find_checkpoint
+        from sensebase.ingest.encoding.tokenizer import Tokenizer
 
         stored = state.models.get(name)
         source, revision = (stored.source, stored.revision) if stored else (name, None)
@@ -314,6 +315,7 @@ class Comparison(Adding):
                 f"Name another {option('model')}."
             )
         trusted = self._lazy_models().trust_remote_code
-        tokenizer = find_tokenizer(source, revision=revision, trust_remote_code=trusted)
+        files = find_checkpoint(source, revision=revision, trust_remote_code=trusted, weights=False)
+        tokenizer = Tokenizer.load(files)
         # That two languages both have unknown characters is no vocabulary in common.
         return lambda texts: [set(ids) - {tokenizer.unknown_id} for ids in tokenizer.ids(texts)]

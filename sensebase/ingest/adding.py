@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from sensebase.errors import InputError
 from sensebase.ingest import inventory
-from sensebase.ingest.cluster import cluster_runner
 from sensebase.ingest.downloads import fetch_inventory
 from sensebase.ingest.embedding import Job
 from sensebase.ingest.encoding.files import listed_modules
@@ -17,7 +15,6 @@ from sensebase.ingest.encoding.sentence_head import read_head
 from sensebase.ingest.encoding.user_encoder import UserEncoder
 from sensebase.ingest.models import BoundModel, Models
 from sensebase.ingest.readers.inventories import read_inventory
-from sensebase.ingest.runners import Runner, run_locally
 from sensebase.messages import option, warn
 from sensebase.schema.layers import Layers, parse_layers
 from sensebase.schema.quoting import checked_name
@@ -27,7 +24,6 @@ from sensebase.store.log.history import undo_advice
 from sensebase.store.maintenance.summary import amounts, summarize
 from sensebase.store.sql.selection import Sample
 from sensebase.store.sql.session import Store
-from sensebase.store.writes import checked_dtype
 from sensebase.workers import Workers
 
 
@@ -64,36 +60,20 @@ class Embedding:
         )
         if self.like is not None:
             other = state.model(self.like).name
-            stored = [
-                p for p in state.partitions if p.model == other and corpus in (None, p.corpus)
-            ]
+            in_corpus = (p for p in state.partitions if corpus in (None, p.corpus))
+            stored = [partition for partition in in_corpus if partition.model == other]
             if not stored:
                 raise InputError(f"{option('like', other)} has no vectors there to go by.")
             pools = pools or {partition.pooling for partition in stored if partition.pooling}
         if tokens == "none" and not pools:
             raise InputError(f"{option('tokens', 'none')} needs a {option('pool')}: cls or mean.")
-        is_everything = tokens == "all" and not (self.where or self.like or self.sample)
-        if is_everything and (model.options.mark or model.options.crop):
-            warn(
-                f"With {option('mark' if model.options.mark else 'crop')}, a text is run once for "
-                f"each of its words. {option('tokens', 'targets')} saves most of that time."
-            )
         name, sample = model.record.name, self.sample.description if self.sample else None
         layers = parse_layers(self.layers, model=name, highest=model.record.layers)
         request = Request(
             name, layers, tokens, sorted(pools), corpus, self.where, self.like, sample=sample
         )
         _check_pools(model, request)
-        return Job(model, request, checked_dtype(self.dtype), self.sample)
-
-    def runner(self, job: Job, cleanup: ExitStack) -> Runner:
-        """The model is loaded at once, so that a failure comes before anything is written."""
-        root, dtype = self.store.root, job.dtype
-        if self.workers == Workers():
-            return partial(run_locally, self.models.encoder(job.model), root, dtype)
-        return cleanup.enter_context(
-            cluster_runner(self.workers, self.models, job.model, root, dtype)
-        )
+        return Job(model, request, self.dtype, self.sample)
 
 
 def _check_pools(model: BoundModel, request: Request) -> None:
@@ -123,9 +103,8 @@ def _check_pools(model: BoundModel, request: Request) -> None:
 
 
 def added(files: Sequence[DataFile], notes: Sequence[str] = ()) -> Report:
-    return summarize(
-        amounts(files), [*notes] if files else ["Nothing to add: it is all in the store."]
-    )
+    said = [*notes] if files else ["Nothing to add: it is all in the store."]
+    return summarize(amounts(files), said)
 
 
 def add_inventory(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from threading import Event
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sensebase.ingest.encoding.encoder import Encoder, OnProgress
+from sensebase.ingest.encoding.encoder import Encoder, OnProgress, unwatched
 from sensebase.schema.arrays import Ids
 from sensebase.schema.passages import Encoded, Passage, Span
 from sensebase.schema.quoting import literal
@@ -66,9 +65,7 @@ class Chunk:
         missing = {space: mask for space, mask in masks.items() if mask.any()}
         return type(self)(self.sentences.filter(kept), self.tokens.filter(kept_tokens), missing)
 
-    def encode(
-        self, encoder: Encoder, on_progress: OnProgress | None = None, stop: Event | None = None
-    ) -> Encoded:
+    def encode(self, encoder: Encoder, on_progress: OnProgress = unwatched) -> Encoded:
         columns = (self.tokens[name].to_pylist() for name in ("char_start", "char_end", "segment"))
         spans = map(Span, *columns)
         passages = [
@@ -77,9 +74,7 @@ class Chunk:
         ]
         layers = sorted({space.layer for space in self.missing})
         pools = sorted({space.pooling for space in self.missing if space.pooling})
-        return encoder.encode(
-            passages, layers=layers, pools=pools, on_progress=on_progress, stop=stop
-        )
+        return encoder.encode(passages, layers=layers, pools=pools, on_progress=on_progress)
 
 
 def missing_chunks(
@@ -137,14 +132,12 @@ def _lacking(
         return np.isin(ids, stored_ids(session.root, session.state, partition, *bounds))
 
     needs_token, needs_sentence = np.zeros(len(tokens), bool), np.zeros(len(sentences), bool)
-    missing = {}
+    missing, spaces = {}, session.state.spaces
     for pooling in (None, *request.pools):
         ids, needs = (sentence_ids, needs_sentence) if pooling else (token_ids, needs_token)
         wanted = np.ones(len(ids), bool) if pooling else ~has("skipped", [request.model], ids)
         if request.like is not None:
-            like = [
-                s for s in session.state.spaces if (s.model, s.pooling) == (request.like, pooling)
-            ]
+            like = [s for s in spaces if (s.model, s.pooling) == (request.like, pooling)]
             wanted &= np.any([has(space.table, space, ids) for space in like], axis=0)
         for space in (Space(request.model, layer, pooling) for layer in request.layers):
             missing[space] = wanted & ~has(space.table, space, ids)
@@ -189,7 +182,7 @@ def _sentences_query(corpus: str, low: int, high: int, context: int) -> str:
 
 
 class ChunkSizer:
-    """Cuts blocks into chunks, going by how long the last one took."""
+    """Cuts blocks into chunks, going by the speed so far."""
 
     def __init__(self, dimension: int, *, fast: bool) -> None:
         self._most_vectors = _CHUNK_BYTES / (4 * dimension)
@@ -197,9 +190,8 @@ class ChunkSizer:
         self._characters = _FIRST_CHUNK_CHARACTERS * (4 if fast else 1)
 
     def observe(self, characters: int, seconds: float) -> None:
-        # The last chunk of a block may be too small to say much about speed.
-        if seconds > _CHUNK_SECONDS or characters * 4 > self._characters:
-            self._characters = max(1, int(characters / max(seconds, 1e-3) * _CHUNK_SECONDS))
+        """Give the totals of all the chunks so far."""
+        self._characters = int(characters / max(seconds, 1e-3) * _CHUNK_SECONDS)
 
     def cut(self, block: Chunk) -> Iterator[Chunk]:
         layers = len({space.layer for space in block.missing})

@@ -32,20 +32,20 @@ _SAMPLE_CHARACTERS = 30_000
 
 @dataclass
 class Estimate:
-    """What would be stored, how much text the model would read, and samples of it to time."""
+    """What would be stored, how much text the model would read, and a sample of it to time."""
 
     amounts: list[Amount] = field(default_factory=list)
     characters: int = 0
-    samples: list[Chunk] = field(default_factory=list)
+    sample: Chunk | None = None
 
     def seconds(self, encoder: Encoder) -> float:
+        if not self.sample:
+            return 0
         # The first batch of a process pays for setting the model up.
-        self.samples[0].only(np.arange(len(self.samples[0].sentences)) == 0).encode(encoder)
+        self.sample.only(np.arange(len(self.sample.sentences)) == 0).encode(encoder)
         start = time.perf_counter()
-        for sample in self.samples:
-            sample.encode(encoder)
-        sampled = sum(int(sample.characters().sum()) for sample in self.samples)
-        return (time.perf_counter() - start) * self.characters / sampled
+        self.sample.encode(encoder)
+        return (time.perf_counter() - start) * self.characters / int(self.sample.characters().sum())
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,13 @@ class Job:
                     f"{corpus} was stored with {option('only_matches', True)}, so it lacks the "
                     f"neighbouring sentences that {option('context')} needs."
                 )
-        for number, block in enumerate(self.missing(session, request), 1):
+        for block in self.missing(session, request):
             for space, missing in block.missing.items():
                 rows[Partition(space.table, block.corpus, *space)] += int(missing.sum())
             estimate.characters += (characters := int(block.characters().sum()))
-            # Blocks 1, 4, 16 and so on: a few samples, however long the corpus.
-            if number.bit_count() == 1 and number.bit_length() % 2:
+            if characters * 2 > estimate.characters:  # It is most of the text so far.
                 stride = max(1, characters // _SAMPLE_CHARACTERS)
-                estimate.samples.append(block.only(np.arange(len(block.sentences)) % stride == 0))
+                estimate.sample = block.only(np.arange(len(block.sentences)) % stride == 0)
         for partition, count in rows.items():
             number_bytes = 4 if partition.pooling else np.dtype(self.dtype).itemsize
             row_bytes = self.model.record.dimension * number_bytes + _ROW_BYTES
@@ -129,7 +128,7 @@ class Job:
             for result in finished:
                 added += commit_vectors(log, record, result.files)
                 results.append(result)
-                sizer.observe(result.characters, result.seconds)
+                sizer.observe(sum(r.characters for r in results), sum(r.seconds for r in results))
         self._warn_of_coverage(added, results)
         hardware = " and ".join(sorted({result.hardware for result in results}))
         return added, [f"Embedded on {hardware}."] if results else []
@@ -157,11 +156,7 @@ class Job:
             )
         if unknown := sum(result.unknown_subwords for result in results):
             share = unknown / sum(result.subwords for result in results)
-            warn(
-                f"{name} does not know {share:.2%} of the sub-words ({unknown:,}). Tokens with "
-                "only unknown ones, whose vectors reflect nothing but their context: "
-                f"{sum(result.unknown_words for result in results):,}."
-            )
+            warn(f"{name} does not know {share:.2%} of the sub-words ({unknown:,}).")
         dtypes = {file.dtype for file in added if file.partition.table == "embeddings"}
         if self.dtype == "float16" and "float32" in dtypes:
             warn(f"{name} gave values beyond float16's range, which are kept as float32.")

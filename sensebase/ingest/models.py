@@ -76,10 +76,9 @@ class Models:
         encoders: Sequence[object] = (),
     ) -> None:
         self.device, self.trust_remote_code, self._offered = device, trust_remote_code, encoders
-        # These three go by fingerprint.
+        # Both go by fingerprint.
         self._user_encoders: dict[str | None, UserEncoder] = {}
         self._loaded: dict[str | None, TransformerEncoder] = {}
-        self._quick: dict[str | None, quick_start.QuickEncoder | None] = {}
         self._lock = threading.RLock()
 
     def bind(
@@ -163,17 +162,15 @@ class Models:
         if kept.keys() - given.keys() - {"bos", "head"}:
             warn(f"{name} keeps the options that it was stored with: {options.stored()}.")
         checkpoint, fingerprint = _as_stored(checkpoint, options, state.models.get(name))
-        dimension, base = checkpoint.dimension, {"base": checkpoint.base} if checkpoint.base else {}
+        head = read_head(checkpoint.root) if options.head else None
         record = Model(
             name=name,
-            dimension=read_head(checkpoint.root).dimension(dimension)
-            if options.head
-            else dimension,
+            dimension=head.dimension(checkpoint.dimension) if head else checkpoint.dimension,
             layers=checkpoint.layers,
             source=checkpoint.source,
             revision=checkpoint.revision,
             fingerprint=fingerprint,
-            options=options.stored() | base,
+            options=options.stored() | ({"base": checkpoint.base} if checkpoint.base else {}),
         )
         check_binding(state, record)
         if options.module:  # Only running it shows how wide its output is.
@@ -214,21 +211,14 @@ class Models:
         """
         if not layers or not all(0 <= layer <= model.layers for layer in layers):
             raise InputError(f"{model.name} has the layers 0 to {model.layers}, not {layers}.")
-
-        def in_numpy() -> Encoded | None:
-            # Once transformers has been imported, there is little time left to save.
-            is_worth_it = model.options.get("fast") or "transformers" not in sys.modules
-            if pools or self.device not in (None, "cpu") or not is_worth_it:
-                return None
-            with self._lock:
-                quick = self._quick.get(model.fingerprint) or quick_start.open_note(model)
-                self._quick[model.fingerprint] = quick
-                return quick.encode(passages, layers) if quick else None
-
-        if encoded := in_numpy():
+        is_fast, may_start = model.options.get("fast"), not pools and self.device in (None, "cpu")
+        # Once transformers has been imported, there is little time left to save.
+        is_worth_it = may_start and (is_fast or "transformers" not in sys.modules)
+        if is_worth_it and (encoded := quick_start.encode(model, passages, layers)):
             return encoded
         encoder = self.encoder(model, to_store=False)  # The first load of all leaves the note.
-        return in_numpy() or encoder.encode(passages, layers=layers, pools=pools)
+        encoded = quick_start.encode(model, passages, layers) if may_start and is_fast else None
+        return encoded or encoder.encode(passages, layers=layers, pools=pools)
 
     def _maker_of(self, model: Model) -> UserEncoder:
         """The user's encoder that gives a stored model's vectors."""

@@ -11,6 +11,7 @@ from sensebase.ingest.downloads import fetch_named
 from sensebase.ingest.embedding import Estimate, Job, free_bytes, refuse_if_too_large
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
+from sensebase.ingest.runners import Runner, start_runner
 from sensebase.ingest.staging import OvertakenError, commit_text, match_sources, stage_text
 from sensebase.messages import call, format_bytes
 from sensebase.progress import format_duration, is_shown
@@ -40,9 +41,9 @@ def embed(options: Embedding) -> Report:
     else:
         refuse_if_too_large(log.root, plan.amounts)
         with ExitStack() as cleanup:
-            runner = options.runner(job, cleanup) if plan.characters else None
-            files, notes = job.run(log, session, runner, plan.characters)
-        report = _finish(options, log, job, added(files, notes))
+            runner = _runner(options, job, cleanup) if plan.characters else None
+            report = added(*job.run(log, session, runner, plan.characters))
+        report = _finish(options, log, job, report)
     return replace(report, notes=(*job.sample.notes, *report.notes)) if job.sample else report
 
 
@@ -75,7 +76,7 @@ def ingest(
                     return _forecast(options, amounts(staged.files), job, plan)
                 refuse_if_too_large(log.root, amounts(staged.files) + plan.amounts)
                 if job and plan.characters:
-                    runner = runner or options.runner(job, cleanup)
+                    runner = runner or _runner(options, job, cleanup)
                 try:
                     files, records, undo_notes = commit_text(log, staged, session_at)
                     break
@@ -90,6 +91,11 @@ def ingest(
         scoped = _narrowed(job, session, records, staged.beyond_limit)
         vector_files, notes = scoped.run(log, session, runner, plan.characters)
     return _finish(options, log, scoped, added(files + vector_files, [*notes, *undo_notes]))
+
+
+def _runner(options: Embedding, job: Job, cleanup: ExitStack) -> Runner:
+    root = options.store.root
+    return start_runner(cleanup, options.workers, options.models, job.model, root, job.dtype)
 
 
 def _finish(options: Embedding, log: Log, job: Job, report: Report) -> Report:

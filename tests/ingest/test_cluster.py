@@ -14,7 +14,7 @@ from distributed import Client, Security
 import sensebase
 from sensebase import InputError, ModelError
 from sensebase.ingest import chunks, embedding
-from sensebase.ingest.cluster import local_cluster
+from sensebase.ingest.runners import local_cluster
 from sensebase.workers import allotted_cores
 from tests.stores import bank_records, files_of, one
 from tests.tiny_models import tiny_bert

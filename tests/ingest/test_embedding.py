@@ -252,7 +252,7 @@ def test_an_interrupted_run_shows_and_resumes(banks, cli, tiny_model, small_chun
     command = ("embed", "--model", tiny_model, "--as", "m")
     stopped = cli(*command)
     assert stopped.code == 130
-    assert "run the same command again" in stopped.err
+    assert "Run the command again" in stopped.err
     assert one(banks, "SELECT count(DISTINCT sentence_id) FROM embeddings") == 2
     assert "Unfinished: m" in cli("info").out
     assert "Unfinished: m" in cli("sql", "SELECT count(*) FROM embeddings").err

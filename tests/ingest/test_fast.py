@@ -1,11 +1,13 @@
 """Fast arithmetic in a store: recorded with the model, and never added to an exact one."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 import sensebase
 from sensebase import InputError, ModelError
-from sensebase.ingest import chunks
+from sensebase.ingest import chunks, runners
 from sensebase.ingest.encoding import fast
 from tests.stores import bank_records, column, cosines, files_of, one
 
@@ -101,10 +103,12 @@ def test_a_run_whose_check_fails_ends_in_float32_and_says_so_once(
     records = [{"text": f"The {'old ' * n}[bank] closed."} for n in range(40)]
     options = {"tokens": "targets", "dtype": "float32"}
     db.ingest(records, corpus="c", model=tiny_model, name="exact", **options)
-    verdicts = iter([None, "it fared badly"])
-    monkeypatch.setattr(fast.FastTrial, "spot_check", lambda *_: next(verdicts))
+    verdicts = iter([None, None, "it fared badly"])  # The trial, and then two chunks.
+    monkeypatch.setattr(fast.FastTrial, "shortfall", lambda *_: next(verdicts))
     monkeypatch.setattr("sensebase.ingest.encoding.transformer._INPUTS_WORTH_A_CHECK", 1)
     monkeypatch.setattr(chunks, "_FIRST_CHUNK_CHARACTERS", 250)
+    # With one thread, the chunks reach the model in their order.
+    monkeypatch.setattr(runners, "ThreadPoolExecutor", lambda *_: ThreadPoolExecutor(1))
     monkeypatch.setattr(chunks.ChunkSizer, "observe", lambda *_: None)
     db.embed("exact", name="quick", fast=True, **options)
 

@@ -1,6 +1,8 @@
 """The model works on one chunk while the last is written, and stops when its caller does."""
 
 import threading
+import time
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
@@ -24,7 +26,12 @@ def second_chunk(db, monkeypatch):
     def held(self, passages, **options):
         if passages[0].text != first:
             started.set()
-            started.stopped = options["stop"].wait(PATIENCE)
+            deadline = time.monotonic() + PATIENCE
+            with pytest.raises(CancelledError):  # noqa: PT012
+                while time.monotonic() < deadline:
+                    time.sleep(0.01)
+                    options["on_progress"](0)
+            started.stopped = True
         return encode(self, passages, **options)
 
     monkeypatch.setattr(TransformerEncoder, "encode", held)

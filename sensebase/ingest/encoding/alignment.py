@@ -54,7 +54,7 @@ def align(passages: Sequence[Passage], tokenizer: Tokenizer) -> list[Aligned]:
     firsts = tokenizer.split([text[: cut - 1] if cut else text for text, _, _, cut in joined])
     seconds = iter(tokenizer.split([text[cut:] for text, _, _, cut in joined if cut]))
     return [
-        _align(passage, first, next(seconds) if passage.pair_start else Subwords([], []), tokenizer)
+        _align(passage, first, next(seconds) if passage.pair_start else ([], []), tokenizer)
         for passage, first in zip(joined, firsts, strict=True)
     ]
 
@@ -68,7 +68,8 @@ def _composed(joined: Joined) -> Joined:
 
 def _align(joined: Joined, first: Subwords, second: Subwords, tokenizer: Tokenizer) -> Aligned:
     text, (body_start, body_end), shift = joined.text, joined.body, joined.pair_start or 0
-    offsets = first.offsets + [(start + shift, end + shift) for start, end in second.offsets]
+    (first_ids, first_offsets), (second_ids, second_offsets) = first, second
+    offsets = first_offsets + [(start + shift, end + shift) for start, end in second_offsets]
     before = sum(start < body_start and end <= body_start for start, end in offsets)
     after = sum(start >= body_end for start, _ in offsets) if body_end < len(text) else 0
 
@@ -87,4 +88,4 @@ def _align(joined: Joined, first: Subwords, second: Subwords, tokenizer: Tokeniz
         else:
             words.append(range(overlapping[0], overlapping[-1] + 1))
     body = range(before, max(before, len(offsets) - after))
-    return Aligned(first.ids + second.ids, body, words, len(first.ids) if shift else None)
+    return Aligned(first_ids + second_ids, body, words, len(first_ids) if shift else None)

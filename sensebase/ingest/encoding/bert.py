@@ -6,10 +6,11 @@ is torch's in `packed.py`, and NumPy's in `quick_start.py`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
+from sensebase.ingest.encoding.encoder import OnProgress, unwatched
 from sensebase.ingest.encoding.tokenizer import ModelInput
 
 Array = Any  # A tensor or a NumPy array.
@@ -64,13 +65,13 @@ class Bert(ABC):
         batch: Sequence[ModelInput],
         layers: Sequence[int],
         wanted: Array,
-        before_block: Callable[[], None] = lambda: None,
+        on_progress: OnProgress = unwatched,
     ) -> list[Array]:
         """For each layer, (wanted, dimension). `wanted` numbers the positions end to end."""
         hidden, highest = self._embed(batch), max(layers)
         states = {0: hidden[wanted]} if 0 in layers else {}
         for layer in range(1, highest + 1):
-            before_block()
+            on_progress(0)
             *projections, mix, first_norm, widen, narrow, last_norm = self.block_names(layer - 1)
             attended = self._attend(self.linear(projections, hidden), batch)
             if layer == highest:  # No later block needs the other positions.
@@ -101,9 +102,8 @@ class Bert(ABC):
         start = 0
         for length, same in groupby(len(row.ids) for row in batch):
             count = len(list(same))
-            rows = projected[start : start + count * length].reshape(
-                count, length, 3, self._heads, -1
-            )
+            stretch = projected[start : start + count * length]
+            rows = stretch.reshape(count, length, 3, self._heads, -1)
             queries, keys, values = (rows[:, :, n].swapaxes(1, 2) for n in range(3))
             queries[...] = self.attention(queries, keys, values)
             start += count * length

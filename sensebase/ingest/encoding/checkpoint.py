@@ -21,18 +21,12 @@ _LAYER_KEYS = ("encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "nu
 
 # Settings that shape no vector, and are left out of a fingerprint.
 _ORIGIN = {"_name_or_path", "name_or_path", "_commit_hash", "is_local", "local_files_only"}
-_SAVING = {
-    "dtype",
-    "torch_dtype",
-    "transformers_version",
-    "tokenizer_file",
-    "special_tokens_map_file",
-}
-_TASK = {"architectures", "finetuning_task", "problem_type", "task_specific_params"}
-_LABELS = {"id2label", "label2id"}
+_SAVING = {"dtype", "torch_dtype", "transformers_version"}
+_PATHS = {"tokenizer_file", "special_tokens_map_file"}
+_TASK = {"architectures", "finetuning_task", "problem_type", "id2label", "label2id"}
 _BATCHING = {"padding", "padding_side", "truncation", "truncation_side", "gradient_checkpointing"}
-_GENERATING = {"chat_template", "clean_up_tokenization_spaces", "use_cache"}
-_IDLE_SETTINGS = _ORIGIN | _SAVING | _TASK | _LABELS | _BATCHING | _GENERATING
+_GENERATING = {"chat_template", "clean_up_tokenization_spaces", "use_cache", "task_specific_params"}
+_IDLE_SETTINGS = _ORIGIN | _SAVING | _PATHS | _TASK | _BATCHING | _GENERATING
 _ADAPTER_ORIGIN = {"auto_mapping", "base_model_name_or_path", "peft_version", "revision"}
 # The settings that say how to apply a LoRA adapter's tensors.
 _LORA_SCALING = ("alpha_pattern", "lora_alpha", "use_dora", "use_rslora")
@@ -52,13 +46,17 @@ class Checkpoint:
     tokenizer_path: Path
     tokenizer_settings: Mapping[str, bool]  # What the tokenizer's files imply but do not state.
     adapter: Path | None  # The folder of a PEFT adapter to add to the weights.
-    base: list[str | None] | None  # The source and revision of a base model that lies elsewhere.
+    base: list[str | None]  # The source and revision of a base model that lies elsewhere.
     trust_remote_code: bool
     stamp: Mapping[str, object]  # `files.stamp` of its folders, from before they were read.
 
     @cached_property
     def config(self) -> dict[str, Any]:
         return files.read_settings(self.path / files.CONFIG)
+
+    @property
+    def runs_own_code(self) -> bool:
+        return self.trust_remote_code and "auto_map" in self.config
 
     @property
     def dimension(self) -> int:
@@ -102,9 +100,8 @@ class Checkpoint:
         active = {path.name: _settings_without(path, _IDLE_SETTINGS) for path in settings}
         active[files.TOKENIZER_CONFIG].update(self.tokenizer_settings)
         if self.adapter:
-            contents.append(
-                self.adapter / files.weight_files(self.adapter, files.ADAPTER_WEIGHTS)[0]
-            )
+            (name,) = files.weight_files(self.adapter, files.ADAPTER_WEIGHTS)
+            contents.append(self.adapter / name)
             active[files.ADAPTER_CONFIG] = _adapter_settings(self.adapter)
         digests = {path.name: _digest(path) for path in dict.fromkeys(contents)}
         identity = {"contents": digests, "settings": active, "options": options.changed()}
@@ -130,14 +127,22 @@ def find_checkpoint(
 
     `base` is a checkpoint's `base` from an earlier call, which an adapter is then held to.
     """
-    source, revision, root = find_folder(name, revision, weights=weights, code=trust_remote_code)
+    source, revision, root = find_folder(name, revision, weights, trust_remote_code)
     path = folder = files.transformer_folder(root)
     has_weights = bool(files.weight_files(folder))
     # A repository that has both is a merged model, published with the adapter that made it.
     is_adapter = (folder / files.ADAPTER_CONFIG).is_file() and not (has_weights and revision)
-    origin = None
+    origin: list[str | None] = []
     if is_adapter and not has_weights:
-        *origin, path = _find_base(folder, base, weights=weights, code=trust_remote_code)
+        stated = files.read_settings(folder / files.ADAPTER_CONFIG)
+        named, pinned = base or (stated.get("base_model_name_or_path", ""), stated.get("revision"))
+        try:
+            *origin, base_root = find_folder(str(named), pinned, weights, trust_remote_code)
+        except ModelError as error:
+            raise ModelError(f"{source} names a base model that cannot be used. {error}") from error
+        path = files.transformer_folder(base_root)
+        if files.weight_files(path, files.ADAPTER_WEIGHTS) and not origin[1]:
+            raise ModelError(f"{named} holds an adapter too. Merge that one first, with PEFT.")
     tokenizer_path = folder if files.has_vocabulary(folder) else path
     if not trust_remote_code and files.has_own_code(path):
         _do_without_own_code(path, source)
@@ -165,23 +170,6 @@ def find_checkpoint(
         trust_remote_code=trust_remote_code,
         stamp=files.stamp([path, root]),
     )
-
-
-def _find_base(
-    adapter: Path, known: Sequence[Any] | None, *, weights: bool, code: bool
-) -> tuple[str, str | None, Path]:
-    settings = files.read_settings(adapter / files.ADAPTER_CONFIG)
-    name, revision = known or (settings.get("base_model_name_or_path"), settings.get("revision"))
-    try:
-        source, commit, root = find_folder(name or "", revision, weights=weights, code=code)
-        folder = files.transformer_folder(root)
-        if files.weight_files(folder, files.ADAPTER_WEIGHTS) and not commit:
-            raise ModelError(f"{name} holds an adapter too. Merge that one first, with PEFT.")
-    except ModelError as error:
-        raise ModelError(
-            f"{adapter / files.ADAPTER_CONFIG} names a base model that cannot be used. {error}"
-        ) from error
-    return source, commit, folder
 
 
 def _do_without_own_code(folder: Path, source: str) -> None:

@@ -38,10 +38,9 @@ def with_defaults(
 
 def _marking(checkpoint: Checkpoint) -> dict[str, Any] | None:
     """A known model is told by its name, and a copy or descendant of one by its two markers."""
-    if known := _WORD_IN_CONTEXT_MODELS.get(Path(checkpoint.source).name.lower()):
+    known = _WORD_IN_CONTEXT_MODELS.get(Path(checkpoint.source).name.lower())
+    if known or not files.listed_modules(checkpoint.root):
         return known
-    if not files.listed_modules(checkpoint.root):
-        return None
     added = files.read_settings(checkpoint.tokenizer_path / files.TOKENIZER).get("added_tokens", ())
     return _MARKED if {"<t>", "</t>"} <= {token["content"] for token in added} else None
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from threading import Event
 from typing import Any, Protocol, Self
+
+import numpy as np
 
 from sensebase.errors import InputError, ModelError
 from sensebase.messages import option
+from sensebase.schema.arrays import Matrix
 from sensebase.schema.passages import Encoded, Passage
 
-# Is told what share of a call's work has just been done.
+# Is told what share of a call's work has just been done. It may raise to stop the work, so it is
+# also told 0 now and then, from any thread.
 OnProgress = Callable[[float], None]
 
 
-class Stopped(Exception):
-    """Work was given up, because its caller no longer wants it."""
+def unwatched(share: float) -> None: ...
 
 
 class FastRefusedError(ModelError):
@@ -34,13 +36,15 @@ class Encoder(Protocol):
         *,
         layers: Sequence[int],
         pools: Sequence[str] = (),
-        on_progress: OnProgress | None = None,
-        stop: Event | None = None,
+        on_progress: OnProgress = unwatched,
     ) -> Encoded:
-        """The vectors of every span, and of every passage under each pooling, at each layer.
+        """The vectors of every span, and of every passage under each pooling, at each layer."""
 
-        Setting `stop` makes it raise `Stopped`.
-        """
+
+def agree(actual: Matrix, expected: Matrix, *, tolerance: float) -> bool:
+    """Whether each vector differs by at most that share of its length."""
+    errors = np.linalg.norm(actual - expected, axis=-1)
+    return bool((errors <= tolerance * np.linalg.norm(expected, axis=-1)).all())
 
 
 @dataclass(frozen=True)

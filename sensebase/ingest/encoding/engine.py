@@ -1,19 +1,19 @@
 """Puts planned inputs through a network in batches, as quickly as its device allows."""
 
 from bisect import bisect_right
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
 from math import ceil
-from threading import Event, local
-from typing import NamedTuple
+from threading import local
 
 import numpy as np
 import torch
 
 from sensebase.ingest.encoding import devices
+from sensebase.ingest.encoding.encoder import OnProgress
 from sensebase.ingest.encoding.network import Network
 from sensebase.ingest.encoding.operators import ROW_STEP
 from sensebase.ingest.encoding.plan import reads_of
@@ -21,6 +21,9 @@ from sensebase.ingest.encoding.tokenizer import ModelInput
 from sensebase.schema.arrays import Ids, Matrix
 
 Batch = list[ModelInput]
+# A batch's positions, the rows that it adds to, and (layers, rows, width) to add.
+Pooled = tuple[int, Ids, Matrix]
+Pool = Callable[[Network, Batch], Pooled]
 
 # Positions in a batch, padding included. A CPU is fastest while a batch stays in its cache, and
 # a GPU gains nothing beyond the largest.
@@ -33,14 +36,6 @@ _CPU_PADDING, _GPU_PADDING_SHARE = 16, 0.1
 _SLACK = 8
 # Each stream holds a batch in memory, and they all share one interpreter.
 _MOST_STREAMS, _MOST_POSITIONS = 16, 16_384
-
-
-class Pooled(NamedTuple):
-    """What a batch of so many positions adds to some rows: `sums` is (layers, rows, width)."""
-
-    positions: int
-    rows: Ids
-    sums: Matrix
 
 
 class Engine:
@@ -56,12 +51,16 @@ class Engine:
         # next, unless it has seen a larger one freed. It takes note of those up to 32 MiB.
         torch.empty(31 << 20, dtype=torch.uint8)
 
-    def run(
-        self, inputs: Batch, layers: Sequence[int], stop: Event
-    ) -> Generator[Pooled, None, None]:
-        """Run each input once. The batches come in the same order on every run."""
+    def run(self, inputs: Batch, layers: Sequence[int], rows: int, watch: OnProgress) -> Matrix:
+        """(layers, rows, width): the sums of what the inputs read, always in the same order."""
+        vectors = np.zeros((len(layers), rows, self.network.dimension), np.float32)
+        batches, total = self.cut(inputs, self.budget), positions(inputs)
         run = self._in_streams if self.network.device == "cpu" else self._within_memory
-        yield from run(self.cut(inputs, self.budget), layers, stop)
+        with closing(run(batches, partial(_pool, layers, watch))) as results:
+            for done, read_rows, sums in results:
+                vectors[:, read_rows] += sums
+                watch(done / total)
+        return vectors
 
     def cut(self, inputs: Iterable[ModelInput], budget: int) -> list[Batch]:
         if self.network.packed:
@@ -69,17 +68,14 @@ class Engine:
         padding = _CPU_PADDING if self.network.device == "cpu" else budget * _GPU_PADDING_SHARE
         return cut_batches(inputs, budget=budget, padding=padding * self.network.ignores_padding)
 
-    def _in_streams(
-        self, batches: list[Batch], layers: Sequence[int], stop: Event
-    ) -> Iterator[Pooled]:
-        """If the caller abandons the results, `stop` is set to end the running batches."""
+    def _in_streams(self, batches: list[Batch], pool: Pool) -> Generator[Pooled, None, None]:
         count = stream_count(batches)
         with suppress(Exception):  # A model's own code may hold what cannot be copied.
             while len(self._streams) < count:
                 self._streams.append(self.network.twin())
         networks, threads, stream = self._streams[:count], torch.get_num_threads(), local()
         if (count := len(networks)) == 1:
-            yield from (_pool(self.network, batch, layers, stop) for batch in batches)
+            yield from (pool(self.network, batch) for batch in batches)
             return
 
         def start_stream() -> None:
@@ -89,21 +85,16 @@ class Engine:
 
         executor = ThreadPoolExecutor(count, "sensebase-stream", start_stream)
         try:
-            yield from executor.map(lambda b: _pool(stream.network, b, layers, stop), batches)
-        except BaseException:
-            stop.set()
-            raise
+            yield from executor.map(lambda batch: pool(stream.network, batch), batches)
         finally:
             executor.shutdown(cancel_futures=True)
             # Each thread has its own count, but new threads inherit the last one that was set.
             torch.set_num_threads(threads)
 
-    def _within_memory(
-        self, batches: list[Batch], layers: Sequence[int], stop: Event
-    ) -> Iterator[Pooled]:
+    def _within_memory(self, batches: list[Batch], pool: Pool) -> Generator[Pooled, None, None]:
         while batches:
             try:
-                yield _pool(self.network, batches[0], layers, stop)
+                yield pool(self.network, batches[0])
                 del batches[0]
             except RuntimeError as error:
                 if len(batches[0]) == 1 or not devices.is_out_of_memory(error):
@@ -112,18 +103,18 @@ class Engine:
                 batches = self.cut(chain.from_iterable(batches), self.budget)
 
 
-def _pool(network: Network, batch: Batch, layers: Sequence[int], stop: Event) -> Pooled:
+def _pool(layers: Sequence[int], watch: OnProgress, network: Network, batch: Batch) -> Pooled:
     """Pooling runs on the device, so only the wanted vectors leave it, in one transfer."""
     read_rows, read_positions, weights = reads_of(batch)
     rows, targets = np.unique(read_rows, return_inverse=True)
     wanted, sources = np.unique(read_positions, return_inverse=True)
     on_device = partial(torch.as_tensor, device=network.device)
     source, target, weight = on_device(sources), on_device(targets), on_device(weights)
-    states = network.states(batch, layers, stop, on_device(wanted))
+    states = network.states(batch, layers, watch, on_device(wanted))
     sums = weight.new_zeros(len(layers), len(rows), network.dimension)
     for layer_sums, state in zip(sums, states, strict=True):
         layer_sums.index_add_(0, target, state[source] * weight[:, None])
-    return Pooled(positions(batch), rows, sums.cpu().numpy())
+    return positions(batch), rows, sums.cpu().numpy()
 
 
 def cut_batches(inputs: Iterable[ModelInput], *, budget: int, padding: float) -> list[Batch]:

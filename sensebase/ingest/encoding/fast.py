@@ -2,30 +2,22 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from threading import Event
 
 import torch
 from torch import Tensor, nn
 
 from sensebase.ingest.encoding import operators
 from sensebase.ingest.encoding.devices import is_out_of_memory
+from sensebase.ingest.encoding.engine import Batch
 from sensebase.ingest.encoding.network import Network
+from sensebase.ingest.encoding.operators import arithmetics
 from sensebase.ingest.encoding.quiet import first_line
-from sensebase.ingest.encoding.tokenizer import ModelInput, Tokenizer
+from sensebase.ingest.encoding.tokenizer import Tokenizer
 
 # The mean cosine to float32 that every layer must keep on the trial text. A spot check of the
 # corpus has fewer words, so it is allowed more.
 _TRIAL_COSINE, _SPOT_COSINE = 0.99, 0.98
 _LONGEST_PROBE = 48
-
-
-def arithmetics(device: str) -> list[str]:
-    """The quicker arithmetics that the device has instructions for, best first."""
-    if device.startswith("cuda"):
-        major, _ = torch.cuda.get_device_capability(device)
-        # bfloat16 cannot overflow. Before Volta, 16 bits were no quicker.
-        return ["bfloat16", "float16"] if major >= 8 else ["float16"] if major == 7 else []
-    return operators.processor_arithmetics() if device == "cpu" else ["float16"]
 
 
 class FastTrial:
@@ -38,7 +30,7 @@ class FastTrial:
             [tokenizer.single.fill(ids[:room]) for ids in tokenizer.ids(texts) if ids]
             for texts in (CALIBRATION, TRIAL)
         )
-        self._expected = torch.stack(exact.states(self._trial, self._layers))
+        self._centres: dict[int, Tensor] = {}
 
     def choose(self) -> tuple[Network | None, str | None]:
         """The copy in the first of the device's arithmetics that passes, or else why none does."""
@@ -46,24 +38,15 @@ class FastTrial:
         for arithmetic in arithmetics(self._exact.device):
             try:
                 fast = self._converted(arithmetic)
-                actual = torch.stack(fast.states(self._trial, self._layers))
-                failure = self._shortfall(actual, self._expected, self._layers, _TRIAL_COSINE)
+                failure = self.shortfall(fast, self._trial, self._layers, _TRIAL_COSINE)
             except Exception as error:  # The int8 operators are private to torch.
                 if is_out_of_memory(error):
                     raise
-                failure = f"it does not run ({first_line(error)})"
+                failure = f"in {arithmetic}, it does not run ({first_line(error)})"
             if not failure:
                 return fast, None
-            failures.append(f"in {arithmetic}, {failure}")
+            failures.append(failure)
         return None, "; ".join(failures) or "it has no int8 or 16-bit products that can be used"
-
-    def spot_check(
-        self, fast: Network, batch: Sequence[ModelInput], layers: Sequence[int], stop: Event
-    ) -> str | None:
-        """Why some of the corpus's own sentences fare too badly, or None if they do not."""
-        actual, expected = (torch.stack(n.states(batch, layers, stop)) for n in (fast, self._exact))
-        failure = self._shortfall(actual, expected, layers, _SPOT_COSINE)
-        return failure and f"in {fast.arithmetic}, {failure}"
 
     def _converted(self, arithmetic: str) -> Network:
         fast = self._exact.twin()
@@ -95,12 +78,15 @@ class FastTrial:
             network.states(self._calibration, self._layers)
         return peaks
 
-    def _shortfall(
-        self, actual: Tensor, expected: Tensor, layers: Sequence[int], floor: float
+    def shortfall(
+        self, fast: Network, batch: Batch, layers: Sequence[int], floor: float = _SPOT_COSINE
     ) -> str | None:
-        """Why the vectors are not close enough to float32's, or None if they are."""
+        """Why its vectors are not close enough to float32's, or None if they are."""
+        actual, expected = (torch.stack(n.states(batch, layers)) for n in (fast, self._exact))
         # In some models all raw cosines are near 1, so they are also taken about a layer's centre.
-        centres = self._expected[list(layers)].median(dim=1, keepdim=True).values
+        # That is found once, on the trial text.
+        self._centres = self._centres or dict(enumerate(expected.median(dim=1).values))
+        centres = torch.stack([self._centres[layer] for layer in layers])[:, None]
         raw, centred = (
             torch.cosine_similarity(actual - origin, expected - origin, dim=-1).nan_to_num(0)
             for origin in (0, centres)
@@ -111,7 +97,8 @@ class FastTrial:
             return None
         # Rounding up could show the very figure that is needed.
         worst, shown = layers[int(cosines.argmin())], (cosines.min() * 1000).floor() / 1000
-        return f"layer {worst} has a mean cosine of {shown:.3f} to float32, and needs {floor}"
+        measured = f"layer {worst} has a mean cosine of {shown:.3f} to float32"
+        return f"in {fast.arithmetic}, {measured}, and needs {floor}"
 
 
 # Fixed text to calibrate and try the arithmetic on, so that no vector depends on the corpus.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ _SENTENCE_SETTINGS = re.compile(r"(config_)?sentence_.*\.json")
 
 
 def find_folder(
-    name: str, revision: str | None, *, weights: bool, code: bool
+    name: str, revision: str | None, weights: bool, code: bool
 ) -> tuple[str, str | None, Path]:
     """The source and commit that a name stands for, and the folder of the model's files.
 
@@ -51,10 +52,8 @@ def _download(name: str, revision: str | None, weights: bool, code: bool) -> Pat
             super().__init__(*args, **kwargs | {"disable": True})  # type: ignore[no-untyped-call]
 
     with quiet_logger("huggingface_hub"):
-        first = [files.CONFIG, files.MODULES]
-        root = Path(
-            snapshot_download(name, revision=revision, allow_patterns=first, tqdm_class=NoBar)
-        )
+        fetch = partial(snapshot_download, name, revision=revision, tqdm_class=NoBar)
+        root = Path(fetch(allow_patterns=[files.CONFIG, files.MODULES]))
         listing = [file.path for file in get_cached_repo_tree(name, revision=root.name)]
         for _ in range(2):  # An index of shards names further files.
             for needed in _needed_files(listing, root, weights, code):
@@ -86,14 +85,12 @@ def _cached(name: str, revision: str | None, weights: bool) -> Path | None:
     """What is cached, perhaps by another program, if it will do while the hub is out of reach."""
     from huggingface_hub import try_to_load_from_cache
 
-    with suppress(ValueError):  # It is not a name that the hub allows.
-        for entry in files.ENTRY_FILES:
-            if isinstance(path := try_to_load_from_cache(name, entry, revision=revision), str):
-                folder = files.transformer_folder(Path(path).parent)
-                has_weights = not (weights and files.missing_weights(folder))
-                is_adapter = files.weight_files(folder, files.ADAPTER_WEIGHTS)
-                if is_adapter or (has_weights and files.has_vocabulary(folder)):
-                    return Path(path).parent
+    with suppress(ValueError, StopIteration):  # The name is not allowed, or nothing is cached.
+        paths = (try_to_load_from_cache(name, f, revision=revision) for f in files.ENTRY_FILES)
+        root = next(Path(path).parent for path in paths if isinstance(path, str))
+        folder = files.transformer_folder(root)
+        is_whole = files.has_vocabulary(folder) and not (weights and files.missing_weights(folder))
+        return root if is_whole or files.weight_files(folder, files.ADAPTER_WEIGHTS) else None
     return None
 
 

@@ -24,7 +24,7 @@ def load_model(checkpoint: Checkpoint) -> Any:
     remedy = "Check that its files are whole, or upgrade transformers."
     with failing_as(f"Cannot load the model {source!r}", remedy), _bare(checkpoint.path) as folder:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=is_trusted)
-        model, report = _loader(config, is_trusted).from_pretrained(
+        model, report = _loader(config, checkpoint).from_pretrained(
             folder,
             config=config,
             dtype=torch.float32,
@@ -39,7 +39,7 @@ def load_model(checkpoint: Checkpoint) -> Any:
             f"The model {source!r} lacks {len(random)} of its weights, such as {random[0]}, and "
             "they would be random. Save the whole model again with save_pretrained(folder)."
         )
-    if runs_own_code(model):
+    if checkpoint.runs_own_code:
         model = model.base_model  # Its own code may offer it only with a task head.
     if checkpoint.adapter:
         remedy = "It needs `pip install peft`, and a base model that PEFT can merge it into."
@@ -58,10 +58,6 @@ def load_model(checkpoint: Checkpoint) -> Any:
     return model.eval().requires_grad_(False)
 
 
-def runs_own_code(model: object) -> bool:
-    return type(model).__module__.startswith("transformers_modules.")
-
-
 @contextmanager
 def _bare(folder: Path) -> Iterator[Path]:
     """The folder without its adapter, which transformers itself would otherwise apply."""
@@ -74,14 +70,12 @@ def _bare(folder: Path) -> Iterator[Path]:
         yield Path(links)
 
 
-def _loader(config: Any, is_trusted: bool) -> Any:
-    offered = getattr(config, "auto_map", {}) if is_trusted else {}
+def _loader(config: Any, checkpoint: Checkpoint) -> Any:
     for name in ("AutoModel", "AutoModelForMaskedLM", "AutoModelForCausalLM"):
-        if name in offered:
+        if checkpoint.runs_own_code and name in checkpoint.config["auto_map"]:
             return getattr(transformers, name)
-    if type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
-        return transformers.AutoModelForTextEncoding
-    return transformers.AutoModel
+    has_text_encoder = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+    return transformers.AutoModelForTextEncoding if has_text_encoder else transformers.AutoModel
 
 
 def _merge_adapter(model: Any, folder: Path) -> None:

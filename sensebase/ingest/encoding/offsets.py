@@ -12,6 +12,7 @@ Offsets = tuple[int, int]
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WORD = re.compile(r"\s*\S+|\s+")
 _JOINERS = r"</w>$|(?<=.)@@$|^##(?=.)"
+_compose = partial(unicodedata.normalize, "NFC")
 
 
 class ComposedText:
@@ -24,48 +25,32 @@ class ComposedText:
         original = original.replace("ſ", "s")
         original = _SURROGATE.sub("\ufffd", original)  # Tokenizers cannot take half a character.
         self.text = _compose(original)
-        self._starts: Sequence[int] = range(len(original) + 1)
-        self._ends: Sequence[int] = self._starts
-        if self.text != original:
-            self._starts, self._ends = _boundaries(original)
+        # For each offset of the original, where a span that starts or ends there does so now.
+        self._starts, self._ends = list(range(len(original) + 1)), list(range(len(original) + 1))
+        start = moved = 0
+        for cluster in _clusters(original) if self.text != original else ():
+            composed, size = _compose(cluster), len(cluster)
+            for n in range(size):
+                before, after = (n, n + 1) if composed == cluster else (0, len(composed))
+                self._starts[start + n], self._ends[start + n + 1] = moved + before, moved + after
+            start, moved = start + size, moved + len(composed)
+        self._starts[-1] = len(self.text)
 
-    def span(self, start: int, end: int) -> tuple[int, int]:
+    def span(self, start: int, end: int) -> Offsets:
         """Where a span of the original lies in `text`. Part of a character grows to all of it."""
-        moved = self._starts[start]
-        return moved, self._ends[end] if end > start else moved
-
-
-def _compose(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def _boundaries(original: str) -> tuple[list[int], list[int]]:
-    """For each offset of the original, its composed offset as a span's start and as its end."""
-    starts: list[int] = []
-    ends, offset = [0], 0
-    for cluster in _clusters(original):
-        composed = _compose(cluster)
-        if composed == cluster:
-            starts += range(offset, offset + len(cluster))
-            ends += range(offset + 1, offset + len(cluster) + 1)
-        else:
-            starts += [offset] * len(cluster)
-            ends += [offset + len(composed)] * len(cluster)
-        offset += len(composed)
-    return [*starts, offset], ends
+        return self._starts[start], self._ends[end] if end > start else self._starts[start]
 
 
 def _clusters(text: str) -> Iterator[str]:
     """The shortest runs of characters that compose independently of each other."""
-    start = 0
-    for index, character in enumerate(text):
-        if index == 0 or unicodedata.combining(unicodedata.normalize("NFD", character)[0]):
-            continue
-        cluster = text[start:index]
-        if _compose(cluster + character) == _compose(cluster) + _compose(character):
+    cluster = text[0]
+    for character in text[1:]:
+        is_mark = unicodedata.combining(unicodedata.normalize("NFD", character)[0])
+        if not is_mark and _compose(cluster + character) == _compose(cluster) + _compose(character):
             yield cluster
-            start = index
-    yield text[start:]
+            cluster = ""
+        cluster += character
+    yield cluster
 
 
 class OffsetFinder:

@@ -21,7 +21,6 @@ from transformers.pytorch_utils import Conv1D
 TYPICAL_ROWS = 1024
 # oneDNN compiles a kernel for each number of rows, which can take as long as the product itself.
 ROW_STEP = 32
-_KERNELS_KEPT = 128
 
 
 def is_linear(module: nn.Module) -> bool:
@@ -190,8 +189,14 @@ def has_bfloat16() -> bool:
     return has_onednn() and _holds(lambda: torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
-def processor_arithmetics() -> list[str]:
-    """The quicker arithmetics that oneDNN has instructions for here, best first."""
+def arithmetics(device: str) -> list[str]:
+    """The quicker arithmetics that the device has instructions for, best first."""
+    if device.startswith("cuda"):
+        major, _ = torch.cuda.get_device_capability(device)
+        # bfloat16 cannot overflow. Before Volta, 16 bits were no quicker.
+        return ["bfloat16", "float16"] if major >= 8 else ["float16"] if major == 7 else []
+    if device != "cpu":
+        return ["float16"]
     int8 = ["int8"] if has_onednn() and _holds(lambda: torch.cpu._is_avx2_supported()) else []
     if not has_bfloat16():
         return int8
@@ -215,4 +220,4 @@ def limit_onednn_cache() -> None:
     torch offers no switch but these variables, read when the first kernel is made.
     """
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(variable, str(_KERNELS_KEPT))
+        os.environ.setdefault(variable, "128")

@@ -1,7 +1,7 @@
 """Turns passages into a model's inputs, and each wanted vector into a weighted sum over them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import count, pairwise, starmap
 
 import numpy as np
 
@@ -14,19 +14,14 @@ from sensebase.schema.passages import Encoded, Passage, Span
 
 # A position in an input.
 Place = tuple[ModelInput, int]
+# The sub-words that the model sees, and those among them whose vectors are kept.
+Window = tuple[range, range]
 
 _CHOSEN_SUBWORDS = {"mean": slice(None), "first": slice(1), "last": slice(-1, None)}
 
 
-class Window(NamedTuple):
-    """The sub-words that the model sees, and those among them whose vectors are kept."""
-
-    seen: range
-    kept: range
-
-
 def cover(total: int, body: range, *, capacity: int, causal: bool) -> list[Window]:
-    """Windows of at most `capacity` sub-words, whose `kept` parts hold each of `body` once.
+    """Windows of at most `capacity` sub-words, whose kept parts hold each of `body` once.
 
     A passage that fits gets one window, with as much of its context as there is room for, shared
     evenly between the sides. A longer one loses its context and gets full windows that overlap by
@@ -38,17 +33,13 @@ def cover(total: int, body: range, *, capacity: int, causal: bool) -> list[Windo
         available = 0 if causal else total - body.stop
         before = min(body.start, max(room // 2, room - available))
         after = min(available, room - before)
-        return [Window(range(body.start - before, body.stop + after), body)]
+        return [(range(body.start - before, body.stop + after), body)]
 
     last = body.stop - capacity
     starts = [*range(body.start, last, capacity // 2), last]
-    windows, kept_from = [], body.start
-    for start, following in zip(starts, [*starts[1:], None], strict=True):
-        stop = start + capacity
-        kept_to = stop if causal or following is None else (following + stop) // 2
-        windows.append(Window(range(start, stop), range(kept_from, kept_to)))
-        kept_from = kept_to
-    return windows
+    cuts = [a + capacity if causal else (a + capacity + b) // 2 for a, b in pairwise(starts)]
+    kept = starmap(range, pairwise([body.start, *cuts, body.stop]))
+    return list(zip((range(start, start + capacity) for start in starts), kept, strict=True))
 
 
 class Plan:
@@ -87,13 +78,13 @@ class Plan:
         """`vectors` is (layers, rows, dimension): the sums of what the inputs read."""
         words = [a.ids[word.start : word.stop] for a in self._aligned for word in a.words]
         subwords = [id_ for a in self._aligned for id_ in a.ids[a.body.start : a.body.stop]]
-        count, unknown_id = len(self._aligned), self._tokenizer.unknown_id
+        passages, unknown_id = len(self._aligned), self._tokenizer.unknown_id
         return Encoded(
             words=dict(zip(layers, vectors[:, : len(words)], strict=True)),
             found=np.array([bool(ids) for ids in words], np.bool_),
             unknown=np.array([set(ids) == {unknown_id} for ids in words], np.bool_),
             sentences={
-                (layer, pool): matrix[len(words) + number * count :][:count]
+                (layer, pool): matrix[len(words) + number * passages :][:passages]
                 for layer, matrix in zip(layers, vectors, strict=True)
                 for number, pool in enumerate(self._pools)
             },
@@ -111,9 +102,7 @@ class Plan:
         template = template.opened_by(tokenizer.blank_id) if options.bos else template
         subwords, specials = self._lay_out(aligned, template, aligned.body, self._limit)
 
-        for row, (span, word) in enumerate(
-            zip(passage.spans, aligned.words, strict=True), first_row
-        ):
+        for row, span, word in zip(count(first_row), passage.spans, aligned.words):
             if word and options.mark:
                 _read(row, self._marked(passage, span))
             elif word:
@@ -128,9 +117,8 @@ class Plan:
                 _read(row, self._as_head_reads(passage, head))
             elif pool == "mean":
                 # Each special token counts once, however many windows repeat it.
-                pooled = (
-                    [window[1:] for window in specials] if options.bos and subwords else specials
-                )
+                opening = 1 if options.bos and subwords else 0
+                pooled = [window[opening:] for window in specials]
                 weight = 1 / (len(subwords) + len(pooled[0]))
                 _read(row, list(subwords.values()), weight)
                 _read(row, [place for window in pooled for place in window], weight / len(pooled))

@@ -2,7 +2,7 @@
 
 Whenever a model of BERT's kind is loaded in full, `leave_note` tries NumPy's pass against the real
 one. If they agree, it notes in the user's cache the sizes and times of the model's files, and its
-tokenizer. `open_note` gives an encoder from that note for as long as the files are untouched.
+tokenizer. `encode` answers from that note for as long as the files are untouched.
 Deleting the notes loses nothing but time.
 """
 
@@ -10,16 +10,19 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.bert import Bert, is_bert
-from sensebase.ingest.encoding.encoder import EncoderOptions
+from sensebase.ingest.encoding.encoder import EncoderOptions, agree
 from sensebase.ingest.encoding.plan import Plan, reads_of
 from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.schema.arrays import Matrix
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 
 # With more positions than this, the full engine's speed soon pays for its start.
 _MOST_POSITIONS = 2000
+_TOKENIZING = Lock()
 
 
 class NumpyBert(Bert):
@@ -46,9 +50,7 @@ class NumpyBert(Bert):
         for name, entry in json.loads(data[8:body].tobytes()).items():
             if dtype := {"F32": "<f4", "F16": "<f2"}.get(entry.get("dtype")):
                 start, stop = (body + offset for offset in entry["data_offsets"])
-                name = (
-                    name.removeprefix("bert.").removeprefix("roberta.").removeprefix("distilbert.")
-                )
+                name = re.sub(r"^(distilbert|roberta|bert)\.", "", name)
                 name = name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
                 self._weights[name] = data[start:stop].view(dtype).reshape(entry["shape"])
 
@@ -79,44 +81,36 @@ class NumpyBert(Bert):
         return shares / shares.sum(axis=-1, keepdims=True) @ values
 
 
-class QuickEncoder:
-    """A stored model, as its note in the cache describes it."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        facts, tokenizer = _note_path(model).read_text("utf-8").split("\n")
-        folder, self._limit, self._stamp = json.loads(facts)
-        self._tokenizer, self._bert = Tokenizer.restored(tokenizer), NumpyBert(Path(folder))
-
-    def encode(self, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded | None:
-        """As `Encoder.encode`. None leaves a large call, or a fault to report, to that."""
-        # Few words have ten characters to a sub-word, so longer text need not be tokenized.
-        if sum(len(passage.text) for passage in passages) > 10 * _MOST_POSITIONS:
-            return None
-        options = EncoderOptions.of(self._model.options)
-        plan = Plan(passages, (), self._tokenizer, options, self._limit)
-        if not 0 < sum(len(model_input.ids) for model_input in plan.inputs) <= _MOST_POSITIONS:
-            return None
-        rows, positions, weights = reads_of(plan.inputs)
-        vectors = np.zeros((len(layers), len(plan.row_passages), self._model.dimension), np.float32)
-        # The tokenizer may have more sub-words than the model.
-        with suppress(IndexError, OSError), np.errstate(all="ignore"):
-            # The weights are mapped, so a file that is written over would change them.
-            if files.stamp(map(Path, self._stamp)) == self._stamp:
-                states = self._bert.states(plan.inputs, layers, positions)
-                for matrix, state in zip(vectors, states, strict=True):
-                    np.add.at(matrix, rows, state * weights[:, None])
-                return plan.encoded(layers, vectors) if np.isfinite(vectors).all() else None
+def encode(model: Model, passages: Sequence[Passage], layers: Sequence[int]) -> Encoded | None:
+    """As `Encoder.encode`. None leaves that a large call, a model without a note, and any fault."""
+    note = _note_path(model)
+    # Few words have ten characters to a sub-word, so longer text need not be tokenized.
+    if sum(len(p.text) for p in passages) > 10 * _MOST_POSITIONS or not _is_current(note):
         return None
-
-
-def open_note(model: Model) -> QuickEncoder | None:
-    """None unless the model has a note, and its files are as they were then."""
-    with suppress(Exception):  # The tokenizers library raises plain exceptions.
-        if _is_current(_note_path(model)):
-            return QuickEncoder(model)
-    discard(_note_path(model))
+    try:
+        tokenizer, bert, limit = _read_note(note, *files.version(note))
+    except Exception:  # The tokenizers library raises plain exceptions.
+        discard(note)
+        return None
+    with _TOKENIZING:
+        plan = Plan(passages, (), tokenizer, EncoderOptions.of(model.options), limit)
+    if 0 < sum(len(model_input.ids) for model_input in plan.inputs) <= _MOST_POSITIONS:
+        rows, positions, weights = reads_of(plan.inputs)
+        vectors = np.zeros((len(layers), len(plan.row_passages), model.dimension), np.float32)
+        # The tokenizer may have more sub-words than the model.
+        with suppress(IndexError), np.errstate(all="ignore"):
+            states = bert.states(plan.inputs, layers, positions)
+            for sums, read in zip(vectors, states, strict=True):
+                np.add.at(sums, rows, read * weights[:, None])
+            return plan.encoded(layers, vectors) if np.isfinite(vectors).all() else None
     return None
+
+
+@lru_cache(maxsize=4)
+def _read_note(note: Path, *version: int) -> tuple[Tokenizer, NumpyBert, int]:
+    facts, tokenizer = note.read_text("utf-8").split("\n")
+    folder, limit, _ = json.loads(facts)
+    return Tokenizer.restored(tokenizer), NumpyBert(Path(folder)), limit
 
 
 def leave_note(model: Model, encoder: TransformerEncoder) -> None:
@@ -129,10 +123,9 @@ def leave_note(model: Model, encoder: TransformerEncoder) -> None:
     if warns or checkpoint.adapter or encoder.options.mark or encoder.options.module:
         return
     with suppress(Exception):  # Another format of weights, or a cache that is read-only.
-        actual = NumpyBert(checkpoint.path).states(
-            network.probe, range(model.layers + 1), slice(None)
-        )
-        if network.is_plain(np.array(actual)):
+        bert, layers = NumpyBert(checkpoint.path), range(model.layers + 1)
+        actual = np.array(bert.states(network.probe, layers, slice(None)))
+        if agree(actual, network.plain, tolerance=1e-4):
             for other in note.parent.glob("*.jsonl"):
                 if not _is_current(other):
                     discard(other)

@@ -3,14 +3,16 @@
 The library would run the whole model a second time. Here the pass that gives the words serves.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
+from sensebase.ingest.encoding.quiet import failing_as
 from sensebase.messages import option
 from sensebase.schema.arrays import Matrix
 
@@ -25,18 +27,18 @@ _POOLINGS = {
 @dataclass(frozen=True)
 class DenseLayer:
     weights: Path
-    outputs: int
     has_tanh: bool
 
     def apply(self, vectors: Matrix) -> Matrix:
         from transformers.modeling_utils import load_state_dict
 
-        tensors = {k: v.float().numpy() for k, v in load_state_dict(str(self.weights)).items()}
-        outputs: Matrix = vectors @ tensors["linear.weight"].T + tensors.get("linear.bias", 0)
+        with failing_as(f"Cannot apply {self.weights}", "Save or download it again."):
+            tensors = {k: v.float().numpy() for k, v in load_state_dict(str(self.weights)).items()}
+            outputs: Matrix = vectors @ tensors["linear.weight"].T + tensors.get("linear.bias", 0)
         return np.tanh(outputs) if self.has_tanh else outputs
 
 
-Step = DenseLayer | Literal["normalize"] | int
+Step = DenseLayer | Literal["normalize"] | int  # A number keeps that many dimensions.
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,16 @@ class SentenceHead:
     lowers_case: bool
     limit: int | None  # The positions at which it truncates its input, if it states them.
     pooling: str
-    steps: tuple[Step, ...]  # What follows the pooling. A number keeps that many dimensions.
+    steps: Sequence[Step]  # What follows the pooling.
 
     @property
     def pool(self) -> str:
         """The name that its vectors are stored under. A decoder's `cls` is its last position."""
         return "mean" if self.pooling == "mean" else "cls"
 
-    def dimension(self, dimension: int) -> int:
-        """The width of its vectors, given the transformer's."""
-        for step in self.steps:
-            if step != "normalize":
-                dimension = min(dimension, step) if isinstance(step, int) else step.outputs
-        return dimension
+    def dimension(self, pooled_dimension: int) -> int:
+        """The width of its vectors."""
+        return len(self.apply(np.ones((1, pooled_dimension), np.float32))[0])
 
     def as_read(self, text: str) -> str:
         return text.lower() if self.lowers_case else text
@@ -100,9 +99,8 @@ def read_head(root: Path) -> SentenceHead:
             steps.append(layer)
         else:
             raise refusal(f"its module {folder.name} is not a plain Dense or Normalize")
-    transformer: dict[str, Any] = {}
-    for path in modules[0][1].glob("sentence_*_config.json"):
-        transformer = files.read_settings(path)
+    named = modules[0][1].glob("sentence_*_config.json")  # Old releases put the architecture there.
+    transformer = next(map(files.read_settings, named), {})
     if transformer.get("processing_kwargs") or "message" in transformer.get("modality_config", ()):
         raise refusal("it prepares its input in a way of its own, such as by a chat template")
     whole = files.read_settings(root / "config_sentence_transformers.json")
@@ -114,7 +112,7 @@ def read_head(root: Path) -> SentenceHead:
         lowers_case=bool(transformer.get("do_lower_case")),
         limit=transformer.get("max_seq_length"),
         pooling=mode,
-        steps=tuple(steps),
+        steps=steps,
     )
 
 
@@ -126,4 +124,4 @@ def _dense_layer(folder: Path) -> DenseLayer | None:
     is_plain = routes <= {None, "sentence_embedding"} and not settings.get("use_residual")
     if not (weights and is_plain and activation in ("Tanh", "Identity")):
         return None
-    return DenseLayer(folder / weights[0], settings["out_features"], activation == "Tanh")
+    return DenseLayer(folder / weights[0], activation == "Tanh")

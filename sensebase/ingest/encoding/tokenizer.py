@@ -7,14 +7,18 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import tokenizers
+from tokenizers.models import Unigram
 
 from sensebase.ingest.encoding import files
-from sensebase.ingest.encoding.checkpoint import Checkpoint, find_checkpoint
+from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.offsets import ComposedText, OffsetFinder, Offsets
 from sensebase.ingest.encoding.quiet import failing_as, quiet_transformers
 from sensebase.messages import option, warn
 
 _SPACE_MARK = "▁"
+
+# A text's sub-word ids, and their half-open offsets.
+Subwords = tuple[list[int], list[Offsets]]
 
 
 @dataclass(slots=True)
@@ -81,13 +85,6 @@ class Template(NamedTuple):
         return -1 if cls_id is not None and self.slots[-1] == cls_id else None
 
 
-class Subwords(NamedTuple):
-    """A text's ids, and their half-open offsets less white space, so a bare space's are empty."""
-
-    ids: list[int]
-    offsets: list[Offsets]
-
-
 @dataclass
 class Tokenizer:
     """A model's tokenizer. Text that spells a special token is ordinary text to it."""
@@ -105,7 +102,7 @@ class Tokenizer:
     def __post_init__(self) -> None:
         self._finder = None if self.backend else OffsetFinder(self.loaded)
         model = self.backend and self.backend.model
-        self._can_spell_specials = isinstance(model, tokenizers.models.Unigram)
+        self._can_spell_specials = isinstance(model, Unigram)
         self.deletes = lru_cache(4096)(self._deletes_word)
         self._drops = lru_cache(4096)(self._drops_character)
 
@@ -166,13 +163,13 @@ class Tokenizer:
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
         """The sub-word ids of each text as the model would see it, without special tokens."""
-        return [subwords.ids for subwords in self.split([ComposedText(t).text for t in texts])]
+        return [ids for ids, _ in self.split([ComposedText(t).text for t in texts])]
 
     def split(self, texts: Sequence[str]) -> list[Subwords]:
-        """The sub-words of texts that are already composed."""
+        """Of texts that are already composed. Offsets leave out white space, and may be empty."""
         located = map(self._finder.split, texts) if self._finder else self._locate(texts)
         return [
-            Subwords(ids, [self._trim(text, *subword) for subword in zip(ids, spans, strict=True)])
+            (ids, [self._trim(text, *subword) for subword in zip(ids, spans, strict=True)])
             for text, (ids, spans) in zip(texts, located, strict=True)
         ]
 
@@ -185,7 +182,7 @@ class Tokenizer:
         start += len(covered) - len(covered.lstrip())
         return start, start + len(covered.strip())
 
-    def _locate(self, texts: Sequence[str]) -> list[tuple[list[int], list[Offsets]]]:
+    def _locate(self, texts: Sequence[str]) -> list[Subwords]:
         """The library's offsets slip past a control character that it drops, so those go first."""
         shown, surviving = list(texts), {}
         for number, text in enumerate(texts):
@@ -196,13 +193,11 @@ class Tokenizer:
         if self._can_spell_specials and any(map(self._spells_special, encodings)):
             self._hide_specials()
             encodings = self._encode(shown)
-        return [
-            (
-                encoding.ids,
-                _restore(encoding.offsets, surviving[n]) if n in surviving else encoding.offsets,
-            )
-            for n, encoding in enumerate(encodings)
-        ]
+        located = [(encoding.ids, encoding.offsets) for encoding in encodings]
+        for number, kept in surviving.items():
+            starts, spans = [*kept, kept[-1] + 1] if kept else [0], located[number][1]
+            spans[:] = [(starts[a], kept[b - 1] + 1 if b > a else starts[a]) for a, b in spans]
+        return located
 
     def _encode(self, texts: list[str]) -> Any:
         self.backend.no_truncation()
@@ -212,7 +207,7 @@ class Tokenizer:
 
     def _deletes_word(self, word: str) -> bool:
         """As BERT's does a soft hyphen."""
-        return all(start == end for start, end in self.split([word])[0].offsets)
+        return all(start == end for start, end in self.split([word])[0][1])
 
     def _drops_character(self, character: str) -> bool:
         texts = [f"{character}a", "a", f"a{character}b", "a b"]
@@ -235,22 +230,5 @@ class Tokenizer:
             (f"{piece} " if id_ in special and len(piece) > 1 else piece, score)
             for id_, (piece, score) in enumerate(model["vocab"])
         ]
-        self.backend.model = tokenizers.models.Unigram(
-            pieces, model["unk_id"], model["byte_fallback"]
-        )
+        self.backend.model = Unigram(pieces, model["unk_id"], model["byte_fallback"])
         self._can_spell_specials = False
-
-
-def _restore(spans: list[Offsets], kept: list[int]) -> list[Offsets]:
-    """Offsets among the kept characters, as offsets into the whole text."""
-    starts = [*kept, kept[-1] + 1] if kept else [0]
-    return [(starts[a], kept[b - 1] + 1 if b > a else starts[a]) for a, b in spans]
-
-
-def find_tokenizer(
-    name: str, *, revision: str | None = None, trust_remote_code: bool = False
-) -> Tokenizer:
-    """A model's tokenizer by folder or hub name. No weights are downloaded or loaded."""
-    return Tokenizer.load(
-        find_checkpoint(name, revision=revision, trust_remote_code=trust_remote_code, weights=False)
-    )

@@ -1,9 +1,9 @@
 """The built-in encoder: a Hugging Face checkpoint."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cache
-from threading import Event, Lock
+from threading import Lock
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding import devices
 from sensebase.ingest.encoding.alignment import excerpt
 from sensebase.ingest.encoding.checkpoint import Checkpoint
-from sensebase.ingest.encoding.encoder import EncoderOptions, OnProgress
-from sensebase.ingest.encoding.engine import Batch, Engine, positions
+from sensebase.ingest.encoding.encoder import EncoderOptions, OnProgress, unwatched
+from sensebase.ingest.encoding.engine import Batch, Engine
 from sensebase.ingest.encoding.fast import FastTrial
 from sensebase.ingest.encoding.network import Network
 from sensebase.ingest.encoding.plan import Plan
@@ -67,44 +67,41 @@ class TransformerEncoder:
         *,
         layers: Sequence[int],
         pools: Sequence[str] = (),
-        on_progress: OnProgress | None = None,
-        stop: Event | None = None,
+        on_progress: OnProgress = unwatched,
     ) -> Encoded:
-        exact, head, stop = self.exact, self._head, stop or Event()
+        exact, head, options = self.exact, self._head, self.options
         with self._tokenizing:
-            plan = Plan(
-                passages, pools, self.tokenizer, self.options, self.limit, exact.causal, head
-            )
+            plan = Plan(passages, pools, self.tokenizer, options, self.limit, exact.causal, head)
         self._warn_of_odd_vectors(plan, layers, pools)
         for item in plan.inputs if exact.ignores_endings else ():
             end = max(position for _, position, _ in item.reads) + 1
             item.ids, item.segment_ids = item.ids[:end], item.segment_ids[:end]
 
-        vectors = np.zeros((len(layers), len(plan.row_passages), exact.dimension), np.float32)
-        total, longest = positions(plan.inputs), max((len(i.ids) for i in plan.inputs), default=0)
+        longest = max((len(item.ids) for item in plan.inputs), default=0)
         with self._running, self._reporting_no_memory(f"A text of {longest:,} sub-words"):
-            self._spot_check(plan.inputs, layers, stop)
-            with closing(self.engine.run(plan.inputs, layers, stop)) as batches:
-                for done, rows, sums in batches:
-                    for layer, row in np.argwhere(~np.isfinite(sums).all(axis=2)):
-                        raise self._not_finite(layers[layer], plan.row_passages[rows[row]])
-                    vectors[:, rows] += sums
-                    if on_progress:
-                        on_progress(done / total)
+            self._spot_check(plan.inputs, layers)
+            vectors = self.engine.run(plan.inputs, layers, len(plan.row_passages), on_progress)
+        if len(faults := np.argwhere(~np.isfinite(vectors).all(axis=2))):
+            layer, passage = layers[faults[0, 0]], plan.row_passages[faults[0, 1]]
+            remedy = f"Try {option('fast', False)}." if options.fast else "Check its weights."
+            raise ModelError(
+                f"The model {self.checkpoint.source!r} gave NaN or infinity at layer {layer} for "
+                f"the sentence {excerpt(passage.text)}. {remedy}"
+            )
 
         encoded, last = plan.encoded(layers, vectors), exact.layers
         if head and (last, head.pool) in encoded.sentences:
             encoded.sentences[last, head.pool] = head.apply(encoded.sentences[last, head.pool])
-        if head and last in encoded.words and self.options.word_vector == "sentence":
+        if head and last in encoded.words and options.word_vector == "sentence":
             encoded.words[last] = head.apply(encoded.words[last])
         return encoded
 
-    def _spot_check(self, inputs: Batch, layers: Sequence[int], stop: Event) -> None:
+    def _spot_check(self, inputs: Batch, layers: Sequence[int]) -> None:
         """Go back to float32 if a sample fares badly, and stay: the next might pass by luck."""
         network = self.engine.network
         if self._trial and network is not self.exact and len(inputs) >= _INPUTS_WORTH_A_CHECK:
             small = self.engine.cut(inputs, _SPOT_POSITIONS)
-            if failure := self._trial.spot_check(network, small[len(small) // 2], layers, stop):
+            if failure := self._trial.shortfall(network, small[len(small) // 2], layers):
                 self.engine = Engine(self.exact)
                 warn(
                     f"{option('fast', True)} does not keep the vectors of {self.checkpoint.source} "
@@ -128,15 +125,6 @@ class TransformerEncoder:
         if "cls" in pools and not (has_token or self._head):
             used = "the last sub-word" if template.slots[-1] is None else "the closing token"
             self._warn_once(f"{source} has no sentence token, so 'cls' pooling uses {used}.")
-
-    def _not_finite(self, layer: int, passage: Passage) -> ModelError:
-        remedy = "Its weights may be damaged: try a lower layer or another checkpoint."
-        if self.engine.network is not self.exact:
-            remedy = f"Its arithmetic may overflow: try {option('fast', False)}."
-        return ModelError(
-            f"The model {self.checkpoint.source!r} gave NaN or infinity at layer {layer} for the "
-            f"sentence {excerpt(passage.text)}. {remedy}"
-        )
 
     @contextmanager
     def _reporting_no_memory(self, culprit: str) -> Iterator[None]:

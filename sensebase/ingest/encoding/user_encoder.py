@@ -13,18 +13,17 @@ import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
-from threading import Event, Lock
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from sensebase.errors import ModelError
-from sensebase.ingest.encoding import sentence_transformer
 from sensebase.ingest.encoding.alignment import excerpt, join
-from sensebase.ingest.encoding.encoder import OnProgress, Stopped
+from sensebase.ingest.encoding.encoder import OnProgress, agree, unwatched
 from sensebase.ingest.encoding.offsets import Offsets
 from sensebase.ingest.encoding.quiet import failing_as
-from sensebase.ingest.encoding.sentence_transformer import SentenceSpan
+from sensebase.ingest.encoding.supplied import SentenceSpan, encode_spans, encodes_as_usual
 from sensebase.schema.arrays import Matrix
 from sensebase.schema.passages import Encoded, Passage
 from sensebase.store.log.entries import Model
@@ -48,13 +47,14 @@ class UserEncoder:
     def __init__(self, given: object, loaded: Any, label: str) -> None:
         self.given, self._object, self.label = given, loaded, label
         self._function, self._probe_spans = getattr(loaded, "encode", loaded), _PROBE_SPANS
-        if sentence_transformer.encodes_as_usual(loaded):
-            self._function = partial(sentence_transformer.encode_spans, loaded)
+        if encodes_as_usual(loaded):
+            self._function = partial(encode_spans, loaded)
             self._probe_spans = [[SentenceSpan((0, len(text)))] for text in _PROBE_TEXTS]
+        self.hardware = str(getattr(loaded, "device", "the encoder's own device"))
         self._running = Lock()
         self.layers, self.dimension = -1, 0  # Its first answer says.
         self._first_sketch = self._sketch()
-        if not _agree(self._sketch(), self._first_sketch):
+        if not agree(self._sketch(), self._first_sketch, tolerance=_TOLERANCE):
             raise ModelError(
                 f"The encoder {label} gives other vectors each time that it is called. If it is a "
                 "torch module, call its eval() to turn dropout off."
@@ -64,10 +64,6 @@ class UserEncoder:
                 f"The encoder {label} gives no vectors for the English and German sentences by "
                 "which its versions are told apart. Give it an attribute `identity`."
             )
-
-    @property
-    def hardware(self) -> str:
-        return str(getattr(self._object, "device", "the encoder's own device"))
 
     def record(self, name: str, context: int) -> Model:
         """Its entry for the log. Rounding lets most machines arrive at the same fingerprint."""
@@ -85,10 +81,10 @@ class UserEncoder:
 
     def made(self, model: Model) -> bool:
         """Whether it gives that model's vectors now. An object may have been trained since."""
-        stored = (model.options.get("identity"), model.layers, model.dimension)
-        if not is_user_model(model) or stored != (self._identity(), self.layers, self.dimension):
-            return False
-        return _agree(self._sketch(), np.array(model.options["sketch"]))
+        sketch = np.array(model.options.get("sketch", ()))
+        stored = (model.options.get("identity"), model.layers, model.dimension, sketch.shape)
+        ours = (self._identity(), self.layers, self.dimension, self._first_sketch.shape)
+        return stored == ours and agree(self._sketch(), sketch, tolerance=_TOLERANCE)
 
     def encode(
         self,
@@ -96,8 +92,7 @@ class UserEncoder:
         *,
         layers: Sequence[int],
         pools: Sequence[str] = (),
-        on_progress: OnProgress | None = None,
-        stop: Event | None = None,
+        on_progress: OnProgress = unwatched,
     ) -> Encoded:
         joined = [join(passage) for passage in passages]
         spans = [[*text.words, SentenceSpan(text.body)] if pools else text.words for text in joined]
@@ -107,16 +102,13 @@ class UserEncoder:
         # Texts of like length waste least in a model that pads them.
         order = sorted(np.flatnonzero([*map(len, spans)]), key=lambda n: len(joined[n].text))
         for first in range(0, len(order), _TEXTS_AT_ONCE):
-            if stop and stop.is_set():
-                raise Stopped
             batch = order[first : first + _TEXTS_AT_ONCE]
             answers = self._call([joined[n].text for n in batch], [spans[n] for n in batch])
             for n, answer in zip(batch, answers, strict=True):
                 words[:, bounds[n] : bounds[n + 1]] = answer[list(layers), : len(joined[n].words)]
                 if pools:
                     sentences[:, n] = answer[list(layers), -1]
-            if on_progress:
-                on_progress(len(batch) / len(order))
+            on_progress(len(batch) / len(order))
         if not (has_vector := sentences.any(axis=(0, 2))).all():
             text = excerpt(passages[int(has_vector.argmin())].text)
             raise ModelError(f"The encoder {self.label} gave no vector for the whole of {text}.")
@@ -143,37 +135,26 @@ class UserEncoder:
     def _call(self, texts: list[str], spans: list[list[Offsets]]) -> list[Matrix]:
         """For each text, (layers, its spans, dimension), with zeros for a span without a vector."""
         torch = sys.modules.get("torch")
-        remedy = "It is called as encode(texts, spans), and must return an array for each text."
+        remedy = (
+            "encode(texts, spans) must return an array for each text: (spans, dimension) or "
+            "(layers, spans, dimension), with the same layers and dimension for every text."
+        )
         with self._running, failing_as(f"The encoder {self.label} failed", remedy):
             with torch.no_grad() if torch else nullcontext():
-                arrays = list(map(_as_array, self._function(list(texts), [*map(list, spans)])))
-            if len(arrays) != len(texts):
-                raise ValueError(f"{len(arrays)} arrays for {len(texts)} texts")
-        return list(map(self._checked, arrays, texts, spans))
+                answers = list(self._function(list(texts), [*map(list, spans)]))
+            if len(answers) != len(texts):
+                raise ValueError(f"{len(answers)} arrays for {len(texts)} texts")
+            return list(map(self._checked, answers, texts, spans))
 
-    def _checked(self, array: Matrix, text: str, spans: list[Offsets]) -> Matrix:
+    def _checked(self, answer: Any, text: str, spans: list[Offsets]) -> Matrix:
+        is_tensor = hasattr(answer, "detach")
+        array = np.array(answer.detach().float().cpu().numpy() if is_tensor else answer, np.float32)
         vectors = array[None] if array.ndim == 2 else array
         if not self.dimension and vectors.ndim == 3 and vectors.size:
             self.layers, self.dimension = len(vectors) - 1, vectors.shape[2]
         if vectors.shape != (self.layers + 1, len(spans), self.dimension):
-            raise ModelError(
-                f"The encoder {self.label} gave the shape {array.shape} for the {len(spans)} spans "
-                f"of {excerpt(text)}. Give (spans, dimension) or (layers, spans, dimension), with "
-                "the same layers and dimension for every text."
-            )
+            raise ValueError(f"shape {array.shape} for the {len(spans)} spans of {excerpt(text)}")
         vectors[:, np.isnan(vectors).all(axis=(0, 2))] = 0
         if not np.isfinite(vectors).all():
             raise ModelError(f"The encoder {self.label} gave NaN or infinity for {excerpt(text)}.")
         return vectors
-
-
-def _as_array(answer: Any) -> Matrix:
-    is_tensor = hasattr(answer, "detach")
-    return np.array(answer.detach().float().cpu().numpy() if is_tensor else answer, np.float32)
-
-
-def _agree(sketch: Matrix, other: Matrix) -> bool:
-    if sketch.shape != other.shape:
-        return False
-    errors = np.linalg.norm(sketch - other, axis=1)
-    return bool((errors <= _TOLERANCE * np.linalg.norm(other, axis=1)).all())

@@ -4,7 +4,13 @@ import numpy as np
 import torch
 import transformers as hf
 
+from sensebase.ingest.encoding.checkpoint import find_checkpoint
+from sensebase.ingest.encoding.tokenizer import Tokenizer
 from sensebase.schema.passages import Passage, Span
+
+
+def find_tokenizer(name):
+    return Tokenizer.load(find_checkpoint(name, weights=False))
 
 
 def spaced(words, **fields):

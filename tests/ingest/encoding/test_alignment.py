@@ -107,13 +107,13 @@ def test_a_span_outside_its_sentence_is_refused(bert, span):
 def test_windows_keep_each_subword_once(sizes, capacity, causal):
     own = range(sizes[0], sizes[0] + sizes[1])
     windows = cover(sum(sizes), own, capacity=capacity, causal=causal)
-    assert [number for window in windows for number in window.kept] == list(own)
+    assert [number for _, kept in windows for number in kept] == list(own)
     for seen, kept in windows:
         assert set(kept) <= set(seen) <= set(range(sum(sizes)))
         assert len(seen) == min(capacity, own.stop if causal else sum(sizes))
 
 
 def test_context_is_trimmed_evenly():
-    assert cover(100, range(40, 50), capacity=20, causal=False)[0].seen == range(35, 55)
-    assert cover(52, range(40, 50), capacity=20, causal=False)[0].seen == range(32, 52)
-    assert cover(100, range(40, 50), capacity=20, causal=True)[0].seen == range(30, 50)
+    assert cover(100, range(40, 50), capacity=20, causal=False)[0][0] == range(35, 55)
+    assert cover(52, range(40, 50), capacity=20, causal=False)[0][0] == range(32, 52)
+    assert cover(100, range(40, 50), capacity=20, causal=True)[0][0] == range(30, 50)

@@ -43,7 +43,7 @@ def test_rows_keep_their_order_across_sorted_batches(bert, batches):
     expected = [bert.plain.states(" ".join(words))[3, 1:-1] for words in sentences]
     assert_same(encoded.words[3], np.concatenate(expected))
     assert all(batch == sorted(batch, reverse=True) for batch in batches)
-    assert 1 < len(batches) == len(progress) < 20
+    assert 1 < len(batches) == np.count_nonzero(progress) < 20
     assert sum(progress) == pytest.approx(1)
 
 

@@ -12,7 +12,6 @@ import torch
 
 from sensebase.errors import ModelError
 from sensebase.ingest.encoding import devices, fast, network
-from sensebase.ingest.encoding.encoder import Stopped
 from sensebase.ingest.encoding.engine import cut_batches, pack_batches
 from sensebase.ingest.encoding.network import Network
 from sensebase.ingest.encoding.quiet import quiet_transformers
@@ -86,8 +85,9 @@ def test_a_model_that_cannot_be_copied_runs_in_one_stream(bert, two_threads):
 
 @pytest.mark.slow
 def test_an_interruption_ends_the_streams(bert, two_threads, batches, monkeypatch):
-    def interrupt(_):
-        raise KeyboardInterrupt
+    def interrupt(share):
+        if share:
+            raise KeyboardInterrupt
 
     monkeypatch.setattr(bert.encoder.engine, "budget", 1)
     with pytest.raises(KeyboardInterrupt):
@@ -98,16 +98,17 @@ def test_an_interruption_ends_the_streams(bert, two_threads, batches, monkeypatc
 
 
 def test_a_stop_takes_effect_within_a_batch(either_bert):
-    stop, norms = threading.Event(), []
+    norms = []
 
-    def after_a_norm(module, inputs, output):
-        if isinstance(module, torch.nn.LayerNorm):
-            norms.append(module)
-            if len(norms) == 2:  # That of the embeddings, and the first block's first.
-                stop.set()
+    def stop(_):
+        if len(norms) > 1:  # That of the embeddings, and then the first block's two.
+            raise KeyboardInterrupt
 
-    with torch.nn.modules.module.register_module_forward_hook(after_a_norm), pytest.raises(Stopped):
-        either_bert.encode([spaced(WORDS)], layers=[3], stop=stop)
+    hook = torch.nn.modules.module.register_module_forward_hook(
+        lambda module, *_: norms.append(module) if isinstance(module, torch.nn.LayerNorm) else None
+    )
+    with hook, pytest.raises(KeyboardInterrupt):
+        either_bert.encode([spaced(WORDS)], layers=[3], on_progress=stop)
     assert len(norms) == 3
 
 

@@ -9,8 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from sensebase.ingest.encoding import fast
-from sensebase.ingest.encoding.quick_start import open_note
+from sensebase.ingest.encoding import fast, quick_start
 from sensebase.ingest.models import Models
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.plain import Plain, assert_same, spaced
@@ -39,12 +38,16 @@ def load(db):
     return loaded
 
 
+def answers(model):
+    return quick_start.encode(model, [spaced(WORDS)], [1]) is not None
+
+
 def test_berts_kin_match_a_plain_pass_and_others_are_not_tried(family, load):
-    quick = open_note(load(family.folder))
-    assert (quick is not None) == (family.name in ("bert", "roberta", "xlm_roberta", "distilbert"))
-    if quick is None:
+    model = load(family.folder)
+    assert answers(model) == (family.name in ("bert", "roberta", "xlm_roberta", "distilbert"))
+    if not answers(model):
         return
-    encoded = quick.encode([spaced(WORDS), spaced(WORDS[:2])], [0, 3])
+    encoded = quick_start.encode(model, [spaced(WORDS), spaced(WORDS[:2])], [0, 3])
     expected = np.concatenate([family.plain.means(words) for words in (WORDS, WORDS[:2])], axis=1)
     assert_same([encoded.words[0], encoded.words[3]], expected[[0, 3]])
 
@@ -53,17 +56,17 @@ def test_berts_kin_match_a_plain_pass_and_others_are_not_tried(family, load):
         spaced(["</s>", "[SEP]", "\u00ad", "e\u0301", "\x04", "🦦", "bank"]),
         spaced(WORDS * 20),
     ]
-    actual, full = quick.encode(hard, [3]), family.encoder.encode(hard, layers=[3])
+    actual, full = quick_start.encode(model, hard, [3]), family.encoder.encode(hard, layers=[3])
     assert (actual.found == full.found).all()
     assert (actual.unknown == full.unknown).all()
     assert_same(actual.words[3][full.found], full.words[3][full.found])
 
 
 def test_the_stored_options_apply(bert, load):
-    quick = open_note(load(bert.folder, subwords="last"))
+    model = load(bert.folder, subwords="last")
     expected = [word[2, -1] for word in bert.plain.words(WORDS)]
-    assert_same(quick.encode([spaced(WORDS)], [2]).words[2], expected)
-    assert quick.encode([spaced([*WORDS, str(n)]) for n in range(300)], [2]) is None
+    assert_same(quick_start.encode(model, [spaced(WORDS)], [2]).words[2], expected)
+    assert quick_start.encode(model, [spaced([*WORDS, str(n)]) for n in range(300)], [2]) is None
 
 
 @pytest.mark.parametrize("setting", [{"hidden_act": "gelu_new"}, {"is_decoder": True}])
@@ -71,14 +74,14 @@ def test_a_variant_that_numpy_would_get_wrong_has_no_quick_start(bert, load, tmp
     folder = shutil.copytree(bert.folder, tmp_path / "copy")
     config = json.loads((folder / "config.json").read_bytes())
     (folder / "config.json").write_text(json.dumps(config | setting))
-    assert open_note(load(folder)) is None
+    assert not answers(load(folder))
 
 
 @pytest.mark.parametrize("change", ["overwritten", "backdated", "adapter", "deleted"])
 def test_a_note_never_answers_for_changed_files(load, tmp_path, cache, bert, change):
     folder = tiny_bert(tmp_path / "model")
     model, before = load(folder), (folder / "model.safetensors").stat()
-    assert open_note(model)
+    assert answers(model)
     if change == "adapter":
         (folder / "adapter_config.json").write_text("{}")
     elif change == "deleted":
@@ -88,7 +91,7 @@ def test_a_note_never_answers_for_changed_files(load, tmp_path, cache, bert, cha
         (folder / other.name).write_bytes(other.read_bytes())
         if change == "backdated":
             os.utime(folder / other.name, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert open_note(model) is None
+    assert not answers(model)
     load(bert.folder)
     assert len(list(cache.glob("*/*.jsonl"))) == 1
 
@@ -109,13 +112,13 @@ def test_an_open_store_never_answers_with_weights_written_over_its_own(
 def test_a_damaged_note_is_ignored_and_written_again(bert, load, cache, kept_bytes):
     model, (note,) = load(bert.folder), cache.glob("*/*.jsonl")
     note.write_bytes(note.read_bytes()[:kept_bytes])
-    assert open_note(model) is None
-    assert open_note(load(bert.folder))
+    assert not answers(model)
+    assert answers(load(bert.folder))
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(bert, load, cache):
     cache.write_text("a file")
-    assert open_note(load(bert.folder)) is None
+    assert not answers(load(bert.folder))
 
 
 @pytest.mark.slow
@@ -124,7 +127,7 @@ def test_a_cache_that_cannot_be_written_is_no_error(bert, load, cache):
 )
 def test_real_weights_match_a_plain_pass(load, name):
     model = load(name)
-    encoded = open_note(model).encode([spaced(WORDS)], range(model.layers + 1))
+    encoded = quick_start.encode(model, [spaced(WORDS)], range(model.layers + 1))
     assert_same(list(encoded.words.values()), Plain(name).means(WORDS))
 
 

@@ -14,9 +14,8 @@ from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import EncoderOptions
-from sensebase.ingest.encoding.tokenizer import find_tokenizer
 from sensebase.ingest.encoding.transformer import TransformerEncoder
-from tests.ingest.encoding.plain import Plain, assert_same, spaced
+from tests.ingest.encoding.plain import Plain, assert_same, find_tokenizer, spaced
 from tests.stores import files_of, one
 
 WORDS = ["The", "Bank", "by", "the", "river", "été"]
