@@ -28,7 +28,8 @@ COMMANDS = (
     "wsd --train train --test test",
     "geometry --corpus train",
     "induce --corpus train --method kmeans --seeds 1",
-    'change --corpus train --by "sentence_id % 2" --permutations 19',
+    # Half of the files against the other half, by the last digit of their number.
+    "change --corpus train --by \"source[-6] < '5'\" --permutations 19",
 )
 
 

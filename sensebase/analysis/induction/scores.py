@@ -14,6 +14,7 @@ from sensebase.analysis.induction.methods import SAMPLE, Method, sample_rows
 from sensebase.analysis.induction.words import (
     MOST_USES,
     USE_COLUMNS,
+    WORD_COLUMNS,
     generator,
     group_words,
     map_words,
@@ -147,7 +148,8 @@ def evaluate(
     selected, corpora, words = Uses(session, selection, spaces), set[str](), list[_Scored]()
     transforms, transform_notes = chosen_transforms(session, selection, spaces, transform)
     scores: dict[Space, list[Floats]] = {space: [] for space in spaces}
-    for batch in selected.batches(USE_COLUMNS):
+    # Only k-means can do without the sentences, which take longer to read than all the rest.
+    for batch in selected.batches(WORD_COLUMNS if methods == ["kmeans"] else USE_COLUMNS):
         uses = batch.filter(batch["sense"].is_valid())
         corpora.update(uses["corpus"].unique().to_pylist())
         senses, ample = codes(uses["sense"]), []

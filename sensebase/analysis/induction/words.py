@@ -22,8 +22,9 @@ from sensebase.workers import Workers
 
 # The text that a token is in. A row of `sentences` may hold a pair.
 LINE = "if(segment = 0, text, text_pair)"
+WORD_COLUMNS = f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, sense"
 USE_COLUMNS = (
-    f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, form, sense,"
+    f"{WORD_COLUMNS}, form,"
     rf" NOT regexp_matches({LINE}[:char_start], '[\pL\pN]') AS initial,"
     # An apostrophe after a letter is an elision, as in l'eau.
     rf""" regexp_matches({LINE}[:char_start], '(["“”„«»‹›‚‘`「『]|(^|[^\pL\pN])[\x27’])\s*$')"""

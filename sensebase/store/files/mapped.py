@@ -101,14 +101,17 @@ class MappedFile:
 
     def rows_of(self, ids: Ids) -> Ids:
         """The row of each id, or -1."""
-        places = np.searchsorted(self.ids, ids, sorter=self._order).clip(max=len(self.ids) - 1)
-        rows = places if self._order is None else self._order[places]
+        order, count = self._order, len(self.ids)
+        lowest, highest = self.ids[order[[0, -1]]]
+        # Where the ids are consecutive, as when all the text is embedded, no search is needed.
+        is_full = highest - lowest < count
+        places = ids - lowest if is_full else np.searchsorted(self.ids, ids, sorter=order)
+        rows = order[places.clip(0, count - 1)].astype(np.int64)
         return np.where(self.ids[rows] == ids, rows, -1)
 
     @cached_property
-    def _order(self) -> NDArray[np.int32] | None:
-        is_sorted = (self.ids[:-1] < self.ids[1:]).all()
-        return None if is_sorted else np.argsort(self.ids).astype(np.int32)
+    def _order(self) -> NDArray[np.int32]:
+        return np.argsort(self.ids).astype(np.int32)
 
     def read(self, rows: Ids) -> NDArray[np.floating]:
         """A copy of these rows' vectors, in the dtype that they are stored in."""
