@@ -277,8 +277,8 @@ def _define(name: str, session: Session) -> list[Function]:
         for (text,), rows in rows_by_options(packed, packed).items():
             parts = [c if len(rows) == len(c) else c.take(rows) for c in columns]
             cells = [
-                vector_lists(*parts[2 * side : 2 * side + 2], _of_side(name, text, side, sides))
-                for side in range(sides)
+                vector_lists(parts[2 * n], parts[2 * n + 1], _of_side(name, text, n, sides))
+                for n in range(sides)
             ]
             cells += [_cells(name, part) for part in parts[2 * sides :]]
             for row, *values in zip(rows, *cells, strict=True):

@@ -51,7 +51,8 @@ def given_list(name: str, vectors: pa.Array | None) -> VectorList | None:
         raise QueryError(
             f"{name} was given a vector that is empty, or holds null, NaN or infinity."
         )
-    return VectorList(*matrix.shape, lambda: [(np.arange(len(matrix)), matrix)])
+    size, dimension = matrix.shape
+    return VectorList(size, dimension, lambda: [(np.arange(size), matrix)])
 
 
 def stored_lists(

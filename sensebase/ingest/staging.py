@@ -217,7 +217,8 @@ def _read_ahead(
         if workers.count == 1:
             return
     with closing(workers.map(partial(_spool, scratch), tasks)) as results:
-        yield from (path and _unspooled(path) for path in chain.from_iterable(results))
+        for path in chain.from_iterable(results):
+            yield None if path is None else _unspooled(path)
 
 
 def _spool(scratch: Path, matches: Sequence[SourceMatch]) -> Sequence[Path | None]:

@@ -176,7 +176,7 @@ def _means(vectors: Vectors, token_ids: Column) -> Matrix:
     for rows, batch in vectors.scan(lists.flatten().to_numpy()):
         add_rows(sums, owners[rows], batch)
         np.add.at(sizes, owners[rows], 1)
-    return (sums / sizes.clip(1)[:, None]).astype(np.float32)
+    return np.asarray(sums / sizes.clip(1)[:, None], np.float32)
 
 
 def _sense_vectors(session: Session, space: Space) -> pa.Table:
