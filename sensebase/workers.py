@@ -13,8 +13,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sensebase.errors import InputError, SensebaseError
-from sensebase.messages import Message, option, warn
+from sensebase.messages import InputError, Message, SensebaseError, option, warn
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sensebase.errors import InputError
-from sensebase.messages import abridged, option
+from sensebase.messages import InputError, abridged, option
 from sensebase.schema.arrays import Floats
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space

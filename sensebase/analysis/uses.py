@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sensebase.analysis.first_positions import warn_of_first_positions
-from sensebase.errors import QueryError
-from sensebase.messages import WHOLE_TABLE, call, option, warn
+from sensebase.messages import WHOLE_TABLE, QueryError, call, option, warn
 from sensebase.schema.arrays import Ids
 from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layers, format_layers

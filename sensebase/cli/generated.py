@@ -17,8 +17,7 @@ from sensebase.cli.printing import Style, Terminal, program_output
 from sensebase.database.commands import COMMANDS, Command
 from sensebase.database.opening import DEFAULT_STORE, STORE_VARIABLE, Database
 from sensebase.database.overwriting import refuse_to_overwrite_input
-from sensebase.errors import SensebaseError
-from sensebase.messages import Message, listening
+from sensebase.messages import Message, SensebaseError, listening
 
 STORE = DEFAULT_STORE
 Store = Annotated[

@@ -17,8 +17,7 @@ import typer
 
 import sensebase
 from sensebase.database.commands import COMMANDS, REQUIRED, Command, Parameter, shell_command
-from sensebase.errors import InputError, SensebaseError
-from sensebase.messages import Call
+from sensebase.messages import Call, InputError, SensebaseError
 
 # What help shows for an option's value, by the option's name or else by its type.
 _METAVARS = {"where": "SQL", "train_where": "SQL", "labels": "SET", "save": "SET", "model": "NAME"}

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensebase.errors import InputError
+from sensebase.messages import InputError
 from sensebase.output.figures import IMAGE_EXTENSIONS, draw_comparison, save_figure
 from sensebase.output.latex import to_latex
 from sensebase.output.provenance import Provenance

@@ -16,8 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from sensebase.errors import InputError
-from sensebase.messages import printable, warn
+from sensebase.messages import InputError, printable, warn
 from sensebase.store.files.destinations import checked_destination, replacing
 
 if TYPE_CHECKING:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from sensebase.analysis.languages.newick import write_newick
 from sensebase.analysis.languages.phylogeny import Tree
 from sensebase.analysis.languages.tree import Trees
-from sensebase.errors import QueryError
-from sensebase.messages import printable
+from sensebase.messages import QueryError, printable
 from sensebase.output import figures
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sensebase.errors import InputError
+from sensebase.messages import InputError
 from sensebase.schema.arrays import Matrix
 
 

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from sensebase.errors import InputError
+from sensebase.messages import InputError
 
 
 @lru_cache(maxsize=1024)

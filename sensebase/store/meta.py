@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from sensebase.errors import InputError, StoreError
-from sensebase.messages import option
+from sensebase.messages import InputError, StoreError, option
 from sensebase.schema.tables import SENTENCES
 from sensebase.store.files.copying import read_rows, rewritten
 from sensebase.store.files.parquet import with_column

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from sensebase.errors import InputError, ModelError, StoreError
+from sensebase.messages import InputError, ModelError, StoreError
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.tables import ID_LIMIT, SENSE_SPACES, TABLES

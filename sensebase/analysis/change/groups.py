@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from sensebase.errors import QueryError
-from sensebase.messages import option
+from sensebase.messages import QueryError, option
 from sensebase.schema.quoting import condition, literal
 from sensebase.store.sql.session import Session
 

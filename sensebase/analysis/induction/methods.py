@@ -14,8 +14,7 @@ from sensebase.analysis.induction.auto import CUTS, SPLITS, auto, clear_splits
 from sensebase.analysis.induction.surface import Surface, without_inflection
 from sensebase.analysis.induction.words import generator
 from sensebase.analysis.transforms import Transform
-from sensebase.errors import InputError, QueryError
-from sensebase.messages import option
+from sensebase.messages import InputError, QueryError, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 
 # auto and dominant sets compare every pair of uses, so they see a sample of a word that has more.

@@ -19,8 +19,7 @@ from sensebase.analysis.languages.phylogeny import (
     with_support,
 )
 from sensebase.analysis.languages.translations import Translations
-from sensebase.errors import InputError, QueryError
-from sensebase.messages import option
+from sensebase.messages import InputError, QueryError, option
 from sensebase.progress import show_progress
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
-from sensebase.errors import InputError
-from sensebase.messages import call, option, warn
+from sensebase.messages import InputError, call, option, warn
 from sensebase.schema.arrays import Matrix, standardised
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.tables import ID_LIMIT

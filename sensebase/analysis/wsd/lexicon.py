@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 
 from sensebase.analysis.transforms import FITTED, Transform, fit_transform, transform_for
 from sensebase.analysis.uses import Embedded, ids_to_fit_on
-from sensebase.errors import QueryError
-from sensebase.messages import option
+from sensebase.messages import QueryError, option
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA

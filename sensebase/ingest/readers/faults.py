@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
-from sensebase.messages import abridged, option, warn
+from sensebase.messages import InputError, abridged, option, warn
 
 _MOST_LISTED = 10
 

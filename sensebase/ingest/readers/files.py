@@ -11,9 +11,8 @@ from pathlib import Path
 
 import webencodings
 
-from sensebase.errors import InputError
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import option, warn
+from sensebase.messages import InputError, option, warn
 
 MAX_LINE_CHARACTERS = 10_000_000
 _HEAD_BYTES = 65_536

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from sensebase.errors import InputError
 from sensebase.ingest.readers import conllu, lexical_samples, sense_tagged, tei, text, vertical, wic
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.gold import gold_file
@@ -16,7 +15,7 @@ from sensebase.ingest.readers.tables.columns import corpus_roles, plain_name
 from sensebase.ingest.readers.tables.delimited import find_delimiter
 from sensebase.ingest.readers.tables.grids import TABLE_FORMATS, table_format
 from sensebase.ingest.records import Sentence
-from sensebase.messages import abridged, call, option, warn
+from sensebase.messages import InputError, abridged, call, option, warn
 
 _Reader = Callable[[InputFile], Iterator[Sentence]]
 

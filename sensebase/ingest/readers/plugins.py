@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 
-from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.words import with_all_words
 from sensebase.ingest.records import Sentence
+from sensebase.messages import InputError
 from sensebase.schema.tags import checked_language
 
 

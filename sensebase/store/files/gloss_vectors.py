@@ -19,8 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sensebase.errors import StoreError
-from sensebase.messages import warn
+from sensebase.messages import StoreError, warn
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.passages import Passage
 from sensebase.store.files import derived, disk

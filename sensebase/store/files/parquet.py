@@ -15,8 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from sensebase.errors import StoreError
-from sensebase.messages import call
+from sensebase.messages import StoreError, call
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.tables import TABLES, VECTOR_TABLES
 from sensebase.store.files import disk

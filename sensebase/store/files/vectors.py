@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.errors import QueryError
+from sensebase.messages import QueryError
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.files.checks import check_files
 from sensebase.store.files.mapped import MappedFile, map_stored

@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sensebase.errors import InputError
+from sensebase.messages import InputError
 from sensebase.schema.arrays import Ids, Matrix, unit_rows
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.faiss import largest_products_on_gpu

@@ -5,8 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sensebase.errors import StoreError
-from sensebase.messages import warn
+from sensebase.messages import StoreError, warn
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
 from sensebase.store.files.vectors import Vectors

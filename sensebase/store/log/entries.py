@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sensebase.errors import QueryError
+from sensebase.messages import QueryError
 from sensebase.schema.arrays import Ids
 from sensebase.schema.layers import Mix
 from sensebase.schema.tables import FORMAT_VERSION, id_column

@@ -7,8 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sensebase.errors import StoreError
-from sensebase.messages import call, format_bytes, option
+from sensebase.messages import StoreError, call, format_bytes, option
 from sensebase.store.files import derived, disk
 from sensebase.store.files.checks import check_files
 from sensebase.store.index.upkeep import unused_files

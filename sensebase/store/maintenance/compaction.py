@@ -5,8 +5,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from sensebase.errors import InputError, StoreError
-from sensebase.messages import option
+from sensebase.messages import InputError, StoreError, option
 from sensebase.schema.report import Report
 from sensebase.store.files import disk
 from sensebase.store.files.copying import rewritten

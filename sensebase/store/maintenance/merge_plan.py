@@ -8,8 +8,7 @@ from enum import Enum, auto
 import numpy as np
 import pyarrow as pa
 
-from sensebase.errors import InputError
-from sensebase.messages import abridged, option
+from sensebase.messages import InputError, abridged, option
 from sensebase.schema.arrays import Ids
 from sensebase.schema.quoting import checked_name
 from sensebase.store.files.parquet import in_partition, read_file, read_ids

@@ -13,8 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sensebase.errors import InputError, StoreError
-from sensebase.messages import abridged, format_bytes, option
+from sensebase.messages import InputError, StoreError, abridged, format_bytes, option
 from sensebase.progress import show_progress
 from sensebase.schema.report import Report
 from sensebase.store.files import derived, disk, mirror

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sensebase.errors import InputError
-from sensebase.messages import option
+from sensebase.messages import InputError, option
 from sensebase.schema.tables import SYNTAX
 from sensebase.store.files.parquet import with_column
 from sensebase.store.log.commits import Log

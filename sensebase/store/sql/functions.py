@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from sensebase.errors import InputError, QueryError
-from sensebase.messages import abridged, option
+from sensebase.messages import InputError, QueryError, abridged, option
 from sensebase.schema.arrays import Matrix, add_rows
 from sensebase.schema.layers import Layer
 from sensebase.schema.quoting import condition

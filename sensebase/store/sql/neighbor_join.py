@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sensebase.errors import check_choice
+from sensebase.messages import check_choice
 from sensebase.schema.arrays import Ids
 from sensebase.schema.views import LEMMA
 from sensebase.store.index.exact import Hits, best_of

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from sensebase.errors import InputError, QueryError
-from sensebase.messages import abridged, option, warn
+from sensebase.messages import InputError, QueryError, abridged, option, warn
 from sensebase.schema.arrays import Ids, Matrix, unit_rows
 from sensebase.schema.layers import Layer
 from sensebase.schema.passages import Embedder, Passage, parse_marked

@@ -11,7 +11,7 @@ from sensebase.analysis.induction.auto import CUTS, Cut, auto
 from sensebase.analysis.induction.scores import paired_f
 from sensebase.analysis.induction.surface import Surface
 from sensebase.analysis.sense_space.finding import sense_space
-from sensebase.errors import InputError, QueryError
+from sensebase.messages import InputError, QueryError
 from sensebase.schema.arrays import unit_rows
 from tests.analysis.induction.planted import planted_units, store_uses
 from tests.analysis.sense_space.world import TESTING, store_words, vectors_of
