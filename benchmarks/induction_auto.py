@@ -13,10 +13,9 @@ from itertools import product
 import numpy as np
 
 import sensebase
-from sensebase.analysis.induction.auto import Cut, auto
+from sensebase.analysis.induction.auto import Cut, Surface, auto
 from sensebase.analysis.induction.methods import sample_rows
 from sensebase.analysis.induction.scores import MIN_USES, agreement
-from sensebase.analysis.induction.surface import Surface
 from sensebase.analysis.induction.words import USE_COLUMNS, generator, group_words, with_vectors
 from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.uses import select_uses

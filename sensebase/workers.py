@@ -13,6 +13,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from sensebase.messages import InputError, Message, SensebaseError, option, warn
 
 T = TypeVar("T")
@@ -168,3 +170,15 @@ def import_dask() -> Any:
             'Clusters need Dask. In the sensebase checkout, run: pip install ".[dask]"'
         ) from None
     return distributed
+
+
+_turn = threading.RLock()
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Callers take turns. The limit is the whole process's, so one that began while another ran
+    would take one thread for the normal state, and restore that for good.
+    """
+    with _turn, threadpool_limits(1):
+        yield

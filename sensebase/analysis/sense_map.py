@@ -10,7 +10,6 @@ import pyarrow as pa
 from sensebase.analysis.induction.methods import sample_rows
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief, is_code
 from sensebase.analysis.lexicography.labelled import colour_order, labelled_uses, stored_labels
-from sensebase.analysis.threads import single_threaded
 from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import pooling_notes, select_uses, space_columns, with_glosses
 from sensebase.messages import counted, option
@@ -20,6 +19,7 @@ from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
+from sensebase.workers import single_threaded
 
 # Below this a point has too few neighbours for t-SNE to keep.
 TSNE_POINTS = 5

@@ -16,8 +16,7 @@ import sensebase
 from sensebase.cli.demo import demo
 from sensebase.cli.doctor import doctor
 from sensebase.cli.explore import explore
-from sensebase.cli.generated import as_function
-from sensebase.cli.options import description, example, summary
+from sensebase.cli.generated import as_function, description, example, summary
 from sensebase.cli.printing import continued
 from sensebase.database.opening import JOBS
 from sensebase.store.sql.interrupts import stop_queries_at_ctrl_c

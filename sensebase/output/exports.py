@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensebase.messages import InputError
+from sensebase.messages import InputError, printable
 from sensebase.output.figures import IMAGE_EXTENSIONS, draw_comparison, save_figure
-from sensebase.output.latex import to_latex
 from sensebase.output.provenance import Provenance
+from sensebase.output.tables import format_columns, is_number
 from sensebase.store.files.destinations import checked_destination, replacing
 
 _EXTENSIONS = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".npy", ".tex", *IMAGE_EXTENSIONS)
@@ -180,3 +180,47 @@ def _plain(value: object) -> object:
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     return value
+
+
+_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        # At the start of a row, these would be read as options of the line break before it.
+        "[": "{[}",
+        "*": "{*}",
+    }
+)
+
+
+def to_latex(table: pa.Table, comments: Iterable[str]) -> str:
+    """A `tabular`. The columns X_low and X_high become an interval in the cells of X."""
+    columns, alignments = {}, {}
+    for field, cells in zip(table.schema, format_columns(table), strict=True):
+        escaped = [cell.translate(_ESCAPES) for cell in cells]
+        columns[field.name] = [re.sub(r"^-(?=\d)", "$-$", cell) for cell in escaped]
+        alignments[field.name] = "r" if is_number(field.type) else "l"
+    for name in table.column_names:
+        if {name, f"{name}_low", f"{name}_high"} <= set(columns):
+            bounds = columns.pop(f"{name}_low"), columns.pop(f"{name}_high")
+            columns[name] = [
+                rf"{value} {{\scriptsize[{low}, {high}]}}" if low else value
+                for value, low, high in zip(columns[name], *bounds, strict=True)
+            ]
+    header = [printable(name).translate(_ESCAPES) for name in columns]
+    lines = [
+        *(f"% {printable(comment)}" for comment in comments),
+        rf"\begin{{tabular}}{{{''.join(alignments[name] for name in columns)}}}",
+        r"\toprule",
+        " & ".join(header) + r" \\",
+        r"\midrule",
+        *(" & ".join(row) + r" \\" for row in zip(*columns.values(), strict=True)),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from sensebase.messages import InputError, StoreError, option
 from sensebase.schema.tables import SENTENCES
-from sensebase.store.files.copying import read_rows, rewritten
-from sensebase.store.files.parquet import with_column
+from sensebase.store.files.parquet import read_rows, rewritten, with_column
 from sensebase.store.log.entries import Change, DataFile, Entry, within
 from sensebase.store.log.state import State
 

@@ -15,8 +15,14 @@ from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.tables import ID_LIMIT, SENSE_SPACES, TABLES
 from sensebase.store.files import disk
-from sensebase.store.files.copying import read_rows, rewritten, write_sorted
-from sensebase.store.files.parquet import read_ids, vector_column, write_file
+from sensebase.store.files.parquet import (
+    read_ids,
+    read_rows,
+    rewritten,
+    vector_column,
+    write_file,
+    write_sorted,
+)
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.exact import as_matrix
 from sensebase.store.log.commits import Log

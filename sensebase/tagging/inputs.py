@@ -6,9 +6,8 @@ from contextlib import ExitStack
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
-from sensebase.ingest.readers.gutenberg import blank_around_book
 from sensebase.ingest.readers.sources import open_sources
-from sensebase.ingest.readers.text import sentence_spans
+from sensebase.ingest.readers.text import blank_around_book, sentence_spans
 from sensebase.ingest.readers.tidying import PARAGRAPH_BREAK, tidy
 from sensebase.ingest.readers.words import check_length, looks_english, split_words
 from sensebase.ingest.records import ReadOptions, Sentence, Source, Token

@@ -8,7 +8,7 @@ import pytest
 import sensebase
 from sensebase import InputError, QueryError
 from sensebase.schema.tables import TABLES
-from sensebase.store.files import copying
+from sensebase.store.files import parquet
 from sensebase.store.files.parquet import read_file, write_file
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, Partition
@@ -62,7 +62,7 @@ def test_an_extract_has_whole_sentences_and_the_matching_tokens_vectors_and_labe
 
 
 def test_an_extract_of_everything_answers_alike(whole, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(copying, "_FILE_BYTES", 1)
+    monkeypatch.setattr(parquet, "_FILE_BYTES", 1)
     (tmp_path / "all").mkdir()
     (tmp_path / "all" / ".DS_Store").touch()
     whole.extract(tmp_path / "all")
@@ -255,7 +255,7 @@ def test_two_inventories_of_one_name_are_refused(db, other, tmp_path):
 
 def test_a_merge_that_another_writer_overtakes_stores_text_once(db, other, monkeypatch):
     fill(other)
-    copy_rows = copying.copy_rows
+    copy_rows = parquet.copy_rows
 
     def overtaken(*arguments):
         sensebase.open(db.path).ingest(bank_records(), corpus="c")

@@ -12,7 +12,7 @@ import sensebase
 from sensebase import InputError, SensebaseError, StoreError
 from sensebase.store.labels import Label, save_guesses, save_labels, undo_step, undoable_steps
 from sensebase.store.log.commits import Log
-from sensebase.store.maintenance import clearing
+from sensebase.store.maintenance import compaction
 from tests.schema.test_format import KEPT_STORES
 from tests.store.damage import entries, label
 from tests.stores import bank_records, column, contents, fill, one, token_ids, vectors_for
@@ -33,7 +33,7 @@ def two_days_later(monkeypatch):
         def now(cls, tz=None):
             return datetime.now(UTC) + timedelta(days=2)
 
-    monkeypatch.setattr(clearing, "datetime", Later)
+    monkeypatch.setattr(compaction, "datetime", Later)
 
 
 def test_the_history_has_a_row_for_each_command_and_says_what_it_changed(db):

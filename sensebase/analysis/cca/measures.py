@@ -11,11 +11,11 @@ from threadpoolctl import ThreadpoolController
 
 from sensebase.analysis.cca import formulas
 from sensebase.analysis.cca.formulas import Side
-from sensebase.analysis.threads import single_threaded
 from sensebase.messages import QueryError, check_choice, option, warn
 from sensebase.progress import Advance
 from sensebase.schema.arrays import Matrix
 from sensebase.store.log.entries import Space
+from sensebase.workers import single_threaded
 
 K = TypeVar("K", bound=Hashable)
 R = TypeVar("R")

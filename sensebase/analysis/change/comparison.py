@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.change.groups import group_sql, in_order, meta_keys
-from sensebase.analysis.change.measures import distances
-from sensebase.analysis.change.shuffling import permutation_test
+from sensebase.analysis.change.measures import distances, permutation_test
 from sensebase.analysis.induction.methods import Method, sample_rows
 from sensebase.analysis.induction.words import MOST_USES, USE_COLUMNS, Word, generator, group_words
 from sensebase.analysis.transforms import Transform

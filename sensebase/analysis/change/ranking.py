@@ -15,7 +15,7 @@ from sensebase.analysis.change.comparison import (
     compare_word,
     ranks_by_distance,
 )
-from sensebase.analysis.change.shuffling import SIGNIFICANT
+from sensebase.analysis.change.measures import SIGNIFICANT
 from sensebase.analysis.citations import with_citations
 from sensebase.analysis.induction.methods import typicality
 from sensebase.analysis.induction.words import map_words, with_text, with_vectors

@@ -10,8 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.induction.auto import CUTS, SPLITS, auto, clear_splits
-from sensebase.analysis.induction.surface import Surface, without_inflection
+from sensebase.analysis.induction.auto import (
+    CUTS,
+    SPLITS,
+    Surface,
+    auto,
+    clear_splits,
+    without_inflection,
+)
 from sensebase.analysis.induction.words import generator
 from sensebase.analysis.transforms import Transform
 from sensebase.messages import InputError, QueryError, option

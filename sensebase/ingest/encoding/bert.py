@@ -2,7 +2,7 @@
 
 Everything but attention treats each position alone, so it runs on one matrix with no wasted rows.
 Attention runs once for each stretch of sentences of one length, and needs no mask. The arithmetic
-is torch's in `packed.py`, and NumPy's in `quick_start.py`.
+is torch's in `network.py`, and NumPy's in `quick_start.py`.
 """
 
 from abc import ABC, abstractmethod

@@ -6,8 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from sensebase.ingest.readers.faults import RowError, RowLog
-from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.files import InputFile, RowError, RowLog
 from sensebase.ingest.records import Sentence, Syntax, Token
 from sensebase.messages import option
 from sensebase.schema.tags import universal_pos

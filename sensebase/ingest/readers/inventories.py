@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from sensebase.ingest.readers.faults import RowError, RowLog
+from sensebase.ingest.readers.files import RowError, RowLog
 from sensebase.ingest.readers.inputs import open_files
 from sensebase.ingest.readers.princeton import SENSE_INDEX, read_wordnet
 from sensebase.ingest.readers.tables.cells import cell_items

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise, product
 
-from sensebase.ingest.readers.faults import RowError
+from sensebase.ingest.readers.files import RowError
 from sensebase.ingest.readers.targets import GAP, agrees, lemma_spans, same_word, trimmed
 from sensebase.ingest.readers.words import inside_word, is_hangul, joins_previous, split_words
 from sensebase.ingest.records import Span

@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from sensebase.ingest.readers import words
-from sensebase.ingest.readers.faults import RowError
+from sensebase.ingest.readers.files import RowError
 from sensebase.ingest.records import Sentence, Span, Token
 from sensebase.messages import option
 from sensebase.schema.lemmas import guess_lemma

@@ -7,8 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sensebase.ingest.readers.faults import RowLog
-from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.files import InputFile, RowLog
 from sensebase.ingest.readers.markup import tag_attributes
 from sensebase.ingest.readers.tables.columns import CORPUS_ROLES, Roles
 from sensebase.ingest.readers.tagsets import tagged_pos

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from sensebase.ingest.readers.faults import RowError, RowLog
-from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.files import InputFile, RowError, RowLog
 from sensebase.ingest.readers.gold import gold_file
 from sensebase.ingest.readers.spans import SpanChecker, parse_offsets, within
 from sensebase.ingest.readers.tables.cells import cell_text

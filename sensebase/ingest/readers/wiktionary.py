@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from sensebase.ingest.readers.faults import RowError, RowLog
-from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.files import InputFile, RowError, RowLog
 from sensebase.ingest.readers.words import as_lemma
 from sensebase.ingest.records import Inventory, InventorySense, ranked
 from sensebase.schema.tags import language_code, universal_pos

@@ -1,17 +1,26 @@
-"""Building indexes: when asked, and after large additions."""
+"""Keeping an index in step with its space: when asked, and after large additions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sensebase.messages import StoreError, warn
+from sensebase.progress import Advance, show_progress
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
+from sensebase.store.files import disk
 from sensebase.store.files.vectors import Vectors
-from sensebase.store.index import upkeep
-from sensebase.store.index.segments import cover
-from sensebase.store.log.entries import Space
+from sensebase.store.index import building, segments
+from sensebase.store.index.faiss_process import run_with_faiss
+from sensebase.store.index.groups import FileGroup
+from sensebase.store.index.probing import StoredProber
+from sensebase.store.index.segments import Segment, cover, folder_of, read_segments, segment_names
+from sensebase.store.log.entries import DataFile, Space
+from sensebase.store.log.state import State
 from sensebase.store.maintenance.summary import warn_if_unfinished
 from sensebase.store.sql.session import Session, Store
 
@@ -35,8 +44,8 @@ def index(
     for space in session.state.select_spaces(model, layers, pool):
         space.refuse_mix("be indexed")
         warn_if_unfinished(session.state, space.model)
-        upkeep.discard_damaged(session.root, space)
-        upkeep.plan(session.vectors(space), rebuild=rebuild).run()
+        discard_damaged(session.root, space)
+        plan_indexing(session.vectors(space), rebuild=rebuild).run()
         rows.append(_describe(session.vectors(space)))
     return Report(pa.Table.from_pylist(rows, _COLUMNS), (_RECALL,))
 
@@ -46,7 +55,7 @@ def index_if_large(store: Store, model: str) -> list[str]:
     state = store.log.read()
     if not state.stored_layers(model):
         return []
-    spaces = [state.space(model), *upkeep.indexed_spaces(store.root, state)]
+    spaces = [state.space(model), *indexed_spaces(store.root, state)]
     of_model = [space for space in dict.fromkeys(spaces) if space.model == model]
     return update_indexes(store, of_model, only_if_worthwhile=True)
 
@@ -57,7 +66,7 @@ def update_indexes(
     """For callers whose own work is committed, and must not fail for want of an index."""
     session, notes = store.session(), []
     for space in (space for space in spaces if space in session.state.spaces):
-        plan = upkeep.plan(session.vectors(space), only_if_worthwhile=only_if_worthwhile)
+        plan = plan_indexing(session.vectors(space), only_if_worthwhile=only_if_worthwhile)
         try:
             plan.run()
         except StoreError as error:
@@ -81,3 +90,117 @@ def _describe(vectors: Vectors) -> dict[str, Any]:
         "recall": recall,
         "bytes": sum(segment.bytes + segment.path.stat().st_size for segment in covered),
     }
+
+
+# Up to here an exact search takes a twentieth of a second, and nobody need wait for an index.
+LARGE_ROWS = 50_000
+# A segment's codes are in memory while it is built.
+_SEGMENT_ROWS = 1_000_000
+_MERGED_AT_ONCE = 3
+# Once there is an index, an exact search of more rows than this would be most of a search's time.
+_FEWEST_UNINDEXED, _UNINDEXED_SHARE = 1000, 0.005
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Index `files`, and then discard the `replaced` segments."""
+
+    vectors: Vectors
+    files: Sequence[DataFile] = ()
+    replaced: Sequence[Segment] = ()
+
+    def run(self) -> None:
+        if not self.files:
+            return
+        # A read-only store should fail now, and not after the long build.
+        root, space = self.vectors.root, self.vectors.space
+        with disk.writing(root), disk.temporary_beside(folder_of(root, space) / "probe") as probe:
+            disk.make_folder(probe.parent)
+            probe.touch()
+        title = f"Indexing layer {space.layer}"
+        with show_progress(title, _rows(self.files), "vectors") as advance:
+            run_with_faiss(self._build, advance)
+        for segment in self.replaced:
+            segments.discard_segment(segment.path)
+
+    def _build(self, advance: Advance) -> None:
+        for files in _even_runs(sorted(self.files, key=lambda file: file.id_range)):
+            building.build_segment(FileGroup(self.vectors, files), advance)
+
+
+def plan_indexing(
+    vectors: Vectors, *, only_if_worthwhile: bool = False, rebuild: bool = False
+) -> Plan:
+    """Index the rows that lack it.
+
+    Segments that are mostly dropped rows are built again, and so are small ones once several
+    are of a size. Each row is then indexed a few times at most, however it came.
+    """
+    if rebuild:
+        return Plan(vectors, vectors.files, read_segments(vectors.root, vectors.space))
+    kept, files = cover(vectors)
+    indexed, replaced = sum(group.live for group in kept.values()), []
+
+    def build_again(chosen: list[Segment]) -> None:
+        replaced.extend(chosen)
+        files.extend(file for segment in chosen for file in kept.pop(segment).files)
+
+    def smaller_than(rows: int) -> list[Segment]:
+        return [segment for segment, group in kept.items() if group.live < rows]
+
+    build_again([segment for segment, group in kept.items() if group.live * 2 < group.size])
+    worthwhile = max(_FEWEST_UNINDEXED, _UNINDEXED_SHARE * indexed) if indexed else LARGE_ROWS
+    if _rows(files) < (min(worthwhile, LARGE_ROWS) if only_if_worthwhile else 1):
+        return Plan(vectors)
+    build_again(smaller_than(building.FEWEST_CLUSTERED))
+    while len(peers := smaller_than(min(2 * _rows(files), _SEGMENT_ROWS // 2))) >= _MERGED_AT_ONCE:
+        build_again(peers)
+    return Plan(vectors, files, replaced)
+
+
+def _rows(files: Sequence[DataFile]) -> int:
+    return sum(file.rows for file in files)
+
+
+def _even_runs(files: Sequence[DataFile]) -> list[list[DataFile]]:
+    ends = np.cumsum([file.rows for file in files])
+    total = int(ends[-1])
+    runs: list[list[DataFile]] = [[] for _ in range(-(-total // _SEGMENT_ROWS))]
+    for file, end in zip(files, ends.tolist(), strict=True):
+        runs[(end - 1 - file.rows // 2) * len(runs) // total].append(file)
+    return [run for run in runs if run]
+
+
+def indexed_spaces(root: Path, state: State) -> list[Space]:
+    """The spaces that have an index, even one whose files have all left the store."""
+    return [space for space in state.spaces if segment_names(folder_of(root, space))]
+
+
+def outdated_spaces(root: Path, state: State) -> list[Space]:
+    """The spaces whose index was built over files that have since been merged into others."""
+    outdated = []
+    for space in indexed_spaces(root, state):
+        live = {file.sha256 for file in state.spaces[space]}
+        has_lost_files = any(not live.issuperset(s.inputs) for s in read_segments(root, space))
+        if has_lost_files and cover(Vectors(root, state, space))[1]:
+            outdated.append(space)
+    return outdated
+
+
+def discard_damaged(root: Path, space: Space) -> bool:
+    """Returns whether any segment was damaged."""
+    folder, was_damaged = folder_of(root, space), False
+    for path in (folder / name for name in segment_names(folder)):
+        segment = segments.read_segment(path)
+        if not (segment and segment.is_sound() and StoredProber(segment).opens()):
+            was_damaged = True
+            segments.discard_segment(path)
+    return was_damaged
+
+
+def unused_files(root: Path, state: State) -> Iterator[Path]:
+    """The index files that no search in this state would read."""
+    spaces = indexed_spaces(root, state)
+    used = {s.path.stem for space in spaces for s in cover(Vectors(root, state, space))[0]}
+    for pattern in ("*/*.parquet", "*/*.faiss"):
+        yield from (p for p in (root / segments.FOLDER).glob(pattern) if p.stem not in used)

@@ -1,20 +1,26 @@
-"""Merging small files, and then clearing away what the store no longer needs."""
+"""`compact`: merging small files, and deleting those that the log says were removed."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pyarrow as pa
 
-from sensebase.messages import InputError, StoreError, option
+from sensebase.messages import InputError, StoreError, call, format_bytes, option
 from sensebase.schema.report import Report
-from sensebase.store.files import disk
-from sensebase.store.files.copying import rewritten
-from sensebase.store.index.maintain import update_indexes
-from sensebase.store.index.upkeep import outdated_spaces
-from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import Change, DataFile
+from sensebase.store.files import derived, disk
+from sensebase.store.files.checks import check_files
+from sensebase.store.files.parquet import rewritten
+from sensebase.store.index.maintain import outdated_spaces, unused_files, update_indexes
+from sensebase.store.log.commits import BACKUP, LOG, Log
+from sensebase.store.log.entries import FORGET, Change, DataFile, StoredSource, Sweep
+from sensebase.store.log.history import commits, deleted_files
+from sensebase.store.log.serialization import dump_change
 from sensebase.store.log.state import State, grouped
-from sensebase.store.maintenance.clearing import Clearing
+from sensebase.store.log.survey import LogSurvey
 from sensebase.store.sql.session import Store
 
 # A merge happens in memory, where text takes about ten times its size on disk.
@@ -91,3 +97,174 @@ def _groups(state: State) -> Iterator[list[DataFile]]:
                 runs.append([])
             runs[-1].append(file)
         yield from (run for run in runs if len(run) > 1)
+
+
+class Clearing:
+    """Removed vectors are deleted after `grace` hours.
+
+    All else that was removed is small and cannot be computed again, so it stays for the history
+    unless `grace` is 0.
+
+    Attributes:
+        deleted: the size of each file that has been deleted.
+    """
+
+    def __init__(self, log: Log, grace: float) -> None:
+        self._log, self._root, self._grace = log, log.root, timedelta(hours=grace)
+        self.deleted: dict[Path, int] = {}
+        self._waiting: dict[Path, int] = {}
+
+    def begin(self) -> str | None:
+        """Delete what is due, with no write. Returns why nothing more may be done, if so."""
+        if not self._delete_removed().may_lack_its_end():
+            return None
+        # Any commit would declare the log whole, and a repair would then leave those files out.
+        return (
+            "Some files are in no commit, so the log may lack its last entries. They were left in "
+            "place, and nothing was merged. Let any copy finish, take them back in with "
+            f"{call('repair')}, and compact again."
+        )
+
+    def finish(self) -> Iterator[str]:
+        """Clear all that is due by now, and yield notes."""
+        survey = self._delete_removed()
+        self._delete(self._due(_litter(self._root, self._log.read()), {}))
+        disk.clear_abandoned()
+        set_aside = self._sweep(survey)
+        try:
+            if self._grace:
+                yield _reach_of_history(self._log)
+            elif (first := _erase_history(self._log)) > 1:
+                yield f"The history before commit {first} is erased."
+        except disk.DiskFullError:
+            yield "The disk is too full to erase the history. Compact again when there is room."
+        if set_aside:
+            yield (
+                f"{_amount(set_aside)} are in no commit, as after an interrupted write. They were "
+                f"moved to {self._root / disk.DAMAGED_FOLDER}, which you may delete if you miss "
+                "nothing."
+            )
+        if self._waiting:
+            yield (
+                f"{_amount(self._waiting)} are unreferenced, and kept for readers and writers that "
+                f"may still use them. {option('grace', 0)} clears them now, with all the history."
+            )
+
+    def _due(self, paths: Iterable[Path], removed: Mapping[Path, datetime]) -> dict[Path, int]:
+        """The sizes of those that were removed, or else written, before the grace. Others wait."""
+        due, cutoff = dict[Path, int](), datetime.now(UTC) - self._grace
+        for path in paths:
+            self._waiting.pop(path, None)
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                time = removed.get(path) or datetime.fromtimestamp(status.st_mtime, UTC)
+                (due if time <= cutoff else self._waiting)[path] = status.st_size
+        return due
+
+    def _delete(self, sizes: Mapping[Path, int]) -> None:
+        for path, size in sizes.items():
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            disk.discard(path)
+            if not path.exists():
+                self.deleted[path] = size
+
+    def _delete_removed(self) -> LogSurvey:
+        root, survey = self._root, LogSurvey(self._log)
+        for path, fault in survey.faults.items():
+            raise StoreError(f"{path} {fault}, so nothing is deleted. First run: {call('repair')}")
+        absent = deleted_files(root, survey.state)
+        # A rival may have merged and deleted them since.
+        state = self._log.read()
+        check_files(root, filter(state.holds, absent))
+        removals = [(f, c) for f, c in survey.removals() if f.partition.space or not self._grace]
+        times = {root / file.path: change.time for file, change in removals}
+        due = self._due(times, times)
+        # The old files may be the only sound copy of the rows that were merged or rewritten.
+        live_on = {
+            f.partition for f, c in removals if root / f.path in due and c.operation != "drop"
+        }
+        check_files(root, [file for file in state.files if file.partition in live_on])
+        self._delete(due)
+        return survey
+
+    def _sweep(self, survey: LogSurvey) -> dict[Path, int]:
+        """Set aside the files that no commit names, and return their sizes."""
+        log, root, due = self._log, self._root, self._due(survey.unknown_files(), {})
+
+        # Through the log, so that a writer who was about to commit one of them is told.
+        def announce(state: State) -> Change | None:
+            since = map(log.entry, range(len(survey.line) + 1, state.version + 1))
+            for change in filter(None, since):
+                for file in (*change.added_files, *change.removed_files):
+                    due.pop(root / file.path, None)
+            names = [path.relative_to(root).as_posix() for path in due]
+            return Change("sweep", [Sweep(names)]) if names else None
+
+        sweeps = log.commit(announce).of_kind(Sweep)
+        with disk.writing(root):
+            for path in due:
+                disk.set_aside(root, path)
+        # Those of interrupted runs are closed too, once their files have gone.
+        if done := [s for s in sweeps if not any((root / path).exists() for path in s.paths)]:
+            log.commit(lambda _: Change("swept", remove=done))
+        return due
+
+
+def _amount(sizes: Mapping[Path, int]) -> str:
+    return f"{len(sizes):,} files ({format_bytes(sum(sizes.values()))})"
+
+
+def _litter(root: Path, state: State) -> Iterator[Path]:
+    for path in root.rglob(f"{disk.TEMPORARY_PREFIX}*.tmp"):
+        # The file in a claim is a commit in progress, whatever its age.
+        if not path.parent.name.startswith(disk.TEMPORARY_PREFIX):
+            yield path
+    yield from unused_files(root, state)
+    live = {file.sha256 for file in state.files}
+    yield from (p for p in (root / derived.FOLDER).glob("*.parquet") if derived.is_stale(p, live))
+
+
+def _reach_of_history(log: Log) -> str:
+    changes, written_at = commits(log), dict[DataFile, int]()
+    vectors = others = min(changes, default=0)
+    for version, change in changes.items():
+        # A merged file stands in for its parts, from when the last of them was written.
+        needed_until = version
+        if change.operation == "compact":
+            needed_until = max(written_at.get(file, version) for file in change.removed_files)
+        written_at |= dict.fromkeys(change.added_files, needed_until)
+        for file in change.removed_files:
+            if not (log.root / file.path).exists():
+                vectors = max(vectors, needed_until)
+                others = others if file.partition.space else max(others, needed_until)
+    return (
+        f"The history of text, labels and meta reaches back to commit {others}, and that of "
+        f"vectors to commit {vectors}."
+    )
+
+
+def _erase_history(log: Log) -> int:
+    """Leave no name of what was deleted. Returns the commit that the history then begins with.
+
+    A commit that holds the whole state comes first. Each before it is then emptied in place: were
+    it deleted, a writer that had fallen behind could commit under its number.
+    """
+    removed = (entry for change in commits(log).values() for entry in change.remove)
+    if any(isinstance(entry, DataFile | StoredSource) for entry in removed):
+        summary = "erased the earlier history"
+        log.commit(lambda state: Change(FORGET, [*state.entries.values()], summary=summary))
+    first, listing = min(commits(log), default=1), log.listing()
+    checkpoints = [(n, log.path(n, checkpoint=True)) for n in listing.checkpoints]
+    for version, path in (*checkpoints, *listing.conflicts, *log.listing(BACKUP).conflicts):
+        if version < first:
+            disk.discard(path)
+    with disk.writing(log.root):
+        for version in range(1, first):
+            if (change := log.entry(version)) and not change.erased:
+                emptied = Change(change.operation, time=change.time, previous=change.previous)
+                # The backup goes first, since a repeated run looks only at the log's own.
+                for folder in (BACKUP, LOG):
+                    data = dump_change(replace(emptied, erased=change.digest))
+                    disk.overwrite(log.path(version, folder), data)
+    return first

@@ -13,8 +13,7 @@ import pyarrow as pa
 from sensebase.progress import show_progress
 from sensebase.schema.report import Report
 from sensebase.store.files import disk
-from sensebase.store.files.copying import copy_rows, read_rows
-from sensebase.store.files.parquet import write_file
+from sensebase.store.files.parquet import copy_rows, read_rows, write_file
 from sensebase.store.index.maintain import index_if_large
 from sensebase.store.labels import write_labels
 from sensebase.store.log.commits import Log

@@ -15,6 +15,7 @@ from typing import Any
 
 from sensebase.messages import InputError, StoreError, abridged, format_bytes, option
 from sensebase.progress import show_progress
+from sensebase.schema.layers import format_layers
 from sensebase.schema.report import Report
 from sensebase.store.files import derived, disk, mirror
 from sensebase.store.files.checks import check_files
@@ -24,10 +25,9 @@ from sensebase.store.files.mirror import PublishedFile
 from sensebase.store.files.urls import make_parent, reaching
 from sensebase.store.index.segments import read_segments
 from sensebase.store.log.commits import MARKER, Log, Marker
-from sensebase.store.log.entries import Ancestor, DataFile, Request
+from sensebase.store.log.entries import Ancestor, DataFile, Request, size
 from sensebase.store.log.serialization import dump_change, seal
 from sensebase.store.log.state import State
-from sensebase.store.maintenance.dataset_card import CARD, CARD_SIGNATURE, dataset_card
 from sensebase.store.maintenance.sharing import SharedView, renamed
 from sensebase.store.maintenance.summary import amounts, summarize, warn_if_unfinished
 
@@ -52,7 +52,7 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
         uploads = {file.path: files[file] for file in new_files}
         unsent = (file.path for file in derived_files if sizes.get(file.path) != file.bytes)
         uploads |= {name: log.root / name for name in unsent}
-        size = _upload(url, uploads)
+        sent = _upload(url, uploads)
 
     # Readers are told what is unfinished, though not the condition, which may name a file.
     requests = (Request(r.model, r.layers, corpus=r.corpus) for r in state.unfinished)
@@ -74,7 +74,7 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
         # The entry counts for nothing until the marker follows it.
         _write_if_changed(url, MARKER, seal(Marker(identity, version)._asdict()))
 
-    notes = [f"Sent {len(uploads):,} files, {format_bytes(size)}, to {url}."]
+    notes = [f"Sent {len(uploads):,} files, {format_bytes(sent)}, to {url}."]
     if names := list(view.model_names.values()):
         notes.append(f"Published without their folders' names or an index: {abridged(names, 3)}.")
     live = {file.sha256 for file in state.files}
@@ -160,8 +160,8 @@ def _upload(url: str, files: Mapping[str, Path]) -> int:
         show_progress("Sending", total, "bytes") as advance,
         ThreadPoolExecutor(1 if to_hub else mirror.TRANSFERS_AT_ONCE) as threads,
     ):
-        for size in threads.map(send, (items[n : n + step] for n in range(0, len(items), step))):
-            advance(size)
+        for sent in threads.map(send, (items[n : n + step] for n in range(0, len(items), step))):
+            advance(sent)
     return total
 
 
@@ -184,3 +184,63 @@ def _write_if_changed(url: str, name: str, data: bytes) -> None:
         with reaching(f"{url}/{name}", StoreError) as (filesystem, path):
             make_parent(filesystem, path)
             filesystem.pipe_file(path, data)
+
+
+CARD = "README.md"
+CARD_SIGNATURE = (
+    "<!-- Each push writes this card anew. Delete this line to keep your own edits. -->"
+)
+
+
+def dataset_card(state: State, url: str) -> str:
+    """The README of a published store, in the form of a Hugging Face dataset card."""
+    languages = sorted({language for source in state.sources for language in source.languages})
+    # The Hub's viewer gets the files by name, since those of earlier commits lie beside them.
+    tables = [
+        {"config_name": table, "data_files": [file.path for file in files]}
+        for table in ("sentences", "tokens")
+        if (files := state.table_files(table))
+    ]
+    corpora, models = "", ""
+    for corpus, sources in state.corpora.items():
+        counts = [(size(s.sentences), s.targets, s.tagged) for s in sources]
+        corpora += _row(corpus, *(f"{sum(column):,}" for column in zip(*counts, strict=True)))
+    for name, model in state.models.items():
+        layers = format_layers({space.layer for space in state.spaces if space.model == name})
+        models += _row(name, layers, model.dimension, model.source or "", model.fingerprint or "")
+    # A folder's URL is a local path, which is not for others to see.
+    address = "URL" if url.startswith("file:") else url
+    return f"""---
+tags: [sensebase, embeddings]
+language: {json.dumps(sorted({language.partition("-")[0] for language in languages}))}
+configs: {json.dumps(tables)}
+---
+{CARD_SIGNATURE}
+
+# A sensebase store
+
+Text and its contextual word vectors, as Parquet files. A query fetches only the files it needs.
+
+```python
+import sensebase
+
+db = sensebase.open({address!r})
+print(db.info())
+db.extract("my-copy")  # a copy that you can write to
+```
+
+| Corpus | Sentences | Targets | With senses |
+|---|---|---|---|
+{corpora}
+| Model | Layers | Dimensions | Source | Fingerprint |
+|---|---|---|---|---|
+{models}
+The text, dictionaries and models keep their own licences.
+"""
+
+
+def _row(*cells: object) -> str:
+    escaped = (
+        " ".join(str(cell).split()).replace("|", r"\|").replace("<", "&lt;") for cell in cells
+    )
+    return f"| {' | '.join(escaped)} |\n"

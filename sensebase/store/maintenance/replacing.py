@@ -14,8 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.schema.arrays import Ids
-from sensebase.store.files.copying import rewritten
-from sensebase.store.files.parquet import read_ids, with_column
+from sensebase.store.files.parquet import read_ids, rewritten, with_column
 from sensebase.store.labels import read_labels
 from sensebase.store.log.entries import DataFile, Ranges, StoredSource, merged, runs, within
 from sensebase.store.log.state import State

@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from sensebase.schema.arrays import Ids
-from sensebase.store.files.copying import copy_rows, read_rows
-from sensebase.store.files.parquet import with_column
+from sensebase.store.files.parquet import copy_rows, read_rows, with_column
 from sensebase.store.log.entries import DataFile, Default, Entry, Model, Partition, Request
 from sensebase.store.log.local_paths import is_local_path, last_part
 from sensebase.store.log.state import State

@@ -12,8 +12,7 @@ from sensebase.messages import StoreError, call
 from sensebase.schema.report import Report, columns
 from sensebase.store.files import checks, derived, disk
 from sensebase.store.files.parquet import opened, read_ids, stated_partition
-from sensebase.store.index.maintain import update_indexes
-from sensebase.store.index.upkeep import discard_damaged, indexed_spaces
+from sensebase.store.index.maintain import discard_damaged, indexed_spaces, update_indexes
 from sensebase.store.log.entries import (
     Change,
     DataFile,

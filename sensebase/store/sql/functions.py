@@ -19,8 +19,14 @@ from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.exact import Hits, checked_k, top_cosines, unit_queries
 from sensebase.store.log.entries import Space
 from sensebase.store.log.state import State
-from sensebase.store.sql.neighbor_join import nearest_others
-from sensebase.store.sql.search import Mapper, embed_queries, embedded_in, rows_by_space, search
+from sensebase.store.sql.search import (
+    Mapper,
+    embed_queries,
+    embedded_in,
+    nearest_others,
+    rows_by_space,
+    search,
+)
 from sensebase.store.sql.selection import Selection, occurrences_at
 from sensebase.store.sql.session import Function, Session
 

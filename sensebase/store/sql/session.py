@@ -37,7 +37,7 @@ from sensebase.schema.views import DEFINITIONS
 from sensebase.store.files.checks import check_files
 from sensebase.store.files.derived import Derived
 from sensebase.store.files.disk import scratch_prefix
-from sensebase.store.files.mixed import embed_with_mixes, vectors_of
+from sensebase.store.files.vectors import embed_with_mixes, vectors_of
 from sensebase.store.index.searcher import Index
 from sensebase.store.log.commits import Log
 from sensebase.store.log.state import State

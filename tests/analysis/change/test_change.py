@@ -8,9 +8,8 @@ from scipy.spatial.distance import cdist, cosine, jensenshannon
 
 import sensebase
 from sensebase import SensebaseError
-from sensebase.analysis.change.measures import distances
+from sensebase.analysis.change.measures import Shuffler, distances, permutation_test
 from sensebase.analysis.change.ranking import benjamini_hochberg
-from sensebase.analysis.change.shuffling import Shuffler, permutation_test
 from tests.analysis.induction.planted import planted, store_uses, uses_of
 
 MEASURES = ("apd", "prt", "jsd")

@@ -5,7 +5,14 @@ import pytest
 from sklearn import metrics
 
 from sensebase.analysis.induction import methods
-from sensebase.analysis.induction.auto import EVIDENCE, SPLITS, Cut, candidate_splits, clear_splits
+from sensebase.analysis.induction.auto import (
+    EVIDENCE,
+    SPLITS,
+    Cut,
+    Surface,
+    candidate_splits,
+    clear_splits,
+)
 from sensebase.analysis.induction.auto import auto as auto_in_sense_space
 from sensebase.analysis.induction.methods import (
     cosine_weights,
@@ -16,7 +23,6 @@ from sensebase.analysis.induction.methods import (
     replicate,
 )
 from sensebase.analysis.induction.scores import agreement
-from sensebase.analysis.induction.surface import Surface
 from sensebase.analysis.transforms import Transform
 from sensebase.schema.arrays import unit_rows
 from tests.analysis.induction.planted import plain_uses, planted, planted_units

@@ -7,9 +7,8 @@ from scipy.stats import spearmanr
 from sklearn import metrics
 
 import sensebase
-from sensebase.analysis.induction.auto import CUTS, Cut, auto
+from sensebase.analysis.induction.auto import CUTS, Cut, Surface, auto
 from sensebase.analysis.induction.scores import paired_f
-from sensebase.analysis.induction.surface import Surface
 from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.messages import InputError, QueryError
 from sensebase.schema.arrays import unit_rows

@@ -10,7 +10,7 @@ import pytest
 import sensebase
 from sensebase import StoreError
 from sensebase.store.files import disk
-from sensebase.store.index import upkeep
+from sensebase.store.index import maintain
 from tests.store.index.clustered import add_corpus, add_text, index_files, nearest, recall
 from tests.stores import bank_records, column, files_of
 
@@ -60,7 +60,7 @@ def test_larger_additions_get_segments_that_merge(db, stored, queries):
 
 
 def test_an_index_is_kept_up_unasked_once_enough_rows_lack_it(db, stored, monkeypatch):
-    monkeypatch.setattr(upkeep, "_FEWEST_UNINDEXED", 200)
+    monkeypatch.setattr(maintain, "_FEWEST_UNINDEXED", 200)
     before = index_files(db, "")
     add_corpus(db, "b", 150, files=1)
     assert index_files(db, "") == before
@@ -72,7 +72,7 @@ def test_an_index_is_kept_up_unasked_once_enough_rows_lack_it(db, stored, monkey
 
 
 def test_a_large_space_is_cut_into_segments(db, queries, monkeypatch):
-    monkeypatch.setattr(upkeep, "_SEGMENT_ROWS", 1500)
+    monkeypatch.setattr(maintain, "_SEGMENT_ROWS", 1500)
     vectors = add_corpus(db, "a", 3600, files=6)
     (report,) = db.index(progress=False)
     assert (report["segments"], report["rows"]) == (3, 3600)
@@ -87,7 +87,7 @@ def test_an_open_store_takes_up_an_index_that_another_built(db):
 
 
 def test_a_large_addition_is_indexed_unasked(db, monkeypatch):
-    monkeypatch.setattr(upkeep, "LARGE_ROWS", 2500)
+    monkeypatch.setattr(maintain, "LARGE_ROWS", 2500)
     add_corpus(db, "a", 2000)
     assert not index_files(db, "")
     add_corpus(db, "b", 1000, files=1)
@@ -95,7 +95,7 @@ def test_a_large_addition_is_indexed_unasked(db, monkeypatch):
 
 
 def test_a_large_ingest_indexes_the_layer_that_answers(db, tiny_model, cli, monkeypatch):
-    monkeypatch.setattr(upkeep, "LARGE_ROWS", 20)
+    monkeypatch.setattr(maintain, "LARGE_ROWS", 20)
     options = {"corpus": "c", "model": tiny_model, "name": "tiny", "layers": "1-3"}
     db.ingest(bank_records(), **options, dry_run=True)
     db.ingest(bank_records(), **options, index=False)
@@ -183,7 +183,7 @@ def test_a_full_disk_keeps_the_old_index_and_does_not_fail_an_addition(
     monkeypatch.setattr(disk, "sync", full)
     with pytest.raises(StoreError, match="No space left"):
         db.index(rebuild=True, progress=False)
-    monkeypatch.setattr(upkeep, "LARGE_ROWS", 100)
+    monkeypatch.setattr(maintain, "LARGE_ROWS", 100)
     added = add_corpus(db, "b", 100, files=1)
     assert "could not be indexed" in caplog.text
     assert index_files(db, "") == before

@@ -1,7 +1,7 @@
 import pytest
 
 from sensebase import QueryError
-from sensebase.store.index.filters import plain_terms
+from sensebase.store.index.searcher import plain_terms
 from tests.stores import column, token_ids, vectors_for
 
 LEMMAS = ["bank", "Bank", "o'clock", "a' AND pos = 'b", "é", "𝒳", "ｚ", "true", "a, b", "--"]

@@ -2,7 +2,7 @@
 
 import re
 
-from sensebase.ingest.readers.faults import RowError
+from sensebase.ingest.readers.files import RowError
 from sensebase.ingest.readers.targets import trimmed
 from sensebase.ingest.readers.words import gap
 from sensebase.ingest.records import Span

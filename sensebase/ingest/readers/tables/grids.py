@@ -11,8 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from sensebase.ingest.readers.archives import Allowance
-from sensebase.ingest.readers.faults import RowError
-from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.files import InputFile, RowError
 from sensebase.ingest.readers.tables.cells import cell_text
 from sensebase.ingest.readers.tables.columns import Roles, plain_name
 from sensebase.ingest.readers.tables.delimited import delimited_lines

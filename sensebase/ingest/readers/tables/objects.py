@@ -7,8 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensebase.ingest.readers.faults import RowError
-from sensebase.ingest.readers.files import InputFile
+from sensebase.ingest.readers.files import InputFile, RowError
 from sensebase.ingest.readers.tables.cells import plain_value
 from sensebase.messages import InputError
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sensebase.ingest.readers import targets
-from sensebase.ingest.readers.faults import RowError, RowLog
+from sensebase.ingest.readers.files import RowError, RowLog
 from sensebase.ingest.readers.spans import SpanChecker
 from sensebase.ingest.readers.tables import concordances
 from sensebase.ingest.readers.tables.cells import cell_items, cell_list, cell_text, unguarded
