@@ -145,7 +145,7 @@ def test_one_bad_row_is_named_and_nothing_is_saved(db, ids, tmp_path, line, mess
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ([{"token_id": 1, "lable": "a"}], "Record 1 has no column label"),
+        ([{"token_id": 1, "lable": "a"}], "The input has no column for label"),
         ([(1, "a")], "Record 1 is"),
         ({1: "a"}, "of type dict"),
         ([], "no rows"),

@@ -32,7 +32,8 @@ def read_elements(
 
     def end(_tag: str) -> None:
         element = builder.end(unclosed.pop().tag)
-        if element.tag in tags and not any(ancestor.tag in tags for ancestor in unclosed):
+        is_wanted = element.tag in tags and unclosed[-1].tag not in tags
+        if is_wanted and not any(ancestor.tag in tags for ancestor in unclosed):
             ready.append((element, unclosed[1:]))
             unclosed[-1].remove(element)
 
