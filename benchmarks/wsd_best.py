@@ -19,6 +19,8 @@ from scipy.optimize import minimize
 from scipy.stats import rankdata
 
 import sensebase
+from sensebase.analysis.sense_space.finding import find_definition_map
+from sensebase.analysis.sense_space.learning import learnt_definition_map
 from sensebase.analysis.wsd import best
 from sensebase.analysis.wsd.best import Evidence, features
 from sensebase.analysis.wsd.methods import Method
@@ -31,6 +33,7 @@ TUNING_SET = "semeval2007"
 STRUCTURE = ("synset", "related", "category", "rank")
 ABLATIONS = {
     "nothing": (),
+    "the definition map": ("map",),
     "glosses": ("headword", "gloss"),
     "examples": ("examples",),
     "related synsets": ("related",),
@@ -48,24 +51,12 @@ class Word(NamedTuple):
     datasets: list[str]
 
 
-def read_words(session, train, test):
-    method = Method("best")
-    learnt = (train.corpus, train.where) if train else (None, None)
-    task = TestSet(
-        session,
-        method,
-        learnt[0],
-        test.corpus,
-        "none",
-        test.where,
-        learnt[1],
-        None,
-        "targets",
-        None,
-        None,
-    )
+def read_words(session, train, test, definition_map):
+    corpus, where = (train.corpus, train.where) if train else (None, None)
+    task = TestSet(session, Method("best"), corpus, test.corpus, "none", test.where, where)
     (spaces,) = task.runs
-    scorer = method.scorer(task.training, spaces, task.lexicon)
+    scorer = task.method.scorer(task.training, spaces, task.lexicon)
+    scorer.definition_map = definition_map
     senses, datasets = (task.instances[name].to_pylist() for name in ("senses", "dataset"))
     for batch in task.batches(spaces):
         problems, vectors = task.load(batch, spaces, scorer.transform)
@@ -73,13 +64,18 @@ def read_words(session, train, test):
         for group in batch:
             gold = np.array([[s.name in senses[row] for s in group.senses] for row in group.rows])
             evidence = next(found) if len(group.senses) > 1 else None
+            if evidence and evidence.mapped:
+                # With WordNet this repeats the rank, which `tuning_words` must be able to replace.
+                del evidence.mapped["order"]
             yield Word(evidence, gold, [datasets[row] for row in group.rows])
 
 
 def tuning_words(session, *, corpus):
+    """The shipped definition map has seen the held-out documents, so another is fitted."""
     train = Selection("semcor", f"NOT {HELD_OUT}") if corpus else None
-    words = list(read_words(session, train, Selection("all", f"dataset = '{TUNING_SET}'")))
-    for word in read_words(session, train, Selection("semcor", HELD_OUT)):
+    unseen = train and learnt_definition_map(session, session.state.space(), train)
+    words = list(read_words(session, train, Selection("all", f"dataset = '{TUNING_SET}'"), unseen))
+    for word in read_words(session, train, Selection("semcor", HELD_OUT), unseen):
         if corpus and word.evidence:
             # WordNet ranks senses by their counts in SemCor, which include these very answers.
             ranks = rankdata(-word.evidence.counts)
@@ -95,6 +91,7 @@ def without(evidence, kinds):
         views=views,
         targets=Targets.alone(evidence.targets.vectors) if "context" in kinds else evidence.targets,
         nearest_example=evidence.nearest_example * ("examples" not in kinds),
+        mapped={} if "map" in kinds else evidence.mapped,
         ranks=np.ones_like(evidence.ranks) if "rank" in kinds else evidence.ranks,
     )
 
@@ -162,8 +159,10 @@ def fit(session):
     weights = {}
     for corpus in (True, False):
         words = tuning_words(session, corpus=corpus)
+        if corpus:
+            weights[best.WITH_MAP_AND_CORPUS] = Choices(words).fit()
         for synsets in (True, False):
-            choices = Choices(words, () if synsets else STRUCTURE)
+            choices = Choices(words, ("map",) if synsets else ("map", *STRUCTURE))
             weights[best.setting(corpus=corpus, synsets=synsets)] = choices.fit()
     write_weights(weights)
 
@@ -183,7 +182,9 @@ def ablate(session):
     }
     for corpus, ablations in ((True, ABLATIONS), (False, alone)):
         tuning = tuning_words(session, corpus=corpus)
-        test = list(read_words(session, Selection("semcor") if corpus else None, Selection("all")))
+        train = Selection("semcor") if corpus else None
+        shipped = train and find_definition_map(session, session.state.space())
+        test = list(read_words(session, train, Selection("all"), shipped))
         for name, kinds in ablations.items():
             fitted, tested = Choices(tuning, kinds), Choices(test, kinds)
             weights = fitted.fit()

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.cluster.hierarchy import linkage
+from scipy.special import expit
 
 from sensebase.analysis.transforms import Transform
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
@@ -29,7 +31,6 @@ EVIDENCE = (
     "distance",  # d itself, which means the same for every word only in a sense space
 )
 _NEAREST, _CLAIMED = 3, 5
-_LARGE_SHARE = 0.3
 # Repeated sentences are at no distance from each other, and that is no evidence.
 _LEAST_DISTANCE = 0.02
 
@@ -41,18 +42,26 @@ WEIGHTS: Mapping[str, Sequence[float]] = {
     "raw": (3.62, -0.76, -0.45, 3.85, 2.35, -0.54, 3.69, 0.48, 0.0, 2.57),
 }
 
-# Under a definition map, a cosine means much the same for every word. With the definition that
-# fits a branch best:
+# Under a definition map, a use has a fit to each sense, and it means much the same for every word.
+# A use's neighbours are the uses that probably have its sense.
 DEFINITION_EVIDENCE = (
-    "fit",  # the mean cosine of the branch's uses to it
-    "centre",  # the cosine of the branch's mean to it
-    "bare",  # the cosine of that mean to the bare lemma, which stands for its commonest sense
-    "rivals",  # the cosine to it of the word's uses that fit it best
-    "others",  # the cosine of that mean to the word's definitions, on average
+    "fit",  # its best fit
+    "neighbours",  # its neighbours' mean fit to the sense that suits them best
+    "rivals",  # the same for the uses that this sense suits best
+    "word",  # the best fit of the word's uses, on average
+    "bare",  # its neighbours' fit to the bare lemma, which stands for the commonest sense
+    "share",  # the logarithm of the share of the uses that are its neighbours
+    "size",  # the logarithm of their number
+    "tightness",  # the mean cosine between its neighbours
+    "agreement",  # the length of their mean under the map
     "senses",  # the logarithm of how many are defined
 )
 # Fitted by benchmarks/hidden_senses.py. The last weight is the intercept.
-DEFINITION_WEIGHTS = (1.89, -7.06, 3.63, 0.98, -1.51, -0.56, 1.51)
+DEFINITION_WEIGHTS = (-5.09, -6.24, 3.02, 5.27, 1.6, 0.71, 0.0, -4.07, 2.49, -0.18, 1.94)
+# In a fit, the cosine to the headword in a sense's gloss or example counts so much.
+_HEADWORD_WEIGHT = 0.25
+# Neighbours weigh by a logistic curve of their cosine.
+_SLOPE, _MIDPOINT = 11, 0.55
 
 
 def kind_of(transform: Transform) -> str:
@@ -100,8 +109,6 @@ def with_claimed_uses(units: Matrix, senses: Sequence[KnownSense]) -> tuple[list
 
 def branches(units: Matrix, least: int) -> Mask:
     """(branches, uses): those of the average-linkage tree that have `least` uses, root included."""
-    from scipy.cluster.hierarchy import linkage
-
     count = len(units)
     if count < least:
         return np.zeros((0, count), bool)
@@ -111,11 +118,6 @@ def branches(units: Matrix, least: int) -> Mask:
         nodes[node] = nodes[left] | nodes[right]
     large: Mask = nodes[nodes.sum(axis=1) >= least]
     return large
-
-
-def large_branches(units: Matrix, least: int) -> Mask:
-    """For smaller ones, the fit of a definition tells a missing sense no better than chance."""
-    return branches(units, max(least, round(_LARGE_SHARE * len(units))))
 
 
 def evidence(units: Matrix, parts: Mask, senses: Sequence[KnownSense]) -> tuple[Floats, Ids]:
@@ -163,59 +165,66 @@ def outlier_groups(
         return []
     features, nearest = evidence(units[rows], parts, senses)
     *weights, intercept = WEIGHTS[kind]
+    scores, sizes = expit(features @ weights + intercept), parts.sum(axis=1)
+    # What is explained in a smaller branch is explained in each that holds it.
+    inside = parts.astype(np.float32)
+    explained = (inside @ inside.T == sizes) * sizes * (1 - scores)
     names = [senses[place].name for place in nearest]
-    return _chosen(parts, features @ weights + intercept, names, rows, min_score)
-
-
-def definition_evidence(
-    mapped: Matrix, parts: Mask, definitions: Matrix, lemma: Matrix
-) -> tuple[Floats, Ids]:
-    """(parts, DEFINITION_EVIDENCE), and the place of each part's nearest definition."""
-    means = parts.astype(np.float32) @ mapped / parts.sum(axis=1, keepdims=True, dtype=np.float32)
-    fits, centres = means @ definitions.T, unit_rows(means)
-    nearest = fits.argmax(axis=1)
-    measured = {
-        "fit": fits.max(axis=1),
-        "centre": (centres @ definitions.T).max(axis=1),
-        "bare": centres @ lemma,
-        "rivals": np.sort(mapped @ definitions.T, axis=0)[-_NEAREST:].mean(axis=0)[nearest],
-        "others": (centres @ definitions.T).mean(axis=1),
-        "senses": np.full(len(parts), np.log(len(definitions))),
-    }
-    return np.column_stack([measured[name] for name in DEFINITION_EVIDENCE]), nearest
+    return _chosen(parts, 1 - explained.max(axis=1) / sizes, names, rows, min_score)
 
 
 class Defined(NamedTuple):
-    """A word's senses under a definition map: their names, their definitions and the bare lemma."""
+    """A word under a definition map: its uses, its senses' definitions, and its bare lemma."""
 
-    names: Sequence[str]
+    uses: Matrix
     definitions: Matrix
     lemma: Matrix
 
 
+def definition_evidence(
+    units: Matrix, senses: Sequence[KnownSense], word: Defined
+) -> tuple[Floats, Floats]:
+    """(uses, DEFINITION_EVIDENCE), and the (uses, senses) fits."""
+    headwords = np.column_stack([(units @ sense.units.T).max(axis=1) for sense in senses])
+    fits = word.uses @ word.definitions.T + _HEADWORD_WEIGHT * headwords
+    cosines = units @ units.T
+    neighbours = expit(_SLOPE * (cosines - _MIDPOINT))
+    shares = neighbours / neighbours.sum(axis=1, keepdims=True)
+    together, centres = shares @ fits, shares @ word.uses
+    measured = {
+        "fit": fits.max(axis=1),
+        "neighbours": together.max(axis=1),
+        "rivals": np.sort(together, axis=0)[-_NEAREST:].mean(axis=0)[together.argmax(axis=1)],
+        "word": np.full(len(units), fits.max(axis=1).mean()),
+        "bare": centres @ word.lemma,
+        "share": np.log(neighbours.mean(axis=1)),
+        "size": np.log(neighbours.sum(axis=1)),
+        "tightness": np.vecdot(shares @ cosines, shares),
+        "agreement": np.linalg.norm(centres, axis=1),
+        "senses": np.full(len(units), np.log(len(senses))),
+    }
+    return np.column_stack([measured[name] for name in DEFINITION_EVIDENCE]), fits
+
+
 def undefined_groups(
-    units: Matrix, mapped: Matrix, word: Defined, *, least: int, min_score: float
+    units: Matrix, senses: Sequence[KnownSense], word: Defined, *, least: int, min_score: float
 ) -> list[OutlierGroup]:
-    """The large groups that fit no definition, which `outlier_groups` would let a gloss claim."""
-    parts = large_branches(units, least)
+    """As `outlier_groups` in a sense space, for senses that are all known only by definitions."""
+    parts = branches(units, least)
     if not len(parts):
         return []
-    features, nearest = definition_evidence(mapped, parts, word.definitions, word.lemma)
+    features, fits = definition_evidence(units, senses, word)
     *weights, intercept = DEFINITION_WEIGHTS
-    names = [word.names[place] for place in nearest]
-    return _chosen(parts, features @ weights + intercept, names, np.arange(len(units)), min_score)
+    scores = parts @ expit(features @ weights + intercept) / parts.sum(axis=1)
+    names = [senses[place].name for place in (parts @ fits).argmax(axis=1)]
+    return _chosen(parts, scores, names, np.arange(len(units)), min_score)
 
 
 def _chosen(
-    parts: Mask, log_odds: Floats, nearest: Sequence[str], rows: Ids, min_score: float
+    parts: Mask, scores: Floats, nearest: Sequence[str], rows: Ids, min_score: float
 ) -> list[OutlierGroup]:
     """The disjoint branches that hold most unexplained uses, the surest first."""
-    scores = (1 + np.tanh(log_odds / 2)) / 2
-    # What is explained in a smaller branch is explained in each that holds it.
-    sizes, inside = parts.sum(axis=1), parts.astype(np.float32)
-    explained = (inside @ inside.T == sizes) * sizes * (1 - scores)
-    scores = 1 - explained.max(axis=1) / sizes
-    groups, gains = [], (scores - min_score) * sizes
+    groups, gains = [], (scores - min_score) * parts.sum(axis=1)
     while gains.max() > 0:
         best = int(gains.argmax())
         groups.append(OutlierGroup(rows[parts[best]], float(scores[best]), nearest[best]))

@@ -1,9 +1,9 @@
 """`unexplained`: the uses of a word that fit none of its senses, and the words that have most."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from numbers import Real
 from operator import itemgetter
 from typing import Any
@@ -17,7 +17,6 @@ from sensebase.analysis.induction.words import (
     generator,
     group_words,
     with_text,
-    with_vectors,
 )
 from sensebase.analysis.lexicography.collocates import collocate_words
 from sensebase.analysis.lexicography.labelled import are_guesses, labelled_uses, stored_labels
@@ -30,7 +29,7 @@ from sensebase.analysis.lexicography.outliers import (
     undefined_groups,
 )
 from sensebase.analysis.sense_map import SenseUses
-from sensebase.analysis.sense_space.definition_map import DefinitionMap, lemma_passage
+from sensebase.analysis.sense_space.definition_map import DefinitionMap
 from sensebase.analysis.sense_space.finding import find_definition_map
 from sensebase.analysis.transforms import Transform, chosen_transforms
 from sensebase.analysis.uses import training_corpus
@@ -42,7 +41,7 @@ from sensebase.errors import InputError, QueryError, check_count
 from sensebase.messages import abridged, call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
-from sensebase.store.files.gloss_vectors import definition_vectors, gloss_vectors
+from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
@@ -106,9 +105,9 @@ def unexplained(
             f"{words[0].lemma!r} has no sense in {sources}, so all its uses are unexplained. "
             f"To see their groups: {call('induce', lemma=selection.lemma)}"
         )
-    shown = np.concatenate([ids[:0], *(sense.uses for own in known.values() for sense in own)])
+    shown = np.concatenate([ids[:0], *(sense.uses for sense in chain(*known.values()))])
     untaught = ~np.isin(ids, shown)
-    known = {replace(w, rows=w.rows[untaught[w.rows]]): own for w, own in known.items()}
+    known = {replace(w, rows=w.rows[untaught[w.rows]]): senses for w, senses in known.items()}
     open_words = [word for word in known if len(word.rows) >= min_uses]
     if not open_words:
         notes.append(
@@ -139,8 +138,8 @@ def unexplained(
     named = {"model": space.model, "layer": space.layer}
     if selection.lemma is None:
         rows = sorted(map(_ranking_row, findings), key=itemgetter("score"), reverse=True)
-        found = sum(row["groups"] > 0 for row in rows)
-        heading = f"Words with uses that fit no sense of {sources}: {found:,} of {len(rows):,}."
+        flagged = sum(row["groups"] > 0 for row in rows)
+        heading = f"Words with uses that fit no sense of {sources}: {flagged:,} of {len(rows):,}."
         table = _with_lines(session, [row | named for row in rows], RANKING_COLUMNS)
         return Report(table, (heading, *notes, *said), hidden=("token_id",))
     looked_at = list(findings)
@@ -193,10 +192,10 @@ def _read_senses(
         scored = {"token_id": uses["token_id"], "sense": senses, "score": stored["score"]}
         uses = uses.filter(~are_guesses(session, labels, pa.table(scored)))
     entries = lexicon.read_entries(session, lemmas, inventory) if has_glosses else []
-    found = lexicon.Lexicon(lexicon.uses_by_sense(uses), entries)
+    listed = lexicon.Lexicon(lexicon.uses_by_sense(uses), entries)
     sources = [f"the label set {labels}" if labels else train] if has_uses else []
     sources += ([inventory] if inventory else state.names("senses")) if has_glosses else []
-    known = {word: found.senses(lexicon.Word((word.lemma,), word.pos)) for word in words}
+    known = {word: listed.senses(lexicon.Word((word.lemma,), word.pos)) for word in words}
     return known, " or ".join(map(str, sources))
 
 
@@ -210,66 +209,62 @@ def _findings(
     min_score: float,
 ) -> Iterator[_Finding]:
     """A sense is known by its uses, or by its gloss if it has none."""
-    definition_map = find_definition_map(session, space)
-    unused = {w: listed for w, listed in known.items() if not any(len(s.uses) for s in listed)}
-    defined = defined_words(session, definition_map, unused) if definition_map else {}
-    senses = dict.fromkeys(sense for listed in known.values() for sense in listed)
-    texts = {s: sense_passages(s.entry, {}) for s in senses if s.entry and not len(s.uses)}
-    glosses = {}
-    if texts:
-        passages = [passage for own in texts.values() for passage in own]
-        heads, _ = gloss_vectors(session, space.model, [space.layer], passages)
-        ends = np.cumsum([len(own) for own in texts.values()])
-        glosses = dict(zip(texts, np.split(heads, ends[:-1]), strict=True))
+    unused = {
+        s: s.entry for senses in known.values() for s in senses if s.entry and not s.uses.size
+    }
+    glosses = dict(zip(unused, headwords(session, space, list(unused.values())), strict=True))
+    # The weights for definitions were fitted in a sense space.
+    definition_map = transform.senses and find_definition_map(session, space)
+    only_defined = {
+        word: [unused[sense] for sense in senses]
+        for word, senses in known.items()
+        if definition_map and all(sense in unused for sense in senses)
+    }
+    definitions = {}
+    if definition_map and only_defined:
+        mapped = lemmas_and_definitions(session, definition_map, list(only_defined.values()))
+        definitions = dict(zip(only_defined, mapped, strict=True))
 
-    # Each word's own uses, and then those of each of its senses, are read together.
-    pieces = []
-    for word, own in known.items():
+    for word, senses in known.items():
         random = generator(0, word.lemma)
-        pieces.append([ids[word.rows[sample_rows(len(word.rows), SAMPLE, random)]]])
-        pieces[-1] += [s.uses[sample_rows(len(s.uses), _MOST_EXAMPLES, random)] for s in own]
-    flat = np.concatenate([ids[:0], *(piece for own in pieces for piece in own)])
-    rows = np.split(np.arange(len(flat)), np.cumsum([sum(map(len, own)) for own in pieces]))
-    read = [replace(word, rows=own) for word, own in zip(known, rows, strict=False)]
-    matrices = with_vectors(session.vectors(space), flat, read)
-    for word, word_ids, (_, raw) in zip(known, pieces, matrices, strict=True):
-        ends = np.cumsum([len(piece) for piece in word_ids])
-        units, *taught = np.split(unit_rows(transform(raw)), ends[:-1])
-        groups, rest = [], np.arange(len(units))
-        if definition_map and word in defined:
-            mapped = definition_map.words(raw)
-            groups = undefined_groups(
-                units, mapped, defined[word], least=min_uses, min_score=min_score
-            )
-            rest = np.setdiff1d(rest, [row for group in groups for row in group.rows])
+        parts = [ids[word.rows[sample_rows(len(word.rows), SAMPLE, random)]]]
+        parts += [s.uses[sample_rows(len(s.uses), _MOST_EXAMPLES, random)] for s in senses]
+        raw = session.vectors(space).take(np.concatenate(parts))
+        units, *taught = np.split(unit_rows(transform(raw)), np.cumsum(list(map(len, parts)))[:-1])
         compared = [
             KnownSense(sense.name, unit_rows(transform(glosses[sense])), is_gloss=True)
             if sense in glosses
-            else KnownSense(sense.name, examples)
-            for sense, examples in zip(known[word], taught, strict=True)
+            else KnownSense(sense.name, uses)
+            for sense, uses in zip(senses, taught, strict=True)
         ]
-        if len(rest):
-            others = outlier_groups(
-                units[rest], compared, kind=kind_of(transform), least=min_uses, min_score=min_score
+        if definition_map and word in definitions:
+            defined = Defined(
+                definition_map.words(raw), definitions[word][1:], definitions[word][0]
             )
-            groups += [group._replace(rows=rest[group.rows]) for group in others]
-        groups.sort(key=lambda group: -group.score)
-        yield _Finding(word, word_ids[0], units, groups)
+            groups = undefined_groups(units, compared, defined, least=min_uses, min_score=min_score)
+        else:
+            groups = outlier_groups(
+                units, compared, kind=kind_of(transform), least=min_uses, min_score=min_score
+            )
+        yield _Finding(word, parts[0], units, groups)
 
 
-def defined_words(
-    session: Session, definition_map: DefinitionMap, known: Mapping[Word, Sequence[lexicon.Sense]]
-) -> dict[Word, Defined]:
-    entries = [[sense.entry for sense in senses if sense.entry] for senses in known.values()]
-    definitions = mapped_definitions(session, definition_map, [e for es in entries for e in es])
-    bare = definition_vectors(session, [lemma_passage(listed[0].lemma) for listed in entries])
-    by_word = np.split(definitions, np.cumsum([len(listed) for listed in entries]))
-    return {
-        word: Defined([entry.sense for entry in listed], vectors, lemma)
-        for word, listed, vectors, lemma in zip(
-            known, entries, by_word, definition_map.definitions(bare), strict=False
-        )
-    }
+def headwords(session: Session, space: Space, entries: Sequence[lexicon.Entry]) -> list[Matrix]:
+    """For each sense, the raw vectors of its lemma in its gloss and in its examples."""
+    if not entries:
+        return []
+    texts = [sense_passages(entry, {}) for entry in entries]
+    vectors, _ = gloss_vectors(session, space.model, [space.layer], list(chain(*texts)))
+    return np.split(vectors, np.cumsum(list(map(len, texts)))[:-1])
+
+
+def lemmas_and_definitions(
+    session: Session, definition_map: DefinitionMap, words: Sequence[Sequence[lexicon.Entry]]
+) -> list[Matrix]:
+    """For each word, under the map: its bare lemma, and then its senses' definitions."""
+    entries = [[senses[0]._replace(synonyms=[], gloss=""), *senses] for senses in words]
+    vectors = mapped_definitions(session, definition_map, list(chain(*entries)))
+    return np.split(vectors, np.cumsum(list(map(len, entries)))[:-1])
 
 
 def by_inventory(
@@ -362,8 +357,8 @@ def _use_rows(session: Session, findings: Sequence[_Finding]) -> Iterator[dict[s
 
 def _with_lines(session: Session, rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
     ids = pa.array([row["token_id"] for row in rows], pa.int64()).drop_null()
-    found = with_text(session, pa.table({"token_id": ids}))
-    lines = dict(zip(ids.to_pylist(), found["kwic"].to_pylist(), strict=True))
+    texts = with_text(session, pa.table({"token_id": ids}))
+    lines = dict(zip(ids.to_pylist(), texts["kwic"].to_pylist(), strict=True))
     return pa.Table.from_pylist(
         [row | {"kwic": lines.get(row["token_id"])} for row in rows], schema
     )

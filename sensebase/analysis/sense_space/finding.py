@@ -1,14 +1,19 @@
 """The sense space of a stored model and layer: the store's own, or else a shipped one."""
 
 import json
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
-from sensebase.analysis.sense_space.definition_map import DefinitionMap
+import numpy as np
+
+from sensebase.analysis.sense_space.definition_map import DefinitionMap, wordings
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.errors import QueryError
 from sensebase.messages import call, option
+from sensebase.schema.arrays import Matrix
+from sensebase.store.files.gloss_vectors import definition_vectors
 from sensebase.store.files.parquet import read_file
 from sensebase.store.log.entries import DataFile, Model, Space
 from sensebase.store.sql.session import Session
@@ -30,6 +35,15 @@ def find_definition_map(session: Session, space: Space) -> DefinitionMap | None:
     """Where a store's own space was learnt without definitions, a shipped map serves."""
     candidates = (find_sense_space(session, space), _shipped_for(session, space))
     return next((s.definition_map for s in candidates if s and s.definition_map), None)
+
+
+def embedded_definitions(
+    session: Session, senses: Iterable[tuple[str, Sequence[str], str]]
+) -> Matrix:
+    """(wordings, senses, dimension), from each sense's lemma, synonyms and gloss."""
+    passages = [passage for sense in senses for passage in wordings(*sense)]
+    vectors = definition_vectors(session, passages)
+    return np.stack([vectors[::2], vectors[1::2]])
 
 
 def _shipped_for(session: Session, space: Space) -> SenseSpace | None:

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.sense_space.crossing import with_crossing
-from sensebase.analysis.sense_space.definition_map import (
-    DefinitionMap,
-    definition_passage,
-    fit_definition_map,
+from sensebase.analysis.sense_space.definition_map import DefinitionMap, fit_definition_map
+from sensebase.analysis.sense_space.finding import (
+    embedded_definitions,
+    find_sense_space,
+    sense_space,
 )
-from sensebase.analysis.sense_space.finding import find_sense_space, sense_space
 from sensebase.analysis.sense_space.fitting import Examples, Translations, fit, steps_for
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.sense_space.pairs import auc, calibrate
@@ -26,7 +26,6 @@ from sensebase.progress import show_progress
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.schema.views import LEMMA
-from sensebase.store.files.gloss_vectors import definition_vectors
 from sensebase.store.log.entries import Space
 from sensebase.store.log.history import undo_advice
 from sensebase.store.sql.selection import Selection
@@ -212,7 +211,7 @@ def learnt_definition_map(
         np.bincount(senses, minlength=len(listed)),
         standard.mean,
         standard.scale,
-        definition_vectors(session, [definition_passage(*text) for text in texts]),
+        embedded_definitions(session, texts),
         words,
     )
 

@@ -113,7 +113,7 @@ class SenseSpace:
             arrays["axes"] = about["crossing"].pop("axes")
         if self.definition_map is not None:
             for name, array in self.definition_map._asdict().items():
-                arrays[name] = array.astype(np.float16 if array.ndim > 1 else np.float32)
+                arrays[name] = array.astype(np.float16 if array.ndim > 2 else np.float32)
         text = json.dumps(about | {"lemmas": sorted(self.lemmas)})
         stream = io.BytesIO()
         np.savez_compressed(stream, about=np.frombuffer(text.encode(), np.uint8), **arrays)

@@ -77,9 +77,9 @@ def _blend(views: Mapping[str, Matrix], names: Sequence[str]) -> Matrix:
 
 
 _SENSES_AT_ONCE = 4000
-# The weights for a corpus were fitted on all of SemCor, and those for the map on a few labels.
-_USES_WITHOUT_MAP = 50_000
-WITH_MAP = "definition map"
+# With a map, one set of weights was fitted on all of SemCor, and the other on a few labels.
+_MANY_USES = 50_000
+WITH_MAP, WITH_MAP_AND_CORPUS = "definition map", "definition map, wordnet and corpus"
 
 
 @cache
@@ -128,7 +128,7 @@ class GlossScorer:
     """With `cache_profiles`, what is known of each sense stays in memory for the next text.
 
     Attributes:
-        definition_map: None if the top layer has none, or if the training corpus is large.
+        definition_map: None if the top layer has none.
     """
 
     def __init__(
@@ -145,8 +145,8 @@ class GlossScorer:
         self.transform = self._background.transform
         self._irregular = irregular_forms(self._session, inventory)
         self._profiles: dict[Sense, _Profile] = {}
-        is_large = len(training.all_uses) >= _USES_WITHOUT_MAP
-        self.definition_map = None if is_large else find_definition_map(self._session, spaces[-1])
+        self._has_many_uses = len(training.all_uses) >= _MANY_USES
+        self.definition_map = find_definition_map(self._session, spaces[-1])
 
     def scores(
         self, problems: Sequence[Problem], vectors: Loaded | None = None
@@ -158,13 +158,16 @@ class GlossScorer:
                 certain = np.ones((len(targets.vectors), 1))
                 yield Scores(np.zeros_like(certain), confidences=certain)
                 continue
-            name = setting(
-                corpus=self._background.has_corpus or any(len(sense.uses) for sense in senses),
-                synsets=any(sense.entry and sense.entry.synset for sense in senses),
-            )
-            yield weigh(
-                next(evidence), shipped_weights()[WITH_MAP if self.definition_map else name]
-            )
+            yield weigh(next(evidence), shipped_weights()[self._setting(senses)])
+
+    def _setting(self, senses: Sequence[Sense]) -> str:
+        has_synsets = any(sense.entry and sense.entry.synset for sense in senses)
+        if self.definition_map and not self._has_many_uses:
+            return WITH_MAP
+        if self.definition_map and has_synsets:
+            return WITH_MAP_AND_CORPUS
+        has_uses = self._background.has_corpus or any(len(sense.uses) for sense in senses)
+        return setting(corpus=has_uses, synsets=has_synsets)
 
     def evidence(self, problems: Sequence[Problem], vectors: Loaded | None) -> Iterator[Evidence]:
         """Without `vectors`, those of the senses' uses are read as they are needed."""
@@ -223,7 +226,7 @@ class GlossScorer:
         headwords, _ = gloss_vectors(session, top.model, [top.layer], examples)
         ends = np.cumsum([len(shown[1:]) for shown in texts])[:-1]
         uses = Loaded(session, [top], Transform(), np.concatenate([s.uses for s in senses]))
-        undefined = np.zeros(definition_map.word_weights.shape[1], np.float32)
+        undefined = np.zeros(definition_map.word_weights[:, 0].size, np.float32)
         return [
             np.vstack(
                 [

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 
-from sensebase.analysis.sense_space.definition_map import DefinitionMap, definition_passage
+from sensebase.analysis.sense_space.definition_map import DefinitionMap
+from sensebase.analysis.sense_space.finding import embedded_definitions
 from sensebase.analysis.wsd.lexicon import Entry
 from sensebase.errors import InputError
 from sensebase.schema.arrays import Matrix
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.quoting import literal
-from sensebase.store.files.gloss_vectors import definition_vectors
 from sensebase.store.sql.session import Session
 
 Inflections = Mapping[str, Sequence[str]]
@@ -40,8 +40,8 @@ def sense_passages(entry: Entry, irregular: Inflections) -> list[Passage]:
 def mapped_definitions(
     session: Session, definition_map: DefinitionMap, entries: Sequence[Entry]
 ) -> Matrix:
-    passages = [definition_passage(e.lemma, e.synonyms, e.gloss) for e in entries]
-    return definition_map.definitions(definition_vectors(session, passages))
+    senses = [(entry.lemma, entry.synonyms, entry.gloss) for entry in entries]
+    return definition_map.definitions(embedded_definitions(session, senses))
 
 
 def gloss_passage(lemma: str, synonyms: Sequence[str], gloss: str) -> Passage:

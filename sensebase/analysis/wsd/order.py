@@ -5,7 +5,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.sense_space.definition_map import definition_passage, lemma_passage
+from sensebase.analysis.sense_space.definition_map import whole, wordings
 from sensebase.schema.arrays import unit_rows
 from sensebase.schema.quoting import literal
 from sensebase.store.files.gloss_vectors import definition_vectors
@@ -39,8 +39,9 @@ def trust_in_order(session: Session, inventory: str) -> float:
         """).to_pylist()
         if not rows:
             return 0.0
-        defined = [definition_passage(r["lemma"], r["synonyms"], r["gloss"]) for r in rows]
-        vectors = definition_vectors(session, defined + [lemma_passage(r["lemma"]) for r in rows])
+        defined = [wordings(row["lemma"], row["synonyms"], row["gloss"])[0] for row in rows]
+        bare = [whole(row["lemma"].replace("_", " ")) for row in rows]
+        vectors = definition_vectors(session, defined + bare)
         definitions, lemmas = np.split(unit_rows(vectors - vectors[: len(rows)].mean(axis=0)), 2)
         nearness, leads = np.vecdot(definitions, lemmas), []
         for _, word in groupby(range(len(rows)), lambda n: (rows[n]["lemma"], rows[n]["pos"])):

@@ -16,14 +16,14 @@ from tests.tagging.toy_english import key, write_semcor, write_wordnet
 def test_the_map_finds_the_definitions_of_words_that_it_never_saw():
     random = np.random.default_rng(0)
     meanings, words = random.normal(size=(900, 8)), np.arange(900) // 3
-    definitions = (meanings @ random.normal(size=(8, 12))).astype(np.float32)
+    definitions = (meanings @ random.normal(size=(2, 8, 12))).astype(np.float32)
     uses = meanings @ random.normal(size=(8, 20)) + random.normal(size=(900, 20)) + 5
     uses, seen = uses.astype(np.float32), np.arange(600)
     moments = uses.mean(axis=0), 1 / uses.std(axis=0)
     fitted = fit_definition_map(
-        [(seen, uses[seen])], np.ones(600, int), *moments, definitions[seen], words[seen]
+        [(seen, uses[seen])], np.ones(600, int), *moments, definitions[:, seen], words[seen]
     )
-    cosines = fitted.words(uses[600:]) @ fitted.definitions(definitions[600:]).T
+    cosines = fitted.words(uses[600:]) @ fitted.definitions(definitions[:, 600:]).T
     own_word = words[600:, None] == words[600:]
     assert np.mean(np.where(own_word, cosines, -1).argmax(axis=1) == np.arange(300)) > 0.95
 
