@@ -18,7 +18,6 @@ from pathlib import Path
 import sensebase
 from sensebase.analysis.sense_space.finding import BINDINGS, SHIPPED
 from sensebase.analysis.sense_space.learning import learnt, learnt_definition_map
-from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.ingest.encoding.checkpoint import EncoderOptions, find_checkpoint
 from sensebase.schema.quoting import literal_list
 from sensebase.store.sql.selection import Selection
