@@ -200,9 +200,10 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{option(name)} is {value!r}. Choose from: {', '.join(choices)}.")
 
 
-def check_count(name: str, value: object, *, least: int = 1) -> None:
+def check_count(name: str, value: object, *, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{option(name)} is {value!r}. Give a whole number, {least} or more.")
+    return int(value)
 
 
 def warn(text: str) -> None:

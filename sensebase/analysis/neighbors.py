@@ -16,7 +16,7 @@ from sensebase.schema.layers import Layer
 from sensebase.schema.passages import in_whole_words
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report, Shapes, columns
-from sensebase.store.index.exact import as_matrix, checked_k
+from sensebase.store.index.exact import as_matrix
 from sensebase.store.log.entries import Space
 from sensebase.store.maintenance.summary import warn_if_unfinished
 from sensebase.store.sql.search import Mapper, embed_queries, query_space, search
@@ -52,7 +52,7 @@ def neighbors(
 ) -> Report:
     """A stored token or sentence is not listed as its own neighbour."""
     warn_if_unfinished(session.state, space.model)
-    vectors, k = session.vectors(space), checked_k(k)
+    vectors = session.vectors(space)
     stored_id, other_id = (sentence_id, token_id) if space.pooling else (token_id, sentence_id)
     if text is not None and stored_id is None and other_id is None:
         query = embed_queries(session.embedder, space, [text])

@@ -6,14 +6,13 @@ from functools import cache, partial
 from typing import get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.analysis.sense_space.finding import find_sense_space, how_to_get, sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.uses import background_ids
 from sensebase.messages import QueryError, check_choice, warn
 from sensebase.schema import choices
-from sensebase.schema.arrays import Floats, Ids, Matrix, codes
+from sensebase.schema.arrays import Floats, Ids, Matrix, Reals, codes
 from sensebase.schema.quoting import literal
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.vectors import Vectors
@@ -33,7 +32,7 @@ class Moments:
         self._origin, self._sum, self._squares = np.zeros((3, dimension))
         self._products = np.zeros((dimension, dimension)) if covariance else None
 
-    def add(self, batch: NDArray[np.floating]) -> None:
+    def add(self, batch: Reals) -> None:
         """Take in (rows, dimension) vectors."""
         if not len(batch):
             return

@@ -8,11 +8,10 @@ from typing import get_args
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from sensebase.analysis.first_positions import warn_of_first_positions
 from sensebase.messages import WHOLE_TABLE, QueryError, call, option, warn
-from sensebase.schema.arrays import Ids
+from sensebase.schema.arrays import Ids, Mask
 from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.quoting import literal
@@ -28,7 +27,7 @@ _MOST_GLOSSES = 20
 BATCH_USES, _BATCH_SPELLINGS = 1_000_000, 20_000
 
 
-def has_vectors(session: Session, ids: Ids, spaces: Sequence[Space]) -> NDArray[np.bool_]:
+def has_vectors(session: Session, ids: Ids, spaces: Sequence[Space]) -> Mask:
     """Which of the tokens, or sentences, have a vector in every one of the spaces."""
     present = np.ones(len(ids), bool)
     for space in spaces:

@@ -115,12 +115,12 @@ def _matched(
 def _sentences_named(
     session: Session, selected: str, key: str, names: list[str]
 ) -> dict[str, list[int]]:
-    matched = session.query(
+    matched = session.rows(
         f"SELECT {key}::VARCHAR, list(DISTINCT sentence_id) FROM ({selected})"
         f" WHERE {key}::VARCHAR IN (FROM named) GROUP BY 1",
         {"named": pa.table({"name": pa.array(names, pa.string())})},
     )
-    return dict(zip(matched[0].to_pylist(), matched[1].to_pylist(), strict=True))
+    return dict(matched)
 
 
 def _files_named(names: Iterable[str], sources: Iterable[str]) -> dict[str, str]:

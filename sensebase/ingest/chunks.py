@@ -8,10 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from sensebase.ingest.encoding.encoder import Encoder, OnProgress, unwatched
-from sensebase.schema.arrays import Ids
+from sensebase.schema.arrays import Ids, Mask
 from sensebase.schema.passages import Encoded, Passage, Span
 from sensebase.schema.quoting import literal
 from sensebase.schema.tables import TOKENS
@@ -41,7 +40,7 @@ class Chunk:
 
     sentences: pa.Table
     tokens: pa.Table
-    missing: dict[Space, NDArray[np.bool_]]
+    missing: dict[Space, Mask]
 
     @property
     def corpus(self) -> str:
@@ -58,7 +57,7 @@ class Chunk:
         is_first = np.isin(np.arange(len(self.sentences)), first)
         return np.where(is_first, self.sentences["characters"], 0)
 
-    def only(self, kept: NDArray[np.bool_]) -> Self:
+    def only(self, kept: Mask) -> Self:
         """The part for some of the sentences."""
         kept_tokens = np.repeat(kept, self.token_counts())
         masks = {s: mask[kept if s.pooling else kept_tokens] for s, mask in self.missing.items()}
@@ -127,7 +126,7 @@ def _lacking(
 ) -> Chunk:
     token_ids, sentence_ids = tokens["token_id"].to_numpy(), sentences["sentence_id"].to_numpy()
 
-    def has(table: str, space: Sequence[Any], ids: Ids) -> NDArray[np.bool_]:
+    def has(table: str, space: Sequence[Any], ids: Ids) -> Mask:
         partition, bounds = Partition(table, corpus, *space), ids[[0, -1]] if len(ids) else (0, -1)
         return np.isin(ids, stored_ids(session.root, session.state, partition, *bounds))
 

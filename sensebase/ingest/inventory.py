@@ -70,11 +70,10 @@ def known_synsets(store: Store, but: str | None) -> dict[str, InventorySense]:
             PARTITION BY synset ORDER BY sense = synset, rank, inventory, sense) = 1
     """).to_pylist()
     senses = {r["synset"]: InventorySense(**r | {"related": tuple(r["related"])}) for r in rows}
-    ids = session.query(f"""
+    pairs = session.rows(f"""
         SELECT id, min(synset) FROM (
             SELECT id, synset FROM synsets WHERE {others}
             UNION SELECT sense, synset FROM senses WHERE contains(sense, '%') AND {others}
         ) GROUP BY id
     """)
-    pairs = zip(*(column.to_pylist() for column in ids.columns), strict=True)
     return {id_: senses[synset] for id_, synset in pairs if synset in senses}

@@ -97,8 +97,7 @@ def _recognize_guesses(session: Session, labels: Labels, label_set: str | None) 
         SELECT token_id, name, max(score) FILTER (label = name) AS score
         FROM internal.label_history JOIN given USING (token_id)
         WHERE abs(score - given_score) < {_ROUNDING} AND {in_set} GROUP BY token_id, name"""
-    rows = session.query(query, {"given": given}).to_pylist()
-    return {row["token_id"]: Label(row["name"], row["score"]) for row in rows}
+    return {token: Label(*label) for token, *label in session.rows(query, {"given": given})}
 
 
 def _parsed(

@@ -6,7 +6,6 @@ Text is read into a scratch folder first, so that a bad file leaves the store un
 import json
 import pickle
 import uuid
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from sensebase.ingest.records import Source
 from sensebase.ingest.text_rows import Piece, TextWriter, read_pieces, with_ids_shifted
 from sensebase.messages import InputError, abridged, call, option, warn
 from sensebase.progress import show_progress
+from sensebase.schema.arrays import grouped
 from sensebase.store.files import disk
 from sensebase.store.files.parquet import copy_file, read_file, write_file
 from sensebase.store.log.commits import Log
@@ -77,16 +77,14 @@ def _stored_versions(
     """
     by_origin = {record.origin: record for record in stored if record.origin}
     by_name = {record.name: record for record in stored}
-    by_content = defaultdict(list)
-    for record in stored:
-        by_content[record.content_hash].append(record)
+    by_content = grouped(stored, lambda record: record.content_hash)
 
     versions: dict[int, StoredSource] = {}
     claimed = set()
     rules: list[Callable[[Source], Iterable[StoredSource | None]]] = [
         lambda source: [by_origin.get(source.origin or "")],
         lambda source: (
-            r for r in by_content[source.content_hash] if _related(r.name, source.name)
+            r for r in by_content.get(source.content_hash, ()) if _related(r.name, source.name)
         ),
         lambda source: [by_name.get(source.name)],
     ]

@@ -13,6 +13,7 @@ from sensebase.analysis.languages.phylogeny import upgma
 from sensebase.messages import QueryError
 from sensebase.output import figures
 from sensebase.output.figures import FONT_SIZE, plain
+from sensebase.schema.arrays import grouped
 from sensebase.schema.report import Report
 
 if TYPE_CHECKING:
@@ -66,16 +67,12 @@ def _chance(rows: list[dict[str, Any]]) -> str:
 def draw_similarity(report: Report) -> Figure:
     """A panel per model, from the result of `similarity`."""
     scored, languages = _scored(report), report.table["a"].unique().to_pylist()
-    measure, models = (
-        find_measure(scored[0]["metric"]),
-        [*dict.fromkeys(r["model"] for r in scored)],
-    )
+    measure, models = find_measure(scored[0]["metric"]), grouped(scored, lambda row: row["model"])
     over_layers = len({(row["model"], row["layer"]) for row in scored}) > len(models)
     side = max(3.2, 1.2 + 0.15 * len(languages))
     size = (4.6, 3.2) if over_layers else (side + 0.7, side)
     figure, panels = figures.panel_grid(len(models), size=size)
-    for panel, model in zip(panels, models, strict=True):
-        rows = [row for row in scored if row["model"] == model]
+    for panel, (model, rows) in zip(panels, models.items(), strict=True):
         title = f"{model}, {rows[0]['pooling']} pooling, {rows[0]['n']:,} rows"
         if over_layers:
             if panel is not panels[0]:
@@ -104,9 +101,7 @@ def _draw_lines(panel: Axes, rows: list[dict[str, Any]]) -> dict[str, Artist]:
         means = [np.mean([r[column] for r in chosen if r["layer"] == layer]) for layer in layers]
         return panel.plot(layers, means, color=figures.colour(0), markersize=4)[0]
 
-    pairs: dict[frozenset[str], list[dict[str, Any]]] = {}
-    for row in rows:
-        pairs.setdefault(frozenset((row["a"], row["b"])), []).append(row)
+    pairs = grouped(rows, lambda row: frozenset((row["a"], row["b"])))
     legend = {plain("{a}–{b}".format_map(each[0])): line(each, "score") for each in pairs.values()}
     if len(pairs) > len(figures.MARKERS):
         for drawn in legend.values():

@@ -1,12 +1,36 @@
 """The kinds of array that pass between the parts, and the few operations that all share."""
 
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar, cast
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 Matrix = NDArray[np.float32]
 Floats = NDArray[np.float64]
+Reals = NDArray[np.floating]
 Ids = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+T = TypeVar("T")
+Key = TypeVar("Key")
+Sliceable = TypeVar("Sliceable", bound=Sequence[Any] | NDArray[Any])
+
+
+def batched(items: Sliceable, size: int) -> list[Sliceable]:
+    """Consecutive slices of that size. The last may be shorter."""
+    return [cast("Sliceable", items[start : start + size]) for start in range(0, len(items), size)]
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Key | None]) -> dict[Key, list[T]]:
+    """In the order in which they come. Items whose key is None are left out."""
+    groups = defaultdict(list)
+    for item in items:
+        if (group := key(item)) is not None:
+            groups[group].append(item)
+    return dict(groups)
 
 
 def unit_rows(matrix: Matrix) -> Matrix:
@@ -16,7 +40,7 @@ def unit_rows(matrix: Matrix) -> Matrix:
     return np.ascontiguousarray(matrix / np.where(norms, norms, 1).astype(np.float32)[:, None])
 
 
-def add_rows(sums: NDArray[np.floating], owners: Ids, vectors: Matrix) -> None:
+def add_rows(sums: Reals, owners: Ids, vectors: Matrix) -> None:
     """Add each vector to the row of `sums` that owns it."""
     from scipy.sparse import csr_array
 

@@ -7,10 +7,9 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from sensebase.messages import InputError
-from sensebase.schema.arrays import Matrix
+from sensebase.schema.arrays import Mask, Matrix
 
 
 class Span(NamedTuple):
@@ -48,8 +47,8 @@ class Encoded:
     """
 
     words: dict[int, Matrix]
-    found: NDArray[np.bool_]
-    unknown: NDArray[np.bool_]
+    found: Mask
+    unknown: Mask
     sentences: dict[tuple[int, str], Matrix]
     subwords: int
     unknown_subwords: int

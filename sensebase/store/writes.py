@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from sensebase.messages import InputError, ModelError, StoreError
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.messages import InputError, ModelError, StoreError, check_choice
+from sensebase.schema.arrays import Ids, Mask, Matrix, batched
+from sensebase.schema.choices import Dtype
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.tables import ID_LIMIT, SENSE_SPACES, TABLES
 from sensebase.store.files import disk
@@ -40,19 +41,12 @@ from sensebase.store.log.entries import (
 from sensebase.store.log.state import State
 from sensebase.store.sql.session import Session
 
-DTYPES = ("float16", "float32")
 _HALF = np.finfo(np.float16)
 # A vector wholly below this would reach float16's subnormal range and lose its direction.
 _HALF_FLOOR = float(_HALF.smallest_normal) * 16
 _FILE_VALUES = 50_000_000
 # Far beyond any model, and small enough to list all the layers up to it.
 _HIGHEST_LAYER = 1_000_000
-
-
-def checked_dtype(dtype: str) -> str:
-    if dtype not in DTYPES:
-        raise InputError(f"Vectors cannot be stored as {dtype!r}. Use float16 or float32.")
-    return dtype
 
 
 def write_vectors(
@@ -159,7 +153,7 @@ def add_vectors(
     """Store a vector for each token, in one commit. Returns how many were new."""
     ids, matrix = _checked_ids(session.state, token_ids), as_matrix(vectors)
     checked_name("model", space.model)
-    checked_dtype(dtype)
+    check_choice("dtype", dtype, get_args(Dtype))
     if not isinstance(space.layer, Integral) or not 0 <= space.layer <= _HIGHEST_LAYER:
         raise InputError(
             f"Give the vectors' real layer number, 0 to {_HIGHEST_LAYER:,}, not {space.layer!r}."
@@ -170,10 +164,9 @@ def add_vectors(
     _external_model(session.state, space, matrix.shape[1])
     new = _not_yet_stored(log, session.state, space, ids, matrix)
     new, pending = new[np.argsort(ids[new])], list[DataFile]()
-    step = max(1, _FILE_VALUES // matrix.shape[1])
     for corpus in session.state.corpora:
         rows = new[within(ids[new], session.state.id_ranges(corpus, "token_id"))]
-        for part in (rows[start : start + step] for start in range(0, len(rows), step)):
+        for part in batched(rows, max(1, _FILE_VALUES // matrix.shape[1])):
             files = session.state.partitions[Partition("tokens", corpus)]
             tokens = pa.concat_tables(read_rows(log.root, files, ids[part])).sort_by("token_id")
             pending.append(write_vectors(log.root, space, tokens, matrix[part], dtype=dtype))
@@ -215,10 +208,10 @@ def _not_yet_stored(log: Log, state: State, space: Space, ids: Ids, matrix: np.n
     return np.flatnonzero(new)
 
 
-def vectors_differ(stored: Matrix, given: Matrix) -> NDArray[np.bool_]:
+def vectors_differ(stored: Matrix, given: Matrix) -> Mask:
     """For each row, whether the two differ by more than storing them as float16 would explain."""
     tolerance = 2e-3 * np.abs(stored).max(axis=1)
-    differs: NDArray[np.bool_] = np.abs(stored - given).max(axis=1) > tolerance
+    differs: Mask = np.abs(stored - given).max(axis=1) > tolerance
     return differs
 
 

@@ -249,8 +249,8 @@ class Lookup:
         quoted = {row["example_id"] for row in rows} - {None}
         query = f"SELECT use, kwic(use, {_EXAMPLE_WIDTH}) FROM quoted"
         uses = pa.table({"use": pa.array(quoted, pa.int64())})
-        lines = self.training.session.query(query, {"quoted": uses}).to_pydict()
-        examples = {use: whole_words(line) for use, line in zip(*lines.values(), strict=True)}
+        lines = self.training.session.rows(query, {"quoted": uses})
+        examples = {use: whole_words(line) for use, line in lines}
         for row in rows:
             row["example"] = examples.get(row["example_id"], row["example"])
 

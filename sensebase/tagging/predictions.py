@@ -33,7 +33,7 @@ from sensebase.analysis.wsd.methods import Method, check_inventory
 from sensebase.analysis.wsd.nearest import Problem, Targets
 from sensebase.analysis.wsd.resources import wordnet_in
 from sensebase.messages import QueryError, call, option, warn
-from sensebase.schema.arrays import Floats, Ids
+from sensebase.schema.arrays import Floats, Ids, Mask
 from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.report import Report, columns
 from sensebase.schema.spelling import spelling_key
@@ -237,7 +237,7 @@ class TestSet:
         return names, values, confidences
 
     def batches(
-        self, spaces: Sequence[Space], without: NDArray[np.bool_] | None = None
+        self, spaces: Sequence[Space], without: Mask | None = None
     ) -> Iterator[list[Group]]:
         """The words that can be answered, in batches whose vectors fit in memory."""
         # Finding a narrow vector takes more memory than holding it.

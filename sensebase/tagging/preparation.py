@@ -17,6 +17,7 @@ from sensebase.ingest.embedding import refuse_if_too_large
 from sensebase.ingest.records import ReadOptions
 from sensebase.messages import call, format_bytes, warn
 from sensebase.progress import format_duration, is_shown, show_progress
+from sensebase.schema.arrays import batched
 from sensebase.schema.passages import Passage
 from sensebase.schema.report import Report
 from sensebase.store.files.gloss_vectors import gloss_vectors, not_kept
@@ -117,11 +118,11 @@ def _ambiguous_senses(session: Session, which: str) -> list[Entry]:
     """Those of the words with several senses: "all", "none", or the "common" ones of SemCor."""
     in_semcor = f"SELECT (lemma, pos) FROM tokens WHERE corpus = '{CORPUS}' AND is_target"
     condition = {"all": "true", "none": "false", "common": f"(lemma, pos) IN ({in_semcor})"}[which]
-    words = session.query(
+    words = session.rows(
         f"SELECT lemma_key(lemma), pos FROM senses WHERE inventory = '{INVENTORY}'"
         f" AND {condition} GROUP BY lemma, pos HAVING count(*) > 1"
     )
-    wanted = set(zip(*words.to_pydict().values(), strict=True))
+    wanted = set(words)
     entries = read_entries(session, sorted({lemma for lemma, _ in wanted}), INVENTORY)
     return [entry for entry in entries if (entry.key, entry.pos) in wanted]
 
@@ -152,6 +153,6 @@ def _announce(steps: Sequence[adding.Embedding], passages: Sequence[Passage]) ->
 
 def _in_parts(title: str, texts: Sequence[T], embed: Callable[[Sequence[T]], object]) -> None:
     with show_progress(title, len(texts), "texts") as advance:
-        for start in range(0, len(texts), _GLOSSES_AT_ONCE):
-            embed(part := texts[start : start + _GLOSSES_AT_ONCE])
+        for part in batched(texts, _GLOSSES_AT_ONCE):
+            embed(part)
             advance(len(part))

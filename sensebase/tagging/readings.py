@@ -5,7 +5,6 @@ P(sense) = P(reading) × P(sense | reading). The first is a softmax over a word'
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -14,14 +13,13 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.analysis.sense_space.finding import find_sense_space
 from sensebase.analysis.wsd.lemmas import Morphology, is_function_word, is_grammatical, joined
 from sensebase.analysis.wsd.lexicon import Sense, Training
 from sensebase.analysis.wsd.nearest import Scores
 from sensebase.messages import warn
-from sensebase.schema.arrays import Floats, Matrix
+from sensebase.schema.arrays import Floats, Mask, Matrix, Reals, grouped
 from sensebase.tagging.texts import TextWord
 from sensebase.tagging.usage import APART, CLASSES, CONTENT, Counts, read_counts, read_probe
 
@@ -42,9 +40,7 @@ class Reading(NamedTuple):
 
 
 def readings_of(senses: Sequence[Sense]) -> list[Reading]:
-    by_word = defaultdict(list)
-    for sense in senses:
-        by_word[sense.lemma, sense.pos].append(sense)
+    by_word = grouped(senses, lambda sense: (sense.lemma, sense.pos))
     return [Reading(*word, tuple(listed)) for word, listed in by_word.items()]
 
 
@@ -83,9 +79,7 @@ class Candidate:
 
 def by_form(candidates: Iterable[Candidate]) -> Iterable[list[Candidate]]:
     """Groups that have the same form and readings, and so can be weighed at once."""
-    groups = defaultdict(list)
-    for use in candidates:
-        groups[use.form, len(use.places), *(reading[:2] for reading in use.readings)].append(use)
+    groups = grouped(candidates, lambda c: (c.form, len(c.places), *(r[:2] for r in c.readings)))
     return groups.values()
 
 
@@ -185,7 +179,7 @@ class ReadingClassifier:
             for use, likely in zip(uses, np.exp(values - totals[:, None]), strict=True):
                 use.likely = likely
 
-    def features(self, uses: Sequence[Candidate]) -> dict[str, NDArray[np.floating]]:
+    def features(self, uses: Sequence[Candidate]) -> dict[str, Reals]:
         """For one group of `by_form`. Each broadcasts to (uses, readings). No sense counts as 0."""
         form, readings, counts = uses[0].form, uses[0].readings, self.counts
         logits = np.stack([use.logits for use in uses])
@@ -246,7 +240,7 @@ class ReadingClassifier:
             features |= {"log_apart": np.log1p(apart), "is_seen_apart": (apart > 0).astype(float)}
         return features
 
-    def _class_shares(self, logits: Matrix, members: NDArray[np.bool_]) -> Floats:
+    def _class_shares(self, logits: Matrix, members: Mask) -> Floats:
         """Without a probe, the classes that the readings have are equally likely."""
         if self.probe is None:
             logits = logits + _FLOOR * ~members.any(axis=1)
@@ -279,7 +273,7 @@ class ReadingClassifier:
         return Scores(values, confidences=np.minimum(np.exp(values), 1))
 
 
-def _contenders(likely: Floats) -> NDArray[np.bool_]:
+def _contenders(likely: Floats) -> Mask:
     """Which readings of each use are likely enough for their senses to be compared."""
     return np.asarray(likely >= _CONTENDING * likely.max(axis=-1, keepdims=True))
 

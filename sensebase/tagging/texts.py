@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sensebase.ingest.records import Sentence, Tidied
 from sensebase.messages import InputError
-from sensebase.schema.arrays import Ids
+from sensebase.schema.arrays import Ids, batched
 from sensebase.schema.spelling import spelling_key
 from sensebase.store.sql.session import Session
 
@@ -83,8 +83,8 @@ def checked_string(given: object, number: int) -> str:
 def stored_texts(session: Session, sentences: Ids, *, with_syntax: bool = False) -> Iterator[Text]:
     """The sentences with these ids, which ascend. Each half of a pair counts as one."""
     numbers = count()
-    for start in range(0, len(sentences), _SENTENCES_AT_ONCE):
-        table = session.query(
+    for batch in batched(sentences, _SENTENCES_AT_ONCE):
+        rows = session.rows(
             f"""
             SELECT sentence_id, segment, if(segment = 0, text, text_pair), source, dataset,
                    document, token_id, {_CONLLU_CELLS if with_syntax else "NULL"},
@@ -92,9 +92,8 @@ def stored_texts(session: Session, sentences: Ids, *, with_syntax: bool = False)
             FROM occurrences {"LEFT JOIN syntax USING (token_id)" if with_syntax else ""}
             SEMI JOIN wanted USING (sentence_id) ORDER BY token_id
             """,
-            {"wanted": pa.table({"sentence_id": sentences[start : start + _SENTENCES_AT_ONCE]})},
+            {"wanted": pa.table({"sentence_id": batch})},
         )
-        rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
         for (_, _, text, *place), tokens in groupby(rows, key=lambda row: row[:6]):
             ids, cells, *word_columns = zip(*(row[6:] for row in tokens), strict=True)
             words, document = list(map(given_word, *word_columns)), place[-1] and tuple(place)

@@ -171,13 +171,12 @@ def _tagged_uses(training: Training) -> tuple[Matrix, Ids]:
 def _listed_examples(training: Training) -> tuple[Matrix, Ids]:
     """The headwords in a fixed sample of the inventories' examples."""
     session, spaces, model = training.session, training.spaces, training.spaces[0].model
-    sample = session.query(f"""
+    rows = session.rows(f"""
         SELECT examples[1], lemma, sense_pos(pos) AS class FROM senses
         WHERE len(examples) > 0 AND class IN {literal_list(CONTENT)} AND NOT contains(lemma, '_')
         QUALIFY row_number() OVER (PARTITION BY class ORDER BY sha256(sense), inventory, lemma)
             <= {_EXAMPLES_A_CLASS} ORDER BY ALL
     """)
-    rows = zip(*sample.to_pydict().values(), strict=True)
     marked = [(p, pos) for text, lemma, pos in rows if (p := example_passage(text, lemma, {}))]
     if len(marked) < _LEAST_EXAMPLES or session.state.encoder(model).source is None:
         return _NO_WORDS

@@ -13,7 +13,7 @@ from sensebase.analysis.cca import formulas
 from sensebase.analysis.cca.formulas import Side
 from sensebase.messages import QueryError, check_choice, option, warn
 from sensebase.progress import Advance
-from sensebase.schema.arrays import Matrix
+from sensebase.schema.arrays import Matrix, grouped
 from sensebase.store.log.entries import Space
 from sensebase.workers import single_threaded
 
@@ -158,8 +158,5 @@ class Sides(Generic[K]):
 
     def _defined(self, pairs: Sequence[tuple[K, K]]) -> list[tuple[K, K]]:
         """Each pair once, whichever way round it first comes."""
-        once: dict[frozenset[K], tuple[K, K]] = {}
-        for pair in pairs:
-            if self.prepared.keys() >= {*pair}:
-                once.setdefault(frozenset(pair), pair)
-        return list(once.values())
+        defined = (pair for pair in pairs if self.prepared.keys() >= {*pair})
+        return [first for first, *_ in grouped(defined, frozenset).values()]

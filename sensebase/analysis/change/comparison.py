@@ -170,13 +170,13 @@ class GroupedUses:
                 f" FROM ({self.selection.pruned_sql(session, words=spellings, using=group)}))"
             )
         # Rarer lemmas are never compared, and are most of a vocabulary.
-        cells = session.query(
+        cells = session.rows(
             f"SELECT lemma, pos, group_name, count(*) AS n FROM {rows} WHERE group_name IS NOT NULL"
             f" GROUP BY lemma, pos, group_name QUALIFY sum(n) OVER (PARTITION BY lemma) >= {least}",
             tables,
         )
         frequencies = defaultdict(list)
-        for lemma, pos, name, count in zip(*cells.to_pydict().values(), strict=True):
+        for lemma, pos, name, count in cells:
             frequencies[lemma].append((pos, name, count))
         return frequencies
 

@@ -17,11 +17,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
-
-Mask = NDArray[np.bool_]
+from sensebase.schema.arrays import Floats, Ids, Mask, Matrix, codes, unit_rows
 
 _LIKE_USES = 5
 # Only part of a spelling's offset is removed, since spelling can be evidence too: "glasses".

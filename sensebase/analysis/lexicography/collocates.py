@@ -149,11 +149,11 @@ def words_alike(
 
 def _content_words(session: Session, space: Space, ids: Ids, nodes: list[str]) -> dict[int, str]:
     """Less names, and the word itself where it is filed under another lemma."""
-    rows = session.query(
+    rows = session.rows(
         f"SELECT token_id, {LEMMA} FROM ({Selection().pruned_sql(session, space, using='')})"
         " SEMI JOIN hits USING (token_id)"
         f" WHERE NOT {IS_FUNCTION_WORD} AND pos IS DISTINCT FROM 'PROPN'"
         f" AND lemma_key(form) NOT IN {literal_list(nodes)} ORDER BY token_id",
         {"hits": pa.table({"token_id": ids})},
     )
-    return dict(zip(rows[0].to_pylist(), rows[1].to_pylist(), strict=True))
+    return dict(rows)

@@ -4,11 +4,10 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.analysis.citations import Citation, by_date, cite
 from sensebase.analysis.induction.words import LINE, about_tokens
-from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Floats, Ids, Mask, Matrix, unit_rows
 from sensebase.schema.passages import whole_words
 from sensebase.schema.views import LEMMA
 from sensebase.store.sql.session import Session
@@ -138,7 +137,7 @@ def _distinct(examples: list[Example], count: int) -> list[Example]:
     return list(kept)
 
 
-def _examples(session: Session, ids: Ids, guessed: NDArray[np.bool_]) -> list[Example]:
+def _examples(session: Session, ids: Ids, guessed: Mask) -> list[Example]:
     uses = zip(passages_of(session, ids), cite(session, ids), guessed.tolist(), strict=True)
     return [Example(use["token_id"], *_quoted(use), source, guess) for use, source, guess in uses]
 

@@ -6,11 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from sensebase.analysis.induction.words import USE_COLUMNS
 from sensebase.analysis.uses import pooling_notes, select_uses
-from sensebase.schema.arrays import Ids, codes
+from sensebase.schema.arrays import Ids, Mask, codes
 from sensebase.schema.quoting import literal
 from sensebase.schema.views import LEMMA
 from sensebase.store.labels import undoable_steps
@@ -54,7 +53,7 @@ def stored_labels(session: Session, label_set: str | None, ids: Ids) -> pa.Table
     )
 
 
-def are_guesses(session: Session, label_set: str | None, uses: pa.Table) -> NDArray[np.bool_]:
+def are_guesses(session: Session, label_set: str | None, uses: pa.Table) -> Mask:
     """Which labels a person's labels can overrule, of `uses` with `token_id`, `sense` and `score`.
 
     All that an analysis saves has a score. A sense with only such labels keeps them, or nothing
@@ -70,7 +69,7 @@ def are_guesses(session: Session, label_set: str | None, uses: pa.Table) -> NDAr
     """)
     senses, scored = codes(uses["sense"]), uses["score"].is_valid().to_numpy()
     is_abandoned = np.isin(uses["token_id"].to_numpy(), abandoned)
-    guesses: NDArray[np.bool_] = scored & (np.isin(senses, senses[~scored]) | is_abandoned)
+    guesses: Mask = scored & (np.isin(senses, senses[~scored]) | is_abandoned)
     return guesses
 
 
@@ -92,7 +91,7 @@ def colour_order(
     The set's commits are replayed, so that a sense keeps its colour as it grows or is renamed,
     wherever it is drawn. Senses that come together take colours by size.
     """
-    commits = session.query(f"""
+    commits = session.rows(f"""
         SELECT list(label ORDER BY token_id), list(earlier ORDER BY token_id) FROM (
             SELECT *, lag(label) OVER (PARTITION BY token_id ORDER BY revision) AS earlier
             FROM internal.label_history
@@ -102,7 +101,7 @@ def colour_order(
     """)
     order: list[str | None] = []
     sizes = Counter[str | None]()
-    for given, taken in zip(commits[0].to_pylist(), commits[1].to_pylist(), strict=True):
+    for given, taken in commits:
         sizes.update(given)
         sizes.subtract(taken)
         present = [name for name, size in sizes.most_common() if name is not None and size > 0]

@@ -16,7 +16,7 @@ from sensebase.analysis.lexicography.labelled import (
 from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import space_columns
 from sensebase.messages import WHOLE_TABLE, QueryError, call, option
-from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Floats, Ids, Matrix, batched, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.store.labels import Label, Labels
 from sensebase.store.log.entries import Space
@@ -119,8 +119,7 @@ def worth_checking(units: Matrix, given: Ids, scores: Floats, count: int) -> lis
     free = np.flatnonzero(given < 0)
     rows = free[np.argsort(scores[free], kind="stable")[:_CANDIDATES]]
     cosines, unsure = units[rows] @ units[rows].T, 1 - scores[rows] + 1e-9
-    known = units[given >= 0]
-    parts = np.split(known, range(_CANDIDATES, len(known), _CANDIDATES))
+    parts = batched(units[given >= 0], _CANDIDATES)
     covered = np.max([(units[rows] @ part.T).max(axis=1) for part in parts], axis=0)
     chosen: list[int] = []
     for _ in range(min(count, len(rows))):

@@ -6,12 +6,11 @@ from numbers import Integral
 
 import numpy as np
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.messages import InputError, call, option, warn
-from sensebase.schema.arrays import Matrix, standardised
+from sensebase.schema.arrays import Mask, Matrix, batched, standardised
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.schema.tags import checked_language
@@ -61,9 +60,7 @@ def same_sense(session: Session, space: Space, questions: Sequence[Question]) ->
     return list(map(float, senses.probability(np.vecdot(left, right), across)))
 
 
-def in_two_languages(
-    senses: SenseSpace, space: Space, spoken: Sequence[Spoken]
-) -> NDArray[np.bool_]:
+def in_two_languages(senses: SenseSpace, space: Space, spoken: Sequence[Spoken]) -> Mask:
     """Which pairs are known to be. It warns if the space is not calibrated for those."""
     across = np.array([None not in (a, b) and a != b for a, b in spoken])
     if across.any() and senses.crossing is None:
@@ -86,8 +83,7 @@ def _seem_across(
     assert senses.crossing is not None
     texts = list(dict.fromkeys(text for pair in pairs for text in pair))
     places: dict[str, Matrix] = {}
-    for start in range(0, len(texts), _SENTENCES_AT_ONCE):
-        batch = texts[start : start + _SENTENCES_AT_ONCE]
+    for batch in batched(texts, _SENTENCES_AT_ONCE):
         passages = [Passage(t, [Span(*m.span()) for m in re.finditer(r"\S+", t)]) for t in batch]
         words = session.embedder(space.model, passages, [space.layer]).words[space.layer]
         on_axes = standardised(words, senses.mean, senses.scale) @ senses.crossing.axes

@@ -3,11 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sensebase.schema.arrays import Floats
-
-Judgments = NDArray[np.bool_]
+from sensebase.schema.arrays import Floats, Mask
 
 _BINS = 10
 
@@ -19,7 +16,7 @@ class Calibration(NamedTuple):
     midpoint: float
 
 
-def calibrate(cosines: Floats, same: Judgments | Floats) -> Calibration:
+def calibrate(cosines: Floats, same: Mask | Floats) -> Calibration:
     """Logistic regression, with the two answers taken to be equally likely beforehand.
 
     `same` gives each pair's answer, or the probability that it is yes.
@@ -40,7 +37,7 @@ def calibrate(cosines: Floats, same: Judgments | Floats) -> Calibration:
     return Calibration(float(slope / spread), float(centre - spread * model.intercept_[0] / slope))
 
 
-def auc(scores: Floats, same: Judgments) -> float:
+def auc(scores: Floats, same: Mask) -> float:
     """The chance that a pair of one sense scores above a pair of two. Ties count half."""
     different = np.sort(scores[~same])
     if not same.any() or not len(different):
@@ -49,7 +46,7 @@ def auc(scores: Floats, same: Judgments) -> float:
     return float(np.mean(below) / 2 / len(different))
 
 
-def calibration_error(probabilities: Floats, same: Judgments) -> float:
+def calibration_error(probabilities: Floats, same: Mask) -> float:
     """The mean gap between probability and frequency, over ten bins of equal width."""
     bins = np.minimum((probabilities * _BINS).astype(int), _BINS - 1)
     return float(np.abs(np.bincount(bins, probabilities - same)).sum() / len(same))

@@ -103,7 +103,7 @@ class Morphology:
         given = pa.table([*zip(*spellings, strict=True)], _SPELLING)
         # Two kinds of pair say nothing about the form alone: a name under a placeholder lemma
         # ("Banks" as person), and one word of a split phrase ("took" as take_place).
-        lemmas_by_form = self._session.query(
+        lemmas_by_form = self._session.rows(
             f"""
             WITH pairs AS (
                 SELECT DISTINCT form, lemma, pos FROM tokens WHERE corpus = {literal(self._corpus)}
@@ -126,7 +126,7 @@ class Morphology:
             """,
             {"given": given},
         )
-        lemmas = dict(zip(*lemmas_by_form.to_pydict().values(), strict=True))
+        lemmas = dict(lemmas_by_form)
         variants = _stored_spellings(self._session, chain(*lemmas.values()))
         return {
             form: sorted({variant for lemma in lemmas.get(form, ()) for variant in variants[lemma]})
@@ -170,11 +170,8 @@ class Morphology:
 
     @cached_property
     def _irregular(self) -> set[tuple[str, ...]]:
-        def read() -> set[tuple[str, ...]]:
-            forms = self._session.query("SELECT form, lemma, pos FROM forms")
-            return set(zip(*forms.to_pydict().values(), strict=True))
-
-        return self._session.keep("irregular", None, read)
+        query = "SELECT form, lemma, pos FROM forms"
+        return self._session.keep("irregular", None, lambda: set(self._session.rows(query)))
 
 
 def typed_word(
@@ -187,8 +184,7 @@ def typed_word(
 ) -> Word:
     """A word of fresh text. A lemma that the user gives is its only one."""
     tag = literal((universal_pos(pos) or pos.upper()) if pos else None)
-    (given,) = session.query(f"SELECT lemma_key({literal(lemma)}), sense_pos({tag})").to_pylist()
-    key, pos = given.values()
+    [(key, pos)] = session.rows(f"SELECT lemma_key({literal(lemma)}), sense_pos({tag})")
     if key:
         return Word(tuple(_stored_spellings(session, [key])[key]), pos)
     form = " ".join(form.split())
@@ -241,13 +237,13 @@ def _stored_spellings(session: Session, lemmas: Iterable[str]) -> dict[str, list
     """Each lemma, and the other spellings of it that the store has: *ёлка* for *елка*."""
     spellings = {lemma: [lemma] for lemma in lemmas}
     if non_ascii := [lemma for lemma in spellings if not lemma.isascii()]:
-        variants = session.query(f"""
+        variants = session.rows(f"""
             SELECT DISTINCT typed, lemma_key(lemma) AS lemma
             FROM (SELECT lemma FROM tokens WHERE sense IS NOT NULL UNION SELECT lemma FROM senses)
             JOIN unnest({literal_list(non_ascii)}) AS given(typed)
                 ON spelling_key(lemma) = spelling_key(typed)
             WHERE lemma_key(lemma) <> typed ORDER BY ALL
         """)
-        for row in variants.to_pylist():
-            spellings[row["typed"]].append(row["lemma"])
+        for typed, lemma in variants:
+            spellings[typed].append(lemma)
     return spellings

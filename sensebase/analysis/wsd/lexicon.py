@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sensebase.analysis.transforms import FITTED, Transform, fit_transform, transform_for
 from sensebase.analysis.uses import Embedded, ids_to_fit_on
 from sensebase.messages import QueryError, option
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix, grouped
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.parquet import vector_column, vector_matrix
@@ -225,9 +225,8 @@ class Lexicon:
                 )
             sense = senses[lemma, name, pos]
             sense.uses = _distinct(np.concatenate([sense.uses, ids]))
-        self._by_lemma: dict[str, list[Sense]] = defaultdict(list)
-        for sense in sorted(senses.values(), key=lambda sense: (sense.name, sense.pos or "")):
-            self._by_lemma[sense.lemma].append(sense)
+        by_name = sorted(senses.values(), key=lambda sense: (sense.name, sense.pos or ""))
+        self._by_lemma = grouped(by_name, lambda sense: sense.lemma)
 
     def senses(self, word: Word) -> list[Sense]:
         """A missing POS, on either side, matches any."""

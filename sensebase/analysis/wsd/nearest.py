@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.analysis.transforms import Transform
 from sensebase.analysis.wsd.lexicon import Loaded, Sense
-from sensebase.schema.arrays import Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Ids, Mask, Matrix, Reals, batched, unit_rows
 
 _COSINES_AT_ONCE = 20_000_000
 
@@ -26,10 +25,10 @@ class Scores:
         preferred: senses that go before all others, whatever their `values`.
     """
 
-    values: NDArray[np.floating]
-    tie_breaks: NDArray[np.floating] | None = None
-    confidences: NDArray[np.floating] | None = None
-    preferred: NDArray[np.bool_] | None = None
+    values: Reals
+    tie_breaks: Reals | None = None
+    confidences: Reals | None = None
+    preferred: Mask | None = None
 
     def order(self) -> Ids:
         """The senses of each target, best first."""
@@ -117,8 +116,7 @@ def _votes(targets: Matrix, senses: Sequence[Sense], vectors: Loaded, k: int) ->
 
 def blocks(targets: Matrix, uses: int) -> list[Matrix]:
     """Parts of `targets` small enough to be compared with so many uses at once."""
-    step = max(1, _COSINES_AT_ONCE // max(1, uses))
-    return [targets[start : start + step] for start in range(0, len(targets), step)]
+    return batched(targets, max(1, _COSINES_AT_ONCE // max(1, uses)))
 
 
 def typical_use(sense: Sense, vectors: Loaded) -> int:

@@ -24,7 +24,7 @@ from sensebase.ingest.encoding.offsets import Offsets
 from sensebase.ingest.encoding.quiet import failing_as
 from sensebase.ingest.encoding.supplied import SentenceSpan, encode_spans, encodes_as_usual
 from sensebase.messages import ModelError
-from sensebase.schema.arrays import Matrix
+from sensebase.schema.arrays import Matrix, batched
 from sensebase.schema.passages import Encoded, Passage
 from sensebase.store.log.entries import Model
 
@@ -101,8 +101,7 @@ class UserEncoder:
         sentences = np.zeros((len(layers), len(joined) if pools else 0, self.dimension), np.float32)
         # Texts of like length waste least in a model that pads them.
         order = sorted(np.flatnonzero([*map(len, spans)]), key=lambda n: len(joined[n].text))
-        for first in range(0, len(order), _TEXTS_AT_ONCE):
-            batch = order[first : first + _TEXTS_AT_ONCE]
+        for batch in batched(order, _TEXTS_AT_ONCE):
             answers = self._call([joined[n].text for n in batch], [spans[n] for n in batch])
             for n, answer in zip(batch, answers, strict=True):
                 words[:, bounds[n] : bounds[n + 1]] = answer[list(layers), : len(joined[n].words)]

@@ -12,15 +12,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from sensebase.messages import StoreError, warn
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix, Reals, batched
 from sensebase.schema.passages import Passage
 from sensebase.store.files import derived, disk
 from sensebase.store.files.mapped import MappedFile
@@ -95,7 +93,7 @@ def _in_parts(missing: Ids) -> Iterator[Ids]:
     # The glosses of one new sentence go in parts that a quick start takes. Otherwise a process
     # that has answered quickly so far would stall, to import torch and load the model again.
     if len(missing) <= _QUICK_PASSAGES:
-        yield from (missing[n : n + _QUICK_PART] for n in range(0, len(missing), _QUICK_PART))
+        yield from batched(missing, _QUICK_PART)
         return
     noticed = -np.inf
     for start in range(0, len(missing), _PASSAGES_PER_FILE):
@@ -109,7 +107,7 @@ def _in_parts(missing: Ids) -> Iterator[Ids]:
 
 def _embed(
     session: Session, model: str, layers: Sequence[int], passages: Sequence[Passage]
-) -> NDArray[np.floating[Any]]:
+) -> Reals:
     """(passages, layers, 2 × dimension), already rounded as it will be kept."""
     encoded = session.embedder(model, passages, layers)
     words = np.stack([encoded.words[layer] for layer in layers], axis=1)
@@ -142,7 +140,7 @@ class _GlossCache:
         salted = ((salt + name).encode() for name in names for salt in self._salts)
         return pa.array([hashlib.sha256(text).digest()[:16] for text in salted], _KEY)
 
-    def files(self) -> Iterator[tuple[pa.ChunkedArray, Callable[[Ids], NDArray[np.floating]]]]:
+    def files(self) -> Iterator[tuple[pa.ChunkedArray, Callable[[Ids], Reals]]]:
         """Each one's keys, and what reads some of its rows. A damaged one is deleted."""
         yield from ((keys, vectors.__getitem__) for keys, vectors in self._derived.unsaved_glosses)
         mapped, paths = self._derived.mapped_glosses, self._paths()
@@ -159,7 +157,7 @@ class _GlossCache:
             else:
                 yield file.keys, file.read
 
-    def add(self, keys: pa.Array, vectors: NDArray[np.floating]) -> None:
+    def add(self, keys: pa.Array, vectors: Reals) -> None:
         table = pa.table({"key": keys, "vector": vector_column(vectors)})
         if not self._write(table):
             self._derived.unsaved_glosses.append((table["key"], vectors))

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sensebase.schema.arrays import Ids
+from sensebase.schema.arrays import Ids, Reals
 from sensebase.store.files.checks import check_files, unusable
 from sensebase.store.files.parquet import reading
 from sensebase.store.log.entries import DataFile
@@ -113,18 +113,18 @@ class MappedFile:
     def _order(self) -> NDArray[np.int32]:
         return np.argsort(self.ids).astype(np.int32)
 
-    def read(self, rows: Ids) -> NDArray[np.floating]:
+    def read(self, rows: Ids) -> Reals:
         """A copy of these rows' vectors, in the dtype that they are stored in."""
         pages = self._first_rows.searchsorted(rows, "right") - 1
         offsets = self._origins[pages] + rows.astype(np.int64) * self._row_bytes
-        vectors: NDArray[np.floating] = self._row_at[offsets].view(self._dtype)
+        vectors: Reals = self._row_at[offsets].view(self._dtype)
         return vectors
 
-    def row(self, row: int) -> NDArray[np.floating]:
+    def row(self, row: int) -> Reals:
         """One row's vector, in place."""
         page = bisect(self._first_rows.data, row) - 1
         offset = self._origins.item(page) + row * self._row_bytes
-        vector: NDArray[np.floating] = self._vector_at[offset]
+        vector: Reals = self._vector_at[offset]
         return vector
 
 

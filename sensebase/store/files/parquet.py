@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
 from sensebase.messages import StoreError, call
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix, Reals
 from sensebase.schema.tables import TABLES, VECTOR_TABLES
 from sensebase.store.files import disk
 from sensebase.store.files.checks import check_files, checksum, remember
@@ -185,7 +184,7 @@ def with_column(table: pa.Table, name: str, values: object) -> pa.Table:
     return table.set_column(place, field, pa.chunked_array([values]).cast(field.type))
 
 
-def vector_column(vectors: NDArray[np.floating]) -> pa.Array:
+def vector_column(vectors: Reals) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(pa.array(vectors.reshape(-1)), vectors.shape[1])
 
 
@@ -194,7 +193,7 @@ def vector_matrix(column: pa.ChunkedArray) -> Matrix:
     return widened(column.combine_chunks().flatten().to_numpy().reshape(-1, column.type.list_size))
 
 
-def widened(stored: NDArray[np.floating]) -> Matrix:
+def widened(stored: Reals) -> Matrix:
     """A float32 copy of finite values."""
     if stored.dtype != np.float16:
         return stored.astype(np.float32)

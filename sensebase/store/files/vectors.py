@@ -6,10 +6,9 @@ from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.messages import QueryError
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.arrays import Ids, Mask, Matrix, batched
 from sensebase.schema.layers import Mix
 from sensebase.schema.passages import Embedder, Encoded, Passage
 from sensebase.store.files.checks import check_files
@@ -44,7 +43,7 @@ class Vectors:
         """Another process maps the files for itself."""
         return {name: value for name, value in vars(self).items() if name != "mapped"}
 
-    def has(self, ids: Ids) -> NDArray[np.bool_]:
+    def has(self, ids: Ids) -> Mask:
         order = np.argsort(ids, kind="stable")
         wanted, present = ids[order], np.zeros(len(ids), bool)
         for file, reach in self._reaches(wanted).items():
@@ -66,10 +65,8 @@ class Vectors:
             stored = mapped.rows_of(wanted[reach])
             kept = np.flatnonzero(stored >= 0)
             kept = kept[np.argsort(stored[kept], kind="stable")]
-            stored, rows = stored[kept], order[reach][kept]
-            for start in range(0, len(rows), VECTOR_GROUP_ROWS):
-                batch = slice(start, start + VECTOR_GROUP_ROWS)
-                yield rows[batch], widened(mapped.read(stored[batch]))
+            for batch in batched(kept, VECTOR_GROUP_ROWS):
+                yield order[reach][batch], widened(mapped.read(stored[batch]))
 
     def take(self, ids: Ids) -> Matrix:
         """Float32 (len(ids), dimension), in the order of `ids`. Each must have a vector."""
@@ -114,7 +111,7 @@ class MixedVectors(Vectors):
         ]
         self.files = [file for layer in self._layers for file in layer.files]
 
-    def has(self, ids: Ids) -> NDArray[np.bool_]:
+    def has(self, ids: Ids) -> Mask:
         return np.asarray(np.all([layer.has(ids) for layer in self._layers], axis=0))
 
     def scan(self, ids: Ids) -> Iterator[tuple[Ids, Matrix]]:

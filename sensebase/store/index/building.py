@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.progress import Advance
-from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
+from sensebase.schema.arrays import Ids, Mask, Matrix, Reals, batched, codes, unit_rows
 from sensebase.store.index.exact import directions, top_products
 from sensebase.store.index.faiss import load_faiss, train
 from sensebase.store.index.groups import FileGroup
@@ -43,8 +42,7 @@ def build_segment(group: FileGroup, advance: Advance) -> None:
 
     def add(rows: Ids) -> Iterator[tuple[Ids, Matrix]]:
         """Passes the vectors on, so that they are read only once."""
-        for start in range(0, len(rows), _ADDED_AT_ONCE):
-            part = rows[start : start + _ADDED_AT_ONCE]
+        for part in batched(rows, _ADDED_AT_ONCE):
             directed, units = directions(part, group.read(part)[1])
             index.add_with_ids(units, directed)
             advance(len(part))
@@ -70,7 +68,7 @@ def _kind(group: FileGroup) -> str:
     return f"IVF{lists if group.size >= FEWEST_CLUSTERED else 1},{code}"
 
 
-def _held_out(group: FileGroup) -> NDArray[np.bool_]:
+def _held_out(group: FileGroup) -> Mask:
     """Stretches of running text, whose words serve as queries before they are added.
 
     A stored word's neighbours are often in its own passage, and easier to find than a new word's.
@@ -86,7 +84,7 @@ def _queries(group: FileGroup, rows: Ids, random: np.random.Generator) -> Matrix
 
     Those are a text's commonest tokens and its easiest, so a form's uses are weighted down.
     """
-    weights: NDArray[np.floating] = np.ones(len(rows))
+    weights: Reals = np.ones(len(rows))
     if group.vectors.space.pooling is None:
         forms = codes(group.column("form").take(rows))
         weights = np.bincount(forms)[forms] ** -0.5

@@ -1,28 +1,21 @@
 """Exact cosine search: in NumPy, or through FAISS on a GPU."""
 
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sensebase.messages import InputError
-from sensebase.schema.arrays import Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Ids, Mask, Matrix, unit_rows
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.faiss import largest_products_on_gpu
 
 # The scores of each query's hits, and their ids. Both are (queries, hits).
 Hits = tuple[Matrix, Ids]
 # From some queries' numbers and a batch's ids, to which pairs of them may not be hits.
-Exclusion = Callable[[Ids, Ids], NDArray[np.bool_]]
+Exclusion = Callable[[Ids, Ids], Mask]
 
 _PRODUCTS_AT_ONCE = 2_000_000
-
-
-def checked_k(k: int) -> int:
-    if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"k must be a whole number of 1 or more, not {k!r}.")
-    return int(k)
 
 
 def as_matrix(values: ArrayLike) -> Matrix:

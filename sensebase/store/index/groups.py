@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.arrays import Ids, Matrix, batched
 from sensebase.store.files.parquet import read_file, widened
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.exact import Hits, top_cosines
@@ -60,9 +60,7 @@ class FileGroup:
     def batches(self, rows: Ids, *, queries: int = 1) -> Iterator[tuple[Ids, Matrix]]:
         """`read`, in pieces that suit a comparison with so many queries."""
         growth = min(_MOST_GROWTH, 1 + queries // 8)
-        step = 1 + growth * _BATCH_VALUES // self.vectors.dimension
-        for start in range(0, len(rows), step):
-            yield self.read(rows[start : start + step])
+        return map(self.read, batched(rows, 1 + growth * _BATCH_VALUES // self.vectors.dimension))
 
     def nearest(self, queries: Matrix, rows: Ids, k: int) -> Hits:
         """The exact top k of these rows for each unit query."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from sensebase.messages import StoreError, warn
 from sensebase.progress import Advance, show_progress
+from sensebase.schema.arrays import grouped
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
 from sensebase.store.files import disk
@@ -163,12 +164,9 @@ def _rows(files: Sequence[DataFile]) -> int:
 
 
 def _even_runs(files: Sequence[DataFile]) -> list[list[DataFile]]:
-    ends = np.cumsum([file.rows for file in files])
-    total = int(ends[-1])
-    runs: list[list[DataFile]] = [[] for _ in range(-(-total // _SEGMENT_ROWS))]
-    for file, end in zip(files, ends.tolist(), strict=True):
-        runs[(end - 1 - file.rows // 2) * len(runs) // total].append(file)
-    return [run for run in runs if run]
+    total, ends = _rows(files), dict(zip(files, accumulate(f.rows for f in files), strict=True))
+    count = -(-total // _SEGMENT_ROWS)
+    return list(grouped(files, lambda f: (ends[f] - 1 - f.rows // 2) * count // total).values())
 
 
 def indexed_spaces(root: Path, state: State) -> list[Space]:

@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.messages import QueryError
-from sensebase.schema.arrays import Ids
+from sensebase.schema.arrays import Ids, Mask
 from sensebase.schema.layers import Mix
 from sensebase.schema.tables import FORMAT_VERSION, id_column
 
@@ -342,7 +341,7 @@ def runs(ids: Ids) -> list[list[int]]:
     return ranges
 
 
-def within(ids: Ids, ranges: Ranges) -> NDArray[np.bool_]:
+def within(ids: Ids, ranges: Ranges) -> Mask:
     edges = np.array(merged(ranges), np.int64).reshape(-1)
     return (np.searchsorted(edges, ids, side="right") % 2).astype(bool)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
 from sensebase.messages import QueryError, call
+from sensebase.schema.arrays import grouped
 from sensebase.schema.layers import MIXED_LAYERS, Layer, Layers, Mix, format_layers, parse_layers
 from sensebase.store.log.entries import (
     FORGET,
@@ -28,7 +28,6 @@ from sensebase.store.log.pinned import PINNED
 from sensebase.store.log.serialization import seal
 
 T = TypeVar("T")
-Key = TypeVar("Key")
 
 
 class _Models(dict[str, Model]):
@@ -264,15 +263,6 @@ class State:
                 f"Add them: {remedy(layers=absent)}"
             )
         return chosen
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Key | None]) -> dict[Key, list[T]]:
-    """In the order in which they come. Items whose key is None are left out."""
-    groups = defaultdict(list)
-    for item in items:
-        if (group := key(item)) is not None:
-            groups[group].append(item)
-    return dict(groups)
 
 
 def _differ(one: Entry | None, other: Entry) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from sensebase.messages import InputError, StoreError, call, format_bytes, option
+from sensebase.schema.arrays import grouped
 from sensebase.schema.report import Report
 from sensebase.store.files import derived, disk
 from sensebase.store.files.checks import check_files
@@ -19,7 +20,7 @@ from sensebase.store.log.commits import BACKUP, LOG, Log
 from sensebase.store.log.entries import FORGET, Change, DataFile, StoredSource, Sweep
 from sensebase.store.log.history import commits, deleted_files
 from sensebase.store.log.serialization import dump_change
-from sensebase.store.log.state import State, grouped
+from sensebase.store.log.state import State
 from sensebase.store.log.survey import LogSurvey
 from sensebase.store.sql.session import Store
 

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.messages import InputError, abridged, option
-from sensebase.schema.arrays import Ids
+from sensebase.schema.arrays import Ids, grouped
 from sensebase.schema.quoting import checked_name
 from sensebase.store.files.parquet import in_partition, read_file, read_ids
 from sensebase.store.labels import NO_LABEL, Label, Labels, read_labels
 from sensebase.store.log.entries import DataFile, Model, Partition, Space, within
-from sensebase.store.log.state import State, grouped
+from sensebase.store.log.state import State
 from sensebase.store.maintenance.ancestry import Base
 from sensebase.store.maintenance.pairing import UNPAIRED, Pairing, metas_of
 from sensebase.store.maintenance.shared_text import NameClashError, SharedText

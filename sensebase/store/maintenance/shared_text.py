@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from sensebase.messages import InputError, option
+from sensebase.schema.arrays import Mask
 from sensebase.schema.tables import SYNTAX
 from sensebase.store.files.parquet import with_column
 from sensebase.store.log.commits import Log
@@ -73,7 +73,7 @@ class SharedText(Pairing):
         )
         self.is_new = ~self.is_paired
 
-    def in_corpus(self, their_name: str) -> NDArray[np.bool_]:
+    def in_corpus(self, their_name: str) -> Mask:
         ranges = self._theirs.state.id_ranges(their_name, "sentence_id")
         return within(self._ids, ranges)
 

@@ -1,6 +1,5 @@
 """The Python side of the SQL macros in `schema.views`."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -9,14 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import InputError, QueryError, abridged, option
-from sensebase.schema.arrays import Matrix, add_rows
+from sensebase.messages import InputError, QueryError, abridged, check_count, option
+from sensebase.schema.arrays import Matrix, add_rows, grouped
 from sensebase.schema.layers import Layer
 from sensebase.schema.quoting import condition
 from sensebase.schema.views import sense_uses
 from sensebase.store.files.parquet import vector_column, vector_matrix
 from sensebase.store.files.vectors import Vectors
-from sensebase.store.index.exact import Hits, checked_k, top_cosines, unit_queries
+from sensebase.store.index.exact import Hits, top_cosines, unit_queries
 from sensebase.store.log.entries import Space
 from sensebase.store.log.state import State
 from sensebase.store.sql.search import (
@@ -80,12 +79,8 @@ def in_any_order(
 
 def rows_by_options(values: Column, *options: Column) -> dict[tuple[Any, ...], list[int]]:
     """The rows with a value, grouped by their options so that each group is one call."""
-    groups = defaultdict(list)
-    has_value = values.is_valid().to_pylist()
-    for row, chosen in enumerate(zip(*(column.to_pylist() for column in options), strict=True)):
-        if has_value[row]:
-            groups[chosen].append(row)
-    return groups
+    chosen = list(zip(*(column.to_pylist() for column in options), strict=True))
+    return grouped(np.flatnonzero(values.is_valid().to_pylist()).tolist(), lambda row: chosen[row])
 
 
 def space_of_ids(state: State, model: str | None, layer: Layer | None, pool: str | None) -> Space:
@@ -123,7 +118,7 @@ def _neighbors(
     by_id = token_id.null_count < len(token_id)
     for chosen, rows in rows_by_options(token_id if by_id else vector, *options).items():
         model, layer, k, where, pool, exclude, exact, transform = chosen
-        selection, k = Selection(where=where), checked_k(k)
+        selection, k = Selection(where=where), check_count("k", k)
         if by_id and pool is not None:
             raise InputError(f"An id is a token's. With {option('pool')}, give a vector.")
         if by_id:
@@ -211,5 +206,5 @@ def _nearest_senses(session: Session, vector: Column, *options: Column) -> Answe
                 matching = f"SELECT hit FROM sense_vectors WHERE {condition(where)}"
                 allowed = session.query(matching, {"sense_vectors": details})[0].to_numpy()
             candidates = allowed, vector_matrix(senses["vector"].take(allowed))
-            hits = top_cosines(units, [candidates], checked_k(k))
+            hits = top_cosines(units, [candidates], check_count("k", k))
             yield from _listed(vectors, space, hits, details.take(np.unique(hits[1])))

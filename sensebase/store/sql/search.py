@@ -8,10 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from sensebase.messages import InputError, QueryError, abridged, check_choice, option, warn
-from sensebase.schema.arrays import Ids, Matrix, unit_rows
+from sensebase.messages import (
+    InputError,
+    QueryError,
+    abridged,
+    check_choice,
+    check_count,
+    option,
+    warn,
+)
+from sensebase.schema.arrays import Ids, Mask, Matrix, unit_rows
 from sensebase.schema.layers import Layer
 from sensebase.schema.passages import Embedder, Passage, parse_marked
 from sensebase.schema.views import LEMMA
@@ -20,7 +28,6 @@ from sensebase.store.index.exact import (
     Hits,
     as_matrix,
     best_of,
-    checked_k,
     directions,
     top_products,
     unit_queries,
@@ -129,7 +136,7 @@ def search(
     The index is not used if no more rows than `exact_up_to` match.
     """
     vectors = session.vectors(space)
-    units, k = unit_queries(queries, vectors), checked_k(k)
+    units, k = unit_queries(queries, vectors), check_count("k", k)
     if mapping is not None or space != space.stored:
         return Neighbors(*scan(session, space, as_matrix(queries), selection, k, mapping), True)
     parts = _candidates(session, space, selection)
@@ -237,9 +244,9 @@ def nearest_others(
     keys = [_key_numbers(session, space, token_ids, kind) for kind in exclude]
     scores, ids = np.full((len(queries), k), -np.inf, np.float32), np.full((len(queries), k), -1)
 
-    def is_excluded(rows: Ids, places: Ids | slice, candidates: Ids) -> NDArray[np.bool_]:
+    def is_excluded(rows: Ids, places: Ids | slice, candidates: Ids) -> Mask:
         askers = token_ids[rows[places], None]
-        excluded: NDArray[np.bool_] = askers == candidates
+        excluded: Mask = askers == candidates
         for numbers in keys:
             excluded |= numbers(askers) == numbers(candidates)
         return excluded

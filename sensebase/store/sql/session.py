@@ -148,6 +148,10 @@ class Session:
                 cursor.register(name, table)
             return cursor.sql(sql).to_arrow_table()
 
+    def rows(self, sql: str, tables: Mapping[str, pa.Table] | None = None) -> list[tuple[Any, ...]]:
+        """The rows of a query, as plain values."""
+        return list(zip(*(c.to_pylist() for c in self.query(sql, tables).columns), strict=True))
+
     def ids(self, sql: str) -> Ids:
         """The first column of a query."""
         ids: Ids = self.query(sql)[0].to_numpy()
