@@ -2,7 +2,7 @@
 
 A method's signature and docstring are the only definition of its options. The command, its help,
 its SQL table function and its reference entry are made from them. A method calls a procedure and
-writes what comes back. It imports that procedure itself, so that help loads no data library.
+writes what comes back. Procedures are imported on first use, so that help loads no data library.
 """
 
 from sensebase.database.commands import COMMANDS

@@ -1,33 +1,31 @@
-"""What the methods of every area share: the open store, and the types of their options."""
+"""What the methods of every area share: the open store, and how they begin and end."""
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sensebase.errors import InputError
-from sensebase.messages import option
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import File, LayerScope, TokenScope
+from sensebase.messages import InputError, option
+from sensebase.schema.layers import Layers, either
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from sensebase.ingest.models import Models
+    from sensebase.output.figures import check_figure_path
+    from sensebase.output.provenance import provenance
     from sensebase.output.result import Result
     from sensebase.schema.report import Report
+    from sensebase.store.log.entries import Space
     from sensebase.store.sql.selection import Selection
     from sensebase.store.sql.session import Session, Store
-
-File = str | os.PathLike[str]
-Names = str | Sequence[str]
-Pairs = str | Sequence[str | tuple[str, str]]
-Roles = Mapping[str, str]
-# Paths or a dataset's name. Python also takes records, a DataFrame or an Arrow table.
-Inputs = Names | object
-# A string or several. Python also takes files, streams and tables.
-Texts = Names | Any
+else:
+    import_on_use(__name__)
 
 # Gives the same models each time. They are made late, since most calls need none.
 LazyModels = Callable[[], "Models"]
@@ -61,9 +59,20 @@ class OpenStore(ABC):
         pos: str | None = None,
     ) -> tuple[Session, Selection]:
         """How most methods begin: the latest commit, and the tokens that the options choose."""
-        from sensebase.store.sql.selection import Selection
-
         return self._store.session(), Selection(corpus, where, labels, tokens, lemma, pos)
+
+    def _in_layers(
+        self, scope: LayerScope, tokens: str | None = None
+    ) -> tuple[Session, Selection, Layers | None]:
+        session, selection = self._select(scope["corpus"], scope["where"], scope["labels"], tokens)
+        return session, selection, either(scope["layer"], scope["layers"])
+
+    def _in_spaces(
+        self, scope: TokenScope, lemma: str | None = None, pos: str | None = None
+    ) -> tuple[Session, Sequence[Space], Selection]:
+        session, selection, layers = self._in_layers(scope, scope["tokens"])
+        spaces = session.state.select_spaces(scope["model"], layers)
+        return session, spaces, replace(selection, lemma=lemma, pos=pos)
 
 
 def as_result(
@@ -73,9 +82,6 @@ def as_result(
     picture: Path | None = None,
 ) -> Result:
     """A report as users get it, with what made it. Its figure is written to any `picture`."""
-    from sensebase.output.provenance import provenance
-    from sensebase.output.result import Result
-
     if session is None:
         return Result.of(report)
     names = [name for name in ("model", "model_a", "model_b") if name in report.table.column_names]
@@ -96,6 +102,4 @@ def picture_path(given: File | None, by: str | None = None) -> Path | None:
             f"{option('plot')} compares whole spaces. Leave out {option('plot')} or "
             f"{option('by', by)}."
         )
-    from sensebase.output.figures import check_figure_path
-
     return check_figure_path(given)

@@ -2,38 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
-from sensebase.database.access import File, Inputs, Names, OpenStore, Roles, as_result
+from sensebase.database.access import OpenStore, as_result
 from sensebase.database.commands import command
-from sensebase.errors import InputError
-from sensebase.messages import Call, making, option
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import EmbedOptions, File, Identity, Names, Roles
+from sensebase.messages import Call, InputError, making, option
 from sensebase.progress import progress_shown
-from sensebase.schema.choices import (
-    Dataset,
-    Dtype,
-    EmbeddedTokens,
-    NonNegative,
-    Pool,
-    Positive,
-    Subwords,
-    WordVector,
-)
-from sensebase.schema.layers import Layers
+from sensebase.schema import choices
+from sensebase.schema.choices import NonNegative, Positive
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from sensebase.analysis.sampling import Sampling, draw_sample
+    from sensebase.ingest import pipeline
+    from sensebase.ingest.adding import Embedding, add_inventory
+    from sensebase.ingest.annotation import annotate
+    from sensebase.ingest.downloads import fetch
+    from sensebase.ingest.label_files import label_from_table
+    from sensebase.ingest.readers.lines import given_words
+    from sensebase.ingest.records import ReadOptions
     from sensebase.output.result import Result
+    from sensebase.store.index.maintain import index_if_large
+    from sensebase.store.log.entries import Space
+    from sensebase.store.sql.selection import Sample, Selection
+    from sensebase.store.writes import add_vectors
+    from sensebase.workers import Workers
+else:
+    import_on_use(__name__)
 
 # A file's path. Python also takes the words themselves.
 Words = File | Collection[str]
 
 
 @command()
-def download(name: Dataset, *, progress: bool = True) -> Path:
+def download(name: choices.Dataset, *, progress: bool = True) -> Path:
     """Fetch a public dataset into the cache, and give its path.
 
     Args:
@@ -41,8 +48,6 @@ def download(name: Dataset, *, progress: bool = True) -> Path:
 
     Example: sensebase.download("semcor")
     """
-    from sensebase.ingest.downloads import fetch
-
     return fetch(name, progress=progress)
 
 
@@ -50,7 +55,7 @@ class Adding(OpenStore):
     @command(runs_model=True, creates_store=True)
     def ingest(
         self,
-        data: Inputs,
+        data: Names | object,
         *,
         corpus: str,
         reader: str | None = None,
@@ -67,28 +72,7 @@ class Adding(OpenStore):
         limit: Positive | None = None,
         replace: bool = False,
         model: File | object = None,
-        name: str | None = None,
-        revision: str | None = None,
-        like: str | None = None,
-        where: str | None = None,
-        layers: Layers = -1,
-        tokens: EmbeddedTokens = "all",
-        subwords: Subwords | None = None,
-        context: int | None = None,
-        fast: bool | None = None,
-        bos: bool | None = None,
-        crop: int | None = None,
-        mark: str | None = None,
-        word_vector: WordVector | None = None,
-        module: str | None = None,
-        head: bool | None = None,
-        pool: Pool | Sequence[Pool] | None = None,
-        dtype: Dtype = "float16",
-        index: bool = True,
-        workers: Positive | None = None,
-        scheduler: object = None,
-        dry_run: bool = False,
-        progress: bool = True,
+        **options: Unpack[EmbedOptions],
     ) -> Result:
         """Store text, and embed it if a model is given.
 
@@ -114,15 +98,10 @@ class Adding(OpenStore):
 
         Example: db.ingest("novel.txt", corpus="novel", model="google-bert/bert-base-cased")
         """
-        from sensebase.ingest import adding, pipeline
-        from sensebase.ingest.readers.lines import given_words
-        from sensebase.ingest.records import ReadOptions
-        from sensebase.workers import Workers
-
+        for_a_model = (*Identity.__annotations__, "name", "like", "where", "pool")
         if model is None and (
-            any((name, revision, like, where, subwords, context, fast, bos, crop, pool))
-            or any((mark, word_vector, module, head))
-            or (layers, tokens, dtype) != (-1, "all", "float16")
+            any(map(options.get, for_a_model))
+            or (options["layers"], options["tokens"], options["dtype"]) != (-1, "all", "float16")
         ):
             raise InputError(
                 f"Options for embedding were given, but no model. Add {option('model', 'NAME')}."
@@ -141,34 +120,7 @@ class Adding(OpenStore):
             spacy=spacy,
             skip_faulty=skip_faulty,
         )
-        embedding = adding.Embedding(
-            store=self._store,
-            models=self._models(),
-            model=model,
-            name=name,
-            identity={
-                "revision": revision,
-                "subwords": subwords,
-                "context": context,
-                "fast": fast,
-                "bos": bos,
-                "crop": crop,
-                "mark": mark,
-                "word_vector": word_vector,
-                "module": module,
-                "head": head,
-            },
-            like=like,
-            corpus=corpus,
-            where=where,
-            layers=layers,
-            tokens=tokens,
-            pool=pool,
-            dtype=dtype,
-            index=index,
-            workers=Workers(scheduler, workers),
-            dry_run=dry_run,
-        )
+        embedding = self._embedding(model, corpus, options)
         report = pipeline.ingest(data, corpus, reading, embedding, limit=limit, replaces=replace)
         return as_result(report)
 
@@ -177,11 +129,7 @@ class Adding(OpenStore):
         self,
         model: File | object,
         *,
-        name: str | None = None,
-        revision: str | None = None,
-        like: str | None = None,
         corpus: str | None = None,
-        where: str | None = None,
         lemma: Names | None = None,
         lemmas: Words | None = None,
         top: Positive | None = None,
@@ -189,24 +137,7 @@ class Adding(OpenStore):
         per: str | None = None,
         bin: Positive | None = None,
         seed: NonNegative = 0,
-        layers: Layers = -1,
-        tokens: EmbeddedTokens = "all",
-        subwords: Subwords | None = None,
-        context: int | None = None,
-        fast: bool | None = None,
-        bos: bool | None = None,
-        crop: int | None = None,
-        mark: str | None = None,
-        word_vector: WordVector | None = None,
-        module: str | None = None,
-        head: bool | None = None,
-        pool: Pool | Sequence[Pool] | None = None,
-        dtype: Dtype = "float16",
-        index: bool = True,
-        workers: Positive | None = None,
-        scheduler: object = None,
-        dry_run: bool = False,
-        progress: bool = True,
+        **options: Unpack[EmbedOptions],
     ) -> Result:
         """Compute the vectors that stored text still lacks.
 
@@ -245,44 +176,32 @@ class Adding(OpenStore):
 
         Example: db.embed("FacebookAI/roberta-base", name="roberta", layers="9-12")
         """
-        from sensebase.analysis.sampling import Sampling, draw_sample
-        from sensebase.ingest import adding, pipeline
-        from sensebase.ingest.readers.lines import given_words
-        from sensebase.store.sql.selection import Selection
-        from sensebase.workers import Workers
-
         sampling = Sampling(given_words(lemma, lemmas), top, sample, per, bin, seed)
-        drawn = draw_sample(self._store.session(), Selection(corpus, where, None, tokens), sampling)
-        embedding = adding.Embedding(
+        selection = Selection(corpus, options["where"], None, options["tokens"])
+        drawn = draw_sample(self._store.session(), selection, sampling)
+        return as_result(pipeline.embed(self._embedding(model, corpus, options, drawn)))
+
+    def _embedding(
+        self, model: object, corpus: str | None, options: EmbedOptions, sample: Sample | None = None
+    ) -> Embedding:
+        return Embedding(
             store=self._store,
             models=self._models(),
             model=model,
-            name=name,
-            identity={
-                "revision": revision,
-                "subwords": subwords,
-                "context": context,
-                "fast": fast,
-                "bos": bos,
-                "crop": crop,
-                "mark": mark,
-                "word_vector": word_vector,
-                "module": module,
-                "head": head,
-            },
-            like=like,
+            name=options["name"],
+            identity={name: options.get(name) for name in Identity.__annotations__},
+            like=options["like"],
             corpus=corpus,
-            where=where,
-            layers=layers,
-            tokens=tokens,
-            pool=pool,
-            dtype=dtype,
-            index=index,
-            workers=Workers(scheduler, workers),
-            dry_run=dry_run,
-            sample=drawn,
+            where=options["where"],
+            layers=options["layers"],
+            tokens=options["tokens"],
+            pool=options["pool"],
+            dtype=options["dtype"],
+            index=options["index"],
+            workers=Workers(options["scheduler"], options["workers"]),
+            dry_run=options["dry_run"],
+            sample=sample,
         )
-        return as_result(pipeline.embed(embedding))
 
     def add_vectors(
         self,
@@ -291,7 +210,7 @@ class Adding(OpenStore):
         *,
         model: str,
         layer: int,
-        dtype: Dtype = "float16",
+        dtype: choices.Dtype = "float16",
         index: bool = True,
     ) -> int:
         """Store vectors computed elsewhere, (len(token_ids), dimension). Returns how many were new.
@@ -299,10 +218,6 @@ class Adding(OpenStore):
         A token that has a different vector under this model and layer is refused. `dtype` and
         `index` are as in `embed`.
         """
-        from sensebase.store.index.maintain import index_if_large
-        from sensebase.store.log.entries import Space
-        from sensebase.store.writes import add_vectors
-
         log, session = self._store.log.pinned(), self._store.session()
         with making(Call("add_vectors", {"model": model, "layer": layer})):
             added = add_vectors(log, session, token_ids, vectors, Space(model, layer), dtype=dtype)
@@ -332,8 +247,6 @@ class Adding(OpenStore):
 
         Example: db.add_inventory("WordNet-3.0.tar.gz")
         """
-        from sensebase.ingest.adding import add_inventory
-
         report = add_inventory(self._store, path, name, columns, encoding, replace, skip_faulty)
         return as_result(report)
 
@@ -360,17 +273,9 @@ class Adding(OpenStore):
 
         Example: db.label("corrected.xlsx", save="mine")
         """
-        from sensebase.ingest.label_files import label_from_table
-
-        session = self._store.session()
+        log, session = self._store.log, self._store.session()
         report = label_from_table(
-            self._store.log,
-            session,
-            data,
-            save,
-            columns=columns,
-            encoding=encoding,
-            replace=replace,
+            log, session, data, save, columns=columns, encoding=encoding, replace=replace
         )
         return as_result(report, session)
 
@@ -397,8 +302,6 @@ class Adding(OpenStore):
 
         Example: db.annotate(meta={"period": "1850"}, corpus="novels")
         """
-        from sensebase.ingest.annotation import annotate
-
         session, selection = self._select(corpus, where)
         report = annotate(self._store, session, selection, data, meta, columns, encoding, replace)
         return as_result(report, session)

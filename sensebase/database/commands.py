@@ -14,9 +14,9 @@ from functools import cached_property, wraps
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
+from sensebase.database.options import evaluated, full_signature
 from sensebase.database.overwriting import refuse_to_overwrite_input
-from sensebase.errors import check_choice, check_count
-from sensebase.messages import Call, making, sql_name, sql_value
+from sensebase.messages import Call, check_choice, check_count, making, sql_name, sql_value
 from sensebase.progress import progress_shown
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -34,12 +34,13 @@ _ALWAYS_FLAGS = ("model", "out")
 
 
 class Table(NamedTuple):
-    """A table function that gives a method's rows. `table_columns.py` has its columns.
+    """A table function that gives a method's rows. SQL must know their `columns` before the call.
 
     Where a method has two kinds of row, the options that a table `needs` and `lacks` tell which.
     """
 
     name: str
+    columns: Callable[[], Any]
     needs: str | None = None
     lacks: Sequence[str] = ()
 
@@ -114,10 +115,8 @@ class Command:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        # Only the options' annotations are evaluated. Those of results name data libraries.
-        module = inspect.unwrap(self.function).__globals__
         return {
-            name: Parameter(declared, eval(declared.annotation, module))
+            name: Parameter(declared, evaluated(declared.annotation, self.function))
             for name, declared in inspect.signature(self.function).parameters.items()
             if name not in _PYTHON_ONLY
         }
@@ -166,7 +165,7 @@ def command(
     """
 
     def declare(function: F) -> F:
-        signature, method = inspect.signature(function), function.__name__
+        signature, method = full_signature(function), function.__name__
 
         @wraps(function)
         def declared(*arguments: Any, **keywords: Any) -> Any:
@@ -178,6 +177,7 @@ def command(
                 if name != "self" and not (type(value) is type(default) and value == default):
                     given[name] = value
             refuse_to_overwrite_input(given)
+            bound.apply_defaults()
             with making(Call(method, given)), progress_shown(given.get("progress", True)):
                 result = function(*bound.args, **bound.kwargs)
             # A query takes one string, and never a file.
@@ -185,6 +185,7 @@ def command(
                 return result
             return replace(result, queries=(*result.queries, COMMANDS[method].query(given)))
 
+        declared.__signature__ = signature  # type: ignore[attr-defined]
         COMMANDS[method] = Command(declared, tables, runs_model, creates_store)
         return cast("F", declared)
 

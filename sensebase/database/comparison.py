@@ -7,48 +7,59 @@ from collections.abc import Sequence
 from dataclasses import replace as changed
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from sensebase.database.access import File, Inputs, Names, Pairs, as_result, picture_path
+from sensebase.database.access import as_result, picture_path
 from sensebase.database.adding import Adding
 from sensebase.database.commands import Table, command
-from sensebase.errors import InputError, ModelError
-from sensebase.messages import call, option
-from sensebase.schema.choices import (
-    ComparedTokens,
-    GeometryRows,
-    Granularity,
-    Metric,
-    NonNegative,
-    Overlap,
-    OverlapMetric,
-    Pool,
-    Positive,
-    Tokens,
-    Transform,
-)
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import File, LayerScope, ModelScope, Names, Pairs, TokenScope
+from sensebase.messages import InputError, ModelError, call, option
+from sensebase.schema import choices
+from sensebase.schema.choices import NonNegative, Positive
 from sensebase.schema.layers import Layers, either
 
 if TYPE_CHECKING:
-    from sensebase.analysis.languages.newick import Reference
-    from sensebase.analysis.languages.overlap import Splitter
+    from sensebase.analysis import evaluation
+    from sensebase.analysis.cca import compare
+    from sensebase.analysis.geometry import tables as geometry
+    from sensebase.analysis.induction.methods import Method
+    from sensebase.analysis.languages import overlap as vocabulary
+    from sensebase.analysis.languages import similarity, tree
+    from sensebase.analysis.languages.newick import Reference, is_newick, read_newick
+    from sensebase.analysis.languages.translations import translations
+    from sensebase.analysis.uses import sentence_spaces
+    from sensebase.ingest.encoding.checkpoint import find_checkpoint
+    from sensebase.ingest.encoding.tokenizer import Tokenizer
+    from sensebase.ingest.readers.lines import read_named_file
+    from sensebase.output.figures import draw_comparison
     from sensebase.output.result import Result
+    from sensebase.output.similarity import draw_layers, draw_similarity
+    from sensebase.output.trees import draw_trees, drawings
+    from sensebase.store.files.urls import shown_place
     from sensebase.store.log.state import State
+    from sensebase.tagging.predictions import by_definitions
+else:
+    import_on_use(__name__)
 
 
 class Comparison(Adding):
-    @command(Table("evaluate", lacks=["data"]), runs_model=True, creates_store=True)
+    @command(
+        Table("evaluate", lambda: evaluation.COLUMNS, lacks=["data"]),
+        runs_model=True,
+        creates_store=True,
+    )
     def evaluate(
         self,
-        data: Inputs | None = None,
+        data: Names | object = None,
         *,
         model: Names | None = None,
         layer: Layers | None = None,
         layers: Layers | None = None,
         corpus: str | None = None,
         where: str | None = None,
-        transform: Transform | None = None,
-        granularity: Granularity | None = None,
+        transform: choices.Transform | None = None,
+        granularity: choices.Granularity | None = None,
         seed: NonNegative = 0,
         progress: bool = True,
     ) -> Result:
@@ -63,35 +74,25 @@ class Comparison(Adding):
 
         Example: db.evaluate(["dwug_en", "wic"], model="google-bert/bert-base-cased")
         """
-        from sensebase.analysis.evaluation import evaluate
-        from sensebase.analysis.induction.methods import Method
-        from sensebase.tagging.predictions import by_definitions
-
         layers = either(layer, layers)
         if data is not None:
             names = [model] if isinstance(model, str) else model
-            self._store_judged_sets(data, names or [self._store.log.read().model().name], layers)
+            names = names or [self._store.log.read().model().name]
+            self._store_judged_sets(data, names, -1 if layers is None else layers)
         session, selection = self._select(corpus, where)
         spaces = session.state.select_spaces(model, layers)
         method = Method("auto", None, granularity, seed)
-        report = evaluate(session, spaces, selection, transform, method, by_definitions)
+        report = evaluation.evaluate(session, spaces, selection, transform, method, by_definitions)
         return as_result(report, session)
 
-    @command(Table("geometry"))
+    @command(Table("geometry", lambda: geometry.COLUMNS))
     def geometry(
         self,
         *,
-        by: GeometryRows | None = None,
+        by: choices.GeometryRows | None = None,
         against: str | int | None = None,
-        model: Names | None = None,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        labels: str | None = None,
-        tokens: Tokens | None = None,
-        transform: Transform | None = None,
         plot: File | None = None,
+        **scope: Unpack[TokenScope],
     ) -> Result:
         """Measure norms, anisotropy, explained variance, and how far apart senses lie.
 
@@ -103,33 +104,24 @@ class Comparison(Adding):
 
         Example: db.geometry(corpus="semcor", layers="9-12", plot="layers.png")
         """
-        from sensebase.analysis.geometry.tables import PLOTTED, geometry
-        from sensebase.output.figures import draw_comparison
-
         picture = picture_path(plot, by)
-        session, selection = self._select(corpus, where, labels, tokens)
-        spaces = session.state.select_spaces(model, either(layer, layers))
-        report = geometry(session, spaces, selection, by, transform, against)
-        draw = None if by else partial(draw_comparison, report.table, PLOTTED)
+        session, spaces, selection = self._in_spaces(scope)
+        report = geometry.geometry(session, spaces, selection, by, scope["transform"], against)
+        draw = None if by else partial(draw_comparison, report.table, geometry.PLOTTED)
         return as_result(report, session, draw, picture)
 
-    @command(Table("compare"))
+    @command(Table("compare", lambda: compare.COLUMNS))
     def compare(
         self,
         model_a: str,
         model_b: str,
         *,
-        metric: Metric = "pwcca",
-        pool: Pool | None = None,
-        tokens: ComparedTokens | None = None,
+        metric: choices.Metric = "pwcca",
+        pool: choices.Pool | None = None,
+        tokens: choices.ComparedTokens | None = None,
         sample: Positive = 20_000,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        labels: str | None = None,
         plot: File | None = None,
-        progress: bool = True,
+        **scope: Unpack[LayerScope],
     ) -> Result:
         """Score each layer of one model against each of another, on the rows they share.
 
@@ -147,31 +139,22 @@ class Comparison(Adding):
 
         Example: db.compare("mbert", "mbert-nli", tokens="first", plot="layers.png")
         """
-        from sensebase.analysis.cca.compare import compare
-        from sensebase.output.similarity import draw_layers
-
-        session, selection = self._select(corpus, where, labels, tokens)
-        picture, layers = picture_path(plot), either(layer, layers)
+        picture = picture_path(plot)
+        session, selection, layers = self._in_layers(scope, tokens)
         models, layers = (model_a, model_b), "all" if layers is None else layers
-        report = compare(session, models, selection, metric, layers, pool, sample)
+        report = compare.compare(session, models, selection, metric, layers, pool, sample)
         return as_result(report, session, partial(draw_layers, report), picture)
 
-    @command(Table("similarity"))
+    @command(Table("similarity", lambda: similarity.COLUMNS))
     def similarity(
         self,
         *,
         languages: Names | None = None,
         pairs: Pairs | None = None,
-        metric: Metric = "pwcca",
-        pool: Pool | None = None,
-        model: Names | None = None,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        labels: str | None = None,
+        metric: choices.Metric = "pwcca",
+        pool: choices.Pool | None = None,
         plot: File | None = None,
-        progress: bool = True,
+        **scope: Unpack[ModelScope],
     ) -> Result:
         """Score how alike the vectors of translated sentences are, between languages.
 
@@ -181,39 +164,31 @@ class Comparison(Adding):
         Args:
             languages: Use only these languages, as in en,de,fr.
             pairs: Compare only these pairs, as in en-de,en-fr.
-            metric: Use "pwcca", "cca", "svcca", "cka", "debiased-cka" or "retrieval" (a
-                percentage).
+            metric: Use "pwcca", "cca", "svcca", "cka", "debiased-cka" or "retrieval" (in percent).
             pool: Use the sentence vectors "cls" or "mean". The default is the first that is stored.
             where: Use only the sentences with a token that meets this SQL condition.
 
         Example: db.similarity(languages="en,de", layers="all")
         """
-        from sensebase.analysis.languages.similarity import similarity
-        from sensebase.output.similarity import draw_similarity
-
-        session, selection = self._select(corpus, where, labels)
-        picture, layers = picture_path(plot), either(layer, layers)
-        report = similarity(session, selection, languages, pairs, metric, pool, model, layers)
+        picture, model = picture_path(plot), scope["model"]
+        session, selection, layers = self._in_layers(scope)
+        report = similarity.similarity(
+            session, selection, languages, pairs, metric, pool, model, layers
+        )
         return as_result(report, session, partial(draw_similarity, report), picture)
 
-    @command(Table("tree"), runs_model=True)
+    @command(Table("tree", lambda: tree.COLUMNS), runs_model=True)
     def tree(
         self,
         *,
         languages: Names | None = None,
-        overlap: Overlap | None = None,
-        metric: Metric | OverlapMetric | None = None,
-        pool: Pool | None = None,
+        overlap: choices.Overlap | None = None,
+        metric: choices.Metric | choices.OverlapMetric | None = None,
+        pool: choices.Pool | None = None,
         reference: File | None = None,
         bootstrap: NonNegative = 0,
-        model: Names | None = None,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        labels: str | None = None,
         plot: File | None = None,
-        progress: bool = True,
+        **scope: Unpack[ModelScope],
     ) -> Result:
         """Cluster languages into a family tree by UPGMA, for each layer.
 
@@ -229,14 +204,8 @@ class Comparison(Adding):
 
         Example: db.tree(layer=6, reference="glottolog.nwk", plot="tree.png")
         """
-        from sensebase.analysis.languages import tree
-        from sensebase.analysis.languages.overlap import texts_to_compare
-        from sensebase.analysis.languages.translations import translations
-        from sensebase.analysis.uses import sentence_spaces
-        from sensebase.output.trees import draw_trees, drawings
-
-        session, selection = self._select(corpus, where, labels)
-        picture, layers = picture_path(plot), either(layer, layers)
+        picture, model = picture_path(plot), scope["model"]
+        session, selection, layers = self._in_layers(scope)
         known = None if reference is None else self._read_reference(reference)
         if overlap is None:
             spaces = sentence_spaces(session.state, model, layers, pool)
@@ -244,7 +213,7 @@ class Comparison(Adding):
             clusterings = tree.by_vectors(session, texts, bootstrap, spaces, metric or "pwcca")
         elif layers is None and pool is None:
             splitters = self._splitters(session.state, overlap, model)
-            texts = texts_to_compare(session, selection, languages)
+            texts = vocabulary.texts_to_compare(session, selection, languages)
             clusterings = tree.by_overlap(session, texts, bootstrap, overlap, splitters, metric)
         else:
             raise InputError(f"{option('overlap')} reads only the text, and no layer or pooling.")
@@ -252,7 +221,7 @@ class Comparison(Adding):
         result = as_result(trees, session, partial(draw_trees, trees), picture)
         return changed(result, drawings=drawings(trees))
 
-    def _store_judged_sets(self, data: Any, models: Sequence[str], layers: Layers | None) -> None:
+    def _store_judged_sets(self, data: Any, models: Sequence[str], layers: Layers) -> None:
         paths: list[Path] = []
         for given in [data] if isinstance(data, str | os.PathLike) else data:
             # ELEXIS-WSD has a corpus and a dictionary for each language, side by side.
@@ -264,19 +233,9 @@ class Comparison(Adding):
                 self.add_inventory(dictionary, name=corpus)
             self.ingest(path, corpus=corpus)
             for model in models:
-                self.embed(
-                    model,
-                    corpus=corpus,
-                    layers=-1 if layers is None else layers,
-                    tokens="targets",
-                    index=False,
-                )
+                self.embed(model, corpus=corpus, layers=layers, tokens="targets", index=False)
 
     def _read_reference(self, given: File) -> Reference:
-        from sensebase.analysis.languages.newick import Reference, is_newick, read_newick
-        from sensebase.ingest.readers.lines import read_named_file
-        from sensebase.store.files.urls import shown_place
-
         if isinstance(given, str) and is_newick(given):
             return Reference("The reference", read_newick(given, "The reference"))
         if self._lazy_models is None:
@@ -286,12 +245,10 @@ class Comparison(Adding):
 
     def _splitters(
         self, state: State, unit: str, model: Names | None
-    ) -> dict[str | None, Splitter]:
+    ) -> dict[str | None, vocabulary.Splitter]:
         """Sub-words have one for each model."""
-        from sensebase.analysis.languages.overlap import SPLITTERS
-
         if unit != "subword":
-            return {None: SPLITTERS[unit]}
+            return {None: vocabulary.SPLITTERS[unit]}
         if not model and not state.default:
             raise InputError(
                 f"{option('overlap', unit)} needs a tokenizer. Give {option('model')}."
@@ -299,14 +256,11 @@ class Comparison(Adding):
         names = [model] if isinstance(model, str) else model or [state.model().name]
         return {name: self._subwords_of(state, name) for name in names}
 
-    def _subwords_of(self, state: State, name: str) -> Splitter:
+    def _subwords_of(self, state: State, name: str) -> vocabulary.Splitter:
         if self._lazy_models is None:
             raise InputError(
                 f"No tokenizer can be loaded here. Use: {call('tree', overlap='subword')}"
             )
-        from sensebase.ingest.encoding.checkpoint import find_checkpoint
-        from sensebase.ingest.encoding.tokenizer import Tokenizer
-
         stored = state.models.get(name)
         source, revision = (stored.source, stored.revision) if stored else (name, None)
         if source is None:

@@ -5,26 +5,37 @@ from __future__ import annotations
 from contextlib import ExitStack
 from dataclasses import replace as changed
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Unpack
 
-from sensebase.database.access import File, Names, OpenStore, Roles, Texts, as_result, picture_path
+from sensebase.database.access import OpenStore, as_result, picture_path
 from sensebase.database.commands import Table, command
-from sensebase.errors import InputError, QueryError
-from sensebase.messages import call, option
-from sensebase.schema.choices import (
-    Backoff,
-    Glosses,
-    Positive,
-    ScoreRows,
-    TagFormat,
-    Tokens,
-    Transform,
-    WsdMethod,
-)
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import File, Roles, TestOptions, Texts
+from sensebase.messages import InputError, QueryError, call, option
+from sensebase.schema import choices
+from sensebase.schema.choices import Positive
 from sensebase.schema.layers import Layers, either
 
 if TYPE_CHECKING:
+    from sensebase.analysis.wsd.methods import Method
+    from sensebase.analysis.wsd.resources import Resources
+    from sensebase.ingest.adding import Embedding
+    from sensebase.ingest.records import ReadOptions
+    from sensebase.output.figures import draw_comparison
+    from sensebase.output.keys import read_key, write_key
     from sensebase.output.result import Result
+    from sensebase.schema.quoting import checked_name
+    from sensebase.schema.tags import language_code
+    from sensebase.store.files.destinations import checked_destination
+    from sensebase.store.files.urls import shown_place
+    from sensebase.store.labels import save_guesses
+    from sensebase.store.sql.session import Session
+    from sensebase.tagging import lookup, predictions, preparation, scores, tagger
+    from sensebase.tagging.formats import Output
+    from sensebase.tagging.inputs import corpus_input, given_input
+    from sensebase.workers import Workers
+else:
+    import_on_use(__name__)
 
 # The options of `tag` that only files have use for.
 _OF_FILES = ("reader", "columns", "encoding", "format", "with_text")
@@ -43,18 +54,12 @@ def score(predicted: File, gold: File) -> Result:
 
     Example: sensebase.score("answers.key", "ALL.gold.key.txt")
     """
-    from sensebase.output.keys import read_key
-    from sensebase.output.result import Result
-    from sensebase.store.files.urls import shown_place
-    from sensebase.tagging.scores import score_keys
-
     answers, expected = read_key(predicted), read_key(gold)
-    return Result.of(score_keys(answers, expected, shown_place(predicted), shown_place(gold)))
+    report = scores.score_keys(answers, expected, shown_place(predicted), shown_place(gold))
+    return Result.of(report)
 
 
 def _check_save(save: str | None, labels: str | None) -> None:
-    from sensebase.schema.quoting import checked_name
-
     if save is not None and checked_name("label set", save) == labels:
         raise InputError(
             f"{option('save', save)} would overwrite the labels that are being read. "
@@ -72,7 +77,7 @@ class Disambiguation(OpenStore):
         wordnet: File | None = None,
         model: File | None = None,
         fast: bool | None = None,
-        glosses: Glosses = "common",
+        glosses: choices.Glosses = "common",
         limit: Positive | None = None,
         workers: Positive | None = None,
         progress: bool = True,
@@ -94,11 +99,6 @@ class Disambiguation(OpenStore):
 
         Example: db.prepare("english")
         """
-        from sensebase.ingest.adding import Embedding
-        from sensebase.schema.tags import language_code
-        from sensebase.tagging import preparation
-        from sensebase.workers import Workers
-
         if language.lower() != "english" and language_code(language) != "en":
             raise InputError(
                 f"Only english can be prepared. For {language}, prepare English with a "
@@ -111,8 +111,10 @@ class Disambiguation(OpenStore):
         return as_result(preparation.add_vectors(embedding, glosses))
 
     @command(
-        Table("tag", needs="texts", lacks=("corpus", "where", *_OF_FILES)),
-        Table("tag_corpus", needs="corpus", lacks=("texts", *_OF_FILES)),
+        Table("tag", lambda: tagger.COLUMNS, needs="texts", lacks=("corpus", "where", *_OF_FILES)),
+        Table(
+            "tag_corpus", lambda: tagger.STORED_COLUMNS, needs="corpus", lacks=("texts", *_OF_FILES)
+        ),
         runs_model=True,
     )
     def tag(
@@ -124,7 +126,7 @@ class Disambiguation(OpenStore):
         save: str | None = None,
         replace: bool = False,
         out: File | None = None,
-        format: TagFormat | Literal["table"] | None = None,
+        format: choices.TagFormat | Literal["table"] | None = None,
         with_text: bool = False,
         min_confidence: float | None = None,
         language: str | None = None,
@@ -162,14 +164,6 @@ class Disambiguation(OpenStore):
 
         Example: db.tag("She clicked the mouse twice, and it looked like the file was gone.")
         """
-        from sensebase.analysis.wsd.methods import Method
-        from sensebase.analysis.wsd.resources import Resources
-        from sensebase.ingest.records import ReadOptions
-        from sensebase.store.labels import save_guesses
-        from sensebase.tagging.formats import Output
-        from sensebase.tagging.inputs import corpus_input, given_input
-        from sensebase.tagging.tagger import tagger_for
-
         if (texts is None) == (corpus is None):
             raise InputError(f"Give either text to tag, or a stored {option('corpus')}.")
         if corpus is None and (save is not None or where is not None):
@@ -192,22 +186,23 @@ class Disambiguation(OpenStore):
                 given = given_input(texts, options, cleanup)
             else:
                 given = corpus_input(session, selection, output.format == "conllu")
-            tagger = tagger_for(session, changed(named, language=named.language or given.language))
-            if corpus is not None and train is None and corpus == tagger.training.corpus:
+            named = changed(named, language=named.language or given.language)
+            fitted = tagger.tagger_for(session, named)
+            if corpus is not None and train is None and corpus == fitted.training.corpus:
                 raise QueryError(
                     f"{corpus} would be tagged by learning from its own senses. If that is meant, "
                     f"give {option('train', corpus)}."
                 )
-            report = output.write(tagger.tag(given.texts, min_confidence), given)
-        notes = [tagger.description, *report.notes]
+            report = output.write(fitted.tag(given.texts, min_confidence), given)
+        notes = [fitted.description, *report.notes]
         if save is not None:
-            senses, scores = zip(*output.labels.values(), strict=True)
+            senses, confidences = zip(*output.labels.values(), strict=True)
             notes += save_guesses(
-                self._store.log, save, output.labels, senses, scores, replace=replace
+                self._store.log, save, output.labels, senses, confidences, replace=replace
             )
         return as_result(changed(report, notes=tuple(notes)), session)
 
-    @command(Table("lookup"), runs_model=True)
+    @command(Table("lookup", lambda: lookup.COLUMNS), runs_model=True)
     def lookup(
         self,
         text: Texts,
@@ -217,9 +212,9 @@ class Disambiguation(OpenStore):
         lemma: str | None = None,
         pos: str | None = None,
         language: str | None = None,
-        method: WsdMethod | None = None,
+        method: choices.WsdMethod | None = None,
         neighbors: Positive | None = None,
-        transform: Transform | None = None,
+        transform: choices.Transform | None = None,
         inventory: str | None = None,
         min_confidence: float | None = None,
         where: str | None = None,
@@ -249,43 +244,27 @@ class Disambiguation(OpenStore):
 
         Example: db.lookup("She sat on the [bank] of the river.")
         """
-        from sensebase.analysis.wsd.methods import Method
-        from sensebase.analysis.wsd.resources import Resources
-        from sensebase.tagging.lookup import Lookup
-
         session = self._store.session()
         named = Resources(train, where, labels, inventory, language, model, either(layer, layers))
         named = named.completed(session)
         method = method or ("centroid" if transform else named.default_method(session))
         chosen = Method(method, neighbors, transform, named.inventory, min_confidence)
-        lookup = Lookup(named.training(session, chosen), chosen, named.language, k, lemma, pos)
-        return as_result(lookup.report(text), session)
+        training = named.training(session, chosen)
+        ranker = lookup.Lookup(training, chosen, named.language, k, lemma, pos)
+        return as_result(ranker.report(text), session)
 
-    @command(Table("wsd"), runs_model=True)
+    @command(Table("wsd", lambda: scores.COLUMNS), runs_model=True)
     def wsd(
         self,
         *,
         test: str,
-        train: str | None = None,
-        method: WsdMethod = "centroid",
-        backoff: Backoff = "none",
-        neighbors: Positive | None = None,
-        transform: Transform | None = None,
-        inventory: str | None = None,
-        min_confidence: float | None = None,
-        model: Names | None = None,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        where: str | None = None,
-        train_where: str | None = None,
-        labels: str | None = None,
-        tokens: Tokens = "targets",
-        by: ScoreRows | None = None,
+        by: choices.ScoreRows | None = None,
         against: str | int | None = None,
         key_out: File | None = None,
         save: str | None = None,
         replace: bool = False,
         plot: File | None = None,
+        **options: Unpack[TestOptions],
     ) -> Result:
         """Measure a method's accuracy against a stored corpus's gold senses.
 
@@ -309,36 +288,16 @@ class Disambiguation(OpenStore):
 
         Example: db.wsd(train="semcor", test="all", backoff="first")
         """
-        from sensebase.analysis.wsd.methods import Method
-        from sensebase.output.figures import draw_comparison
-        from sensebase.output.keys import write_key
-        from sensebase.store.files.destinations import checked_destination
-        from sensebase.store.labels import save_guesses
-        from sensebase.tagging.predictions import TestSet
-        from sensebase.tagging.scores import evaluate
-
         session, picture = self._store.session(), picture_path(plot, by)
         key_file = None if key_out is None else checked_destination(key_out)
-        _check_save(save, labels)
-        tested = TestSet(
-            session,
-            Method(method, neighbors, transform, inventory, min_confidence),
-            train=train,
-            test=test,
-            backoff=backoff,
-            where=where,
-            train_where=train_where,
-            labels=labels,
-            tokens=tokens,
-            model=model,
-            layers=either(layer, layers),
-        )
+        _check_save(save, options["labels"])
+        tested = _test_set(session, test, options)
         if len(tested.runs) > 1 and (key_file or save):
             raise InputError(
                 f"{option('key_out')} and {option('save')} take the answers of one model and "
                 f"layer, and {len(tested.runs)} were chosen. Give just one of each."
             )
-        report = evaluate(tested, by, against)
+        report = scores.evaluate(tested, by, against)
         draw = None if by else partial(draw_comparison, report.table, ("precision", "recall", "f1"))
         result = as_result(report, session, draw, picture)
         if key_file is not None:
@@ -347,31 +306,13 @@ class Disambiguation(OpenStore):
             return result
         answers = tested.answers.to_pydict()
         pairs = zip(answers["confidence"], answers["score"], strict=True)
-        scores = [score if confidence is None else confidence for confidence, score in pairs]
+        confidences = [score if confidence is None else confidence for confidence, score in pairs]
         ids, senses = answers["token_id"], answers["predicted"]
-        notes = save_guesses(self._store.log, save, ids, senses, scores, replace=replace)
+        notes = save_guesses(self._store.log, save, ids, senses, confidences, replace=replace)
         return changed(result, notes=(*result.notes, *notes))
 
-    @command(Table("predictions"), runs_model=True)
-    def predictions(
-        self,
-        *,
-        test: str,
-        train: str | None = None,
-        method: WsdMethod = "centroid",
-        backoff: Backoff = "none",
-        neighbors: Positive | None = None,
-        transform: Transform | None = None,
-        inventory: str | None = None,
-        min_confidence: float | None = None,
-        model: Names | None = None,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        where: str | None = None,
-        train_where: str | None = None,
-        labels: str | None = None,
-        tokens: Tokens = "targets",
-    ) -> Result:
+    @command(Table("predictions", lambda: predictions.COLUMNS), runs_model=True)
+    def predictions(self, *, test: str, **options: Unpack[TestOptions]) -> Result:
         """List the answer for each token that wsd scores, beside its gold sense.
 
         Only best has a confidence. The column correct is empty for a token without a gold sense,
@@ -381,21 +322,28 @@ class Disambiguation(OpenStore):
 
         Example: db.predictions(train="semcor", test="all", where="lemma = 'run'")
         """
-        from sensebase.analysis.wsd.methods import Method
-        from sensebase.tagging.predictions import TestSet, predictions
-
         session = self._store.session()
-        tested = TestSet(
-            session,
-            Method(method, neighbors, transform, inventory, min_confidence),
-            train=train,
-            test=test,
-            backoff=backoff,
-            where=where,
-            train_where=train_where,
-            labels=labels,
-            tokens=tokens,
-            model=model,
-            layers=either(layer, layers),
-        )
-        return as_result(predictions(tested), session)
+        return as_result(predictions.predictions(_test_set(session, test, options)), session)
+
+
+def _test_set(session: Session, test: str, options: TestOptions) -> predictions.TestSet:
+    method = Method(
+        options["method"],
+        options["neighbors"],
+        options["transform"],
+        options["inventory"],
+        options["min_confidence"],
+    )
+    return predictions.TestSet(
+        session,
+        method,
+        train=options["train"],
+        test=test,
+        backoff=options["backoff"],
+        where=options["where"],
+        train_where=options["train_where"],
+        labels=options["labels"],
+        tokens=options["tokens"],
+        model=options["model"],
+        layers=either(options["layer"], options["layers"]),
+    )

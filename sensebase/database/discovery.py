@@ -5,45 +5,49 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace as changed
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
-from sensebase.database.access import File, Names, OpenStore, as_result, picture_path
+from sensebase.database.access import OpenStore, as_result, picture_path
 from sensebase.database.commands import Table, command
-from sensebase.errors import InputError
-from sensebase.messages import call, option
-from sensebase.schema.choices import (
-    ChangeMeasure,
-    Clustering,
-    Granularity,
-    NonNegative,
-    Positive,
-    Projection,
-    ScoreRows,
-    Shuffle,
-    Tokens,
-    Transform,
-)
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import File, Names, TokenScope
+from sensebase.messages import InputError, call, option
+from sensebase.schema import choices
+from sensebase.schema.choices import NonNegative, Positive
 from sensebase.schema.layers import Layer, Layers, either
 
 if TYPE_CHECKING:
+    from sensebase.analysis import sense_map
+    from sensebase.analysis.change import ranking
+    from sensebase.analysis.change.comparison import GroupedUses, Settings
+    from sensebase.analysis.induction import clusters, scores
+    from sensebase.analysis.induction.methods import chosen_methods
+    from sensebase.analysis.sense_space.functions import same_sense
+    from sensebase.analysis.sense_space.learning import learn
+    from sensebase.output.figures import draw_comparison
     from sensebase.output.result import Result
-    from sensebase.output.sense_map import SenseMap
+    from sensebase.output.sense_map import SenseMap, draw_sense_map
+    from sensebase.output.timeline import draw_change
+    from sensebase.store.labels import save_guesses
+    from sensebase.workers import Workers
+else:
+    import_on_use(__name__)
 
 _FOR_SCORING = ("min_uses", "max_uses", "seeds", "by", "against")
 
 
 class Discovery(OpenStore):
     @command(
-        Table("induce", needs="lemma", lacks=["examples", *_FOR_SCORING]),
-        Table("induction_scores", lacks=["lemma", "examples"]),
+        Table("induce", lambda: clusters.COLUMNS, needs="lemma", lacks=["examples", *_FOR_SCORING]),
+        Table("induction_scores", lambda: scores.COLUMNS, lacks=["lemma", "examples"]),
     )
     def induce(
         self,
         lemma: str | None = None,
         *,
-        method: Clustering | Sequence[Clustering] | None = None,
+        method: choices.Clustering | Sequence[choices.Clustering] | None = None,
         k: Positive | None = None,
-        granularity: Granularity | None = None,
+        granularity: choices.Granularity | None = None,
         pos: str | None = None,
         save: str | None = None,
         replace: bool = False,
@@ -51,20 +55,12 @@ class Discovery(OpenStore):
         min_uses: Positive | None = None,
         max_uses: Positive | None = None,
         seeds: Positive | None = None,
-        by: ScoreRows | None = None,
+        by: choices.ScoreRows | None = None,
         against: str | int | None = None,
-        transform: Transform | None = None,
         seed: NonNegative = 0,
-        model: Names | None = None,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        labels: str | None = None,
-        tokens: Tokens | None = None,
         plot: File | None = None,
         scheduler: object = None,
-        progress: bool = True,
+        **scope: Unpack[TokenScope],
     ) -> Result:
         """Cluster a word's uses into senses, or score that on all tagged words.
 
@@ -85,13 +81,6 @@ class Discovery(OpenStore):
 
         Example: db.induce("bank", save="clusters")
         """
-        from sensebase.analysis.induction.clusters import cluster_lemma
-        from sensebase.analysis.induction.methods import chosen_methods
-        from sensebase.analysis.induction.scores import MEASURES, MIN_USES, SEEDS, Trial, evaluate
-        from sensebase.output.figures import draw_comparison
-        from sensebase.store.labels import save_guesses
-        from sensebase.workers import Workers
-
         if lemma is None and save is not None:
             example = call("induce", lemma="bank", save=save)
             raise InputError(f"{option('save')} needs a lemma, as in: {example}")
@@ -100,49 +89,47 @@ class Discovery(OpenStore):
             if lemma is not None and value is not None:
                 raise InputError(f"{option(name)} is for scoring all words. Give no lemma with it.")
         picture = picture_path(plot, by)
-        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
-        spaces = session.state.select_spaces(model, either(layer, layers))
-        methods = chosen_methods(method, k, granularity, seed)
+        session, spaces, selection = self._in_spaces(scope, lemma, pos)
+        methods, transform = chosen_methods(method, k, granularity, seed), scope["transform"]
         if lemma is None:
-            trial = Trial(methods, transform, min_uses or MIN_USES, max_uses, seeds or SEEDS)
-            report = evaluate(session, spaces, selection, trial, by, against, Workers(scheduler))
-            draw = None if by else partial(draw_comparison, report.table, MEASURES)
+            min_uses, seeds = min_uses or scores.MIN_USES, seeds or scores.SEEDS
+            trial = scores.Trial(methods, transform, min_uses, max_uses, seeds)
+            workers = Workers(scheduler)
+            report = scores.evaluate(session, spaces, selection, trial, by, against, workers)
+            draw = None if by else partial(draw_comparison, report.table, scores.MEASURES)
             return as_result(report, session, draw, picture)
         if len(methods) > 1:
             raise InputError("Several methods are for scoring all words. Give one, or no lemma.")
-        report = cluster_lemma(session, spaces, selection, methods[0], transform, examples, save)
+        report = clusters.cluster_lemma(
+            session, spaces, selection, methods[0], transform, examples, save
+        )
         result = as_result(report, session)
         if save is None:
             return result
-        ids, names, scores = (result[name] for name in ("token_id", "label", "score"))
-        notes = save_guesses(self._store.log, save, ids, names, scores, replace=replace)
+        ids, names, fits = (result[name] for name in ("token_id", "label", "score"))
+        notes = save_guesses(self._store.log, save, ids, names, fits, replace=replace)
         return changed(result, notes=(*result.notes, *notes))
 
-    @command(Table("change_examples", needs="lemma"), Table("change", lacks=["lemma", "examples"]))
+    @command(
+        Table("change_examples", lambda: ranking.EXAMPLE_COLUMNS, needs="lemma"),
+        Table("change", lambda: ranking.COLUMNS, lacks=["lemma", "examples"]),
+    )
     def change(
         self,
         lemma: str | None = None,
         *,
         by: str,
         bin: Positive | None = None,
-        measure: ChangeMeasure | None = None,
-        shuffle: Shuffle = "documents",
-        transform: Transform | None = None,
+        measure: choices.ChangeMeasure | None = None,
+        shuffle: choices.Shuffle = "documents",
         permutations: Positive = 999,
         min_uses: Positive = 5,
         examples: Positive = 2,
         pos: str | None = None,
         seed: NonNegative = 0,
-        model: Names | None = None,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        labels: str | None = None,
-        tokens: Tokens | None = None,
         plot: File | None = None,
         scheduler: object = None,
-        progress: bool = True,
+        **scope: Unpack[TokenScope],
     ) -> Result:
         """Rank words by how their use differs between periods, genres or corpora.
 
@@ -165,44 +152,31 @@ class Discovery(OpenStore):
 
         Example: db.change(by="period")
         """
-        from sensebase.analysis.change.comparison import GroupedUses, Settings
-        from sensebase.analysis.change.ranking import account, ranking
-        from sensebase.analysis.sense_map import sense_colours
-        from sensebase.output.timeline import draw_change
-        from sensebase.workers import Workers
-
         if lemma is None and plot is not None:
             example = call("change", lemma="bank", by=by, plot=plot)
             raise InputError(f"{option('plot')} needs a lemma, as in: {example}")
         picture = picture_path(plot)
-        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
-        spaces = session.state.select_spaces(model, either(layer, layers))
+        session, spaces, selection = self._in_spaces(scope, lemma, pos)
         grouped = GroupedUses(session, selection, spaces, by, bin)
         settings = Settings(measure, shuffle, permutations, min_uses, seed)
         if lemma is None:
-            return as_result(ranking(grouped, settings, transform, Workers(scheduler)), session)
-        report = account(grouped, settings, transform, examples)
-        colours = partial(sense_colours, session, selection, spaces[0])
+            ranked = ranking.ranking(grouped, settings, scope["transform"], Workers(scheduler))
+            return as_result(ranked, session)
+        report = ranking.account(grouped, settings, scope["transform"], examples)
+        colours = partial(sense_map.sense_colours, session, selection, spaces[0])
         return as_result(report, session, lambda: draw_change(by, report, colours()), picture)
 
-    @command(Table("sense_map"))
+    @command(Table("sense_map", lambda: sense_map.COLUMNS))
     def plot(
         self,
         lemma: str,
         *,
         out: File | None = None,
-        method: Projection = "tsne",
+        method: choices.Projection = "tsne",
         pos: str | None = None,
-        model: Names | None = None,
-        layer: Layers | None = None,
-        layers: Layers | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        labels: str | None = None,
-        tokens: Tokens | None = None,
-        transform: Transform | None = None,
         limit: Positive = 2000,
         seed: NonNegative = 0,
+        **scope: Unpack[TokenScope],
     ) -> SenseMap:
         """Draw a word's uses by sense, in a panel for each model and layer.
 
@@ -215,13 +189,10 @@ class Discovery(OpenStore):
 
         Example: db.plot("foot", layers="9,12", out="foot.png")
         """
-        from sensebase.analysis.sense_map import sense_map
-        from sensebase.output.sense_map import SenseMap, draw_sense_map
-
         picture = picture_path(out)
-        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
-        spaces = session.state.select_spaces(model, either(layer, layers))
-        points = sense_map(session, spaces, selection, method, transform, limit, seed)
+        session, spaces, selection = self._in_spaces(scope, lemma, pos)
+        transform = scope["transform"]
+        points = sense_map.sense_map(session, spaces, selection, method, transform, limit, seed)
         draw = partial(draw_sense_map, points)
         return SenseMap.of(points, **vars(as_result(points, session, draw, picture)))
 
@@ -248,8 +219,6 @@ class Discovery(OpenStore):
 
         Example: db.same_sense("The [bank] was steep.", "The [bank] raised its rates.")
         """
-        from sensebase.analysis.sense_space.functions import same_sense
-
         session = self._store.session()
         return same_sense(session, session.state.space(model, layer), [(a, b, languages)])[0]
 
@@ -281,8 +250,6 @@ class Discovery(OpenStore):
 
         Example: db.learn(train="semcor", model="roberta")
         """
-        from sensebase.analysis.sense_space.learning import learn
-
         session = self._store.session()
         spaces = session.state.select_spaces(model, either(layer, layers))
         report = learn(

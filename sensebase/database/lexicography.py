@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import replace as changed
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
-from sensebase.database.access import File, OpenStore, as_result
+from sensebase.database.access import OpenStore, as_result
 from sensebase.database.commands import Table, command
-from sensebase.schema.choices import NonNegative, Positive, Tokens, Transform
-from sensebase.schema.layers import Layer
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import File, WordScope
+from sensebase.schema.choices import NonNegative, Positive
 
 if TYPE_CHECKING:
-    from sensebase.output.entry import Entry
+    from sensebase.analysis.lexicography import profile, spread, unexplained
+    from sensebase.output.entry import Entry, check_entry_path, write_entry
     from sensebase.output.result import Result
+    from sensebase.store.labels import save_labels
+    from sensebase.store.log.entries import Space
+    from sensebase.store.sql.selection import Selection
+    from sensebase.store.sql.session import Session
+else:
+    import_on_use(__name__)
 
 
 class Lexicography(OpenStore):
-    @command(Table("spread"))
+    @command(Table("spread", lambda: spread.COLUMNS))
     def spread(
         self,
         lemma: str,
@@ -25,13 +33,7 @@ class Lexicography(OpenStore):
         save: str | None = None,
         revise: bool = False,
         offer: NonNegative = 10,
-        pos: str | None = None,
-        transform: Transform | None = None,
-        model: str | None = None,
-        layer: Layer | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        tokens: Tokens | None = None,
+        **scope: Unpack[WordScope],
     ) -> Result:
         """Guess the labels of a word's other uses from a few, and say which to check.
 
@@ -43,24 +45,20 @@ class Lexicography(OpenStore):
             save: Keep the guesses in this label set, which may be the same one.
             revise: Guess again the labels that have a score, such as earlier guesses.
             offer: Offer this many guesses for checking.
-            transform: Map the vectors as in induce. The default is the sense space, if there is
-                one.
+            transform: Map the vectors as in induce. The default is any sense space of the model.
 
         Example: db.spread("bank", labels="mine", save="mine")
         """
-        from sensebase.analysis.lexicography.spread import labels_to_save, spread
-        from sensebase.store.labels import save_labels
-
-        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
-        space = session.state.space(model, layer)
-        result = as_result(spread(session, space, selection, revise, offer, transform), session)
+        session, space, selection = self._word(lemma, labels, scope)
+        report = spread.spread(session, space, selection, revise, offer, scope["transform"])
+        result = as_result(report, session)
         if save is None:
             return result
-        changes, notes = labels_to_save(session, result.table, save)
+        changes, notes = spread.labels_to_save(session, result.table, save)
         saved = save_labels(self._store.log, save, changes, seen=session.state)
         return changed(result, notes=(*result.notes, *notes, *saved.notes))
 
-    @command(Table("collocates"))
+    @command(Table("collocates", lambda: profile.COLLOCATE_COLUMNS))
     def collocates(
         self,
         lemma: str,
@@ -68,13 +66,7 @@ class Lexicography(OpenStore):
         labels: str | None = None,
         k: Positive = 10,
         window: Positive = 10,
-        pos: str | None = None,
-        transform: Transform | None = None,
-        model: str | None = None,
-        layer: Layer | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        tokens: Tokens | None = None,
+        **scope: Unpack[WordScope],
     ) -> Result:
         """List the words that set each sense of a word apart, by logDice.
 
@@ -84,20 +76,19 @@ class Lexicography(OpenStore):
         Args:
             k: Give at most this many words for each sense.
             window: Count this many tokens on each side, within the sentence.
-            transform: Map the vectors as in induce. The default is the sense space, if there is
-                one.
+            transform: Map the vectors as in induce. The default is any sense space of the model.
 
         Example: db.collocates("bank", labels="mine", window=3)
         """
-        from sensebase.analysis.lexicography.profile import collocates
-
-        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
-        space = session.state.space(model, layer)
-        return as_result(collocates(session, space, selection, window, k, transform), session)
+        session, space, selection = self._word(lemma, labels, scope)
+        report = profile.collocates(session, space, selection, window, k, scope["transform"])
+        return as_result(report, session)
 
     @command(
-        Table("unexplained", needs="lemma", lacks=["examples"]),
-        Table("unexplained_words", lacks=["lemma", "examples"]),
+        Table("unexplained", lambda: unexplained.COLUMNS, needs="lemma", lacks=["examples"]),
+        Table(
+            "unexplained_words", lambda: unexplained.RANKING_COLUMNS, lacks=["lemma", "examples"]
+        ),
         runs_model=True,
     )
     def unexplained(
@@ -111,13 +102,7 @@ class Lexicography(OpenStore):
         min_uses: Positive = 3,
         min_score: float = 0.5,
         examples: Positive = 3,
-        pos: str | None = None,
-        transform: Transform | None = None,
-        model: str | None = None,
-        layer: Layer | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        tokens: Tokens | None = None,
+        **scope: Unpack[WordScope],
     ) -> Result:
         """Find groups of uses that fit no known sense, or rank a corpus's words by them.
 
@@ -131,16 +116,12 @@ class Lexicography(OpenStore):
             min_uses: A group has at least this many uses.
             min_score: At least this share of a group must be expected to fit no sense.
             examples: Show this many typical uses of each group.
-            transform: Map the vectors as in induce. The default is the sense space, if there is
-                one.
+            transform: Map the vectors as in induce. The default is any sense space of the model.
 
         Example: db.unexplained("graft", inventory="mine")
         """
-        from sensebase.analysis.lexicography.unexplained import unexplained
-
-        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
-        space = session.state.space(model, layer)
-        report = unexplained(
+        session, space, selection = self._word(lemma, labels, scope)
+        report = unexplained.unexplained(
             session,
             space,
             selection,
@@ -150,11 +131,11 @@ class Lexicography(OpenStore):
             min_uses=min_uses,
             min_score=min_score,
             examples=examples,
-            transform=transform,
+            transform=scope["transform"],
         )
         return as_result(report, session)
 
-    @command(Table("profile"))
+    @command(Table("profile", lambda: profile.COLUMNS))
     def profile(
         self,
         lemma: str,
@@ -166,13 +147,7 @@ class Lexicography(OpenStore):
         bin: Positive | None = None,
         examples: Positive = 3,
         k: Positive | None = None,
-        pos: str | None = None,
-        transform: Transform | None = None,
-        model: str | None = None,
-        layer: Layer | None = None,
-        corpus: str | None = None,
-        where: str | None = None,
-        tokens: Tokens | None = None,
+        **scope: Unpack[WordScope],
     ) -> Entry:
         """Draft a word's entry: its senses with their cited examples, dates and shares.
 
@@ -184,19 +159,24 @@ class Lexicography(OpenStore):
             by: Group the timeline as in change. The default is year, date, decade or period.
             examples: Give this many examples of each sense.
             k: Describe this many clusters, as induce finds them, in place of the senses.
-            transform: Map the vectors as in induce. The default is the sense space, if there is
-                one.
+            transform: Map the vectors as in induce. The default is any sense space of the model.
 
         Example: db.profile("graft", labels="mine", out="entry.html")
         """
-        from sensebase.analysis.lexicography.profile import profile
-        from sensebase.output.entry import Entry, check_entry_path, write_entry
-
         path = None if out is None else check_entry_path(out)
-        session, selection = self._select(corpus, where, labels, tokens, lemma, pos)
-        space = session.state.space(model, layer)
-        drafted = profile(session, space, selection, by, bin, examples, transform, k, inventory)
+        session, space, selection = self._word(lemma, labels, scope)
+        drafted = profile.profile(
+            session, space, selection, by, bin, examples, scope["transform"], k, inventory
+        )
         entry = Entry.of(drafted, **vars(as_result(drafted, session)))
         if path is not None:
             write_entry(entry, path)
         return entry
+
+    def _word(
+        self, lemma: str | None, labels: str | None, scope: WordScope
+    ) -> tuple[Session, Space, Selection]:
+        session, selection = self._select(
+            scope["corpus"], scope["where"], labels, scope["tokens"], lemma, scope["pos"]
+        )
+        return session, session.state.space(scope["model"], scope["layer"]), selection

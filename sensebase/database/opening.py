@@ -6,26 +6,32 @@ import os
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from sensebase.database.access import File, LazyModels
+from sensebase.database.access import LazyModels
 from sensebase.database.adding import Adding
 from sensebase.database.commands import COMMANDS
 from sensebase.database.comparison import Comparison
 from sensebase.database.disambiguation import Disambiguation
 from sensebase.database.discovery import Discovery
+from sensebase.database.lazy_imports import import_on_use
 from sensebase.database.lexicography import Lexicography
+from sensebase.database.options import File
 from sensebase.database.querying import Querying
 from sensebase.database.sharing import Sharing
 from sensebase.database.upkeep import Upkeep
-from sensebase.errors import StoreError
-from sensebase.messages import call
+from sensebase.messages import StoreError, call
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from sensebase.database.table_functions import library
     from sensebase.ingest.models import Models
     from sensebase.schema.passages import Embedder, Encoded, Passage
+    from sensebase.store.files.mirror import mirror_at, store_folder
+    from sensebase.store.log.history import PastLog
     from sensebase.store.log.state import State
-    from sensebase.store.sql.session import Library, Session, Store
+    from sensebase.store.sql.session import Library, PinnedStore, Session, Store
+else:
+    import_on_use(__name__)
 
 DEFAULT_STORE = "sensebase-store"
 STORE_VARIABLE = "SENSEBASE_STORE"
@@ -77,8 +83,6 @@ class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sh
         trust_remote_code: bool = False,
         encoder: object = None,
     ) -> None:
-        from sensebase.store.log.history import PastLog
-
         # These must not refer to the database, or its connections would keep it for ever.
         self._lazy_models = cache(partial(_new_models, device, trust_remote_code, encoder))
         self._settings: dict[str, Any] = {
@@ -92,9 +96,6 @@ class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sh
             self._store.log = PastLog(self.path, at)
 
     def _store_at(self, place: File) -> Store:
-        from sensebase.store.files.mirror import store_folder
-        from sensebase.store.sql.session import Store
-
         models = self._lazy_models
         assert models is not None
         root, device = store_folder(place), self._settings["device"]
@@ -105,8 +106,6 @@ class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sh
         return partial(Database, **self._settings), (self.path,)
 
     def __repr__(self) -> str:
-        from sensebase.store.files.mirror import mirror_at
-
         mirror = mirror_at(self.path)
         at = "" if self._settings["at"] is None else f", at={self._settings['at']}"
         return f"sensebase.open({mirror.url if mirror else str(self.path)!r}{at})"
@@ -164,8 +163,6 @@ def open(
 
 def sql_library(models: LazyModels | None) -> Library:
     """The functions that SQL can call. Without `models`, none reads a file of the user's."""
-    from sensebase.database.table_functions import library
-    from sensebase.store.sql.session import PinnedStore
 
     def database_at(session: Session) -> Database:
         database = Database.__new__(Database)
@@ -176,8 +173,6 @@ def sql_library(models: LazyModels | None) -> Library:
 
 
 def _new_models(device: str | None, trust_remote_code: bool, encoder: object) -> Models:
-    from sensebase.ingest.models import Models
-
     encoders = (
         encoder if isinstance(encoder, list | tuple) else [] if encoder is None else [encoder]
     )

@@ -10,8 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sensebase.errors import InputError
-from sensebase.messages import option
+from sensebase.messages import InputError, option
 
 _OUTPUTS = ("out", "key_out", "plot")
 _INPUTS = ("data", "texts", "path", "predicted", "gold", "reference", "lemmas", "semcor", "wordnet")

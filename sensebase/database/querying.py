@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sensebase.database.access import File, OpenStore, as_result
+from sensebase.database.access import OpenStore, as_result
 from sensebase.database.commands import Table, command
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import File
 from sensebase.schema.choices import Pool, Positive, Transform
 from sensebase.schema.layers import Layer
 
@@ -17,9 +19,15 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from numpy.typing import ArrayLike
 
+    from sensebase.analysis import formulas, neighbors
+    from sensebase.output.exports import checked_file, write_file
+    from sensebase.output.provenance import provenance
     from sensebase.output.result import Result
     from sensebase.schema.arrays import Ids, Matrix
-    from sensebase.store.sql.session import Parameters
+    from sensebase.store.maintenance.summary import describe, warn_if_unfinished
+    from sensebase.store.sql.session import Parameters, streamed
+else:
+    import_on_use(__name__)
 
 _READS_VECTORS = re.compile("embeddings|sense_vectors|neighbors|nearest_senses", re.IGNORECASE)
 
@@ -31,8 +39,6 @@ class Querying(OpenStore):
 
         Example: db.info()
         """
-        from sensebase.store.maintenance.summary import describe
-
         return as_result(describe(self._store.log.read()))
 
     @command(runs_model=True)
@@ -52,12 +58,9 @@ class Querying(OpenStore):
 
         Example: db.sql("SELECT sense, count(*) FROM tokens WHERE lemma = 'bank' GROUP BY ALL")
         """
-        from sensebase.analysis.formulas import FORMULAS
-        from sensebase.store.maintenance.summary import warn_if_unfinished
-
         connection = self._store.connection()
         # A relation's own methods, such as `aggregate`, may call a formula that the query does not.
-        connection.define(FORMULAS)
+        connection.define(formulas.FORMULAS)
         if _READS_VECTORS.search(query):
             warn_if_unfinished(connection.session.state)
         return connection.relation(query, params, tables)
@@ -74,10 +77,6 @@ class Querying(OpenStore):
 
         Example: db.export("FROM embeddings WHERE lemma = 'bank' AND layer = 12", "bank.npy")
         """
-        from sensebase.output.exports import checked_file, write_file
-        from sensebase.output.provenance import provenance
-        from sensebase.store.sql.session import streamed
-
         path, state = checked_file(Path(out)), self._store.connection().session.state
         return write_file(streamed(self.sql(query, params)), path, provenance(state, state.models))
 
@@ -95,11 +94,8 @@ class Querying(OpenStore):
         The table has the token and sentence columns, `model` and `layer`. Row i of the float32
         (tokens, dimension) matrix belongs to its row i.
         """
-        from sensebase.analysis.neighbors import stored_vectors
-
         session, selection = self._select(corpus, where, labels)
-        space = session.state.space(model, layer)
-        return stored_vectors(session, space, selection)
+        return neighbors.stored_vectors(session, session.state.space(model, layer), selection)
 
     def search(
         self,
@@ -122,14 +118,12 @@ class Querying(OpenStore):
         If several stored models or layers have the queries' width, name the `model` and `layer`
         that they are from. With a `pool`, sentences are searched, and the ids are theirs.
         """
-        from sensebase.analysis.neighbors import nearest_ids
-
         session, selection = self._select(corpus, where)
-        return nearest_ids(
+        return neighbors.nearest_ids(
             session, selection, queries, model=model, layer=layer, pool=pool, k=k, exact=exact
         )
 
-    @command(Table("nearest_uses"), runs_model=True)
+    @command(Table("nearest_uses", lambda: neighbors.COLUMNS), runs_model=True)
     def neighbors(
         self,
         text: str | None = None,
@@ -160,11 +154,9 @@ class Querying(OpenStore):
 
         Example: db.neighbors("a [bright] child", where="pos = 'ADJ'")
         """
-        from sensebase.analysis.neighbors import neighbors
-
         session, selection = self._select(corpus, where, labels)
         space = session.state.space(model, layer, pool)
-        report = neighbors(
+        report = neighbors.neighbors(
             session, space, selection, text, token_id, sentence_id, k, exact, transform
         )
         return as_result(report, session)

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sensebase.database.access import File, Names, OpenStore, Roles, as_result
+from sensebase.database.access import OpenStore, as_result
 from sensebase.database.commands import command
-from sensebase.errors import InputError
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import File, Names, Roles
+from sensebase.messages import InputError
 from sensebase.schema.layers import Layers
 
 if TYPE_CHECKING:
     from sensebase.output.result import Result
+    from sensebase.store.maintenance.extraction import extract
+    from sensebase.store.maintenance.merging import merge
+    from sensebase.store.maintenance.publishing import push
+    from sensebase.store.sql.selection import Selection
+else:
+    import_on_use(__name__)
 
 
 class Sharing(OpenStore):
@@ -35,9 +43,6 @@ class Sharing(OpenStore):
 
         Example: db.extract("bank-store", where="lemma = 'bank'", layers=12)
         """
-        from sensebase.store.maintenance.extraction import extract
-        from sensebase.store.sql.selection import Selection
-
         return as_result(extract(self._store, dest, Selection(corpus, where), model, layers))
 
     @command()
@@ -53,8 +58,6 @@ class Sharing(OpenStore):
 
         Example: db.push("s3://my-bucket/words")
         """
-        from sensebase.store.maintenance.publishing import push
-
         return as_result(push(self._store.log, url))
 
     @command(creates_store=True)
@@ -80,8 +83,6 @@ class Sharing(OpenStore):
 
         Example: db.merge("bank-store", replace=True)
         """
-        from sensebase.store.maintenance.merging import merge
-
         theirs = other._store if isinstance(other, OpenStore) else self._store_at(other)
         if not theirs.log.exists():
             raise InputError(f"There is no store at {theirs.root}. Name the right folder.")

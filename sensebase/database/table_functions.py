@@ -7,22 +7,26 @@ function returns a list of rows, which the macro unnests.
 import json
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 import pyarrow as pa
 
 from sensebase.analysis.formulas import FORMULAS
 from sensebase.database.commands import COMMANDS, REQUIRED, Command, Parameter, Table
-from sensebase.errors import InputError
-from sensebase.messages import QUERY_NOTES, WHOLE_TABLE, option
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.messages import QUERY_NOTES, WHOLE_TABLE, InputError, option
 from sensebase.progress import progress_shown
-from sensebase.schema.arrays import Matrix
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Shapes
-from sensebase.store.log.entries import Space
 from sensebase.store.sql.functions import store_functions
 from sensebase.store.sql.session import FOR_THE_VIEWS, Function, Library, Session
+
+if TYPE_CHECKING:
+    from sensebase.analysis.neighbors import named_mapping
+    from sensebase.analysis.sense_space.functions import define_same_sense, define_sense_space
+else:
+    import_on_use(__name__)
 
 # Null cannot stand for an option that is left out. It may come from a row of another table, and
 # the figure for the whole store would then pass for that row's.
@@ -36,35 +40,19 @@ def library(database_at: Callable[[Session], object]) -> Library:
         for command in COMMANDS.values()
         for table in command.tables
     }
-    of_senses = {"same_sense": _define_same_sense, "sense_space": _define_sense_space}
-    return {FOR_THE_VIEWS: partial(store_functions, _mapping), **FORMULAS, **of_senses, **tables}
-
-
-# The analyses behind these three are imported only when a query needs them.
-def _mapping(session: Session, space: Space, transform: str) -> Callable[[Matrix], Matrix] | None:
-    from sensebase.analysis.neighbors import named_mapping
-
-    return named_mapping(session, space, transform)
-
-
-def _define_same_sense(session: Session) -> list[Function]:
-    from sensebase.analysis.sense_space.functions import define_same_sense
-
-    return define_same_sense(session)
-
-
-def _define_sense_space(session: Session) -> list[Function]:
-    from sensebase.analysis.sense_space.functions import define_sense_space
-
-    return define_sense_space(session)
+    of_senses = {"same_sense": define_same_sense, "sense_space": define_sense_space}
+    return {
+        FOR_THE_VIEWS: partial(store_functions, named_mapping),
+        **FORMULAS,
+        **of_senses,
+        **tables,
+    }
 
 
 def _define(
     command: Command, table: Table, database_at: Callable[[Session], object], session: Session
 ) -> list[Function]:
-    from sensebase.database.table_columns import COLUMNS
-
-    declared, parameters = COLUMNS[table.name], command.sql_parameters(table)
+    declared, parameters = table.columns(), command.sql_parameters(table)
     shapes = declared if isinstance(declared, Shapes) else Shapes("", {None: declared})
     # A function has one type, so it has a field for each shape, and fills just one of them.
     kind = pa.struct((str(key), pa.list_(pa.struct(s))) for key, s in shapes.columns.items())

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sensebase.database.access import Names, OpenStore, as_result
+from sensebase.database.access import OpenStore, as_result
 from sensebase.database.commands import command
+from sensebase.database.lazy_imports import import_on_use
+from sensebase.database.options import Names
 from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layers
 
 if TYPE_CHECKING:
     from sensebase.output.result import Result
+    from sensebase.store.index.maintain import index
+    from sensebase.store.log.history import history
+    from sensebase.store.maintenance.compaction import compact
+    from sensebase.store.maintenance.defaults import default
+    from sensebase.store.maintenance.removal import drop
+    from sensebase.store.maintenance.repair import repair
+    from sensebase.store.maintenance.restoring import restore
+    from sensebase.store.maintenance.verification import verify
+else:
+    import_on_use(__name__)
 
 
 class Upkeep(OpenStore):
@@ -20,8 +32,6 @@ class Upkeep(OpenStore):
 
         Example: db.history()
         """
-        from sensebase.store.log.history import history
-
         return as_result(history(self._store.log))
 
     @command()
@@ -36,8 +46,6 @@ class Upkeep(OpenStore):
 
         Example: db.restore(41, labels="mine")
         """
-        from sensebase.store.maintenance.restoring import restore
-
         return as_result(restore(self._store, commit, labels))
 
     @command()
@@ -50,8 +58,6 @@ class Upkeep(OpenStore):
 
         Example: db.default("roberta", layer=11)
         """
-        from sensebase.store.maintenance.defaults import default
-
         return as_result(default(self._store.log, model, layer))
 
     @command()
@@ -80,8 +86,6 @@ class Upkeep(OpenStore):
 
         Example: db.drop(model="roberta", layers="9-11")
         """
-        from sensebase.store.maintenance.removal import drop
-
         report = drop(
             self._store.log,
             corpus=corpus,
@@ -115,8 +119,6 @@ class Upkeep(OpenStore):
 
         Example: db.index(layers="9-12")
         """
-        from sensebase.store.index.maintain import index
-
         session = self._store.session()
         return as_result(index(session, model, layers, pool, rebuild), session)
 
@@ -132,8 +134,6 @@ class Upkeep(OpenStore):
 
         Example: db.compact(grace=0)
         """
-        from sensebase.store.maintenance.compaction import compact
-
         return as_result(compact(self._store, grace))
 
     @command()
@@ -148,8 +148,6 @@ class Upkeep(OpenStore):
 
         Example: db.verify(set_aside=True)
         """
-        from sensebase.store.maintenance.verification import verify
-
         return as_result(verify(self._store, set_aside))
 
     @command()
@@ -161,6 +159,4 @@ class Upkeep(OpenStore):
 
         Example: db.repair()
         """
-        from sensebase.store.maintenance.repair import repair
-
         return as_result(repair(self._store))
