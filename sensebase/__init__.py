@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from sensebase.database import Database, open
 from sensebase.database.adding import download
 from sensebase.database.disambiguation import score
+from sensebase.errors import InputError, ModelError, QueryError, SensebaseError, StoreError
 from sensebase.ingest.records import Sentence, Token
-from sensebase.messages import InputError, ModelError, QueryError, SensebaseError, StoreError
 from sensebase.version import __version__ as __version__
 
 __all__ = [

@@ -15,7 +15,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from sensebase.messages import InputError, Message, SensebaseError, option, warn
+from sensebase.errors import InputError, SensebaseError
+from sensebase.messages import Message, option, warn
 
 T = TypeVar("T")
 R = TypeVar("R")

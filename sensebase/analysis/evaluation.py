@@ -25,7 +25,8 @@ from sensebase.analysis.sense_space.functions import in_two_languages
 from sensebase.analysis.sense_space.pairs import auc, calibrate, calibration_error
 from sensebase.analysis.transforms import Transform, chosen_transforms
 from sensebase.analysis.uses import has_vectors
-from sensebase.messages import QueryError, call
+from sensebase.errors import QueryError
+from sensebase.messages import call
 from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space

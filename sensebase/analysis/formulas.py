@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.vector_lists import VectorList, given_list, stored_lists
-from sensebase.messages import QueryError, check_count, option, warn
+from sensebase.errors import QueryError, check_count
+from sensebase.messages import option, warn
 from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 from sensebase.schema.choices import Metric
 from sensebase.store.log.entries import Space

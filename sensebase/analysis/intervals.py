@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import InputError, abridged, option
+from sensebase.errors import InputError
+from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Floats
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space

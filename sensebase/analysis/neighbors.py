@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import embedded_tokens, space_columns
-from sensebase.messages import InputError, option
+from sensebase.errors import InputError
+from sensebase.messages import option
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layer

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from sensebase.analysis.change.groups import group_sql
 from sensebase.analysis.lexicography.function_words import IS_FUNCTION_WORD
-from sensebase.messages import InputError, QueryError, abridged, option, warn
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import abridged, option, warn
 from sensebase.store.sql.selection import Sample, Selection
 from sensebase.store.sql.session import Session
 from sensebase.store.sql.vocabulary import matching_words

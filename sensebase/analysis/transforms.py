@@ -10,7 +10,8 @@ import numpy as np
 from sensebase.analysis.sense_space.finding import find_sense_space, how_to_get, sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.uses import background_ids
-from sensebase.messages import QueryError, check_choice, warn
+from sensebase.errors import QueryError, check_choice
+from sensebase.messages import warn
 from sensebase.schema import choices
 from sensebase.schema.arrays import Floats, Ids, Matrix, Reals, codes
 from sensebase.schema.quoting import literal

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sensebase.analysis.first_positions import warn_of_first_positions
-from sensebase.messages import WHOLE_TABLE, QueryError, call, option, warn
+from sensebase.errors import QueryError
+from sensebase.messages import WHOLE_TABLE, call, option, warn
 from sensebase.schema.arrays import Ids, Mask
 from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layers, format_layers

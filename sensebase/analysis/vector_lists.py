@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import QueryError, warn
+from sensebase.errors import QueryError
+from sensebase.messages import warn
 from sensebase.schema.arrays import Ids, Matrix
 from sensebase.store.files.vectors import Vectors
 

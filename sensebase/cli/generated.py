@@ -25,7 +25,8 @@ from sensebase.cli.printing import Style, Terminal, program_output
 from sensebase.database.commands import COMMANDS, REQUIRED, Command, Parameter, shell_command
 from sensebase.database.opening import DEFAULT_STORE, STORE_VARIABLE, Database
 from sensebase.database.overwriting import refuse_to_overwrite_input
-from sensebase.messages import Call, InputError, Message, SensebaseError, listening
+from sensebase.errors import InputError, SensebaseError
+from sensebase.messages import Call, Message, listening
 
 STORE = DEFAULT_STORE
 Store = Annotated[

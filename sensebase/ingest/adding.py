@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from sensebase.errors import InputError
 from sensebase.ingest import inventory
 from sensebase.ingest.downloads import fetch_inventory
 from sensebase.ingest.embedding import Job
@@ -14,7 +15,7 @@ from sensebase.ingest.encoding.sentence_head import read_head
 from sensebase.ingest.encoding.user_encoder import UserEncoder
 from sensebase.ingest.models import BoundModel, Models
 from sensebase.ingest.readers.inventories import read_inventory
-from sensebase.messages import InputError, option, warn
+from sensebase.messages import option, warn
 from sensebase.schema.layers import Layers, parse_layers
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.report import Report

@@ -8,10 +8,11 @@ from pathlib import PureWindowsPath
 
 import pyarrow as pa
 
+from sensebase.errors import InputError, QueryError
 from sensebase.ingest.readers.tables.cells import cell_text
 from sensebase.ingest.readers.tables.columns import Roles, listed
 from sensebase.ingest.sheets import QUOTING, SheetRow, check_quotations, parse_id, read_sheet
-from sensebase.messages import InputError, QueryError, abridged, option
+from sensebase.messages import abridged, option
 from sensebase.schema.report import Report
 from sensebase.store.log.entries import Change
 from sensebase.store.log.history import undo_advice

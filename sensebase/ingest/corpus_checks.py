@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 
+from sensebase.errors import InputError
 from sensebase.ingest.staging import StagedText
-from sensebase.messages import InputError, abridged, option, warn
+from sensebase.messages import abridged, option, warn
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.store.log.entries import StoredSource, merged
 from sensebase.store.maintenance.replacing import Replacement

@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 from typing import TypeGuard
 from urllib.parse import urlsplit
 
+from sensebase.errors import InputError
 from sensebase.ingest.download_catalogue import DATASETS, MARKERS, Tally
 from sensebase.ingest.readers.archives import DAMAGE, packed_streams
-from sensebase.messages import InputError, call, warn
+from sensebase.messages import call, warn
 from sensebase.store.files.disk import cache_folder
 
 TIMEOUT_SECONDS = 30

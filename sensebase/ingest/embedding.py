@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from sensebase.errors import InputError, QueryError, StoreError
 from sensebase.ingest.chunks import Chunk, ChunkSizer, missing_chunks
 from sensebase.ingest.encoding.encoder import Encoder
 from sensebase.ingest.models import BoundModel, check_binding
 from sensebase.ingest.runners import ChunkResult, Runner
-from sensebase.messages import InputError, QueryError, StoreError, format_bytes, option, warn
+from sensebase.messages import format_bytes, option, warn
 from sensebase.progress import show_progress
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, DataFile, Partition, Request, Space

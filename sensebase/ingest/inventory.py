@@ -2,8 +2,9 @@
 
 import pyarrow as pa
 
+from sensebase.errors import InputError
 from sensebase.ingest.records import Inventory, InventorySense
-from sensebase.messages import InputError, option
+from sensebase.messages import option
 from sensebase.schema.quoting import literal
 from sensebase.schema.tables import SENSES, TABLES
 from sensebase.store.files.parquet import read_file, write_file

@@ -8,9 +8,10 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.tables.columns import Roles
 from sensebase.ingest.sheets import SheetRow, check_quotations, parse_id, read_sheet
-from sensebase.messages import InputError, option, warn
+from sensebase.messages import option, warn
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report
 from sensebase.schema.tables import ID_LIMIT

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding import quick_start, supplied
 from sensebase.ingest.encoding.checkpoint import Checkpoint, find_checkpoint
 from sensebase.ingest.encoding.defaults import with_defaults
@@ -17,7 +18,7 @@ from sensebase.ingest.encoding.encoder import Encoder, EncoderOptions, FastRefus
 from sensebase.ingest.encoding.files import ENTRY_FILES
 from sensebase.ingest.encoding.sentence_head import read_head
 from sensebase.ingest.encoding.user_encoder import UserEncoder, is_user_model
-from sensebase.messages import InputError, ModelError, option, warn
+from sensebase.messages import option, warn
 from sensebase.schema.passages import Encoded, Passage
 from sensebase.schema.quoting import checked_name
 from sensebase.store.log.entries import Model

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
+from sensebase.errors import QueryError
 from sensebase.ingest.adding import Embedding, added
 from sensebase.ingest.corpus_checks import check_against_corpus
 from sensebase.ingest.downloads import fetch_named
@@ -12,7 +13,7 @@ from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
 from sensebase.ingest.runners import Runner, start_runner
 from sensebase.ingest.staging import OvertakenError, commit_text, match_sources, stage_text
-from sensebase.messages import QueryError, call, format_bytes
+from sensebase.messages import call, format_bytes
 from sensebase.progress import format_duration, is_shown
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report

@@ -18,12 +18,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from sensebase.errors import StoreError
 from sensebase.ingest.chunks import Chunk
 from sensebase.ingest.encoding.encoder import Encoder, OnProgress, unwatched
 from sensebase.ingest.encoding.quiet import failing_as
 from sensebase.ingest.encoding.user_encoder import UserEncoder
 from sensebase.ingest.models import BoundModel, Models
-from sensebase.messages import StoreError, option
+from sensebase.messages import option
 from sensebase.progress import Advance
 from sensebase.schema.tables import SKIPPED
 from sensebase.store.files.parquet import write_file

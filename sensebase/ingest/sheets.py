@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.inputs import open_files
 from sensebase.ingest.readers.tables.cells import cell_text, unguarded
 from sensebase.ingest.readers.tables.columns import Roles
 from sensebase.ingest.readers.tables.grids import tables_with
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import InputError
 from sensebase.store.sql.session import Session
 
 # How R and Excel write a missing value. "N/A" is left as text, since people use it as a label.

@@ -13,9 +13,10 @@ from functools import partial
 from itertools import accumulate, chain, groupby
 from pathlib import Path
 
+from sensebase.errors import InputError
 from sensebase.ingest.records import Source
 from sensebase.ingest.text_rows import Piece, TextWriter, read_pieces, with_ids_shifted
-from sensebase.messages import InputError, abridged, call, option, warn
+from sensebase.messages import abridged, call, option, warn
 from sensebase.progress import show_progress
 from sensebase.schema.arrays import grouped
 from sensebase.store.files import disk

@@ -14,7 +14,8 @@ from markdown_it import MarkdownIt
 from sensebase.analysis.lexicography.examples import Example
 from sensebase.analysis.lexicography.profile import Profile, Sense
 from sensebase.analysis.lexicography.shares import Share
-from sensebase.messages import Message, check_choice, printable
+from sensebase.errors import check_choice
+from sensebase.messages import Message, printable
 from sensebase.output.figures import data_address
 from sensebase.output.result import Result
 from sensebase.output.timeline import Timeline, draw_timelines

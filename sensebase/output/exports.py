@@ -15,7 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensebase.messages import InputError, printable
+from sensebase.errors import InputError
+from sensebase.messages import printable
 from sensebase.output.figures import IMAGE_EXTENSIONS, draw_comparison, save_figure
 from sensebase.output.provenance import Provenance
 from sensebase.output.tables import format_columns, is_number

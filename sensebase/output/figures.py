@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import InputError, printable, warn
+from sensebase.errors import InputError
+from sensebase.messages import printable, warn
 from sensebase.store.files.destinations import checked_destination, replacing
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import numpy as np
 from sensebase.analysis.cca.compare import ROWS
 from sensebase.analysis.cca.measures import find_measure
 from sensebase.analysis.languages.phylogeny import upgma
-from sensebase.messages import QueryError
+from sensebase.errors import QueryError
 from sensebase.output import figures
 from sensebase.output.figures import FONT_SIZE, plain
 from sensebase.schema.arrays import grouped

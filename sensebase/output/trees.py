@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from sensebase.analysis.languages.newick import write_newick
 from sensebase.analysis.languages.phylogeny import Tree
 from sensebase.analysis.languages.tree import Trees
-from sensebase.messages import QueryError, printable
+from sensebase.errors import QueryError
+from sensebase.messages import printable
 from sensebase.output import figures
 
 if TYPE_CHECKING:

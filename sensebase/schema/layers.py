@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import NamedTuple
 
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 
 Layer = int | str
 Layers = int | str | Iterable[int]

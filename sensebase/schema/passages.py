@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 from sensebase.schema.arrays import Mask, Matrix
 
 

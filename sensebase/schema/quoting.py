@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import duckdb
 
-from sensebase.messages import InputError, QueryError
+from sensebase.errors import InputError, QueryError
 
 # DuckDB's parser can take a thousand times a query's size in memory.
 MAX_SQL_CHARACTERS = 1_000_000

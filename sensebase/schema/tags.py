@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 
 
 @lru_cache(maxsize=1024)

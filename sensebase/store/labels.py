@@ -13,7 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import QueryError, StoreError, option
+from sensebase.errors import QueryError, StoreError
+from sensebase.messages import option
 from sensebase.schema.arrays import Ids
 from sensebase.schema.quoting import checked_name
 from sensebase.schema.tables import LABELS

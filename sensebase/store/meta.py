@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import InputError, StoreError, option
+from sensebase.errors import InputError, StoreError
+from sensebase.messages import option
 from sensebase.schema.tables import SENTENCES
 from sensebase.store.files.parquet import read_rows, rewritten, with_column
 from sensebase.store.log.entries import Change, DataFile, Entry, within

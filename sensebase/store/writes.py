@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from sensebase.messages import InputError, ModelError, StoreError, check_choice
+from sensebase.errors import InputError, ModelError, StoreError, check_choice
 from sensebase.schema.arrays import Ids, Mask, Matrix, batched
 from sensebase.schema.choices import Dtype
 from sensebase.schema.quoting import checked_name

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, groupby
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.conllu import COLUMNS, is_comment
 from sensebase.ingest.records import Sentence
-from sensebase.messages import InputError, option
+from sensebase.messages import option
 from sensebase.tagging.tagger import Tag, Tagged
 from sensebase.tagging.texts import Text
 

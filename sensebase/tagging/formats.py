@@ -10,7 +10,8 @@ from typing import Any, TextIO, get_args
 import pyarrow as pa
 from rich.cells import cell_len, set_cell_size
 
-from sensebase.messages import InputError, option, printable
+from sensebase.errors import InputError
+from sensebase.messages import option, printable
 from sensebase.output.exports import TEXT_WRITERS, write_file
 from sensebase.progress import show_progress
 from sensebase.schema.choices import TagFormat

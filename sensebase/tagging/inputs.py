@@ -6,12 +6,13 @@ from contextlib import ExitStack
 from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
+from sensebase.errors import InputError, QueryError
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.readers.text import blank_around_book, sentence_spans
 from sensebase.ingest.readers.tidying import PARAGRAPH_BREAK, tidy
 from sensebase.ingest.readers.words import check_length, looks_english, split_words
 from sensebase.ingest.records import ReadOptions, Sentence, Source, Token
-from sensebase.messages import InputError, QueryError, option, warn
+from sensebase.messages import option, warn
 from sensebase.schema.quoting import literal
 from sensebase.store.files.disk import scratch_folder
 from sensebase.store.sql.selection import Selection

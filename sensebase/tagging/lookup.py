@@ -26,7 +26,8 @@ from sensebase.analysis.wsd.lexicon import (
 )
 from sensebase.analysis.wsd.methods import Method, summed
 from sensebase.analysis.wsd.nearest import Scorer, Targets, typical_use
-from sensebase.messages import QueryError, call, option
+from sensebase.errors import QueryError
+from sensebase.messages import call, option
 from sensebase.schema.arrays import Matrix
 from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Passage, Span, parse_marked, whole_words

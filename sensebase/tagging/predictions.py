@@ -32,7 +32,8 @@ from sensebase.analysis.wsd.lexicon import (
 from sensebase.analysis.wsd.methods import Method, check_inventory
 from sensebase.analysis.wsd.nearest import Problem, Targets
 from sensebase.analysis.wsd.resources import wordnet_in
-from sensebase.messages import QueryError, call, option, warn
+from sensebase.errors import QueryError
+from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Floats, Ids, Mask
 from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.report import Report, columns

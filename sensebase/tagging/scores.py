@@ -22,7 +22,8 @@ from sensebase.analysis.intervals import (
 )
 from sensebase.analysis.wsd.lexicon import inventory_notes
 from sensebase.analysis.wsd.methods import summed
-from sensebase.messages import InputError, warn
+from sensebase.errors import InputError
+from sensebase.messages import warn
 from sensebase.schema.choices import ScoreRows
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report, Shapes, columns

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from sensebase.errors import InputError
 from sensebase.ingest.records import Sentence, Tidied
-from sensebase.messages import InputError
 from sensebase.schema.arrays import Ids, batched
 from sensebase.schema.spelling import spelling_key
 from sensebase.store.sql.session import Session

@@ -4,7 +4,7 @@ import sys
 import pyarrow as pa
 import pytest
 
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 from sensebase.output.figures import check_figure_path, draw_comparison, panel_grid, save_figure
 
 

@@ -8,7 +8,7 @@ from sklearn.metrics import pairwise_distances
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sensebase.analysis.sense_map import pca, tsne
-from sensebase.messages import InputError, QueryError
+from sensebase.errors import InputError, QueryError
 from tests.analysis.geometry.corpus import add_clustered, add_uses
 
 FOOT = [

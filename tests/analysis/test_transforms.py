@@ -4,7 +4,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from sensebase.analysis.transforms import FITTED, Moments, Transform, fit_transform
-from sensebase.messages import InputError, QueryError
+from sensebase.errors import InputError, QueryError
 
 
 @pytest.fixture

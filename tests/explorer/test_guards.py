@@ -3,8 +3,8 @@
 import httpx2
 import pytest
 
+from sensebase.errors import QueryError
 from sensebase.explorer.sql_worker import ConfinedSession, Limits
-from sensebase.messages import QueryError
 from sensebase.schema.quoting import literal
 from sensebase.store.log.commits import Log
 from tests import stores

@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from sensebase import download
+from sensebase.errors import InputError
 from sensebase.ingest import downloads
 from sensebase.ingest.downloads import DATASETS, find_fault
-from sensebase.messages import InputError
 
 SEMCOR = "/~mihalcea/downloads/semcor/semcor3.0.tar.gz"
 WSD_EVAL = "/wsdeval/data/WSD_Evaluation_Framework.zip"

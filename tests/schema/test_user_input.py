@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sensebase import InputError, QueryError
-from sensebase.messages import check_count
+from sensebase.errors import check_count
 from sensebase.schema.layers import format_layers, parse_layers
 from sensebase.schema.passages import parse_marked
 from sensebase.schema.quoting import condition, literal

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from sensebase.analysis.cca.measures import Sides, check_rows, find_measure
 from sensebase.analysis.uses import has_vectors, pooling_notes, sentences_sql, shared_pool
-from sensebase.messages import WHOLE_TABLE, InputError, QueryError, call, option, warn
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import WHOLE_TABLE, call, option, warn
 from sensebase.progress import show_progress
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns

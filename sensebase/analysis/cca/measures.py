@@ -11,7 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 from sensebase.analysis.cca import formulas
 from sensebase.analysis.cca.formulas import Side
-from sensebase.messages import QueryError, check_choice, option, warn
+from sensebase.errors import QueryError, check_choice
+from sensebase.messages import option, warn
 from sensebase.progress import Advance
 from sensebase.schema.arrays import Matrix, grouped
 from sensebase.store.log.entries import Space

@@ -15,7 +15,8 @@ from sensebase.analysis.induction.methods import Method, sample_rows
 from sensebase.analysis.induction.words import MOST_USES, USE_COLUMNS, Word, generator, group_words
 from sensebase.analysis.transforms import Transform
 from sensebase.analysis.uses import Uses, corpus_notes
-from sensebase.messages import QueryError, abridged, option
+from sensebase.errors import QueryError
+from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
 from sensebase.schema.choices import ChangeMeasure, Shuffle
 from sensebase.schema.views import LEMMA

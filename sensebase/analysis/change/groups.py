@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from sensebase.messages import QueryError, option
+from sensebase.errors import QueryError
+from sensebase.messages import option
 from sensebase.schema.quoting import condition, literal
 from sensebase.store.sql.session import Session
 

@@ -13,7 +13,8 @@ from sensebase.analysis.geometry.measures import WITH_INTERVALS, Shape
 from sensebase.analysis.geometry.words import Run, ratio
 from sensebase.analysis.transforms import FITTED, Transform, shared_transform, transform_for
 from sensebase.analysis.uses import Uses, gloss_notes, space_columns, with_glosses
-from sensebase.messages import WHOLE_TABLE, QueryError, counted, option, warn
+from sensebase.errors import QueryError
+from sensebase.messages import WHOLE_TABLE, counted, option, warn
 from sensebase.schema.arrays import Floats
 from sensebase.schema.report import Report, Shapes, columns
 from sensebase.schema.views import LEMMA

@@ -14,7 +14,8 @@ from sensebase.analysis.induction.words import USE_COLUMNS, with_text
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief, words_alike
 from sensebase.analysis.transforms import FITTED, chosen_transforms
 from sensebase.analysis.uses import pooling_notes, select_uses, space_columns
-from sensebase.messages import InputError, option
+from sensebase.errors import InputError
+from sensebase.messages import option
 from sensebase.schema.arrays import Ids, unit_rows
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report, columns

@@ -20,7 +20,8 @@ from sensebase.analysis.induction.auto import (
 )
 from sensebase.analysis.induction.words import generator
 from sensebase.analysis.transforms import Transform
-from sensebase.messages import InputError, QueryError, option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 
 # auto and dominant sets compare every pair of uses, so they see a sample of a word that has more.

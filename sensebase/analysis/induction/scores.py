@@ -21,7 +21,8 @@ from sensebase.analysis.induction.words import (
 )
 from sensebase.analysis.transforms import Transform, chosen_transforms
 from sensebase.analysis.uses import Uses, corpus_notes
-from sensebase.messages import InputError, QueryError, call, option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 from sensebase.schema.report import Report, Shapes, columns
 from sensebase.store.log.entries import Space

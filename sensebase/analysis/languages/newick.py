@@ -9,7 +9,8 @@ import newick
 
 from sensebase.analysis.languages.phylogeny import Tree, prune, quartet_distance
 from sensebase.analysis.languages.translations import as_stored
-from sensebase.messages import InputError, abridged
+from sensebase.errors import InputError
+from sensebase.messages import abridged
 
 
 def write_newick(tree: Tree) -> str:

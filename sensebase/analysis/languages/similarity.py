@@ -9,7 +9,8 @@ from sensebase.analysis import plain_sql
 from sensebase.analysis.cca.measures import check_rows, find_measure
 from sensebase.analysis.languages.translations import as_stored, listed, translations
 from sensebase.analysis.uses import sentence_spaces, sentences_sql
-from sensebase.messages import InputError, option
+from sensebase.errors import InputError
+from sensebase.messages import option
 from sensebase.progress import show_progress
 from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns

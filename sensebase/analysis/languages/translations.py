@@ -8,7 +8,8 @@ import numpy as np
 
 from sensebase.analysis.cca.measures import Measure, Sides
 from sensebase.analysis.uses import has_vectors, sentences_sql
-from sensebase.messages import InputError, QueryError, abridged, call, option, warn
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import abridged, call, option, warn
 from sensebase.schema.arrays import Ids
 from sensebase.schema.layers import format_layers
 from sensebase.schema.quoting import literal_list

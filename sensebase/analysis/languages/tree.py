@@ -19,7 +19,8 @@ from sensebase.analysis.languages.phylogeny import (
     with_support,
 )
 from sensebase.analysis.languages.translations import Translations
-from sensebase.messages import InputError, QueryError, option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import option
 from sensebase.progress import show_progress
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space

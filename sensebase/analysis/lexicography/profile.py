@@ -25,7 +25,8 @@ from sensebase.analysis.lexicography.shares import ABOUT_INTERVALS, Share
 from sensebase.analysis.lexicography.unexplained import by_inventory
 from sensebase.analysis.sense_map import SenseUses, sense_places, sense_uses
 from sensebase.analysis.transforms import chosen_transforms
-from sensebase.messages import InputError, QueryError, option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space

@@ -15,7 +15,8 @@ from sensebase.analysis.lexicography.labelled import (
 )
 from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import space_columns
-from sensebase.messages import WHOLE_TABLE, QueryError, call, option
+from sensebase.errors import QueryError
+from sensebase.messages import WHOLE_TABLE, call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, batched, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.store.labels import Label, Labels

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
-from sensebase.messages import InputError, call, option, warn
+from sensebase.errors import InputError
+from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Mask, Matrix, batched, standardised
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.tables import ID_LIMIT

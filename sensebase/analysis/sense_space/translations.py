@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sensebase.analysis.uses import embedded_tokens
-from sensebase.messages import QueryError, call, option
+from sensebase.errors import QueryError
+from sensebase.messages import call, option
 from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
 from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space

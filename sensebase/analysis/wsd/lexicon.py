@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from sensebase.analysis.transforms import FITTED, Transform, fit_transform, transform_for
 from sensebase.analysis.uses import Embedded, ids_to_fit_on
-from sensebase.messages import QueryError, option
+from sensebase.errors import QueryError
+from sensebase.messages import option
 from sensebase.schema.arrays import Ids, Matrix, grouped
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA

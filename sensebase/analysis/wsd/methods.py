@@ -10,7 +10,8 @@ from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.best import GlossScorer
 from sensebase.analysis.wsd.lexicon import Lexicon, Sense, Training
 from sensebase.analysis.wsd.nearest import NearestMean, NearestUses, Scorer
-from sensebase.messages import InputError, QueryError, call, option, warn
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option, warn
 from sensebase.schema.layers import Layers, format_layers, parse_layers
 from sensebase.schema.quoting import literal
 from sensebase.schema.views import LEMMA

@@ -9,7 +9,8 @@ from typing import Literal
 from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.lexicon import Training
 from sensebase.analysis.wsd.methods import Method
-from sensebase.messages import InputError, QueryError, call, option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option
 from sensebase.schema.layers import Layers
 from sensebase.schema.tags import checked_language
 from sensebase.store.log.pinned import ENGLISH_MODEL, MULTILINGUAL_MODEL

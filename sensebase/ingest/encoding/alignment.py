@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from sensebase.errors import InputError
 from sensebase.ingest.encoding.offsets import ComposedText, Offsets
 from sensebase.ingest.encoding.tokenizer import Subwords, Tokenizer
-from sensebase.messages import InputError
 from sensebase.schema.passages import Passage
 
 

@@ -8,12 +8,13 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.hub import find_folder
 from sensebase.ingest.encoding.quiet import failing_as, quiet_transformers
 from sensebase.ingest.encoding.sentence_head import DenseLayer, read_head
-from sensebase.messages import ModelError, option, warn
+from sensebase.messages import option, warn
 
 _DIMENSION_KEYS = ("hidden_size", "d_model", "n_embd", "emb_dim", "dim")
 _LAYER_KEYS = ("encoder_layers", "num_hidden_layers", "n_layer", "n_layers", "num_layers")

@@ -5,11 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.sentence_head import read_head
-from sensebase.messages import ModelError, option, warn
+from sensebase.messages import option, warn
 
 _MARKED: dict[str, Any] = {"mark": "<t>{}</t>", "word_vector": "sentence"}
 # As their makers' code has it. XL-DURel's cuts at 128 positions, two of which are special tokens.

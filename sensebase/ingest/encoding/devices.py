@@ -6,8 +6,9 @@ import shutil
 
 import torch
 
+from sensebase.errors import InputError
 from sensebase.ingest.encoding.quiet import first_line
-from sensebase.messages import InputError, format_bytes, option, warn
+from sensebase.messages import format_bytes, option, warn
 
 _OUT_OF_MEMORY = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "Invalid buffer size")
 

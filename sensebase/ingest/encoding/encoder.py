@@ -6,7 +6,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from sensebase.messages import InputError, ModelError, option
+from sensebase.errors import InputError, ModelError
+from sensebase.messages import option
 from sensebase.schema.arrays import Matrix
 from sensebase.schema.passages import Encoded, Passage
 

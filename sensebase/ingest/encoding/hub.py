@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.quiet import first_line, quiet_logger
-from sensebase.messages import ModelError, warn
+from sensebase.messages import warn
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _SENTENCE_SETTINGS = re.compile(r"(config_)?sentence_.*\.json")

@@ -12,10 +12,10 @@ import transformers
 from torch import nn
 from transformers.activations import NewGELUActivation
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.checkpoint import Checkpoint
 from sensebase.ingest.encoding.quiet import failing_as
-from sensebase.messages import ModelError
 
 
 def load_model(checkpoint: Checkpoint) -> Any:

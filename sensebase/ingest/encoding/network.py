@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding import operators
 from sensebase.ingest.encoding.bert import Bert, is_bert
 from sensebase.ingest.encoding.checkpoint import Checkpoint
@@ -19,7 +20,7 @@ from sensebase.ingest.encoding.loading import load_model
 from sensebase.ingest.encoding.operators import Product
 from sensebase.ingest.encoding.quiet import failing_as
 from sensebase.ingest.encoding.tokenizer import ModelInput, Tokenizer
-from sensebase.messages import InputError, ModelError, option
+from sensebase.messages import option
 from sensebase.schema.arrays import Matrix
 
 # For a model that states no limit. XLNet and T5 were trained at this length.

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from sensebase.messages import ModelError
+from sensebase.errors import ModelError
 
 # The hook for progress bars belongs to the whole process, so threads take turns with it.
 _LOADING = threading.RLock()

@@ -10,9 +10,10 @@ from typing import Literal
 
 import numpy as np
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.quiet import failing_as
-from sensebase.messages import ModelError, option
+from sensebase.messages import option
 from sensebase.schema.arrays import Matrix
 
 # As the library's older releases name them.

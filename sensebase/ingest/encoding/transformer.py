@@ -7,6 +7,7 @@ from threading import Lock
 
 import numpy as np
 
+from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding import devices
 from sensebase.ingest.encoding.alignment import excerpt
 from sensebase.ingest.encoding.checkpoint import Checkpoint
@@ -18,7 +19,7 @@ from sensebase.ingest.encoding.plan import Plan
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.sentence_head import read_head
 from sensebase.ingest.encoding.tokenizer import Tokenizer
-from sensebase.messages import InputError, ModelError, option, warn
+from sensebase.messages import option, warn
 from sensebase.schema.arrays import OUTSIZED_NORM
 from sensebase.schema.layers import format_layers
 from sensebase.schema.passages import Encoded, Passage

@@ -18,12 +18,12 @@ from typing import Any
 
 import numpy as np
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding.alignment import excerpt, join
 from sensebase.ingest.encoding.encoder import OnProgress, agree, unwatched
 from sensebase.ingest.encoding.offsets import Offsets
 from sensebase.ingest.encoding.quiet import failing_as
 from sensebase.ingest.encoding.supplied import SentenceSpan, encode_spans, encodes_as_usual
-from sensebase.messages import ModelError
 from sensebase.schema.arrays import Matrix, batched
 from sensebase.schema.passages import Encoded, Passage
 from sensebase.store.log.entries import Model

@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile, unreadable
-from sensebase.messages import InputError
 from sensebase.store.log.commits import MARKER
 
 _PACKED = re.compile(r"\.(?P<archive>zip|tgz|tbz2?|txz|tar(\.(gz|bz2|xz))?)$|\.(gz|bz2|xz)$", re.I)

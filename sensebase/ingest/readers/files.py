@@ -13,8 +13,9 @@ from pathlib import Path
 
 import webencodings
 
+from sensebase.errors import InputError
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import InputError, abridged, option, warn
+from sensebase.messages import abridged, option, warn
 
 MAX_LINE_CHARACTERS = 10_000_000
 _HEAD_BYTES = 65_536

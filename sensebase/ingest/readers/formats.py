@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers import conllu, lexical_samples, sense_tagged, tei, text, vertical, wic
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.gold import gold_file
@@ -18,7 +19,7 @@ from sensebase.ingest.readers.tables.delimited import find_delimiter
 from sensebase.ingest.readers.tables.grids import TABLE_FORMATS, table_format
 from sensebase.ingest.readers.words import with_all_words
 from sensebase.ingest.records import Sentence
-from sensebase.messages import InputError, abridged, call, option, warn
+from sensebase.messages import abridged, call, option, warn
 from sensebase.schema.tags import checked_language
 
 

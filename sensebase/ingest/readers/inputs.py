@@ -13,12 +13,12 @@ from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import unquote
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.archives import plain_files, visible_files
 from sensebase.ingest.readers.files import InputFile, unreadable
 from sensebase.ingest.readers.tables.cells import plain_value
 from sensebase.ingest.readers.tables.objects import python_records
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import InputError
 from sensebase.store.files.disk import scratch_folder
 from sensebase.store.files.urls import as_url, is_web, reaching, without_credentials
 

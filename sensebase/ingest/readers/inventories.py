@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import RowError, RowLog
 from sensebase.ingest.readers.inputs import open_files
 from sensebase.ingest.readers.princeton import SENSE_INDEX, read_wordnet
@@ -15,7 +16,7 @@ from sensebase.ingest.readers.wiktionary import is_wiktionary, read_wiktionary
 from sensebase.ingest.readers.wordnets import KnownSynsets, is_wordnet, read_other_wordnet
 from sensebase.ingest.readers.words import as_lemma
 from sensebase.ingest.records import Inventory, InventorySense, ReadOptions, ranked
-from sensebase.messages import InputError, abridged
+from sensebase.messages import abridged
 from sensebase.schema.tags import universal_pos
 
 _ROLES = {

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.inputs import open_files
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import InputError, option
+from sensebase.messages import option
 from sensebase.store.files.urls import shown_place
 
 

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.languages import named_language, split_language, stated_language
 from sensebase.ingest.readers.tables.corpus import corpus_tables, sample_rows, table_columns
 from sensebase.ingest.readers.tables.grids import TABLE_FORMATS
 from sensebase.ingest.records import Sentence
-from sensebase.messages import InputError, abridged, option, warn
+from sensebase.messages import abridged, option, warn
 
 _SIDE = re.compile(r"(^|[-_.])(src|ref|tgt|source|target)(?=$|[-_.])")
 

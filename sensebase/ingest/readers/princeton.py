@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.wordnets import Synset, synset_id
 from sensebase.ingest.records import Inventory
-from sensebase.messages import InputError, call
+from sensebase.messages import call
 from sensebase.schema.tags import key_pos
 
 SENSE_INDEX = "index.sense"

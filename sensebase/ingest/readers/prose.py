@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
-from sensebase.messages import InputError, option
+from sensebase.messages import option
 
 _COLUMNS = "columns, but no header that is known"
 _NUMBER_AND_TAB = "a number and a tab before each line"

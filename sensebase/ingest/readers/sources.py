@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers import words
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.formats import READERS, assign_readers
@@ -19,7 +20,7 @@ from sensebase.ingest.readers.tables.columns import corpus_roles
 from sensebase.ingest.readers.tables.grids import TABLE_FORMATS
 from sensebase.ingest.readers.targets import mark_uses
 from sensebase.ingest.records import ReadOptions, Sentence, Source
-from sensebase.messages import InputError, abridged, option, warn
+from sensebase.messages import abridged, option, warn
 from sensebase.schema.tags import checked_language
 
 _LANGUAGE_SAMPLE = 50

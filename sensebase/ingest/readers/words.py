@@ -10,8 +10,8 @@ from typing import Any
 
 from icu4py.breakers import WordBreaker
 
+from sensebase.errors import InputError
 from sensebase.ingest.records import Sentence, Token
-from sensebase.messages import InputError
 from sensebase.schema.lemmas import guess_lemma, is_english, plain_lemma
 from sensebase.schema.tags import universal_pos
 

@@ -15,7 +15,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensebase.messages import StoreError, call, format_bytes, warn
+from sensebase.errors import StoreError
+from sensebase.messages import call, format_bytes, warn
 from sensebase.store.files import disk
 from sensebase.store.files.mirror import mirror_at
 from sensebase.store.log.entries import DataFile

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 from sensebase.store.files import disk
 from sensebase.store.files.urls import as_url, is_web, make_parent, reaching, refuse_credentials
 from sensebase.store.log.commits import MARKER

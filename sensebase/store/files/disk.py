@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sensebase.messages import StoreError, call
+from sensebase.errors import StoreError
+from sensebase.messages import call
 
 TEMPORARY_PREFIX = ".sensebase-"
 # Files that leave the store are moved here, and only the user deletes them.

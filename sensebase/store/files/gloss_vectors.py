@@ -17,7 +17,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.messages import StoreError, warn
+from sensebase.errors import StoreError
+from sensebase.messages import warn
 from sensebase.schema.arrays import Ids, Matrix, Reals, batched
 from sensebase.schema.passages import Passage
 from sensebase.store.files import derived, disk

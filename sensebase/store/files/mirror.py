@@ -20,7 +20,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensebase.messages import StoreError, format_bytes
+from sensebase.errors import StoreError
+from sensebase.messages import format_bytes
 from sensebase.progress import show_progress
 from sensebase.schema.tables import TABLES
 from sensebase.store.files import disk

@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensebase.messages import StoreError, call
+from sensebase.errors import StoreError
+from sensebase.messages import call
 from sensebase.schema.arrays import Ids, Matrix, Reals
 from sensebase.schema.tables import TABLES, VECTOR_TABLES
 from sensebase.store.files import disk

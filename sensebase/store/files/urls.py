@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
-from sensebase.messages import InputError, SensebaseError
+from sensebase.errors import InputError, SensebaseError
 
 # A Path keeps only one of the two slashes, or none at its end. A single letter would be a drive.
 _URL = re.compile(r"((?:\w+::)*[a-z][a-z0-9+]+):(?:/|$)(/?)(.*)", re.DOTALL | re.IGNORECASE)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sensebase.messages import QueryError
+from sensebase.errors import QueryError
 from sensebase.schema.arrays import Ids, Mask, Matrix, batched
 from sensebase.schema.layers import Mix
 from sensebase.schema.passages import Embedder, Encoded, Passage

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 from sensebase.schema.arrays import Ids, Mask, Matrix, unit_rows
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.faiss import largest_products_on_gpu

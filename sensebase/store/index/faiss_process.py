@@ -15,7 +15,7 @@ from contextlib import closing, suppress
 from functools import cache
 from typing import Any, Literal, TypeVar
 
-from sensebase.messages import StoreError
+from sensebase.errors import StoreError
 from sensebase.progress import Advance
 
 T = TypeVar("T")

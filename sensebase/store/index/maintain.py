@@ -8,7 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from sensebase.messages import StoreError, warn
+from sensebase.errors import StoreError
+from sensebase.messages import warn
 from sensebase.progress import Advance, show_progress
 from sensebase.schema.arrays import grouped
 from sensebase.schema.layers import Layers

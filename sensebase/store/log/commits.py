@@ -19,7 +19,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from sensebase.messages import StoreError, call, current_call, option
+from sensebase.errors import StoreError
+from sensebase.messages import call, current_call, option
 from sensebase.store.files import disk
 from sensebase.store.log import old_stores
 from sensebase.store.log.entries import FORGET, LOST, Change, Sweep

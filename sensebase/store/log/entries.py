@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensebase.messages import QueryError
+from sensebase.errors import QueryError
 from sensebase.schema.arrays import Ids, Mask
 from sensebase.schema.layers import Mix
 from sensebase.schema.tables import FORMAT_VERSION, id_column

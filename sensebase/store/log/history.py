@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from sensebase.messages import InputError, StoreError, abridged, call, option
+from sensebase.errors import InputError, StoreError
+from sensebase.messages import abridged, call, option
 from sensebase.schema.layers import format_layers
 from sensebase.schema.report import Report, columns
 from sensebase.store.log import old_stores

@@ -8,7 +8,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
-from sensebase.messages import StoreError
+from sensebase.errors import StoreError
 from sensebase.schema.tables import FORMAT_VERSION
 from sensebase.store.log import entries, old_stores
 from sensebase.store.log.entries import Change, Entry, Partition

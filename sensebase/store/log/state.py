@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TypeVar
 
-from sensebase.messages import QueryError, call
+from sensebase.errors import QueryError
+from sensebase.messages import call
 from sensebase.schema.arrays import grouped
 from sensebase.schema.layers import MIXED_LAYERS, Layer, Layers, Mix, format_layers, parse_layers
 from sensebase.store.log.entries import (

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sensebase.messages import StoreError
+from sensebase.errors import StoreError
 from sensebase.store.log import old_stores
 from sensebase.store.log.commits import BACKUP, LOG, MARKER, Log, LogDamageError, inconsistency
 from sensebase.store.log.entries import FORGET, LOST, Change, DataFile

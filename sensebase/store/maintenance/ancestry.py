@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 from sensebase.store.log import old_stores
 from sensebase.store.log.entries import Ancestor, Ranges
 from sensebase.store.log.history import commits_back, deleted_files, state_at

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from sensebase.messages import InputError, StoreError, call, format_bytes, option
+from sensebase.errors import InputError, StoreError
+from sensebase.messages import call, format_bytes, option
 from sensebase.schema.arrays import grouped
 from sensebase.schema.report import Report
 from sensebase.store.files import derived, disk

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sensebase.messages import InputError, QueryError, format_bytes, option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import format_bytes, option
 from sensebase.schema.layers import Layers, format_layers, parse_layers
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report

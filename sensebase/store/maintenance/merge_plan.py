@@ -8,7 +8,8 @@ from enum import Enum, auto
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import InputError, abridged, option
+from sensebase.errors import InputError
+from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Ids, grouped
 from sensebase.schema.quoting import checked_name
 from sensebase.store.files.parquet import in_partition, read_file, read_ids

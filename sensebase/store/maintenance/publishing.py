@@ -13,7 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sensebase.messages import InputError, StoreError, abridged, format_bytes, option
+from sensebase.errors import InputError, StoreError
+from sensebase.messages import abridged, format_bytes, option
 from sensebase.progress import show_progress
 from sensebase.schema.layers import format_layers
 from sensebase.schema.report import Report

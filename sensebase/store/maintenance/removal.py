@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from sensebase.messages import InputError, QueryError, call, option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option
 from sensebase.schema.layers import Layers, parse_layers
 from sensebase.schema.report import Report
 from sensebase.schema.tables import INVENTORY_TABLES

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from sensebase.messages import SensebaseError
+from sensebase.errors import SensebaseError
 from sensebase.schema.report import Report, columns
 from sensebase.store.files import checks, disk
 from sensebase.store.log.commits import BACKUP, MARKER, Log, Marker

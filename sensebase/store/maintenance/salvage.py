@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sensebase.messages import StoreError, call, option
+from sensebase.errors import StoreError
+from sensebase.messages import call, option
 from sensebase.schema.tables import TABLES
 from sensebase.store.files import checks, disk
 from sensebase.store.files.parquet import (

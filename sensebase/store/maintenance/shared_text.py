@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import InputError, option
+from sensebase.errors import InputError
+from sensebase.messages import option
 from sensebase.schema.arrays import Mask
 from sensebase.schema.tables import SYNTAX
 from sensebase.store.files.parquet import with_column

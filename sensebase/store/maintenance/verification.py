@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import StoreError, call
+from sensebase.errors import StoreError
+from sensebase.messages import call
 from sensebase.schema.report import Report, columns
 from sensebase.store.files import checks, derived, disk
 from sensebase.store.files.parquet import opened, read_ids, stated_partition

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from sensebase.messages import InputError, QueryError, abridged, check_count, option
+from sensebase.errors import InputError, QueryError, check_count
+from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Matrix, add_rows, grouped
 from sensebase.schema.layers import Layer
 from sensebase.schema.quoting import condition

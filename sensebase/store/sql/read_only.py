@@ -5,7 +5,8 @@ from itertools import takewhile
 
 import duckdb
 
-from sensebase.messages import QueryError, call
+from sensebase.errors import QueryError
+from sensebase.messages import call
 from sensebase.schema.quoting import check_sql_length
 
 _REMEDY = f"To save a result, use {call('export')}; to remove data, {call('drop')}."

@@ -10,15 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from sensebase.messages import (
-    InputError,
-    QueryError,
-    abridged,
-    check_choice,
-    check_count,
-    option,
-    warn,
-)
+from sensebase.errors import InputError, QueryError, check_choice, check_count
+from sensebase.messages import abridged, option, warn
 from sensebase.schema.arrays import Ids, Mask, Matrix, unit_rows
 from sensebase.schema.layers import Layer
 from sensebase.schema.passages import Embedder, Passage, parse_marked

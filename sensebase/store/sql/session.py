@@ -22,15 +22,8 @@ import duckdb
 import pyarrow as pa
 from duckdb.func import FunctionNullHandling, PythonUDFType
 
-from sensebase.messages import (
-    InputError,
-    Message,
-    QueryError,
-    SensebaseError,
-    StoreError,
-    call,
-    in_sql,
-)
+from sensebase.errors import InputError, QueryError, SensebaseError, StoreError
+from sensebase.messages import Message, call, in_sql
 from sensebase.schema.arrays import Ids
 from sensebase.schema.passages import Embedder
 from sensebase.schema.views import DEFINITIONS

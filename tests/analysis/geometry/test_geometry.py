@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from sensebase.analysis.geometry import words
 from sensebase.analysis.geometry.measures import WITH_INTERVALS
-from sensebase.messages import InputError, QueryError
+from sensebase.errors import InputError, QueryError
 from tests.analysis.geometry import pairwise
 from tests.analysis.geometry.corpus import WORDS, add_clustered, add_uses
 from tests.stores import save_labels

@@ -16,7 +16,7 @@ from sensebase.analysis.sense_space.mapping import Crossing, SenseSpace
 from sensebase.analysis.sense_space.pairs import calibrate, calibration_error
 from sensebase.analysis.sense_space.translations import Aligned
 from sensebase.analysis.transforms import Transform
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 from sensebase.schema.arrays import unit_rows
 from tests.analysis.induction.planted import plain_uses, planted_units, store_uses
 from tests.analysis.sense_space.test_learning import space_of

@@ -11,7 +11,7 @@ from sensebase.analysis.sense_space.finding import find_sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.sense_space.pairs import auc, calibrate, calibration_error
 from sensebase.analysis.sense_space.translations import aligned_words
-from sensebase.messages import InputError, QueryError
+from sensebase.errors import InputError, QueryError
 from sensebase.store.log.entries import Space
 from tests.analysis.induction.planted import store_uses
 from tests.analysis.sense_space.world import TRAINING, store_words, vectors_of

@@ -10,7 +10,7 @@ import sensebase
 from sensebase.analysis.induction.auto import CUTS, Cut, Surface, auto
 from sensebase.analysis.induction.scores import paired_f
 from sensebase.analysis.sense_space.finding import sense_space
-from sensebase.messages import InputError, QueryError
+from sensebase.errors import InputError, QueryError
 from sensebase.schema.arrays import unit_rows
 from tests.analysis.induction.planted import planted_units, store_uses
 from tests.analysis.sense_space.world import TESTING, store_words, vectors_of

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sensebase.errors import InputError
 from sensebase.ingest.encoding.alignment import align
 from sensebase.ingest.encoding.offsets import ComposedText
 from sensebase.ingest.encoding.plan import cover
-from sensebase.messages import InputError
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.plain import spaced
 from tests.ingest.encoding.random_text import TEXT, WORDS, assert_words_own_their_subwords

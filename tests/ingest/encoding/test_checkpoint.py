@@ -10,10 +10,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.transformer import TransformerEncoder
-from sensebase.messages import ModelError
 from tests.ingest.encoding.plain import assert_same, find_tokenizer, spaced
 from tests.tiny_models import tiny_bert
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from sensebase.errors import InputError, ModelError
 from sensebase.ingest.encoding import operators
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.transformer import TransformerEncoder
 from sensebase.ingest.models import Models
-from sensebase.messages import InputError, ModelError
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.plain import Plain, assert_same, spaced
 from tests.tiny_models import WORDS, tiny_bert

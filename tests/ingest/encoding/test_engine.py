@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 import torch
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import devices, fast, network
 from sensebase.ingest.encoding.engine import cut_batches, pack_batches
 from sensebase.ingest.encoding.network import Network
 from sensebase.ingest.encoding.quiet import quiet_transformers
 from sensebase.ingest.encoding.tokenizer import ModelInput
-from sensebase.messages import ModelError
 from tests.ingest.encoding.plain import assert_same, spaced
 from tests.tiny_models import WORDS
 

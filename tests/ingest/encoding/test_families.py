@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 from sensebase.schema.passages import Passage, Span
 from tests.ingest.encoding.families import LAYERS, POSITIONS
 from tests.ingest.encoding.plain import assert_same, spaced

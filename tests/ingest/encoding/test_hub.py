@@ -53,7 +53,7 @@ CLIENT = """
 import json, sys
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import EncoderOptions
-from sensebase.messages import ModelError
+from sensebase.errors import ModelError
 name, revision, weights = json.loads(sys.argv[1])
 try:
     if weights:

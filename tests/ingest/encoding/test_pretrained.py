@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.transformer import TransformerEncoder
-from sensebase.messages import ModelError
 from sensebase.schema.passages import Passage
 from tests.ingest.encoding.plain import Plain, find_tokenizer, spaced
 from tests.ingest.encoding.random_text import WORDS, assert_words_own_their_subwords

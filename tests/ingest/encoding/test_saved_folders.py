@@ -10,11 +10,11 @@ import transformers as hf
 from safetensors.torch import save_file
 
 import sensebase
+from sensebase.errors import ModelError
 from sensebase.ingest.encoding import files
 from sensebase.ingest.encoding.checkpoint import find_checkpoint
 from sensebase.ingest.encoding.encoder import EncoderOptions
 from sensebase.ingest.encoding.transformer import TransformerEncoder
-from sensebase.messages import ModelError
 from tests.ingest.encoding.plain import Plain, assert_same, find_tokenizer, spaced
 from tests.stores import files_of, one
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import InputError
 
 
 def write(path, content, encoding="utf-8"):

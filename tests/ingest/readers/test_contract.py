@@ -5,10 +5,10 @@ import zipfile
 
 import pytest
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.formats import READERS
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import InputError
 from tests.ingest.readers.reading import (
     assert_well_formed,
     identities,

@@ -1,9 +1,9 @@
 import pytest
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.languages import split_language
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import InputError
 from tests.ingest.readers.reading import read, refusal, write
 
 pytestmark = pytest.mark.usefixtures("no_guessed_lemmas")

@@ -4,8 +4,8 @@ import gzip
 
 import pytest
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.inventories import read_inventory
-from sensebase.messages import InputError
 from tests.ingest.readers.reading import write
 from tests.ingest.readers.samples import json_lines
 

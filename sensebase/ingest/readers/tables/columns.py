@@ -9,10 +9,11 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.languages import named_language
 from sensebase.ingest.readers.tables.cells import cell_text
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import InputError, option
+from sensebase.messages import option
 
 TITLE_ROWS = 50
 _TEXT = "text sentence premise sentence1 text_a sent utterance example quotation"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.gold import AnswerKey
 from sensebase.ingest.readers.languages import named_language
@@ -15,7 +16,7 @@ from sensebase.ingest.readers.tables.rows import RowReader
 from sensebase.ingest.readers.tidying import without_entities
 from sensebase.ingest.readers.words import with_all_words
 from sensebase.ingest.records import ReadOptions, Sentence
-from sensebase.messages import InputError, option
+from sensebase.messages import option
 
 _SAMPLE_ROWS = 200
 # The annotators of a word usage graph could not judge the uses in this cluster.

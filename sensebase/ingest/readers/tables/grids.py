@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.archives import Allowance
 from sensebase.ingest.readers.files import InputFile, RowError
 from sensebase.ingest.readers.tables.cells import cell_text
 from sensebase.ingest.readers.tables.columns import Roles, plain_name
 from sensebase.ingest.readers.tables.delimited import delimited_lines
 from sensebase.ingest.readers.tables.objects import arrow_records, json_array, parse_objects
-from sensebase.messages import InputError, option
+from sensebase.messages import option
 
 # Each format, and the endings of its files.
 TABLE_FORMATS = {

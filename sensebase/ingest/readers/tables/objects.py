@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile, RowError
 from sensebase.ingest.readers.tables.cells import plain_value
-from sensebase.messages import InputError
 
 _BATCH_ROWS = 1024
 
