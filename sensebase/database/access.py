@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from sensebase.database.lazy_imports import import_on_use
 from sensebase.database.options import File, LayerScope, TokenScope
-from sensebase.messages import InputError, option
+from sensebase.errors import InputError
+from sensebase.messages import option
 from sensebase.schema.layers import Layers, either
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from sensebase.database.access import OpenStore, as_result
 from sensebase.database.commands import command
 from sensebase.database.lazy_imports import import_on_use
 from sensebase.database.options import EmbedOptions, File, Identity, Names, Roles
-from sensebase.messages import Call, InputError, making, option
+from sensebase.errors import InputError
+from sensebase.messages import Call, making, option
 from sensebase.progress import progress_shown
 from sensebase.schema import choices
 from sensebase.schema.choices import NonNegative, Positive

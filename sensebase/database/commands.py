@@ -16,7 +16,8 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, cast, ge
 
 from sensebase.database.options import evaluated, full_signature
 from sensebase.database.overwriting import refuse_to_overwrite_input
-from sensebase.messages import Call, check_choice, check_count, making, sql_name, sql_value
+from sensebase.errors import check_choice, check_count
+from sensebase.messages import Call, making, sql_name, sql_value
 from sensebase.progress import progress_shown
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -14,7 +14,8 @@ from sensebase.database.adding import Adding
 from sensebase.database.commands import Table, command
 from sensebase.database.lazy_imports import import_on_use
 from sensebase.database.options import File, LayerScope, ModelScope, Names, Pairs, TokenScope
-from sensebase.messages import InputError, ModelError, call, option
+from sensebase.errors import InputError, ModelError
+from sensebase.messages import call, option
 from sensebase.schema import choices
 from sensebase.schema.choices import NonNegative, Positive
 from sensebase.schema.layers import Layers, either

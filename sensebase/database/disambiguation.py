@@ -11,7 +11,8 @@ from sensebase.database.access import OpenStore, as_result, picture_path
 from sensebase.database.commands import Table, command
 from sensebase.database.lazy_imports import import_on_use
 from sensebase.database.options import File, Roles, TestOptions, Texts
-from sensebase.messages import InputError, QueryError, call, option
+from sensebase.errors import InputError, QueryError
+from sensebase.messages import call, option
 from sensebase.schema import choices
 from sensebase.schema.choices import Positive
 from sensebase.schema.layers import Layers, either

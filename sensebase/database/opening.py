@@ -18,7 +18,8 @@ from sensebase.database.options import File
 from sensebase.database.querying import Querying
 from sensebase.database.sharing import Sharing
 from sensebase.database.upkeep import Upkeep
-from sensebase.messages import StoreError, call
+from sensebase.errors import StoreError
+from sensebase.messages import call
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

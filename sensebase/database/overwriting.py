@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sensebase.messages import InputError, option
+from sensebase.errors import InputError
+from sensebase.messages import option
 
 _OUTPUTS = ("out", "key_out", "plot")
 _INPUTS = ("data", "texts", "path", "predicted", "gold", "reference", "lemmas", "semcor", "wordnet")

@@ -8,7 +8,7 @@ from sensebase.database.access import OpenStore, as_result
 from sensebase.database.commands import command
 from sensebase.database.lazy_imports import import_on_use
 from sensebase.database.options import File, Names, Roles
-from sensebase.messages import InputError
+from sensebase.errors import InputError
 from sensebase.schema.layers import Layers
 
 if TYPE_CHECKING:

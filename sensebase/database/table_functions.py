@@ -15,7 +15,8 @@ import pyarrow as pa
 from sensebase.analysis.formulas import FORMULAS
 from sensebase.database.commands import COMMANDS, REQUIRED, Command, Parameter, Table
 from sensebase.database.lazy_imports import import_on_use
-from sensebase.messages import QUERY_NOTES, WHOLE_TABLE, InputError, option
+from sensebase.errors import InputError
+from sensebase.messages import QUERY_NOTES, WHOLE_TABLE, option
 from sensebase.progress import progress_shown
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Shapes
