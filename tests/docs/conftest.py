@@ -20,6 +20,8 @@ _MODELS = {
     "google-bert/bert-base-multilingual-cased": 12,
     "FacebookAI/roberta-base": 12,
     "FacebookAI/xlm-roberta-base": 12,
+    "openai-community/gpt2": 12,
+    "openai-community/gpt2-medium": 24,
     "distilbert/distilbert-base-uncased": 6,
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english": 6,
 }
@@ -81,8 +83,9 @@ def _files(rows):
         senses = list(csv.DictReader(stream, delimiter="\t", quoting=csv.QUOTE_NONE))
     yield "dictionary.csv", samples.delimited(senses)
     yield "examples/glottolog.nwk", (ROOT / "examples" / "glottolog.nwk").read_bytes()
-    yield "EVAL/ALL/ALL.data.xml", samples.RAGANATO
-    yield "EVAL/ALL/ALL.gold.key.txt", samples.GOLD
+    for name in ("ALL", "senseval3"):
+        yield f"EVAL/{name}/{name}.data.xml", samples.RAGANATO
+        yield f"EVAL/{name}/{name}.gold.key.txt", samples.GOLD
 
 
 def _tagged(line):

@@ -70,7 +70,7 @@ def test_the_guide_to_tagging(follow):
 def test_the_guide_to_models(follow):
     follow(text_of("compare-models.md"))
     rows = [line.split(" & ")[:2] for line in Path("models.tex").read_text().splitlines()]
-    assert [row for row in rows if row[0] == "xlmr"] == [["xlmr", str(n)] for n in range(8, 13)]
+    assert [int(row[1]) for row in rows if row[0] == "gpt2-medium"] == [4, 8, 12, 16, 20, 24]
     for picture in ("models.png", "layers.png"):
         assert Path(picture).read_bytes().startswith(b"\x89PNG")
 
