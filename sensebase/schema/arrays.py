@@ -40,7 +40,7 @@ def unit_rows(matrix: Matrix) -> Matrix:
     return np.ascontiguousarray(matrix / np.where(norms, norms, 1).astype(np.float32)[:, None])
 
 
-def add_rows(sums: Reals, owners: Ids, vectors: Matrix) -> None:
+def add_rows(sums: Reals, owners: Ids, vectors: NDArray[np.floating]) -> None:
     """Add each vector to the row of `sums` that owns it."""
     from scipy.sparse import csr_array
 

@@ -49,7 +49,8 @@ class Vocabulary:
         """(languages, languages): how many types both have in these of the sentences."""
         rows = (self._types[self._ids.searchsorted(ids)] for ids in texts.ids.values())
         present = np.vstack([np.asarray(types.sum(axis=0)) > 0 for types in rows]).astype(float)
-        return present @ present.T
+        counts: Floats = present @ present.T
+        return counts
 
 
 def jaccard(shared: Floats) -> Floats:
