@@ -18,6 +18,7 @@ from sensebase.analysis.induction.methods import sample_rows
 from sensebase.analysis.induction.words import generator
 from sensebase.analysis.lexicography import outliers, spread
 from sensebase.analysis.transforms import chosen_transforms
+from sensebase.analysis.uses import Study
 from sensebase.analysis.wsd.glosses import sense_passages
 from sensebase.analysis.wsd.lexicon import read_entries
 from sensebase.schema.arrays import unit_rows
@@ -57,7 +58,7 @@ def read_words(options):
     session = sensebase.open(options.store)._store.session()
     space, selection = session.state.space(), Selection(options.corpus)
     transform, usual = (
-        chosen_transforms(session, selection, [space], name)[0][space]
+        chosen_transforms(Study(session, [space], selection, name))[0][space]
         for name in (options.transform, "auto")
     )
     rows = session.query(f"""

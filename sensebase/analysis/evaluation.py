@@ -6,7 +6,7 @@ gives wsd. Each answer is the one that its own command gives, and is set beside 
 answer from the raw vectors and a trivial baseline.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -24,7 +24,7 @@ from sensebase.analysis.intervals import RESAMPLES
 from sensebase.analysis.sense_space.functions import in_two_languages
 from sensebase.analysis.sense_space.pairs import auc, calibrate, calibration_error
 from sensebase.analysis.transforms import Transform, chosen_transforms
-from sensebase.analysis.uses import has_vectors
+from sensebase.analysis.uses import Study, has_vectors
 from sensebase.errors import QueryError
 from sensebase.messages import call
 from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
@@ -73,14 +73,10 @@ class _Score(NamedTuple):
 
 
 def evaluate(
-    session: Session,
-    spaces: Sequence[Space],
-    selection: Selection,
-    transform: str | None,
-    method: Method,
-    by_definitions: Callable[[Session, Selection, Space], Floats],
+    study: Study, method: Method, by_definitions: Callable[[Session, Selection, Space], Floats]
 ) -> Report:
     """Several models or layers are scored on the tokens that they all have."""
+    session, spaces, selection, _ = study
     judged = session.query(
         f"SELECT {_COLUMNS} FROM ({selection.sql(session.state)}) WHERE {_JUDGED} ORDER BY token_id"
     )
@@ -97,7 +93,7 @@ def evaluate(
         if not len(uses):
             continue
         in_corpus = replace(selection, corpus=corpus)
-        transforms, said = chosen_transforms(session, in_corpus, spaces, transform or "auto")
+        transforms, said = chosen_transforms(study._replace(selection=in_corpus), "auto")
         notes += said
         for space, applied in transforms.items():
             judge = _Judge(session, space, uses, applied, method)

@@ -307,8 +307,9 @@ def _transform(session: Session, space: Space, name: str | None) -> Callable[[Ma
     if space.pooling:
         raise QueryError(f"{option('transform')} is for word vectors. Leave it out.")
     from sensebase.analysis.transforms import chosen_transforms
+    from sensebase.analysis.uses import Study
 
-    return chosen_transforms(session, Selection(), [space], name)[0][space]
+    return chosen_transforms(Study(session, [space], Selection(), name))[0][space]
 
 
 def _cells(name: str, column: Column) -> Iterator[Any]:

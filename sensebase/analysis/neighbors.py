@@ -5,22 +5,19 @@ from typing import get_args
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from sensebase.analysis.transforms import chosen_transforms
-from sensebase.analysis.uses import embedded_tokens, space_columns
+from sensebase.analysis.uses import Study, embedded_tokens, space_columns
 from sensebase.errors import InputError
 from sensebase.messages import option
-from sensebase.schema.arrays import Ids, Matrix
+from sensebase.schema.arrays import Matrix
 from sensebase.schema.choices import Pool
-from sensebase.schema.layers import Layer
 from sensebase.schema.passages import in_whole_words
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report, Shapes, columns
-from sensebase.store.index.exact import as_matrix
 from sensebase.store.log.entries import Space
 from sensebase.store.maintenance.summary import warn_if_unfinished
-from sensebase.store.sql.search import Mapper, embed_queries, query_space, search
+from sensebase.store.sql.search import Mapper, embed_queries, search
 from sensebase.store.sql.selection import Selection, occurrences_at
 from sensebase.store.sql.session import Session
 
@@ -41,17 +38,15 @@ CHEAP_SCAN_VALUES = 400_000_000
 
 
 def neighbors(
-    session: Session,
-    space: Space,
-    selection: Selection,
+    study: Study,
     text: str | None,
     token_id: int | None,
     sentence_id: int | None,
     k: int,
     exact: bool,
-    transform: str | None,
 ) -> Report:
     """A stored token or sentence is not listed as its own neighbour."""
+    session, (space,), selection, transform = study
     warn_if_unfinished(session.state, space.model)
     vectors = session.vectors(space)
     stored_id, other_id = (sentence_id, token_id) if space.pooling else (token_id, sentence_id)
@@ -122,31 +117,13 @@ def _mapping(
             f"Transforms are fitted on words' vectors. With {option('pool')}, leave out "
             f"{option('transform')}."
         )
-    transforms, notes = chosen_transforms(session, Selection(corpus), [space], transform)
+    transforms, notes = chosen_transforms(Study(session, [space], Selection(corpus), transform))
     return transforms[space] if transforms[space].name else None, notes
 
 
 def named_mapping(session: Session, space: Space, name: str) -> Mapper | None:
     """The transform that a search in SQL names."""
     return _mapping(session, space, None, name)[0]
-
-
-def nearest_ids(
-    session: Session,
-    selection: Selection,
-    queries: ArrayLike,
-    *,
-    model: str | None,
-    layer: Layer | None,
-    pool: str | None,
-    k: int,
-    exact: bool,
-) -> tuple[Matrix, Ids]:
-    matrix = as_matrix(queries)
-    space = query_space(session, matrix.shape[1], model, layer, pool)
-    warn_if_unfinished(session.state, space.model)
-    nearest = search(session, space, matrix, selection, k=k, exact=exact)
-    return nearest.scores, nearest.ids
 
 
 def stored_vectors(session: Session, space: Space, selection: Selection) -> tuple[pa.Table, Matrix]:

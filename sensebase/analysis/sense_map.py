@@ -8,16 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.induction.methods import sample_rows
+from sensebase.analysis.induction.words import WORD_COLUMNS
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief, is_code
 from sensebase.analysis.lexicography.labelled import colour_order, labelled_uses, stored_labels
 from sensebase.analysis.transforms import chosen_transforms
-from sensebase.analysis.uses import pooling_notes, select_uses, space_columns, with_glosses
+from sensebase.analysis.uses import Study, pooling_notes, select_uses, space_columns, with_glosses
 from sensebase.messages import counted, option
 from sensebase.schema.arrays import Floats, Ids, Matrix
 from sensebase.schema.report import Report, columns
-from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 from sensebase.workers import single_threaded
 
@@ -60,7 +59,6 @@ def tsne(vectors: Matrix, *, seed: int) -> Floats:
     return points
 
 
-_COLUMNS = f"token_id, corpus, {LEMMA} AS lemma, sense_pos(pos) AS pos, sense"
 _TEXT_WIDTH = 50
 COLUMNS = columns("token_id: int64, sense: string, x y: double, text model: string, layer: int32")
 
@@ -98,20 +96,11 @@ class Points(Report):
     senses: list[SenseUses]
 
 
-def sense_map(
-    session: Session,
-    spaces: list[Space],
-    selection: Selection,
-    method: str,
-    transform: str | None,
-    limit: int,
-    seed: int,
-) -> Points:
-    every, notes = select_uses(session, selection, spaces, _COLUMNS)
-    uses, total = (
-        every.take(sample_rows(len(every), limit, np.random.default_rng(seed))),
-        len(every),
-    )
+def sense_map(study: Study, method: str, limit: int, seed: int) -> Points:
+    session, spaces, selection, transform = study
+    every, notes = select_uses(session, selection, spaces, WORD_COLUMNS)
+    total = len(every)
+    uses = every.take(sample_rows(total, limit, np.random.default_rng(seed)))
     notes += pooling_notes(every)
     if total > limit:
         notes.append(
@@ -124,7 +113,7 @@ def sense_map(
         notes.append(f"These uses have no senses. {option('labels')} colours them by a label set.")
 
     ids = uses["token_id"].to_numpy()
-    transforms, transform_notes = chosen_transforms(session, selection, spaces, transform)
+    transforms, transform_notes = chosen_transforms(study)
     notes += transform_notes if transform in ("auto", "senses") else []
     panels = [
         _project(space, transforms[space](session.vectors(space).take(ids)), method, seed)
@@ -197,9 +186,10 @@ def sense_places(senses: list[SenseUses], count: int) -> Ids:
     return places
 
 
-def sense_colours(session: Session, selection: Selection, space: Space) -> dict[str | None, int]:
+def sense_colours(study: Study) -> dict[str | None, int]:
     """The colour of each sense of a word, as its map and its page have it."""
-    uses, _ = labelled_uses(session, selection, space)
+    session, spaces, selection, _ = study
+    uses, _ = labelled_uses(session, selection, spaces[0])
     return {sense.name: sense.colour for sense in sense_uses(session, uses, selection.labels)}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from sensebase.analysis.sense_space.finding import find_sense_space, how_to_get, sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
-from sensebase.analysis.uses import background_ids
+from sensebase.analysis.uses import Study, background_ids
 from sensebase.errors import QueryError, check_choice
 from sensebase.messages import warn
 from sensebase.schema import choices
@@ -18,7 +18,6 @@ from sensebase.schema.quoting import literal
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 
@@ -149,9 +148,11 @@ def shared_transform(
 
 
 def chosen_transforms(
-    session: Session, selection: Selection, spaces: Sequence[Space], name: str | None
+    study: Study, default: str | None = None
 ) -> tuple[dict[Space, Transform], list[str]]:
     """One kind of transform for all the spaces, for an analysis of some words, and a note on it."""
+    session, spaces, selection, _ = study
+    name = study.transform or default
     shared, reasons = shared_transform(session, spaces, name)
     if name == "auto" and shared == "standardize":
         # On the whole corpus, so that a word's result does not depend on what else is selected.

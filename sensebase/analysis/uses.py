@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,15 @@ from sensebase.store.sql.session import Session
 _MOST_GLOSSES = 20
 # A use takes about 0.4 kB while its batch is in memory. Each spelling lengthens the batch's query.
 BATCH_USES, _BATCH_SPELLINGS = 1_000_000, 20_000
+
+
+class Study(NamedTuple):
+    """What an analysis is asked about. `transform` is the name that the user gave, if any."""
+
+    session: Session
+    spaces: Sequence[Space]
+    selection: Selection
+    transform: str | None = None
 
 
 def has_vectors(session: Session, ids: Ids, spaces: Sequence[Space]) -> Mask:

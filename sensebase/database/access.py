@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,12 +17,12 @@ from sensebase.schema.layers import Layers, either
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from sensebase.analysis.uses import Study
     from sensebase.ingest.models import Models
     from sensebase.output.figures import check_figure_path
     from sensebase.output.provenance import provenance
     from sensebase.output.result import Result
     from sensebase.schema.report import Report
-    from sensebase.store.log.entries import Space
     from sensebase.store.sql.selection import Selection
     from sensebase.store.sql.session import Session, Store
 else:
@@ -68,12 +68,10 @@ class OpenStore(ABC):
         session, selection = self._select(scope["corpus"], scope["where"], scope["labels"], tokens)
         return session, selection, either(scope["layer"], scope["layers"])
 
-    def _in_spaces(
-        self, scope: TokenScope, lemma: str | None = None, pos: str | None = None
-    ) -> tuple[Session, Sequence[Space], Selection]:
+    def _study(self, scope: TokenScope, lemma: str | None = None, pos: str | None = None) -> Study:
         session, selection, layers = self._in_layers(scope, scope["tokens"])
         spaces = session.state.select_spaces(scope["model"], layers)
-        return session, spaces, replace(selection, lemma=lemma, pos=pos)
+        return Study(session, spaces, replace(selection, lemma=lemma, pos=pos), scope["transform"])
 
 
 def as_result(

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from sensebase.analysis.languages import similarity, tree
     from sensebase.analysis.languages.newick import Reference, is_newick, read_newick
     from sensebase.analysis.languages.translations import translations
-    from sensebase.analysis.uses import sentence_spaces
+    from sensebase.analysis.uses import Study, sentence_spaces
     from sensebase.ingest.encoding.checkpoint import find_checkpoint
     from sensebase.ingest.encoding.tokenizer import Tokenizer
     from sensebase.ingest.readers.lines import read_named_file
@@ -81,9 +81,8 @@ class Comparison(Adding):
             names = names or [self._store.log.read().model().name]
             self._store_judged_sets(data, names, -1 if layers is None else layers)
         session, selection = self._select(corpus, where)
-        spaces = session.state.select_spaces(model, layers)
-        method = Method("auto", None, granularity, seed)
-        report = evaluation.evaluate(session, spaces, selection, transform, method, by_definitions)
+        study = Study(session, session.state.select_spaces(model, layers), selection, transform)
+        report = evaluation.evaluate(study, Method("auto", None, granularity, seed), by_definitions)
         return as_result(report, session)
 
     @command(Table("geometry", lambda: geometry.COLUMNS))
@@ -105,11 +104,10 @@ class Comparison(Adding):
 
         Example: db.geometry(corpus="semcor", layers="9-12", plot="layers.png")
         """
-        picture = picture_path(plot, by)
-        session, spaces, selection = self._in_spaces(scope)
-        report = geometry.geometry(session, spaces, selection, by, scope["transform"], against)
+        picture, study = picture_path(plot, by), self._study(scope)
+        report = geometry.geometry(study, by, against)
         draw = None if by else partial(draw_comparison, report.table, geometry.PLOTTED)
-        return as_result(report, session, draw, picture)
+        return as_result(report, study.session, draw, picture)
 
     @command(Table("compare", lambda: compare.COLUMNS))
     def compare(

@@ -89,22 +89,17 @@ class Discovery(OpenStore):
         for name, value in zip(("plot", *_FOR_SCORING), scoring, strict=True):
             if lemma is not None and value is not None:
                 raise InputError(f"{option(name)} is for scoring all words. Give no lemma with it.")
-        picture = picture_path(plot, by)
-        session, spaces, selection = self._in_spaces(scope, lemma, pos)
-        methods, transform = chosen_methods(method, k, granularity, seed), scope["transform"]
+        picture, study = picture_path(plot, by), self._study(scope, lemma, pos)
+        methods = chosen_methods(method, k, granularity, seed)
         if lemma is None:
             min_uses, seeds = min_uses or scores.MIN_USES, seeds or scores.SEEDS
-            trial = scores.Trial(methods, transform, min_uses, max_uses, seeds)
-            workers = Workers(scheduler)
-            report = scores.evaluate(session, spaces, selection, trial, by, against, workers)
+            trial = scores.Trial(methods, min_uses, max_uses, seeds)
+            report = scores.evaluate(study, trial, by, against, Workers(scheduler))
             draw = None if by else partial(draw_comparison, report.table, scores.MEASURES)
-            return as_result(report, session, draw, picture)
+            return as_result(report, study.session, draw, picture)
         if len(methods) > 1:
             raise InputError("Several methods are for scoring all words. Give one, or no lemma.")
-        report = clusters.cluster_lemma(
-            session, spaces, selection, methods[0], transform, examples, save
-        )
-        result = as_result(report, session)
+        result = as_result(clusters.cluster_lemma(study, methods[0], examples, save), study.session)
         if save is None:
             return result
         ids, names, fits = (result[name] for name in ("token_id", "label", "score"))
@@ -156,16 +151,14 @@ class Discovery(OpenStore):
         if lemma is None and plot is not None:
             example = call("change", lemma="bank", by=by, plot=plot)
             raise InputError(f"{option('plot')} needs a lemma, as in: {example}")
-        picture = picture_path(plot)
-        session, spaces, selection = self._in_spaces(scope, lemma, pos)
-        grouped = GroupedUses(session, selection, spaces, by, bin)
+        picture, study = picture_path(plot), self._study(scope, lemma, pos)
+        grouped = GroupedUses(study, by, bin)
         settings = Settings(measure, shuffle, permutations, min_uses, seed)
         if lemma is None:
-            ranked = ranking.ranking(grouped, settings, scope["transform"], Workers(scheduler))
-            return as_result(ranked, session)
-        report = ranking.account(grouped, settings, scope["transform"], examples)
-        colours = partial(sense_map.sense_colours, session, selection, spaces[0])
-        return as_result(report, session, lambda: draw_change(by, report, colours()), picture)
+            return as_result(ranking.ranking(grouped, settings, Workers(scheduler)), study.session)
+        report = ranking.account(grouped, settings, examples)
+        colours = partial(sense_map.sense_colours, study)
+        return as_result(report, study.session, lambda: draw_change(by, report, colours()), picture)
 
     @command(Table("sense_map", lambda: sense_map.COLUMNS))
     def plot(
@@ -190,12 +183,10 @@ class Discovery(OpenStore):
 
         Example: db.plot("foot", layers="9,12", out="foot.png")
         """
-        picture = picture_path(out)
-        session, spaces, selection = self._in_spaces(scope, lemma, pos)
-        transform = scope["transform"]
-        points = sense_map.sense_map(session, spaces, selection, method, transform, limit, seed)
+        picture, study = picture_path(out), self._study(scope, lemma, pos)
+        points = sense_map.sense_map(study, method, limit, seed)
         draw = partial(draw_sense_map, points)
-        return SenseMap.of(points, **vars(as_result(points, session, draw, picture)))
+        return SenseMap.of(points, **vars(as_result(points, study.session, draw, picture)))
 
     @command(runs_model=True)
     def same_sense(

@@ -13,12 +13,11 @@ from sensebase.schema.choices import NonNegative, Positive
 
 if TYPE_CHECKING:
     from sensebase.analysis.lexicography import profile, spread, unexplained
+    from sensebase.analysis.uses import Study
+    from sensebase.analysis.wsd.resources import Resources
     from sensebase.output.entry import Entry, check_entry_path, write_entry
     from sensebase.output.result import Result
     from sensebase.store.labels import save_labels
-    from sensebase.store.log.entries import Space
-    from sensebase.store.sql.selection import Selection
-    from sensebase.store.sql.session import Session
 else:
     import_on_use(__name__)
 
@@ -49,13 +48,12 @@ class Lexicography(OpenStore):
 
         Example: db.spread("bank", labels="mine", save="mine")
         """
-        session, space, selection = self._word(lemma, labels, scope)
-        report = spread.spread(session, space, selection, revise, offer, scope["transform"])
-        result = as_result(report, session)
+        study = self._word(lemma, labels, scope)
+        result = as_result(spread.spread(study, revise, offer), study.session)
         if save is None:
             return result
-        changes, notes = spread.labels_to_save(session, result.table, save)
-        saved = save_labels(self._store.log, save, changes, seen=session.state)
+        changes, notes = spread.labels_to_save(study.session, result.table, save)
+        saved = save_labels(self._store.log, save, changes, seen=study.session.state)
         return changed(result, notes=(*result.notes, *notes, *saved.notes))
 
     @command(Table("collocates", lambda: profile.COLLOCATE_COLUMNS))
@@ -80,9 +78,8 @@ class Lexicography(OpenStore):
 
         Example: db.collocates("bank", labels="mine", window=3)
         """
-        session, space, selection = self._word(lemma, labels, scope)
-        report = profile.collocates(session, space, selection, window, k, scope["transform"])
-        return as_result(report, session)
+        study = self._word(lemma, labels, scope)
+        return as_result(profile.collocates(study, window, k), study.session)
 
     @command(
         Table("unexplained", lambda: unexplained.COLUMNS, needs="lemma", lacks=["examples"]),
@@ -120,20 +117,10 @@ class Lexicography(OpenStore):
 
         Example: db.unexplained("graft", inventory="mine")
         """
-        session, space, selection = self._word(lemma, labels, scope)
-        report = unexplained.unexplained(
-            session,
-            space,
-            selection,
-            train=train,
-            train_where=train_where,
-            inventory=inventory,
-            min_uses=min_uses,
-            min_score=min_score,
-            examples=examples,
-            transform=scope["transform"],
-        )
-        return as_result(report, session)
+        study = self._word(lemma, labels, scope)
+        named = Resources(train, train_where, inventory=inventory)
+        report = unexplained.unexplained(study, named, min_uses, min_score, examples)
+        return as_result(report, study.session)
 
     @command(Table("profile", lambda: profile.COLUMNS))
     def profile(
@@ -164,19 +151,16 @@ class Lexicography(OpenStore):
         Example: db.profile("graft", labels="mine", out="entry.html")
         """
         path = None if out is None else check_entry_path(out)
-        session, space, selection = self._word(lemma, labels, scope)
-        drafted = profile.profile(
-            session, space, selection, by, bin, examples, scope["transform"], k, inventory
-        )
-        entry = Entry.of(drafted, **vars(as_result(drafted, session)))
+        study = self._word(lemma, labels, scope)
+        drafted = profile.profile(study, by, bin, examples, k, inventory)
+        entry = Entry.of(drafted, **vars(as_result(drafted, study.session)))
         if path is not None:
             write_entry(entry, path)
         return entry
 
-    def _word(
-        self, lemma: str | None, labels: str | None, scope: WordScope
-    ) -> tuple[Session, Space, Selection]:
+    def _word(self, lemma: str | None, labels: str | None, scope: WordScope) -> Study:
         session, selection = self._select(
             scope["corpus"], scope["where"], labels, scope["tokens"], lemma, scope["pos"]
         )
-        return session, session.state.space(scope["model"], scope["layer"]), selection
+        space = session.state.space(scope["model"], scope["layer"])
+        return Study(session, [space], selection, scope["transform"])

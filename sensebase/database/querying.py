@@ -20,11 +20,14 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from sensebase.analysis import formulas, neighbors
+    from sensebase.analysis.uses import Study
     from sensebase.output.exports import checked_file, write_file
     from sensebase.output.provenance import provenance
     from sensebase.output.result import Result
     from sensebase.schema.arrays import Ids, Matrix
+    from sensebase.store.index.exact import as_matrix
     from sensebase.store.maintenance.summary import describe, warn_if_unfinished
+    from sensebase.store.sql.search import query_space, search
     from sensebase.store.sql.session import Parameters, streamed
 else:
     import_on_use(__name__)
@@ -119,9 +122,10 @@ class Querying(OpenStore):
         that they are from. With a `pool`, sentences are searched, and the ids are theirs.
         """
         session, selection = self._select(corpus, where)
-        return neighbors.nearest_ids(
-            session, selection, queries, model=model, layer=layer, pool=pool, k=k, exact=exact
-        )
+        matrix = as_matrix(queries)
+        space = query_space(session, matrix.shape[1], model, layer, pool)
+        warn_if_unfinished(session.state, space.model)
+        return search(session, space, matrix, selection, k=k, exact=exact)[:2]
 
     @command(Table("nearest_uses", lambda: neighbors.COLUMNS), runs_model=True)
     def neighbors(
@@ -155,8 +159,5 @@ class Querying(OpenStore):
         Example: db.neighbors("a [bright] child", where="pos = 'ADJ'")
         """
         session, selection = self._select(corpus, where, labels)
-        space = session.state.space(model, layer, pool)
-        report = neighbors.neighbors(
-            session, space, selection, text, token_id, sentence_id, k, exact, transform
-        )
-        return as_result(report, session)
+        study = Study(session, [session.state.space(model, layer, pool)], selection, transform)
+        return as_result(neighbors.neighbors(study, text, token_id, sentence_id, k, exact), session)

@@ -14,15 +14,12 @@ from sensebase.analysis.change.measures import distances, permutation_test
 from sensebase.analysis.induction.methods import Method, sample_rows
 from sensebase.analysis.induction.words import MOST_USES, USE_COLUMNS, Word, generator, group_words
 from sensebase.analysis.transforms import Transform
-from sensebase.analysis.uses import Uses, corpus_notes
+from sensebase.analysis.uses import Study, Uses, corpus_notes
 from sensebase.errors import QueryError
 from sensebase.messages import abridged, option
 from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
 from sensebase.schema.choices import ChangeMeasure, Shuffle
 from sensebase.schema.views import LEMMA
-from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
-from sensebase.store.sql.session import Session
 
 # Two files may each have a "chapter 1". Text without documents is shuffled by sentences.
 DOCUMENT_KEY = (
@@ -64,12 +61,10 @@ class _Tally:
 class GroupedUses:
     """The selected uses in their groups. `batches` ends by setting `description` and `notes`."""
 
-    def __init__(
-        self, session: Session, selection: Selection, spaces: list[Space], by: str, bin: int | None
-    ) -> None:
-        self.session, self.selection, self.spaces = session, selection, spaces
-        self._by, self._bin, self._group_name = by, bin, group_sql(session, by, bin)
-        self._uses = Uses(session, selection, spaces)
+    def __init__(self, study: Study, by: str, bin: int | None) -> None:
+        self.study, self.session, self.selection = study, study.session, study.selection
+        self._by, self._bin, self._group_name = by, bin, group_sql(self.session, by, bin)
+        self._uses = Uses(self.session, self.selection, study.spaces)
         self.description, self.notes = "", list[str]()
 
     def batches(self, settings: Settings) -> Iterator[tuple[pa.Table, dict[Word, Row]]]:

@@ -48,12 +48,10 @@ EXAMPLE_COLUMNS = columns(
 _SHOWN_OF_EXAMPLES = ("group", "sense", "n", "share", "model", "layer", "kwic", "citation")
 
 
-def ranking(
-    grouped: GroupedUses, settings: Settings, transform: str | None, workers: Workers
-) -> Report:
+def ranking(grouped: GroupedUses, settings: Settings, workers: Workers) -> Report:
     """For each space: tested words by score, then the untested, then the words of one group."""
-    session, spaces = grouped.session, grouped.spaces
-    transforms, notes = chosen_transforms(session, grouped.selection, spaces, transform or "auto")
+    session, spaces = grouped.session, grouped.study.spaces
+    transforms, notes = chosen_transforms(grouped.study, "auto")
 
     def compared(space: Space, settings: Settings, only: Sequence[Row] = ()) -> Iterator[Row]:
         wanted = {(row["lemma"], row["pos"]) for row in only}
@@ -134,13 +132,11 @@ def _caveats(rows: list[Row], settings: Settings, labels: str | None) -> Iterato
         yield f"A word without {settings.min_uses} labels in each group is clustered afresh."
 
 
-def account(
-    grouped: GroupedUses, settings: Settings, transform: str | None, examples: int
-) -> Report:
+def account(grouped: GroupedUses, settings: Settings, examples: int) -> Report:
     """One lemma's typical uses, with its measures as notes."""
     session, selection = grouped.session, grouped.selection
     [(batch, words)] = grouped.batches(settings)
-    transforms, notes = chosen_transforms(session, selection, grouped.spaces, transform or "auto")
+    transforms, notes = chosen_transforms(grouped.study, "auto")
     rows, verdicts = [], []
     for space, applied in transforms.items():
         ids = batch["token_id"].to_numpy()

@@ -12,16 +12,13 @@ from sensebase.analysis import intervals, plain_sql
 from sensebase.analysis.geometry.measures import WITH_INTERVALS, Shape
 from sensebase.analysis.geometry.words import Run, ratio
 from sensebase.analysis.transforms import FITTED, Transform, shared_transform, transform_for
-from sensebase.analysis.uses import Uses, gloss_notes, space_columns, with_glosses
+from sensebase.analysis.uses import Study, Uses, gloss_notes, space_columns, with_glosses
 from sensebase.errors import QueryError
 from sensebase.messages import WHOLE_TABLE, counted, option, warn
 from sensebase.schema.arrays import Floats
 from sensebase.schema.report import Report, Shapes, columns
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.vectors import Vectors
-from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
-from sensebase.store.sql.session import Session
 
 # The MEV of n uses is at least 1/(n-1), so a mean over rare words would measure their rarity.
 MEV_USES = 20
@@ -141,14 +138,8 @@ def _joined(runs: list[dict[str, Floats]]) -> dict[str, Floats]:
     return {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
 
 
-def geometry(
-    session: Session,
-    spaces: list[Space],
-    selection: Selection,
-    by: str | None,
-    transform: str | None,
-    against: str | int | None,
-) -> Report:
+def geometry(study: Study, by: str | None, against: str | int | None) -> Report:
+    session, spaces, selection, transform = study
     tested = intervals.references(session.state, spaces, against, by)
     uses = Uses(session, selection, spaces)
     transform, transform_notes = shared_transform(session, spaces, transform)

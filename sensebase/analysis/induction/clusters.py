@@ -1,7 +1,6 @@
 """The clusters of one lemma, for people to read and for saving as labels."""
 
 import re
-from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -13,14 +12,12 @@ from sensebase.analysis.induction.methods import SAMPLE, Method, typicality
 from sensebase.analysis.induction.words import USE_COLUMNS, with_text
 from sensebase.analysis.lexicography.collocates import collocate_words, in_brief, words_alike
 from sensebase.analysis.transforms import FITTED, chosen_transforms
-from sensebase.analysis.uses import pooling_notes, select_uses, space_columns
+from sensebase.analysis.uses import Study, pooling_notes, select_uses, space_columns
 from sensebase.errors import InputError
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, unit_rows
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report, columns
-from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 COLUMNS = columns(
@@ -31,16 +28,9 @@ _SUMMARY = columns("cluster n: int64, words typical model: string, layer: int32"
 _WORDS = pa.list_(pa.string())
 
 
-def cluster_lemma(
-    session: Session,
-    spaces: Sequence[Space],
-    selection: Selection,
-    method: Method,
-    transform: str | None,
-    examples: int,
-    save: str | None,
-) -> Report:
+def cluster_lemma(study: Study, method: Method, examples: int, save: str | None) -> Report:
     """A row per use, whatever its POS, by cluster and with the most typical use first."""
+    session, spaces, selection, transform = study
     if save is not None:
         checked_name("label set", save)
         if len(spaces) > 1:
@@ -49,9 +39,7 @@ def cluster_lemma(
     method.check_k(uses)
     ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
     first = 1 + _last_number(session, save, lemma, ids)
-    transforms, transform_notes = chosen_transforms(
-        session, selection, spaces, transform or method.usual_transform
-    )
+    transforms, transform_notes = chosen_transforms(study, method.usual_transform)
     parts = []
     for space, applied in transforms.items():
         units = unit_rows(applied(session.vectors(space).take(ids)))

@@ -20,14 +20,12 @@ from sensebase.analysis.induction.words import (
     map_words,
 )
 from sensebase.analysis.transforms import Transform, chosen_transforms
-from sensebase.analysis.uses import Uses, corpus_notes
+from sensebase.analysis.uses import Study, Uses, corpus_notes
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 from sensebase.schema.report import Report, Shapes, columns
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
-from sensebase.store.sql.session import Session
 from sensebase.workers import Workers
 
 
@@ -105,7 +103,6 @@ class Trial:
     """Which words are scored, and how. A random method's score is the mean over `seeds` runs."""
 
     methods: Sequence[Method]
-    transform: str | None
     min_uses: int
     max_uses: int | None
     seeds: int
@@ -128,15 +125,10 @@ class _Scored(NamedTuple):
 
 
 def evaluate(
-    session: Session,
-    spaces: Sequence[Space],
-    selection: Selection,
-    trial: Trial,
-    by: str | None,
-    against: str | int | None,
-    workers: Workers,
+    study: Study, trial: Trial, by: str | None, against: str | int | None, workers: Workers
 ) -> Report:
     """Every row has the same words and the same transform, so that rows can be compared."""
+    session, spaces, selection, transform = study
     tested = intervals.references(session.state, spaces, against, by)
     least, most, first = trial.min_uses, trial.max_uses, trial.methods[0]
     if most is not None and most < least:
@@ -144,9 +136,9 @@ def evaluate(
     methods = [method.name for method in trial.methods]
     # Told that a word has one sense, k-means could not be wrong.
     ambiguous_only = "kmeans" in methods and first.k is None
-    transform = trial.transform or ("auto" if "auto" in methods else "none")
+    transform = transform or ("auto" if "auto" in methods else "none")
     selected, corpora, words = Uses(session, selection, spaces), set[str](), list[_Scored]()
-    transforms, transform_notes = chosen_transforms(session, selection, spaces, transform)
+    transforms, transform_notes = chosen_transforms(study, transform)
     scores: dict[Space, list[Floats]] = {space: [] for space in spaces}
     # Only k-means can do without the sentences, which take longer to read than all the rest.
     for batch in selected.batches(WORD_COLUMNS if methods == ["kmeans"] else USE_COLUMNS):

@@ -25,12 +25,12 @@ from sensebase.analysis.lexicography.shares import ABOUT_INTERVALS, Share
 from sensebase.analysis.lexicography.unexplained import by_inventory
 from sensebase.analysis.sense_map import SenseUses, sense_places, sense_uses
 from sensebase.analysis.transforms import chosen_transforms
+from sensebase.analysis.uses import Study
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 COLUMNS = pa.schema(
@@ -60,23 +60,16 @@ class _SortedUses(NamedTuple):
     notes: list[str]
 
 
-def _sorted_uses(
-    session: Session,
-    space: Space,
-    selection: Selection,
-    transform: str | None,
-    k: int | None = None,
-    inventory: str | None = None,
-) -> _SortedUses:
+def _sorted_uses(study: Study, k: int | None = None, inventory: str | None = None) -> _SortedUses:
     """By a dictionary, the label set or the gold, or else into the clusters that `induce` finds."""
+    session, (space,), selection, _ = study
     if inventory is not None and (k or selection.labels):
         raise InputError(
             f"{option('inventory')}, {option('labels')} and {option('k')} each sort the uses. "
             "Give one of them."
         )
     [method], (uses, notes) = chosen_methods(None, k), labelled_uses(session, selection, space)
-    wanted = transform or method.usual_transform
-    transforms, transform_notes = chosen_transforms(session, selection, [space], wanted)
+    transforms, transform_notes = chosen_transforms(study, method.usual_transform)
     units = unit_rows(transforms[space](session.vectors(space).take(uses["token_id"].to_numpy())))
     if inventory is not None:
         senses, scores = by_inventory(session, space, uses, transforms[space], inventory)
@@ -99,12 +92,10 @@ def _sorted_uses(
     return _SortedUses(uses, units, senses, scores, notes)
 
 
-def collocates(
-    session: Session, space: Space, selection: Selection, window: int, k: int, transform: str | None
-) -> Report:
-    uses, _, senses, _, notes = _sorted_uses(session, space, selection, transform)
+def collocates(study: Study, window: int, k: int) -> Report:
+    uses, _, senses, _, notes = _sorted_uses(study)
     groups, names = sense_places(senses, len(uses)), [str(sense.name) for sense in senses]
-    rows = collocates_of(session, uses["token_id"].to_numpy(), groups, window, k)
+    rows = collocates_of(study.session, uses["token_id"].to_numpy(), groups, window, k)
     table = rows.set_column(0, "sense", pa.array(names).take(rows["part"])).cast(COLLOCATE_COLUMNS)
     if bare := [name for name in names if name not in table["sense"].to_pylist()]:
         notes.append(f"No word sets these apart in two sentences or more: {', '.join(bare)}.")
@@ -145,19 +136,15 @@ class Profile(Report):
 
 
 def profile(
-    session: Session,
-    space: Space,
-    selection: Selection,
+    study: Study,
     by: str | None,
     bin: int | None,
     examples: int,
-    transform: str | None,
     k: int | None,
     inventory: str | None,
 ) -> Profile:
-    uses, units, members, scores, notes = _sorted_uses(
-        session, space, selection, transform, k, inventory
-    )
+    session, (space,), selection, _ = study
+    uses, units, members, scores, notes = _sorted_uses(study, k, inventory)
     ids, groups = uses["token_id"].to_numpy(), sense_places(members, len(uses))
     by, periods = _periods(session, ids, by, bin)
     totals = Counter(periods[row] for row in np.flatnonzero(groups >= 0))

@@ -14,14 +14,12 @@ from sensebase.analysis.lexicography.labelled import (
     stored_labels,
 )
 from sensebase.analysis.transforms import chosen_transforms
-from sensebase.analysis.uses import space_columns
+from sensebase.analysis.uses import Study, space_columns
 from sensebase.errors import QueryError
 from sensebase.messages import WHOLE_TABLE, call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, batched, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.store.labels import Label, Labels
-from sensebase.store.log.entries import Space
-from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
 COLUMNS = columns(
@@ -131,15 +129,9 @@ def worth_checking(units: Matrix, given: Ids, scores: Floats, count: int) -> lis
     return [int(rows[place]) for place in chosen]
 
 
-def spread(
-    session: Session,
-    space: Space,
-    selection: Selection,
-    revise: bool,
-    offer: int,
-    transform: str | None,
-) -> Report:
+def spread(study: Study, revise: bool, offer: int) -> Report:
     """A row per use: the doubted labels, the guesses to check, and then the rest by id."""
+    session, (space,), selection, _ = study
     uses, notes = labelled_uses(session, selection, space)
     ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
     guesses = are_guesses(session, selection.labels, uses)
@@ -152,9 +144,7 @@ def spread(
         )
     places = {name: place for place, name in enumerate(names)}
     given = np.where(kept, [places.get(name, -1) for name in uses["sense"].to_pylist()], -1)
-    transforms, transform_notes = chosen_transforms(
-        session, selection, [space], transform or "auto"
-    )
+    transforms, transform_notes = chosen_transforms(study, "auto")
     units = unit_rows(transforms[space](session.vectors(space).take(ids)))
 
     shares = probabilities(units, given)

@@ -12,12 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.induction.methods import SAMPLE, sample_rows
-from sensebase.analysis.induction.words import (
-    Word,
-    generator,
-    group_words,
-    with_text,
-)
+from sensebase.analysis.induction.words import Word, generator, group_words, with_text
 from sensebase.analysis.lexicography.collocates import collocate_words
 from sensebase.analysis.lexicography.labelled import are_guesses, labelled_uses, stored_labels
 from sensebase.analysis.lexicography.outliers import (
@@ -32,11 +27,12 @@ from sensebase.analysis.sense_map import SenseUses
 from sensebase.analysis.sense_space.definition_map import DefinitionMap
 from sensebase.analysis.sense_space.finding import find_definition_map
 from sensebase.analysis.transforms import Transform, chosen_transforms
-from sensebase.analysis.uses import training_corpus
+from sensebase.analysis.uses import Study, training_corpus
 from sensebase.analysis.wsd import lexicon
 from sensebase.analysis.wsd.best import GlossScorer
 from sensebase.analysis.wsd.glosses import mapped_definitions, sense_passages
 from sensebase.analysis.wsd.nearest import Targets
+from sensebase.analysis.wsd.resources import Resources
 from sensebase.errors import InputError, QueryError, check_count
 from sensebase.messages import abridged, call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
@@ -80,17 +76,9 @@ class _Finding:
 
 
 def unexplained(
-    session: Session,
-    space: Space,
-    selection: Selection,
-    train: str | None,
-    train_where: str | None,
-    inventory: str | None,
-    min_uses: int,
-    min_score: float,
-    examples: int,
-    transform: str | None,
+    study: Study, named: Resources, min_uses: int, min_score: float, examples: int
 ) -> Report:
+    session, (space,), selection, _ = study
     check_count("min_uses", min_uses, least=2)
     if not isinstance(min_score, Real) or not 0 <= min_score < 1:
         raise InputError(
@@ -99,7 +87,7 @@ def unexplained(
     uses, notes = labelled_uses(session, selection, space)
     ids, words = uses["token_id"].to_numpy(), group_words(session, uses)
     words = [word for word in words if selection.lemma or len(word.rows) >= min_uses]
-    known, sources = _read_senses(session, space, selection, words, train, train_where, inventory)
+    known, sources = _read_senses(study, words, named)
     if selection.lemma and not any(known.values()):
         raise QueryError(
             f"{words[0].lemma!r} has no sense in {sources}, so all its uses are unexplained. "
@@ -117,33 +105,24 @@ def unexplained(
     if absent := sorted((w for w in open_words if not known[w]), key=lambda w: -len(w.rows)):
         listed = abridged(list(dict.fromkeys(word.lemma for word in absent)), 10)
         notes.append(f"Left out for having no sense at all in {sources}: {listed}.")
-    open_words = [word for word in open_words if known[word]]
-    if any(len(word.rows) > SAMPLE for word in open_words):
+    known = {word: known[word] for word in open_words if known[word]}
+    if any(len(word.rows) > SAMPLE for word in known):
         notes.append(f"Of a word with more uses, a random {SAMPLE:,} were looked at.")
-    if bare := sum(not len(sense.uses) for word in open_words for sense in known[word]):
+    if bare := sum(not len(sense.uses) for sense in chain(*known.values())):
         notes.append(
             f"Senses known only by their glosses: {bare:,}. A few labelled uses of each tell more."
         )
-    transforms, said = chosen_transforms(session, selection, [space], transform or "auto")
-    findings = _findings(
-        session,
-        space,
-        transforms[space],
-        ids,
-        {w: known[w] for w in open_words},
-        min_uses,
-        min_score,
-    )
+    transforms, said = chosen_transforms(study, "auto")
+    findings = _findings(session, space, transforms[space], ids, known, min_uses, min_score)
     findings = map(partial(_without_openers, ids[uses["initial"].to_numpy()]), findings)
-    named = {"model": space.model, "layer": space.layer}
     if selection.lemma is None:
         rows = sorted(map(_ranking_row, findings), key=itemgetter("score"), reverse=True)
         flagged = sum(row["groups"] > 0 for row in rows)
         heading = f"Words with uses that fit no sense of {sources}: {flagged:,} of {len(rows):,}."
-        table = _with_lines(session, [row | named for row in rows], RANKING_COLUMNS)
+        table = _with_lines(session, space, rows, RANKING_COLUMNS)
         return Report(table, (heading, *notes, *said), hidden=("token_id",))
     looked_at = list(findings)
-    table = _with_lines(session, [row | named for row in _use_rows(session, looked_at)], COLUMNS)
+    table = _with_lines(session, space, list(_use_rows(session, looked_at)), COLUMNS)
     total = sum(len(finding.ids) for finding in looked_at)
     heading = (
         f"Uses of {words[0].lemma} that fit no sense of {sources}: {len(table):,} of {total:,}."
@@ -152,21 +131,16 @@ def unexplained(
 
 
 def _read_senses(
-    session: Session,
-    space: Space,
-    selection: Selection,
-    words: Sequence[Word],
-    train: str | None,
-    train_where: str | None,
-    inventory: str | None,
+    study: Study, words: Sequence[Word], named: Resources
 ) -> tuple[dict[Word, list[lexicon.Sense]], str]:
     """Each word's senses, and in words where they come from.
 
     A label set or an inventory that is named stands alone: another scheme's senses would explain
     what it lacks.
     """
-    state, labels = session.state, selection.labels
-    if labels is None and (inventory is None or train_where):
+    session, (space,), selection, _ = study
+    state, labels, train, inventory = session.state, selection.labels, named.train, named.inventory
+    if labels is None and (inventory is None or named.train_where):
         train = training_corpus(session, train, None)
     has_uses = labels is not None or train is not None
     has_glosses = inventory is not None or (labels is None and bool(state.names("senses")))
@@ -183,7 +157,7 @@ def _read_senses(
             f"dictionary: {call('add_inventory', path='FILE')}"
         )
     lemmas = {word.lemma for word in words}
-    taught = Selection(train, train_where, labels) if has_uses else None
+    taught = Selection(train, named.train_where, labels) if has_uses else None
     uses = lexicon.Training(session, taught, [space]).uses(lemmas)
     if labels is not None:
         stored = stored_labels(session, labels, uses["token_id"].to_numpy())
@@ -355,13 +329,14 @@ def _use_rows(session: Session, findings: Sequence[_Finding]) -> Iterator[dict[s
             yield from (about | {"token_id": id_} for id_ in finding.typical_first(group))
 
 
-def _with_lines(session: Session, rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
+def _with_lines(
+    session: Session, space: Space, rows: list[dict[str, Any]], schema: pa.Schema
+) -> pa.Table:
     ids = pa.array([row["token_id"] for row in rows], pa.int64()).drop_null()
     texts = with_text(session, pa.table({"token_id": ids}))
     lines = dict(zip(ids.to_pylist(), texts["kwic"].to_pylist(), strict=True))
-    return pa.Table.from_pylist(
-        [row | {"kwic": lines.get(row["token_id"])} for row in rows], schema
-    )
+    rows = [row | space._asdict() | {"kwic": lines.get(row["token_id"])} for row in rows]
+    return pa.Table.from_pylist(rows, schema)
 
 
 def _typical_uses(examples: int, report: Report) -> Report:
