@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.transforms import chosen_transforms
-from sensebase.analysis.uses import Study, embedded_tokens, space_columns
+from sensebase.analysis.uses import Embedded, Study, space_columns
 from sensebase.errors import InputError
 from sensebase.messages import option
 from sensebase.schema.arrays import Matrix
@@ -127,7 +127,7 @@ def named_mapping(session: Session, space: Space, name: str) -> Mapper | None:
 
 
 def stored_vectors(session: Session, space: Space, selection: Selection) -> tuple[pa.Table, Matrix]:
-    rows = embedded_tokens(session, selection, [space])
+    rows = Embedded(session, selection, [space]).table("*")
     for name, column in space_columns(space, len(rows)).items():
         rows = rows.append_column(name, column)
     return rows, session.vectors(space).take(rows["token_id"].to_numpy())

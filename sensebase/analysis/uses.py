@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from sensebase.analysis.first_positions import warn_of_first_positions
 from sensebase.errors import QueryError
 from sensebase.messages import WHOLE_TABLE, call, option, warn
-from sensebase.schema.arrays import Ids, Mask
+from sensebase.schema.arrays import Ids, Mask, grouped
 from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layers, format_layers
 from sensebase.schema.quoting import literal
@@ -161,16 +161,6 @@ class Embedded:
             )
 
 
-def embedded_tokens(
-    session: Session,
-    selection: Selection,
-    spaces: Sequence[Space],
-    columns: str = "*",
-    condition: str = "true",
-) -> pa.Table:
-    return Embedded(session, selection, spaces, condition).table(columns)
-
-
 class Uses(Embedded):
     """What an analysis runs on. There must be some, and a sample gets a note, not a warning.
 
@@ -208,7 +198,10 @@ class Uses(Embedded):
 
     def _report(self, count: int) -> None:
         if not count:
-            raise QueryError(_nothing_embedded(self._spaces))
+            raise QueryError(
+                f"No selected token has a vector from {' and '.join(map(str, self._spaces))}. "
+                f"Add them: {embed_calls(self._spaces)}"
+            )
         if self._lacking != self._spaces[0] or self._is_unfinished():
             super()._report(count)
         elif count < self.selected:
@@ -272,7 +265,7 @@ def training_corpus(session: Session, train: str | None, labels: str | None) -> 
     if train is not None:
         return state.corpus(train)
     if labels is None:
-        tagged = [name for name, sources in state.corpora.items() if any(s.tagged for s in sources)]
+        tagged = state.tagged_corpora
     else:
         tagged = session.query(
             "SELECT DISTINCT corpus FROM tokens JOIN labels USING (token_id)"
@@ -312,17 +305,16 @@ def _nothing_selected(session: Session, selection: Selection) -> str:
     return f"No selected token has the lemma {selection.lemma!r}{also}. {advice}"
 
 
-def _nothing_embedded(spaces: Sequence[Space]) -> str:
-    commands = (
-        call(
-            "embed", model=model, layers=format_layers(s.layer for s in spaces if s.model == model)
-        )
-        for model in dict.fromkeys(space.model for space in spaces)
-    )
-    return (
-        f"No selected token has a vector from {' and '.join(map(str, spaces))}. "
-        f"Add them: {'; '.join(commands)}"
-    )
+def embed_calls(
+    spaces: Sequence[Space], corpus: str | None = None, where: str | None = None
+) -> str:
+    """For a message: the calls that would add these spaces' vectors, one for each model."""
+    pool, calls = spaces[0].pooling, []
+    for model, of_model in grouped(spaces, lambda space: space.model).items():
+        embed = partial(call, "embed", model=model, tokens=pool and "none", pool=pool)
+        layers = format_layers(space.layer for space in of_model)
+        calls.append(embed(layers=layers, corpus=corpus, where=where))
+    return "; ".join(calls)
 
 
 def with_glosses(session: Session, rows: pa.Table) -> pa.Table:

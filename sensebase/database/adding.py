@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 
     from sensebase.analysis.sampling import Sampling, draw_sample
     from sensebase.ingest import pipeline
-    from sensebase.ingest.adding import Embedding, add_inventory
     from sensebase.ingest.annotation import annotate
     from sensebase.ingest.downloads import fetch
+    from sensebase.ingest.inventory import add_inventory
     from sensebase.ingest.label_files import label_from_table
-    from sensebase.ingest.readers.lines import given_words
+    from sensebase.ingest.readers.inputs import given_words
     from sensebase.ingest.records import ReadOptions
     from sensebase.output.result import Result
     from sensebase.store.index.maintain import index_if_large
@@ -184,8 +184,8 @@ class Adding(OpenStore):
 
     def _embedding(
         self, model: object, corpus: str | None, options: EmbedOptions, sample: Sample | None = None
-    ) -> Embedding:
-        return Embedding(
+    ) -> pipeline.Embedding:
+        return pipeline.Embedding(
             store=self._store,
             models=self._models(),
             model=model,

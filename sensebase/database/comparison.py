@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from sensebase.analysis.uses import Study, sentence_spaces
     from sensebase.ingest.encoding.checkpoint import find_checkpoint
     from sensebase.ingest.encoding.tokenizer import Tokenizer
-    from sensebase.ingest.readers.lines import read_named_file
+    from sensebase.ingest.readers.inputs import read_named_file
     from sensebase.output.figures import draw_comparison
     from sensebase.output.result import Result
     from sensebase.output.similarity import draw_layers, draw_similarity

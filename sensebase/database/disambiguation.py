@@ -20,7 +20,7 @@ from sensebase.schema.layers import Layers, either
 if TYPE_CHECKING:
     from sensebase.analysis.wsd.methods import Method
     from sensebase.analysis.wsd.resources import Resources
-    from sensebase.ingest.adding import Embedding
+    from sensebase.ingest.pipeline import Embedding
     from sensebase.ingest.records import ReadOptions
     from sensebase.output.figures import draw_comparison
     from sensebase.output.keys import read_key, write_key

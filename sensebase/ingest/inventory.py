@@ -1,22 +1,56 @@
 """Storing a dictionary of senses."""
 
+import os
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
 import pyarrow as pa
 
 from sensebase.errors import InputError
+from sensebase.ingest.downloads import fetch_inventory
+from sensebase.ingest.readers.inventories import read_inventory
 from sensebase.ingest.records import Inventory, InventorySense
 from sensebase.messages import option
-from sensebase.schema.quoting import literal
+from sensebase.schema.quoting import checked_name, literal
+from sensebase.schema.report import Report
 from sensebase.schema.tables import SENSES, TABLES
 from sensebase.store.files.parquet import read_file, write_file
 from sensebase.store.log import old_stores
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, DataFile, Partition
+from sensebase.store.log.history import undo_advice
 from sensebase.store.log.state import State
 from sensebase.store.maintenance.removal import inventory_files
+from sensebase.store.maintenance.summary import added
 from sensebase.store.sql.session import Store
 
 
-def add_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool) -> list[DataFile]:
+def add_inventory(
+    store: Store,
+    path: object,
+    name: str | None,
+    columns: Mapping[str, str] | None,
+    encoding: str | None,
+    replace: bool,
+    skip_faulty: bool = False,
+) -> Report:
+    source = fetch_inventory(path) if isinstance(path, str | os.PathLike) else path
+    stem = source.name.partition(".")[0] if isinstance(source, Path) else "dictionary"
+    known = partial(known_synsets, store, but=name or stem)
+    senses = read_inventory(
+        source, columns=columns, encoding=encoding, skip_faulty=skip_faulty, known_synsets=known
+    )
+    if name is None:
+        name = "wordnet" if senses.is_princeton else stem
+    checked_name("inventory", name)
+    log = store.log.pinned()
+    before = log.read()
+    notes = [undo_advice(before.version + 1)] if name in before.names("senses") else []
+    return added(commit_inventory(log, name, senses, replace=replace), notes)
+
+
+def commit_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool) -> list[DataFile]:
     """Returns the files added: none if the store has this very inventory under that name."""
     senses = {field: [getattr(s, field) for s in inventory.senses] for field in SENSES.names[1:]}
     tables = {"senses": pa.table({"inventory": [name] * len(inventory.senses)} | senses, SENSES)}

@@ -2,30 +2,111 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from sensebase.errors import QueryError
-from sensebase.ingest.adding import Embedding, added
+from sensebase.errors import InputError, QueryError
 from sensebase.ingest.corpus_checks import check_against_corpus
 from sensebase.ingest.downloads import fetch_named
 from sensebase.ingest.embedding import Estimate, Job, free_bytes, refuse_if_too_large
+from sensebase.ingest.encoding.files import listed_modules
+from sensebase.ingest.encoding.sentence_head import read_head
+from sensebase.ingest.encoding.user_encoder import UserEncoder
+from sensebase.ingest.models import BoundModel, Models
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
 from sensebase.ingest.runners import Runner, start_runner
 from sensebase.ingest.staging import OvertakenError, commit_text, match_sources, stage_text
-from sensebase.messages import call, format_bytes
+from sensebase.messages import call, format_bytes, option, warn
 from sensebase.progress import format_duration, is_shown
+from sensebase.schema.layers import Layers, parse_layers
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.store.files.disk import scratch_folder
 from sensebase.store.index.maintain import index_if_large
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import StoredSource, merged
+from sensebase.store.log.entries import Request, StoredSource, merged
 from sensebase.store.maintenance.compaction import merge_tiny_text_files
-from sensebase.store.maintenance.summary import Amount, amounts, summarize
-from sensebase.store.sql.session import Session
+from sensebase.store.maintenance.summary import Amount, added, amounts, summarize
+from sensebase.store.sql.selection import Sample
+from sensebase.store.sql.session import Session, Store
 from sensebase.store.sql.vocabulary import update_word_counts
+from sensebase.workers import Workers
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """The options of `embed`, which `ingest` takes too. Without a `model` only text is stored.
+
+    `identity` holds those that decide the vectors, such as `subwords`, as `Models.bind` takes them.
+    """
+
+    store: Store
+    models: Models
+    model: object = None
+    name: str | None = None
+    identity: Mapping[str, object] = field(default_factory=dict)
+    like: str | None = None
+    corpus: str | None = None
+    where: str | None = None
+    sample: Sample | None = None
+    layers: Layers = -1
+    tokens: str = "all"
+    pool: str | Sequence[str] | None = None
+    dtype: str = "float16"
+    index: bool = False
+    workers: Workers = field(default_factory=Workers)
+    dry_run: bool = False
+
+    def job(self) -> Job:
+        """Check these options, and put them as the log keeps them."""
+        state, tokens, corpus = self.store.log.read(), self.tokens, self.corpus
+        pools = {self.pool} if isinstance(self.pool, str) else set(self.pool or ())
+        model = self.models.bind(
+            state, self.model, name=self.name, options=self.identity, wants_sentences=bool(pools)
+        )
+        if self.like is not None:
+            other = state.model(self.like).name
+            in_corpus = (p for p in state.partitions if corpus in (None, p.corpus))
+            stored = [partition for partition in in_corpus if partition.model == other]
+            if not stored:
+                raise InputError(f"{option('like', other)} has no vectors there to go by.")
+            pools = pools or {partition.pooling for partition in stored if partition.pooling}
+        if tokens == "none" and not pools:
+            raise InputError(f"{option('tokens', 'none')} needs a {option('pool')}: cls or mean.")
+        name, sample = model.record.name, self.sample.description if self.sample else None
+        layers = parse_layers(self.layers, model=name, highest=model.record.layers)
+        request = Request(
+            name, layers, tokens, sorted(pools), corpus, self.where, self.like, sample=sample
+        )
+        _check_pools(model, request)
+        return Job(model, request, self.dtype, self.sample)
+
+
+def _check_pools(model: BoundModel, request: Request) -> None:
+    """Refuse vectors that it cannot give, and say when a sentence's are not the model's own."""
+    (record, origin), options, pools = model, model.options, set(request.pools)
+    if isinstance(origin, UserEncoder):
+        if "cls" in pools:
+            raise InputError(f"An encoder of your own has only {option('pool', 'mean')}.")
+    elif options.head:
+        pool = read_head(origin.root).pool
+        only_head = pools <= {pool} and list(request.layers) == [record.layers]
+        has_subwords = request.tokens != "none" and options.word_vector == "subwords"
+        if record.dimension != origin.dimension and (has_subwords or not only_head):
+            raise InputError(
+                f"The head of {record.name} turns {origin.dimension} numbers into "
+                f"{record.dimension}, and a name has one width. Ask for {option('tokens', 'none')} "
+                f"{option('pool', pool)} at the last layer, and for anything else with "
+                f"{option('head', False)} under another {option('name')}."
+            )
+        if pools and pool not in pools:
+            warn(f"{record.name} was trained for the sentence vectors of {option('pool', pool)}.")
+    elif pools and listed_modules(origin.root) and not options.module:
+        warn(
+            f"{record.name} is named without its head, so it gets plain pooling. For the vectors "
+            f"of sentence-transformers, give {option('head', True)} and a new {option('name')}."
+        )
 
 
 def embed(options: Embedding) -> Report:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.lines import read_named_file
+from sensebase.ingest.readers.inputs import read_named_file
 from sensebase.messages import option
 from sensebase.store.files.destinations import replacing
 from sensebase.store.files.urls import shown_place

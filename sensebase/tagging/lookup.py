@@ -24,8 +24,8 @@ from sensebase.analysis.wsd.lexicon import (
     read_lexicon,
     tagged_as,
 )
-from sensebase.analysis.wsd.methods import Method, summed
-from sensebase.analysis.wsd.nearest import Scorer, Targets, typical_use
+from sensebase.analysis.wsd.methods import Method, Scorer, summed
+from sensebase.analysis.wsd.nearest import Targets, typical_use
 from sensebase.errors import QueryError
 from sensebase.messages import call, option
 from sensebase.schema.arrays import Matrix
@@ -156,12 +156,9 @@ class Lookup:
             span = Span(*text.given_span(tag.places))
             if span.start <= marked.start and marked.end <= span.end and span != marked:
                 whole = Passage(passage.text, [span])
-                rows, notes = replace(
-                    self,
-                    method=method,
-                    lemma=tag.sense.lemma,
-                    lemma_confidence=tag.lemma_confidence,
-                )._ranking(whole)
+                lemma, confidence = tag.sense.lemma, tag.lemma_confidence
+                lookup = replace(self, method=method, lemma=lemma, lemma_confidence=confidence)
+                rows, notes = lookup._ranking(whole)
                 part = f"Here {marked_word(passage)!r} is part of {marked_word(whole)!r}."
                 return rows, [f"{part} {option('lemma')} looks it up alone.", *notes]
         return None

@@ -59,9 +59,8 @@ _VALUES_AT_ONCE = 150_000_000
 
 def predictions(test: TestSet) -> Report:
     """`correct` is null for a token without gold, and false for one with gold and no answer."""
-    return Report(
-        test.answers.select(COLUMNS.names), hidden=() if test.method.is_best else ("confidence",)
-    )
+    hidden = () if test.method.is_best else ("confidence",)
+    return Report(test.answers.select(COLUMNS.names), hidden=hidden)
 
 
 def by_definitions(session: Session, selection: Selection, space: Space) -> Floats:
@@ -128,9 +127,8 @@ class TestSet:
             method = replace(method, inventory=wordnet_in(session, spoken[0]))
         self.session, self.method, self._backoff = session, method, backoff == "first"
         self.uses_inventory = self._backoff or method.is_best
-        self.train, self.selection = _sides(
-            session, method, train, test, where, train_where, labels
-        )
+        sides = Selection(train, train_where, labels), Selection(test, where, labels)
+        self.train, self.selection = _sides(session, method, *sides)
         learnt = self.train.corpus if self.train else None
         self.runs = method.runs(session.state, model, layers, [learnt, test])
         spaces = [space for summed in self.runs for space in summed]
@@ -277,12 +275,8 @@ class TestSet:
 
     def _lexicon(self, words: Sequence[Word]) -> Lexicon:
         lemmas = sorted({lemma for word in words for lemma in word.lemmas})
-        return read_lexicon(
-            self.training,
-            lemmas,
-            inventory=self.method.inventory,
-            one_inventory=self.uses_inventory,
-        )
+        inventory, is_used = self.method.inventory, self.uses_inventory
+        return read_lexicon(self.training, lemmas, inventory=inventory, one_inventory=is_used)
 
     def _check_sources(self) -> None:
         if self._backoff:
@@ -312,38 +306,27 @@ class TestSet:
 
 
 def _sides(
-    session: Session,
-    method: Method,
-    train: str | None,
-    test: str,
-    where: str | None,
-    train_where: str | None,
-    labels: str | None,
+    session: Session, method: Method, train: Selection, test: Selection
 ) -> tuple[Selection | None, Selection]:
     """A label set stands in for gold in each corpus that it labels. The other keeps its gold."""
-    state, labelled = session.state, set()
-    state.corpus(test)
-    if labels is not None:
-        state.label_set(labels)
-        files = state.table_files("labels")
-        labelled = {file.partition.corpus for file in files if file.partition.name == labels}
-    corpus = method.training_corpus(session, train, labels)
-    if labels is not None and not labelled & {corpus, test}:
-        raise QueryError(f"The label set {labels!r} labels no token of {corpus} or {test}.")
-    if train is None and corpus == test:
-        # The test corpus is learnt from only if the user names it as `train`.
+    state, labels = session.state, test.labels
+    files = [] if labels is None else state.label_files(state.label_set(labels))
+    labelled = {file.partition.corpus for file in files}
+    corpus = method.training_corpus(session, train.corpus, labels)
+    if labels is not None and not labelled & {corpus, test.corpus}:
+        raise QueryError(f"The label set {labels!r} labels no token of {corpus} or {test.corpus}.")
+    test = test if test.corpus in labelled else replace(test, labels=None)
+    # The test corpus is learnt from only if the user names it as `train`.
+    if train.corpus is None and corpus == test.corpus:
         corpus = None
-    is_guessed = corpus and not (train or labels or train_where)
-    if is_guessed and not method.learns_from(session, str(corpus)):
+    if corpus and train == Selection() and not method.learns_from(session, corpus):
         corpus = None
-    if corpus is None and train_where is not None:
+    if corpus is None and train.where is not None:
         raise QueryError(
             f"{option('train_where')} narrows a training corpus. Name one with {option('train')}."
         )
-    return (
-        Selection(corpus, train_where, labels if corpus in labelled else None) if corpus else None,
-        Selection(test, where, labels if test in labelled else None),
-    )
+    train = Selection(corpus, train.where, labels if corpus in labelled else None)
+    return train if corpus else None, test
 
 
 def _read_instances(session: Session, test: Selection, *, every_token: bool) -> pa.Table:

@@ -11,9 +11,10 @@ from sensebase.analysis.sense_space.finding import find_definition_map
 from sensebase.analysis.wsd.glosses import irregular_forms, mapped_definitions, sense_passages
 from sensebase.analysis.wsd.lexicon import Entry, read_entries
 from sensebase.analysis.wsd.resources import Resources
-from sensebase.ingest import adding, pipeline
+from sensebase.ingest import pipeline
 from sensebase.ingest.downloads import fetch
 from sensebase.ingest.embedding import refuse_if_too_large
+from sensebase.ingest.inventory import add_inventory
 from sensebase.ingest.records import ReadOptions
 from sensebase.messages import call, format_bytes, warn
 from sensebase.progress import format_duration, is_shown, show_progress
@@ -51,36 +52,32 @@ _CHECKSUMS = {
 }
 
 
-def for_semcor(embedding: adding.Embedding) -> adding.Embedding:
+def for_semcor(embedding: pipeline.Embedding) -> pipeline.Embedding:
     """With its model chosen, and the top four layers. A model that cannot be had fails here."""
     state = embedding.store.log.read()
     model = embedding.model or (state.model().name if state.models else MODEL)
-    highest = embedding.models.bind(
-        state, model, name=None, options=embedding.identity
-    ).record.layers
-    layers = list(range(max(1, highest - 3), highest + 1)) or [0]
+    record, _ = embedding.models.bind(state, model, name=None, options=embedding.identity)
+    layers = list(range(max(1, record.layers - 3), record.layers + 1)) or [0]
     return replace(embedding, model=model, corpus=CORPUS, layers=layers)
 
 
 def add_text(
-    embedding: adding.Embedding, semcor: File | None, wordnet: File | None, limit: int | None
+    embedding: pipeline.Embedding, semcor: File | None, wordnet: File | None, limit: int | None
 ) -> None:
     store, state = embedding.store, embedding.store.log.read()
     if wordnet is not None or INVENTORY not in state.names("senses"):
-        adding.add_inventory(store, wordnet or "wordnet", INVENTORY, None, None, replace=False)
+        add_inventory(store, wordnet or "wordnet", INVENTORY, None, None, replace=False)
     stored = sum(source.units for source in state.corpora.get(CORPUS, ()))
     if semcor is not None or stored < min(limit or _SENTENCES, _SENTENCES):
-        data, text_only = (
-            semcor or fetch("semcor", progress=is_shown.get()),
-            replace(embedding, model=None),
-        )
+        data = semcor or fetch("semcor", progress=is_shown.get())
+        text_only = replace(embedding, model=None)
         pipeline.ingest(data, CORPUS, ReadOptions("semcor"), text_only, limit=limit)
     for name, (query, expected) in list(_CHECKSUMS.items())[: 2 if limit is None else 1]:
         if store.session().query(query)[0][0].as_py() != expected:
             warn(f"By its checksum this is not {name}, which the documented accuracy is for.")
 
 
-def add_vectors(embedding: adding.Embedding, glosses: str) -> Report:
+def add_vectors(embedding: pipeline.Embedding, glosses: str) -> Report:
     """Those of SemCor's words, of the glosses, and of the definitions if the model has a map."""
     session = embedding.store.session()
     words = session.ids(f"SELECT count(*) FROM tokens WHERE corpus = '{CORPUS}'")[0]
@@ -104,11 +101,10 @@ def add_vectors(embedding: adding.Embedding, glosses: str) -> Report:
     # Making a tagger caches what it learns from SemCor, so that the first `tag` is quick.
     tagger_for(session, Resources(CORPUS, inventory=INVENTORY, language="en", model=model))
     state = session.state
-    tagged = [name for name, sources in state.corpora.items() if any(s.tagged for s in sources)]
     example = call(
         "tag",
         texts="She clicked the mouse twice.",
-        train=CORPUS if len(tagged) > 1 else None,
+        train=CORPUS if len(state.tagged_corpora) > 1 else None,
         model=None if model == state.model().name else model,
     )
     return replace(describe(state), notes=(f"Ready. Try: {example}",))
@@ -127,7 +123,7 @@ def _ambiguous_senses(session: Session, which: str) -> list[Entry]:
     return [entry for entry in entries if (entry.key, entry.pos) in wanted]
 
 
-def _announce(steps: Sequence[adding.Embedding], passages: Sequence[Passage]) -> None:
+def _announce(steps: Sequence[pipeline.Embedding], passages: Sequence[Passage]) -> None:
     """Say what is left to do, from the model's time on a sample of each kind of text."""
     store, job = steps[0].store, steps[0].job()
     plans = [plan for step in steps if (plan := step.job().estimate(store.session())).characters]

@@ -48,13 +48,9 @@ class StoredReadings:
         for form, senses, form_rows in words:
             readings = readings_of(senses)
             for row in form_rows.tolist():
-                self._weighed[row] = Candidate(
-                    form,
-                    readings,
-                    logits[[row]],
-                    ids[row] in capital,
-                    is_marked=self._is_target[row],
-                )
+                has_capital, is_marked = ids[row] in capital, self._is_target[row]
+                use = Candidate(form, readings, logits[[row]], has_capital, is_marked=is_marked)
+                self._weighed[row] = use
         self._classifier.weigh(self._weighed.values())
         unmarked = ((row, use) for row, use in self._weighed.items() if not use.is_marked)
         return [row for row, use in unmarked if use.is_unlikely or use.is_grammatical]
@@ -74,9 +70,9 @@ class StoredReadings:
         rows = np.flatnonzero(~self._is_target & self._tokens["pos"].is_null().to_numpy())
         rows = rows[has_vectors(training.session, self._ids[rows], training.spaces)]
         row_of = dict(zip(self._ids[rows].tolist(), rows.tolist(), strict=True))
-        for tag in (
-            multiword_tags(training, inventory, language, self._texts(rows)) if row_of else ()
-        ):
+        if not row_of:
+            return
+        for tag in multiword_tags(training, inventory, language, self._texts(rows)):
             for place in tag.places:
                 if (row := row_of.get(tag.text.token_ids[place])) is not None:
                     yield row, tag.sense.name if place == tag.head else None, tag.confidence

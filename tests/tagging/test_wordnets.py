@@ -6,7 +6,7 @@ import pytest
 
 import sensebase
 from sensebase import InputError
-from sensebase.ingest.inventory import add_inventory
+from sensebase.ingest.inventory import commit_inventory
 from sensebase.ingest.readers.inventories import read_inventory
 from tests.tagging.toy_english import key, offset, write_wordnet
 
@@ -126,7 +126,7 @@ def test_lmf_is_matched_by_sense_keys_numbers_and_interlingual_ids(db, tmp_path)
 def test_a_wordnet_stored_without_its_numbers_gets_them_when_added_again(tmp_path, copies):
     db = sensebase.open(tmp_path / "old", create=True)
     old = replace(read_inventory(copies["wordnet"]), synsets=(), relations=(), language=None)
-    add_inventory(db._store.log, "wordnet", old, replace=False)
+    commit_inventory(db._store.log, "wordnet", old, replace=False)
     with pytest.raises(InputError, match="Add it first, or again"):
         add(db, tmp_path / "fra.tab", FRENCH)
     db.add_inventory(copies["wordnet"])

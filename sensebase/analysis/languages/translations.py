@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sensebase.analysis.cca.measures import Measure, Sides
-from sensebase.analysis.uses import has_vectors, sentences_sql
+from sensebase.analysis.uses import embed_calls, has_vectors, sentences_sql
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import abridged, call, option, warn
 from sensebase.schema.arrays import Ids
-from sensebase.schema.layers import format_layers
 from sensebase.schema.quoting import literal_list
 from sensebase.schema.tags import language_code
 from sensebase.store.files.vectors import Vectors
@@ -59,7 +58,11 @@ def translations(
     usable = Counter(text["language"].filter(is_usable).to_pylist())
     chosen = choose_languages(languages, text["language"].unique().to_pylist(), "parallel text")
     if lacking := [language for language in chosen if language not in usable]:
-        problem = _no_vectors(selection, lacking, spaces)
+        embed = embed_calls(spaces, selection.corpus, f"language IN {literal_list(lacking)}")
+        problem = (
+            f"There are no vectors for {', '.join(lacking)} at some of the compared layers. Choose "
+            f"other {option('layers')}, or add them: {embed}"
+        )
         if languages is not None or len(usable) < 2:
             raise QueryError(problem)
         warn(f"Some languages are left out. {problem}")
@@ -98,26 +101,6 @@ def translations(
         notes.append(f"Corpora pooled: {parts}. {option('corpus')} keeps one.")
     matrix = whole["ids"].combine_chunks().flatten().to_numpy().reshape(len(whole), -1)
     return Translations({code: matrix[:, sorted(chosen).index(code)] for code in chosen}, notes)
-
-
-def _no_vectors(selection: Selection, languages: Sequence[str], spaces: Sequence[Space]) -> str:
-    """With a command for each model, which embeds these languages and no others."""
-    commands = (
-        call(
-            "embed",
-            model=model,
-            tokens="none",
-            pool=spaces[0].pooling,
-            layers=format_layers(space.layer for space in spaces if space.model == model),
-            corpus=selection.corpus,
-            where=f"language IN {literal_list(languages)}",
-        )
-        for model in dict.fromkeys(space.model for space in spaces)
-    )
-    return (
-        f"There are no vectors for {', '.join(languages)} at some of the compared layers. Choose "
-        f"other {option('layers')}, or add them: {'; '.join(commands)}"
-    )
 
 
 def listed(given: str | Sequence[str | tuple[str, str]]) -> list[str]:

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sensebase.analysis.sense_space.crossing import with_crossing
 from sensebase.analysis.sense_space.definition_map import DefinitionMap, fit_definition_map
 from sensebase.analysis.sense_space.finding import (
     embedded_definitions,
@@ -17,9 +16,9 @@ from sensebase.analysis.sense_space.finding import (
 from sensebase.analysis.sense_space.fitting import Examples, Translations, fit, steps_for
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.sense_space.pairs import auc, calibrate
-from sensebase.analysis.sense_space.translations import aligned_words
+from sensebase.analysis.sense_space.translations import aligned_words, with_crossing
 from sensebase.analysis.transforms import Transform, fit_transform, vector_sample
-from sensebase.analysis.uses import embedded_tokens, training_corpus
+from sensebase.analysis.uses import Embedded, training_corpus
 from sensebase.errors import QueryError
 from sensebase.messages import option, warn
 from sensebase.progress import show_progress
@@ -117,7 +116,7 @@ def learnt(
     seed: int,
 ) -> tuple[SenseSpace, dict[str, object], str]:
     """The space, its row of `COLUMNS`, and a note on how it was tried."""
-    uses = embedded_tokens(session, selection, [space], _USES, _USABLE)
+    uses = Embedded(session, selection, [space], _USABLE).table(_USES)
     uses = session.query(_NUMBERED, {"uses": uses})
     ids, words, senses = (uses[name].to_numpy() for name in ("token_id", "word", "sense"))
     # The uses of a lemma share one string.
@@ -194,7 +193,7 @@ def learnt_definition_map(
     session: Session, space: Space, selection: Selection
 ) -> DefinitionMap | None:
     """None unless the store's inventories define the tagged senses of many ambiguous words."""
-    uses = embedded_tokens(session, selection, [space], _USES, _USABLE)
+    uses = Embedded(session, selection, [space], _USABLE).table(_USES)
     listed = session.query(_DEFINED, {"uses": uses})
     distinct, words = np.unique(listed["word"].to_numpy(), return_inverse=True)
     if len(distinct) < _LEAST_DEFINED_WORDS:

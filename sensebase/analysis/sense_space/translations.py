@@ -1,16 +1,26 @@
-"""Words and their translations, found in parallel text from their vectors alone."""
+"""Carrying a sense space to other languages, through the words of parallel text.
+
+Words and their translations are found from their vectors alone. Across two languages cosines are
+lower, so `same_sense` needs a curve of its own there.
+
+No one has to judge a pair. Take two uses of one word in the training language, whose probability
+of one sense is known, and replace the second by its translation. The answer is still the same.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sensebase.analysis.uses import embedded_tokens
+from sensebase.analysis.sense_space.mapping import Crossing, SenseSpace
+from sensebase.analysis.sense_space.pairs import calibrate
+from sensebase.analysis.uses import Embedded
 from sensebase.errors import QueryError
 from sensebase.messages import call, option
-from sensebase.schema.arrays import Ids, Matrix, codes, unit_rows
+from sensebase.schema.arrays import Ids, Matrix, codes, standardised, unit_rows
 from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
@@ -41,13 +51,9 @@ class Aligned(NamedTuple):
 
 def aligned_words(session: Session, space: Space, corpus: str, language: str) -> Aligned:
     """Pairs whose first word is in `language`, from a corpus of translated sentences."""
-    words = embedded_tokens(
-        session,
-        Selection(corpus),
-        [space],
-        f"token_id, parallel_id, language, {LEMMA} AS lemma",
-        r"parallel_id IS NOT NULL AND language IS NOT NULL AND regexp_matches(form, '\pL')",
-    )
+    is_word = r"parallel_id IS NOT NULL AND language IS NOT NULL AND regexp_matches(form, '\pL')"
+    embedded = Embedded(session, Selection(corpus), [space], is_word)
+    words = embedded.table(f"token_id, parallel_id, language, {LEMMA} AS lemma")
     words = words.sort_by([(name, "ascending") for name in ("parallel_id", "language", "token_id")])
     words = words.slice(0, _MOST_TOKENS)
     ids = words["token_id"].to_numpy()
@@ -89,3 +95,51 @@ def _mutual_nearest(units: Matrix, first: list[int], second: list[int]) -> list[
     cosines = units[first] @ units[second].T
     forth, back = cosines.argmax(axis=1), cosines.argmax(axis=0)
     return [(first[a], second[b]) for a, b in enumerate(forth) if back[b] == a]
+
+
+_PAIRED_USES = 12
+_LEAST_PAIRS = 100
+_SHRINKAGE = 0.1
+
+
+def with_crossing(senses: SenseSpace, aligned: Aligned, random: np.random.Generator) -> SenseSpace:
+    """From words that the fit did not see. If they are too few, the space is left as it is."""
+    first, second = _pairs(aligned, senses.lemmas, random)
+    if len(first) < _LEAST_PAIRS:
+        return senses
+    originals, others = senses(aligned.originals), senses(aligned.others)
+    chances = senses.probability(np.vecdot(originals[first], originals[second]))
+    cosines = np.vecdot(originals[first], others[second]).astype(float)
+    curve = calibrate(cosines, chances.astype(float))
+
+    raw = np.vstack([aligned.originals, aligned.others])
+    languages = np.concatenate([np.full(len(others), ""), aligned.languages])
+    axes = _language_axes(standardised(raw, senses.mean, senses.scale), languages)
+    return replace(senses, crossing=Crossing(*curve, axes))
+
+
+def _pairs(
+    aligned: Aligned, lemmas: frozenset[str], random: np.random.Generator
+) -> tuple[Ids, Ids]:
+    """Of words that have senses, from different rows, with a few uses of each."""
+    pairs = [np.empty((2, 0), np.int64)]
+    order = np.argsort(aligned.lemmas, kind="stable")
+    names, starts = np.unique(aligned.lemmas[order], return_index=True)
+    for lemma, uses in zip(names, np.split(order, starts)[1:], strict=True):
+        if lemma in lemmas:
+            some = random.permutation(uses)[:_PAIRED_USES]
+            rows = aligned.rows[some]
+            pairs.append(some[np.array(np.nonzero(rows[:, None] != rows))])
+    first, second = np.hstack(pairs)
+    return first, second
+
+
+def _language_axes(inputs: Matrix, languages: np.ndarray) -> Matrix:
+    """The linear discriminants of the languages, scaled so that most lie about 1 from the first."""
+    numbers = np.unique(languages, return_inverse=True)[1]
+    centres = np.array([inputs[numbers == n].mean(axis=0) for n in range(numbers.max() + 1)])
+    deviations, gaps = inputs - centres[numbers], centres[1:] - centres[0]
+    within = deviations.T @ deviations / len(inputs) + _SHRINKAGE * np.eye(inputs.shape[1])
+    whitening = np.linalg.inv(np.linalg.cholesky(within)).T
+    axes = whitening @ np.linalg.qr((gaps @ whitening).T)[0]
+    return np.asarray(axes / (np.median(np.linalg.norm(gaps @ axes, axis=1)) or 1), np.float32)

@@ -1,8 +1,7 @@
 """The senses that a word may have, each with its training uses and its entry in the inventory."""
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -17,8 +16,8 @@ from sensebase.errors import QueryError
 from sensebase.messages import option
 from sensebase.schema.arrays import Ids, Matrix, grouped
 from sensebase.schema.quoting import literal, literal_list
+from sensebase.schema.report import columns
 from sensebase.schema.views import LEMMA
-from sensebase.store.files.parquet import vector_column, vector_matrix
 from sensebase.store.log.entries import Space
 from sensebase.store.log.state import State, known
 from sensebase.store.sql.selection import Selection
@@ -31,13 +30,7 @@ _COLUMNS = f"token_id, {LEMMA} AS lemma, sense_pos(pos) AS pos, senses"
 _TAGGED = "sense IS NOT NULL"
 # Token ids by lemma, sense and POS.
 UsesBySense = dict[tuple[str, str, str | None], Ids]
-_NO_USES = pa.table(
-    [[], [], [], []],
-    schema=pa.schema(
-        {"token_id": pa.int64(), "lemma": pa.string(), "pos": pa.string()}
-        | {"senses": pa.list_(pa.string())}
-    ),
-)
+_NO_USES = columns("token_id: int64, lemma pos: string, senses: string[]").empty_table()
 
 
 @dataclass(frozen=True)
@@ -94,14 +87,9 @@ class Training:
         """Fitted on the uses of every lemma, so that it does not depend on the words asked for."""
         if name not in FITTED:
             return transform_for(self.session, space, name, lambda: ids_to_fit_on(self.sample))
-        ids, vectors = ids_to_fit_on(self.sample), self.session.vectors(space)
-        table = self.session.derived.table(
-            "transform",
-            vectors.files,
-            lambda: _to_table(fit_transform(name, vectors, ids)),
-            settings=[name, space, hashlib.sha256(ids.tobytes()).hexdigest()],
-        )
-        return _from_table(table)
+        ids = ids_to_fit_on(self.sample)
+        fit = partial(fit_transform, name, self.session.vectors(space), ids)
+        return self.session.keep("transform", (name, space, ids.tobytes()), fit)
 
     def _uses(self, condition: str) -> pa.Table:
         if self.selection is None:
@@ -140,25 +128,6 @@ def _distinct(ids: Ids) -> Ids:
     """As `np.unique`, which hashes, and is far slower over millions of ids."""
     ids = np.sort(ids)
     return ids[np.diff(ids, prepend=-1) > 0]
-
-
-def _to_table(transform: Transform) -> pa.Table:
-    """Each array as rows of the dimension's length."""
-    arrays = {name: getattr(transform, name) for name in ("mean", "scale", "removed", "mixing")}
-    rows = {name: np.atleast_2d(array.T) for name, array in arrays.items() if array is not None}
-    parts = [name for name, matrix in rows.items() for _ in matrix]
-    return pa.table({"part": parts, "vector": vector_column(np.vstack(list(rows.values())))})
-
-
-def _from_table(table: pa.Table) -> Transform:
-    parts, rows = np.array(table["part"].to_pylist()), vector_matrix(table["vector"])
-    arrays = {str(name): rows[parts == name] for name in np.unique(parts)}
-    return Transform(
-        **{
-            name: array[0] if name in ("mean", "scale") else array.T
-            for name, array in arrays.items()
-        }
-    )
 
 
 class Word(NamedTuple):
@@ -207,10 +176,7 @@ class Lexicon:
     def __init__(self, seen: UsesBySense, entries: Sequence[Entry]) -> None:
         self.inventory = entries[0].inventory if entries else None
         senses = {
-            (entry.key, entry.sense, entry.pos): Sense(
-                entry.sense, entry.key, entry.pos, entry=entry
-            )
-            for entry in reversed(entries)
+            (e.key, e.sense, e.pos): Sense(e.sense, e.key, e.pos, entry=e) for e in entries[::-1]
         }
         # Uses or an entry without a POS belong with the rest of their sense, if that has just one.
         tags: dict[tuple[str, str], set[str | None]] = defaultdict(set)
@@ -221,9 +187,8 @@ class Lexicon:
                 (pos,) = tags[lemma, name]
             if (lemma, name, pos) not in senses:
                 untagged = senses.pop((lemma, name, None), None) if pos else None
-                senses[lemma, name, pos] = Sense(
-                    name, lemma, pos, entry=untagged.entry if untagged else None
-                )
+                entry = untagged.entry if untagged else None
+                senses[lemma, name, pos] = Sense(name, lemma, pos, entry=entry)
             sense = senses[lemma, name, pos]
             sense.uses = _distinct(np.concatenate([sense.uses, ids]))
         by_name = sorted(senses.values(), key=lambda sense: (sense.name, sense.pos or ""))
@@ -231,12 +196,8 @@ class Lexicon:
 
     def senses(self, word: Word) -> list[Sense]:
         """A missing POS, on either side, matches any."""
-        return [
-            sense
-            for lemma in word.lemmas
-            for sense in self._by_lemma.get(lemma, ())
-            if word.pos is None or sense.pos in (None, word.pos)
-        ]
+        senses = (sense for lemma in word.lemmas for sense in self._by_lemma.get(lemma, ()))
+        return [sense for sense in senses if word.pos is None or sense.pos in (None, word.pos)]
 
 
 def first_sense(senses: Iterable[Sense]) -> Sense | None:
@@ -264,13 +225,13 @@ def read_lexicon(
     if inventory is None:
         # Another language's wordnet answers only when it is asked for, or is all that there is.
         with_sense_keys = [entry for entry in entries if entry.sense != entry.synset]
-        entries = (
-            with_sense_keys
-            if with_sense_keys or len(training.session.state.names("senses")) > 1
-            else entries
-        )
+        if with_sense_keys or len(training.session.state.names("senses")) > 1:
+            entries = with_sense_keys
     if one_inventory and len({entry.inventory for entry in entries}) > 1:
-        chosen = _inventory_in_use(uses, entries)
+        seen, counts = {(lemma, sense) for lemma, sense, _ in uses}, Counter[str]()
+        for entry in entries:
+            counts[entry.inventory] += (entry.key, entry.sense) in seen
+        chosen = leading_inventory(counts)
         entries = [entry for entry in entries if entry.inventory == chosen]
     if any(entry.sense == entry.synset for entry in entries):
         return _borrowing(training, entries)
@@ -320,23 +281,18 @@ def read_entries(session: Session, lemmas: Collection[str], inventory: str | Non
     read = partial(session.query, query)
     table = read() if len(lemmas) <= FEW_LEMMAS else session.keep("entries", query, read)
     table = table.filter(pc.is_in(table["key"], pa.array(lemmas, pa.string())))
-    columns = (column.to_pylist() for column in table.sort_by("inventory").columns)
-    return [Entry(*row) for row in zip(*columns, strict=True)]
+    return list(map(Entry, *table.sort_by("inventory").to_pydict().values()))
 
 
-def _inventory_in_use(uses: UsesBySense, entries: Sequence[Entry]) -> str:
-    """The one that lists most of the training senses."""
-    seen = {(lemma, sense) for lemma, sense, _ in uses}
-    counts: Counter[str] = Counter()
-    for entry in entries:
-        counts[entry.inventory] += (entry.key, entry.sense) in seen
-    (leader, most), (_, second) = counts.most_common(2)
-    if most == second:
+def leading_inventory(counts: Mapping[str, int]) -> str:
+    """The one that lists most of the training senses, given how many each lists."""
+    leaders = [name for name, count in counts.items() if count == max(counts.values())]
+    if len(leaders) > 1:
         raise QueryError(
-            f"Several inventories could answer: {', '.join(counts)}. Choose one with "
+            f"Several inventories could answer: {', '.join(leaders)}. Choose one with "
             f"{option('inventory')}."
         )
-    return leader
+    return leaders[0]
 
 
 def uses_by_sense(uses: pa.Table) -> UsesBySense:

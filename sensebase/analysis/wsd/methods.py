@@ -9,7 +9,7 @@ from numbers import Real
 from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.best import GlossScorer
 from sensebase.analysis.wsd.lexicon import Lexicon, Sense, Training
-from sensebase.analysis.wsd.nearest import NearestMean, NearestUses, Scorer
+from sensebase.analysis.wsd.nearest import NearestMean, NearestUses
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option, warn
 from sensebase.schema.layers import Layers, format_layers, parse_layers
@@ -23,6 +23,9 @@ from sensebase.store.sql.session import Session
 
 NEIGHBORS = 5
 SUMMED_LAYERS = 4
+
+# A method, ready to answer in one space. Its `transform` is applied to every vector that it sees.
+Scorer = GlossScorer | NearestMean | NearestUses
 
 
 @dataclass(frozen=True)
@@ -68,23 +71,14 @@ class Method:
         corpora: Sequence[str | None],
     ) -> list[list[Space]]:
         """For each set of answers, the spaces that are summed for it. Only `best` sums several."""
-        if (
-            self.is_best
-            and isinstance(models, str)
-            and models in PINNED.keys() - state.models.keys()
-        ):
-            check_inventory(state, option("method", "best"))
-            top = PINNED[models].layers
-            wanted = (
-                range(top - SUMMED_LAYERS + 1, top + 1)
-                if layers is None
-                else parse_layers(layers, model=models, highest=top)
-            )
-            return [[Space(models, layer) for layer in wanted]]
-        spaces = state.select_spaces(models, layers)
         if not self.is_best:
-            return [[space] for space in spaces]
+            return [[space] for space in state.select_spaces(models, layers)]
         check_inventory(state, option("method", "best"))
+        if isinstance(models, str) and models in PINNED.keys() - state.models.keys():
+            top = PINNED[models].layers
+            wanted = range(top - SUMMED_LAYERS + 1, top + 1) if layers is None else layers
+            return [[Space(models, n) for n in parse_layers(wanted, model=models, highest=top)]]
+        spaces = state.select_spaces(models, layers)
         for space in spaces:
             if state.encoder(space.model).source is None:
                 raise QueryError(
@@ -101,14 +95,13 @@ class Method:
         stored = session.state.names("senses")
         if not self.is_best or not stored or self.inventory not in (None, *stored):
             return True
-        named = "" if self.inventory is None else f" AND inventory = {literal(self.inventory)}"
-        if named:
-            # A wordnet of another language learns from the corpus through the synsets it shares.
-            named = f" AND (true{named} OR synset IN (SELECT synset FROM senses WHERE true{named}))"
+        chosen = "true" if self.inventory is None else f"inventory = {literal(self.inventory)}"
+        # A wordnet of another language learns from the corpus through the synsets it shares.
+        is_listed = f"{chosen} OR synset IN (SELECT synset FROM senses WHERE {chosen})"
         shared = session.query(
             f"SELECT 1 FROM (SELECT {LEMMA} AS lemma, unnest(senses) AS sense"
             f" FROM ({side.sql(session.state)})) t JOIN senses s ON s.sense = t.sense"
-            f" AND lemma_key(s.lemma) = lemma_key(t.lemma){named} LIMIT 1"
+            f" AND lemma_key(s.lemma) = lemma_key(t.lemma) WHERE {is_listed} LIMIT 1"
         )
         return len(shared) > 0
 
@@ -116,9 +109,7 @@ class Method:
         self, session: Session, train: str | None, labels: str | None
     ) -> str | None:
         """Of several corpora with senses, one of another scheme than the inventory is no rival."""
-        tagged = [
-            c for c, sources in session.state.corpora.items() if any(s.tagged for s in sources)
-        ]
+        tagged = session.state.tagged_corpora
         if train is None and labels is None and len(tagged) > 1:
             tagged = [c for c in tagged if self.shares_senses_with_inventory(session, Selection(c))]
             if len(tagged) < 2:

@@ -1,10 +1,9 @@
-"""What a method must do, and the two that need only tagged uses: nearest mean, nearest uses."""
+"""What a method is given and gives, and the two that need only tagged uses."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -60,19 +59,6 @@ class Targets:
 
 # The uses of one word that are to be answered, and its candidate senses.
 Problem = tuple[Targets, Sequence[Sense]]
-
-
-class Scorer(Protocol):
-    """A method, ready to answer in one space.
-
-    `transform` is applied to every vector before the method sees it.
-    """
-
-    @property
-    def transform(self) -> Transform: ...
-
-    def scores(self, problems: Sequence[Problem], vectors: Loaded) -> Iterator[Scores]:
-        """For each problem in turn. `vectors` holds those of the senses' uses."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from sensebase.analysis.uses import training_corpus
-from sensebase.analysis.wsd.lexicon import Training
+from sensebase.analysis.wsd.lexicon import Training, leading_inventory
 from sensebase.analysis.wsd.methods import Method
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import call, option
@@ -109,21 +108,12 @@ class Resources:
         # Outside English, the language says more than the corpus can.
         if language not in (None, "en"):
             suited = [name for name in suited if languages[name]] or suited
-        if len(suited) > 1:
-            listing = training.session.query(
-                "SELECT inventory FROM senses WHERE sense IN (SELECT unnest(senses) FROM uses)",
-                {"uses": training.all_uses},
-            )
-            counts = Counter(listing["inventory"].to_pylist())
-            # WordNet itself has every key of SemCor, and so wins over its successors.
-            most = max(counts[name] for name in suited)
-            suited = [name for name in suited if counts[name] == most]
-        if len(suited) > 1:
-            raise QueryError(
-                f"Several inventories could answer: {', '.join(suited)}. Choose one with "
-                f"{option('inventory')}."
-            )
-        return suited[0]
+        if len(suited) == 1:
+            return suited[0]
+        query = "SELECT inventory FROM senses WHERE sense IN (SELECT unnest(senses) FROM uses)"
+        listing = training.session.query(query, {"uses": training.all_uses})[0].to_pylist()
+        # WordNet itself has every key of SemCor, and so wins over its successors.
+        return leading_inventory({name: listing.count(name) for name in suited})
 
 
 def wordnet_in(session: Session, language: str) -> str | None:
@@ -137,12 +127,11 @@ def inventory_languages(session: Session) -> dict[str, str | None]:
     """Of every inventory. A plain dictionary states none."""
 
     def read() -> dict[str, str | None]:
-        stated = session.query("""
+        stated = session.rows("""
             SELECT inventory, 'en' AS language FROM senses WHERE category = 'noun.Tops'
                 AND inventory NOT IN (SELECT inventory FROM synsets)
             UNION SELECT inventory, language FROM synsets
         """)
-        languages = dict(zip(*stated.to_pydict().values(), strict=True))
-        return {name: languages.get(name) for name in session.state.names("senses")}
+        return dict.fromkeys(session.state.names("senses")) | dict(stated)
 
     return session.keep("languages", None, read) if session.state.names("senses") else {}

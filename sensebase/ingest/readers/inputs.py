@@ -19,8 +19,9 @@ from sensebase.ingest.readers.files import InputFile, unreadable
 from sensebase.ingest.readers.tables.cells import plain_value
 from sensebase.ingest.readers.tables.objects import python_records
 from sensebase.ingest.records import ReadOptions
+from sensebase.messages import option
 from sensebase.store.files.disk import scratch_folder
-from sensebase.store.files.urls import as_url, is_web, reaching, without_credentials
+from sensebase.store.files.urls import as_url, is_web, reaching, shown_place, without_credentials
 
 
 @contextmanager
@@ -127,3 +128,28 @@ def _spooled(records: Iterable[object], scratch: Path, options: ReadOptions) -> 
             digest.update(line)
     name = f"records-{digest.hexdigest()[:16]}"
     return InputFile(path, name, path, "The input", options, named=True, unit="record")
+
+
+def read_named_file(path: str | os.PathLike[str]) -> str:
+    """The text of one small file, such as a word list, by its path or URL."""
+    with open_files(path, ReadOptions()) as [files]:
+        if len(files) != 1:
+            raise InputError(f"{shown_place(path)} holds {len(files)} files. Name one file.")
+        return files[0].text()
+
+
+def given_words(
+    lemma: str | Iterable[str] | None, lemmas: str | os.PathLike[str] | Iterable[str] | None
+) -> list[str]:
+    """Each once, in order. `lemmas` is a file with a word on each line, or the words themselves."""
+    if isinstance(lemmas, str | os.PathLike):
+        lemmas = [word for line in read_named_file(lemmas).split("\n") if (word := line.strip())]
+    words: list[str] = []
+    for name, given in (("lemma", lemma), ("lemmas", lemmas)):
+        if given is None:
+            continue
+        listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else [*given]
+        if not listed or not all(isinstance(word, str) for word in listed):
+            raise InputError(f"{option(name)} needs one word or more, and has {listed[:3]}.")
+        words += listed
+    return list(dict.fromkeys(words))

@@ -17,7 +17,7 @@ from sensebase.schema.report import Report, columns
 from sensebase.store.files import disk
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index import building, segments
-from sensebase.store.index.faiss_process import run_with_faiss
+from sensebase.store.index.faiss import run_with_faiss
 from sensebase.store.index.groups import FileGroup
 from sensebase.store.index.probing import StoredProber
 from sensebase.store.index.segments import Segment, cover, folder_of, read_segments, segment_names

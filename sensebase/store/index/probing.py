@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from sensebase.progress import Advance
 from sensebase.schema.arrays import Floats, Ids, Matrix
-from sensebase.store.index.faiss import load_faiss
-from sensebase.store.index.faiss_process import faiss_runs_apart, search_process
+from sensebase.store.index.faiss import faiss_runs_apart, load_faiss, search_process
 from sensebase.store.index.segments import Segment, Tuning
 
 T = TypeVar("T")

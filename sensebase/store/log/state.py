@@ -115,6 +115,10 @@ class State:
     def corpora(self) -> dict[str, list[StoredSource]]:
         return grouped(self.sources, lambda source: source.corpus)
 
+    @property
+    def tagged_corpora(self) -> list[str]:
+        return [name for name, sources in self.corpora.items() if any(s.tagged for s in sources)]
+
     @cached_property
     def models(self) -> dict[str, Model]:
         return _Models((model.name, model) for model in self.of_kind(Model))

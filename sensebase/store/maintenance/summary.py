@@ -1,7 +1,7 @@
 """What a store holds, from its log alone."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 from sensebase.messages import call, format_bytes, option, warn
@@ -32,6 +32,11 @@ def summarize(amounts: Iterable[Amount], notes: Iterable[str] = ()) -> Report:
     table = small_table(lines, _SUMMARY)
     unused = tuple(name for name in table.column_names if table[name].null_count == len(table))
     return Report(table, tuple(notes), hidden=unused if len(table) else ())
+
+
+def added(files: Sequence[DataFile], notes: Sequence[str] = ()) -> Report:
+    said = [*notes] if files else ["Nothing to add: it is all in the store."]
+    return summarize(amounts(files), said)
 
 
 def amounts(files: Iterable[DataFile]) -> list[Amount]:

@@ -11,10 +11,9 @@ from sklearn import metrics
 import sensebase
 from sensebase.analysis.induction.methods import Method
 from sensebase.analysis.sense_space import functions
-from sensebase.analysis.sense_space.crossing import with_crossing
 from sensebase.analysis.sense_space.mapping import Crossing, SenseSpace
 from sensebase.analysis.sense_space.pairs import calibrate, calibration_error
-from sensebase.analysis.sense_space.translations import Aligned
+from sensebase.analysis.sense_space.translations import Aligned, with_crossing
 from sensebase.analysis.transforms import Transform
 from sensebase.errors import InputError
 from sensebase.schema.arrays import unit_rows

@@ -9,7 +9,7 @@ import sensebase
 from sensebase import InputError, QueryError
 from sensebase.analysis.wsd import background
 from sensebase.analysis.wsd.glosses import example_passage
-from sensebase.ingest.inventory import add_inventory
+from sensebase.ingest.inventory import commit_inventory
 from sensebase.ingest.records import Inventory, InventorySense
 from sensebase.store.files import gloss_vectors
 from tests.analysis.wsd.corpora import write_inventory
@@ -54,7 +54,7 @@ def store(tmp_path_factory, tiny_model):
     rows += [{"text": text, "document": "story"} for text in ("the water rose", QUESTION)]
     db.ingest(rows, corpus="raw", language="en", **options)
     senses = [InventorySense(name, lemma, "NOUN", *rest) for name, lemma, *rest in SENSES]
-    add_inventory(db._store.log, "net", Inventory(senses), replace=False)
+    commit_inventory(db._store.log, "net", Inventory(senses), replace=False)
     return db
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import sensebase
 from sensebase import StoreError
-from sensebase.store.index.faiss_process import FaissProcess, search_process
+from sensebase.store.index.faiss import FaissProcess, search_process
 from tests.store.index.clustered import add_corpus, index_files
 
 # It has no main guard, as users' scripts have none.
@@ -32,7 +32,7 @@ def libraries(process):
     return " ".join(mapped.path for mapped in process.memory_maps())
 
 here = psutil.Process()
-(child,) = (child for child in here.children() if "faiss_process" in " ".join(child.cmdline()))
+(child,) = (child for child in here.children() if "index.faiss" in " ".join(child.cmdline()))
 assert "libtorch" in libraries(here) and "swigfaiss" not in libraries(here)
 assert "libtorch" not in libraries(child) and "swigfaiss" in libraries(child)
 """
