@@ -116,16 +116,12 @@ def _principal_components(xs: VectorList, k: int) -> list[dict[str, object]]:
     check_count("k", k)
     variances, axes = np.linalg.eigh(_moments(xs).covariance)
     varying = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1][:k]
-    return [
-        {
-            "component": number,
-            "share": variance / variances.sum(),
-            "vector": (axis * np.sign(axis[np.abs(axis).argmax()])).astype(np.float32),
-        }
-        for number, (variance, axis) in enumerate(
-            zip(variances[varying], axes.T[varying], strict=True), 1
-        )
-    ]
+    shares, rows = variances / variances.sum(), []
+    for number, place in enumerate(varying, 1):
+        axis = axes[:, place].astype(np.float32)
+        vector = axis * np.sign(axis[np.abs(axis).argmax()])
+        rows.append({"component": number, "share": shares[place], "vector": vector})
+    return rows
 
 
 def _similarity(metric: str, xs: VectorList, ys: VectorList) -> float | None:

@@ -1,7 +1,5 @@
 """No call may write its output over a file that it reads."""
 
-from __future__ import annotations
-
 import glob
 import io
 import os

@@ -1,7 +1,8 @@
 """The kinds of array that pass between the parts, and the few operations that all share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
+from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -22,6 +23,11 @@ Sliceable = TypeVar("Sliceable", bound=Sequence[Any] | NDArray[Any])
 def batched(items: Sliceable, size: int) -> list[Sliceable]:
     """Consecutive slices of that size. The last may be shorter."""
     return [cast("Sliceable", items[start : start + size]) for start in range(0, len(items), size)]
+
+
+def split_like(rows: Matrix, groups: Iterable[Sized]) -> list[Matrix]:
+    """Consecutive parts of the rows, each as long as one of the groups."""
+    return [rows[start:stop] for start, stop in pairwise(np.cumsum([0, *map(len, groups)]))]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Key | None]) -> dict[Key, list[T]]:

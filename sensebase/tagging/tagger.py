@@ -18,7 +18,7 @@ from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training, Word, read_l
 from sensebase.analysis.wsd.methods import summed
 from sensebase.analysis.wsd.nearest import Targets
 from sensebase.analysis.wsd.resources import Resources, inventory_languages
-from sensebase.schema.arrays import Matrix
+from sensebase.schema.arrays import Matrix, split_like
 from sensebase.schema.passages import Passage, Span
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import columns
@@ -157,8 +157,8 @@ class Tagger:
             ]
             encoded = session.embedder(spaces[0].model, passages, [s.layer for s in spaces])
             layers = [np.where(encoded.found[:, None], encoded.words[s.layer], 0) for s in spaces]
-        ends = np.cumsum([len(text.words) for text in texts])[:-1]
-        return np.split(sum(layers[1:], layers[0]), ends), np.split(layers[-1], ends)
+        words = [text.words for text in texts]
+        return split_like(sum(layers[1:], layers[0]), words), split_like(layers[-1], words)
 
     def candidates(self, texts: Sequence[Text], vectors: Sequence[Matrix]) -> list[list[Candidate]]:
         """For each text, every word and run of words that has a reading."""

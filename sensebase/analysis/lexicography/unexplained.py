@@ -35,7 +35,7 @@ from sensebase.analysis.wsd.nearest import Targets
 from sensebase.analysis.wsd.resources import Resources
 from sensebase.errors import InputError, QueryError, check_count
 from sensebase.messages import abridged, call, option
-from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Floats, Ids, Matrix, split_like, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.log.entries import Space
@@ -204,7 +204,7 @@ def _findings(
         parts = [ids[word.rows[sample_rows(len(word.rows), SAMPLE, random)]]]
         parts += [s.uses[sample_rows(len(s.uses), _MOST_EXAMPLES, random)] for s in senses]
         raw = session.vectors(space).take(np.concatenate(parts))
-        units, *taught = np.split(unit_rows(transform(raw)), np.cumsum(list(map(len, parts)))[:-1])
+        units, *taught = split_like(unit_rows(transform(raw)), parts)
         compared = [
             KnownSense(sense.name, unit_rows(transform(glosses[sense])), is_gloss=True)
             if sense in glosses
@@ -212,9 +212,8 @@ def _findings(
             for sense, uses in zip(senses, taught, strict=True)
         ]
         if definition_map and word in definitions:
-            defined = Defined(
-                definition_map.words(raw), definitions[word][1:], definitions[word][0]
-            )
+            lemma, of_senses = definitions[word][0], definitions[word][1:]
+            defined = Defined(definition_map.words(raw), of_senses, lemma)
             groups = undefined_groups(units, compared, defined, least=min_uses, min_score=min_score)
         else:
             groups = outlier_groups(
@@ -229,7 +228,7 @@ def headwords(session: Session, space: Space, entries: Sequence[lexicon.Entry]) 
         return []
     texts = [sense_passages(entry, {}) for entry in entries]
     vectors, _ = gloss_vectors(session, space.model, [space.layer], list(chain(*texts)))
-    return np.split(vectors, np.cumsum(list(map(len, texts)))[:-1])
+    return split_like(vectors, texts)
 
 
 def lemmas_and_definitions(
@@ -237,8 +236,7 @@ def lemmas_and_definitions(
 ) -> list[Matrix]:
     """For each word, under the map: its bare lemma, and then its senses' definitions."""
     entries = [[senses[0]._replace(synonyms=[], gloss=""), *senses] for senses in words]
-    vectors = mapped_definitions(session, definition_map, list(chain(*entries)))
-    return np.split(vectors, np.cumsum(list(map(len, entries)))[:-1])
+    return split_like(mapped_definitions(session, definition_map, list(chain(*entries))), entries)
 
 
 def by_inventory(
@@ -345,8 +343,6 @@ def _typical_uses(examples: int, report: Report) -> Report:
         first, *others = members = list(group)
         words = ", ".join(first["collocates"])
         rows.append(first | {"n": len(members), "collocates": words, "typical": first["kwic"]})
-        rows += [
-            {"typical": use["kwic"], "model": use["model"], "layer": use["layer"]}
-            for use in others[: examples - 1]
-        ]
+        shown = ({"typical": use["kwic"]} for use in others[: examples - 1])
+        rows += [{"model": first["model"], "layer": first["layer"]} | use for use in shown]
     return Report(pa.Table.from_pylist(rows, _SUMMARY), report.notes, report.queries)

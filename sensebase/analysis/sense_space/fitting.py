@@ -173,20 +173,13 @@ def _shrunk(rows: Matrix, share: float) -> Floats:
 def _batches(examples: Examples, steps: int, random: np.random.Generator) -> Iterator[Ids]:
     """A few uses each of some words. Rare words and rare senses get more than their share."""
     words = [rows for rows in examples.by_word() if len(rows) > 1]
-    chances = np.array(
-        [
-            min(len(rows), 100) ** 0.5 * (1 if np.ptp(examples.senses[rows]) else _ONE_SENSE_WEIGHT)
-            for rows in words
-        ]
-    )
+    ambiguity = [1 if np.ptp(examples.senses[rows]) else _ONE_SENSE_WEIGHT for rows in words]
+    chances = np.array([min(len(rows), 100) ** 0.5 for rows in words]) * ambiguity
     commonness = np.bincount(examples.senses)[examples.senses] ** 0.5
     for _ in range(steps):
         count = min(_WORDS_A_STEP, len(words))
         drawn = random.choice(len(words), count, replace=False, p=chances / chances.sum())
         # The earliest of exponential waiting times are a weighted sample without replacement.
-        yield np.concatenate(
-            [
-                rows[np.argsort(random.exponential(commonness[rows]))[:_USES_A_WORD]]
-                for rows in (words[place] for place in drawn)
-            ]
-        )
+        chosen = (words[place] for place in drawn)
+        shuffled = (rows[np.argsort(random.exponential(commonness[rows]))] for rows in chosen)
+        yield np.concatenate([rows[:_USES_A_WORD] for rows in shuffled])

@@ -11,7 +11,7 @@ from sensebase.analysis.sense_space.finding import sense_space
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.errors import InputError
 from sensebase.messages import call, option, warn
-from sensebase.schema.arrays import Mask, Matrix, batched, standardised
+from sensebase.schema.arrays import Mask, Matrix, batched, split_like, standardised
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.schema.tables import ID_LIMIT
 from sensebase.schema.tags import checked_language
@@ -88,7 +88,7 @@ def _seem_across(
         passages = [Passage(t, [Span(*m.span()) for m in re.finditer(r"\S+", t)]) for t in batch]
         words = session.embedder(space.model, passages, [space.layer]).words[space.layer]
         on_axes = standardised(words, senses.mean, senses.scale) @ senses.crossing.axes
-        by_text = np.split(on_axes, np.cumsum([len(passage.spans) for passage in passages])[:-1])
+        by_text = split_like(on_axes, (passage.spans for passage in passages))
         places |= {text: rows.mean(axis=0) for text, rows in zip(batch, by_text, strict=True)}
     across = [bool(np.linalg.norm(places[a] - places[b]) > 0.5) for a, b in pairs]
     if any(across):

@@ -1,12 +1,10 @@
 """The map itself, and its form as bytes."""
 
-from __future__ import annotations
-
 import io
 import json
 import zipfile
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,7 +118,7 @@ class SenseSpace:
         return stream.getvalue()
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> SenseSpace:
+    def from_bytes(cls, data: bytes) -> Self:
         try:
             with np.load(io.BytesIO(data)) as arrays:
                 about = json.loads(arrays["about"].tobytes())

@@ -17,7 +17,7 @@ from sensebase.analysis.wsd.glosses import irregular_forms, mapped_definitions, 
 from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training
 from sensebase.analysis.wsd.nearest import Problem, Scores, Targets, blocks
 from sensebase.analysis.wsd.order import trust_in_order
-from sensebase.schema.arrays import Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Ids, Matrix, split_like, unit_rows
 from sensebase.schema.passages import Passage
 from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.log.entries import Space
@@ -224,18 +224,14 @@ class GlossScorer:
         definitions = iter(mapped_definitions(session, definition_map, entries))
         examples = [passage for shown in texts for passage in shown[1:]]
         headwords, _ = gloss_vectors(session, top.model, [top.layer], examples)
-        ends = np.cumsum([len(shown[1:]) for shown in texts])[:-1]
+        by_sense = split_like(headwords, (shown[1:] for shown in texts))
         uses = Loaded(session, [top], Transform(), np.concatenate([s.uses for s in senses]))
         undefined = np.zeros(definition_map.word_weights[:, 0].size, np.float32)
-        return [
-            np.vstack(
-                [
-                    next(definitions) if sense.entry else undefined,
-                    definition_map.words(np.vstack([uses[sense.uses], in_examples])),
-                ]
-            )
-            for sense, in_examples in zip(senses, np.split(headwords, ends), strict=True)
-        ]
+        mapped = []
+        for sense, in_examples in zip(senses, by_sense, strict=True):
+            known = definition_map.words(np.vstack([uses[sense.uses], in_examples]))
+            mapped.append(np.vstack([next(definitions) if sense.entry else undefined, known]))
+        return mapped
 
     def _evidence(self, targets: Targets, senses: Sequence[Sense]) -> Evidence:
         words, profiles = unit_rows(targets.vectors), [self._profiles[s] for s in senses]

@@ -1,11 +1,10 @@
 """The one place that decides which lemmas a word may have, for fresh text and for stored."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
+from typing import Self
 
 import pyarrow as pa
 
@@ -87,7 +86,7 @@ class Morphology:
         self._corpus = None if self.is_foreign else corpus
 
     @classmethod
-    def of_text(cls, session: Session, corpus: str | None, language: str | None) -> Morphology:
+    def of_text(cls, session: Session, corpus: str | None, language: str | None) -> Self:
         """Fresh text that states no language is taken to be in those of the corpus."""
         return cls(session, corpus, [language] if language else languages_of(session, corpus))
 

@@ -1,9 +1,8 @@
 """What a method is given and gives, and the two that need only tagged uses."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -52,7 +51,7 @@ class Targets:
     top_layer: Matrix
 
     @classmethod
-    def alone(cls, vectors: Matrix) -> Targets:
+    def alone(cls, vectors: Matrix) -> Self:
         nothing = np.broadcast_to(np.float32(0), vectors.shape)
         return cls(vectors, nothing, nothing, nothing)
 

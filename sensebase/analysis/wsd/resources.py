@@ -1,9 +1,7 @@
 """Choosing what fresh text is read with: a training corpus, a model and an inventory."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.lexicon import Training, leading_inventory
@@ -30,7 +28,7 @@ class Resources:
     model: str | None = None
     layers: Layers | None = None
 
-    def completed(self, session: Session) -> Resources:
+    def completed(self, session: Session) -> Self:
         """With the inventory and the language, as far as either follows from the other."""
         if self.language:
             language = checked_language(self.language, option("language"))

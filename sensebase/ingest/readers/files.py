@@ -1,7 +1,5 @@
 """One file of the input: its names and options, its lines of text, and the faults in its rows."""
 
-from __future__ import annotations
-
 import codecs
 import io
 import re
@@ -10,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import webencodings
 
@@ -50,7 +49,7 @@ class InputFile:
     member: str = ""
     unit: str = "line"
 
-    def with_reader(self, reader: str) -> InputFile:
+    def with_reader(self, reader: str) -> Self:
         return replace(self, options=replace(self.options, reader=reader))
 
     def at(self, line: int = 0) -> str:

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from sensebase.errors import StoreError
 from sensebase.messages import warn
-from sensebase.schema.arrays import Ids, Matrix, Reals, batched
+from sensebase.schema.arrays import Ids, Matrix, Reals, batched, split_like
 from sensebase.schema.passages import Passage
 from sensebase.store.files import derived, disk
 from sensebase.store.files.mapped import MappedFile
@@ -113,13 +113,8 @@ def _embed(
     encoded = session.embedder(model, passages, layers)
     words = np.stack([encoded.words[layer] for layer in layers], axis=1)
     words[~encoded.found] = 0
-    ends = np.cumsum([len(passage.spans) for passage in passages])[:-1]
-    vectors = np.stack(
-        [
-            np.hstack([spans[0], spans[1:].sum(axis=0) / max(1, len(spans) - 1)])
-            for spans in np.split(words, ends)
-        ]
-    )
+    parts = split_like(words, (passage.spans for passage in passages))
+    vectors = np.stack([np.hstack([p[0], p[1:].sum(axis=0) / max(1, len(p) - 1)]) for p in parts])
     fits = np.abs(vectors).max() < np.finfo(np.float16).max
     return vectors.astype(np.float16 if fits else np.float32)
 

@@ -132,14 +132,10 @@ def embed_with_mixes(
     if (mix := Mix.named(model)) is None:
         return embedder(model, passages, layers, pools)
     encoded, top = embedder(mix.model, passages, mix.layers, pools), mix.layers[-1]
-    return replace(
-        encoded,
-        words={top: _joined(mix, [encoded.words[layer] for layer in mix.layers])},
-        sentences={
-            (top, pool): _joined(mix, [encoded.sentences[layer, pool] for layer in mix.layers])
-            for pool in pools
-        },
-    )
+    words = _joined(mix, [encoded.words[layer] for layer in mix.layers])
+    pooled = {(top, pool): [encoded.sentences[n, pool] for n in mix.layers] for pool in pools}
+    sentences = {key: _joined(mix, parts) for key, parts in pooled.items()}
+    return replace(encoded, words={top: words}, sentences=sentences)
 
 
 def _joined(mix: Mix, layers: Sequence[Matrix]) -> Matrix:

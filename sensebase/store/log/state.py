@@ -158,11 +158,8 @@ class State:
 
     def id_ranges(self, corpus: str | None, column: str | None) -> Ranges:
         """The live `token_id`s or `sentence_id`s of a corpus."""
-        return [
-            ids
-            for source in self.corpora.get(corpus or "", [])
-            for ids in (source.tokens if column == "token_id" else source.sentences)
-        ]
+        sources = self.corpora.get(corpus or "", [])
+        return [ids for s in sources for ids in (s.tokens if column == "token_id" else s.sentences)]
 
     @property
     def token_ranges(self) -> Ranges:

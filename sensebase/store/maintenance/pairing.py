@@ -78,16 +78,11 @@ def describe_sentences(
     the ids, the source and the meta. With `like`, only sentences whose text is among those rows
     are described, which spares hashing the tokens of all the others.
     """
-    records = [
-        {
-            "corpus": source.corpus,
-            "source": source.name,
-            "corpus_here": rename.get(source.corpus, source.corpus),
-            "source_content": source_content(source),
-            "whole_source": None if source.is_part else source_content(source),
-        }
-        for source in sources
-    ]
+    records = []
+    for source in sources:
+        here, content = rename.get(source.corpus, source.corpus), source_content(source)
+        values = source.corpus, source.name, here, content, None if source.is_part else content
+        records.append(dict(zip(_SOURCES.names, values, strict=True)))
     tables, narrowing = {"sources": pa.Table.from_pylist(records, _SOURCES)}, "true"
     if like is not None:
         tables["wanted"], narrowing = like.select(["text_hash"]), "text_hash IN (FROM wanted)"
