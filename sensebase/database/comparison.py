@@ -25,10 +25,10 @@ if TYPE_CHECKING:
     from sensebase.analysis.cca import compare
     from sensebase.analysis.geometry import tables as geometry
     from sensebase.analysis.induction.methods import Method
-    from sensebase.analysis.languages import overlap as vocabulary
     from sensebase.analysis.languages import similarity, tree
     from sensebase.analysis.languages.newick import Reference, is_newick, read_newick
     from sensebase.analysis.languages.translations import translations
+    from sensebase.analysis.languages.tree import Splitter
     from sensebase.analysis.uses import Study, sentence_spaces
     from sensebase.ingest.encoding.checkpoint import find_checkpoint
     from sensebase.ingest.encoding.tokenizer import Tokenizer
@@ -212,7 +212,7 @@ class Comparison(Adding):
             clusterings = tree.by_vectors(session, texts, bootstrap, spaces, metric or "pwcca")
         elif layers is None and pool is None:
             splitters = self._splitters(session.state, overlap, model)
-            texts = vocabulary.texts_to_compare(session, selection, languages)
+            texts = tree.texts_to_compare(session, selection, languages)
             clusterings = tree.by_overlap(session, texts, bootstrap, overlap, splitters, metric)
         else:
             raise InputError(f"{option('overlap')} reads only the text, and no layer or pooling.")
@@ -244,10 +244,10 @@ class Comparison(Adding):
 
     def _splitters(
         self, state: State, unit: str, model: Names | None
-    ) -> dict[str | None, vocabulary.Splitter]:
+    ) -> dict[str | None, Splitter]:
         """Sub-words have one for each model."""
         if unit != "subword":
-            return {None: vocabulary.SPLITTERS[unit]}
+            return {None: tree.SPLITTERS[unit]}
         if not model and not state.default:
             raise InputError(
                 f"{option('overlap', unit)} needs a tokenizer. Give {option('model')}."
@@ -255,7 +255,7 @@ class Comparison(Adding):
         names = [model] if isinstance(model, str) else model or [state.model().name]
         return {name: self._subwords_of(state, name) for name in names}
 
-    def _subwords_of(self, state: State, name: str) -> vocabulary.Splitter:
+    def _subwords_of(self, state: State, name: str) -> Splitter:
         if self._lazy_models is None:
             raise InputError(
                 f"No tokenizer can be loaded here. Use: {call('tree', overlap='subword')}"

@@ -1,11 +1,13 @@
 """Scores between layers or languages, as heat maps or as lines over the layers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from sensebase.analysis.cca.compare import ROWS
 from sensebase.analysis.cca.measures import find_measure
@@ -16,11 +18,6 @@ from sensebase.output.figures import FONT_SIZE, plain
 from sensebase.schema.arrays import grouped
 from sensebase.schema.report import Report
 
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 _MOST_NUMBERED = 14
 
 
@@ -28,8 +25,6 @@ def draw_heat_map(
     panel: Axes, pairs: Mapping[Any, float], rows: list[Any], columns: list[Any], *, label: str
 ) -> None:
     """Draw the score of each (row, column) in `pairs`. A cell that has none is left grey."""
-    from matplotlib import colormaps
-
     scores = np.array([[pairs.get((row, column), np.nan) for column in columns] for row in rows])
     colours = colormaps["viridis"].with_extremes(bad="#E6E6E6")
     image = panel.imshow(np.ma.masked_invalid(scores), cmap=colours)

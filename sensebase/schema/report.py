@@ -46,9 +46,8 @@ def said_once(notes: Iterable[str]) -> tuple[Message, ...]:
     for note in (Message(note).quoted for note in notes):
         if len(pieces := _SPACE.split(note)) == 4:
             before, model, layer, after = pieces
-            layers_by_wording.setdefault((before, after), {}).setdefault(model, set()).add(
-                int(layer)
-            )
+            models = layers_by_wording.setdefault((before, after), {})
+            models.setdefault(model, set()).add(int(layer))
         else:
             layers_by_wording.setdefault((note, ""), {})
     return tuple(

@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 
 import sensebase
 from sensebase import QueryError
-from sensebase.analysis import vector_lists
+from sensebase.analysis import formulas
 from tests.analysis.cca import textbook
 from tests.stores import column, one, token_ids, vectors_for
 
@@ -49,13 +49,13 @@ def store(tmp_path_factory):
     ],
 )
 def test_formulas_over_ids(store, monkeypatch, values_at_once, formula, expected):
-    monkeypatch.setattr(vector_lists, "_VALUES_AT_ONCE", values_at_once)
+    monkeypatch.setattr(formulas, "_VALUES_AT_ONCE", values_at_once)
     found = one(store, f"SELECT {formula} FROM tokens LIMIT 1")
     assert found == pytest.approx(expected, abs=1e-4)
 
 
 def test_groups_of_any_size_get_their_own_vectors(store, monkeypatch, caplog):
-    monkeypatch.setattr(vector_lists, "_VALUES_AT_ONCE", 300)
+    monkeypatch.setattr(formulas, "_VALUES_AT_ONCE", 300)
     groups = (np.sqrt(IDS).astype(int) * 7) % 36
     with caplog.at_level(logging.WARNING):
         means = column(

@@ -1,7 +1,6 @@
 """The measures by name, and one measure over many pairs with the level that chance would reach."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
@@ -129,11 +128,9 @@ class Sides(Generic[K]):
 
     def baselines(self, pairs: Sequence[tuple[K, K]]) -> dict[tuple[K, K], float]:
         """The scores with one side's rows shuffled. Except in CKA, only the shapes set them."""
-        alike, baselines = defaultdict(list), {}
-        is_cka = self._measure.score in (formulas.cka, formulas.debiased_cka)
-        for a, b in self._defined(pairs):
-            shapes = self.prepared[a].rows.shape, self.prepared[b].rows.shape
-            alike[(a, b) if is_cka else shapes].append((a, b))
+        is_cka, baselines = self._measure.score in (formulas.cka, formulas.debiased_cka), {}
+        kinds = {key: key if is_cka else side.rows.shape for key, side in self.prepared.items()}
+        alike = grouped(self._defined(pairs), lambda pair: (kinds[pair[0]], kinds[pair[1]]))
 
         def shuffled(pair: tuple[K, K]) -> tuple[float, float]:
             first, second = self.prepared[pair[0]], self.prepared[pair[1]]

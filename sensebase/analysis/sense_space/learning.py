@@ -92,9 +92,8 @@ def learn(
         earlier = find_sense_space(session, space)
         selection = Selection(corpus, where, labels)
         senses, row, note = learnt(session, space, selection, translations, seed)
-        senses = dataclasses.replace(
-            senses, definition_map=learnt_definition_map(session, space, selection)
-        )
+        definition_map = learnt_definition_map(session, space, selection)
+        senses = dataclasses.replace(senses, definition_map=definition_map)
         if senses.definition_map is not None:
             notes.append(f"{option('method', 'best')} now maps uses to definitions in this space.")
         stored = row | {"train": corpus, "labels": labels, "weights": senses.to_bytes()}
