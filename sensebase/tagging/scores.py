@@ -12,14 +12,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis import plain_sql
-from sensebase.analysis.intervals import (
-    WordSums,
-    estimate_columns,
-    estimates,
-    references,
-    with_estimates_shown,
-)
+from sensebase.analysis import intervals, plain_sql
 from sensebase.analysis.wsd.lexicon import inventory_notes
 from sensebase.analysis.wsd.methods import summed
 from sensebase.errors import InputError
@@ -36,7 +29,9 @@ _SCORES = (
     "n answered: int64, precision recall f1: double, model: string, layer: int32,"
     " layers transform: string, seen: int64"
 )
-_TOTALS = pa.schema([*columns(f"method dataset pos: string, {_SCORES}"), *estimate_columns(["f1"])])
+_TOTALS = pa.schema(
+    [*columns(f"method dataset pos: string, {_SCORES}"), *intervals.estimate_columns(["f1"])]
+)
 COLUMNS = Shapes("by", {None: _TOTALS, "lemma": columns(f"method lemma pos: string, {_SCORES}")})
 
 _MEASURES = """
@@ -76,7 +71,7 @@ FROM credits GROUP BY ALL ORDER BY run, n DESC, lemma, pos, is_baseline
 def evaluate(test: TestSet, by: ScoreRows | None, against: str | int | None) -> Report:
     """The method beside the most frequent sense: for each word, or in total and for each part."""
     session, spaces = test.session, [summed_spaces[-1] for summed_spaces in test.runs]
-    tested = references(session.state, spaces, against, by)
+    tested = intervals.references(session.state, spaces, against, by)
     is_scored, transform = test.with_gold > 0, test.method.transform
     is_plain = test.method.name == "centroid" and transform in (None, "none")
     if is_plain and is_scored and test.train and not test.uses_inventory:
@@ -120,14 +115,14 @@ def evaluate(test: TestSet, by: ScoreRows | None, against: str | int | None) -> 
         hidden.append("layer")
     table = pa.Table.from_pylist(rows, COLUMNS.columns[by])
     report = Report(table, tuple(notes), hidden=tuple(hidden))
-    return report if by else with_estimates_shown(report, "f1", BASELINE)
+    return report if by else intervals.with_estimates_shown(report, "f1", BASELINE)
 
 
 def _add_estimates(
     rows: list[dict[str, Any]], spaces: list[Space], tested: dict[Space, Space]
 ) -> None:
     """Each row has the `words` and `credits` of its instances."""
-    sums: dict[tuple[str, str, str], dict[Space, WordSums]] = defaultdict(dict)
+    sums: dict[tuple[str, str, str], dict[Space, intervals.WordSums]] = defaultdict(dict)
     for row in rows:
         credits = np.array(row["credits"], float)
         terms = 200 * np.nan_to_num(credits), 1.0 + ~np.isnan(credits)
@@ -135,7 +130,7 @@ def _add_estimates(
         sums[row["method"], row["dataset"], row["pos"]][spaces[row["run"]]] = {"f1": f1}
     for row in rows:
         space, part = spaces[row["run"]], sums[row["method"], row["dataset"], row["pos"]]
-        row |= estimates(part, space, None if row["is_baseline"] else tested.get(space))
+        row |= intervals.estimates(part, space, None if row["is_baseline"] else tested.get(space))
 
 
 def _notes(test: TestSet) -> Iterator[str]:

@@ -13,13 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from sensebase.analysis.geometry.measures import (
-    WITH_INTERVALS,
-    Shape,
-    first_share,
-    mev_of,
-    units_and_norms,
-)
+from sensebase.analysis.geometry import measures
 from sensebase.analysis.induction.words import Word, with_vectors
 from sensebase.analysis.intervals import as_sums
 from sensebase.analysis.transforms import Moments, Transform
@@ -69,7 +63,7 @@ class Run:
         return (cls(session, cells.filter(numbers == number)) for number in np.unique(numbers))
 
     def measure(
-        self, vectors: Vectors, transform: Transform, shape: Shape | None
+        self, vectors: Vectors, transform: Transform, shape: measures.Shape | None
     ) -> tuple[dict[str, Floats], dict[str, Floats], Floats]:
         """The words' `WordSums`, the senses' measures, and the senses' mean vectors.
 
@@ -77,10 +71,10 @@ class Run:
         """
         cells, width = self._word_cells.shape[1], transform.width(vectors)
         raw_sums, unit_sums = np.zeros((2, cells, width))
-        directed, contributions = np.zeros(cells), np.zeros((cells, len(WITH_INTERVALS)))
+        directed, contributions = np.zeros(cells), np.zeros((cells, len(measures.WITH_INTERVALS)))
         for rows, stored in vectors.scan(self._ids):
             block, owners = transform(stored), self._cell_of_use[rows]
-            units, norms = units_and_norms(block)
+            units, norms = measures.units_and_norms(block)
             add_rows(raw_sums, owners, block)
             add_rows(unit_sums, owners, units)
             directed += np.bincount(owners, norms > 0, cells)
@@ -100,7 +94,7 @@ class Run:
         sums = {name: self._word_senses @ as_sums(values) for name, values in senses.items()}
         sums["self_sim"] = as_sums(_mean_cosine(of_word @ unit_sums, of_word @ directed))
         sums["senses"] = as_sums(self._word_senses.sum(axis=1))
-        for name, totals in zip(WITH_INTERVALS, (of_word @ contributions).T, strict=True):
+        for name, totals in zip(measures.WITH_INTERVALS, (of_word @ contributions).T, strict=True):
             sums[name] = as_sums(totals, self.words["n"].to_numpy())
         return sums, senses | {"mean_vec_norm": np.linalg.norm(means, axis=1)}, means
 
@@ -110,12 +104,12 @@ class Run:
         rows, mevs = np.split(np.arange(sizes.sum()), sizes.cumsum()), np.full(len(sizes), math.nan)
         held = np.flatnonzero((least_uses <= sizes) & (sizes <= MOST_HELD_USES))
         loaded = with_vectors(vectors, self._ids, [Word("", None, rows[word]) for word in held])
-        mevs[held] = [mev_of(transform(stored)) for _, stored in loaded]
+        mevs[held] = [measures.mev_of(transform(stored)) for _, stored in loaded]
         for word in np.flatnonzero((least_uses <= sizes) & (sizes > MOST_HELD_USES)):
             moments = Moments(transform.width(vectors))
             for _, stored in vectors.scan(self._ids[rows[word]]):
                 moments.add(transform(stored))
-            mevs[word] = first_share(moments.covariance, moments.mean)
+            mevs[word] = measures.first_share(moments.covariance, moments.mean)
         return mevs
 
 

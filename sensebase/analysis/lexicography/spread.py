@@ -7,12 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.induction.words import with_text
-from sensebase.analysis.lexicography.labelled import (
-    are_guesses,
-    confirmed_labels,
-    labelled_uses,
-    stored_labels,
-)
+from sensebase.analysis.lexicography import labelled
 from sensebase.analysis.transforms import chosen_transforms
 from sensebase.analysis.uses import Study, space_columns
 from sensebase.errors import QueryError
@@ -132,9 +127,9 @@ def worth_checking(units: Matrix, given: Ids, scores: Floats, count: int) -> lis
 def spread(study: Study, revise: bool, offer: int) -> Report:
     """A row per use: the doubted labels, the guesses to check, and then the rest by id."""
     session, (space,), selection, _ = study
-    uses, notes = labelled_uses(session, selection, space)
+    uses, notes = labelled.labelled_uses(session, selection, space)
     ids, lemma = uses["token_id"].to_numpy(), uses["lemma"][0].as_py()
-    guesses = are_guesses(session, selection.labels, uses)
+    guesses = labelled.are_guesses(session, selection.labels, uses)
     kept = uses["sense"].is_valid().to_numpy() & ~(guesses & revise)
     names = sorted(uses["sense"].filter(kept).unique().to_pylist())
     if not names:
@@ -151,7 +146,7 @@ def spread(study: Study, revise: bool, offer: int) -> Report:
     best, scores = shares.argmax(axis=1), shares.max(axis=1)
     wrong, likelier = doubted(units, given)
     if len(wrong):
-        confirmed = confirmed_labels(session, str(selection.labels))
+        confirmed = labelled.confirmed_labels(session, str(selection.labels))
         unanswered = [(ids[row], names[given[row]]) not in confirmed for row in wrong]
         wrong, likelier = wrong[unanswered], likelier[unanswered]
     first = [*wrong.tolist(), *worth_checking(units, given, scores, offer)]
@@ -196,7 +191,7 @@ def _first_to_check(report: Report) -> Report:
 
 def labels_to_save(session: Session, rows: pa.Table, save: str) -> tuple[Labels, list[str]]:
     """The rows as labels, less those for which the set `save` has a person's label, and notes."""
-    stored = stored_labels(session, save, rows["token_id"].to_numpy()).to_pylist()
+    stored = labelled.stored_labels(session, save, rows["token_id"].to_numpy()).to_pylist()
     labels, disputed = {}, 0
     for row, old in zip(rows.to_pylist(), (Label(*s.values()) for s in stored), strict=True):
         if old.is_persons:
