@@ -1,8 +1,10 @@
 """Progress on stderr: a bar in a terminal or notebook, and a line a minute in a log."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
 
@@ -10,15 +12,13 @@ from sensebase.messages import printable
 
 # Called with each amount that is done.
 Advance = Callable[[int], None]
-# Follows one piece of work, given its title, its total and the total's unit.
-Progress = Callable[[str, int, str], AbstractContextManager[Advance]]
 
 _LOG_EVERY_SECONDS = 60
 
 # Whether the call that the user made shows progress.
 is_shown: ContextVar[bool] = ContextVar("is_shown", default=True)
-# What takes the bar's place, as the explorer's page does.
-follower: ContextVar[Progress | None] = ContextVar("follower", default=None)
+# Set once nobody waits for the work any more, as when the explorer's page has moved on.
+abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 @contextmanager
@@ -37,20 +37,15 @@ def format_duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
 
 
+@contextmanager
 def show_progress(
     title: str, total: int | None, unit: str, *, visible: bool = True
-) -> AbstractContextManager[Advance]:
+) -> Iterator[Advance]:
     """Gives a function to call with each amount done. Without a `total` it shows the count."""
-    if follow := follower.get():
-        return follow(title, total or 0, unit)
-    return _bar(title, total, unit, visible=visible and total != 0 and is_shown.get())
-
-
-@contextmanager
-def _bar(title: str, total: int | None, unit: str, *, visible: bool) -> Iterator[Advance]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
+    visible, unwanted = visible and total != 0 and is_shown.get(), abandoned.get()
     console = Console(stderr=True, quiet=not visible, markup=False, highlight=False)
     # A notebook draws the bar with ipywidgets, and without it gets a log's lines.
     live = find_spec("ipywidgets") is not None if console.is_jupyter else console.is_terminal
@@ -69,6 +64,8 @@ def _bar(title: str, total: int | None, unit: str, *, visible: bool) -> Iterator
 
     def advance(amount: int) -> None:
         nonlocal done, logged
+        if unwanted and unwanted.is_set():
+            raise CancelledError
         done += amount
         now = time.monotonic()
         rate = max(done, 1) / max(now - started, 1e-6)

@@ -66,7 +66,6 @@ def explore(
         print("Open this address. Ctrl-C stops the explorer.", file=sys.stderr)
         print(address, flush=True)
         explorer.sandbox.start()
-        threading.Thread(target=explorer.warm_up, daemon=True).start()
         if browser and _has_desktop():
             threading.Thread(target=_open_browser, args=[address, private], daemon=True).start()
         server.run([listener])

@@ -108,9 +108,10 @@ class EmbedOptions(Identity, total=False):
 def full_signature(function: Callable[..., Any]) -> inspect.Signature:
     """With a keyword for each option of its group, as help and notebooks should show it."""
     signature = inspect.signature(function)
-    *named, last = signature.parameters.values()
-    if last.kind is not last.VAR_KEYWORD:
+    named = list(signature.parameters.values())
+    if not named or named[-1].kind is not inspect.Parameter.VAR_KEYWORD:
         return signature
+    last = named.pop()
     (group,) = get_args(evaluated(last.annotation, function))
     for name, kind in group.__annotations__.items():
         marks = getattr(kind, "__metadata__", ())
@@ -122,5 +123,5 @@ def full_signature(function: Callable[..., Any]) -> inspect.Signature:
 
 def evaluated(annotation: object, function: Callable[..., Any]) -> object:
     """One at a time, since the annotations of results name data libraries."""
-    namespace = inspect.unwrap(function).__globals__
-    return eval(annotation, namespace) if isinstance(annotation, str) else annotation
+    is_text = isinstance(annotation, str)
+    return eval(str(annotation), inspect.unwrap(function).__globals__) if is_text else annotation

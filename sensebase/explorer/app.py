@@ -1,13 +1,14 @@
 """The routes: the page at each view's address, and the questions that it posts to /api."""
 
+import asyncio
 import logging
 import mimetypes
+import threading
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import parse_qsl
 
 # These modules import each other, which can fail if two threads enter at different ends. So they
@@ -15,7 +16,7 @@ from urllib.parse import parse_qsl
 import scipy.cluster.hierarchy  # noqa: F401
 import sklearn.cluster
 import sklearn.manifold  # noqa: F401
-from pydantic import ValidationError
+from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
@@ -25,28 +26,27 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from sensebase.database import Database
-from sensebase.errors import InputError, SensebaseError
+from sensebase.errors import SensebaseError
 from sensebase.explorer import lookup, word_page
-from sensebase.explorer import questions as q
-from sensebase.explorer.contents import Data, overview, sql_help, suggest_lemmas
+from sensebase.explorer.contents import Data, overview, sql_help
 from sensebase.explorer.labelling import Labeller
-from sensebase.explorer.lanes import Lane
 from sensebase.explorer.languages import compare_languages
+from sensebase.explorer.questions import question_for, read_question
 from sensebase.explorer.sandbox import Sandbox
-from sensebase.explorer.sql_worker import Limits, QueryJob
+from sensebase.explorer.sql_worker import Limits
 from sensebase.explorer.wording import in_the_sql_box, on_the_page
 from sensebase.messages import Message, listening
+from sensebase.progress import abandoned, is_shown
 
 logger = logging.getLogger(__name__)
-
-Q = TypeVar("Q", bound=q.Question)
 
 VIEWS = ("/", "/lookup", "/map", "/word", "/languages", "/sql")
 WRITES = "/write/"
 _PAGE = Path(__file__).with_name("static") / "index.html"
-_LONGEST_BODY = 500_000
 _REMEMBERED = 16
-_WARM_UP = "She sat on the [bank]."
+_POLL_SECONDS = 0.1
+
+Answer = Data | bytes
 
 
 class Explorer:
@@ -56,18 +56,8 @@ class Explorer:
         self, db: Database, limits: Limits | None = None, label_set: str | None = None
     ) -> None:
         self._db, self._limits, self._label_set = db, limits or Limits(), label_set
-        self._labeller = None if label_set is None else Labeller(label_set)
+        self._labeller = None if label_set is None else Labeller(db, label_set)
         self.sandbox = Sandbox(db, self._limits)
-
-    def warm_up(self) -> None:
-        """Load the default model and all else that a first question would wait for.
-
-        What fails here fails again, with its message, for the view that needs it.
-        """
-        with suppress(SensebaseError):
-            suggest_lemmas(self._db._store.session())
-            self._db.neighbors(_WARM_UP)
-            self._db.lookup(_WARM_UP)
 
     def app(self, port: int) -> ASGIApp:
         # Windows' registry may say otherwise, and a browser then refuses to run the page.
@@ -80,76 +70,65 @@ class Explorer:
         return Starlette(routes=routes, exception_handlers={404: _not_found})
 
     def _api(self, port: int) -> list[Route]:
+        # Each kind of work has its own threads, so that a slow kind never holds up a quick one.
         # Analyses change the process's number of BLAS threads, so only one may run at a time.
-        quick, lookups, analyses, queries, labels = Lane(4), Lane(2), Lane(1), Lane(1), Lane(1)
-        route, labeller, session = self._route, self._labeller, self._db._store.session
-        started_with = {"labelling": self._label_set, "port": port}
-        limits = {"limits": asdict(self._limits)}
-
-        def preview(_: Database, asked: q.Query) -> Data:
-            return self.sandbox.run(QueryJob(asked.query), queries.ticket.check)
-
-        def download(_: Database, asked: q.Download) -> bytes:
-            return self.sandbox.download(
-                asked.query, asked.format, asked.result, queries.ticket.check
-            )
-
+        quick, lookups, analyses, queries, labels = map(ThreadPoolExecutor, (4, 2, 1, 1, 1))
+        db, route, labeller = self._db, self._route, self._labeller
+        started_with = {"labelling": self._label_set, "port": port, "limits": asdict(self._limits)}
         routes = [
-            route("/store", q.Question, quick, lambda *_: overview(session()) | started_with),
-            route("/schema", q.Question, quick, lambda *_: sql_help(session()) | limits),
-            route("/progress", q.Question, quick, lambda *_: vars(analyses.ticket)),
-            route("/examples", q.Question, quick, lookup.examples),
-            route("/lemmas", q.Lemmas, quick, lookup.lemmas),
-            route("/words", q.Words, quick, lookup.words),
-            route("/use", q.Use, quick, lookup.stored_use),
-            route("/method", q.Training, lookups, lookup.usual_method),
-            route("/senses", q.Senses, lookups, lookup.senses),
-            route("/neighbors", q.Neighbors, lookups, lookup.neighbors),
-            route("/word", q.Word, lookups, partial(word_page.word, labeller)),
-            route("/map", q.SenseMap, analyses, word_page.sense_map, remembers=True),
-            route("/clusters", q.Clusters, analyses, word_page.clusters, remembers=True),
-            route("/check", q.ToCheck, analyses, word_page.to_check, remembers=True),
-            route("/unexplained", q.Unexplained, analyses, word_page.unexplained, remembers=True),
-            route("/entry", q.Entry, analyses, word_page.entry, remembers=True),
-            route("/export", q.Export, analyses, partial(word_page.export, labeller)),
-            route("/languages", q.Languages, analyses, compare_languages, remembers=True),
-            route("/sql", q.Query, queries, preview),
-            route("/download", q.Download, queries, download),
+            route("/store", quick, lambda: overview(db._store.session()) | started_with),
+            route("/schema", quick, lambda: sql_help(db._store.session()) | started_with),
+            route("/lemmas", quick, partial(lookup.lemmas, db)),
+            route("/words", quick, partial(lookup.words, db)),
+            route("/use", quick, partial(lookup.stored_use, db)),
+            route("/method", lookups, partial(lookup.usual_method, db)),
+            route("/senses", lookups, partial(lookup.senses, db)),
+            route("/neighbors", lookups, partial(lookup.neighbors, db)),
+            route("/word", lookups, partial(word_page.word, db, labeller)),
+            route("/map", analyses, partial(word_page.sense_map, db), remembers=True),
+            route("/clusters", analyses, partial(word_page.clusters, db), remembers=True),
+            route("/check", analyses, partial(word_page.to_check, db)),
+            route("/unexplained", analyses, partial(word_page.unexplained, db)),
+            route("/entry", analyses, partial(word_page.entry, db)),
+            route("/export", analyses, partial(word_page.export, db, labeller)),
+            route("/languages", analyses, partial(compare_languages, db), remembers=True),
+            route("/sql", queries, self.sandbox.preview),
+            route("/download", queries, self.sandbox.download),
         ]
         if labeller is not None:
             routes += [
-                route(f"{WRITES}label", q.Label, labels, labeller.label),
-                route(f"{WRITES}rename", q.Rename, labels, labeller.rename),
-                route(f"{WRITES}undo", q.Undo, labels, labeller.undo),
-                route(f"{WRITES}split", q.Split, analyses, labeller.split),
-                route(f"{WRITES}spread", q.Scope, analyses, labeller.spread),
+                route(f"{WRITES}label", labels, labeller.label),
+                route(f"{WRITES}rename", labels, labeller.rename),
+                route(f"{WRITES}undo", labels, labeller.undo),
+                route(f"{WRITES}split", analyses, labeller.split),
+                route(f"{WRITES}spread", analyses, labeller.spread),
             ]
         return routes
 
     def _route(
         self,
         path: str,
-        kind: type[Q],
-        lane: Lane,
-        answer: Callable[[Database, Q], Data | bytes],
+        threads: ThreadPoolExecutor,
+        answer: Callable[..., Answer],
         *,
         remembers: bool = False,
     ) -> Route:
         """One that `remembers` its answers makes going back to a layer or a page instant."""
+        kind = question_for(answer)
 
         @lru_cache(_REMEMBERED if remembers else 0)
-        def answered(asked: Q, revision: object) -> Data | bytes:
+        def answered(asked: BaseModel, revision: object) -> Answer:
             notices: list[Message] = []
             with listening(notices.append, thread_only=True):
-                result = answer(self._db, asked)
+                result = answer(**dict(asked))
             return result if isinstance(result, bytes) else {"notices": notices} | result
 
         async def endpoint(request: Request) -> Response:
             word = partial(self._worded, kind, request)
             try:
-                asked = await _question(request, kind)
-                result = await lane.run(
-                    request, lambda: answered(asked, remembers and self._revision(asked))
+                asked = await read_question(request, kind)
+                result = await _while_awaited(
+                    request, threads, lambda: answered(asked, remembers and self._revision(asked))
                 )
             except SensebaseError as error:
                 return _json({"error": word(error.message) or str(error)}, 400)
@@ -167,20 +146,17 @@ class Explorer:
             }
             return _json(result | worded)
 
-        return Route(path, endpoint, methods=["GET" if kind is q.Question else "POST"])
+        return Route(path, endpoint, methods=["POST" if kind.model_fields else "GET"])
 
-    def _revision(self, asked: q.Question) -> object:
-        """A value that stays equal for as long as the answer does.
-
-        A map of no label set is not drawn again for each label that is saved.
-        """
+    def _revision(self, asked: BaseModel) -> object:
+        """Equal for as long as the answer is. A map of no label set outlasts new labels."""
         state = self._db._store.log.read()
-        if isinstance(asked, q.Word | q.ToCheck) and asked.labels is not None:
+        if dict(asked).get("labels") is not None:
             return state.version
         return frozenset(f for f in state.files if f.partition.table != "labels"), state.default
 
-    def _worded(self, kind: type[q.Question], request: Request, text: str) -> str:
-        if issubclass(kind, q.Query):
+    def _worded(self, kind: type[BaseModel], request: Request, text: str) -> str:
+        if "query" in kind.model_fields:
             return in_the_sql_box(text, str(self._db.path))
         # The page says which controls it shows. Only those that the question has could help.
         shown = parse_qsl(request.headers.get("controls", ""))
@@ -188,17 +164,27 @@ class Explorer:
         return on_the_page(text, str(self._db.path), controls)
 
 
-async def _question(request: Request, kind: type[Q]) -> Q:
-    body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > _LONGEST_BODY:
-            raise InputError(f"The request is over {_LONGEST_BODY:,} bytes long.")
+async def _while_awaited(
+    request: Request, threads: ThreadPoolExecutor, work: Callable[[], Answer]
+) -> Answer:
+    """Work off the event loop, and give up once the page no longer waits."""
+    unwanted = threading.Event()
+
+    def work_quietly() -> Answer:
+        is_shown.set(False)
+        abandoned.set(unwanted)
+        return work()
+
+    future = asyncio.wrap_future(threads.submit(work_quietly))
     try:
-        return kind.model_validate_json(body or b"{}")
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = first["loc"][0] if first["loc"] else "the request"
-        raise InputError(f"Cannot use {place}: {first['msg']}.") from None
+        while not future.done():
+            await asyncio.wait([future], timeout=_POLL_SECONDS)
+            if await request.is_disconnected():
+                raise ClientDisconnect
+        return future.result()
+    finally:
+        unwanted.set()
+        future.cancel()
 
 
 def _json(content: Data, status: int = 200) -> Response:

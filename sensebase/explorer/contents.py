@@ -2,7 +2,6 @@
 
 import tomllib
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import pyarrow as pa
@@ -102,7 +101,7 @@ def _lemma_counts(session: Session) -> pa.Table:
 
 
 def sql_help(session: Session) -> Data:
-    """The views, the analyses that are tables, and the examples that this store can run."""
+    """The views, the analyses that are tables, and examples about a word of this store."""
     shown = tomllib.loads(Path(__file__).with_name("sql_help.toml").read_text("utf-8"))
     analyses = {
         table.name: (command.function.__doc__ or "").partition("\n")[0]
@@ -110,34 +109,12 @@ def sql_help(session: Session) -> Data:
         for table in command.tables
     }
     calls = shown["calls"] | {name: f"{name}()" for name in analyses if name not in shown["calls"]}
-    values = _example_values(session)
-    examples = {title: Template(query.strip()) for title, query in shown["examples"].items()}
+    lemma = literal(next((row["lemma"] for row in suggest_lemmas(session)), "bank"))
     return {
         "views": session.query(_VIEWS).to_pylist(),
         "analyses": {call: analyses[name] for name, call in calls.items()},
         "examples": [
-            {"title": title, "query": query.substitute(values)}
-            for title, query in examples.items()
-            if {*query.get_identifiers()} <= {*values}
+            {"title": title, "query": query.strip().replace("$lemma", lemma)}
+            for title, query in shown["examples"].items()
         ],
     }
-
-
-def _example_values(session: Session) -> dict[str, object]:
-    """SQL for each $name of the examples that the store has a value for."""
-    state, values = session.state, dict[str, object]()
-    if any(source.tagged for sources in state.corpora.values() for source in sources):
-        values["is_tagged"] = "sense IS NOT NULL"
-    if lemmas := suggest_lemmas(session):
-        spaces = [space for space in state.spaces if space.pooling is None]
-        default = state.default and (state.default.model, state.default.layer)
-        model, layer, _ = next((space for space in spaces if space[:2] == default), spaces[0])
-        values |= {"lemma": literal(lemmas[0]["lemma"]), "model": literal(model), "layer": layer}
-        if state.models[model].source is not None:
-            values["live_space"] = f"model := {literal(model)}, layer := {layer}"
-    if pooled := [space for space in state.spaces if space.pooling is not None]:
-        model, layer, pool = max(pooled, key=lambda space: space.layer)
-        values["in_pooled_space"] = (
-            f"model = {literal(model)} AND layer = {layer} AND pooling = {literal(pool)}"
-        )
-    return values

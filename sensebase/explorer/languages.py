@@ -1,27 +1,32 @@
 """What the Languages view reads: the results of `similarity` and `tree`, from one pass."""
 
+from typing import Unpack
+
 from sensebase.analysis.cca.measures import find_measure
 from sensebase.analysis.languages.newick import write_newick
 from sensebase.analysis.languages.phylogeny import Tree, merge_ties, upgma
 from sensebase.database import Database
-from sensebase.explorer import questions as q
 from sensebase.explorer.contents import Data
+from sensebase.explorer.questions import InSpace, Name
+from sensebase.schema.choices import Metric, Pool
 from sensebase.store.maintenance.summary import warn_if_unfinished
 
 
-def compare_languages(db: Database, asked: q.Languages) -> Data:
+def compare_languages(
+    db: Database,
+    languages: tuple[Name, ...] | None = None,
+    metric: Metric = "pwcca",
+    pool: Pool = "cls",
+    corpus: Name | None = None,
+    **space: Unpack[InSpace],
+) -> Data:
     """It may take minutes."""
     state = db._store.log.read()
-    model, layer, _ = state.space(asked.model, asked.layer, asked.pool)
+    model, layer, _ = state.space(space["model"], space["layer"], pool)
     warn_if_unfinished(state, model)
-    best = find_measure(asked.metric).best
+    best = find_measure(metric).best
     scored = db.similarity(
-        languages=asked.languages,
-        metric=asked.metric,
-        pool=asked.pool,
-        corpus=asked.corpus,
-        model=model,
-        layer=layer,
+        languages=languages, metric=metric, pool=pool, corpus=corpus, model=model, layer=layer
     )
     pairs = {(row["a"], row["b"]): row for row in scored.table.to_pylist()}
     order, tree = sorted({a for a, _ in pairs}), None

@@ -1,136 +1,61 @@
-"""What the page may ask. None of these fields is ever read as SQL, except `query`.
+"""What the page may ask. A question's fields are the parameters of the function that answers it.
 
-A field is named as the option of the `Database` method that it goes to. Offsets are code points.
+None of them is ever read as SQL, except `query`. Offsets are code points.
 """
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, TypedDict
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from starlette.requests import Request
 
+from sensebase.database.options import full_signature
+from sensebase.errors import InputError
 from sensebase.explorer.sql_worker import LONGEST_TEXT
-from sensebase.schema.choices import Metric, Pool, Projection, Tokens, WsdMethod
+from sensebase.schema.choices import Tokens
 from sensebase.schema.tables import ID_LIMIT
+
+_LONGEST_BODY = 500_000
 
 Name = Annotated[str, Field(max_length=500)]
 Text = Annotated[str, Field(max_length=LONGEST_TEXT)]
+Query = Annotated[str, Field(max_length=50_000)]
 TokenId = Annotated[int, Field(ge=0, lt=ID_LIMIT)]
 
 
-class Question(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class InSpace(TypedDict):
+    model: Name | None
+    layer: Annotated[int, Field(ge=-1000, le=1000)] | None
 
 
-class Words(Question):
-    text: Text
+class Scope(InSpace):
+    """Which uses of a lemma."""
+
+    pos: Name | None
+    tokens: Tokens | None
+    corpus: Name | None
 
 
-class Use(Question):
-    token: TokenId
+class Labelled(Scope):
+    labels: Name | None
 
 
-class Lemmas(Question):
-    prefix: Name = ""
+def question_for(answer: Callable[..., object]) -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        name: (field.annotation, ... if field.default is field.empty else field.default)
+        for name, field in full_signature(answer).parameters.items()
+    }
+    return create_model("Question", __config__=ConfigDict(extra="forbid", frozen=True), **fields)
 
 
-class _InSpace(Question):
-    model: Name | None = None
-    layer: Annotated[int, Field(ge=-1000, le=1000)] | None = None
-
-
-class Training(_InSpace):
-    train: Name | None = None
-    labels: Name | None = None
-
-
-class _MarkedWord(_InSpace):
-    text: Text
-    span: tuple[int, int]
-    labels: Name | None = None
-    lemma: Name | None = None
-
-
-class Senses(_MarkedWord, Training):
-    method: WsdMethod | None = None
-    inventory: Name | None = None
-    pos: Name | None = None
-
-
-class Neighbors(_MarkedWord):
-    token: TokenId | None = None
-    k: Annotated[int, Field(ge=1, le=500)] = 20
-    among: Literal["all", "tagged", "others"] = "all"
-    exact: bool = False
-    corpus: Name | None = None
-
-
-class Scope(_InSpace):
-    lemma: Name
-    pos: Name | None = None
-    tokens: Tokens | None = None
-    corpus: Name | None = None
-
-
-class Word(Scope):
-    labels: Name | None = None
-
-
-class ToCheck(Scope):
-    labels: Name
-
-
-class SenseMap(Word):
-    method: Projection = "tsne"
-    limit: Annotated[int, Field(ge=1, le=5000)] = 1000
-
-
-class Clusters(Word):
-    k: Annotated[int, Field(ge=1, le=100)] | None = None
-
-
-class Unexplained(Word):
-    train: Name | None = None
-    inventory: Name | None = None
-
-
-class Entry(Clusters):
-    # It is checked to be a key of meta, since `profile` would read anything else as SQL.
-    by: Name | None = None
-    bin: Annotated[int, Field(ge=1, le=10**9)] | None = None
-
-
-class Export(Entry):
-    format: Literal["md", "html", "json", "csv"]
-
-
-class Undo(Question):
-    lemma: Name
-
-
-class Label(Undo):
-    tokens: Annotated[tuple[TokenId, ...], Field(min_length=1)]
-    name: Name | None
-    confirms: bool = False
-
-
-class Split(Scope):
-    sense: Text
-
-
-class Rename(Split):
-    name: Text
-
-
-class Languages(_InSpace):
-    languages: tuple[Name, ...] | None = None
-    metric: Metric = "pwcca"
-    pool: Pool = "cls"
-    corpus: Name | None = None
-
-
-class Query(Question):
-    query: Annotated[str, Field(max_length=50_000)]
-
-
-class Download(Query):
-    format: Literal["csv", "json", "parquet"]
-    result: Name | None = None
+async def read_question(request: Request, kind: type[BaseModel]) -> BaseModel:
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _LONGEST_BODY:
+            raise InputError(f"The request is over {_LONGEST_BODY:,} bytes long.")
+    try:
+        return kind.model_validate_json(body or b"{}")
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = first["loc"][0] if first["loc"] else "the request"
+        raise InputError(f"Cannot use {place}: {first['msg']}.") from None

@@ -7,21 +7,24 @@ cannot interrupt a long function call.
 import math
 import multiprocessing
 import tempfile
+import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import suppress
+from multiprocessing.connection import Connection as Pipe
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import psutil
 
 from sensebase.database import Database
 from sensebase.errors import QueryError, SensebaseError
 from sensebase.explorer.contents import Data
-from sensebase.explorer.sql_worker import BEGUN, ELSEWHERE, Errand, Limits, QueryJob, serve_queries
+from sensebase.explorer.questions import Name, Query
+from sensebase.explorer.sql_worker import BEGUN, ELSEWHERE, Limits, QueryJob, serve_queries
 from sensebase.messages import format_bytes
+from sensebase.progress import abandoned
 from sensebase.store.files.mirror import mirror_at
 
 _WATCH_SECONDS = 0.01
@@ -32,7 +35,6 @@ class Sandbox:
 
     def __init__(self, db: Database, limits: Limits) -> None:
         self._db, self._limits = db, limits
-        self._errands = ThreadPoolExecutor(1)
         self._process: BaseProcess | None = None
 
     def start(self) -> None:
@@ -40,11 +42,14 @@ class Sandbox:
         if self._process is None or not self._process.is_alive():
             # A fork would copy the threads' locks and the loaded model.
             context = multiprocessing.get_context("spawn")
-            self._pipe, its_end = context.Pipe()
-            arguments = its_end, self._db.path, self._limits
+            (self._jobs, its_jobs), (errands, its_errands) = context.Pipe(), context.Pipe()
+            arguments = its_jobs, its_errands, self._db.path, self._limits
             process = context.Process(target=serve_queries, args=arguments, daemon=True)
             process.start()
-            its_end.close()
+            its_jobs.close()
+            its_errands.close()
+            # In another thread, so that the watch goes on while a model loads or runs.
+            threading.Thread(target=self._run_errands, args=[errands], daemon=True).start()
             self._process, self._usage = process, psutil.Process(process.pid)
 
     def close(self) -> None:
@@ -53,24 +58,26 @@ class Sandbox:
             process.kill()
             process.join()
 
+    def preview(self, query: Query) -> Data:
+        return self._run(QueryJob(query))
+
     def download(
-        self, query: str, extension: str, result: str | None, check: Callable[[], None]
+        self, query: Query, format: Literal["csv", "json", "parquet"], result: Name | None = None
     ) -> bytes:
         """All the rows of the preview named `result`, or else the query's, as a file's content."""
         with tempfile.TemporaryDirectory(prefix="sensebase-") as folder:
-            out = Path(folder) / f"result.{extension}"
-            self.run(QueryJob(query, out, result), check)
+            out = Path(folder) / f"result.{format}"
+            self._run(QueryJob(query, out, result))
             return out.read_bytes()
 
-    def run(self, job: QueryJob, check: Callable[[], None]) -> Data:
-        """`check` is called often, and stops the query by raising."""
+    def _run(self, job: QueryJob) -> Data:
         # Memory that was not handed back, or that an earlier result holds, would count against
         # this query.
         if not job.result and self._process and self._memory() > self._limits.memory / 2:
             self.close()
         self.start()
         try:
-            answer = self._watch(job, check)
+            answer = self._watch(job)
         except BaseException as error:
             self.close()
             if isinstance(error, EOFError | ConnectionError):
@@ -80,39 +87,37 @@ class Sandbox:
             raise answer
         return answer
 
-    def _watch(self, job: QueryJob, check: Callable[[], None]) -> Data | SensebaseError:
-        limits, deadline = self._limits, math.inf
-        errand: Future[object] | None = None
-        self._pipe.send(job)
+    def _watch(self, job: QueryJob) -> Data | SensebaseError:
+        limits, deadline, unwanted = self._limits, math.inf, abandoned.get()
+        self._jobs.send(job)
         while True:
-            message = self._pipe.recv() if self._pipe.poll(_WATCH_SECONDS) else None
+            message = self._jobs.recv() if self._jobs.poll(_WATCH_SECONDS) else None
             if isinstance(message, dict | SensebaseError):
                 return message
-            if isinstance(message, Errand):
-                # In another thread, so that the watch goes on while a model loads or runs.
-                errand = self._errands.submit(self._do, message)
-            elif message == BEGUN:
+            if message == BEGUN:
                 deadline = time.monotonic() + limits.seconds
-            if errand is not None and errand.done():
-                self._pipe.send(errand.result())
-                errand = None
-            check()
+            if unwanted and unwanted.is_set():
+                raise CancelledError
             if time.monotonic() > deadline:
                 raise QueryError(f"The query was stopped after {limits.seconds:g} s. {ELSEWHERE}")
             if self._memory() > limits.memory:
                 size = format_bytes(limits.memory)
                 raise QueryError(f"The query was stopped at {size} of memory. {ELSEWHERE}")
 
-    def _do(self, errand: Errand) -> object:
-        """An error is sent back as the answer."""
-        try:
-            if errand.kind == "embed":
-                return self._db._store.session().embedder(*errand.arguments)
-            if mirror := mirror_at(self._db.path):
-                mirror.fetch(*errand.arguments)
-        except SensebaseError as error:
-            return error
-        return None
+    def _run_errands(self, pipe: Pipe) -> None:
+        """Only this process has the loaded model, and a remote store's credentials."""
+        with pipe, suppress(EOFError, OSError):
+            while True:
+                kind, arguments = pipe.recv()
+                answer: object = None
+                try:
+                    if kind == "embed":
+                        answer = self._db._store.session().embedder(*arguments)
+                    elif mirror := mirror_at(self._db.path):
+                        mirror.fetch(*arguments)
+                except Exception as error:
+                    answer = error
+                pipe.send(answer)
 
     def _memory(self) -> int:
         """Resident bytes, less mapped files such as an index, where the system tells them apart."""

@@ -120,22 +120,15 @@ class QueryJob(NamedTuple):
     result: str | None = None
 
 
-class Errand(NamedTuple):
-    """What only the server can do. It has the loaded model, and a remote store's credentials."""
-
-    kind: Literal["embed", "fetch"]
-    arguments: tuple[Any, ...]
-
-
 class _Worker:
     """Keeps the rows of the latest preview, so that a download holds the same ones.
 
     A second run would not: ties, `LIMIT`, samples and `random()` may all come out otherwise.
     """
 
-    def __init__(self, pipe: Pipe, root: Path, limits: Limits) -> None:
-        self._pipe, self._log, self._limits = pipe, Log(root), limits
-        # A query that was left unfinished may still have a thread that wants an embedding.
+    def __init__(self, errands: Pipe, root: Path, limits: Limits) -> None:
+        self._errands, self._log, self._limits = errands, Log(root), limits
+        # Several of DuckDB's threads may have an errand at once.
         self._talking = threading.Lock()
         # The rest of the memory is for Python, and for what DuckDB does not count.
         memory = limits.memory * 3 // 4
@@ -145,25 +138,18 @@ class _Worker:
         # At most one result, by its name. A copy of a `tee` reads from the first row again.
         self._kept: dict[str, tuple[pa.Schema, Batches]] = {}
         if mirror := mirror_at(root):
-            mirror.delegate = lambda files: self._ask_server(Errand("fetch", (files,)))
+            mirror.delegate = partial(self._ask_server, "fetch")
 
-    def serve(self) -> None:
-        answer: Data | SensebaseError | None = None
-        while True:
-            with self._talking:
-                if answer is not None:
-                    self._pipe.send(answer)
-                job = self._pipe.recv()
-                self._pipe.send(BEGUN)
-            try:
-                answer = self._answer(job)
-            except SensebaseError as error:
-                answer = type(error)(_explained(error.message.quoted, self._limits))
-            # Arrow and Python have no value for some of DuckDB's, such as an infinite date.
-            except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
-                answer = QueryError(f"The result cannot be shown: {error}. Cast it to VARCHAR.")
+    def answer(self, job: QueryJob) -> Data | SensebaseError:
+        try:
+            return self._run(job)
+        except SensebaseError as error:
+            return type(error)(_explained(error.message.quoted, self._limits))
+        # Arrow and Python have no value for some of DuckDB's, such as an infinite date.
+        except (pa.ArrowException, OverflowError, ValueError, TypeError) as error:
+            return QueryError(f"The result cannot be shown: {error}. Cast it to VARCHAR.")
 
-    def _answer(self, job: QueryJob) -> Data:
+    def _run(self, job: QueryJob) -> Data:
         session, name = self._session(self._log.read()), job.result or uuid.uuid4().hex
         started, warnings, notes = time.perf_counter(), list[Message](), list[Message]()
         with listening(warnings.append), listening(notes.append, to_notes=True):
@@ -180,18 +166,17 @@ class _Worker:
                 answer = _preview(schema, copy(batches), self._limits.shown_rows)
             else:
                 limited = _within(copy(batches), self._limits)
-                answer = {
-                    "count": write_file(pa.RecordBatchReader.from_batches(schema, limited), job.out)
-                }
+                write_file(pa.RecordBatchReader.from_batches(schema, limited), job.out)
+                answer = {}
         self._kept[name] = schema, batches
         said = {"notices": warnings, "notes": said_once(notes)}
         return answer | said | {"result": name, "seconds": time.perf_counter() - started}
 
-    def _ask_server(self, errand: Errand) -> Any:
+    def _ask_server(self, kind: Literal["embed", "fetch"], *arguments: object) -> Any:
         with self._talking:
-            self._pipe.send(errand)
-            answer = self._pipe.recv()
-        if isinstance(answer, SensebaseError):
+            self._errands.send((kind, arguments))
+            answer = self._errands.recv()
+        if isinstance(answer, Exception):
             raise answer
         return answer
 
@@ -207,14 +192,16 @@ class _Worker:
             raise InputError(f"The explorer embeds at most {LONGEST_TEXT:,} characters at a time.")
         starts = range(0, len(passages), _PASSAGES_AT_ONCE)
         batches = (passages[start : start + _PASSAGES_AT_ONCE] for start in starts)
-        errands = (Errand("embed", (model, batch, layers, pools)) for batch in batches)
-        return Encoded.joined([self._ask_server(errand) for errand in errands])
+        return Encoded.joined([self._ask_server("embed", model, b, layers, pools) for b in batches])
 
 
-def serve_queries(pipe: Pipe, root: Path, limits: Limits) -> None:
+def serve_queries(jobs: Pipe, errands: Pipe, root: Path, limits: Limits) -> None:
     _detach()
+    worker = _Worker(errands, root, limits)
     with suppress(EOFError):
-        _Worker(pipe, root, limits).serve()
+        while job := jobs.recv():
+            jobs.send(BEGUN)
+            jobs.send(worker.answer(job))
 
 
 def _detach() -> None:

@@ -38,7 +38,7 @@ def test_clicking_a_word_shows_its_senses_and_neighbors(page, store):
 
 
 def test_the_command_that_is_shown_gives_the_same_rows(page, cli):
-    page.goto("/lookup?among=others&exact=true")
+    page.goto("/lookup?among=tagged&exact=true")
     page.get_by_label("Sentence").fill("-It's a [bank] $HOME")
     page.keyboard.press("Enter")
     _, *arguments = shlex.split(page.locator("#neighbors pre").text_content())

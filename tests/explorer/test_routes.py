@@ -3,20 +3,18 @@
 import io
 import logging
 import threading
+from concurrent.futures import CancelledError
 from contextvars import Context
 
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from starlette.requests import ClientDisconnect
 
-from sensebase.explorer.lanes import Ticket
 from sensebase.explorer.languages import compare_languages
 from sensebase.explorer.lookup import mark
-from sensebase.explorer.questions import Languages
 from sensebase.explorer.wording import on_the_page
 from sensebase.messages import WHOLE_TABLE, listening, option
-from sensebase.progress import follower
+from sensebase.progress import abandoned
 from sensebase.schema.passages import Passage, Span, parse_marked
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Change, Request
@@ -93,17 +91,6 @@ def test_neighbors_are_the_librarys_cut_at_their_word(client, store):
 def test_neighbors_can_be_narrowed(client):
     tagged = client.ask("neighbors", **BANK, among="tagged")["uses"]
     assert sorted(use["word"] for use in tagged) == [*["bank"] * 4, "banks", "banks", "גדת"]
-    others = client.ask("neighbors", **BANK, among="others", k=500)["uses"]
-    assert {"bank", "banks", "river"} & {use["word"] for use in others} == {"river"}
-    assert client.ask("neighbors", text="') OR ('", span=[0, 8], among="others")["uses"]
-
-
-def test_other_words_are_not_other_forms_of_the_word(client, store):
-    token = int(stores.token_ids(store, "form = 'banks'")[0])
-    for stored in ({}, {"token": token}):
-        question = {"text": "Two banks", "span": [4, 9], "among": "others", "k": 500} | stored
-        found = {use["word"] for use in client.ask("neighbors", **question)["uses"]}
-        assert {"bank", "banks", "river"} & found == {"river"}
 
 
 @pytest.mark.parametrize(
@@ -202,16 +189,13 @@ def test_a_warning_comes_with_a_remembered_answer_too(client):
         assert "60 rows are few for 8 dimensions" in notice
 
 
-def test_a_comparison_counts_its_pairs_and_stops_once_abandoned(store):
-    task, question = Ticket(), Languages(model="m")
-    context = Context()
-    context.run(follower.set, task.progress)
-    context.run(compare_languages, store, question)
-    assert (task.done, task.total) == (15, 15)
-    task.abandoned = True
-    with pytest.raises(ClientDisconnect):
-        context.run(compare_languages, store, question)
-    assert task.done == 0
+def test_a_comparison_stops_once_abandoned(store):
+    context, unwanted = Context(), threading.Event()
+    context.run(abandoned.set, unwanted)
+    assert context.run(compare_languages, store, model="m", layer=None)["n"] == 60
+    unwanted.set()
+    with pytest.raises(CancelledError):
+        context.run(compare_languages, store, model="m", layer=None)
 
 
 def test_another_threads_warnings_are_not_collected():
@@ -236,7 +220,7 @@ def test_constant_vectors_have_no_scores_and_no_tree(db):
 
 def test_every_example_gives_rows(client):
     schema = client.get("/api/schema").json()
-    assert len(schema["examples"]) == 7
+    assert len(schema["examples"]) == 5
     for example in schema["examples"]:
         assert client.ask("sql", query=example["query"])["rows"], example["title"]
     views = {view["name"]: view["columns"] for view in schema["views"]}

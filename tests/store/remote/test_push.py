@@ -245,9 +245,9 @@ def test_the_explorers_server_fetches_for_its_sql_process(db):
     """That process forgets its credentials. Only this one can reach a store in its memory."""
     fill(db)
     db.push(url := f"memory://{db.path.parent.name}")
-    sandbox = Sandbox(sensebase.open(url).path, None, Limits())
+    sandbox = Sandbox(sensebase.open(url), Limits())
     try:
-        answer = sandbox.preview("SELECT min(form) FROM embeddings WHERE is_target", lambda: None)
+        answer = sandbox.preview("SELECT min(form) FROM embeddings WHERE is_target")
     finally:
         sandbox.close()
     assert answer["rows"] == [("bank",)]

@@ -2,7 +2,7 @@
 
 import { change, pick } from "../address.js";
 import { chip, chooseSpace, menu, optional, spaceControls, switcher } from "../controls.js";
-import { count, fill, h, number, refill, update } from "../dom.js";
+import { count, h, refill, update } from "../dom.js";
 import { ask } from "../server.js";
 import { command, copyable, empty, notes, notices, Panel, smallPrint, waiting } from "../states.js";
 import { heatMap, languageName } from "./heat_map.js";
@@ -37,9 +37,7 @@ export function languagesView(store) {
     refill(choices, languageChips(stored, chosen));
     if (chosen?.length < 2) return panel.set(empty("Choose two languages or more", "Or all of them."));
     const question = { ...pick(space, "model", "layer"), pool, metric, corpus: values.corpus, languages: chosen };
-    const progress = h("small");
-    panel.load(question, waiting("Comparing languages…", progress),
-      (signal) => withProgress(question, signal, progress),
+    panel.load(question, waiting("Comparing languages…"), (signal) => ask("languages", question, { signal }),
       (answer) => result(store, question, answer));
   }
 
@@ -70,18 +68,6 @@ function languageChips(stored, chosen) {
     codes.map((code) => chip(languageName(code), () => change({ languages: toggled(code) }),
       { "data-key": `language=${code}`, title: code, "aria-pressed": String(chosen?.includes(code) ?? false) })),
   ];
-}
-
-async function withProgress(question, signal, element) {
-  const timer = setInterval(async () => {
-    const { done, total } = await ask("progress", undefined, { signal }).catch(() => ({}));
-    if (total) fill(element, h("progress", { value: done, max: total }), `${number(done)} of ${count(total, "pair")}`);
-  }, 500);
-  try {
-    return await ask("languages", question, { signal });
-  } finally {
-    clearInterval(timer);
-  }
 }
 
 function result(store, question, answer) {

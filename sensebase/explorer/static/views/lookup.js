@@ -1,7 +1,7 @@
 // A word in a sentence: its senses, and its nearest stored uses.
 
 import { change, pick } from "../address.js";
-import { bracketed, sentence } from "../concordance.js";
+import { bracketed } from "../concordance.js";
 import {
   chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, withUsualLabels,
 } from "../controls.js";
@@ -16,7 +16,7 @@ const EXAMPLES = [
   "Two [banks] raised their rates.",
   "He is the [brightest] child in his class.",
 ];
-const AMONG = [["", "any word"], ["tagged", "words with a sense"], ["others", "other words"]];
+const AMONG = [["", "any word"], ["tagged", "words with a sense"]];
 const FIRST_TIME = "The first lookup waits for the model to load.";
 const NO_WORD = { token: undefined, start: undefined, end: undefined, lemma: undefined, pos: undefined };
 
@@ -64,11 +64,7 @@ export function lookupView(store) {
     const span = text && use.start !== undefined && use.end ? [Number(use.start), Number(use.end)] : null;
     box.show(text, span);
     if (!text) box.input.focus();
-    if (!span) {
-      showNothing();
-      if (text) return;
-      return start.load("examples", null, (own) => ask("examples", undefined, { signal: own }), (answer) => introduction(answer.examples));
-    }
+    if (!span) return showNothing(!text && introduction());
     results.hidden = false;
     start.set();
     const word = { text, span, labels: values.labels, model: space.model, layer: space.layer };
@@ -108,7 +104,6 @@ export function lookupView(store) {
       menu("Show", "k", [20, 50, 200], values.k ?? 20),
       menu("Search", "exact", [["", "quick"], ["true", "exact"]], values.exact));
     const question = { ...word, ...pick(values, "token", "among", "corpus", "exact"), k: values.k ?? 20 };
-    if (values.among === "others") question.lemma = values.lemma;
     await neighbors.load(question, waiting("Searching…", h("small", null, FIRST_TIME)),
       (signal) => ask("neighbors", question, { signal }),
       (answer) => neighborList(store, question, answer));
@@ -138,11 +133,8 @@ export function withoutWordVectors(store) {
   return { element, show() {}, leave() {} };
 }
 
-/** The store's own sentences, unless it knows the senses that ours are about. */
-function introduction(stored) {
-  const examples = stored.length
-    ? stored.map((use) => chip(sentence(use), () => change({ ...NO_WORD, token: use.token_id })))
-    : EXAMPLES.map((marked) => chip(bracketed(marked), () => change({ ...NO_WORD, ...parseMarked(marked) })));
+function introduction() {
+  const examples = EXAMPLES.map((marked) => chip(bracketed(marked), () => change({ ...NO_WORD, ...parseMarked(marked) })));
   return empty("What does a word mean here?",
     "Type a sentence and click a word, for its senses and the stored uses that are nearest to it.",
     h("div", { class: "chips" }, examples));
