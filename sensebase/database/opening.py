@@ -84,14 +84,13 @@ class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sh
         trust_remote_code: bool = False,
         encoder: object = None,
     ) -> None:
+        listed = encoder if isinstance(encoder, list | tuple) else [encoder]
+        encoders = [each for each in listed if each is not None]
+        running: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
         # These must not refer to the database, or its connections would keep it for ever.
-        self._lazy_models = cache(partial(_new_models, device, trust_remote_code, encoder))
-        self._settings: dict[str, Any] = {
-            "at": at,
-            "device": device,
-            "trust_remote_code": trust_remote_code,
-            "encoder": encoder,
-        }
+        self._lazy_models = cache(partial(Models, encoders=encoders, **running))
+        self._reopen = partial(Database, at=at, encoder=encoder, **running)
+        self._at, self._device = at, device
         self._store = self._store_at(path)
         if at is not None and self._store.log.exists():
             self._store.log = PastLog(self.path, at)
@@ -99,16 +98,16 @@ class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sh
     def _store_at(self, place: File) -> Store:
         models = self._lazy_models
         assert models is not None
-        root, device = store_folder(place), self._settings["device"]
-        return Store(root, partial(_embedder, models), sql_library(models), device)
+        embedder = partial(_embedder, models)
+        return Store(store_folder(place), embedder, sql_library(models), self._device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the store anew, with connections and models of its own."""
-        return partial(Database, **self._settings), (self.path,)
+        return self._reopen, (self.path,)
 
     def __repr__(self) -> str:
         mirror = mirror_at(self.path)
-        at = "" if self._settings["at"] is None else f", at={self._settings['at']}"
+        at = "" if self._at is None else f", at={self._at}"
         return f"sensebase.open({mirror.url if mirror else str(self.path)!r}{at})"
 
 
@@ -171,13 +170,6 @@ def sql_library(models: LazyModels | None) -> Library:
         return database
 
     return library(database_at)
-
-
-def _new_models(device: str | None, trust_remote_code: bool, encoder: object) -> Models:
-    encoders = (
-        encoder if isinstance(encoder, list | tuple) else [] if encoder is None else [encoder]
-    )
-    return Models(device=device, trust_remote_code=trust_remote_code, encoders=encoders)
 
 
 def _embedder(models: LazyModels, state: State) -> Embedder:

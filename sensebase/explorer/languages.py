@@ -4,7 +4,7 @@ from typing import Unpack
 
 from sensebase.analysis.cca.measures import find_measure
 from sensebase.analysis.languages.newick import write_newick
-from sensebase.analysis.languages.phylogeny import Tree, merge_ties, upgma
+from sensebase.analysis.languages.phylogeny import merge_ties, upgma
 from sensebase.database import Database
 from sensebase.explorer.contents import Data
 from sensebase.explorer.questions import InSpace, Name
@@ -25,9 +25,7 @@ def compare_languages(
     model, layer, _ = state.space(space["model"], space["layer"], pool)
     warn_if_unfinished(state, model)
     best = find_measure(metric).best
-    scored = db.similarity(
-        languages=languages, metric=metric, pool=pool, corpus=corpus, model=model, layer=layer
-    )
+    scored = db.similarity(languages=languages, metric=metric, pool=pool, corpus=corpus, **space)
     pairs = {(row["a"], row["b"]): row for row in scored.table.to_pylist()}
     order, tree = sorted({a for a, _ in pairs}), None
     if not scored.table["score"].null_count:
@@ -42,7 +40,7 @@ def compare_languages(
         "scores": matrix("score"),
         "baselines": matrix("baseline"),
         # Clades that tie are drawn as one, since the order in which they joined means nothing.
-        "tree": tree and _nested(merge_ties(tree)),
+        "tree": tree and merge_ties(tree),
         "newick": tree and write_newick(tree),
         "best": best,
         "n": scored.table["n"][0].as_py(),
@@ -50,8 +48,3 @@ def compare_languages(
         "layer": layer,
         "notes": scored.notes,
     }
-
-
-def _nested(tree: Tree) -> Data:
-    children = list(map(_nested, tree.children))
-    return {"name": tree.name, "distance": tree.distance, "children": children}

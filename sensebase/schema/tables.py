@@ -40,8 +40,6 @@ SYNTAX = columns("""
 # In a file, `vector` is a fixed-size list of float16 or float32. Both read as this in SQL.
 VECTOR = pa.field("vector", pa.list_(pa.float32()))
 
-EMBEDDINGS = pa.schema([*TOKENS, *columns("model: string, layer: int32"), VECTOR])
-
 SENTENCE_EMBEDDINGS = columns("""
     sentence_id: int64,
     corpus language parallel_id model: string,
@@ -60,14 +58,6 @@ SENSES = columns("""
     related: string[]
 """)
 
-FORMS = columns("inventory form lemma pos: string")
-
-# What other wordnets know a synset by: its number in WordNet's files, or its interlingual id.
-SYNSETS = columns("inventory synset id language: string")
-
-# A wordnet's pointers, named as in WN-LMF: `target` is a hypernym of `synset`, for instance.
-RELATIONS = columns("inventory synset relation target: string")
-
 LABELS = columns("token_id: int64, label_set label: string, score: double")
 
 # One row to a file. `weights` is a NumPy .npz file, and the rest says what it was learnt from.
@@ -79,13 +69,15 @@ TABLES: dict[str, pa.Schema] = {
     "sentences": SENTENCES,
     "tokens": TOKENS,
     "syntax": SYNTAX,
-    "embeddings": EMBEDDINGS,
+    "embeddings": pa.schema([*TOKENS, *columns("model: string, layer: int32"), VECTOR]),
     "sentence_embeddings": SENTENCE_EMBEDDINGS,
     "skipped": SKIPPED,
     "senses": SENSES,
-    "forms": FORMS,
-    "synsets": SYNSETS,
-    "relations": RELATIONS,
+    "forms": columns("inventory form lemma pos: string"),
+    # What other wordnets know a synset by: its number in WordNet's files, or its interlingual id.
+    "synsets": columns("inventory synset id language: string"),
+    # A wordnet's pointers, named as in WN-LMF: `target` is a hypernym of `synset`, for instance.
+    "relations": columns("inventory synset relation target: string"),
     "labels": LABELS,
     "sense_spaces": SENSE_SPACES,
 }

@@ -138,15 +138,14 @@ def test_the_sql_page(demo, follow, monkeypatch):
         assert demo.sql(query).fetchall() or "syntax" in query
 
 
-def test_a_new_analysis_is_a_procedure_a_method_and_its_columns(db, tmp_path):
+def test_a_new_analysis_is_a_procedure_a_method_and_its_import(db, tmp_path):
     fill(db)
     package = shutil.copytree(ROOT / "sensebase", tmp_path / "sensebase")
-    procedure, method, entry = blocks(section("contributing.md", "Adding an analysis"), "python")
+    procedure, method, imported = blocks(section("contributing.md", "Adding an analysis"), "python")
     (package / "analysis" / "lengths.py").write_text(procedure)
-    additions = {"querying.py": textwrap.indent(method, "    "), "table_columns.py": entry}
-    for name, added in additions.items():
-        with (package / "database" / name).open("a", encoding="utf-8") as module:
-            module.write("\n" + added)
+    area, opening = package / "database" / "querying.py", "if TYPE_CHECKING:\n"
+    source = area.read_text("utf-8").replace(opening, opening + textwrap.indent(imported, "    "))
+    area.write_text(source + "\n" + textwrap.indent(method, "    "), "utf-8")
 
     def run(*words):
         command = [
