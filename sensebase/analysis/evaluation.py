@@ -154,7 +154,7 @@ class _Judge:
                 scores.append([ours["jsd"], ours["score"], plain["score"]])
                 seen += is_seen
         if len(scores) >= _WORDS_TO_RANK:
-            table = np.array(scores)
+            table: Floats = np.array(scores)
             yield _Score("all", "spearman", _spearman, table[:, :2], table[:, ::2], 0, seen)
 
     def induce(self) -> Iterator[_Score]:
@@ -197,7 +197,7 @@ class _Judge:
         }
         for name in np.unique(datasets).tolist():
             chosen, others = datasets == name, (datasets != name) & ~is_test
-            odds: list[Floats] = []
+            odds: list[np.ndarray] = []
             for applied, cosine in cosines.items():
                 if applied.senses is not None:
                     spoken = list(compress(pairs["languages"].to_pylist(), chosen))
