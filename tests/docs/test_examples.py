@@ -130,6 +130,7 @@ def test_a_page_about_semcor(follow, page):
 
 
 def test_the_sql_page(demo, follow, monkeypatch):
+    shutil.rmtree("distilbert")
     monkeypatch.setenv("SENSEBASE_STORE", str(demo.path))
     follow(text_of("sql.md"))
     assert Path("bank.rows.parquet").exists()
