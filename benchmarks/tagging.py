@@ -29,7 +29,7 @@ from scipy.optimize import minimize
 import sensebase
 from sensebase.analysis.wsd.lemmas import is_grammatical
 from sensebase.analysis.wsd.lexicon import Training, first_sense
-from sensebase.analysis.wsd.resources import Resources
+from sensebase.analysis.wsd.methods import Resources
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
 from sensebase.store.sql.selection import Selection

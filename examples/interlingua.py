@@ -17,8 +17,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 import sensebase
-from sensebase.analysis.languages.newick import read_newick
-from sensebase.analysis.languages.phylogeny import quartet_distance
+from sensebase.analysis.languages.phylogeny import quartet_distance, read_newick
 from sensebase.output import figures
 
 GLOTTOLOG = Path(__file__).with_name("glottolog.nwk")

@@ -17,7 +17,7 @@ from sensebase.schema.quoting import literal
 from sensebase.schema.report import Report, Shapes, columns
 from sensebase.store.log.entries import Space
 from sensebase.store.maintenance.summary import warn_if_unfinished
-from sensebase.store.sql.search import Mapper, embed_queries, search
+from sensebase.store.sql.search import Mapper, Search, embed_queries
 from sensebase.store.sql.selection import Selection, occurrences_at
 from sensebase.store.sql.session import Session
 
@@ -60,15 +60,9 @@ def neighbors(
             f"number). With {option('pool')}, give a plain sentence or a {option('sentence_id')}."
         )
     mapping, notes = _mapping(session, space, selection.corpus, transform)
-    nearest = search(
-        session,
-        space,
-        query,
-        selection,
-        k=k + (text is None),
-        exact=exact,
-        exact_up_to=CHEAP_SCAN_VALUES // vectors.dimension,
-        mapping=mapping,
+    search = Search(session, space, selection, mapping)
+    nearest = search.nearest(
+        query, k + (text is None), exact, CHEAP_SCAN_VALUES // vectors.dimension
     )
     (scores,), (ids,) = nearest.scores, nearest.ids
     others = np.flatnonzero(ids != stored_id)[:k]

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from sensebase.analysis.geometry import tables as geometry
     from sensebase.analysis.induction.methods import Method
     from sensebase.analysis.languages import similarity, tree
-    from sensebase.analysis.languages.newick import Reference, is_newick, read_newick
+    from sensebase.analysis.languages.phylogeny import Reference, is_newick, read_newick
     from sensebase.analysis.languages.translations import translations
     from sensebase.analysis.languages.tree import Splitter
     from sensebase.analysis.uses import Study, sentence_spaces
@@ -171,9 +171,8 @@ class Comparison(Adding):
         """
         picture, model = picture_path(plot), scope["model"]
         session, selection, layers = self._in_layers(scope)
-        report = similarity.similarity(
-            session, selection, languages, pairs, metric, pool, model, layers
-        )
+        study = Study(session, sentence_spaces(session.state, model, layers, pool), selection)
+        report = similarity.similarity(study, languages, pairs, metric)
         return as_result(report, session, partial(draw_similarity, report), picture)
 
     @command(Table("tree", lambda: tree.COLUMNS), runs_model=True)

@@ -18,8 +18,7 @@ from sensebase.schema.choices import Positive
 from sensebase.schema.layers import Layers, either
 
 if TYPE_CHECKING:
-    from sensebase.analysis.wsd.methods import Method
-    from sensebase.analysis.wsd.resources import Resources
+    from sensebase.analysis.wsd.methods import Method, Resources
     from sensebase.ingest.pipeline import Embedding
     from sensebase.ingest.records import ReadOptions
     from sensebase.output.figures import draw_comparison

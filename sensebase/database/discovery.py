@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from sensebase.analysis.induction.methods import chosen_methods
     from sensebase.analysis.sense_space.functions import same_sense
     from sensebase.analysis.sense_space.learning import learn
+    from sensebase.analysis.uses import Study
     from sensebase.output.figures import draw_comparison
     from sensebase.output.result import Result
     from sensebase.output.sense_map import SenseMap, draw_sense_map
@@ -242,9 +243,6 @@ class Discovery(OpenStore):
 
         Example: db.learn(train="semcor", model="roberta")
         """
-        session = self._store.session()
-        spaces = session.state.select_spaces(model, either(layer, layers))
-        report = learn(
-            self._store, session, spaces, train, labels, where, translations, seed, replace
-        )
-        return as_result(report, session)
+        session, selection = self._select(train, where, labels)
+        study = Study(session, session.state.select_spaces(model, either(layer, layers)), selection)
+        return as_result(learn(self._store.log, study, translations, seed, replace), session)

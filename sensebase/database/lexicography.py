@@ -14,7 +14,7 @@ from sensebase.schema.choices import NonNegative, Positive
 if TYPE_CHECKING:
     from sensebase.analysis.lexicography import profile, spread, unexplained
     from sensebase.analysis.uses import Study
-    from sensebase.analysis.wsd.resources import Resources
+    from sensebase.analysis.wsd.methods import Resources
     from sensebase.output.entry import Entry, check_entry_path, write_entry
     from sensebase.output.result import Result
     from sensebase.store.labels import save_labels

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from sensebase.schema.arrays import Ids, Matrix
     from sensebase.store.index.exact import as_matrix
     from sensebase.store.maintenance.summary import describe, warn_if_unfinished
-    from sensebase.store.sql.search import query_space, search
+    from sensebase.store.sql.search import Search, query_space
     from sensebase.store.sql.session import Parameters, streamed
 else:
     import_on_use(__name__)
@@ -125,7 +125,7 @@ class Querying(OpenStore):
         matrix = as_matrix(queries)
         space = query_space(session, matrix.shape[1], model, layer, pool)
         warn_if_unfinished(session.state, space.model)
-        return search(session, space, matrix, selection, k=k, exact=exact)[:2]
+        return Search(session, space, selection).nearest(matrix, k, exact)[:2]
 
     @command(Table("nearest_uses", lambda: neighbors.COLUMNS), runs_model=True)
     def neighbors(

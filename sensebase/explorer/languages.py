@@ -3,8 +3,7 @@
 from typing import Unpack
 
 from sensebase.analysis.cca.measures import find_measure
-from sensebase.analysis.languages.newick import write_newick
-from sensebase.analysis.languages.phylogeny import merge_ties, upgma
+from sensebase.analysis.languages.phylogeny import merge_ties, upgma, write_newick
 from sensebase.database import Database
 from sensebase.explorer.contents import Data
 from sensebase.explorer.questions import InSpace, Name

@@ -10,7 +10,7 @@ from pydantic import Field
 from sensebase.analysis.citations import cite
 from sensebase.analysis.lexicography.examples import bracketed, passages_of
 from sensebase.analysis.wsd.lemmas import typed_word
-from sensebase.analysis.wsd.resources import Resources
+from sensebase.analysis.wsd.methods import Resources
 from sensebase.database import Database
 from sensebase.errors import InputError, QueryError
 from sensebase.explorer.concordance import as_lines

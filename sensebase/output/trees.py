@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from sensebase.analysis.languages.newick import write_newick
-from sensebase.analysis.languages.phylogeny import Tree
+from sensebase.analysis.languages.phylogeny import Tree, write_newick
 from sensebase.analysis.languages.tree import Trees
 from sensebase.errors import QueryError
 from sensebase.messages import printable

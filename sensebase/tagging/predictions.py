@@ -29,9 +29,8 @@ from sensebase.analysis.wsd.lexicon import (
     most_frequent,
     read_lexicon,
 )
-from sensebase.analysis.wsd.methods import Method, check_inventory
+from sensebase.analysis.wsd.methods import Method, check_inventory, wordnet_in
 from sensebase.analysis.wsd.nearest import Problem, Targets
-from sensebase.analysis.wsd.resources import wordnet_in
 from sensebase.errors import QueryError
 from sensebase.messages import call, option, warn
 from sensebase.schema.arrays import Floats, Ids, Mask

@@ -10,7 +10,7 @@ from typing import TypeVar
 from sensebase.analysis.sense_space.finding import find_definition_map
 from sensebase.analysis.wsd.glosses import irregular_forms, mapped_definitions, sense_passages
 from sensebase.analysis.wsd.lexicon import Entry, read_entries
-from sensebase.analysis.wsd.resources import Resources
+from sensebase.analysis.wsd.methods import Resources
 from sensebase.ingest import pipeline
 from sensebase.ingest.downloads import fetch
 from sensebase.ingest.embedding import refuse_if_too_large

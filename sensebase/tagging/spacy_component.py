@@ -45,7 +45,7 @@ class SenseTagger:
         device: str | None,
         min_confidence: float | None,
     ) -> None:
-        from sensebase.analysis.wsd.resources import Resources
+        from sensebase.analysis.wsd.methods import Resources
 
         language = None if nlp.lang in ("xx", "mul") else nlp.lang
         self._resources = Resources(train, inventory=inventory, language=language, model=model)

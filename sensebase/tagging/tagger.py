@@ -15,9 +15,8 @@ from sensebase.analysis.wsd.background import SENTENCES_EACH_SIDE
 from sensebase.analysis.wsd.best import GlossScorer
 from sensebase.analysis.wsd.lemmas import GRAMMATICAL_SYNSETS, Morphology
 from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training, Word, read_lexicon
-from sensebase.analysis.wsd.methods import summed
+from sensebase.analysis.wsd.methods import Resources, inventory_languages, summed
 from sensebase.analysis.wsd.nearest import Targets
-from sensebase.analysis.wsd.resources import Resources, inventory_languages
 from sensebase.schema.arrays import Matrix, split_like
 from sensebase.schema.passages import Passage, Span
 from sensebase.schema.quoting import literal

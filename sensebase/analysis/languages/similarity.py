@@ -1,41 +1,28 @@
 """How alike the vectors of the same sentences are in two languages, layer by layer."""
 
-from collections.abc import Sequence
 from itertools import combinations
 
 import pyarrow as pa
 
 from sensebase.analysis import plain_sql
 from sensebase.analysis.cca.measures import check_rows, find_measure
-from sensebase.analysis.languages.translations import as_stored, listed, translations
-from sensebase.analysis.uses import sentence_spaces, sentences_sql
+from sensebase.analysis.languages.translations import Names, as_stored, listed, translations
+from sensebase.analysis.uses import Study, sentences_sql
 from sensebase.errors import InputError
 from sensebase.messages import option
 from sensebase.progress import show_progress
-from sensebase.schema.layers import Layers
 from sensebase.schema.report import Report, columns
-from sensebase.store.sql.selection import Selection
-from sensebase.store.sql.session import Session
 
 COLUMNS = columns(
     "layer: int32, a b: string, score baseline: double, n: int64, model metric pooling: string"
 )
 
 
-def similarity(
-    session: Session,
-    selection: Selection,
-    languages: str | Sequence[str] | None,
-    pairs: str | Sequence[str | tuple[str, str]] | None,
-    metric: str,
-    pool: str | None,
-    model: str | Sequence[str] | None,
-    layers: Layers | None,
-) -> Report:
+def similarity(study: Study, languages: Names | None, pairs: Names | None, metric: str) -> Report:
     """A row per space and direction, for `pairs` or else for every two of the `languages`."""
     if languages is not None and pairs is not None:
         raise InputError(f"Give {option('languages')} or {option('pairs')}, not both.")
-    measure, spaces = find_measure(metric), sentence_spaces(session.state, model, layers, pool)
+    (session, spaces, selection, _), measure = study, find_measure(metric)
     wanted = [] if pairs is None else list(map(_pair, listed(pairs)))
     if wanted:
         languages = [language for pair in wanted for language in pair]

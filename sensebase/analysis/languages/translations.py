@@ -18,6 +18,9 @@ from sensebase.store.log.entries import Space
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
+# Languages or pairs of them, as a user gives them.
+Names = str | Sequence[str | tuple[str, str]]
+
 
 @dataclass(frozen=True)
 class Translations:
@@ -46,7 +49,7 @@ class Translations:
 
 
 def translations(
-    session: Session, selection: Selection, languages: Sequence[str] | None, spaces: Sequence[Space]
+    session: Session, selection: Selection, languages: Names | None, spaces: Sequence[Space]
 ) -> Translations:
     """The rows with a vector in every space. Without `languages`, all that have any are chosen."""
     text = session.query(
@@ -103,7 +106,7 @@ def translations(
     return Translations({code: matrix[:, sorted(chosen).index(code)] for code in chosen}, notes)
 
 
-def listed(given: str | Sequence[str | tuple[str, str]]) -> list[str]:
+def listed(given: Names) -> list[str]:
     """The languages, or pairs of them, in "en,de", ["en", "de"] or [("en", "de")]."""
     items = [given] if isinstance(given, str) else given
     text = ",".join(item if isinstance(item, str) else "-".join(item) for item in items)
@@ -117,7 +120,7 @@ def as_stored(tag: str) -> str:
     return language_code(tag) or tag
 
 
-def choose_languages(asked: Sequence[str] | None, stored: Sequence[str], kind: str) -> list[str]:
+def choose_languages(asked: Names | None, stored: Sequence[str], kind: str) -> list[str]:
     """The languages asked for, or else all those stored. `kind` names the text looked for."""
     chosen = sorted(stored) if asked is None else [*dict.fromkeys(map(as_stored, listed(asked)))]
     if absent := [language for language in chosen if language not in stored]:

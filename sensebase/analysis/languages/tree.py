@@ -10,13 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from sensebase.analysis.cca.measures import check_rows, find_measure
-from sensebase.analysis.languages.newick import Reference, write_newick
 from sensebase.analysis.languages.phylogeny import (
+    Reference,
     Tree,
     merge_ties,
     quartet_distance,
     upgma,
     with_support,
+    write_newick,
 )
 from sensebase.analysis.languages.translations import Translations, choose_languages, translations
 from sensebase.analysis.uses import sentences_sql

@@ -12,7 +12,7 @@ from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.parquet import read_ids
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.search import search
+from sensebase.store.sql.search import Search
 from sensebase.store.sql.selection import Selection, occurrences_at
 from sensebase.store.sql.session import Session
 from sensebase.store.sql.vocabulary import word_counts
@@ -137,7 +137,7 @@ def words_alike(
     searched = np.flatnonzero(centres.any(axis=1))
     votes: list[Counter[str]] = [Counter() for _ in range(count)]
     if len(searched):
-        nearest = search(session, space, centres[searched], others, k=_HITS, exact=True)
+        nearest = Search(session, space, others).nearest(centres[searched], _HITS, exact=True)
         words = _content_words(session, space, np.unique(nearest.ids), nodes)
         hits = unit_rows(vectors.take(np.array(list(words), np.int64)))
         # A token counts only for the group that it is most like, or it would set none apart.

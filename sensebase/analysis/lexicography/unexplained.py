@@ -31,8 +31,8 @@ from sensebase.analysis.uses import Study, training_corpus
 from sensebase.analysis.wsd import lexicon
 from sensebase.analysis.wsd.best import GlossScorer
 from sensebase.analysis.wsd.glosses import mapped_definitions, sense_passages
+from sensebase.analysis.wsd.methods import Resources
 from sensebase.analysis.wsd.nearest import Targets
-from sensebase.analysis.wsd.resources import Resources
 from sensebase.errors import InputError, QueryError, check_count
 from sensebase.messages import abridged, call, option
 from sensebase.schema.arrays import Floats, Ids, Matrix, split_like, unit_rows

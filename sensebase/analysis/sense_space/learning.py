@@ -18,17 +18,18 @@ from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.sense_space.pairs import auc, calibrate
 from sensebase.analysis.sense_space.translations import aligned_words, with_crossing
 from sensebase.analysis.transforms import Transform, fit_transform, vector_sample
-from sensebase.analysis.uses import Embedded, training_corpus
+from sensebase.analysis.uses import Embedded, Study, training_corpus
 from sensebase.errors import QueryError
 from sensebase.messages import option, warn
 from sensebase.progress import show_progress
 from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
 from sensebase.schema.report import Report, columns
 from sensebase.schema.views import LEMMA
+from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Space
 from sensebase.store.log.history import undo_advice
 from sensebase.store.sql.selection import Selection
-from sensebase.store.sql.session import Session, Store
+from sensebase.store.sql.session import Session
 from sensebase.store.writes import save_sense_space, sense_space_partition
 
 COLUMNS = columns("words uses held_out: int64, auc raw_auc: double, model: string, layer: int32")
@@ -63,21 +64,13 @@ _LEAST_PAIRS = 30
 _PAIRED_USES = 12
 
 
-def learn(
-    store: Store,
-    session: Session,
-    spaces: list[Space],
-    train: str | None,
-    labels: str | None,
-    where: str | None,
-    translations: str | None,
-    seed: int,
-    replace: bool,
-) -> Report:
+def learn(log: Log, study: Study, translations: str | None, seed: int, replace: bool) -> Report:
     """A space for each model and layer, each committed as it is done."""
+    session, spaces, selection, _ = study
     for space in spaces:
         space.refuse_mix("keep a sense space")
-    corpus = training_corpus(session, train, labels)
+    corpus, labels = training_corpus(session, selection.corpus, selection.labels), selection.labels
+    selection = dataclasses.replace(selection, corpus=corpus)
     if translations is not None:
         session.state.corpus(translations)
     stored_spaces = [s for s in spaces if sense_space_partition(s) in session.state.partitions]
@@ -90,14 +83,13 @@ def learn(
     rows, notes, commits = [], [], []
     for space in spaces:
         earlier = find_sense_space(session, space)
-        selection = Selection(corpus, where, labels)
         senses, row, note = learnt(session, space, selection, translations, seed)
         definition_map = learnt_definition_map(session, space, selection)
         senses = dataclasses.replace(senses, definition_map=definition_map)
         if senses.definition_map is not None:
             notes.append(f"{option('method', 'best')} now maps uses to definitions in this space.")
         stored = row | {"train": corpus, "labels": labels, "weights": senses.to_bytes()}
-        commits.append(save_sense_space(store.log, session.state.models[space.model], stored))
+        commits.append(save_sense_space(log, session.state.models[space.model], stored))
         rows.append(row)
         notes.append(note)
         if earlier is not None:
@@ -108,11 +100,7 @@ def learn(
 
 
 def learnt(
-    session: Session,
-    space: Space,
-    selection: Selection,
-    translations: str | None,
-    seed: int,
+    session: Session, space: Space, selection: Selection, translations: str | None, seed: int
 ) -> tuple[SenseSpace, dict[str, object], str]:
     """The space, its row of `COLUMNS`, and a note on how it was tried."""
     uses = Embedded(session, selection, [space], _USABLE).table(_USES)

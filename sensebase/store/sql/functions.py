@@ -19,14 +19,7 @@ from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.exact import Hits, top_cosines, unit_queries
 from sensebase.store.log.entries import Space
 from sensebase.store.log.state import State
-from sensebase.store.sql.search import (
-    Mapper,
-    embed_queries,
-    embedded_in,
-    nearest_others,
-    rows_by_space,
-    search,
-)
+from sensebase.store.sql.search import Mapper, Search, embed_queries, embedded_in, rows_by_space
 from sensebase.store.sql.selection import Selection, occurrences_at
 from sensebase.store.sql.session import Function, Session
 
@@ -127,7 +120,7 @@ def _neighbors(
             kinds = [kind.strip() for kind in exclude.split(",")] if exclude else []
             ids = token_id.take(rows).to_numpy()
             mapping = None if transform is None else mapping_of(session, space, transform)
-            hits = nearest_others(session, space, ids, selection, k, kinds, exact, mapping)
+            hits = Search(session, space, selection, mapping).nearest_others(ids, k, kinds, exact)
             yield from _listed(rows, space, hits, _details(session, space, hits))
             continue
         if exclude is not None:
@@ -137,7 +130,7 @@ def _neighbors(
         for space, vectors in rows_by_space(session, vector, rows, model, layer, pool):
             queries = list(vectors.values())
             mapping = None if transform is None else mapping_of(session, space, transform)
-            hits = search(session, space, queries, selection, k=k, exact=exact, mapping=mapping)[:2]
+            hits = Search(session, space, selection, mapping).nearest(queries, k, exact)[:2]
             yield from _listed(vectors, space, hits, _details(session, space, hits))
 
 

@@ -34,6 +34,15 @@ from sensebase.store.sql.session import Session
 # A transform of vectors. The cosines between mapped vectors are in no index.
 Mapper = Callable[[Matrix], Matrix]
 
+# What a token has in common with those that it excludes. A text without documents is one.
+_KEYS = {
+    "lemma": LEMMA,
+    "sentence": "sentence_id",
+    "document": "(corpus, source, document)",
+}
+# The index is asked for so many more than are wanted, since some will be excluded.
+_SPARE_HITS = 40
+
 
 class Neighbors(NamedTuple):
     """`scores` and `ids` are (queries, k), best first, or narrower if fewer rows match."""
@@ -113,66 +122,115 @@ def rows_by_space(
     return groups.items()
 
 
-def search(
-    session: Session,
-    space: Space,
-    queries: ArrayLike,
-    selection: Selection,
-    *,
-    k: int,
-    exact: bool,
-    exact_up_to: int = 0,
-    mapping: Mapper | None = None,
-) -> Neighbors:
-    """The ids are those of sentences if the space has a pooling, and otherwise of tokens.
+class Search(NamedTuple):
+    """Among the selected sentences if the space has a pooling, and otherwise among tokens."""
 
-    The index is not used if no more rows than `exact_up_to` match.
-    """
-    vectors = session.vectors(space)
-    units, k = unit_queries(queries, vectors), check_count("k", k)
-    if mapping is not None or space != space.stored:
-        return Neighbors(*scan(session, space, as_matrix(queries), selection, k, mapping), True)
-    parts = _candidates(session, space, selection)
-    is_cheap = sum(len(part.rows) for part in parts) <= exact_up_to
-    exact = exact or is_cheap or outruns_index(len(units), vectors.device)
-    indexed = [None if exact else part.through_index(units, k) for part in parts]
-    hits = [hits or part.exactly(units, k) for hits, part in zip(indexed, parts, strict=True)]
-    return Neighbors(*best_of(hits, k), is_exact=not any(indexed))
+    session: Session
+    space: Space
+    selection: Selection
+    mapping: Mapper | None = None
 
+    def nearest(self, queries: ArrayLike, k: int, exact: bool, exact_up_to: int = 0) -> Neighbors:
+        """The index is not used if no more rows than `exact_up_to` match."""
+        vectors = self.session.vectors(self.space)
+        units, k = unit_queries(queries, vectors), check_count("k", k)
+        if not self._may_have_index:
+            return Neighbors(*self._scan(as_matrix(queries), k), is_exact=True)
 
-def scan(
-    session: Session,
-    space: Space,
-    queries: Matrix,
-    selection: Selection,
-    k: int,
-    mapping: Mapper | None,
-    excluded: Exclusion | None = None,
-) -> Hits:
-    """An exact search that also serves for mapped vectors, mixes of layers and exclusions."""
-    vectors, mapped = session.vectors(space), mapping or np.asarray
-    ids = selected_ids(session, space, selection)
-    batches = (directions(ids[rows], mapped(raw)) for rows, raw in vectors.scan(ids))
-    return top_products(unit_rows(mapped(queries)), batches, k, vectors.device, excluded)
+        parts = self._candidates()
+        is_cheap = sum(len(part.rows) for part in parts) <= exact_up_to
+        exact = exact or is_cheap or outruns_index(len(units), vectors.device)
+        indexed = [None if exact else part.through_index(units, k) for part in parts]
+        hits = [hits or part.exactly(units, k) for hits, part in zip(indexed, parts, strict=True)]
+        return Neighbors(*best_of(hits, k), is_exact=not any(indexed))
 
+    def nearest_others(self, token_ids: Ids, k: int, exclude: Collection[str], exact: bool) -> Hits:
+        """The k best of each stored token. A place without a neighbour scores minus infinity.
 
-def _candidates(session: Session, space: Space, selection: Selection) -> list[Candidates]:
-    """For each part of the space's index, the rows that are selected."""
-    parts, where = session.index(space).parts(), selection.where
-    terms = () if where is None else None if space.pooling else plain_terms(where)
-    if terms is None or any((selection.labels, selection.lemma, selection.pos)):
-        ids = selected_ids(session, space, selection)
-        return [Candidates(part, part.group.rows_of(ids)) for part in parts]
-    if selection.corpus is not None:
-        terms += (Term("corpus", frozenset([session.state.corpus(selection.corpus)])),)
-    return [part.matching(terms) for part in parts]
+        One search of the index answers most. The tokens whose hits are nearly all excluded, as for
+        a frequent word, are then compared with every vector in one pass.
+        """
+        vectors = self.session.vectors(self.space)
+        queries, k = vectors.take(token_ids), min(k, sum(file.rows for file in vectors.files))
+        keys = [self._key_numbers(token_ids, kind) for kind in exclude]
+        ids = np.full((len(queries), k), -1)
+        scores = np.full(ids.shape, -np.inf, np.float32)
 
+        def is_excluded(rows: Ids, places: Ids | slice, candidates: Ids) -> Mask:
+            askers = token_ids[rows[places], None]
+            excluded: Mask = askers == candidates
+            for numbers in keys:
+                excluded |= numbers(askers) == numbers(candidates)
+            return excluded
 
-def selected_ids(session: Session, space: Space, selection: Selection) -> Ids:
-    """Ascending. A sentence is selected if any of its tokens is."""
-    column = "DISTINCT sentence_id" if space.pooling else "token_id"
-    rows = selection.pruned_sql(session, None if space.pooling else space, using="")
-    return np.sort(session.ids(f"SELECT {column} FROM ({rows})"))
+        def keep(rows: Ids, hits: Hits) -> None:
+            scores[rows], ids[rows] = best_of([hits, (scores[rows], ids[rows])], k)
+
+        rows = np.flatnonzero(queries.any(axis=1))
+        may_use_index = len(rows) and not exact and self._may_have_index
+        if may_use_index and any(part.prober for part in self.session.index(self.space).parts()):
+            wanted = k + (_SPARE_HITS if exclude else 1)
+            hits = self.nearest(queries[rows], wanted, exact=False)
+            hits.scores[is_excluded(rows, slice(None), hits.ids)] = -np.inf
+            answered = np.isfinite(hits.scores).sum(axis=1) >= k
+            keep(rows[answered], (hits.scores[answered], hits.ids[answered]))
+            rows = rows[~answered]
+        if len(rows):
+            excluded = partial(is_excluded, rows)
+            keep(rows, self._scan(queries[rows], k, excluded))
+        return scores, ids
+
+    @property
+    def _may_have_index(self) -> bool:
+        return self.mapping is None and self.space == self.space.stored
+
+    def _scan(self, queries: Matrix, k: int, excluded: Exclusion | None = None) -> Hits:
+        """An exact search that also serves for mapped vectors, mixes of layers and exclusions."""
+        vectors, ids = self.session.vectors(self.space), self._selected_ids()
+        mapped = self.mapping or np.asarray
+        batches = (directions(ids[rows], mapped(raw)) for rows, raw in vectors.scan(ids))
+        return top_products(unit_rows(mapped(queries)), batches, k, vectors.device, excluded)
+
+    def _candidates(self) -> list[Candidates]:
+        """For each part of the space's index, the rows that are selected."""
+        session, space, selection, _ = self
+        parts, where = session.index(space).parts(), selection.where
+        terms = () if where is None else None if space.pooling else plain_terms(where)
+        if terms is None or any((selection.labels, selection.lemma, selection.pos)):
+            ids = self._selected_ids()
+            return [Candidates(part, part.group.rows_of(ids)) for part in parts]
+        if selection.corpus is not None:
+            terms += (Term("corpus", frozenset([session.state.corpus(selection.corpus)])),)
+        return [part.matching(terms) for part in parts]
+
+    def _selected_ids(self) -> Ids:
+        """Ascending. A sentence is selected if any of its tokens is."""
+        session, space, selection, _ = self
+        column = "DISTINCT sentence_id" if space.pooling else "token_id"
+        rows = selection.pruned_sql(session, None if space.pooling else space, using="")
+        return np.sort(session.ids(f"SELECT {column} FROM ({rows})"))
+
+    def _key_numbers(self, queries: Ids, kind: str) -> Callable[[Ids], Ids]:
+        """From tokens to a number for each one's key, or -1 if no query has that key."""
+        check_choice("exclude", kind, _KEYS)
+        key = _KEYS[kind]
+        rows = Selection().pruned_sql(self.session, self.space, using=key)
+        sharing = self.session.query(
+            f"""
+            WITH keys AS (
+                SELECT {key} AS key, min(token_id) AS number
+                FROM ({rows}) SEMI JOIN queries USING (token_id) GROUP BY key
+            ) SELECT token_id, number FROM ({rows}) JOIN keys ON key = {key} ORDER BY token_id
+            """,
+            {"queries": pa.table({"token_id": queries})},
+        )
+        ids, numbers = (column.to_numpy() for column in sharing.columns)
+
+        def numbers_of(tokens: Ids) -> Ids:
+            places = ids.searchsorted(tokens).clip(max=len(ids) - 1)
+            return np.where(ids[places] == tokens, numbers[places], -1)
+
+        return numbers_of
 
 
 def embed_queries(embedder: Embedder, space: Space, texts: Sequence[str]) -> Matrix:
@@ -205,80 +263,3 @@ def check_subwords(model: str, word: str, *, found: bool, unknown: bool) -> None
         raise InputError(f"{model} has no sub-word for {word!r}, so it has no vector.")
     if unknown:
         warn(f"{model} does not know {word!r}: only its context counts.")
-
-
-# What a token has in common with those that it excludes. A text without documents is one.
-_KEYS = {
-    "lemma": LEMMA,
-    "sentence": "sentence_id",
-    "document": "(corpus, source, document)",
-}
-# The index is asked for so many more than are wanted, since some will be excluded.
-_SPARE_HITS = 40
-
-
-def nearest_others(
-    session: Session,
-    space: Space,
-    token_ids: Ids,
-    selection: Selection,
-    k: int,
-    exclude: Collection[str],
-    exact: bool,
-    mapping: Mapper | None,
-) -> Hits:
-    """(tokens, k) scores and ids, best first. A place without a neighbour scores minus infinity.
-
-    One search of the index answers most. The tokens whose hits are nearly all excluded, as for a
-    frequent word, are then compared with every vector in one pass.
-    """
-    vectors = session.vectors(space)
-    queries, k = vectors.take(token_ids), min(k, sum(file.rows for file in vectors.files))
-    keys = [_key_numbers(session, space, token_ids, kind) for kind in exclude]
-    scores, ids = np.full((len(queries), k), -np.inf, np.float32), np.full((len(queries), k), -1)
-
-    def is_excluded(rows: Ids, places: Ids | slice, candidates: Ids) -> Mask:
-        askers = token_ids[rows[places], None]
-        excluded: Mask = askers == candidates
-        for numbers in keys:
-            excluded |= numbers(askers) == numbers(candidates)
-        return excluded
-
-    def keep(rows: Ids, hits: Hits) -> None:
-        scores[rows], ids[rows] = best_of([hits, (scores[rows], ids[rows])], k)
-
-    rows = np.flatnonzero(queries.any(axis=1))
-    may_use_index = len(rows) and not exact and mapping is None and space == space.stored
-    if may_use_index and any(part.prober for part in session.index(space).parts()):
-        wanted = k + (_SPARE_HITS if exclude else 1)
-        hits = search(session, space, queries[rows], selection, k=wanted, exact=False)
-        hits.scores[is_excluded(rows, slice(None), hits.ids)] = -np.inf
-        answered = np.isfinite(hits.scores).sum(axis=1) >= k
-        keep(rows[answered], (hits.scores[answered], hits.ids[answered]))
-        rows = rows[~answered]
-    if len(rows):
-        excluded = partial(is_excluded, rows)
-        keep(rows, scan(session, space, queries[rows], selection, k, mapping, excluded))
-    return scores, ids
-
-
-def _key_numbers(session: Session, space: Space, queries: Ids, kind: str) -> Callable[[Ids], Ids]:
-    """From tokens to a number for each one's key, or -1 if no query has that key."""
-    check_choice("exclude", kind, _KEYS)
-    key, rows = _KEYS[kind], Selection().pruned_sql(session, space, using=_KEYS[kind])
-    sharing = session.query(
-        f"""
-        WITH keys AS (
-            SELECT {key} AS key, min(token_id) AS number
-            FROM ({rows}) SEMI JOIN queries USING (token_id) GROUP BY key
-        ) SELECT token_id, number FROM ({rows}) JOIN keys ON key = {key} ORDER BY token_id
-        """,
-        {"queries": pa.table({"token_id": queries})},
-    )
-    ids, numbers = (column.to_numpy() for column in sharing.columns)
-
-    def numbers_of(tokens: Ids) -> Ids:
-        places = ids.searchsorted(tokens).clip(max=len(ids) - 1)
-        return np.where(ids[places] == tokens, numbers[places], -1)
-
-    return numbers_of

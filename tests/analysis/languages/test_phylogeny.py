@@ -4,13 +4,15 @@ from itertools import combinations
 import pytest
 
 from sensebase import InputError
-from sensebase.analysis.languages.newick import is_newick, read_newick, write_newick
 from sensebase.analysis.languages.phylogeny import (
     Tree,
+    is_newick,
     prune,
     quartet_distance,
+    read_newick,
     upgma,
     with_support,
+    write_newick,
 )
 from sensebase.output.trees import draw_text
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sensebase import InputError, ModelError, QueryError
-from sensebase.analysis.languages.newick import read_newick
+from sensebase.analysis.languages.phylogeny import read_newick
 from tests.analysis.cca import textbook
 from tests.analysis.cca.stores import FAMILY, add_sentence_vectors, add_text
 
