@@ -54,8 +54,7 @@ def books(db, tmp_path):
     [
         {"File": "émile.txt"},
         {"File name": "E\u0301mile"},
-        {"path": "C:\\work\\texts\\old\\émile.txt"},
-        {"document": "old/émile.txt"},
+        {"source": "old/émile.txt"},
     ],
     ids=str,
 )

@@ -23,18 +23,16 @@ GAP = re.compile(r"\s*(?:\.\.\.|…)\s*")
 
 
 def same_word(one: str, other: str, language: str | None) -> bool:
-    keys = {spelling_key(word, language) for word in (one, other)}
-    if language == "el" and (one.isupper() or other.isupper()):
-        # Greek capitals are written without accents.
-        keys = {unicodedata.normalize("NFD", key).replace("\u0301", "") for key in keys}
-    return len(keys) == 1
+    # Greek capitals are written without accents.
+    key = _unaccented if language == "el" and (one.isupper() or other.isupper()) else spelling_key
+    return key(one, language) == key(other, language)
 
 
 def agrees(form: str, word: str, language: str | None) -> bool:
     """Whether `word` is that form or its lemma."""
-    return same_word(form, word, language) or _is_use(
-        words.split_words(form, language), word, language
-    )
+    tokens = words.split_words(form, language)
+    uses = _uses(tokens, frozenset([word]), language)
+    return same_word(form, word, language) or any(use[:2] == (0, len(tokens)) for use in uses)
 
 
 def unmark(text: str, word: str, language: str | None) -> tuple[str, list[Span]]:
@@ -61,19 +59,22 @@ def unmark(text: str, word: str, language: str | None) -> tuple[str, list[Span]]
 
 def span_from_index(text: str, index: str, word: str, tokens: Sequence[str] | None) -> Span:
     """Words are the row's `tokens`, or else what spaces separate, less their punctuation."""
-    pieces = _placed(tokens, text) if tokens else [m.span() for m in re.finditer(r"\S+", text)]
-    numbers = re.fullmatch(r"(\d{1,9})(?:\.0)?", index)
-    count = max(1, len(word.replace("_", " ").split()))
-    if numbers is None or int(numbers[1]) >= len(pieces):
+    pieces, end = [], 0
+    for token in tokens or text.split():
+        start = text.find(token, end)
+        if start < 0 or any(map(str.isalnum, text[end:start])):
+            remedy = f"To read the tokens as the text, give {option('columns', {'text': 'tokens'})}"
+            raise RowError(f"the token {token!r} is not what comes next in {text[:80]!r}.", remedy)
+        pieces.append((start, end := start + len(token)))
+    number = re.fullmatch(r"(\d{1,9})(?:\.0)?", index)
+    if number is None or int(number[1]) >= len(pieces):
         reason = f"the token index {index!r} is not one of this text's, 0 to {len(pieces) - 1}."
         raise RowError(reason, "Count from 0, over the words that spaces separate.")
-    start, end = pieces[int(numbers[1])]
-    for _, later in pieces[int(numbers[1]) + 1 :]:
-        if len(text[start:end].replace("_", " ").split()) >= count:
-            break
-        end = later
-    if word and len(inner := _occurrences(text[start:end], word, None)) == 1:
-        return start + inner[0][0], start + inner[0][1]
+    start, end = pieces[int(number[1])]
+    # The row's word may be a part of that token, or a phrase that starts with it.
+    uses = lemma_spans(text, word, None) if word else []
+    if len(here := [span for span in uses if start <= span[0] < end]) == 1:
+        return here[0]
     letters = [at for at in range(start, end) if unicodedata.category(text[at])[0] != "P"]
     return (letters[0], letters[-1] + 1) if letters else (start, end)
 
@@ -139,77 +140,45 @@ def _uses(
     tokens: Sequence[Token], lemmas: frozenset[str], language: str | None
 ) -> Iterator[tuple[int, int, str]]:
     """Each use's range of tokens, and its lemma. A phrase never takes in a target."""
-    end = 0
-    for first, token in enumerate(tokens):
-        for length, lemma in _lemmas_beginning(token.form, token.lemma, lemmas, language):
-            run = tokens[first : first + length]
-            is_free = length == 1 or not any(part.is_target for part in run)
-            if first >= end and len(run) == length and is_free and _is_use(run, lemma, language):
-                end = first + length
+    by_first_word, end = _by_first_word(lemmas, language), 0
+    spellings = [[t.lemma] if t.lemma else [t.form, guess_lemma(t.form, language)] for t in tokens]
+    for first, firsts in enumerate(spellings):
+        found = [p for word in firsts for p in by_first_word.get(_unaccented(word, language), ())]
+        for lemma, parts in sorted(found, key=lambda phrase: -len(phrase[1])):
+            run = tokens[first : first + len(parts)]
+            is_free = len(run) == 1 or not any(
+                token.is_target or token.segment != run[0].segment for token in run
+            )
+            is_use = len(run) == len(parts) and all(
+                any(same_word(word, part, language) for word in spellings[at])
+                for at, part in enumerate(parts, first)
+            )
+            if first >= end and is_free and is_use:
+                end = first + len(run)
                 yield first, end, lemma
 
 
-@lru_cache(maxsize=200_000)
-def _lemmas_beginning(
-    form: str, lemma: str | None, lemmas: frozenset[str], language: str | None
-) -> list[tuple[int, str]]:
-    """The (tokens, lemma) that may begin with this token: longest first, then as it is written."""
-    by_first_word = _by_first_word(lemmas, language)
-    spellings = [form, guess_lemma(form, language)] if lemma is None else [lemma]
-    candidates = (c for word in spellings for c in by_first_word.get(_bare(word, language), []))
-    return sorted(dict.fromkeys(candidates), key=lambda candidate: -candidate[0])
-
-
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _by_first_word(
     lemmas: frozenset[str], language: str | None
-) -> dict[str, list[tuple[int, str]]]:
-    """A phrase is there twice, since a corpus may have it as one token."""
+) -> dict[str, list[tuple[str, list[str]]]]:
+    """Each lemma with its words, and also whole, since a corpus may have a phrase as one token."""
     index = defaultdict(list)
     for lemma in sorted(lemmas):
-        index[_bare(lemma, language)].append((1, lemma))
-        if len(parts := _lemma_words(lemma, language)) > 1:
-            index[_bare(parts[0], language)].append((len(parts), lemma))
+        parts = [token.form for token in words.split_words(lemma.replace("_", " "), language)]
+        for phrase in ([lemma], parts) if len(parts) > 1 else ([lemma],):
+            index[_unaccented(phrase[0], language)].append((lemma, phrase))
     return dict(index)
 
 
-def _bare(word: str, language: str | None) -> str:
-    """Equal for any two words that are the `same_word`, and for a few more."""
+@lru_cache(maxsize=200_000)
+def _unaccented(word: str, language: str | None) -> str:
     return unicodedata.normalize("NFD", spelling_key(word, language)).replace("\u0301", "")
 
 
 def trimmed(text: str, start: int, end: int, characters: str | None = None) -> Span:
     piece = text[start:end]
     return end - len(piece.lstrip(characters)), start + len(piece.rstrip(characters))
-
-
-def _placed(tokens: Sequence[str], text: str) -> list[Span]:
-    spans, end = [], 0
-    for token in tokens:
-        start = text.find(token, end)
-        if start < 0 or any(map(str.isalnum, text[end:start])):
-            remedy = f"To read the tokens as the text, give {option('columns', {'text': 'tokens'})}"
-            raise RowError(f"the token {token!r} is not what comes next in {text[:80]!r}.", remedy)
-        spans.append((start, end := start + len(token)))
-    return spans
-
-
-def _is_use(run: Sequence[Token], lemma: str, language: str | None) -> bool:
-    if not run or run[0].segment != run[-1].segment:
-        return False
-    wanted = [lemma] if len(run) == 1 else _lemma_words(lemma, language)
-    return len(wanted) == len(run) and all(
-        same_word(token.lemma, word, language)
-        if token.lemma is not None
-        else same_word(token.form, word, language)
-        or same_word(guess_lemma(token.form, language), word, language)
-        for token, word in zip(run, wanted, strict=True)
-    )
-
-
-@lru_cache(maxsize=1024)
-def _lemma_words(lemma: str, language: str | None) -> list[str]:
-    return [token.form for token in words.split_words(lemma.replace("_", " "), language)]
 
 
 def _occurrences(text: str, word: str, language: str | None) -> list[Span]:
