@@ -10,7 +10,7 @@ import sensebase
 from sensebase.messages import Call
 from sensebase.store.log.local_paths import recorded_command
 from tests.store.damage import label
-from tests.stores import column, contents
+from tests.stores import bank_records, column, contents, token_ids, vectors_for
 
 
 @pytest.mark.parametrize(
@@ -56,3 +56,24 @@ def test_an_extract_hides_the_folders_of_a_model_and_of_text_and_merges_back(
     db.merge(shared.path)
     assert column(db, "SELECT model FROM models") == [str(model)]
     assert len(contents(db)) == len(before) + 1
+
+
+def test_a_models_short_name_in_an_extract_renames_nothing_else_as_it_merges_back(db, tmp_path):
+    db.ingest(bank_records(), corpus="tuned")
+    ids = token_ids(db)
+    db.add_vectors(ids, vectors_for(ids), model="/private/tuned", layer=1)
+    label(db, {0: "ours"}, name="tuned")
+    db.extract(tmp_path / "shared")
+    shared = sensebase.open(tmp_path / "shared")
+    assert column(shared, "SELECT model FROM models") == ["tuned"]
+    label(shared, {1: "theirs"}, name="tuned")
+    shared.add_vectors(ids, vectors_for(ids, seed=2), model="tuned", layer=2)
+
+    db.merge(shared.path)
+    assert column(db, "SELECT corpus FROM sentences") == ["tuned"] * len(bank_records())
+    assert db.sql("SELECT label_set, token_id, label FROM labels ORDER BY ALL").fetchall() == [
+        ("tuned", 0, "ours"),
+        ("tuned", 1, "theirs"),
+    ]
+    spaces = db.sql("SELECT DISTINCT corpus, model, layer FROM embeddings ORDER BY ALL").fetchall()
+    assert spaces == [("tuned", "/private/tuned", 1), ("tuned", "/private/tuned", 2)]
