@@ -6,7 +6,6 @@ copy never answers. Files are never changed, and losing one only costs the time 
 
 import hashlib
 import json
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -34,7 +33,6 @@ _PASSAGES_PER_FILE = 1000
 _QUICK_PASSAGES, _QUICK_PART = 500, 30
 # Each lookup of a new word adds a small file. So many of them are merged into one.
 _SMALL_FILES, _SMALL_BYTES = 32, 1_000_000
-_SECONDS_BETWEEN_NOTICES = 60
 
 
 def gloss_vectors(
@@ -90,20 +88,12 @@ def _name(passage: Passage) -> str:
     return json.dumps([passage.text, passage.spans])
 
 
-def _in_parts(missing: Ids) -> Iterator[Ids]:
+def _in_parts(missing: Ids) -> list[Ids]:
+    if len(missing) > _PASSAGES_PER_FILE:
+        warn(f"Embedding {len(missing):,} glosses and examples, which are then kept.")
     # The glosses of one new sentence go in parts that a quick start takes. Otherwise a process
     # that has answered quickly so far would stall, to import torch and load the model again.
-    if len(missing) <= _QUICK_PASSAGES:
-        yield from batched(missing, _QUICK_PART)
-        return
-    noticed = -np.inf
-    for start in range(0, len(missing), _PASSAGES_PER_FILE):
-        waited = time.monotonic() - noticed
-        if len(missing) > _PASSAGES_PER_FILE and waited >= _SECONDS_BETWEEN_NOTICES:
-            noticed = time.monotonic()
-            left = f"{len(missing) - start:,}"
-            warn(f"Embedding glosses and examples, which are then kept: {left} left in this batch.")
-        yield missing[start : start + _PASSAGES_PER_FILE]
+    return batched(missing, _QUICK_PART if len(missing) <= _QUICK_PASSAGES else _PASSAGES_PER_FILE)
 
 
 def _embed(

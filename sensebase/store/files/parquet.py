@@ -246,7 +246,8 @@ def read_rows(root: Path, files: Sequence[DataFile], ids: Ids | None) -> Iterato
         yield rows.filter(np.isin(rows[column].to_numpy(), ids))
     else:
         for file in sorted(files, key=lambda file: (file.dtype or "", file.id_range)):
-            if not len(wanted := ids[file.reach(ids)]):
+            first, last = file.id_range
+            if not len(wanted := ids[ids.searchsorted(first) : ids.searchsorted(last + 1)]):
                 continue
             with opened(root, file) as parquet:
                 for group in range(parquet.num_row_groups):

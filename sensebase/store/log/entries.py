@@ -133,11 +133,6 @@ class DataFile:
         first, last = self.id_range
         return max(first, low) <= min(last, high)
 
-    def reach(self, ascending: Ids) -> slice:
-        """The part of some ids that lies in its range."""
-        first, last = self.id_range
-        return slice(*ascending.searchsorted([first, last + 1]))
-
 
 @dataclass(frozen=True, slots=True)
 class StoredSource:

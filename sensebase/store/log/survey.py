@@ -1,6 +1,6 @@
 """All of a log at once, damaged or not: its one line of commits, and what is wrong with it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -137,16 +137,14 @@ class LogSurvey:
                 trusted = state
         return trusted
 
-    def removals(self) -> Iterator[tuple[DataFile, Change]]:
-        """Each file that was dropped or rewritten, and the commit that did so, oldest first."""
-        for change in self.line:
-            for file in change.removed_files:
-                if change.operation not in SETTING_ASIDE and not self.state.holds(file):
-                    yield file, change
+    def removals(self) -> dict[DataFile, Change]:
+        """Each file that was dropped or rewritten, and the last commit that did so."""
+        changes = (change for change in self.line if change.operation not in SETTING_ASIDE)
+        return {f: c for c in changes for f in c.removed_files if not self.state.holds(f)}
 
     def unknown_files(self) -> list[Path]:
         """The Parquet files in `data` that are not live, and were not dropped or rewritten."""
-        named = (*self.state.files, *(file for file, _ in self.removals()))
+        named = (*self.state.files, *self.removals())
         return sorted(data_paths(self.root) - {self.root / file.path for file in named})
 
     @property

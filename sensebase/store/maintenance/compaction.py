@@ -1,7 +1,11 @@
-"""`compact`: merging small files, and deleting those that the log says were removed."""
+"""`compact`: merging small files, and deleting those that the log says were removed.
+
+Removed vectors are deleted after `grace` hours. All else that was removed is small and cannot be
+computed again, so it stays for the history unless `grace` is 0.
+"""
 
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -10,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from sensebase.errors import InputError, StoreError
-from sensebase.messages import call, format_bytes, option
+from sensebase.messages import call, option
 from sensebase.schema.arrays import grouped
 from sensebase.schema.report import Report
 from sensebase.store.files import derived, disk
@@ -28,8 +32,6 @@ from sensebase.store.sql.session import Store
 # A merge happens in memory, where text takes about ten times its size on disk.
 _MERGED_VECTOR_BYTES = 256_000_000
 _MERGED_TEXT_BYTES = 24_000_000
-# An ingest merges so many text files of about one size, if each has fewer rows than this.
-_PEERS, _FEW_ROWS = 16, 16**4
 
 
 def compact(store: Store, grace: float) -> Report:
@@ -37,34 +39,30 @@ def compact(store: Store, grace: float) -> Report:
     log.check_writable()
     if not 0 <= grace <= 1e6:
         raise InputError(f"{option('grace')} is a number of hours, 0 or more, not {grace}.")
-    clearing, groups, notes = Clearing(log, grace), list[list[DataFile]](), []
+    survey, groups, notes = LogSurvey(log), list[list[DataFile]](), []
     # Deleting comes first, and needs no write, because the disk may be full.
-    if obstacle := clearing.begin():
-        notes.append(obstacle)
+    deleted = _delete_removed(survey, grace)
+    if survey.may_lack_its_end():
+        # Any commit would declare the log whole, and a repair would then leave those files out.
+        notes.append(
+            "Some files are in no commit, so the log may lack its last entries. They were left in "
+            "place, and nothing was merged. Let any copy finish, take them back in with "
+            f"{call('repair')}, and compact again."
+        )
     else:
         try:
             groups += (group for group in _groups(log.read()) if _merge(log, group))
         except disk.DiskFullError:
             notes.append("The disk is too full to merge files. Free some space, and compact again.")
         notes += update_indexes(store, outdated_spaces(log.root, log.read()))
-        notes += clearing.finish()
+        deleted += _delete_removed(survey := LogSurvey(log), grace)
+        deleted += _delete(_untouched_for(grace, _litter(log.root, log.read())))
+        disk.clear_abandoned()
+        notes += _set_aside_unknown_files(survey, grace)
+        notes += [_reach_of_history(log)] if grace else _erase_history(log)
     counts = {"merged": sum(map(len, groups)), "into": len(groups)}
-    counts |= {"deleted": len(clearing.deleted), "bytes": sum(clearing.deleted.values())}
+    counts |= {"deleted": len(deleted), "bytes": sum(deleted)}
     return Report(pa.Table.from_pylist([counts]), tuple(notes))
-
-
-def merge_tiny_text_files(log: Log, corpus: str) -> None:
-    """Keep a corpus that grows a sentence at a time in few files, so that it stays quick to read.
-
-    Only files of about one size are merged, so each row is written again three times at most.
-    """
-    text = (f for f in log.read().files if f.partition.corpus == corpus and f.partition.is_text)
-    tiny = (file for file in text if file.rows < _FEW_ROWS)
-    tiers = grouped(tiny, lambda file: (file.partition, (file.rows.bit_length() - 1) // 4))
-    # The ingest is committed, and must not fail for this.
-    with suppress(StoreError):
-        for group in (group for group in tiers.values() if len(group) >= _PEERS):
-            _merge(log, group[: 4 * _PEERS])
 
 
 def _merge(log: Log, group: list[DataFile]) -> bool:
@@ -101,120 +99,70 @@ def _groups(state: State) -> Iterator[list[DataFile]]:
         yield from (run for run in runs if len(run) > 1)
 
 
-class Clearing:
-    """Removed vectors are deleted after `grace` hours.
+def _cutoff(grace: float) -> datetime:
+    return datetime.now(UTC) - timedelta(hours=grace)
 
-    All else that was removed is small and cannot be computed again, so it stays for the history
-    unless `grace` is 0.
 
-    Attributes:
-        deleted: the size of each file that has been deleted.
-    """
+def _untouched_for(grace: float, paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            if datetime.fromtimestamp(path.stat().st_mtime, UTC) <= _cutoff(grace):
+                yield path
 
-    def __init__(self, log: Log, grace: float) -> None:
-        self._log, self._root, self._grace = log, log.root, timedelta(hours=grace)
-        self.deleted: dict[Path, int] = {}
-        self._waiting: dict[Path, int] = {}
 
-    def begin(self) -> str | None:
-        """Delete what is due, with no write. Returns why nothing more may be done, if so."""
-        if not self._delete_removed().may_lack_its_end():
-            return None
-        # Any commit would declare the log whole, and a repair would then leave those files out.
-        return (
-            "Some files are in no commit, so the log may lack its last entries. They were left in "
-            "place, and nothing was merged. Let any copy finish, take them back in with "
-            f"{call('repair')}, and compact again."
+def _delete(paths: Iterable[Path]) -> list[int]:
+    """Returns the size of each that could be deleted."""
+    sizes = []
+    for path in list(paths):
+        with suppress(OSError):
+            size = path.stat().st_size
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+            sizes.append(size)
+    return sizes
+
+
+def _delete_removed(survey: LogSurvey, grace: float) -> list[int]:
+    root = survey.root
+    for path, fault in survey.faults.items():
+        raise StoreError(f"{path} {fault}, so nothing is deleted. First run: {call('repair')}")
+    absent = deleted_files(root, survey.state)
+    # A rival may have merged and deleted them since.
+    state = survey.log.read()
+    check_files(root, filter(state.holds, absent))
+    due = {
+        file: change.operation
+        for file, change in survey.removals().items()
+        if file.partition.space or not grace
+        if change.time <= _cutoff(grace) and (root / file.path).exists()
+    }
+    # The old files may be the only sound copy of the rows that were merged or rewritten.
+    live_on = {file.partition for file, operation in due.items() if operation != "drop"}
+    check_files(root, [file for file in state.files if file.partition in live_on])
+    return _delete(root / file.path for file in due)
+
+
+def _set_aside_unknown_files(survey: LogSurvey, grace: float) -> Iterator[str]:
+    """It goes through the log, so that a writer who was about to commit one of them is told."""
+    log, root = survey.log, survey.root
+    due = {p.relative_to(root).as_posix() for p in _untouched_for(grace, survey.unknown_files())}
+
+    def announce(state: State) -> Change | None:
+        since = filter(None, map(log.entry, range(len(survey.line) + 1, state.version + 1)))
+        due.difference_update(f.path for c in since for f in (*c.added_files, *c.removed_files))
+        return Change("sweep", [Sweep(sorted(due))]) if due else None
+
+    sweeps = log.commit(announce).of_kind(Sweep)
+    with disk.writing(root):
+        for path in due:
+            disk.set_aside(root, root / path)
+    # Those of interrupted runs are closed too, once their files have gone.
+    if done := [s for s in sweeps if not any((root / path).exists() for path in s.paths)]:
+        log.commit(lambda _: Change("swept", remove=done))
+    if due:
+        yield (
+            f"{len(due):,} files are in no commit, as after an interrupted write. They were moved "
+            f"to {root / disk.DAMAGED_FOLDER}, which you may delete if you miss nothing."
         )
-
-    def finish(self) -> Iterator[str]:
-        """Clear all that is due by now, and yield notes."""
-        survey = self._delete_removed()
-        self._delete(self._due(_litter(self._root, self._log.read()), {}))
-        disk.clear_abandoned()
-        set_aside = self._sweep(survey)
-        try:
-            if self._grace:
-                yield _reach_of_history(self._log)
-            elif (first := _erase_history(self._log)) > 1:
-                yield f"The history before commit {first} is erased."
-        except disk.DiskFullError:
-            yield "The disk is too full to erase the history. Compact again when there is room."
-        if set_aside:
-            yield (
-                f"{_amount(set_aside)} are in no commit, as after an interrupted write. They were "
-                f"moved to {self._root / disk.DAMAGED_FOLDER}, which you may delete if you miss "
-                "nothing."
-            )
-        if self._waiting:
-            yield (
-                f"{_amount(self._waiting)} are unreferenced, and kept for readers and writers that "
-                f"may still use them. {option('grace', 0)} clears them now, with all the history."
-            )
-
-    def _due(self, paths: Iterable[Path], removed: Mapping[Path, datetime]) -> dict[Path, int]:
-        """The sizes of those that were removed, or else written, before the grace. Others wait."""
-        due, cutoff = dict[Path, int](), datetime.now(UTC) - self._grace
-        for path in paths:
-            self._waiting.pop(path, None)
-            with suppress(FileNotFoundError):
-                status = path.stat()
-                time = removed.get(path) or datetime.fromtimestamp(status.st_mtime, UTC)
-                (due if time <= cutoff else self._waiting)[path] = status.st_size
-        return due
-
-    def _delete(self, sizes: Mapping[Path, int]) -> None:
-        for path, size in sizes.items():
-            if path.is_dir():
-                shutil.rmtree(path, ignore_errors=True)
-            disk.discard(path)
-            if not path.exists():
-                self.deleted[path] = size
-
-    def _delete_removed(self) -> LogSurvey:
-        root, survey = self._root, LogSurvey(self._log)
-        for path, fault in survey.faults.items():
-            raise StoreError(f"{path} {fault}, so nothing is deleted. First run: {call('repair')}")
-        absent = deleted_files(root, survey.state)
-        # A rival may have merged and deleted them since.
-        state = self._log.read()
-        check_files(root, filter(state.holds, absent))
-        removals = [(f, c) for f, c in survey.removals() if f.partition.space or not self._grace]
-        times = {root / file.path: change.time for file, change in removals}
-        due = self._due(times, times)
-        # The old files may be the only sound copy of the rows that were merged or rewritten.
-        live_on = {
-            f.partition for f, c in removals if root / f.path in due and c.operation != "drop"
-        }
-        check_files(root, [file for file in state.files if file.partition in live_on])
-        self._delete(due)
-        return survey
-
-    def _sweep(self, survey: LogSurvey) -> dict[Path, int]:
-        """Set aside the files that no commit names, and return their sizes."""
-        log, root, due = self._log, self._root, self._due(survey.unknown_files(), {})
-
-        # Through the log, so that a writer who was about to commit one of them is told.
-        def announce(state: State) -> Change | None:
-            since = map(log.entry, range(len(survey.line) + 1, state.version + 1))
-            for change in filter(None, since):
-                for file in (*change.added_files, *change.removed_files):
-                    due.pop(root / file.path, None)
-            names = [path.relative_to(root).as_posix() for path in due]
-            return Change("sweep", [Sweep(names)]) if names else None
-
-        sweeps = log.commit(announce).of_kind(Sweep)
-        with disk.writing(root):
-            for path in due:
-                disk.set_aside(root, path)
-        # Those of interrupted runs are closed too, once their files have gone.
-        if done := [s for s in sweeps if not any((root / path).exists() for path in s.paths)]:
-            log.commit(lambda _: Change("swept", remove=done))
-        return due
-
-
-def _amount(sizes: Mapping[Path, int]) -> str:
-    return f"{len(sizes):,} files ({format_bytes(sum(sizes.values()))})"
 
 
 def _litter(root: Path, state: State) -> Iterator[Path]:
@@ -242,31 +190,33 @@ def _reach_of_history(log: Log) -> str:
                 others = others if file.partition.space else max(others, needed_until)
     return (
         f"The history of text, labels and meta reaches back to commit {others}, and that of "
-        f"vectors to commit {vectors}."
+        f"vectors to commit {vectors}. {option('grace', 0)} frees its space, and erases it."
     )
 
 
-def _erase_history(log: Log) -> int:
-    """Leave no name of what was deleted. Returns the commit that the history then begins with.
+def _erase_history(log: Log) -> list[str]:
+    """Leave no name of what was deleted, and return notes.
 
     A commit that holds the whole state comes first. Each before it is then emptied in place: were
     it deleted, a writer that had fallen behind could commit under its number.
     """
     removed = (entry for change in commits(log).values() for entry in change.remove)
-    if any(isinstance(entry, DataFile | StoredSource) for entry in removed):
-        summary = "erased the earlier history"
-        log.commit(lambda state: Change(FORGET, [*state.entries.values()], summary=summary))
-    first, listing = min(commits(log), default=1), log.listing()
-    checkpoints = [(n, log.path(n, checkpoint=True)) for n in listing.checkpoints]
-    for version, path in (*checkpoints, *listing.conflicts, *log.listing(BACKUP).conflicts):
-        if version < first:
-            disk.discard(path)
-    with disk.writing(log.root):
-        for version in range(1, first):
-            if (change := log.entry(version)) and not change.erased:
-                emptied = Change(change.operation, time=change.time, previous=change.previous)
-                # The backup goes first, since a repeated run looks only at the log's own.
-                for folder in (BACKUP, LOG):
+    try:
+        if any(isinstance(entry, DataFile | StoredSource) for entry in removed):
+            summary = "erased the earlier history"
+            log.commit(lambda state: Change(FORGET, [*state.entries.values()], summary=summary))
+        first, listing = min(commits(log), default=1), log.listing()
+        checkpoints = [(n, log.path(n, checkpoint=True)) for n in listing.checkpoints]
+        copies = (*checkpoints, *listing.conflicts, *log.listing(BACKUP).conflicts)
+        _delete(path for version, path in copies if version < first)
+        with disk.writing(log.root):
+            for version in range(1, first):
+                if (change := log.entry(version)) and not change.erased:
+                    emptied = Change(change.operation, time=change.time, previous=change.previous)
                     data = dump_change(replace(emptied, erased=change.digest))
-                    disk.overwrite(log.path(version, folder), data)
-    return first
+                    # The backup goes first, since a repeated run looks only at the log's own.
+                    for folder in (BACKUP, LOG):
+                        disk.overwrite(log.path(version, folder), data)
+    except disk.DiskFullError:
+        return ["The disk is too full to erase the history. Compact again when there is room."]
+    return [f"The history before commit {first} is erased."] if first > 1 else []

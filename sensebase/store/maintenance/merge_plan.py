@@ -31,9 +31,6 @@ class Outcome(Enum):
     KEEP = auto()
     TAKE = auto()
     CONFLICT = auto()
-    # Their guess would have replaced a person's label, or both stores guessed anew.
-    PROTECTED = auto()
-    RIVAL_GUESS = auto()
 
 
 def merge_value(ours: object, theirs: object, bases: Sequence[object]) -> Outcome:
@@ -44,15 +41,13 @@ def merge_value(ours: object, theirs: object, bases: Sequence[object]) -> Outcom
     return Outcome.TAKE if all(base == ours for base in bases) else Outcome.CONFLICT
 
 
-def merge_label(ours: Label, theirs: Label, bases: Sequence[Label]) -> Outcome:
-    """As `merge_value`, but what a person did outranks any guess."""
+def merge_label(ours: Label, theirs: Label, bases: Sequence[Label], take_theirs: bool) -> Outcome:
+    """As `merge_value`, but what a person did outranks any guess, and guesses never conflict."""
     outcome = merge_value(ours, theirs, bases)
-    if outcome is Outcome.KEEP:
-        return outcome
-    if theirs.is_guess and ours.is_persons:
-        return Outcome.KEEP if ours.name == theirs.name else Outcome.PROTECTED
+    if outcome is Outcome.KEEP or (theirs.is_guess and ours.is_persons):
+        return Outcome.KEEP
     if outcome is Outcome.CONFLICT and theirs.is_guess:
-        return Outcome.RIVAL_GUESS if ours.is_guess else Outcome.KEEP
+        return Outcome.TAKE if ours.is_guess and take_theirs else Outcome.KEEP
     return Outcome.TAKE if ours.is_guess else outcome
 
 
@@ -127,9 +122,12 @@ class MergePlan:
         if count:
             self.notes.append(f"{what}: {count:,}.")
 
-    def _refuse_conflict(self, disagreement: str, name: str | None) -> None:
-        if not self._take_theirs:
-            raise NameClashError(f"The two stores {disagreement}.", str(name), replaceable=True)
+    def _settle(self, conflicts: Sequence[str], what: str, name: str | None) -> None:
+        """Refuse what both stores changed, unless the other's version is to be taken."""
+        if conflicts and not self._take_theirs:
+            text = f"The two stores disagree on {len(conflicts):,} {what}: {abridged(conflicts, 5)}"
+            raise NameClashError(f"{text}.", str(name), replaceable=True)
+        self._note(f"Disputed {what} that are now the other store's", len(conflicts))
 
     def _leave_out_dropped_text(self, newly_labelled: Iterable[int]) -> None:
         """A sentence that was dropped here comes back only if a person labelled it there since."""
@@ -164,43 +162,31 @@ class MergePlan:
         twins = self.text.twin_ids("token_id", ids)
         ours = _labels_of_twins(self.ours, here, ids, twins)
         are_new = self.text.is_new[self.text.rows_of("token_id", ids)]
-        tokens, examples = defaultdict[Outcome, list[int]](list), []
+        taken, conflicts = {}, []
         for (token, label), twin, is_new in zip(theirs.items(), twins, are_new, strict=True):
             common = {base: labels.get(token, NO_LABEL) for base, labels in earlier.items()}
-            if token in ours:
-                latest = [old for base, old in common.items() if base.is_latest]
-                outcome = merge_label(ours[token], label, latest)
-            else:
+            if (our := ours.get(token)) is None:
                 was_dropped = any(base.was_here and old == label for base, old in common.items())
-                is_wanted = label.name and (is_new or (twin != UNPAIRED and not was_dropped))
-                outcome = Outcome.TAKE if is_wanted else Outcome.KEEP
-            tokens[outcome].append(token)
+                if label.name and (is_new or (twin != UNPAIRED and not was_dropped)):
+                    taken[token] = label
+                continue
+            latest = [old for base, old in common.items() if base.is_latest]
+            outcome = merge_label(our, label, latest, self._take_theirs)
             if outcome is Outcome.CONFLICT:
-                examples.append(
-                    f"token {twin} has {ours[token].name!r} here and {label.name!r} there"
-                )
-
-        conflicts, rivals = tokens[Outcome.CONFLICT], tokens[Outcome.RIVAL_GUESS]
-        if conflicts:
-            what = f"{len(conflicts):,} labels of {here.name}: {abridged(examples, 5)}"
-            self._refuse_conflict(f"disagree on {what}", partition.name)
-        winner = "the other store's" if self._take_theirs else "those that were here"
-        taken = tokens[Outcome.TAKE] + (conflicts + rivals if self._take_theirs else [])
-        for which, remark in (
-            ([t for t in taken if not theirs[t].name], "were retracted there, and are taken off"),
-            (conflicts, f"both stores changed, and that are now {winner}"),
-            (rivals, f"both stores guessed anew, and that are now {winner}"),
-            (tokens[Outcome.PROTECTED], "a person gave here, and that stay despite a guess"),
-        ):
-            self._note(f"Labels of {here.name} that {remark}", len(which))
-        return {token: theirs[token] for token in taken}
+                conflicts.append(f"token {twin} has {our.name!r} here and {label.name!r} there")
+            if outcome is not Outcome.KEEP:
+                taken[token] = label
+        self._settle(conflicts, f"labels of {here.name}", partition.name)
+        retracted = sum(label.name is None for label in taken.values())
+        self._note(f"Labels of {here.name} that were retracted there, and are taken off", retracted)
+        return taken
 
     def _plan_meta(self) -> None:
-        text, conflicts = self.text, 0
+        text = self.text
         our_hashes = np.append(text.others["meta_hash"].to_numpy(), np.uint64(0))[text.twin]
         differs = text.is_paired & (our_hashes != text.rows["meta_hash"].to_numpy())
         for corpus in self.theirs.state.corpora:
-            rows = np.flatnonzero(differs & text.in_corpus(corpus))
+            rows, conflicts = np.flatnonzero(differs & text.in_corpus(corpus)), []
             bases = self._bases_of(Partition("sentences", corpus))
             for sentence, ours, theirs, *earlier in zip(
                 text.sentence_ids[rows].tolist(),
@@ -214,13 +200,12 @@ class MergePlan:
                     outcome = merge_value(old, new, [meta.get(key) for meta in earlier])
                     if outcome is Outcome.CONFLICT:
                         what = f"sentence {sentence} has the {key} {old!r} here and {new!r} there"
-                        self._refuse_conflict(f"disagree on meta: {what}", corpus)
-                        conflicts += 1
+                        conflicts.append(what)
                     if outcome is not Outcome.KEEP:
                         self.meta[sentence][key] = new
+            self._settle(conflicts, "values of meta", corpus)
         keys = sorted({key for changed in self.meta.values() for key in changed})
         self._note(f"Sentences with new meta ({', '.join(keys)})", len(self.meta))
-        self._note("Values that both stores changed, and that are now the other store's", conflicts)
 
     def _plan_named_tables(self) -> None:
         """Inventories and sense spaces have no ids to merge by, so each is taken whole."""
@@ -242,8 +227,8 @@ class MergePlan:
             theirs = read(self.theirs, their_key)
             outcome = merge_value(read(self.ours, key), theirs, common)
             if outcome is Outcome.CONFLICT and old:
-                what = f"have different {key.table} under the name {key.name or key.model}"
-                self._refuse_conflict(what, their_key.name or their_key.model)
+                what = f"they have different {key.table} under the name {key.name or key.model}"
+                self._settle([what], "tables", their_key.name or their_key.model)
             if outcome is not Outcome.KEEP:
                 self.named_tables |= theirs or {}
                 self.outdated += old

@@ -8,21 +8,21 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sensebase.errors import InputError, StoreError
-from sensebase.messages import abridged, format_bytes, option
+from sensebase.messages import format_bytes, option
 from sensebase.progress import show_progress
+from sensebase.schema.arrays import batched
 from sensebase.schema.layers import format_layers
 from sensebase.schema.report import Report
 from sensebase.store.files import derived, disk, mirror
 from sensebase.store.files.checks import check_files
 from sensebase.store.files.destinations import checked_url
 from sensebase.store.files.gloss_vectors import gloss_file_prefix
-from sensebase.store.files.mirror import PublishedFile
+from sensebase.store.files.mirror import TRANSFERS_AT_ONCE, PublishedFile
 from sensebase.store.files.urls import make_parent, reaching
 from sensebase.store.index.segments import read_segments
 from sensebase.store.log.commits import MARKER, Log, Marker
@@ -34,6 +34,8 @@ from sensebase.store.maintenance.summary import amounts, summarize, warn_if_unfi
 
 # The Hub limits the number of commits, and fsspec would make one of each file.
 _FILES_PER_HUB_COMMIT = 50
+CARD = "README.md"
+CARD_SIGNATURE = "<!-- Each push writes this card anew. Delete this line to keep your edits. -->"
 
 
 def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
@@ -76,8 +78,6 @@ def push(log: Log, given_url: str | os.PathLike[str]) -> Report:
         _write_if_changed(url, MARKER, seal(Marker(identity, version)._asdict()))
 
     notes = [f"Sent {len(uploads):,} files, {format_bytes(sent)}, to {url}."]
-    if names := list(view.model_names.values()):
-        notes.append(f"Published without their folders' names or an index: {abridged(names, 3)}.")
     live = {file.sha256 for file in state.files}
     notes += [
         f"The index of {space} still holds dropped rows, so it was left out. To publish it, "
@@ -145,24 +145,18 @@ def _sizes_at(url: str) -> dict[str, int]:
 def _upload(url: str, files: Mapping[str, Path]) -> int:
     """Send local files to these paths below the URL. Returns their bytes."""
     total, to_hub = sum(path.stat().st_size for path in files.values()), url.startswith("hf://")
-    items, step = list(files.items()), _FILES_PER_HUB_COMMIT if to_hub else 1
-
-    def send(batch: list[tuple[str, Path]]) -> int:
-        with reaching(url, StoreError) as (filesystem, root):
-            if to_hub:
-                _commit_to_hub(filesystem, root, dict(batch))
-            else:
-                ((name, path),) = batch
-                make_parent(filesystem, f"{root}/{name}")
-                filesystem.put_file(str(path), f"{root}/{name}")
-        return sum(path.stat().st_size for _, path in batch)
-
     with (
         show_progress("Sending", total, "bytes") as advance,
-        ThreadPoolExecutor(1 if to_hub else mirror.TRANSFERS_AT_ONCE) as threads,
+        reaching(url, StoreError) as (filesystem, root),
     ):
-        for sent in threads.map(send, (items[n : n + step] for n in range(0, len(items), step))):
-            advance(sent)
+        for names in batched([*files], _FILES_PER_HUB_COMMIT if to_hub else TRANSFERS_AT_ONCE):
+            if to_hub:
+                _commit_to_hub(filesystem, root, {name: files[name] for name in names})
+            else:
+                for name in names:
+                    make_parent(filesystem, f"{root}/{name}")
+                filesystem.put([str(files[n]) for n in names], [f"{root}/{n}" for n in names])
+            advance(sum(files[name].stat().st_size for name in names))
     return total
 
 
@@ -185,12 +179,6 @@ def _write_if_changed(url: str, name: str, data: bytes) -> None:
         with reaching(f"{url}/{name}", StoreError) as (filesystem, path):
             make_parent(filesystem, path)
             filesystem.pipe_file(path, data)
-
-
-CARD = "README.md"
-CARD_SIGNATURE = (
-    "<!-- Each push writes this card anew. Delete this line to keep your own edits. -->"
-)
 
 
 def dataset_card(state: State, url: str) -> str:

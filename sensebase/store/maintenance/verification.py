@@ -56,15 +56,9 @@ def verify(store: Store, set_aside: bool) -> Report:
                 disk.set_aside(root, root / file.path)
 
     notes = [f"Checked {len(survey.state.files):,} files: {len(problems) or 'no'} problems."]
-    if not in_log and (unknown := survey.unknown_files()):
-        notes.append(
-            f"{len(unknown):,} files are in no commit, as after an interrupted write. "
-            f"{call('compact')} sets them aside."
-        )
-    if vectors and not in_log:
-        first = "Now" if moved else f"Run {call('verify', set_aside=True)}, and then"
-        notes.append(f"{first} repeat the command that made those vectors: it computes just them.")
-    if len(vectors) < len(problems):
+    if moved:
+        notes.append("Now repeat the command that made those vectors: it computes just them.")
+    if len(moved) < len(problems):
         notes.append(f"Restore the files from a copy, or rebuild what can be: {call('repair')}")
     notes += () if survey.faults else mend_derived(store)
     rows = [
