@@ -12,7 +12,7 @@ from difflib import SequenceMatcher
 from itertools import accumulate, count, pairwise, product
 
 from sensebase.ingest.readers.files import RowError
-from sensebase.ingest.readers.targets import GAP, agrees, lemma_spans, same_word, trimmed
+from sensebase.ingest.readers.targets import agrees, lemma_spans, same_word, trimmed
 from sensebase.ingest.readers.words import inside_word, is_hangul, joins_previous, split_words
 from sensebase.ingest.records import Span
 from sensebase.messages import option
@@ -147,10 +147,10 @@ class SpanChecker:
 
     def _are_pieces(self, forms: Sequence[str]) -> bool:
         """As *gave … up* is of *give up*, and *baut … ab* of *abbauen*."""
-        whole, wanted = replace(self, name=GAP.sub(" ", self.name)), self._letters(self.name)
+        wanted = self._letters(self.name)
         joinings = ["".join(forms).lower(), "".join(reversed(forms)).lower()]
         likeness = max(SequenceMatcher(None, self._letters(j), wanted).ratio() for j in joinings)
-        are_one = likeness >= _VERY_ALIKE or any(map(whole.agrees, [" ".join(forms), *joinings]))
+        are_one = likeness >= _VERY_ALIKE or any(map(self.agrees, [" ".join(forms), *joinings]))
         return are_one and not all(map(self.agrees, forms))
 
     def _check_part_of_word(self, start: int, end: int) -> None:

@@ -18,8 +18,8 @@ from sensebase.schema.spelling import spelling_key
 # An editor's [...], [12] and [T]he are never marks.
 MARK = re.compile(r"(?<!\\)\[(?![A-Za-z]\][a-z])([^\[\]]*[^\W\d][^\[\]]*)\]")
 _ESCAPED = re.compile(r"\\([\[\]])")
-# What stands between the pieces of *gave … up*.
-GAP = re.compile(r"\s*(?:\.\.\.|…)\s*")
+# A lemma, and the words that it is matched by.
+_Phrase = tuple[str, list[str]]
 
 
 def same_word(one: str, other: str, language: str | None) -> bool:
@@ -30,9 +30,10 @@ def same_word(one: str, other: str, language: str | None) -> bool:
 
 def agrees(form: str, word: str, language: str | None) -> bool:
     """Whether `word` is that form or its lemma."""
+    if same_word(form, word, language):
+        return True
     tokens = words.split_words(form, language)
-    uses = _uses(tokens, frozenset([word]), language)
-    return same_word(form, word, language) or any(use[:2] == (0, len(tokens)) for use in uses)
+    return (0, len(tokens), word) in _uses(tokens, frozenset([word]), language)
 
 
 def unmark(text: str, word: str, language: str | None) -> tuple[str, list[Span]]:
@@ -41,7 +42,7 @@ def unmark(text: str, word: str, language: str | None) -> tuple[str, list[Span]]
     if len(marks) > 1:
         uses = [mark for mark in marks if word and agrees(mark[1], word, language)]
         pieces = " ".join(mark[1] for mark in marks)
-        if not uses and not (word and agrees(pieces, GAP.sub(" ", word), language)):
+        if not uses and not (word and agrees(pieces, word, language)):
             raise RowError(
                 f"{len(marks)} words are marked in {text[:80]!r}.",
                 "Mark one, and write any other brackets as \\[ and \\]. If all are meant, give "
@@ -80,14 +81,8 @@ def span_from_index(text: str, index: str, word: str, tokens: Sequence[str] | No
 
 
 def spans_from_word(text: str, word: str, language: str | None, is_word: bool) -> list[Span]:
-    """A word's one occurrence, or else its one inflected use. *gave … up* has one for each."""
-    if word not in text and GAP.search(word) and all(pieces := GAP.split(word)):
-        return [spans_from_word(text, piece, language, is_word)[0] for piece in pieces]
+    """A word's one occurrence, or else its one inflected use."""
     spans = (is_word and _occurrences(text, word, language)) or lemma_spans(text, word, language)
-    # Beside the word's own spelling, a variant is another word: всё and все, Masse and Maße.
-    forms = {span: text[span[0] : span[1]] for span in spans}
-    if exact := [span for span in spans if _as_written(forms[span]) == _as_written(word)]:
-        spans = [s for s in spans if s in exact or not same_word(forms[s], word, language)]
     if len(spans) != 1:
         times = {0: "is not a word of", 2: "occurs twice in"}.get(len(spans), "occurs often in")
         raise RowError(
@@ -96,10 +91,6 @@ def spans_from_word(text: str, word: str, language: str | None, is_word: bool) -
             f"something else, give {option('columns', {'word' if is_word else 'lemma': ''})}.",
         )
     return spans
-
-
-def _as_written(word: str) -> str:
-    return words.as_lemma(word).replace("\N{SOFT HYPHEN}", "").replace("İ", "i").lower()
 
 
 def lemma_spans(text: str, lemma: str, language: str | None) -> list[Span]:
@@ -140,28 +131,41 @@ def _uses(
     tokens: Sequence[Token], lemmas: frozenset[str], language: str | None
 ) -> Iterator[tuple[int, int, str]]:
     """Each use's range of tokens, and its lemma. A phrase never takes in a target."""
-    by_first_word, end = _by_first_word(lemmas, language), 0
-    spellings = [[t.lemma] if t.lemma else [t.form, guess_lemma(t.form, language)] for t in tokens]
-    for first, firsts in enumerate(spellings):
-        found = [p for word in firsts for p in by_first_word.get(_unaccented(word, language), ())]
-        for lemma, parts in sorted(found, key=lambda phrase: -len(phrase[1])):
+    end = 0
+    for first, token in enumerate(tokens):
+        for lemma, parts in _phrases_from(token.form, token.lemma, lemmas, language):
             run = tokens[first : first + len(parts)]
             is_free = len(run) == 1 or not any(
-                token.is_target or token.segment != run[0].segment for token in run
+                t.is_target or t.segment != token.segment for t in run
             )
             is_use = len(run) == len(parts) and all(
-                any(same_word(word, part, language) for word in spellings[at])
-                for at, part in enumerate(parts, first)
+                any(
+                    same_word(word, part, language) for word in _readings(t.form, t.lemma, language)
+                )
+                for t, part in zip(run, parts, strict=True)
             )
             if first >= end and is_free and is_use:
                 end = first + len(run)
                 yield first, end, lemma
 
 
+def _readings(form: str, lemma: str | None, language: str | None) -> list[str]:
+    """A token's own lemma, or else its form and the lemma that the dictionary gives that."""
+    return [lemma] if lemma else [form, guess_lemma(form, language)]
+
+
+@lru_cache(maxsize=200_000)
+def _phrases_from(
+    form: str, lemma: str | None, lemmas: frozenset[str], language: str | None
+) -> list[_Phrase]:
+    """Those that may begin with this token: the longest first, then the one that it spells."""
+    index, readings = _by_first_word(lemmas, language), _readings(form, lemma, language)
+    phrases = (p for word in readings for p in index.get(_unaccented(word, language), ()))
+    return sorted(phrases, key=lambda phrase: -len(phrase[1]))
+
+
 @lru_cache(maxsize=1024)
-def _by_first_word(
-    lemmas: frozenset[str], language: str | None
-) -> dict[str, list[tuple[str, list[str]]]]:
+def _by_first_word(lemmas: frozenset[str], language: str | None) -> dict[str, list[_Phrase]]:
     """Each lemma with its words, and also whole, since a corpus may have a phrase as one token."""
     index = defaultdict(list)
     for lemma in sorted(lemmas):
@@ -171,7 +175,6 @@ def _by_first_word(
     return dict(index)
 
 
-@lru_cache(maxsize=200_000)
 def _unaccented(word: str, language: str | None) -> str:
     return unicodedata.normalize("NFD", spelling_key(word, language)).replace("\u0301", "")
 

@@ -78,9 +78,10 @@ def test_another_word_beside_the_lemma_is_refused(piece):
         ("ar", "العَلَم غير العِلْم", "العِلْم"),
     ],
 )
-def test_the_words_own_spelling_wins_over_another(language, text, word):
-    [target] = targets(read([{"text": text, "word": word}], language=language))
-    assert target.char_start == text.index(word)
+def test_two_spellings_of_the_word_need_brackets(language, text, word):
+    assert "occurs twice" in refusal([{"text": text, "word": word}], language=language)
+    row = {"text": text.replace(word, f"[{word}]"), "word": word}
+    assert [t.char_start for t in targets(read([row], language=language))] == [text.index(word)]
 
 
 def test_arabic_keeps_alef_maksura_apart_from_yeh():
@@ -192,7 +193,7 @@ def test_a_row_may_have_several_uses(row):
         {"lemma": "give_up", "span": "4:8;17:19"},
         {"lemma": "give up", "token_index": [1, 4]},
         {"lemma": "give up", "text": "She [gave] the job [up]."},
-        {"lemma": "give up", "word": "gave … up"},
+        {"lemma": "give up", "word": "gave … up", "span": "4:8;17:19"},
     ],
 )
 def test_a_target_may_be_in_pieces(caplog, row):

@@ -143,7 +143,7 @@ class RowReader:
         lemma = values["lemma"] or keyed_lemma or self._options.lemma or ""
         if word and not lemma and not all(targets.agrees(t.form, word, language) for t in tokens):
             # The dictionary would not lead from this form to the row's word.
-            lemma = targets.GAP.sub(" ", word)
+            lemma = re.sub(r"\.\.\.|…", " ", word)
         for number, token in enumerate(tokens, 1):
             token.lemma, token.senses, token.is_target = as_lemma(lemma) or None, senses, True
             token.pos = universal_pos(values["pos"]) or keyed_pos
