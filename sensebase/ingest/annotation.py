@@ -1,9 +1,10 @@
 """`annotate`: meta for stored sentences, as values for all that are selected or from a table."""
 
+import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import product
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 
 import pyarrow as pa
 
@@ -13,7 +14,6 @@ from sensebase.ingest.readers.tables.columns import Roles, listed
 from sensebase.ingest.sheets import QUOTING, SheetRow, check_quotations, parse_id, read_sheet
 from sensebase.messages import abridged, option
 from sensebase.schema.report import Report
-from sensebase.schema.spelling import spelling_key
 from sensebase.store.log.entries import Change
 from sensebase.store.log.history import undo_advice
 from sensebase.store.log.state import State
@@ -22,8 +22,8 @@ from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session, Store
 
 # The columns that can say which sentences a row is about. The first that a table has is used.
-_KEYS = ("sentence_id", "token_id", "instance_id", "document", "source")
-_COLUMNS = {key: key for key in _KEYS} | {"source": "file file_name source"}
+_KEYS = ("sentence_id", "token_id", "instance_id", "document", "file", "source")
+_COLUMNS = {key: key for key in _KEYS} | {"file": "file file_name path file_path"}
 
 
 def annotate(
@@ -78,26 +78,26 @@ def _matched(
             f"{listed(header)}. Rename one, or give {option('columns', {'document': 'ID'})}."
         )
     names = [row.cells.get(columns[key], "") for row in rows]
-    not_values = {columns[key], *(name for name in columns.values() if name.lower() in _KEYS)}
+    # Beside another key, a file is a value to keep. So is a source (The Times) beside a file.
+    kept, key = ("source", "source") if key == "file" else ("file", key)
+    not_values = {column for role, column in columns.items() if role != kept}
     if key in QUOTING:
         id_key = "token_id" if "token_id" in columns else "sentence_id"
         ids = ((parse_id(row.cells.get(columns[id_key], "")), row) for row in rows)
         check_quotations(session, id_key, [(id_, row) for id_, row in ids if id_ is not None])
         not_values |= {name for name in header if name.strip().lower() in QUOTING[id_key]}
         names = [name if (id_ := parse_id(name)) is None else str(id_) for name in names]
-    if key == "source":
-        stored = [source for (source,) in session.rows(f"SELECT DISTINCT source FROM ({selected})")]
-        names = _sources_named(names, stored)
-    query = f"""
-        SELECT {key}::VARCHAR, list(DISTINCT sentence_id) FROM ({selected})
-        WHERE {key}::VARCHAR IN (FROM named) GROUP BY 1"""
-    named = pa.table({"name": pa.array(names, pa.string())})
-    sentences: dict[str, list[int]] = dict(session.rows(query, {"named": named}))
+    sentences = _sentences_named(session, selected, key, names)
+    if key in ("document", "source") and (unmatched := set(names) - set(sentences)):
+        stored = session.query(f"SELECT DISTINCT source FROM ({selected})")[0].to_pylist()
+        files = _files_named(unmatched, stored)
+        in_file = _sentences_named(session, selected, "source", list(files.values()))
+        sentences |= {name: in_file[source] for name, source in files.items()}
     unknown = abridged([repr(name) for name in dict.fromkeys(names) if name not in sentences], 5)
     notes = [f"No selected sentence has the {key} {unknown}."] if unknown else []
     if not sentences:
-        [(example,)] = session.rows(f"SELECT min({key})::VARCHAR FROM ({selected})")
-        raise InputError(notes[0] + (f" The store writes one as {example!r}." if example else ""))
+        stored = session.query(f"SELECT min({key})::VARCHAR FROM ({selected})")[0][0].as_py()
+        raise InputError(notes[0] + (f" The store writes one as {stored!r}." if stored else ""))
     updates: dict[int, dict[str, str]] = defaultdict(dict)
     for name, (place, _, cells) in zip(names, rows, strict=True):
         # R writes its row numbers in a column without a name.
@@ -113,17 +113,33 @@ def _matched(
     return updates, notes
 
 
-def _sources_named(names: list[str], sources: list[str]) -> list[str]:
-    """A file may be named without its folders or ending: `Emma` is texts/emma.txt."""
-    meant = defaultdict(set)
+def _sentences_named(
+    session: Session, selected: str, key: str, names: list[str]
+) -> dict[str, list[int]]:
+    matched = session.rows(
+        f"SELECT {key}::VARCHAR, list(DISTINCT sentence_id) FROM ({selected})"
+        f" WHERE {key}::VARCHAR IN (FROM named) GROUP BY 1",
+        {"named": pa.table({"name": pa.array(names, pa.string())})},
+    )
+    return dict(matched)
+
+
+def _files_named(names: Iterable[str], sources: Iterable[str]) -> dict[str, str]:
+    """The source that each name means: `Emma`, `emma.txt` or a longer path is texts/emma.txt."""
+
+    def path_of(name: str) -> PureWindowsPath:
+        # A Windows path takes either kind of slash.
+        return PureWindowsPath(unicodedata.normalize("NFC", name).casefold())
+
+    by_name, files = defaultdict(list), {}
     for source in sources:
-        parts = PurePosixPath(spelling_key(source)).parts
-        for path in (PurePosixPath(*parts[at:]) for at in range(len(parts))):
-            meant[str(path)].add(source)
-            meant[str(path).removesuffix(path.suffix)].add(source)
-    full_names = {source: source for source in sources}
-    for name in (name for name in names if name not in full_names):
-        full_names[name], *rivals = files = sorted(meant[spelling_key(name)]) or [name]
-        if rivals:
-            raise InputError(f"{name!r} may be {abridged(files, 5)}. Write one in full.")
-    return [full_names[name] for name in names]
+        for name in {path_of(source).name, path_of(source).stem}:
+            by_name[name].append((source, path_of(source).parent.parts[::-1]))
+    for name in sorted(names):
+        namesakes, folders = by_name[path_of(name).name], path_of(name).parent.parts[::-1]
+        matches = [source for source, above in namesakes if all(map(str.__eq__, folders, above))]
+        if len(matches) > 1:
+            raise InputError(f"{name!r} may be {abridged(sorted(matches), 5)}. Write one in full.")
+        if matches:
+            files[name] = matches[0]
+    return files

@@ -20,6 +20,8 @@ def check_against_corpus(preview: Session, staged: StagedText) -> None:
         if any(source.options.get("parallel") for source in staged.changed):
             _refuse_repeats(preview, staged, "sentences", "parallel_id", "language")
             _refuse_unequal_lengths(preview, staged)
+        if staged.corpus in staged.state.corpora:
+            _warn_of_repeated_text(preview, staged)
         _warn_of_unused_words(preview, staged)
     if staged.replaced:
         replacement = Replacement(preview, staged.replaced, staged.state.next_ids.sentence)
@@ -30,12 +32,17 @@ def check_against_corpus(preview: Session, staged: StagedText) -> None:
 def _warn_of_unused_words(preview: Session, staged: StagedText) -> None:
     options = staged.changed[0].options
     words = options.get("lemmas") or ([options["lemma"]] if options.get("lemma") else [])
-    query = f"""
-        SELECT word FROM unnest({literal_list(words)}) t(word) ANTI JOIN (
-            SELECT DISTINCT lemma FROM {_live_rows(staged, "tokens")} AND is_target
-        ) ON spelling_key(word) = spelling_key(lemma) ORDER BY word"""
-    if words and (unused := [repr(word) for (word,) in preview.rows(query)]):
-        warn(f"No use of {abridged(unused, 10)} was found. Check {option('lemma')}.")
+    if words and not any(source.targets for source in staged.sources):
+        listed = abridged([*map(repr, words)], 5)
+        warn(f"No use of {listed} was found, so no word is a target. Check {option('lemma')}.")
+    elif len(words) > 1:
+        unused = preview.query(f"""
+            SELECT word FROM unnest({literal_list(words)}) t(word) ANTI JOIN (
+                SELECT DISTINCT lemma FROM {_live_rows(staged, "tokens")} AND is_target
+            ) ON spelling_key(word) = spelling_key(lemma) ORDER BY word
+        """)[0].to_pylist()
+        if unused:
+            warn(f"No use was found of {abridged([*map(repr, unused)], 10)}.")
 
 
 def _live_rows(staged: StagedText, view: str) -> str:
@@ -97,3 +104,19 @@ def _refuse_unequal_lengths(preview: Session, staged: StagedText) -> None:
                 f"{ours[-1].units:,} and the stored {others[-1].name} has {others[-1].units:,}. "
                 "If the last translations are only blank, give both files in one command."
             )
+
+
+def _warn_of_repeated_text(preview: Session, staged: StagedText) -> None:
+    """The same corpus in another format has other names and hashes, but the same sentences."""
+    rows, first_new = _live_rows(staged, "sentences"), staged.state.next_ids.sentence
+    (counts,) = preview.query(f"""
+        SELECT count(*) AS new, count(*) FILTER (
+            hash(text) IN (SELECT hash(text) FROM {rows} AND sentence_id < {first_new})
+        ) AS repeated
+        FROM {rows} AND sentence_id >= {first_new}
+    """).to_pylist()
+    if counts["repeated"] * 2 > counts["new"]:
+        warn(
+            f"{counts['repeated']:,} of the {counts['new']:,} new sentences are in the corpus "
+            f"{staged.corpus} already, and will count twice."
+        )

@@ -47,25 +47,14 @@ def fetch(name: str, *, progress: bool) -> Path:
 
 
 def _fetch_missing(files: Mapping[str, Sequence[Tally]], folder: Path, progress: bool) -> None:
-    import pooch
-    import requests
-
     mirror = os.environ.get("SENSEBASE_MIRROR")
-    download = pooch.HTTPDownloader(
-        progress and sys.stderr.isatty(), 2**16, timeout=TIMEOUT_SECONDS
-    )
     missing = [url for url in files if not _is_cached(folder / PurePosixPath(url).name, files[url])]
     for done, url in enumerate(missing):
+        if mirror and not mirror.lower().startswith(("http://", "https://")):
+            raise InputError(f"SENSEBASE_MIRROR is {mirror!r}. Unset it, or start it with https://")
         address = mirror.rstrip("/") + urlsplit(url).path if mirror else url
         with _staged(folder / PurePosixPath(url).name) as draft:
-            try:
-                download(address, draft, None)
-                fault = find_fault(draft, files[url])
-            except requests.RequestException as error:
-                status = getattr(error.response, "status_code", None)
-                reason = f"HTTP status {status}" if status else type(error).__name__
-                fault = f"the transfer failed ({reason})"
-            if fault:
+            if fault := _transfer(address, draft, progress) or find_fault(draft, files[url]):
                 remedy = f"Try again, or get what follows yourself and put it in {folder}"
                 lines = [f"Could not download {address}: {fault}. {remedy}", *missing[done:]]
                 raise InputError("\n  ".join(lines))
@@ -91,6 +80,21 @@ def _staged(destination: Path) -> Iterator[Path]:
             # Another process may have published the same thing first.
             if not destination.exists():
                 raise
+
+
+def _transfer(url: str, path: Path, progress: bool) -> str | None:
+    """Returns why the transfer failed, if it did. A fault of the disk is raised."""
+    import pooch
+    import requests
+
+    has_bar = progress and sys.stderr.isatty()
+    try:
+        pooch.HTTPDownloader(has_bar, 2**16, timeout=TIMEOUT_SECONDS)(url, path, None)
+    except requests.RequestException as error:
+        if error.response is not None:
+            return f"the server answered with HTTP status {error.response.status_code}"
+        return f"the transfer failed ({type(error).__name__})"
+    return None
 
 
 def find_fault(path: Path, tallies: Sequence[Tally]) -> str | None:

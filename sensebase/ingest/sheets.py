@@ -13,13 +13,14 @@ import pyarrow as pa
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.inputs import open_files
+from sensebase.ingest.readers.tables.cells import cell_text, unguarded
 from sensebase.ingest.readers.tables.columns import Roles
 from sensebase.ingest.readers.tables.grids import tables_with
 from sensebase.ingest.records import ReadOptions
 from sensebase.store.sql.session import Session
 
 # How R and Excel write a missing value. "N/A" is left as text, since people use it as a label.
-_BLANKS = ("", "NA", "#N/A")
+_BLANKS = ("NA", "#N/A")
 # The columns that say what a row's id is of.
 QUOTING = {"token_id": ("form", "kwic", "text", "sentence_id"), "sentence_id": ("kwic", "text")}
 # R writes a round number as 1e+05. But a spreadsheet that writes 1.23457E+11 has lost digits.
@@ -54,19 +55,19 @@ class SheetRow(NamedTuple):
 def read_sheet(
     data: object, roles: Roles, encoding: str | None, required: Sequence[str] = ()
 ) -> list[SheetRow]:
+    # In prose, a `'` in front that is closed later is a quotation mark. A label is no prose.
+    is_prose = "label" not in required
     rows = []
     with open_files(data, ReadOptions(encoding=encoding)) as groups:
         tables = tables_with([file for group in groups for file in group], roles, required)
         for table, row in ((t, row) for t in tables for row in t.rows()):
             if row.fault:
                 raise table.file.error(str(row.fault), row.number)
-            # In records, JSON and Parquet, a missing value is never spelt as text.
-            blanks = (
-                ("",) if table.file.options.reader in ("jsonl", "parquet", "arrow") else _BLANKS
-            )
-            if texts := {
-                name: text for name in row.cells if (text := row.text(name)) not in blanks
-            }:
+            cells = row.cells
+            if table.may_be_guarded:
+                filled = (name for name in cells if row.text(name) not in _BLANKS)
+                cells = {name: unguarded(cells[name], keep_quotation=is_prose) for name in filled}
+            if texts := {name: t for name, cell in cells.items() if (t := cell_text(cell).strip())}:
                 rows.append(SheetRow(table.file.at(row.number), table.header, texts))
     if not rows:
         raise tables[0].file.error("it has no rows. Give at least one below the header.")

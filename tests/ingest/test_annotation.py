@@ -54,7 +54,8 @@ def books(db, tmp_path):
     [
         {"File": "émile.txt"},
         {"File name": "E\u0301mile"},
-        {"source": "old/émile.txt"},
+        {"path": "C:\\work\\texts\\old\\émile.txt"},
+        {"document": "old/émile.txt"},
     ],
     ids=str,
 )

@@ -279,9 +279,8 @@ def test_mistakes_in_the_name_cache_or_mirror_are_named(cache, monkeypatch):
     cache.write_text("a file")
     with pytest.raises(InputError, match="Set SENSEBASE_CACHE"):
         download("semcor")
-    cache.unlink()
     monkeypatch.setenv("SENSEBASE_MIRROR", "127.0.0.1")
-    with pytest.raises(InputError, match=r"download 127\.0\.0\.1/.*MissingSchema"):
+    with pytest.raises(InputError, match=r"SENSEBASE_MIRROR is '127\.0\.0\.1'"):
         download("semcor")
 
 

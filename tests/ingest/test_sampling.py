@@ -123,7 +123,7 @@ def test_only_the_sentences_with_the_words_are_kept(db, tiny_model, tmp_path, ca
     book.write_text("The banks closed. It rained. The sale took place at that place.\n")
     words = ["place", "bank", "take place", "heron"]
     db.ingest(book, corpus="c", language="en", lemma=words, only_matches=True)
-    assert "No use of 'heron' was found" in caplog.text
+    assert "No use was found of 'heron'" in caplog.text
     assert db.sql("SELECT sentence_id, form, lemma FROM tokens WHERE is_target").fetchall() == [
         (0, "banks", "bank"),
         (1, "took place", "take_place"),

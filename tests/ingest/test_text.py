@@ -130,6 +130,12 @@ def test_translations_added_later_must_line_up_with_the_stored_ones(db, tmp_path
     assert len(texts(db)) == 6
 
 
+def test_the_same_text_in_another_format_is_reported(db, folder, caplog):
+    db.ingest(folder, corpus="c")
+    db.ingest([{"text": "It closed."}, {"text": "A loan."}, {"text": "New."}], corpus="c")
+    assert "2 of the 3 new sentences are in the corpus c already" in caplog.text
+
+
 def test_a_lemma_without_uses_is_reported(db, folder, caplog):
     db.ingest(folder, corpus="c", lemma="bnak")
     assert "No use of 'bnak'" in caplog.text

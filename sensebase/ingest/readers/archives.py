@@ -69,19 +69,13 @@ def plain_files(
     folder = scratch / hashlib.sha256(place).hexdigest()[:16] / file.path.parent.name
     unpacked, allowance = folder / file.path.name[: ending.start()], allowance or Allowance(file)
     try:
-        for name, stream in packed_streams(file.path):
-            path = unpacked.joinpath(*re.split(r"[/\\]", name))
-            if ".." in path.parts[len(unpacked.parts) :] or not path.is_relative_to(unpacked):
-                raise file.error(f"{name!r} points outside the archive. Pack it again.")
-            allowance.spend(members=1)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with stream, path.open("wb") as copy:
-                while chunk := stream.read(_CHUNK):
-                    allowance.spend(copy.write(chunk))
+        _unpack(file, unpacked, allowance)
     except DAMAGE as error:
         reason = (str(error) or "damaged").splitlines()[0].rstrip(":")
-        remedy = "Fetch it again if it was cut short, or unpack it yourself."
-        raise InputError(f"{file.label} cannot be unpacked ({reason}). {remedy}") from None
+        raise InputError(
+            f"{file.label} cannot be unpacked ({reason}). Fetch it again if it was cut short, "
+            "or unpack it yourself."
+        ) from None
     for member in _members(file, unpacked):
         yield from plain_files(member, scratch, allowance, depth + 1)
 
@@ -120,6 +114,19 @@ def visible_files(folder: Path) -> list[Path]:
         files += [Path(parent, name) for name in names if not name.startswith(_HIDDEN)]
     # A broken link is kept, so that opening it gives an error with its name.
     return sorted(f.relative_to(folder) for f in files if f.is_file() or not f.exists())
+
+
+def _unpack(file: InputFile, folder: Path, allowance: Allowance) -> None:
+    for name, stream in packed_streams(file.path):
+        path = folder.joinpath(*re.split(r"[/\\]", name))
+        if ".." in path.parts[len(folder.parts) :] or not path.is_relative_to(folder):
+            raise file.error(f"{name!r} points outside the archive. Pack it again from its folder.")
+        allowance.spend(members=1)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with stream, path.open("wb") as copy:
+            while chunk := stream.read(_CHUNK):
+                allowance.spend(len(chunk))
+                copy.write(chunk)
 
 
 def _members(packed: InputFile, unpacked: Path) -> Iterator[InputFile]:

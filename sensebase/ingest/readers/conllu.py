@@ -44,7 +44,7 @@ def read_conllu(file: InputFile) -> Iterator[Sentence]:
     """Leaves out empty nodes and whitespace. The words of *du* (*de* + *le*) share its span."""
     options, dataset, document, log = file.options, file.path.stem, None, RowLog(file)
     sense_name = options.columns.get("sense", "WSD")
-    columns: Sequence[str] = COLUMNS
+    columns: Sequence[str] = ()
     if options.columns.keys() - {"sense"}:
         remedy = option("columns", {"sense": "WSD"})
         raise file.error(f"in CoNLL-U only the senses' place can be named, as in {remedy}.")
@@ -53,12 +53,8 @@ def read_conllu(file: InputFile) -> Iterator[Sentence]:
     for count, (lines, comments, rows) in enumerate(_blocks(file), 1):
         if "newdoc id" in comments or "newdoc" in comments:
             document = comments.get("newdoc id") or f"{dataset}-{count}"
-        columns = comments.get("global.columns", "").replace("POSTAG", "POS").split() or columns
-        if "FORM" not in columns or (columns is COLUMNS and rows[0][1].strip().count("\t") > 9):
-            remedy = "Name them all in a first line such as: # global.columns = ID FORM LEMMA …"
-            raise file.error(
-                f"the columns are not CoNLL-U's ten, or lack FORM. {remedy}", rows[0][0]
-            )
+        if "global.columns" in comments or not columns:
+            columns = _columns(comments.get("global.columns", ""), rows, file)
         meta = {"sent_id": sent_id} if (sent_id := comments.get("sent_id")) else {}
         # ELEXIS-WSD calls a sentence 17.en, and its translation 17.it.
         number = (sent_id or str(count)).removesuffix(f".{options.language}")
@@ -98,6 +94,20 @@ def _blocks(file: InputFile) -> Iterator[tuple[list[str], dict[str, str], _Rows]
             lines, comments, rows = [], {}, []
     if rows:
         yield lines, comments, rows
+
+
+def _columns(declared: str, rows: _Rows, file: InputFile) -> Sequence[str]:
+    """Those that the file declares, or else the usual ten and any that its first rows add."""
+    cells = [line.rstrip().split("\t") for _, line in rows]
+    width = min(map(len, cells))
+    tags = {row[3] for row in cells if row[3:]} - {"_"}
+    # CoNLL-2009 is wide too, but has a second lemma where CoNLL-U has UPOS.
+    is_conllu = width <= len(COLUMNS) or (tags and all(universal_pos(tag) == tag for tag in tags))
+    if not ("FORM" in declared.split() if declared else is_conllu):
+        remedy = "Name them all in a first line such as: # global.columns = ID FORM LEMMA …"
+        raise file.error(f"the columns are not CoNLL-U's ten, or lack FORM. {remedy}", rows[0][0])
+    further = [str(number) for number in range(len(COLUMNS) + 1, width + 1)]
+    return declared.replace("POSTAG", "POS").split() or (*COLUMNS, *further)
 
 
 def _surface_tokens(

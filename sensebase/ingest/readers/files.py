@@ -22,6 +22,8 @@ _HEAD_BYTES = 65_536
 _UNDECODED = re.compile("[\ud800-\udfff]")
 # COHA writes a NUL for a lemma or tag that it lacks.
 _NUL_CELL = re.compile(r"(?<=\t)\0(?![^\t\r\n])")
+# A declaration that reads as ASCII is not in UTF-16, whatever it says.
+_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding\s*=\s*["'](?!utf)([\w.-]+)""", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +110,15 @@ class InputFile:
         return self.first_bytes().decode(self._codec(), errors="replace")
 
     def _codec(self) -> str:
-        """That of the byte order mark, or else the one that is given, or UTF-8."""
-        given = self.options.encoding or "utf-8"
+        """That of the byte order mark, or else the one that is given or declared, or UTF-8."""
+        start, given = self.first_bytes(200), self.options.encoding
         # The web knows no UTF-32, whose mark starts like UTF-16's.
-        if given.startswith("utf-32"):
+        if given and given.startswith("utf-32"):
             return given
-        fallback = webencodings.Encoding(given, codecs.lookup(given))
-        return str(webencodings.decode(self.first_bytes(4), fallback)[1].codec_info.name)
+        declared = _XML_ENCODING.match(start)
+        usual = (declared and webencodings.lookup(declared[1].decode())) or webencodings.UTF8
+        encoding = webencodings.Encoding(given, codecs.lookup(given)) if given else usual
+        return str(webencodings.decode(start[:4], encoding)[1].codec_info.name)
 
     def _undecodable(self, line: int) -> InputError:
         return self.error(
@@ -133,10 +137,6 @@ def unreadable(error: OSError) -> InputError:
 
 
 _MOST_LISTED = 10
-
-
-class NotCorpusError(InputError):
-    """A file that is refused if it is asked for, and passed over in a folder that has others."""
 
 
 class RowError(InputError):

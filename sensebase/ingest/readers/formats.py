@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers import conllu, lexical_samples, sense_tagged, tei, text, vertical, wic
-from sensebase.ingest.readers.files import InputFile, NotCorpusError
+from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.gold import gold_file
 from sensebase.ingest.readers.languages import named_language
-from sensebase.ingest.readers.prose import check_prose
+from sensebase.ingest.readers.prose import NotProseError, check_prose
 from sensebase.ingest.readers.tables import corpus
-from sensebase.ingest.readers.tables.columns import Header, Roles, corpus_roles, plain_name
+from sensebase.ingest.readers.tables.columns import corpus_roles, plain_name
 from sensebase.ingest.readers.tables.delimited import find_delimiter
 from sensebase.ingest.readers.tables.grids import TABLE_FORMATS, table_format
 from sensebase.ingest.readers.words import with_all_words
@@ -38,25 +39,30 @@ def read_with_plugin(file: InputFile) -> Iterator[Sentence]:
         raise InputError(f"{reason} Install its package again.") from None
     for number, sentence in enumerate(read(file.path, options.encoding or "utf-8-sig"), 1):
         where = f"{file.label}, sentence {number} from the reader {entry.name!r}"
-        if not isinstance(sentence, Sentence):
-            raise InputError(f"{where} is {repr(sentence)[:60]}. Yield a sensebase.Sentence.")
-        # A wrong offset would silently give a word another's vector.
-        texts, previous_end = {0: sentence.text, 1: sentence.text_pair or ""}, (0, 0)
-        for token in sentence.tokens:
-            written = texts.get(token.segment, "")[token.char_start : token.char_end]
-            is_placed = (token.segment, token.char_start) >= previous_end and token.form == written
-            if not (written and is_placed) or isinstance(token.senses, str):
-                raise InputError(
-                    f"{where}: {token.form!r} is not at {token.char_start}:{token.char_end}, after "
-                    "the tokens before it, with its senses as a tuple. Mend the reader."
-                )
-            previous_end = token.segment, token.char_end
+        _check(sentence, where)
         language = checked_language(sentence.language, where) if sentence.language else None
         meta = {str(key): str(value) for key, value in sentence.meta.items()}
         document, language = sentence.document or file.name, language or options.language
         sentence = replace(sentence, document=document, language=language, meta=meta)
         if (sentence := with_all_words(sentence)).tokens:
             yield sentence
+
+
+def _check(sentence: object, where: str) -> None:
+    """A wrong offset would silently give a word another's vector."""
+    if not isinstance(sentence, Sentence):
+        raise InputError(f"{where} is {repr(sentence)[:60]}. Yield a sensebase.Sentence.")
+    texts, previous_end = {0: sentence.text, 1: sentence.text_pair or ""}, (0, 0)
+    for token in sentence.tokens:
+        written = texts.get(token.segment, "")[token.char_start : token.char_end]
+        if (token.segment, token.char_start) < previous_end or not token.form == written != "":
+            raise InputError(
+                f"{where}: {token.form!r} is not at {token.char_start}:{token.char_end}, after the "
+                "tokens before it. Give tokens in order, with offsets into their sentence."
+            )
+        if isinstance(token.senses, str):
+            raise InputError(f"{where}: give senses as a tuple, such as ({token.senses!r},).")
+        previous_end = token.segment, token.char_end
 
 
 _Reader = Callable[[InputFile], Iterator[Sentence]]
@@ -69,7 +75,7 @@ _ANNOTATED: dict[str, _Reader] = {
     "tei": tei.read_tei,
     "dwug": corpus.read_dwug,
     "wic": wic.read_wic,
-    "mcl-wic": wic.read_wic,
+    "mcl-wic": wic.read_mcl_wic,
     "senseval": lexical_samples.read_senseval,
     "semeval2010": lexical_samples.read_semeval2010,
 }
@@ -109,20 +115,15 @@ _BINARY = ("%PDF", "PK\x03\x04", "{\\rtf", "\x1f\ufffd\x08")
 
 def assign_readers(arguments: Sequence[Sequence[InputFile]]) -> list[InputFile]:
     """The files that are to be read, each with its reader. One notice names the others."""
-    chosen, refusals = list[InputFile](), list[InputError]()
+    chosen: list[InputFile] = []
+    refusals: dict[Path, InputError] = {}
     for files in arguments:
         detected = []
         for file in files:
-            if file.path.name == "index.sense":
-                remedy = call("add_inventory", path="PATH")
-                raise InputError(f"That is WordNet, a dictionary. Add it with {remedy}.")
             try:
                 detected += [file.with_reader(reader)] if (reader := _reader(file)) else []
-            except NotCorpusError as refusal:
-                # A translation that was passed over would be missed.
-                if file.named or (file.options.parallel and _has_text_ending(file)):
-                    raise
-                refusals.append(refusal)
+            except (NotProseError, corpus.NoTextColumnError) as refusal:
+                refusals[file.path] = refusal
         # Plain text beside an annotated corpus is its raw text or its makers' notes, and the
         # other tables beside DWUG's are statistics.
         annotated = _ANNOTATED.keys() & {file.options.reader for file in detected}
@@ -130,15 +131,29 @@ def assign_readers(arguments: Sequence[Sequence[InputFile]]) -> list[InputFile]:
         chosen += [file for file in detected if file.options.reader not in extras]
     keys = {gold.path for file in chosen if (gold := gold_file(file))}
     used = keys | {file.path for file in chosen}
-    unused = [file.path.name for files in arguments for file in files if file.path not in used]
-    names = abridged(list(dict.fromkeys(unused)), 8)
-    reason = refusals[0].message.quoted if refusals and not annotated else ""
-    if not chosen:
-        remedy = reason or "Give a folder that holds a corpus, or name its files one by one."
-        raise InputError(f"There is no corpus text here: found only {names or 'folders'}. {remedy}")
-    if names:
-        warn(f"Passed over, as not corpus text: {names}. {reason}".strip())
+    _pass_over([f for files in arguments for f in files if f.path not in used], refusals, not used)
     return sense_tagged.without_repeats([file for file in chosen if file.path not in keys])
+
+
+def _pass_over(files: list[InputFile], refusals: dict[Path, InputError], are_all: bool) -> None:
+    """Names the files that are not read, or refuses the input if it cannot do without them."""
+    names = abridged(list(dict.fromkeys(file.path.name for file in files)), 8)
+    if any(file.path.name == "index.sense" for file in files):
+        remedy = call("add_inventory", path="PATH")
+        raise InputError(f"That is WordNet, a dictionary. Add it with {remedy}.")
+    reason = ""
+    for file in (file for file in files if file.path in refusals):
+        is_structured = isinstance(refusal := refusals[file.path], NotProseError)
+        if are_all or file.named or (is_structured and file.options.parallel):
+            raise refusal
+        reason = reason or (f" {refusal.message.quoted}" if is_structured else "")
+    if are_all:
+        raise InputError(
+            f"There is no corpus text here: found {f'only {names}' if files else 'no files'}. "
+            "Give a folder that holds a corpus, or name its files one by one."
+        )
+    if files:
+        warn(f"Passed over, as not corpus text: {names}.{reason}")
 
 
 def _reader(file: InputFile) -> str | None:
@@ -151,9 +166,7 @@ def _reader(file: InputFile) -> str | None:
     elif _KEY_FILE.fullmatch(name) or (_SIDE_FILE.fullmatch(name) and not file.named):
         return None
     elif (reader := _detect(file)) != asked and asked:
-        head = file.head().lstrip()
-        is_foreign = _MARKUP.match(head) or head.startswith(_BINARY) or "\0" in head
-        reader = None if asked in _ANNOTATED or is_foreign else asked
+        reader = None if asked in _ANNOTATED or _is_foreign(file.head().lstrip()) else asked
     if reader is None and file.named:
         raise InputError(
             f"{file.label} is in no format that can be read. Save it as plain text or a table, or "
@@ -162,9 +175,7 @@ def _reader(file: InputFile) -> str | None:
     if reader in TABLE_FORMATS and not file.named:
         corpus.corpus_tables(file.with_reader(reader))
     if reader == "text" and not asked:
-        check_prose(file)
-        if not _has_text_ending(file):
-            file.warn(f"the unknown ending {file.path.suffix} is read as text.")
+        check_prose(file, has_known_ending=_has_text_ending(file))
     return "lines" if reader == "text" and file.options.parallel else reader
 
 
@@ -200,22 +211,10 @@ def _detect(file: InputFile) -> str | None:
         return "dwug"
     if by_name != "csv" and vertical.is_vertical(head):
         return "vertical"
-    if by_name or roles.are_numbers or _heads_table(header, delimiter, roles):
+    if by_name or roles.are_numbers or corpus.heads_table(header, delimiter, roles):
         return by_name or ("tsv" if delimiter == "\t" else "csv")
     is_binary = "\0" in head and not (suffix and _has_text_ending(file))
     return "text" if may_be_text and not is_binary else None
-
-
-def _heads_table(header: Header, delimiter: str, roles: Roles) -> bool:
-    """Excel saves tables as .txt too, but a line of prose split at its commas is no header."""
-    number, names, columns = header
-    is_concordance = "kwic" in columns or "concordanceline" in map(plain_name, names)
-    if delimiter == "\t":
-        is_likely = number == 1 or len(columns) > 1
-    else:
-        is_well_named = number == 1 and len(columns.keys() & roles.usual) > max(1, len(names) / 3)
-        is_likely = is_well_named or bool(roles.mapped) or names[:1] == ["Reference"]
-    return corpus.has_text(columns) and len(names) > 1 and (is_concordance or is_likely)
 
 
 def _has_text_ending(file: InputFile) -> bool:
@@ -223,3 +222,7 @@ def _has_text_ending(file: InputFile) -> bool:
     if suffix in _TEXT_ENDINGS or suffix[1:].isdigit():
         return True
     return suffix not in _NOT_LANGUAGES and bool(named_language(file.path.suffix[1:]))
+
+
+def _is_foreign(head: str) -> bool:
+    return bool(_MARKUP.match(head)) or head.startswith(_BINARY) or "\0" in head

@@ -17,7 +17,7 @@ from sensebase.errors import InputError
 from sensebase.ingest.readers.archives import plain_files, visible_files
 from sensebase.ingest.readers.files import InputFile, unreadable
 from sensebase.ingest.readers.tables.cells import plain_value
-from sensebase.ingest.readers.tables.grids import python_records
+from sensebase.ingest.readers.tables.objects import python_records
 from sensebase.ingest.records import ReadOptions
 from sensebase.messages import option
 from sensebase.store.files.disk import scratch_folder

@@ -3,7 +3,7 @@
 import pickle
 import re
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.languages import named_language, split_language, stated_language
-from sensebase.ingest.readers.tables.columns import text_languages
-from sensebase.ingest.readers.tables.corpus import corpus_tables, table_columns
+from sensebase.ingest.readers.tables.corpus import corpus_tables, sample_rows, table_columns
 from sensebase.ingest.readers.tables.grids import TABLE_FORMATS
 from sensebase.ingest.records import Sentence
 from sensebase.messages import abridged, option, warn
@@ -62,8 +61,10 @@ def _alignment(file: InputFile) -> Alignment:
     language = language or named_language(file.path.parent.name) or file.options.language
     numbered = reader == "lines"
     if reader in TABLE_FORMATS:
-        columns = table_columns(corpus_tables(file)[0])
-        numbered, codes = "parallel_id" not in columns, text_languages(columns)
+        table = corpus_tables(file)[0]
+        columns = table_columns(table, sample_rows(table))
+        numbered = "parallel_id" not in columns
+        codes = [role.removeprefix("text:") for role in columns if role.startswith("text:")]
         if len(codes) > 1:
             return Alignment(None, file.name.removesuffix(file.path.suffix), numbered)
         if "language" in columns and not numbered:
@@ -77,15 +78,23 @@ def _alignment(file: InputFile) -> Alignment:
     elif reader not in ("lines", "conllu"):
         raise file.error(f"this is not parallel text. Leave out {option('parallel', True)}.")
     if language is None:
-        remedy = (
-            f"Put its code in the file's name, as in news.de.txt, or give {option('language')}."
+        raise InputError(
+            f"The language of {file.label} is unknown. Put its code in the file's name, as in "
+            f"news.de{file.path.suffix}, or ingest it alone with {option('language')}."
         )
-        raise InputError(f"The language of {file.label} is unknown. {remedy}")
     return Alignment(language, _SIDE.sub("", stem).strip("-_."), numbered)
 
 
 def _groups(sides: Mapping[InputFile, Alignment]) -> dict[str, list[InputFile]]:
     """Files that translate each other, under the name that they share."""
+    prefixes = Counter(side.prefix for side in sides.values())
+    if len({side.language for side in sides.values()}) == len(sides):
+        if len(prefixes) == 1:
+            return {prefix: list(sides) for prefix in prefixes}
+        if 1 in prefixes.values():
+            names = abridged([file.path.name for file in sides], 3)
+            warn(f"{names} are read as translations of each other, although not named alike.")
+            return {"": list(sides)}
     by_name = len({(side.prefix, side.language) for side in sides.values()}) == len(sides)
     groups: dict[str, dict[str | None, InputFile]] = defaultdict(dict)
     for file, side in sides.items():
@@ -98,7 +107,7 @@ def _groups(sides: Mapping[InputFile, Alignment]) -> dict[str, list[InputFile]]:
                 "rows. Leave one out, or ingest it as another corpus."
             )
     for first, *others in (group.values() for group in groups.values()):
-        if not others and len(groups) > 1:
+        if not others:
             remedy = "Name each set alike (dev.en.txt, dev.de.txt), or leave it out."
             raise first.error(f"no file is named like it, so it has no translations. {remedy}")
     return {prefix: list(group.values()) for prefix, group in groups.items()}

@@ -9,20 +9,21 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from itertools import accumulate, count, pairwise, product
+from itertools import accumulate, pairwise, product
 
 from sensebase.ingest.readers.files import RowError
-from sensebase.ingest.readers.targets import agrees, lemma_spans, same_word, trimmed
+from sensebase.ingest.readers.targets import GAP, agrees, lemma_spans, same_word, trimmed
 from sensebase.ingest.readers.words import inside_word, is_hangul, joins_previous, split_words
 from sensebase.ingest.records import Span
 from sensebase.messages import option
-from sensebase.schema.lemmas import is_english
+from sensebase.schema.lemmas import guess_lemma, is_english
 from sensebase.schema.spelling import spelling_key
 
 _NUMBER = r"\d{1,9}(?:\.0)?"
 _PAIR = rf"{_NUMBER}[-–:,;\s]+{_NUMBER}"
 _PAIRS = re.compile(rf"[\[(\s]*{_PAIR}(?:[\[\](),;|\s]+{_PAIR})*[\])\s]*")
 _RULE = "Offsets and token indexes count from 0, and an end is just past its word."
+_UNLIKE = "the target is not a known form of the row's word or lemma"
 _OUTER_PUNCTUATION = ',;:!?…"„“”«»()[] '
 
 # In these languages a corpus may mark a stem and leave out the endings that are written onto it.
@@ -37,8 +38,9 @@ _ALIKE, _VERY_ALIKE = 0.6, 0.8
 _COUNTINGS: list[tuple[int, Callable[[str], int]]] = [
     # The cell as it is written in a file, with its quotation marks doubled.
     (1, lambda c: 1 + (c == '"')),
-    # The text before its accents were decomposed.
+    # The text before its accents were decomposed, or its line ends changed.
     (0, lambda c: not joins_previous(c)),
+    (0, lambda c: 1 + (c == "\n")),
     # JavaScript and Java count UTF-16 units, and other tools bytes.
     (0, lambda c: len(c.encode("utf-16-le")) // 2),
     (0, lambda c: len(c.encode())),
@@ -81,7 +83,7 @@ class SpanChecker:
         """As `checked`. Offsets that miss may count otherwise, if they then give just the word."""
         spans, text = parse_offsets(offsets), self.text
         try:
-            return self.checked(spans)
+            return self.checked(spans, are_offsets=True)
         except RowError:
             for first, width in _COUNTINGS if self.name else ():
                 counted = list(accumulate(map(width, text), initial=first))
@@ -92,10 +94,10 @@ class SpanChecker:
                     return self.checked(moved)
             raise
 
-    def checked(self, spans: Sequence[Span]) -> list[Span]:
+    def checked(self, spans: Sequence[Span], *, are_offsets: bool = False) -> list[Span]:
         """The targets in reading order. Each must be a use of the name, or together be one."""
-        lengths = {self._without_edges(start, end): end - start for start, end in spans}
-        spans = sorted(lengths)
+        given = {self._without_edges(*span): span for span in spans}
+        spans = sorted(given)
         for (start, end), (later, _) in pairwise(spans):
             if later < end:
                 raise RowError(f"{start}:{end} overlaps the row's next target.", _RULE)
@@ -105,15 +107,18 @@ class SpanChecker:
             self.note("the target is in pieces, each of which is stored as a target", "")
             return spans
         for start, end in spans:
-            form = self.text[start:end]
-            if self.name and self.agrees(form):
-                continue
-            if inside_word(self.text, start) or inside_word(self.text, end):
-                self._check_part_of_word(start, end)
-            elif self.name and not self._check_other_word(start, end, lengths[start, end]):
-                notice = "the target is not a known form of the row's word or lemma"
-                self.note(notice, f"{form!r} for {self.name!r}")
+            if not self.name:
+                self._check_unnamed(start, end)
+            elif not self._is_sure(start, end, given[start, end] if are_offsets else None):
+                self.note(_UNLIKE, f"{self.text[start:end]!r} for {self.name!r}")
         return spans
+
+    def check_hint(self, span: Span) -> None:
+        """The lemma in a sense key is only a hint: the row does not say that its text has it."""
+        try:
+            self.checked([span])
+        except RowError:
+            self.note(_UNLIKE, f"{self.text[span[0] : span[1]]!r} for {self.name!r}")
 
     def _letters(self, word: str) -> str:
         decomposed = unicodedata.normalize("NFD", spelling_key(word, self.language))
@@ -147,69 +152,65 @@ class SpanChecker:
 
     def _are_pieces(self, forms: Sequence[str]) -> bool:
         """As *gave … up* is of *give up*, and *baut … ab* of *abbauen*."""
-        wanted = self._letters(self.name)
+        whole, wanted = replace(self, name=GAP.sub(" ", self.name)), self._letters(self.name)
         joinings = ["".join(forms).lower(), "".join(reversed(forms)).lower()]
         likeness = max(SequenceMatcher(None, self._letters(j), wanted).ratio() for j in joinings)
-        are_one = likeness >= _VERY_ALIKE or any(map(self.agrees, [" ".join(forms), *joinings]))
+        are_one = likeness >= _VERY_ALIKE or any(map(whole.agrees, [" ".join(forms), *joinings]))
         return are_one and not all(map(self.agrees, forms))
 
-    def _check_part_of_word(self, start: int, end: int) -> None:
-        """A span that cuts through a word has slipped, unless it holds a stem."""
-        text, form = self.text, self.text[start:end]
-        starts_word, is_korean = not inside_word(text, start), is_hangul(form[-1])
-        if self.name:
-            first = next(at for at in range(start, -1, -1) if not inside_word(text, at))
-            last = next(at for at in count(end) if not inside_word(text, at))
-            # A stem is as like the lemma as its whole word is. A span that slipped lost letters.
-            is_stem = self._likeness(form) >= max(self._likeness(text[first:last]), _VERY_ALIKE)
-            is_stem |= is_korean and starts_word and self._likeness(form) > 0
-            is_stem &= not _cuts(lemma_spans(text, self.name, self.language), start, end)
-        else:
-            is_stem = starts_word and (is_korean or self.language in _SUFFIXING)
-        if not is_stem:
-            reason = f"{start}:{end} is {form!r}, which is part of a word."
+    def _check_unnamed(self, start: int, end: int) -> None:
+        """With no word to compare, only a cut through a word shows that offsets are wrong."""
+        lacks_ending = inside_word(self.text, end) and not is_hangul(self.text[end - 1])
+        if inside_word(self.text, start) or (lacks_ending and self.language not in _SUFFIXING):
+            reason = f"{start}:{end} is {self.text[start:end]!r}, which is part of a word."
             raise RowError(reason, f"{_RULE} If that part is meant, say so in a `word` column.")
-        if not (self.name or is_korean):
+        if lacks_ending:
             self.note("the target ends inside a word, and no `word` or `lemma` confirms it", "")
 
-    def _check_other_word(self, start: int, end: int, given_length: int) -> bool:
-        """Refuses words that are not the name's, and says whether they are beyond doubt.
+    def _is_sure(self, start: int, end: int, offsets: Span | None) -> bool:
+        """Refuses a wrong span. `offsets` is the span as the row gave it, if it did.
 
         A word must look like what the span holds. A lemma need not (*person* for *Mrs Hall*),
         unless a word that does look like it stands elsewhere in the text.
         """
         text, name, form = self.text, self.name, self.text[start:end]
-        if self._is_separated_verb((start, end)):
+        first, last = _whole_words(text, start, end)
+        is_whole = (first, last) == (start, end)
+        if self.agrees(form) or (is_whole and self._is_separated_verb((start, end))):
             return True
         uses, likeness = lemma_spans(text, name, self.language), self._likeness(form)
+        others = [(a, b) for a, b in uses if a < start or end < b]
+        cuts_a_use = any(a < end and start < b for a, b in others)
+        if not is_whole:
+            # A stem is as like the lemma as its whole word is. A span that slipped lost letters.
+            is_stem = likeness >= max(self._likeness(text[first:last]), _VERY_ALIKE)
+            is_korean_stem = is_hangul(form[-1]) and first == start and likeness > 0
+            if (is_stem or is_korean_stem) and not cuts_a_use:
+                return True
+            reason = f"{start}:{end} is {form!r}, which is part of a word and is not {name!r}."
+            raise RowError(reason, _RULE)
         if self.is_word:
-            if likeness < _ALIKE or any(a < start or end < b for a, b in uses):
-                raise RowError(f"the row points at {form!r}, but its word is {name!r}.", _RULE)
-            return False
-        # The span may hold more than the lemma, or just some words of a phrase.
-        if any(
-            start <= a < b <= end or (a <= start < end <= b and " " in text[a:b]) for a, b in uses
-        ):
+            if likeness >= _ALIKE and not others:
+                return False
+            raise RowError(f"the row points at {form!r}, but its word is {name!r}.", _RULE)
+        if others != uses or self._is_of_phrase(start, end, uses):
             return True
+
         words = [(token.char_start, token.char_end) for token in split_words(text, self.language)]
-        outside = [text[a:b] for a, b in words if b <= start or end <= a]
-        is_elsewhere = uses or any(self._likeness(word) >= _VERY_ALIKE for word in outside)
-        letters, wanted = self._letters(form), self._letters(name)
-        # An irregular form starts alike (*vus*, *voir*), or is a compound, clitic or name.
-        may_be_meant = (
-            likeness >= _ALIKE
-            or letters[:1] == wanted[:1]
-            or (len(wanted) > 2 and letters.endswith(wanted))
-            or (form[0] in "'’" and form[1:].isalpha())
-            or (name in _NAME_LEMMAS and form[0].isupper())
-        )
-        # Offsets that slip keep their length, and seldom land on just a word.
-        has_slipped = given_length != len(form) and any(b - a == given_length for a, b in uses)
-        is_unlike = not may_be_meant or (has_slipped and likeness < _ALIKE)
-        if _cuts(uses, start, end) or (is_elsewhere and is_unlike):
+        outside = [(a, b) for a, b in words if b <= start or end <= a]
+        others += [(a, b) for a, b in outside if self._likeness(text[a:b]) >= _VERY_ALIKE]
+        if likeness >= _ALIKE and not cuts_a_use:
+            return likeness >= _VERY_ALIKE or not others
+        may_be_meant, is_exact = self._may_be_irregular(form), offsets == (start, end)
+        if offsets and any(b - a == offsets[1] - offsets[0] for a, b in others):
+            # Offsets that slip keep their length, and seldom land on just a word.
+            may_be_meant &= is_exact
+        elif is_exact:
+            may_be_meant |= not self._has_plain_lemma(form)
+        if cuts_a_use or (others and not may_be_meant):
             reason = f"the row points at {form!r}, but its lemma {name!r} is used elsewhere in it."
             raise RowError(reason, f"{_RULE} If {form!r} is meant, say so in a `word` column.")
-        return likeness >= (_VERY_ALIKE if is_elsewhere else _ALIKE)
+        return False
 
     def _is_separated_verb(self, span: Span) -> bool:
         """Whether it is the verb of *namen … deel* (deelnemen), its particle, or all of that."""
@@ -227,7 +228,36 @@ class SpanChecker:
                     return True
         return False
 
+    def _may_be_irregular(self, form: str) -> bool:
+        """Such a form keeps its first letter (*vus*, *voir*), or is a compound, clitic or name."""
+        letters, wanted = self._letters(form), self._letters(self.name)
+        return (
+            letters[:1] == wanted[:1]
+            or (len(wanted) > 2 and letters.endswith(wanted))
+            or (form[0] in "'’" and form[1:].isalpha())
+            or (self.name in _NAME_LEMMAS and form[0].isupper())
+        )
 
-def _cuts(uses: Sequence[Span], start: int, end: int) -> bool:
-    """Whether the span has some letters of a use, and lacks others."""
-    return any(a < end and start < b and (a < start or end < b) for a, b in uses)
+    def _has_plain_lemma(self, form: str) -> bool:
+        """A form that is unlike its dictionary lemma may have two: *better* has *good*, *well*."""
+        if not (self.language or all(map(is_english, re.findall(r"[^\W\d]+", self.text)))):
+            return False
+        lemma = guess_lemma(form, self.language)
+        return " " not in form and self._letters(lemma)[:1] == self._letters(form)[:1]
+
+    def _is_of_phrase(self, start: int, end: int, uses: Sequence[Span]) -> bool:
+        """A phrase may be marked by some of its words, or with others between: *gave it up*."""
+        parts, words = self.name.replace("_", " ").split(), self.text[start:end].split()
+        return (
+            len(parts) > 1
+            and (not uses or any(a <= start and end <= b for a, b in uses))
+            and all(any(agrees(w, p, self.language) for p in parts) for w in (words[0], words[-1]))
+        )
+
+
+def _whole_words(text: str, start: int, end: int) -> Span:
+    while inside_word(text, start):
+        start -= 1
+    while inside_word(text, end):
+        end += 1
+    return start, end

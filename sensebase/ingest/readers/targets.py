@@ -18,22 +18,23 @@ from sensebase.schema.spelling import spelling_key
 # An editor's [...], [12] and [T]he are never marks.
 MARK = re.compile(r"(?<!\\)\[(?![A-Za-z]\][a-z])([^\[\]]*[^\W\d][^\[\]]*)\]")
 _ESCAPED = re.compile(r"\\([\[\]])")
-# A lemma, and the words that it is matched by.
-_Phrase = tuple[str, list[str]]
+# What stands between the pieces of *gave … up*.
+GAP = re.compile(r"\s*(?:\.\.\.|…)\s*")
 
 
 def same_word(one: str, other: str, language: str | None) -> bool:
-    # Greek capitals are written without accents.
-    key = _unaccented if language == "el" and (one.isupper() or other.isupper()) else spelling_key
-    return key(one, language) == key(other, language)
+    keys = {spelling_key(word, language) for word in (one, other)}
+    if language == "el" and (one.isupper() or other.isupper()):
+        # Greek capitals are written without accents.
+        keys = {unicodedata.normalize("NFD", key).replace("\u0301", "") for key in keys}
+    return len(keys) == 1
 
 
 def agrees(form: str, word: str, language: str | None) -> bool:
     """Whether `word` is that form or its lemma."""
-    if same_word(form, word, language):
-        return True
-    tokens = words.split_words(form, language)
-    return (0, len(tokens), word) in _uses(tokens, frozenset([word]), language)
+    return same_word(form, word, language) or _is_use(
+        words.split_words(form, language), word, language
+    )
 
 
 def unmark(text: str, word: str, language: str | None) -> tuple[str, list[Span]]:
@@ -42,7 +43,7 @@ def unmark(text: str, word: str, language: str | None) -> tuple[str, list[Span]]
     if len(marks) > 1:
         uses = [mark for mark in marks if word and agrees(mark[1], word, language)]
         pieces = " ".join(mark[1] for mark in marks)
-        if not uses and not (word and agrees(pieces, word, language)):
+        if not uses and not (word and agrees(pieces, GAP.sub(" ", word), language)):
             raise RowError(
                 f"{len(marks)} words are marked in {text[:80]!r}.",
                 "Mark one, and write any other brackets as \\[ and \\]. If all are meant, give "
@@ -60,29 +61,32 @@ def unmark(text: str, word: str, language: str | None) -> tuple[str, list[Span]]
 
 def span_from_index(text: str, index: str, word: str, tokens: Sequence[str] | None) -> Span:
     """Words are the row's `tokens`, or else what spaces separate, less their punctuation."""
-    pieces, end = [], 0
-    for token in tokens or text.split():
-        start = text.find(token, end)
-        if start < 0 or any(map(str.isalnum, text[end:start])):
-            remedy = f"To read the tokens as the text, give {option('columns', {'text': 'tokens'})}"
-            raise RowError(f"the token {token!r} is not what comes next in {text[:80]!r}.", remedy)
-        pieces.append((start, end := start + len(token)))
-    number = re.fullmatch(r"(\d{1,9})(?:\.0)?", index)
-    if number is None or int(number[1]) >= len(pieces):
+    pieces = _placed(tokens, text) if tokens else [m.span() for m in re.finditer(r"\S+", text)]
+    numbers = re.fullmatch(r"(\d{1,9})(?:\.0)?", index)
+    count = max(1, len(word.replace("_", " ").split()))
+    if numbers is None or int(numbers[1]) >= len(pieces):
         reason = f"the token index {index!r} is not one of this text's, 0 to {len(pieces) - 1}."
         raise RowError(reason, "Count from 0, over the words that spaces separate.")
-    start, end = pieces[int(number[1])]
-    # The row's word may be a part of that token, or a phrase that starts with it.
-    uses = lemma_spans(text, word, None) if word else []
-    if len(here := [span for span in uses if start <= span[0] < end]) == 1:
-        return here[0]
+    start, end = pieces[int(numbers[1])]
+    for _, later in pieces[int(numbers[1]) + 1 :]:
+        if len(text[start:end].replace("_", " ").split()) >= count:
+            break
+        end = later
+    if word and len(inner := _occurrences(text[start:end], word, None)) == 1:
+        return start + inner[0][0], start + inner[0][1]
     letters = [at for at in range(start, end) if unicodedata.category(text[at])[0] != "P"]
     return (letters[0], letters[-1] + 1) if letters else (start, end)
 
 
 def spans_from_word(text: str, word: str, language: str | None, is_word: bool) -> list[Span]:
-    """A word's one occurrence, or else its one inflected use."""
+    """A word's one occurrence, or else its one inflected use. *gave … up* has one for each."""
+    if word not in text and GAP.search(word) and all(pieces := GAP.split(word)):
+        return [spans_from_word(text, piece, language, is_word)[0] for piece in pieces]
     spans = (is_word and _occurrences(text, word, language)) or lemma_spans(text, word, language)
+    # Beside the word's own spelling, a variant is another word: всё and все, Masse and Maße.
+    forms = {span: text[span[0] : span[1]] for span in spans}
+    if exact := [span for span in spans if _as_written(forms[span]) == _as_written(word)]:
+        spans = [s for s in spans if s in exact or not same_word(forms[s], word, language)]
     if len(spans) != 1:
         times = {0: "is not a word of", 2: "occurs twice in"}.get(len(spans), "occurs often in")
         raise RowError(
@@ -91,6 +95,10 @@ def spans_from_word(text: str, word: str, language: str | None, is_word: bool) -
             f"something else, give {option('columns', {'word' if is_word else 'lemma': ''})}.",
         )
     return spans
+
+
+def _as_written(word: str) -> str:
+    return words.as_lemma(word).replace("\N{SOFT HYPHEN}", "").replace("İ", "i").lower()
 
 
 def lemma_spans(text: str, lemma: str, language: str | None) -> list[Span]:
@@ -133,55 +141,75 @@ def _uses(
     """Each use's range of tokens, and its lemma. A phrase never takes in a target."""
     end = 0
     for first, token in enumerate(tokens):
-        for lemma, parts in _phrases_from(token.form, token.lemma, lemmas, language):
-            run = tokens[first : first + len(parts)]
-            is_free = len(run) == 1 or not any(
-                t.is_target or t.segment != token.segment for t in run
-            )
-            is_use = len(run) == len(parts) and all(
-                any(
-                    same_word(word, part, language) for word in _readings(t.form, t.lemma, language)
-                )
-                for t, part in zip(run, parts, strict=True)
-            )
-            if first >= end and is_free and is_use:
-                end = first + len(run)
+        for length, lemma in _lemmas_beginning(token.form, token.lemma, lemmas, language):
+            run = tokens[first : first + length]
+            is_free = length == 1 or not any(part.is_target for part in run)
+            if first >= end and len(run) == length and is_free and _is_use(run, lemma, language):
+                end = first + length
                 yield first, end, lemma
 
 
-def _readings(form: str, lemma: str | None, language: str | None) -> list[str]:
-    """A token's own lemma, or else its form and the lemma that the dictionary gives that."""
-    return [lemma] if lemma else [form, guess_lemma(form, language)]
-
-
 @lru_cache(maxsize=200_000)
-def _phrases_from(
+def _lemmas_beginning(
     form: str, lemma: str | None, lemmas: frozenset[str], language: str | None
-) -> list[_Phrase]:
-    """Those that may begin with this token: the longest first, then the one that it spells."""
-    index, readings = _by_first_word(lemmas, language), _readings(form, lemma, language)
-    phrases = (p for word in readings for p in index.get(_unaccented(word, language), ()))
-    return sorted(phrases, key=lambda phrase: -len(phrase[1]))
+) -> list[tuple[int, str]]:
+    """The (tokens, lemma) that may begin with this token: longest first, then as it is written."""
+    by_first_word = _by_first_word(lemmas, language)
+    spellings = [form, guess_lemma(form, language)] if lemma is None else [lemma]
+    candidates = (c for word in spellings for c in by_first_word.get(_bare(word, language), []))
+    return sorted(dict.fromkeys(candidates), key=lambda candidate: -candidate[0])
 
 
-@lru_cache(maxsize=1024)
-def _by_first_word(lemmas: frozenset[str], language: str | None) -> dict[str, list[_Phrase]]:
-    """Each lemma with its words, and also whole, since a corpus may have a phrase as one token."""
+@lru_cache(maxsize=64)
+def _by_first_word(
+    lemmas: frozenset[str], language: str | None
+) -> dict[str, list[tuple[int, str]]]:
+    """A phrase is there twice, since a corpus may have it as one token."""
     index = defaultdict(list)
     for lemma in sorted(lemmas):
-        parts = [token.form for token in words.split_words(lemma.replace("_", " "), language)]
-        for phrase in ([lemma], parts) if len(parts) > 1 else ([lemma],):
-            index[_unaccented(phrase[0], language)].append((lemma, phrase))
+        index[_bare(lemma, language)].append((1, lemma))
+        if len(parts := _lemma_words(lemma, language)) > 1:
+            index[_bare(parts[0], language)].append((len(parts), lemma))
     return dict(index)
 
 
-def _unaccented(word: str, language: str | None) -> str:
+def _bare(word: str, language: str | None) -> str:
+    """Equal for any two words that are the `same_word`, and for a few more."""
     return unicodedata.normalize("NFD", spelling_key(word, language)).replace("\u0301", "")
 
 
 def trimmed(text: str, start: int, end: int, characters: str | None = None) -> Span:
     piece = text[start:end]
     return end - len(piece.lstrip(characters)), start + len(piece.rstrip(characters))
+
+
+def _placed(tokens: Sequence[str], text: str) -> list[Span]:
+    spans, end = [], 0
+    for token in tokens:
+        start = text.find(token, end)
+        if start < 0 or any(map(str.isalnum, text[end:start])):
+            remedy = f"To read the tokens as the text, give {option('columns', {'text': 'tokens'})}"
+            raise RowError(f"the token {token!r} is not what comes next in {text[:80]!r}.", remedy)
+        spans.append((start, end := start + len(token)))
+    return spans
+
+
+def _is_use(run: Sequence[Token], lemma: str, language: str | None) -> bool:
+    if not run or run[0].segment != run[-1].segment:
+        return False
+    wanted = [lemma] if len(run) == 1 else _lemma_words(lemma, language)
+    return len(wanted) == len(run) and all(
+        same_word(token.lemma, word, language)
+        if token.lemma is not None
+        else same_word(token.form, word, language)
+        or same_word(guess_lemma(token.form, language), word, language)
+        for token, word in zip(run, wanted, strict=True)
+    )
+
+
+@lru_cache(maxsize=1024)
+def _lemma_words(lemma: str, language: str | None) -> list[str]:
+    return [token.form for token in words.split_words(lemma.replace("_", " "), language)]
 
 
 def _occurrences(text: str, word: str, language: str | None) -> list[Span]:

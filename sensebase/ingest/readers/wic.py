@@ -12,7 +12,7 @@ from sensebase.ingest.readers.files import InputFile, RowError, RowLog
 from sensebase.ingest.readers.gold import gold_file
 from sensebase.ingest.readers.spans import SpanChecker, parse_offsets, within
 from sensebase.ingest.readers.tables.cells import cell_text
-from sensebase.ingest.readers.tables.grids import json_array
+from sensebase.ingest.readers.tables.objects import json_array
 from sensebase.ingest.readers.targets import span_from_index
 from sensebase.ingest.readers.words import as_lemma, split_words
 from sensebase.ingest.records import Sentence, Token
@@ -33,41 +33,38 @@ def wic_format(name: str, head: str) -> str | None:
 
 
 def read_wic(file: InputFile) -> Iterator[Sentence]:
-    """WiC has a pair on each line, whose number names it. MCL-WiC has objects with ids."""
-    file = replace(file, unit="pair") if file.options.reader == "mcl-wic" else file
-    pairs, log, gold = _entries(file), RowLog(file), gold_file(file)
-    answers = _entries(gold) if gold else {}
-    if not gold:
-        file.warn("it has no gold file beside it, so its pairs have no judgments.")
-    elif strays := sorted(answers.keys() ^ pairs.keys()):
-        reason = f"the pair {strays[0]} is in only one of this file and {gold.label}."
-        raise file.error(f"{reason} Take both files from the same release.")
-    for number, (name, pair) in enumerate(pairs.items(), 1):
-        same = answers.get(name, {}).get("tag", "")
-        if gold and same not in ("T", "F"):
-            raise gold.error(f"a judgment is T or F, not {same[:40]!r}. Mend it.", number)
+    """A line is a lemma, a POS, two token indexes and two sentences. Its number names the pair."""
+    rows = [(number, line.strip()) for number, line in file.lines() if line.strip()]
+    judgments, log = [""] * len(rows), RowLog(file)
+    if gold := _gold(file):
+        judgments = [_judgment(line, gold, n) for n, line in gold.lines() if line.strip()]
+        if len(judgments) != len(rows):
+            reason = f"it has {len(judgments):,} judgments for {len(rows):,} pairs."
+            raise gold.error(f"{reason} Take both files from the same release.")
+    for (number, line), same in zip(rows, judgments, strict=True):
         with log.at(number):
-            if "sentence2" not in pair:
+            if (row := _ROW.fullmatch(line)) is None:
                 reason = "expected a lemma, a POS, indexes such as 2-4 and two sentences."
-                raise RowError(reason, "Give the file as it was published.")
-            yield from [
-                _use(file, {**pair, "id": name, "same": same}, side, log) for side in (1, 2)
-            ]
+                raise RowError(reason, "Put a tab between them.")
+            pair = {**row.groupdict(), "id": str(number), "same": same}
+            yield from [_use(file, pair, side, log) for side in (1, 2)]
     log.report()
 
 
-def _entries(file: InputFile) -> dict[str, dict[str, str]]:
-    """The pairs or their judgments by name, with MCL-WiC's keys or those of `_ROW`."""
-    if file.options.reader == "wic":
-        lines = {str(number): line.strip() for number, line in file.lines() if line.strip()}
-        rows = {name: _ROW.fullmatch(line) for name, line in lines.items()}
-        return {
-            name: row.groupdict() if row else {"tag": lines[name]} for name, row in rows.items()
-        }
-    objects = [{key: cell_text(row.cells[key]) for key in row.cells} for row in json_array(file)]
-    if len(by_id := {pair["id"]: pair for pair in objects if "id" in pair}) < len(objects):
-        raise file.error("an object has no id of its own. Give MCL-WiC's file as it was published.")
-    return by_id
+def read_mcl_wic(file: InputFile) -> Iterator[Sentence]:
+    file = replace(file, unit="pair")
+    pairs, log = _objects_by_id(file), RowLog(file)
+    if gold := _gold(file):
+        answers = _objects_by_id(gold)
+        if strays := sorted(answers.keys() ^ pairs.keys()):
+            reason = f"{strays[0]!r} is in only one of this file and {gold.label}."
+            raise file.error(f"{reason} Take both files from the same release.")
+        for number, (name, answer) in enumerate(answers.items(), 1):
+            pairs[name]["same"] = _judgment(answer.get("tag", ""), gold, number)
+    for number, pair in enumerate(pairs.values(), 1):
+        with log.at(number):
+            yield from [_use(file, pair, side, log) for side in (1, 2)]
+    log.report()
 
 
 def _use(file: InputFile, pair: Mapping[str, str], side: int, log: RowLog) -> Sentence:
@@ -100,3 +97,22 @@ def _use(file: InputFile, pair: Mapping[str, str], side: int, log: RowLog) -> Se
     meta = {"pair": name, "same": pair["same"]} if pair.get("same") else {"pair": name}
     tokens = split_words(text, language, around=[target])
     return Sentence(text, tokens, dataset=dataset, language=language, meta=meta)
+
+
+def _gold(file: InputFile) -> InputFile | None:
+    if (gold := gold_file(file)) is None:
+        file.warn("it has no gold file beside it, so its pairs have no judgments.")
+    return gold
+
+
+def _judgment(text: str, gold: InputFile, number: int) -> str:
+    if text.strip() not in ("T", "F"):
+        raise gold.error(f"a judgment is T or F, not {text.strip()[:40]!r}. Mend it.", number)
+    return text.strip()
+
+
+def _objects_by_id(file: InputFile) -> dict[str, dict[str, str]]:
+    objects = [{key: cell_text(value) for key, value in pair.items()} for pair in json_array(file)]
+    if len(by_id := {pair["id"]: pair for pair in objects if "id" in pair}) < len(objects):
+        raise file.error("an object has no id of its own. Give MCL-WiC's file as it was published.")
+    return by_id

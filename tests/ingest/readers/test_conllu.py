@@ -108,13 +108,10 @@ def test_columns_that_the_file_names(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["a.conllulex", "a.txt"])
-def test_further_columns_need_names(tmp_path, name):
-    content = table(*(f"{row} _ n.X" for row in OWLS))
-    assert "# global.columns" in refusal(write(tmp_path / name, content))
-    names = "# global.columns = ID FORM LEMMA UPOS XPOS FEATS HEAD DEPREL DEPS MISC MWE SS\n"
-    [sentence] = read(write(tmp_path / name, names + content))
+def test_further_columns_with_no_names(tmp_path, name):
+    [sentence] = read(write(tmp_path / name, table(*(f"{row} _ n.X" for row in OWLS))))
     assert (sentence.text, sentence.tokens[0].lemma) == ("Owls hunt.", "owl")
-    assert sentence.tokens[0].syntax.extra == {"SS": "n.X"}
+    assert sentence.tokens[0].syntax.extra == {"12": "n.X"}
 
 
 def test_other_wide_layouts_are_not_taken_for_conllu(tmp_path):

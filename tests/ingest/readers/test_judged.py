@@ -90,7 +90,7 @@ def test_wic_has_a_sentence_and_a_target_for_each_side(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("data", "gold", "complaint"),
     [
-        (WIC, "T\n", "the pair 2 is in only one"),
+        (WIC, "T\n", "has 1 judgments"),
         (WIC, "T\nyes\n", "dev.gold.txt, line 2"),
         (WIC.replace("0-1", "0-9"), "T\nF\n", "dev.data.txt, line 2"),
         (WIC + "row\tV\n", "T\nF\nF\n", "dev.data.txt, line 3"),
@@ -114,7 +114,7 @@ def test_mcl_wic_across_languages(tmp_path):
 def test_faults_in_mcl_wic(tmp_path):
     file = write(tmp_path / "dev.en-fr.data", json.dumps([PAIR | {"ranges1": "30-70"}]))
     assert "dev.en-fr.data, pair 1: 30:70 is no word" in refusal(file)
-    assert "Unterminated string" in refusal(write(file, json.dumps([PAIR])[:-3]))
+    assert "malformed JSON" in refusal(write(file, json.dumps([PAIR])[:-3]))
     write(tmp_path / "dev.en-fr.gold", json.dumps([{"id": "dev.en-fr.1", "tag": "T"}]))
     assert "in only one of" in refusal(write(file, json.dumps([PAIR])))
 

@@ -117,7 +117,7 @@ def test_a_column_per_language(tmp_path):
         ("a:2", "de", "Zwei"),
         ("a:2", "id", "Dua"),
     ]
-    assert "need parallel=True" in refusal(file)
+    assert "Add parallel=True" in refusal(file)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,8 @@ def test_sets_in_different_languages_never_meet(tmp_path, caplog):
     files = [write(tmp_path / f"{n}.txt", n) for n in ("dev.de", "dev.en", "test.es", "test.fr")]
     assert [row_id for row_id, _, _ in rows(files)] == ["dev:1", "dev:1", "test:1", "test:1"]
     assert not caplog.messages
-    assert "Name each set alike" in refusal(files[1:3], parallel=True)
+    assert [row_id for row_id, _, _ in rows(files[1:3])] == ["1", "1"]
+    assert "not named alike" in caplog.text
 
 
 def test_a_blank_row_that_may_shift_the_others_is_mentioned(tmp_path, caplog):

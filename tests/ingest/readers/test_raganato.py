@@ -66,11 +66,9 @@ def test_all_with_its_parts_is_read_once(tmp_path, caplog):
     assert "senseval2.data.xml, senseval3.data.xml only repeat" in caplog.text
 
 
-def test_another_language_and_encoding(tmp_path):
+def test_another_language_and_a_declared_encoding(tmp_path):
     xml = RAGANATO.replace("UTF-8", "ISO-8859-1").replace('"en"', '"fr"')
-    file = write(tmp_path / "a.xml", xml, "latin-1")
-    assert "name its encoding" in refusal(file)
-    [sentence, _] = read(file, encoding="latin-1")
+    [sentence, _] = read(write(tmp_path / "a.xml", xml, "latin-1"))
     assert (sentence.language, sentence.tokens[1].form) == ("fr", "café")
 
 

@@ -46,22 +46,18 @@ def test_offsets_that_slipped_are_refused(language, lemma, text, form):
 @pytest.mark.parametrize(
     ("language", "lemma", "text", "form"),
     [
+        ("en", "well", "He sings better than well.", "better"),
         ("en", "mill", "The windmill is no mill.", "windmill"),
         ("de", "Tor", "Das Stadttor ist kein Tor.", "Stadttor"),
+        ("es", "ir", "Fue a donde quiso ir.", "Fue"),
+        (None, "sein", "Er war, wo wir sein wollen.", "war"),
+        (None, "человек", "Люди видят, что человек идёт.", "Люди"),
     ],
 )
 def test_an_irregular_form_beside_its_lemma_gets_a_notice(caplog, language, lemma, text, form):
     row = {"text": text, "lemma": lemma, "language": language, "span": at(text, form)}
     assert found([row]) == [form]
     assert "not a known form" in caplog.text
-
-
-def test_a_form_that_is_quite_unlike_the_lemma_beside_it_must_be_named():
-    row = {"text": "He sings better than well.", "lemma": "well", "span": "9:15"}
-    assert "say so in a `word` column" in refusal([row])
-    assert [(t.form, t.lemma) for t in targets(read([row | {"word": "better"}]))] == [
-        ("better", "well")
-    ]
 
 
 @pytest.mark.parametrize("piece", ["man ", "river"])
@@ -78,10 +74,9 @@ def test_another_word_beside_the_lemma_is_refused(piece):
         ("ar", "العَلَم غير العِلْم", "العِلْم"),
     ],
 )
-def test_two_spellings_of_the_word_need_brackets(language, text, word):
-    assert "occurs twice" in refusal([{"text": text, "word": word}], language=language)
-    row = {"text": text.replace(word, f"[{word}]"), "word": word}
-    assert [t.char_start for t in targets(read([row], language=language))] == [text.index(word)]
+def test_the_words_own_spelling_wins_over_another(language, text, word):
+    [target] = targets(read([{"text": text, "word": word}], language=language))
+    assert target.char_start == text.index(word)
 
 
 def test_arabic_keeps_alef_maksura_apart_from_yeh():
@@ -115,8 +110,8 @@ def test_a_quoted_cell_and_offsets_that_may_count_its_marks(tmp_path, other, cou
 
 @pytest.mark.parametrize(
     ("before", "start"),
-    [("Café 😀😀", 10), ("Café 😀😀", 15), ("Cafe\u0301, de\u0301ja\u0300", 11)],
-    ids=["utf-16", "bytes", "composed"],
+    [("Café 😀😀", 10), ("Café 😀😀", 15), ("Cafe\u0301, de\u0301ja\u0300", 11), ("A\nb\nc", 8)],
+    ids=["utf-16", "bytes", "composed", "crlf"],
 )
 def test_offsets_in_other_units_are_read_if_they_give_the_word(before, start):
     row = {"text": f"{before} mole and more moles", "start": start, "end": start + 4}
@@ -154,6 +149,7 @@ def test_a_stem_that_nothing_confirms_is_mentioned(caplog):
         ({"text": "He took it on.", "lemma": "assume"}, "took"),
         ({"text": "Mrs Hall is a kind person.", "lemma": "person"}, "Mrs Hall"),
         ({"text": "He 's what he was .", "lemma": "be"}, "'s"),
+        ({"text": "A mole dug here.", "sense": "mole%1:05:00::"}, "here"),
     ],
 )
 def test_a_target_unlike_its_lemma_is_mentioned(caplog, row, form):
@@ -172,6 +168,7 @@ def test_an_end_that_is_one_late(text):
         {"span": "4:8,20:25"},
         {"span": "20-25; 4-8"},
         {"span": [[4, 8], [20, 25]]},
+        {"start": [4, 20], "end": [8, 25]},
         {"token_index": "1, 5"},
         {"token_index": [1, 5]},
         {"text": "One [mole] met my two [moles]."},
@@ -193,7 +190,7 @@ def test_a_row_may_have_several_uses(row):
         {"lemma": "give_up", "span": "4:8;17:19"},
         {"lemma": "give up", "token_index": [1, 4]},
         {"lemma": "give up", "text": "She [gave] the job [up]."},
-        {"lemma": "give up", "word": "gave … up", "span": "4:8;17:19"},
+        {"lemma": "give up", "word": "gave … up"},
     ],
 )
 def test_a_target_may_be_in_pieces(caplog, row):

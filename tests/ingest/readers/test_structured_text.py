@@ -87,9 +87,12 @@ def test_prose_is_not_refused(tmp_path, content):
     assert read(write(tmp_path / "a.txt", content))
 
 
-def test_an_unknown_ending_is_mentioned(tmp_path, caplog):
+def test_an_unknown_ending_is_mentioned_and_needs_prose(tmp_path, caplog):
     assert texts(read(write(tmp_path / "a.raw", lines("{text}")))) == LINES
     assert "unknown ending .raw" in caplog.text
+    assert "keys and values" in refusal(write(tmp_path / "a.yaml", lines("- text: {text}")))
+    assert "few words" in refusal(write(tmp_path / "a.vec", lines("{hit} 0.{n}5 -0.25 1.5")))
+    assert "few words" in refusal(write(tmp_path / "a.out", ""))
 
 
 def test_in_a_folder_it_is_passed_over_with_the_reason(tmp_path, caplog):
@@ -153,11 +156,12 @@ def test_a_hit_of_several_words_is_one_target():
 
 
 @pytest.mark.parametrize("tag", ["_NN1", "/lemma/NN"])
-def test_tags_on_a_concordances_words_are_left_out(tag):
+def test_tags_on_a_concordances_words_are_left_out(caplog, tag):
     cells = [[tagged(cell, tag) for cell in hit] for hit in HITS]
     in_columns = [dict(zip(("left", "kwic", "right"), row, strict=True)) for row in cells]
     in_lines = [{"text": "{} <<< {} >>> {}".format(*row)} for row in cells]
     assert hits(in_columns) == hits(in_lines) == (LINES, ["mill", "mills", "mill"])
+    assert "carry tags" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,6 @@ def test_the_target_is_one_token(row, form):
         ({"text": TWICE, "start": 4, "end": 7}, "'ban', which is part of a word"),
         ({"text": TWICE, "start": 4, "end": 99}, "4:99 is no word"),
         ({"text": TWICE, "start": -4, "end": 8}, "not a start and an end"),
-        ({"text": TWICE, "start": [4, 25], "end": [8, 29]}, "not a start and an end"),
         ({"text": TWICE, "token_index": 8}, "0 to 7"),
         ({"text": TWICE, "token_index": 2, "word": "bank"}, "points at 'faces'"),
         ({"text": "The bank failed.", "token_index": 2, "lemma": "bank"}, "count from 0"),
@@ -115,10 +114,11 @@ def test_all_faulty_lines_are_named_at_once(tmp_path):
     assert "lines 5, 6 too" in message
 
 
-def test_brackets_in_a_few_rows_are_text():
+def test_brackets_in_a_few_rows_are_text(caplog):
     rows = ["He was [sic] here.", "She left.", "They stayed."]
     sentences = read([{"text": text} for text in rows])
     assert (texts(sentences), targets(sentences)) == (rows, [])
+    assert "kept as text" in caplog.text
 
 
 def test_roles_and_meta(caplog):
@@ -163,9 +163,10 @@ def test_a_cell_that_says_text_is_no_header(tmp_path):
     assert "its columns are 'Satz', 'Wort'" in refusal(file)
 
 
-def test_a_bare_index_is_not_assumed_to_be_the_targets():
+def test_a_bare_index_is_not_assumed_to_be_the_targets(caplog):
     rows = [{"index": 1, "text": "A bank."}]
     assert not targets(read(rows))
+    assert "columns={'index': 'index'}" in caplog.text
     assert targets(read(rows, columns={"index": "index"}))[0].form == "bank"
 
 
@@ -227,15 +228,11 @@ def test_a_spreadsheets_quoting_is_undone(tmp_path, text, delimiter):
         ("a.jsonl", '{"text": "Yes"}\n"No"\n', "line 2: not a valid JSON object"),
         ("a.jsonl", '{"text": "Yes"} {"text": "No"}\n', "line 1:"),
         ("a.jsonl", '{"text": "Yes"}\n{"txt": "No"}\n', "line 2: there is no 'text'"),
+        ("a.json", '[\n{"text": "Yes"},\n{"text": "No"}', "line 3: not a valid JSON object"),
     ],
 )
 def test_malformed_tables(tmp_path, name, content, told):
     assert f"{name}, {told}" in refusal(write(tmp_path / name, content))
-
-
-def test_a_json_array_that_was_cut_short(tmp_path):
-    file = write(tmp_path / "a.json", '[\n{"text": "Yes"},\n{"text": "No"}')
-    assert "a.json: it cannot be read as jsonl (Expecting ',' delimiter: line 3" in refusal(file)
 
 
 def test_workbooks(tmp_path):
@@ -286,9 +283,10 @@ def test_senses_as_pandas_writes_a_list():
     assert target.senses == ("a", "b")
 
 
-def test_a_second_column_of_text_is_meta():
+def test_a_second_column_of_text_is_mentioned(caplog):
     [sentence] = read([{"usage": "informal", "example": "A bank failed."}])
     assert (sentence.text, sentence.meta) == ("A bank failed.", {"usage": "informal"})
+    assert "'usage' is kept in `meta`" in caplog.text
 
 
 def test_a_named_column_shows_the_header_below_wide_titles(tmp_path):

@@ -14,6 +14,9 @@ _WRITTEN_LIST = re.compile(r"""\s*\[\s*["'].*["']\s*\]\s*""", re.DOTALL)
 _QUOTED_ITEM = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
 # NumPy, and so Hugging Face's `to_csv`, puts no commas between items, and cuts a long list short.
 _NUMPY_LIST = re.compile(rf"\s*\[\s*(?:(?:{_QUOTED_ITEM}|\.\.\.)(?:\s+|(?=\])))+\]\s*")
+# Our CSV puts a `'` before text that a spreadsheet would run. It survives saving as a workbook.
+_GUARD = re.compile(r"\A'(?='*\s*[-+=@])")
+_QUOTATION = re.compile(r"'[-+=@][^']*[^\s']'(?!\w)")
 # Well within what Python's stack can follow.
 MAX_DEPTH = 300
 
@@ -65,3 +68,10 @@ def cell_items(value: object) -> list[str]:
     """The items of a list that are not blank. Anything else is one item."""
     items = cell_list(value)
     return list(filter(None, map(str.strip, [cell_text(value)] if items is None else items)))
+
+
+def unguarded(cell: object, *, keep_quotation: bool) -> object:
+    """With `keep_quotation`, a `'` that is closed later is text, as in *'-ish' is a suffix*."""
+    if not isinstance(cell, str) or (keep_quotation and _QUOTATION.match(cell)):
+        return cell
+    return _GUARD.sub("", cell)

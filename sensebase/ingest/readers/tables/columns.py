@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,7 +13,7 @@ from sensebase.errors import InputError
 from sensebase.ingest.readers.languages import named_language
 from sensebase.ingest.readers.tables.cells import cell_text
 from sensebase.ingest.records import ReadOptions
-from sensebase.messages import abridged, option
+from sensebase.messages import option
 
 TITLE_ROWS = 50
 _TEXT = "text sentence premise sentence1 text_a sent utterance example quotation"
@@ -61,6 +62,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFC", name).casefold()) or name
 
 
+@lru_cache
+def _plain_names(names: str) -> list[str]:
+    return list(map(plain_name, names.split()))
+
+
 class Header(NamedTuple):
     """The number of the last row above the data, the columns' names, and role → name."""
 
@@ -106,10 +112,10 @@ class Roles:
         layouts = [
             layout
             for signs, layout in _LAYOUTS.items()
-            if "span" in self.usual and every.keys() >= {*map(plain_name, signs.split())}
+            if "span" in self.usual and every.keys() >= {*_plain_names(signs)}
         ]
         for role, names in (pair for known in (*layouts, self.usual) for pair in known.items()):
-            for key in map(plain_name, names.split()):
+            for key in _plain_names(names):
                 if key in spare and role not in self.mapped and role not in columns:
                     columns[role] = spare.pop(key)
         for name in header if self.languages and "text" not in columns else ():
@@ -129,19 +135,10 @@ class Roles:
 
     def find_header(self, rows: Iterable[tuple[int, Sequence[object]]]) -> Header:
         """The early row with the most known names, or else the first of the widest."""
-        early = islice(rows, TITLE_ROWS)
+        early = islice(rows, 200 if self.are_numbers else TITLE_ROWS)
         texts = [(number, [cell_text(cell).strip() for cell in cells]) for number, cells in early]
-        number, first = next((row for row in texts if any(row[1])), (0, []))
-        chosen, has_spaces = {*self.mapped.values()} - {""}, any(" " in cell for cell in first)
-        # Numbers are places, unless they are names: pandas calls columns 0, 1, 2.
-        if self.are_numbers and (has_spaces or not chosen <= set(first)):
-            is_data = (
-                has_spaces or any(map(str.isdecimal, first)) or not Roles(self.usual).find(first)
-            )
-            names = [
-                n if n in chosen else f"column {n}" for n in map(str, range(1, len(first) + 1))
-            ]
-            return Header(number - is_data, names, self.find(names))
+        if self.are_numbers and (numbered := self._numbered_header(texts)):
+            return numbered
         best, best_score, widest = Header(0, [], {}), (0, 0), 0
         for number, names in texts:
             columns, width = self.find(names), sum(map(bool, names))
@@ -156,6 +153,22 @@ class Roles:
                 break
             widest = max(widest, width)
         return best
+
+    def _numbered_header(self, rows: Sequence[tuple[int, list[str]]]) -> Header | None:
+        """Names the columns by their place, from 1, unless they have those numbers as names."""
+        number, first = next((row for row in rows if any(row[1])), (0, []))
+        chosen, has_spaces = {*self.mapped.values()} - {""}, any(" " in cell for cell in first)
+        # pandas calls columns 0, 1, 2, and a header may have years.
+        if chosen <= set(first) and not has_spaces:
+            return None
+        # The usual width, since a separator within a cell makes one row wider than the table.
+        widths = Counter(len(cells) for _, cells in rows if any(cells))
+        width = min(widths, key=lambda count: (-widths[count], count), default=0)
+        if has_spaces or any(map(str.isdecimal, first)) or not Roles(self.usual).find(first):
+            # There is no header to pass over, but narrower rows above the table are its titles.
+            number = next((n - 1 for n, cells in rows if len(cells) >= width), 0)
+        names = [n if n in chosen else f"column {n}" for n in map(str, range(1, width + 1))]
+        return Header(number, names, self.find(names))
 
     def _language_role(self, name: str, is_given: bool = False) -> str | None:
         if language := named_language(name, rare=is_given) or named_language(name.lower()):
@@ -173,10 +186,6 @@ def corpus_roles(options: ReadOptions) -> Roles:
     return Roles(usual, options.columns, languages=options.parallel)
 
 
-def text_languages(columns: Mapping[str, str]) -> list[str]:
-    """Those that have a column of their own."""
-    return [role.removeprefix("text:") for role in columns if role.startswith("text:")]
-
-
 def listed(names: Sequence[str]) -> str:
-    return abridged([repr(name[:30]) for name in names if name], 15) or "unnamed"
+    shown = [repr(name[:30]) for name in names if name]
+    return ", ".join(shown[:15]) + (", …" if len(shown) > 15 else "") or "unnamed"

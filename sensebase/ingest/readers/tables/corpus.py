@@ -2,36 +2,55 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 
-from sensebase.ingest.readers.files import InputFile, NotCorpusError
+from sensebase.errors import InputError
+from sensebase.ingest.readers.files import InputFile
 from sensebase.ingest.readers.gold import AnswerKey
 from sensebase.ingest.readers.languages import named_language
-from sensebase.ingest.readers.tables.columns import corpus_roles, listed, plain_name, text_languages
-from sensebase.ingest.readers.tables.grids import Table, read_tables
+from sensebase.ingest.readers.tables.columns import Header, Roles, corpus_roles, listed, plain_name
+from sensebase.ingest.readers.tables.grids import Row, Table, read_tables
 from sensebase.ingest.readers.tables.rows import RowReader
 from sensebase.ingest.readers.tidying import without_entities
 from sensebase.ingest.readers.words import with_all_words
-from sensebase.ingest.records import Sentence
+from sensebase.ingest.records import ReadOptions, Sentence
 from sensebase.messages import option
 
+_SAMPLE_ROWS = 200
 # The annotators of a word usage graph could not judge the uses in this cluster.
 _NOISE = "-1"
 # The columns of `occurrences` that have no role, and differ between the words of a sentence.
 _OF_A_WORD = {"token_id", "position", "segment", "senses"}
 
 
+class NoTextColumnError(InputError):
+    """The table is not a corpus, or its text is in a column that the user must name."""
+
+
 def has_text(columns: dict[str, str]) -> bool:
     # One language's code alone is more likely a list of languages than a column of text.
-    languages = len(text_languages(columns))
+    languages = sum(role.startswith("text:") for role in columns)
     is_parallel = languages > 1 or (languages == 1 and "parallel_id" in columns)
     return "text" in columns or is_parallel or _is_concordance(columns)
 
 
 def _is_concordance(columns: dict[str, str]) -> bool:
     return "left" in columns and "right" in columns and ("kwic" in columns or "word" in columns)
+
+
+def heads_table(header: Header, delimiter: str, roles: Roles) -> bool:
+    """Excel saves tables as .txt too, but a line of prose split at its commas is no header."""
+    number, names, columns = header
+    if not has_text(columns) or len(names) < 2:
+        return False
+    if "kwic" in columns or "concordanceline" in map(plain_name, names):
+        return True
+    if delimiter == "\t":
+        return number == 1 or len(columns) > 1
+    is_well_named = number == 1 and len(columns.keys() & roles.usual) > max(1, len(names) / 3)
+    return is_well_named or bool(roles.mapped) or names[0] == "Reference"
 
 
 def corpus_tables(file: InputFile) -> list[Table]:
@@ -41,23 +60,33 @@ def corpus_tables(file: InputFile) -> list[Table]:
     if with_text := [table for table in tables if has_text(roles.find(table.header))]:
         return with_text
     label, header = tables[0].file.label, tables[0].header
+    if not header:
+        raise NoTextColumnError(f"{label} is empty. Give a table with a header and rows.")
     if file.named:
         roles.require(header, label)
-    concordance = {"left": "NAME", "kwic": "NAME", "right": "NAME"}
-    raise NotCorpusError(
+    if file.options.parallel:
+        other_remedy = f"Name each language's with {option('columns', {'de': 'NAME'})}."
+    elif has_text(corpus_roles(ReadOptions(parallel=True)).find(header)):
+        other_remedy = f"Add {option('parallel', True)} if they are translations."
+    else:
+        concordance = {"left": "NAME", "kwic": "NAME", "right": "NAME"}
+        other_remedy = f"For a concordance: {option('columns', concordance)}"
+    raise NoTextColumnError(
         f"{label} has no column of text that is known by name: its columns are {listed(header)}. "
         f"Name it with {option('columns', {'text': 'NAME'})}, even below titles, or by its place, "
-        f"from 1: {option('columns', {'text': '2'})}. For a concordance, give "
-        f"{option('columns', concordance)}. Translations need {option('parallel', True)}, and a "
-        f"language's code as each column's name or role: {option('columns', {'de': 'NAME'})}."
+        f"from 1: {option('columns', {'text': '2'})}. {other_remedy}"
     )
 
 
-def table_columns(table: Table) -> dict[str, str]:
-    """Role → column. The first rows show where a known name means something else in this table."""
+def sample_rows(table: Table) -> list[Row]:
+    return list(islice((row for row in table.rows() if row.cells), _SAMPLE_ROWS))
+
+
+def table_columns(table: Table, sample: Sequence[Row]) -> dict[str, str]:
+    """Role → column. The sample shows where a known name means something else in this table."""
     roles = corpus_roles(table.file.options)
     roles.require(table.header, table.file.label)
-    columns, sample = roles.find(table.header), table.sample
+    columns = roles.find(table.header)
     if _is_concordance(columns):
         # Beside a keyword, a column called `Hit` may just number the lines.
         is_numbers = all(row.text(columns.get("kwic")).isdecimal() for row in sample)
@@ -67,7 +96,7 @@ def table_columns(table: Table) -> dict[str, str]:
     else:
         unused = {"left", "kwic", "right"} | (set() if "start" in columns else {"end"})
     # `id` is also Indonesian, and `no` Norwegian: sentences have spaces and ids do not.
-    for code in ("id", "no") if text_languages(columns) else ():
+    for code in ("id", "no") if any(role.startswith("text:") for role in columns) else ():
         named_so = (name for name in columns.values() if plain_name(name) == code)
         column = next(named_so, columns.get(f"text:{code}"))
         if column and column not in roles.mapped.values():
@@ -81,30 +110,13 @@ def table_columns(table: Table) -> dict[str, str]:
 
 def read_table(file: InputFile) -> Iterator[Sentence]:
     tables = corpus_tables(file)
+    if tables[0].sheet:
+        file.warn(f"the sheets with text are {listed([table.sheet or '' for table in tables])}.")
     for table in tables:
         sentences = _row_sentences(table, table.sheet if len(tables) > 1 else _split(file))
         if {"token_id", "sentence_id", "char_start"} <= set(table.header):
             sentences = _rejoined(sentences)
         yield from (s for s in map(with_all_words, map(_without_entities, sentences)) if s.tokens)
-
-
-def _row_sentences(table: Table, dataset: str | None) -> Iterator[Sentence]:
-    """Each row's sentence, with its targets as its only tokens."""
-    reader, width = RowReader(table, table_columns(table)), len(table.header)
-    for name in table.header if text_languages(reader.columns) else ():
-        if name not in reader.columns.values() and (code := named_language(name, rare=True)):
-            remedy = option("columns", {code: name})
-            table.file.warn(f"{name!r} is kept in `meta`. To read it as text, give {remedy}.")
-    for position, row in enumerate(table.rows(), 1):
-        if len(table.header) > width:
-            reader.columns, width = table_columns(table), len(table.header)
-        with reader.log.at(row.number):
-            row_id = f"{dataset}:{position}" if dataset and table.sheet else str(position)
-            for sentence in reader.sentences(row, row_id):
-                sentence.dataset = sentence.dataset or dataset
-                if not reader.log.will_refuse:
-                    yield sentence
-    reader.log.report()
 
 
 def read_dwug(file: InputFile) -> Iterator[Sentence]:
@@ -125,6 +137,40 @@ def _split(file: InputFile) -> str | None:
         return file.path.parent.name
     shard = re.match(r"(?!data-)(\w+)-\d{5}-of-\d{5}", file.path.name)
     return shard[1] if shard else None
+
+
+def _row_sentences(table: Table, dataset: str | None) -> Iterator[Sentence]:
+    """Each row's sentence, with its targets as its only tokens."""
+    sample, width = sample_rows(table), len(table.header)
+    reader = RowReader(table, table_columns(table, sample), sample)
+    _mention_spare_columns(table, reader)
+    for position, row in enumerate(table.rows(), 1):
+        if len(table.header) > width:
+            reader.columns, width = table_columns(table, sample), len(table.header)
+        with reader.log.at(row.number):
+            row_id = f"{dataset}:{position}" if dataset and table.sheet else str(position)
+            for sentence in reader.sentences(row, row_id):
+                sentence.dataset = sentence.dataset or dataset
+                if not reader.log.will_refuse:
+                    yield sentence
+    reader.log.report()
+
+
+def _mention_spare_columns(table: Table, reader: RowReader) -> None:
+    """A column with no role may be the one that the user meant."""
+    options = table.file.options
+    other_texts = {*map(plain_name, corpus_roles(options).usual["text"].split())} - {"tokens"}
+    for name in (name for name in table.header if name not in reader.columns.values()):
+        key, role = plain_name(name), None
+        if "text" not in reader.columns:
+            role = named_language(name, rare=True) if options.parallel and key != "no" else None
+        elif key in other_texts and "text" not in options.columns:
+            role = "text"
+        elif key in ("index", "idx", "position", "loc") and not reader.has_targets:
+            role = "index"
+        if role:
+            remedy = option("columns", {role: name})
+            table.file.warn(f"{name!r} is kept in `meta`. To read it, give {remedy}.")
 
 
 def _without_entities(sentence: Sentence) -> Sentence:

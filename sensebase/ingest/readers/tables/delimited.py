@@ -48,17 +48,19 @@ def delimited_lines(file: InputFile, roles: Roles) -> Callable[[], Lines]:
     head = file.head()
     delimiter, header = find_delimiter(head, "," if file.options.reader == "csv" else "\t", roles)
     if delimiter == _SKETCH_DELIMITER:
-        names = header.names
-        return lambda: (
-            (n, names if line.strip() == ",".join(names) else line.split(delimiter, len(names) - 1))
-            for n, line in file.lines()
-        )
+        return partial(_sketch_lines, file, header.names)
     if delimiter == "\t" and not _tabs_are_quoted(file):
         return lambda: ((n, [*map(_unquoted, line.split("\t"))]) for n, line in file.lines())
     # A space after each of the header's delimiters shows that such spaces are no part of a cell.
     spaced = f'"?{re.escape(delimiter)} +"?'.join(map(re.escape, header.names))
     is_spaced = len(header.names) > 1 and bool(re.search(spaced, head))
     return partial(_quoted_lines, file, delimiter, is_spaced)
+
+
+def _sketch_lines(file: InputFile, names: list[str]) -> Lines:
+    for number, line in file.lines():
+        is_header = line.strip() == ",".join(names)
+        yield number, names if is_header else line.split(_SKETCH_DELIMITER, len(names) - 1)
 
 
 def _quoted_lines(file: InputFile, delimiter: str, is_spaced: bool) -> Lines:

@@ -4,14 +4,15 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from sensebase.ingest.readers import targets
 from sensebase.ingest.readers.files import RowError, RowLog
 from sensebase.ingest.readers.spans import SpanChecker
 from sensebase.ingest.readers.tables import concordances
-from sensebase.ingest.readers.tables.cells import cell_items, cell_list, cell_text
-from sensebase.ingest.readers.tables.columns import listed, plain_name, text_languages
+from sensebase.ingest.readers.tables.cells import cell_items, cell_list, cell_text, unguarded
+from sensebase.ingest.readers.tables.columns import listed, plain_name
 from sensebase.ingest.readers.tables.grids import Row, Table
 from sensebase.ingest.readers.words import as_lemma, check_length
 from sensebase.ingest.records import Sentence, Span, Token
@@ -24,10 +25,12 @@ _MISSING = {"NA", "N/A", "#N/A", "NaN", "NULL"}
 _LABELS = {"sense", "pos", "lemma", "language", "span", "start", "end", "index"}
 _TARGET_ROLES = {"word", "lemma", "span", "start", "index", "kwic"}
 _DWUG_SUFFIX = re.compile(r"(.+)_(nn|vb|jj|rb)")
+_BARE_FORMULA = re.compile(r"[-+=@].*[^\W\d]")
 _EMPHASIS = re.compile(r"<(\w+)>[^<]{1,40}</\1>|\*\*\w[^*]{0,40}\*\*|\{\{\w[^{}]{0,40}\}\}")
 # Sketch Engine can show attributes for the hit alone. But a hit may also be TCP/IP.
 _TAGGED_HIT = re.compile(r"\S+[_/][A-Z][A-Z0-9$+.:-]*")
 _LIST_OF_WORDS = re.compile(r"""\[\s*["'].*["']\s*\]""", re.DOTALL)
+_BETWEEN_NUMBERS = re.compile(r"[\[\],;|\s]+")
 
 
 # A row's text by role, which is empty for a role that the table lacks.
@@ -37,9 +40,9 @@ _Values = defaultdict[str, str]
 class RowReader:
     """Reads the rows of one table, whose first rows show how its text is marked."""
 
-    def __init__(self, table: Table, columns: dict[str, str]) -> None:
+    def __init__(self, table: Table, columns: dict[str, str], sample: list[Row]) -> None:
         self.columns, self.log = columns, RowLog(file := table.file)
-        self._file, self._options, sample = file, file.options, table.sample
+        self._file, self._options = file, file.options
         texts = [row.text(columns.get("text")) for row in sample]
         parts = [columns[role] for role in ("text", "left", "kwic", "right") if role in columns]
         lines, half = [" ".join(map(row.text, parts)) for row in sample], len(sample) / 2
@@ -52,16 +55,21 @@ class RowReader:
         self._is_bracketed = len(brackets) > half and not self._has_hits
         is_marked = self._has_hits or self._is_bracketed
         is_marked |= plain_name(columns.get("text", "")) == "concordanceline"
-        self._has_targets = is_marked or not _TARGET_ROLES.isdisjoint(columns)
+        self.has_targets = is_marked or not _TARGET_ROLES.isdisjoint(columns)
+        # An export of ours guards every formula, so one that is bare shows another origin.
+        is_foreign = file.options.reader == "dwug" or any(map(_BARE_FORMULA.match, texts))
+        self._is_guarded = table.may_be_guarded and not is_foreign
         self._is_tagged = concordances.are_tagged(lines)
 
         emphases = [mark[0] for text in texts if (mark := _EMPHASIS.search(text))]
         if len(emphases) > half and not is_marked:
             file.warn(f"marks such as {emphases[0]!r} are kept as text. Targets need [brackets].")
+        elif brackets and not (self.has_targets or "sense" in columns or file.options.parallel):
+            file.warn("[brackets] are kept as text. They mark targets when most rows have them.")
         are_hits_tagged = all(_TAGGED_HIT.search(row.text(columns.get("kwic"))) for row in sample)
-        is_concordance = self._has_hits or "kwic" in columns
-        keeps_tags = not is_concordance if self._is_tagged else sample and are_hits_tagged
-        if keeps_tags:
+        if self._is_tagged and (self._has_hits or "kwic" in columns):
+            file.warn("the words carry tags, as in port_NN1, which are left out.")
+        elif self._is_tagged or (sample and are_hits_tagged):
             file.warn("words seem to carry tags, as in port/NN. If so, export them without.")
 
     def sentences(self, row: Row, row_id: str) -> list[Sentence]:
@@ -74,10 +82,23 @@ class RowReader:
         if not cells or (has_no_hit and row.text(next(iter(cells))).startswith("##")):
             return []
         if row.lacks:
-            reason = f"the row has only {len(cells)} of {len(cells) + row.lacks} cells."
-            raise RowError(reason, 'Add the rest, and put "quotes" around text with a line break.')
+            remedy = 'Add the rest, even if empty, and put "quotes" around text with a line break.'
+            raise RowError(
+                f"the row has only {len(cells)} of {len(cells) + row.lacks} cells.", remedy
+            )
         if text_column and text_column not in cells and not self._options.parallel:
             raise RowError(f"there is no {text_column!r}, only {listed([*cells])}.", "Add it.")
+        if self._is_guarded:
+            keep = not self._has_offsets
+            plain = {name: unguarded(cell, keep_quotation=keep) for name, cell in cells.items()}
+            if not self._has_offsets or plain == cells:
+                return self._sentences(row._replace(cells=plain), row_id)
+            # The offsets may show that the apostrophe is part of the text after all.
+            with suppress(RowError):
+                return self._sentences(row._replace(cells=plain), row_id)
+        return self._sentences(row, row_id)
+
+    def _sentences(self, row: Row, row_id: str) -> list[Sentence]:
         options, values = self._options, _Values(str)
         if options.parallel:
             values["parallel_id"] = row_id
@@ -99,13 +120,10 @@ class RowReader:
             # Each DWUG has its own tagset and a file for each word, and so dozens of notices.
             if options.reader != "dwug":
                 self.log.note("the tag is not a Universal one, and is kept in `meta`", repr(tag))
-        versions = []
-        for code in text_languages(self.columns):
-            # The row as if this language's columns were its only text.
-            texts = {r.partition(":")[0]: v for r, v in values.items() if r.endswith(f":{code}")}
-            versions.append(values | texts | {"language": code})
-        sentences = [s for v in versions or [values] if (s := self._sentence(row, v, meta))]
-        expects_target = self._has_targets and not (options.words or "is_target" in self.columns)
+        codes = [role.removeprefix("text:") for role in values if role.startswith("text:")]
+        versions = [_in_language(values, code) for code in codes] or [values]
+        sentences = [s for version in versions if (s := self._sentence(row, version, meta))]
+        expects_target = self.has_targets and not (options.words or "is_target" in self.columns)
         if not sentences or (expects_target and not sentences[0].tokens):
             self.log.note("no target is given" if sentences else "there is no text to store")
         return sentences
@@ -138,15 +156,13 @@ class RowReader:
             raise RowError(f"{self.columns['parallel_id']!r} is empty.", "Give each row its id.")
 
         tokens = [Token(texts[segment][start:end], start, end, segment) for start, end in spans]
-        keyed_pos = key_pos(senses[0]) if senses else None
-        keyed_lemma = senses[0].partition("%")[0] if keyed_pos else ""
-        lemma = values["lemma"] or keyed_lemma or self._options.lemma or ""
+        lemma = values["lemma"] or _keyed_lemma(senses) or self._options.lemma or ""
         if word and not lemma and not all(targets.agrees(t.form, word, language) for t in tokens):
             # The dictionary would not lead from this form to the row's word.
-            lemma = re.sub(r"\.\.\.|…", " ", word)
+            lemma = targets.GAP.sub(" ", word)
         for number, token in enumerate(tokens, 1):
             token.lemma, token.senses, token.is_target = as_lemma(lemma) or None, senses, True
-            token.pos = universal_pos(values["pos"]) or keyed_pos
+            token.pos = universal_pos(values["pos"]) or (key_pos(senses[0]) if senses else None)
             token.instance_id = f"{id_}#{number}" if id_ and number > 1 else id_ or None
         return Sentence(
             texts[0],
@@ -166,13 +182,10 @@ class RowReader:
         text, name, is_named = checker.text, checker.name, values["word"] or values["lemma"]
         marks, text_column = targets.MARK.findall(text), self.columns.get("text", "")
         trusts_marks = self._is_bracketed or (senses and not name)
-        start, end, offsets = values["start"], values["end"], values["span"]
-        if start.isdecimal() and "end" not in self.columns and values["word"]:
-            end = str(int(start[:9]) + len(values["word"]))
-        if offsets := ("" if offsets == "[]" else offsets) or f"{start}:{end}".strip(":"):
+        if offsets := _offsets(values):
             spans = checker.checked_offsets(offsets)
         elif index := values["index"]:
-            indexes = re.findall(r"[^\[\],;|\s]+", index) or [index]
+            indexes = list(filter(None, _BETWEEN_NUMBERS.split(index))) or [index]
             lists = [text_column, *(n for n in row.cells if plain_name(n) == "tokens")]
             tokens = next(filter(None, (cell_list(row.cells.get(name)) for name in lists)), None)
             word = values["word"] if len(indexes) == 1 else ""
@@ -192,7 +205,32 @@ class RowReader:
         # One bracket or token with no name to check it by cannot have slipped, and may be a stem.
         if not offsets and (name or len(spans) > 1):
             spans = replace(checker, text=text).checked(spans)
+        if not is_named and len(spans) == 1 and (keyed := _keyed_lemma(senses)):
+            replace(checker, text=text, name=keyed).check_hint(spans[0])
         return text, spans
+
+
+def _in_language(values: _Values, code: str) -> _Values:
+    """The row as if this language's columns were its only text."""
+    texts = {role.partition(":")[0]: v for role, v in values.items() if role.endswith(f":{code}")}
+    return values | texts | {"language": code}
+
+
+def _keyed_lemma(senses: Sequence[str]) -> str | None:
+    return senses[0].partition("%")[0] if senses and key_pos(senses[0]) else None
+
+
+def _offsets(values: Mapping[str, str]) -> str:
+    """The row's span, or the same from its `start` and `end`, which may each be a list."""
+    span, start, end = (values.get(role, "") for role in ("span", "start", "end"))
+    if span or not (start or end):
+        return "" if span == "[]" else span
+    if values.get("word") and start.isdecimal() and "end" not in values:
+        return f"{start}:{int(start[:9]) + len(values['word'])}"
+    starts, ends = (_BETWEEN_NUMBERS.split(numbers.strip("[]")) for numbers in (start, end))
+    if len(starts) != len(ends) or not all(ends):
+        return f"{start}:{end}".strip(":")
+    return " ".join(map(":".join, zip(starts, ends, strict=True)))
 
 
 def _text(cell: object, role: str) -> str:
