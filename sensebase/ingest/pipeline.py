@@ -26,6 +26,7 @@ from sensebase.store.files.disk import scratch_folder
 from sensebase.store.index.maintain import index_if_large
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import Request, StoredSource, merged
+from sensebase.store.maintenance.compaction import merge_tiny_text_files
 from sensebase.store.maintenance.summary import Amount, added, amounts, summarize
 from sensebase.store.sql.selection import Sample
 from sensebase.store.sql.session import Session, Store
@@ -163,6 +164,7 @@ def ingest(
                 except OvertakenError:
                     continue
         if files:
+            merge_tiny_text_files(log, corpus)
             update_word_counts(session_at(log.read()), files)
         if not job:
             return added(files, undo_notes)

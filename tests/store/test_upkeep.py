@@ -153,6 +153,17 @@ def test_a_compaction_that_was_stopped_before_indexing_is_finished_by_the_next(d
     assert len(list(db.path.glob("derived/*/*/*.faiss"))) == 1
 
 
+@pytest.mark.slow
+def test_a_corpus_that_grows_a_sentence_at_a_time_stays_in_few_files(db):
+    texts = [f"Word {number}" for number in range(35)]
+    for text in texts:
+        db.ingest([{"text": text}], corpus="c")
+    assert len(Log(db.path).read().files) == 2 * (2 + 3)
+    assert column(db, "SELECT text FROM sentences ORDER BY sentence_id") == texts
+    assert len(db.ingest([{"text": texts[0]}], corpus="c")) == 0
+    assert len(db.verify()) == 0
+
+
 @pytest.mark.parametrize("layer", [2**31, 2**70, -1])
 def test_an_impossible_layer_is_refused(db, layer):
     ids = fill(db)

@@ -32,6 +32,8 @@ from sensebase.store.sql.session import Store
 # A merge happens in memory, where text takes about ten times its size on disk.
 _MERGED_VECTOR_BYTES = 256_000_000
 _MERGED_TEXT_BYTES = 24_000_000
+# An ingest merges so many text files of about one size, if each has fewer rows than this.
+_PEERS, _FEW_ROWS = 16, 16**4
 
 
 def compact(store: Store, grace: float) -> Report:
@@ -63,6 +65,20 @@ def compact(store: Store, grace: float) -> Report:
     counts = {"merged": sum(map(len, groups)), "into": len(groups)}
     counts |= {"deleted": len(deleted), "bytes": sum(deleted)}
     return Report(pa.Table.from_pylist([counts]), tuple(notes))
+
+
+def merge_tiny_text_files(log: Log, corpus: str) -> None:
+    """Keep a corpus that grows a sentence at a time in few files, so that it stays quick to read.
+
+    Only files of about one size are merged, so each row is written again three times at most.
+    """
+    text = (f for f in log.read().files if f.partition.corpus == corpus and f.partition.is_text)
+    tiny = (file for file in text if file.rows < _FEW_ROWS)
+    tiers = grouped(tiny, lambda file: (file.partition, (file.rows.bit_length() - 1) // 4))
+    # The ingest is committed, and must not fail for this.
+    with suppress(StoreError):
+        for group in (group for group in tiers.values() if len(group) >= _PEERS):
+            _merge(log, group[: 4 * _PEERS])
 
 
 def _merge(log: Log, group: list[DataFile]) -> bool:
