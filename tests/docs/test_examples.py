@@ -83,7 +83,7 @@ def test_the_guide_to_languages(follow):
 def test_the_guide_to_change(follow, sample):
     lines = [row["text"].replace("[", "").replace("]", "") for row in sample]
     for number in range(8):
-        path = Path(f"texts/{(1850, 1950)[number % 2]}/{number}.txt")
+        path = Path(f"texts/{(1820, 1920)[number % 2]}/{number}.txt")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("\n\n".join(lines[number::8]).replace("crane", "plane"), "utf-8")
     Path("words.txt").write_text("plane\nbank\n")
