@@ -57,7 +57,7 @@ DEFINITION_EVIDENCE = (
     "senses",  # the logarithm of how many are defined
 )
 # Fitted by benchmarks/hidden_senses.py. The last weight is the intercept.
-DEFINITION_WEIGHTS = (-5.09, -6.24, 3.02, 5.27, 1.6, 0.71, 0.0, -4.07, 2.49, -0.18, 1.94)
+DEFINITION_WEIGHTS = (-4.16, -7.42, 3.76, 4.44, 2.7, 0.5, 0.17, -1.57, 0.4, -0.19, 1.1)
 # In a fit, the cosine to the headword in a sense's gloss or example counts so much.
 _HEADWORD_WEIGHT = 0.25
 # Neighbours weigh by a logistic curve of their cosine.
