@@ -186,9 +186,9 @@ class Reference(NamedTuple):
         pruned = prune(self.tree, {leaf: code for leaf, code in codes if code in languages})
         if pruned is None or quartet_distance(pruned, pruned) is None:
             raise InputError(
-                f"{self.source} has {len(counts)} of {_some(languages)}, and splits no four of "
-                "them into two pairs, so no tree can be wrong by it. Its leaves, which must be "
-                f"language codes, are {_some(self.tree.leaves)}."
+                f"{self.source} has {len(counts)} of {_some(languages)}. A score needs two "
+                "pairs from separate branches, as in ((de,nl),(es,fr)). Choose more of its "
+                f"leaves, which must be language codes: {_some(self.tree.leaves)}."
             )
         unknown = [language for language in languages if language not in counts]
         note = f"The reference lacks {_some(unknown)}, so only the other languages are scored."

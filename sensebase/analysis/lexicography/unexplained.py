@@ -102,9 +102,9 @@ def unexplained(
             f"No word has {min_uses} uses left to look at: the others are what {sources} shows its "
             f"senses by. Select other uses, or narrow those with {option('train_where')}."
         )
-    if absent := sorted((w for w in open_words if not known[w]), key=lambda w: -len(w.rows)):
-        listed = abridged(list(dict.fromkeys(word.lemma for word in absent)), 10)
-        notes.append(f"Left out for having no sense at all in {sources}: {listed}.")
+    unlisted = sorted((w for w in open_words if not known[w]), key=lambda w: -len(w.rows))
+    if absent := [*dict.fromkeys(w.lemma for w in unlisted if any(map(str.isalpha, w.lemma)))]:
+        notes.append(f"Left out for having no sense at all in {sources}: {abridged(absent, 10)}.")
     known = {word: known[word] for word in open_words if known[word]}
     if any(len(word.rows) > SAMPLE for word in known):
         notes.append(f"Of a word with more uses, a random {SAMPLE:,} were looked at.")

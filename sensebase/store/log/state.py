@@ -197,12 +197,12 @@ class State:
 
     def model(self, name: str | None = None) -> Model:
         """The model of that name, or the default one."""
-        if name is not None:
+        if name is not None and self.models:
             return self.models[name if Mix.named(name) else known("model", name, self.models)]
         if self.default is None:
-            raise QueryError(
-                f"The store has no vectors yet. Add some: {call('embed', model='NAME')}"
-            )
+            remedy = call("embed", model=name or "NAME")
+            absent = f"no model named {name!r}, and " if name else ""
+            raise QueryError(f"The store has {absent}no vectors yet. Add some: {remedy}")
         return self.models[self.default.model]
 
     def encoder(self, name: str) -> Model:

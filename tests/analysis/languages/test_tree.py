@@ -80,7 +80,7 @@ def test_mistakes_are_named(db, family, tmp_path):
         ({"reference": tmp_path / "none.nwk"}, InputError, "There is no file or folder"),
         ({"reference": tmp_path / "binary.nwk"}, InputError, "not UTF-8"),
         ({"reference": "((Danish,Swedish),(es,fr));"}, InputError, "has 2 of.*language codes"),
-        ({"reference": "(da,sv,es,fr);"}, InputError, "splits no four"),
+        ({"reference": "(da,sv,es,fr);"}, InputError, "needs two pairs"),
         ({"reference": "((da,dan),(es,fr),sv);"}, InputError, "da more than once"),
         ({"bootstrap": -1}, InputError, "bootstrap= is -1"),
         ({"bootstrap": 5, "where": "parallel_id::INT < 11"}, QueryError, "distinct"),

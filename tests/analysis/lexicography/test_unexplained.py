@@ -18,11 +18,10 @@ def test_the_uses_of_a_sense_that_is_left_out_are_one_group(db, ids):
 
 
 def test_words_are_ranked_and_those_without_senses_are_named(db):
-    vectors = [planted([20, 20], seed=seed) for seed in range(3)]
-    for lemma, (matrix, senses) in zip(("full", "lacking", "new"), vectors, strict=True):
+    vectors = [planted([20, 20], seed=seed) for seed in range(4)]
+    for lemma, (matrix, senses) in zip(("full", "lacking", "new", "99"), vectors, strict=True):
         ids = store_uses(db, uses_of(lemma, senses, tagged=False), matrix, corpus=lemma)
-        taught = {"full": ["a", "b"], "lacking": ["a"], "new": []}[lemma]
-        if taught:
+        if taught := {"full": ["a", "b"], "lacking": ["a"]}.get(lemma):
             give(db, {"a": ids[:20], "b": ids[20:]}, taught)
     found = db.unexplained(labels="mine")
     assert [(r["lemma"], r["n"], r["unexplained"]) for r in found] == [

@@ -82,6 +82,8 @@ def test_a_store_without_vectors_reads_fresh_text_with_a_pinned_model(
     assert db.tag("by the river")["sense"] == [key("river", "n")]
     assert db.lookup("by the [river]")["model"] == [name]
     assert not db._store.session().state.models
+    with pytest.raises(sensebase.QueryError, match=r"no vectors yet.*embed.*unpinned"):
+        db.tag("by the river", model="unpinned")
 
 
 def test_profile_sorts_by_a_dictionary_and_keeps_the_rest_apart(db, tiny_model):
