@@ -1,7 +1,7 @@
 """Fit the weights of `--method best`, or measure what each kind of evidence is worth.
 
     python benchmarks/wsd_best.py fit STORE       rewrites wsd/weights.json
-    python benchmarks/wsd_best.py ablate STORE    refits without each kind, and scores on ALL
+    python benchmarks/wsd_best.py ablate STORE    scores ALL without a map and each other kind
 
 STORE holds WordNet, SemCor as the corpus `semcor` and Raganato's ALL as `all`, and its default
 model is used. Weights are fitted on five SemCor documents, which are then not learnt from, and
@@ -19,7 +19,6 @@ from scipy.optimize import minimize
 from scipy.stats import rankdata
 
 import sensebase
-from sensebase.analysis.sense_space.finding import find_definition_map
 from sensebase.analysis.sense_space.learning import learnt_definition_map
 from sensebase.analysis.wsd import best
 from sensebase.analysis.wsd.best import Evidence, features
@@ -33,7 +32,6 @@ TUNING_SET = "semeval2007"
 STRUCTURE = ("synset", "related", "category", "rank")
 ABLATIONS = {
     "nothing": (),
-    "the definition map": ("map",),
     "glosses": ("headword", "gloss"),
     "examples": ("examples",),
     "related synsets": ("related",),
@@ -104,7 +102,7 @@ class Choices:
         blocks = []
         for word in ambiguous:
             found = features(without(word.evidence, kinds))
-            self.names = names or [name for name in found if (name, *kinds) != ("blend", "blend")]
+            self.names = names or [name for name in found if name != "blend" or name not in kinds]
             block = np.empty((*word.gold.shape, len(self.names)))
             for column, name in enumerate(self.names):
                 block[..., column] = found[name]
@@ -183,10 +181,9 @@ def ablate(session):
     for corpus, ablations in ((True, ABLATIONS), (False, alone)):
         tuning = tuning_words(session, corpus=corpus)
         train = Selection("semcor") if corpus else None
-        shipped = train and find_definition_map(session, session.state.space())
-        test = list(read_words(session, train, Selection("all"), shipped))
+        test = list(read_words(session, train, Selection("all"), None))
         for name, kinds in ablations.items():
-            fitted, tested = Choices(tuning, kinds), Choices(test, kinds)
+            fitted, tested = Choices(tuning, ("map", *kinds)), Choices(test, kinds)
             weights = fitted.fit()
             right, confidence = tested.answers(weights)
             figures = (
