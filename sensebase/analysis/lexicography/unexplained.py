@@ -56,8 +56,8 @@ _SUMMARY = columns(
 # More uses of a sense than this add time, and nothing to what is known of it.
 _MOST_EXAMPLES = 200
 _FEW_OPENERS = 0.2
-# As `unexplained` has them by default.
-_LEAST_GROUP, _LEAST_SCORE = 3, 0.5
+# For an entry. A false alarm would take uses from their sense, so a group must be fairly sure.
+_LEAST_GROUP, _LEAST_SCORE = 3, 0.6
 
 
 @dataclass(frozen=True, eq=False)
