@@ -49,9 +49,15 @@ class Word(NamedTuple):
     datasets: list[str]
 
 
+class WithoutCorpus(Method):
+    def training_corpus(self, *_):
+        return None
+
+
 def read_words(session, train, test, definition_map):
     corpus, where = (train.corpus, train.where) if train else (None, None)
-    task = TestSet(session, Method("best"), corpus, test.corpus, "none", test.where, where)
+    method = Method("best") if train else WithoutCorpus("best")
+    task = TestSet(session, method, corpus, test.corpus, "none", test.where, where)
     (spaces,) = task.runs
     scorer = task.method.scorer(task.training, spaces, task.lexicon)
     scorer.definition_map = definition_map

@@ -144,7 +144,7 @@ def write_csv(rows: pa.RecordBatchReader, stream: TextIO, *, delimiter: str = ",
 def _csv_cells(column: pa.Array) -> list[object]:
     values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
     if pa.types.is_nested(column.type):
-        return [None if value is None else _as_json(value) for value in values]
+        return [None if value is None else _as_json(value, (",", ":")) for value in values]
     return [_guarded(value) if isinstance(value, str) else value for value in values]
 
 
@@ -167,8 +167,8 @@ def _json_rows(rows: pa.RecordBatchReader) -> Iterator[str]:
             yield _as_json(row)
 
 
-def _as_json(value: object) -> str:
-    return json.dumps(_plain(value), ensure_ascii=False, default=str)
+def _as_json(value: object, separators: tuple[str, str] | None = None) -> str:
+    return json.dumps(_plain(value), ensure_ascii=False, default=str, separators=separators)
 
 
 def _plain(value: object) -> object:
