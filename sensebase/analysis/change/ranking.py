@@ -75,7 +75,8 @@ def ranking(grouped: GroupedUses, settings: Settings, workers: Workers) -> Repor
                 row["p_value"] = longer["p_value"]
         rows += sorted(ranked, key=_place)
 
-    size = "apd + prt" if ranks_by_distance(transforms[spaces[0]], settings) else "excess"
+    by_distance = ranks_by_distance(transforms[spaces[0]], settings)
+    size = "apd + prt" if by_distance else f"the excess of {settings.measure or 'apd'}"
     notes = [
         f"Ranked by {size} between {grouped.description}, discounted if chance explains it.",
         *grouped.notes,

@@ -72,7 +72,7 @@ class TransformerEncoder:
         exact, head, options = self.exact, self._head, self.options
         with self._tokenizing:
             plan = Plan(passages, pools, self.tokenizer, options, self.limit, exact.causal, head)
-        self._warn_of_odd_vectors(plan, layers, pools)
+        self._warn_of_odd_vectors(plan, layers, pools, is_query=len(passages) == 1)
         for item in plan.inputs if exact.ignores_endings else ():
             end = max(position for _, position, _ in item.reads) + 1
             item.ids, item.segment_ids = item.ids[:end], item.segment_ids[:end]
@@ -108,13 +108,18 @@ class TransformerEncoder:
                     f"on this text: {failure}. The rest is embedded in float32, which is slower."
                 )
 
-    def _warn_of_odd_vectors(self, plan: Plan, layers: Sequence[int], pools: Sequence[str]) -> None:
+    def _warn_of_odd_vectors(
+        self, plan: Plan, layers: Sequence[int], pools: Sequence[str], *, is_query: bool
+    ) -> None:
         source, causal = self.checkpoint.source, self.exact.causal
         ratios, template = self.exact.first_position_ratios, self.tokenizer.single
         outsized = [layer for layer in layers if ratios[layer] > OUTSIZED_NORM]
-        read = (position for item in plan.inputs for _, position, _ in item.reads)
-        if causal and outsized and not self.options.bos and 0 in read:
-            self._warn_once(
+        reads = (read for item in plan.inputs for read in item.reads)
+        is_at_risk = causal and outsized and not self.options.bos
+        if is_at_risk and (rows := {row for row, position, _ in reads if position == 0}):
+            # A query's first row is its marked word, and each such answer is in doubt.
+            say = warn if 0 in rows and is_query else self._warn_once
+            say(
                 f"At {'layers' if len(outsized) > 1 else 'layer'} {format_layers(outsized)}, "
                 f"{source} gives a text's first position a vector about "
                 f"{max(ratios[layer] for layer in outsized):.0f} times as long as the others, "

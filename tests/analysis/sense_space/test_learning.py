@@ -63,7 +63,7 @@ def test_it_outlives_upkeep_and_travels_with_its_model(world, own_copy, tmp_path
 
 
 def test_it_can_be_dropped_alone(own_copy):
-    with pytest.raises(InputError, match="needs model="):
+    with pytest.raises(InputError, match="to drop, with model="):
         own_copy.drop(corpus="test", sense_space=True)
     own_copy.drop(model="m", sense_space=True)
     assert space_of(own_copy) is None

@@ -79,7 +79,7 @@ def test_change_ranks_by_the_distances_in_it(world, mapped):
     assert ranking["p_value"][0] == 0.01 < 0.05 < ranking["p_value"][-1]
     assert "Ranked by apd + prt" in " ".join(ranking.notes)
     asked = world.db.change(by="grouping", corpus="test", permutations=99, measure="prt")
-    assert "excess is prt less" in " ".join(asked.notes)
+    assert "Ranked by the excess of prt" in " ".join(asked.notes)
 
 
 def test_neighbors_in_python_and_sql(world, mapped):
