@@ -137,10 +137,13 @@ def test_half_done_work_shows_until_it_is_done_or_given_up(
 
 @pytest.mark.slow
 def test_vectors_never_land_in_a_store_made_anew(banks, tiny_model, small_chunks, monkeypatch):
+    other = sensebase.open(banks.path.with_name("other"), create=True)
+    other.ingest(bank_records()[::-1], corpus="c", model=tiny_model, layers=1)
+
     def start_over():
-        shutil.rmtree(banks.path)
-        other = sensebase.open(banks.path, create=True)
-        other.ingest(bank_records()[::-1], corpus="c", model=tiny_model, layers=1)
+        # In one step, since the next chunk's file is being written meanwhile.
+        banks.path.rename(banks.path.with_name("old"))
+        other.path.rename(banks.path)
 
     interrupt_second_commit(monkeypatch, start_over)
     with pytest.raises(StoreError, match="deleted or replaced"):
