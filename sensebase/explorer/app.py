@@ -78,6 +78,7 @@ class Explorer:
         routes = [
             route("/store", quick, lambda: overview(db._store.session()) | started_with),
             route("/schema", quick, lambda: sql_help(db._store.session()) | started_with),
+            route("/examples", quick, partial(lookup.examples, db)),
             route("/lemmas", quick, partial(lookup.lemmas, db)),
             route("/words", quick, partial(lookup.words, db)),
             route("/use", quick, partial(lookup.stored_use, db)),

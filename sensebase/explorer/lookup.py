@@ -19,6 +19,32 @@ from sensebase.explorer.questions import InSpace, Name, Text, TokenId
 from sensebase.ingest.readers.words import split_words
 from sensebase.schema.choices import WsdMethod
 from sensebase.schema.passages import Passage, Span, parse_marked
+from sensebase.schema.quoting import literal_list
+from sensebase.schema.views import LEMMA
+
+_EXAMPLE_LENGTH = 50
+
+
+def examples(db: Database) -> Data:
+    """A short stored use of each of three lemmas, unless the store has senses of *bank*.
+
+    The page's own examples are about that word, and would find nothing elsewhere.
+    """
+    session = db._store.session()
+    has_bank = session.query(
+        "(SELECT 1 FROM tokens WHERE lemma = 'bank' AND sense IS NOT NULL LIMIT 1)"
+        " UNION ALL (SELECT 1 FROM senses WHERE lemma = 'bank' LIMIT 1)"
+    )
+    if len(has_bank):
+        return {"examples": []}
+    uses = session.query(f"""
+        SELECT first(token_id ORDER BY is_target DESC, abs(length(text) - {_EXAMPLE_LENGTH}),
+                     token_id) AS token_id
+        FROM occurrences
+        WHERE {LEMMA} IN {literal_list(row["lemma"] for row in suggest_lemmas(session)[:3])}
+        GROUP BY {LEMMA} ORDER BY 1
+    """)
+    return {"examples": as_lines(session, uses.to_pylist())}
 
 
 def lemmas(db: Database, prefix: Name = "") -> Data:

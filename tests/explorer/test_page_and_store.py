@@ -231,7 +231,7 @@ def test_advice_names_this_explorer_and_only_controls_that_are_there(page, db):
         page.goto(client.address("word?lemma=nothing"))
         expect(page.get_by_role("alert")).to_contain_text("No selected token")
         page.goto(client.address("map?lemma=bank&method=pca&colour=cluster&limit=3"))
-        expect(page.locator(".notes")).to_contain_text("For more: “Limit”")
+        expect(page.locator(".notes")).to_contain_text("“Limit” sets that")
         named = re.findall("“([^”:]+)", page.locator("main").inner_text())
         assert all(page.get_by_label(name, exact=True).count() for name in named)
         notes = client.ask("map", lemma="bank", method="pca", limit=3)["notes"]

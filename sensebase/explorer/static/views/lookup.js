@@ -1,7 +1,7 @@
 // A word in a sentence: its senses, and its nearest stored uses.
 
 import { change, pick } from "../address.js";
-import { bracketed } from "../concordance.js";
+import { bracketed, sentence } from "../concordance.js";
 import {
   chip, chooseSpace, corpusMenu, labelsMenu, menu, optional, posMenu, spaceControls, withUsualLabels,
 } from "../controls.js";
@@ -64,7 +64,11 @@ export function lookupView(store) {
     const span = text && use.start !== undefined && use.end ? [Number(use.start), Number(use.end)] : null;
     box.show(text, span);
     if (!text) box.input.focus();
-    if (!span) return showNothing(!text && introduction());
+    if (!span) {
+      showNothing();
+      if (text) return;
+      return start.load("examples", null, (own) => ask("examples", undefined, { signal: own }), (answer) => introduction(answer.examples));
+    }
     results.hidden = false;
     start.set();
     const word = { text, span, labels: values.labels, model: space.model, layer: space.layer };
@@ -133,8 +137,11 @@ export function withoutWordVectors(store) {
   return { element, show() {}, leave() {} };
 }
 
-function introduction() {
-  const examples = EXAMPLES.map((marked) => chip(bracketed(marked), () => change({ ...NO_WORD, ...parseMarked(marked) })));
+/** The store's own sentences, unless it knows the senses that ours are about. */
+function introduction(stored) {
+  const examples = stored.length
+    ? stored.map((use) => chip(sentence(use), () => change({ ...NO_WORD, token: use.token_id })))
+    : EXAMPLES.map((marked) => chip(bracketed(marked), () => change({ ...NO_WORD, ...parseMarked(marked) })));
   return empty("What does a word mean here?",
     "Type a sentence and click a word, for its senses and the stored uses that are nearest to it.",
     h("div", { class: "chips" }, examples));
