@@ -235,7 +235,7 @@ def test_advice_names_this_explorer_and_only_controls_that_are_there(page, db):
         named = re.findall("“([^”:]+)", page.locator("main").inner_text())
         assert all(page.get_by_label(name, exact=True).count() for name in named)
         notes = client.ask("map", lemma="bank", method="pca", limit=3)["notes"]
-        assert notes[0] == "A random 3 of the 5 uses are drawn."
+        assert notes[0] == "A random 3 of 5 uses are drawn."
     page.get_by_role("link", name="SQL").click()
     restart = shlex.split(page.locator("[role=alert] code").text_content())
     port = str(client.base_url.port)
