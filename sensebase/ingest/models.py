@@ -22,6 +22,7 @@ from sensebase.messages import option, warn
 from sensebase.schema.passages import Encoded, Passage
 from sensebase.schema.quoting import checked_name
 from sensebase.store.log.entries import Model
+from sensebase.store.log.old_stores import read_as_stored
 from sensebase.store.log.state import State
 
 if TYPE_CHECKING:
@@ -161,7 +162,7 @@ class Models:
             options = with_defaults(checkpoint, kept | given, wants_sentences=has_pools)
         if kept.keys() - given.keys() - {"bos", "head"}:
             warn(f"{name} keeps the options that it was stored with: {options.stored()}.")
-        checkpoint, fingerprint = _as_stored(checkpoint, options, state.models.get(name))
+        checkpoint, fingerprint = read_as_stored(checkpoint, options, state.models.get(name))
         head = read_head(checkpoint.root) if options.head else None
         record = Model(
             name=name,
@@ -260,7 +261,7 @@ class Models:
         is_folder = model.source.startswith("./") or Path(model.source).is_absolute()
         if not is_folder or Path(model.source).is_dir():
             found = self._find(model.source, model.revision, model.options.get("base"))
-            checkpoint, fingerprint = _as_stored(found, EncoderOptions.of(model.options), model)
+            checkpoint, fingerprint = read_as_stored(found, EncoderOptions.of(model.options), model)
             if fingerprint == model.fingerprint:
                 return checkpoint
         raise ModelError(
@@ -272,19 +273,3 @@ class Models:
     def _find(self, source: str, revision: str | None, base: Any = None) -> Checkpoint:
         trust = self.trust_remote_code
         return find_checkpoint(source, revision=revision, trust_remote_code=trust, base=base)
-
-
-def _as_stored(
-    checkpoint: Checkpoint, options: EncoderOptions, stored: Model | None
-) -> tuple[Checkpoint, str]:
-    """The checkpoint and its fingerprint, read in the way that the stored model read these files.
-
-    Release 0.1 ignored the settings that a tokenizer's files only imply, and a name that it stored
-    keeps that meaning.
-    """
-    fingerprint = checkpoint.fingerprint(options)
-    if stored and stored.fingerprint != fingerprint and checkpoint.tokenizer_settings:
-        plain = replace(checkpoint, tokenizer_settings={})
-        if plain.fingerprint(options) == stored.fingerprint:
-            return plain, str(stored.fingerprint)
-    return checkpoint, fingerprint

@@ -2,15 +2,14 @@
 
 Format 2 differs from 3 only in what it lacks: commands, ancestors, and some of a wordnet's tables.
 Format 1 may also lack checksums, the links between commits and the marker's count of them, so
-damage to it is told by weaker signs. How release 0.1 read a tokenizer is in `ingest/models.py`,
-since the store knows no model.
+damage to it is told by weaker signs.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, Protocol, TypeVar
 
-from sensebase.store.log.entries import Change, DataFile
+from sensebase.store.log.entries import Change, DataFile, Model
 
 # An extract's contents are the commit that follows its creation.
 EXTRACT_COMMIT = 2
@@ -57,3 +56,30 @@ def likely_origin(extract: Change | None, latest_first: Iterable[tuple[int, Chan
     if extract is None or extract.operation != "extract" or extract.format >= 3:
         return 0
     return next((version for version, change in latest_first if change.time <= extract.time), 0)
+
+
+class _Fingerprinted(Protocol):
+    """All that the store knows of a model's files."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def fingerprint(self, options: Any) -> str: ...
+
+
+Checkpoint = TypeVar("Checkpoint", bound=_Fingerprinted)
+
+
+def read_as_stored(
+    checkpoint: Checkpoint, options: object, stored: Model | None
+) -> tuple[Checkpoint, str]:
+    """The checkpoint and its fingerprint, read in the way that the stored model read these files.
+
+    Release 0.1 ignored the settings that a tokenizer's files only imply, and a name that it stored
+    keeps that meaning.
+    """
+    fingerprint = checkpoint.fingerprint(options)
+    if stored and stored.fingerprint != fingerprint:
+        plain = replace(checkpoint, tokenizer_settings={})
+        if plain != checkpoint and plain.fingerprint(options) == stored.fingerprint:
+            return plain, str(stored.fingerprint)
+    return checkpoint, fingerprint
