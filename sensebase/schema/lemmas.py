@@ -1,6 +1,7 @@
 """The lemma of a word out of context, from simplemma's dictionaries."""
 
 from functools import lru_cache
+from itertools import islice
 
 from simplemma import Lemmatizer
 from simplemma.strategies import DefaultStrategy, DictionaryLookupStrategy
@@ -16,6 +17,8 @@ _LOOKUP = DictionaryLookupStrategy(_DICTIONARIES)
 _LEMMATIZER = Lemmatizer(lemmatization_strategy=DefaultStrategy(dictionary_factory=_DICTIONARIES))
 
 _DICTIONARY_NAMES = {"no": "nb", "bs": "hbs", "hr": "hbs", "sr": "hbs"}
+# The Bulgarian dictionary ends a verb that may be reflexive with this.
+_REFLEXIVE = "-(се)"
 # Here a capital tells a noun from a verb (Essen, essen), so lemmas keep it.
 _CAPITALISED_NOUNS = {"de", "lb"}
 # Common English words for which simplemma has an obsolete lemma (playe, gan) or none.
@@ -47,7 +50,8 @@ def guess_lemma(form: str, language: str | None) -> str:
     words = (standard_spelling(spelling, language) or form).split()
     corrections = _ENGLISH_CORRECTIONS if dictionary == "en" else {}
     lemma = "_".join(
-        corrections.get(word.lower()) or _LEMMATIZER.lemmatize(word, dictionary)
+        corrections.get(word.lower())
+        or _LEMMATIZER.lemmatize(word, dictionary).removesuffix(_REFLEXIVE)
         if language or is_english(word)
         else word
         for word in words
@@ -65,6 +69,13 @@ def is_known_word(word: str, language: str | None) -> bool:
     if not word or dictionary not in SUPPORTED_LANGUAGES:
         return False
     return _LOOKUP.get_lemma(standard_spelling(word, language), dictionary) is not None
+
+
+def sample_of_forms(language: str, size: int) -> list[str]:
+    """About so many, from all through the language's dictionary, if it has one."""
+    dictionary = _DICTIONARY_NAMES.get(language, language)
+    forms = _DICTIONARIES.get_dictionary(dictionary) if dictionary in SUPPORTED_LANGUAGES else {}
+    return list(islice(forms, 0, None, max(1, len(forms) // size)))
 
 
 def is_english(word: str) -> bool:

@@ -1,8 +1,9 @@
 """The one place that decides which lemmas a word may have, for fresh text and for stored."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import Self
 
@@ -21,7 +22,12 @@ _ENDINGS = (
     *((e, r, "VERB") for e in ("ed", "ing") for r in ("", "e")),
 )
 _SHORTEST_STEM = 3
-_SPELLING = ("form", "before", "word", "after", "needs")
+# Other languages' endings are learnt from a sample of the lemmatiser's forms. A change of ending
+# counts if so many of them show it, and such a share of the inflected forms with that ending.
+_SAMPLED_FORMS, _LEAST_FORMS, _LEAST_SHARE = 20_000, 3, 0.15
+_LONGEST_ENDING = 8
+# A spelling `needs` nothing, or a sense of some POS, or one of a POS that no other reading has.
+_SPELLING, _NEW_POS = ("form", "before", "word", "after", "needs"), "new"
 # SemCor tags each name as a noun with one of these lemmas.
 PLACEHOLDERS = ("person", "group", "location")
 # The endings that each POS may take in English, beside the irregular forms that an inventory lists.
@@ -70,6 +76,41 @@ def joined(key: str) -> str:
     return _SEPARATORS.sub("_", key)
 
 
+def lemmas_by_analogy(word: str, language: str) -> Iterator[str]:
+    """*ratones* may be of *ratón*, as *balones* is of *balón*. The lemmatiser has only *ratonar*.
+
+    A word that it lists as a lemma has none, or the preposition *para* would be a form of *parar*.
+    """
+    from sensebase.schema.lemmas import guess_lemma, is_known_word  # Slow to import.
+
+    key = spelling_key(word)
+    if not is_known_word(word, language) or spelling_key(guess_lemma(word, language)) != key:
+        for cut in range(_SHORTEST_STEM, len(key)):
+            for ending in _lemma_endings(language).get(key[cut:], ()):
+                yield key[:cut] + ending
+
+
+@cache
+def _lemma_endings(language: str) -> dict[str, list[str]]:
+    """For the ending of an inflected form, those that its lemma often has."""
+    from sensebase.schema.lemmas import guess_lemma, sample_of_forms
+
+    endings, changes = Counter[str](), Counter[tuple[str, str]]()
+    for form in filter(str.isalpha, sample_of_forms(language, _SAMPLED_FORMS)):
+        key, lemma = spelling_key(form), spelling_key(guess_lemma(form, language))
+        if key != lemma:
+            for cut in range(max(2, len(key) - _LONGEST_ENDING), len(key)):
+                endings[key[cut:]] += 1
+                # An ending may take in the last two letters of the stem, which often decide.
+                if key[:cut] == lemma[:cut] and key[: cut + 3] != lemma[: cut + 3]:
+                    changes[key[cut:], lemma[cut:]] += 1
+    common = defaultdict(list)
+    for (ending, replaced), count in changes.items():
+        if count >= max(_LEAST_FORMS, _LEAST_SHARE * endings[ending]):
+            common[ending].append(replaced)
+    return common
+
+
 class Morphology:
     """The lemmas that forms may have in some languages, given a training corpus.
 
@@ -94,7 +135,8 @@ class Morphology:
         """Every lemma of each form, spelt as by `lemma_key`: *leaves* may be *leaf* or *leave*.
 
         They come from the form itself, the corpus's own pairs of form and lemma, the inventories'
-        irregular forms, and the lemmatiser. Any one word of a phrase may be the inflected one.
+        irregular forms, the lemmatiser, and the inventories' lemmas that have a fitting ending.
+        Any one word of a phrase may be the inflected one.
         """
         spellings = {(form, *spelling) for form in forms for spelling in self._spellings(form)}
         if not spellings:
@@ -111,7 +153,7 @@ class Morphology:
                 SELECT form, lemma_key(before || word || after) AS lemma FROM given WHERE needs = ''
                 UNION SELECT g.form, lemma_key(s.lemma) FROM given g JOIN senses s
                     ON lemma_key(s.lemma) = lemma_key(before || word || after)
-                WHERE needs <> '' AND coalesce(sense_pos(s.pos) = needs, true)
+                WHERE needs NOT IN ('', '{_NEW_POS}') AND coalesce(sense_pos(s.pos) = needs, true)
                     AND lemma_key(g.form) NOT IN (SELECT form FROM forms WHERE form = lemma)
                 UNION SELECT g.form, lemma_key(before || f.lemma || after) FROM given g JOIN forms f
                     ON lemma_key(f.form) = lemma_key(word)
@@ -121,7 +163,16 @@ class Morphology:
                 WHERE pos IS DISTINCT FROM 'PROPN' AND t.lemma NOT IN {literal_list(PLACEHOLDERS)}
                     AND len(string_split_regex(t.lemma, '[ _-]'))
                         <= len(string_split_regex(g.form, '[ _-]'))
-            ) SELECT form, list(lemma) FROM readings WHERE lemma <> '' GROUP BY form
+            ), by_analogy AS (
+                SELECT g.form, lemma_key(s.lemma) AS lemma FROM given g JOIN senses s
+                    ON lemma_key(s.lemma) = lemma_key(before || word || after)
+                WHERE needs = '{_NEW_POS}' AND NOT EXISTS (
+                    FROM readings r JOIN senses rival ON lemma_key(rival.lemma) = r.lemma
+                    WHERE r.form = g.form
+                        AND coalesce(sense_pos(rival.pos) = sense_pos(s.pos), true)
+                )
+            ) SELECT form, list(lemma) FROM (FROM readings UNION FROM by_analogy)
+            WHERE lemma <> '' GROUP BY form
             """,
             {"given": given},
         )
@@ -133,7 +184,7 @@ class Morphology:
         }
 
     def _spellings(self, form: str) -> Iterator[tuple[str, str, str, str]]:
-        """The words before one, that word, those after it, and any POS that this spelling needs."""
+        """The words before one, that word, those after it, and what this spelling `needs`."""
         from sensebase.schema.lemmas import guess_lemma  # Its dictionaries are slow to import.
 
         words, whole = form.split(), " ".join(form.split())
@@ -151,6 +202,9 @@ class Morphology:
                 regular = len(stem) < len(word) and not word.lower().endswith("ss")
                 if regular and len(stem + replaced) >= _SHORTEST_STEM:
                     yield before, stem + replaced, after, pos
+            if self.language and not self.is_english and self._session.state.names("senses"):
+                for lemma in lemmas_by_analogy(word, self.language):
+                    yield before, lemma, after, _NEW_POS
 
     def may_inflect(self, form: str, lemma: str, pos: str | None) -> bool:
         """Whether a lemma of this POS can have the form: *saw* is no form of the noun *see*."""

@@ -1,0 +1,40 @@
+import pandas as pd
+import pytest
+
+from sensebase.analysis.wsd.lemmas import Morphology
+
+
+def add_words(db, words):
+    """Each is lemma/POS, and has one sense of that name."""
+    rows = [(*word.split("/"), word, "una cosa") for word in words.split()]
+    db.add_inventory(pd.DataFrame(rows, columns=["lemma", "pos", "sense", "gloss"]), name="mine")
+
+
+def test_a_form_finds_the_dictionary_s_lemma_though_the_lemmatiser_has_another(db, tiny_model):
+    add_words(db, "ratón/NOUN")
+    options = {"language": "es", "inventory": "mine"}
+    assert db.lookup("Vi dos [ratones].", method="best", **options)["sense"] == ["ratón/NOUN"]
+    db.ingest(
+        [{"text": "Vi dos [ratones]."}], corpus="es", language="es", model=tiny_model, layers="1-3"
+    )
+    assert db.predictions(test="es", method="best", inventory="mine")["predicted"] == ["ratón/NOUN"]
+
+
+@pytest.mark.parametrize(
+    ("language", "words", "form", "expected"),
+    [
+        ("es", "ratón/NOUN ratonar/VERB", "Ratones", ["ratonar", "ratón"]),
+        ("es", "doctor/NOUN", "doctores", ["doctor"]),
+        ("bg", "антибиотик/NOUN", "антибиотиците", ["антибиотик"]),
+        ("bg", "започвам/VERB", "започват", ["започвам"]),
+        # Not beside a lemma of the same POS, nor for a word that is itself a lemma.
+        ("es", "casa/NOUN caso/NOUN", "casas", ["casa"]),
+        ("es", "parar/VERB par/NOUN", "para", []),
+        ("es", "ratón/NOUN", "ratonera", []),
+        ("zu", "ratón/NOUN", "ratones", []),
+    ],
+)
+def test_lemmas_by_analogy(db, language, words, form, expected):
+    add_words(db, words)
+    lemmas = Morphology(db._store.session(), None, [language]).lemmas([form])[form]
+    assert [lemma for lemma in lemmas if f"{lemma}/" in words] == expected
