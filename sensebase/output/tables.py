@@ -1,17 +1,16 @@
 """Tables as people read them. Stored text is never taken for markup or control codes."""
 
-from __future__ import annotations
-
 import io
-from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console, Group, JustifyMethod, RenderableType
+from rich.table import Table
+from rich.text import Text
 
 from sensebase.messages import printable
-
-if TYPE_CHECKING:
-    from rich.console import JustifyMethod, RenderableType
 
 _LIST_PREVIEW = 4
 _GAP = 2
@@ -63,9 +62,6 @@ def query_plan(table: pa.Table) -> str | None:
 
 def layout(table: pa.Table, width: int) -> RenderableType:
     """The first that fits `width`: grids, grids with estimates apart, or a block for each row."""
-    from rich.console import Group
-    from rich.text import Text
-
     if plan := query_plan(table):
         return Text(plan, no_wrap=True, overflow="ignore")
     if whole := _grids(table, width):
@@ -84,9 +80,6 @@ def layout(table: pa.Table, width: int) -> RenderableType:
 
 def _grids(table: pa.Table, width: int) -> RenderableType | None:
     """One grid, or else one for each model. A baseline's rows have no model."""
-    from rich.console import Group
-    from rich.text import Text
-
     if (grid := _grid(table, width)) or table.column_names.count("model") != 1:
         return grid
     parts: list[RenderableType | None] = []
@@ -99,11 +92,6 @@ def _grids(table: pa.Table, width: int) -> RenderableType | None:
 
 def _grid(table: pa.Table, width: int) -> RenderableType | None:
     """None if it cannot fit without cutting a word or number."""
-    from rich import box
-    from rich.cells import cell_len
-    from rich.table import Table
-    from rich.text import Text
-
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, _GAP - 1, 0, 0))
     columns, needed = format_columns(table), -_GAP
     for field, cells in zip(table.schema, columns, strict=True):
@@ -122,9 +110,6 @@ def _grid(table: pa.Table, width: int) -> RenderableType | None:
 
 
 def _blocks(table: pa.Table) -> RenderableType:
-    from rich.table import Table
-    from rich.text import Text
-
     blocks = Table.grid(padding=(0, _GAP))
     blocks.add_column(style="bold", no_wrap=True)
     blocks.add_column(overflow="fold")
@@ -137,8 +122,6 @@ def _blocks(table: pa.Table) -> RenderableType:
 
 
 def to_text(table: pa.Table, width: int = 120) -> str:
-    from rich.console import Console
-
     buffer = io.StringIO()
     Console(file=buffer, width=width, force_jupyter=False, force_terminal=False).print(
         layout(table, width)
