@@ -40,7 +40,7 @@ GRID = {
     "guess_weight": (0.03, 0.15, 0.5),
     "sharpness": (2.0, 3.0, 4.0, 6.0, 9.0),
     "prior_weight": (0.0, 0.5, 1.0),
-    "stranger": (2.0, 2.5, 3.0, 4.0),
+    "outlier_distance": (2.0, 2.5, 3.0, 4.0),
 }
 
 
@@ -292,7 +292,8 @@ def fit_unexplained(words, kind):
         shares.append(parts[:, hidden].sum(axis=1) / sizes)
         weights.append(10 * sizes / sizes.sum())
     x, share, weight = np.vstack(features), np.concatenate(shares), np.concatenate(weights)
-    x[:, outliers.EVIDENCE.index("distance")] *= kind == "senses"
+    # The last column is a bare distance, which only a sense space makes alike for all words.
+    x[:, -1] *= kind == "senses"
     both = np.concatenate([weight * share, weight * (1 - share)])
     model = LogisticRegression(max_iter=500).fit(np.vstack([x, x]), np.repeat([1, 0], len(x)), both)
     return tuple(round(float(value), 2) for value in (*model.coef_[0], *model.intercept_))

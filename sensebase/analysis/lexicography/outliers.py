@@ -5,36 +5,20 @@ average-linkage tree is judged whole, by a logistic model of the share of it tha
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster.hierarchy import linkage
 from scipy.special import expit
 
 from sensebase.analysis.transforms import Transform
-from sensebase.schema.arrays import Floats, Ids, Matrix, unit_rows
+from sensebase.schema.arrays import Floats, Ids, Mask, Matrix, unit_rows
 
-Mask = NDArray[np.bool_]
-
-# With d the distance from a branch to its nearest sense, the logarithms of:
-EVIDENCE = (
-    "gap",  # d, over the distance between the branch's own uses
-    "rivals",  # d, over that of the uses that fit this sense best
-    "apart",  # the distance to those uses, over that between the branch's own
-    "closest",  # the distance to the nearest single known use, over d
-    "centre",  # the distance between its mean and the nearest sense's mean, over d
-    "senses",  # how many are known
-    "tightness",  # the distance between its own uses, over that between any two
-    "size",
-    "distance",  # d itself, which means the same for every word only in a sense space
-)
 _NEAREST, _CLAIMED = 3, 5
 # Repeated sentences are at no distance from each other, and that is no evidence.
 _LEAST_DISTANCE = 0.02
 
-# Fitted by benchmarks/lexicography.py on its development words. The last weight is the intercept.
+# For the columns of `evidence`, and last the intercept. Fitted by benchmarks/lexicography.py.
 # Raw vectors all point one way, so weights fitted on them find outliers everywhere once centred.
 WEIGHTS: Mapping[str, Sequence[float]] = {
     "senses": (3.43, -0.44, -1.05, 3.04, 2.24, -0.64, 2.64, 0.47, 1.07, 3.17),
@@ -42,21 +26,7 @@ WEIGHTS: Mapping[str, Sequence[float]] = {
     "raw": (3.62, -0.76, -0.45, 3.85, 2.35, -0.54, 3.69, 0.48, 0.0, 2.57),
 }
 
-# Under a definition map, a use has a fit to each sense, and it means much the same for every word.
-# A use's neighbours are the uses that probably have its sense.
-DEFINITION_EVIDENCE = (
-    "fit",  # its best fit
-    "neighbours",  # its neighbours' mean fit to the sense that suits them best
-    "rivals",  # the same for the uses that this sense suits best
-    "word",  # the best fit of the word's uses, on average
-    "bare",  # its neighbours' fit to the bare lemma, which stands for the commonest sense
-    "share",  # the logarithm of the share of the uses that are its neighbours
-    "size",  # the logarithm of their number
-    "tightness",  # the mean cosine between its neighbours
-    "agreement",  # the length of their mean under the map
-    "senses",  # the logarithm of how many are defined
-)
-# Fitted by benchmarks/hidden_senses.py. The last weight is the intercept.
+# The same for `definition_evidence`. Fitted by benchmarks/hidden_senses.py.
 DEFINITION_WEIGHTS = (-4.16, -7.42, 3.76, 4.44, 2.7, 0.5, 0.17, -1.57, 0.4, -0.19, 1.1)
 # In a fit, the cosine to the headword in a sense's gloss or example counts so much.
 _HEADWORD_WEIGHT = 0.25
@@ -71,8 +41,7 @@ def kind_of(transform: Transform) -> str:
     return "raw" if transform.mean is None else "centred"
 
 
-@dataclass(frozen=True, eq=False)
-class KnownSense:
+class KnownSense(NamedTuple):
     """A sense, by the unit vectors of its uses, or of its headword in its gloss and examples."""
 
     name: str
@@ -121,7 +90,7 @@ def branches(units: Matrix, least: int) -> Mask:
 
 
 def evidence(units: Matrix, parts: Mask, senses: Sequence[KnownSense]) -> tuple[Floats, Ids]:
-    """(parts, EVIDENCE), and the place of each part's nearest sense."""
+    """A row of logarithms for each part, and the place of its nearest sense."""
     cosines = [np.sort(units @ sense.units.T, axis=1)[:, -_NEAREST:] for sense in senses]
     misfits = 1 - np.column_stack([top.mean(axis=1, dtype=np.float64) for top in cosines])
     sizes = parts.sum(axis=1)
@@ -141,18 +110,19 @@ def evidence(units: Matrix, parts: Mask, senses: Sequence[KnownSense]) -> tuple[
         for values in (distances[places, nearest], inner, rivals, apart, closest, centre, overall)
     )
     inner = np.maximum(inner, distance - np.log(6))
-    measured = {
-        "gap": distance - inner,
-        "rivals": distance - rivals,
-        "apart": apart - inner,
-        "closest": closest - distance,
-        "centre": centre - distance,
-        "senses": np.full(len(parts), np.log(len(senses))),
-        "tightness": inner - overall,
-        "size": np.log(sizes),
-        "distance": distance,
-    }
-    return np.column_stack([measured[name] for name in EVIDENCE]), nearest
+    # With d the distance from a part to its nearest sense:
+    measured = [
+        distance - inner,  # d, over the distance between the part's own uses
+        distance - rivals,  # d, over that of the uses that fit this sense best
+        apart - inner,  # the distance to those uses, over that between the part's own
+        closest - distance,  # the distance to the nearest single known use, over d
+        centre - distance,  # the distance between its mean and the nearest sense's mean, over d
+        np.full(len(parts), np.log(len(senses))),
+        inner - overall,  # the distance between its own uses, over that between any two
+        np.log(sizes),
+        distance,  # d itself, which means the same for every word only in a sense space
+    ]
+    return np.column_stack(measured), nearest
 
 
 def outlier_groups(
@@ -184,26 +154,30 @@ class Defined(NamedTuple):
 def definition_evidence(
     units: Matrix, senses: Sequence[KnownSense], word: Defined
 ) -> tuple[Floats, Floats]:
-    """(uses, DEFINITION_EVIDENCE), and the (uses, senses) fits."""
+    """A row for each use, and its fit to each sense, which means much the same for every word.
+
+    A use's neighbours are the uses that probably have its sense.
+    """
     headwords = np.column_stack([(units @ sense.units.T).max(axis=1) for sense in senses])
     fits = word.uses @ word.definitions.T + _HEADWORD_WEIGHT * headwords
     cosines = units @ units.T
     neighbours = expit(_SLOPE * (cosines - _MIDPOINT))
     shares = neighbours / neighbours.sum(axis=1, keepdims=True)
     together, centres = shares @ fits, shares @ word.uses
-    measured = {
-        "fit": fits.max(axis=1),
-        "neighbours": together.max(axis=1),
-        "rivals": np.sort(together, axis=0)[-_NEAREST:].mean(axis=0)[together.argmax(axis=1)],
-        "word": np.full(len(units), fits.max(axis=1).mean()),
-        "bare": centres @ word.lemma,
-        "share": np.log(neighbours.mean(axis=1)),
-        "size": np.log(neighbours.sum(axis=1)),
-        "tightness": np.vecdot(shares @ cosines, shares),
-        "agreement": np.linalg.norm(centres, axis=1),
-        "senses": np.full(len(units), np.log(len(senses))),
-    }
-    return np.column_stack([measured[name] for name in DEFINITION_EVIDENCE]), fits
+    rivals = np.sort(together, axis=0)[-_NEAREST:].mean(axis=0)
+    measured = [
+        fits.max(axis=1),
+        together.max(axis=1),  # its neighbours' mean fit to the sense that suits them best
+        rivals[together.argmax(axis=1)],  # the same for the uses that this sense suits best
+        np.full(len(units), fits.max(axis=1).mean()),
+        centres @ word.lemma,  # its neighbours' fit to the bare lemma, as to the commonest sense
+        np.log(neighbours.mean(axis=1)),  # the share of the uses that are its neighbours
+        np.log(neighbours.sum(axis=1)),  # their number
+        np.vecdot(shares @ cosines, shares),  # the mean cosine between them
+        np.linalg.norm(centres, axis=1),  # how far they agree under the map
+        np.full(len(units), np.log(len(senses))),
+    ]
+    return np.column_stack(measured), fits
 
 
 def undefined_groups(

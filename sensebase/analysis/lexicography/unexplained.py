@@ -1,12 +1,12 @@
 """`unexplained`: the uses of a word that fit none of its senses, and the words that have most."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from numbers import Real
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -60,8 +60,7 @@ _FEW_OPENERS = 0.2
 _LEAST_GROUP, _LEAST_SCORE = 3, 0.6
 
 
-@dataclass(frozen=True, eq=False)
-class _Finding:
+class _Finding(NamedTuple):
     """`ids` are the uses of a word that were looked at, and `units` their vectors."""
 
     word: Word
@@ -69,10 +68,9 @@ class _Finding:
     units: Matrix
     groups: list[OutlierGroup]
 
-    def typical_first(self, group: OutlierGroup) -> list[int]:
+    def typical_first(self, group: OutlierGroup) -> Ids:
         cosines = self.units[group.rows] @ self.units[group.rows].sum(axis=0)
-        ordered: list[int] = self.ids[group.rows[np.argsort(-cosines, kind="stable")]].tolist()
-        return ordered
+        return self.ids[group.rows[np.argsort(-cosines, kind="stable")]]
 
 
 def unexplained(
@@ -113,8 +111,7 @@ def unexplained(
             f"Senses known only by their glosses: {bare:,}. A few labelled uses of each tell more."
         )
     transforms, said = chosen_transforms(study, "auto")
-    findings = _findings(session, space, transforms[space], ids, known, min_uses, min_score)
-    findings = map(partial(_without_openers, ids[uses["initial"].to_numpy()]), findings)
+    findings = _findings(session, space, transforms[space], uses, known, min_uses, min_score)
     if selection.lemma is None:
         rows = sorted(map(_ranking_row, findings), key=itemgetter("score"), reverse=True)
         flagged = sum(row["groups"] > 0 for row in rows)
@@ -177,49 +174,48 @@ def _findings(
     session: Session,
     space: Space,
     transform: Transform,
-    ids: Ids,
+    uses: pa.Table,
     known: dict[Word, list[lexicon.Sense]],
     min_uses: int,
     min_score: float,
 ) -> Iterator[_Finding]:
     """A sense is known by its uses, or by its gloss if it has none."""
-    unused = {
-        s: s.entry for senses in known.values() for s in senses if s.entry and not s.uses.size
-    }
+    unused = {s: s.entry for s in chain(*known.values()) if s.entry and not s.uses.size}
     glosses = dict(zip(unused, headwords(session, space, list(unused.values())), strict=True))
     # The weights for definitions were fitted in a sense space.
     definition_map = transform.senses and find_definition_map(session, space)
-    only_defined = {
-        word: [unused[sense] for sense in senses]
-        for word, senses in known.items()
-        if definition_map and all(sense in unused for sense in senses)
-    }
+    only_defined = [word for word, senses in known.items() if unused.keys() >= {*senses}]
     definitions = {}
     if definition_map and only_defined:
-        mapped = lemmas_and_definitions(session, definition_map, list(only_defined.values()))
+        entries = [[unused[sense] for sense in known[word]] for word in only_defined]
+        mapped = lemmas_and_definitions(session, definition_map, entries)
         definitions = dict(zip(only_defined, mapped, strict=True))
 
+    ids, is_opener = uses["token_id"].to_numpy(), uses["initial"].to_numpy()
     for word, senses in known.items():
         random = generator(0, word.lemma)
-        parts = [ids[word.rows[sample_rows(len(word.rows), SAMPLE, random)]]]
-        parts += [s.uses[sample_rows(len(s.uses), _MOST_EXAMPLES, random)] for s in senses]
+        rows = word.rows[sample_rows(len(word.rows), SAMPLE, random)]
+        examples = [s.uses[sample_rows(len(s.uses), _MOST_EXAMPLES, random)] for s in senses]
+        parts = [ids[rows], *examples]
         raw = session.vectors(space).take(np.concatenate(parts))
         units, *taught = split_like(unit_rows(transform(raw)), parts)
         compared = [
             KnownSense(sense.name, unit_rows(transform(glosses[sense])), is_gloss=True)
             if sense in glosses
-            else KnownSense(sense.name, uses)
-            for sense, uses in zip(senses, taught, strict=True)
+            else KnownSense(sense.name, vectors)
+            for sense, vectors in zip(senses, taught, strict=True)
         ]
         if definition_map and word in definitions:
             lemma, of_senses = definitions[word][0], definitions[word][1:]
             defined = Defined(definition_map.words(raw), of_senses, lemma)
             groups = undefined_groups(units, compared, defined, least=min_uses, min_score=min_score)
         else:
-            groups = outlier_groups(
-                units, compared, kind=kind_of(transform), least=min_uses, min_score=min_score
-            )
-        yield _Finding(word, parts[0], units, groups)
+            kind = kind_of(transform)
+            groups = outlier_groups(units, compared, kind=kind, least=min_uses, min_score=min_score)
+        # Opening a sentence sets a vector apart as much as a sense does, where few uses do it.
+        if (opens := is_opener[rows]).mean() <= _FEW_OPENERS:
+            groups = [group for group in groups if opens[group.rows].mean() <= 0.5]
+        yield _Finding(word, ids[rows], units, groups)
 
 
 def headwords(session: Session, space: Space, entries: Sequence[lexicon.Entry]) -> list[Matrix]:
@@ -259,9 +255,9 @@ def by_inventory(
     # A POS that the dictionary lacks is unexplained as a whole.
     apart = [(word.rows, 1.0) for word, senses in known.items() if not senses]
     known = {word: senses for word, senses in known.items() if senses}
-    scorer, parts = GlossScorer(training, [space], inventory), []
-    for finding in _findings(session, space, transform, ids, known, _LEAST_GROUP, _LEAST_SCORE):
-        finding = _without_openers(ids[uses["initial"].to_numpy()], finding)
+    scorer, confidences = GlossScorer(training, [space], inventory), np.full(len(ids), np.nan)
+    parts = []
+    for finding in _findings(session, space, transform, uses, known, _LEAST_GROUP, _LEAST_SCORE):
         rows, senses = finding.word.rows, known[finding.word]
         raw = session.vectors(space).take(ids[rows])
         # Only a sample was grouped, so each use goes with the nearest of those.
@@ -274,27 +270,14 @@ def by_inventory(
         chosen = np.where(np.any(in_group, axis=0), -1, scores.order()[:, 0])
         for place, sense in enumerate(senses):
             mask, gloss = chosen == place, sense.entry.gloss if sense.entry else None
-            parts.append((sense.name, gloss, rows[mask], scores.confidences[mask, place]))
+            parts.append((sense.name, gloss, rows[mask].tolist()))
+            confidences[rows[mask]] = scores.confidences[mask, place]
     for number, (rows, score) in enumerate(apart, 1):
-        gloss = f"fits no sense of {inventory}"
-        parts.append((f"unexplained {number}", gloss, rows, np.full(len(rows), score)))
-    sorted_uses: list[SenseUses] = []
-    confidences = np.full(len(ids), np.nan)
-    for name, gloss, rows, part_scores in sorted(parts, key=lambda part: -len(part[2])):
-        if len(rows):
-            confidences[rows] = part_scores
-            sorted_uses.append(
-                SenseUses(name, gloss, rows.tolist(), rows.tolist(), len(sorted_uses))
-            )
-    return sorted_uses, confidences
-
-
-def _without_openers(openers: Ids, finding: _Finding) -> _Finding:
-    """Opening a sentence sets a vector apart as much as a sense does, where few uses do it."""
-    opens = np.isin(finding.ids, openers)
-    if opens.mean() > _FEW_OPENERS:
-        return finding
-    return replace(finding, groups=[g for g in finding.groups if opens[g.rows].mean() <= 0.5])
+        parts.append((f"unexplained {number}", f"fits no sense of {inventory}", rows.tolist()))
+        confidences[rows] = score
+    by_size = enumerate(sorted(parts, key=lambda part: -len(part[2])))
+    used = [SenseUses(name, gloss, rows, rows, n) for n, (name, gloss, rows) in by_size if rows]
+    return used, confidences
 
 
 def _ranking_row(finding: _Finding) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 import pytest
 
 from sensebase import SensebaseError
-from sensebase.analysis.lexicography.outliers import EVIDENCE, WEIGHTS
+from sensebase.analysis.lexicography.outliers import WEIGHTS
 from tests.analysis.induction.planted import planted, store_uses, uses_of
 from tests.analysis.lexicography.graft import SIZES, give, store_graft
 
@@ -33,7 +33,7 @@ def test_words_are_ranked_and_those_without_senses_are_named(db):
 
 def test_each_kind_of_vector_has_weights_of_its_own(db, ids, monkeypatch):
     give(db, ids, ["plant", "bribery"])
-    monkeypatch.setitem(WEIGHTS, "centred", [0] * len(EVIDENCE) + [-9])
+    monkeypatch.setitem(WEIGHTS, "centred", [0] * (len(WEIGHTS["centred"]) - 1) + [-9])
     assert len(db.unexplained("graft", labels="mine", transform="none")) == 12
     assert len(db.unexplained("graft", labels="mine", transform="standardize")) == 0
 
