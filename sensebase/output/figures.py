@@ -196,10 +196,12 @@ def draw_comparison(table: pa.Table, measures: Sequence[str] | None = None) -> F
     if not drawn or not lines:
         raise InputError(f"There is nothing to draw: no model has {', '.join(measures)} scores.")
     figure, panels = panel_grid(len(drawn))
+    legend: dict[str, Artist] = {}
     for panel, measure in zip(panels, drawn, strict=True):
-        legend = _draw_lines(panel, lines, measure)
+        legend |= _draw_lines(panel, lines, measure)
         for method, row in baselines.items():
-            legend[method] = panel.axhline(row[measure] or 0, color="#777777", ls="--", lw=1)
+            if row[measure] is not None:
+                legend[method] = panel.axhline(row[measure], color="#777777", ls="--", lw=1)
         set_title(panel, measure)
     add_legend(figure, legend)
     return figure

@@ -42,6 +42,14 @@ def test_a_baseline_is_drawn_once_and_an_interval_as_a_band():
     assert [set(band.get_paths()[0].vertices[:, 1]) for band in panel.collections] == [{6, 9}] * 2
 
 
+def test_a_baseline_without_a_score_is_not_drawn_at_zero():
+    rows = table(("a", 1, "x", 7.0), ("a", 1, "mfs", 5.0)).append_column("mev", [[0.5, None]])
+    figure = draw_comparison(rows)
+    drawn = [[line.get_ydata()[0] for line in panel.lines] for panel in figure.axes]
+    assert drawn == [[7, 5], [0.5]]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["a, layer 1", "mfs"]
+
+
 def test_rows_that_would_hide_each_other_are_refused():
     with pytest.raises(InputError, match="several rows for a, layer 1"):
         draw_comparison(table(("a", 1, "x", 1.0), ("a", 1, "x", 2.0)))
