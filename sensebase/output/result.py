@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
+from sensebase.output.exports import write_file
+from sensebase.output.figures import IMAGE_EXTENSIONS, save_figure
 from sensebase.output.provenance import Provenance
 from sensebase.output.tables import format_columns, to_text
 from sensebase.schema.report import Report
@@ -63,9 +65,6 @@ class Result(Report):
 
         A .tex file gets the table and notes as shown, and other files every row and column.
         """
-        from sensebase.output.exports import write_file
-        from sensebase.output.figures import IMAGE_EXTENSIONS, save_figure
-
         extension = Path(path).suffix.lower()
         if self.draw is not None and extension in IMAGE_EXTENSIONS:
             save_figure(self.figure, path, self.provenance)

@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse.linalg import eigsh
 
 from sensebase.analysis.transforms import Moments
 from sensebase.schema.arrays import Floats, Matrix
@@ -96,8 +97,6 @@ def variance_shares(covariance: Floats, mean: Floats) -> Floats:
 
 def first_share(covariance: Floats, mean: Floats) -> float:
     """The first of `variance_shares`, by Lanczos's method where that is quicker than them all."""
-    from scipy.sparse.linalg import eigsh
-
     total = np.trace(covariance)
     if len(covariance) < _SMALLEST_FOR_LANCZOS or total <= _NO_VARIANCE * (mean @ mean):
         return float(variance_shares(covariance, mean)[0])

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import newick
 import numpy as np
+from scipy.cluster.hierarchy import linkage
 
 from sensebase.analysis.languages.translations import as_stored
 from sensebase.errors import InputError
@@ -50,8 +51,6 @@ class Tree:
 
 def upgma(names: Collection[str], distances: Mapping[tuple[str, str], float]) -> Tree:
     """Average-linkage clustering, on the mean of each pair's two directions."""
-    from scipy.cluster.hierarchy import linkage
-
     # Sorted, so that ties break the same way in whatever order the names were given.
     order = sorted(names)
     condensed = [(distances[a, b] + distances[b, a]) / 2 for a, b in combinations(order, 2)]

@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
+import sentencex
 
 from sensebase.analysis.citations import Citation, by_date, cite
 from sensebase.analysis.induction.words import LINE, about_tokens
@@ -152,8 +153,6 @@ def passages_of(session: Session, ids: Ids) -> list[dict[str, Any]]:
 
 def _quoted(use: dict[str, Any]) -> tuple[str, int, int]:
     """The word's sentence, and its place there. A concordance line or a passage may hold more."""
-    import sentencex
-
     text, start, end = use["text"], use["start"], use["end"]
     left, right, cursor = 0, len(text), 0
     for piece in filter(None, map(str.strip, sentencex.segment(use["language"] or "en", text))):
