@@ -171,6 +171,13 @@ def test_nothing_of_a_malformed_input_is_stored(db, folder):
     assert files_of(db.path) == before
 
 
+def test_a_limit_does_not_hide_a_faulty_pair(db, tmp_path):
+    pair = "bank\tN\t1-1\tThe bank closed .\tA bank opened .\n"
+    (file := tmp_path / "dev.data.txt").write_text(pair + "row\tV\n" + pair * 50)
+    with pytest.raises(InputError, match="line 2"):
+        db.ingest(file, corpus="c", limit=4)
+
+
 @pytest.mark.parametrize("rival_corpus", ["c", "other"])
 def test_a_rival_between_reading_and_committing(db, folder, monkeypatch, rival_corpus):
     reserve = staging._reserve

@@ -160,7 +160,7 @@ class RowLog:
 
     @property
     def will_refuse(self) -> bool:
-        """Whether the file is read on only to report its other faults."""
+        """If so, a reader yields nothing more, or a limit could stop it before its `report`."""
         return bool(self._faults) and not self._file.options.skip_faulty
 
     @contextmanager

@@ -47,7 +47,8 @@ def read_wic(file: InputFile) -> Iterator[Sentence]:
                 reason = "expected a lemma, a POS, indexes such as 2-4 and two sentences."
                 raise RowError(reason, "Put a tab between them.")
             pair = {**row.groupdict(), "id": str(number), "same": same}
-            yield from [_use(file, pair, side, log) for side in (1, 2)]
+            uses = [_use(file, pair, side, log) for side in (1, 2)]
+            yield from [] if log.will_refuse else uses
     log.report()
 
 
@@ -63,7 +64,8 @@ def read_mcl_wic(file: InputFile) -> Iterator[Sentence]:
             pairs[name]["same"] = _judgment(answer.get("tag", ""), gold, number)
     for number, pair in enumerate(pairs.values(), 1):
         with log.at(number):
-            yield from [_use(file, pair, side, log) for side in (1, 2)]
+            uses = [_use(file, pair, side, log) for side in (1, 2)]
+            yield from [] if log.will_refuse else uses
     log.report()
 
 
