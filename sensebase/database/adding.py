@@ -248,8 +248,8 @@ class Adding(OpenStore):
 
         Example: db.add_inventory("WordNet-3.0.tar.gz")
         """
-        report = add_inventory(self._store, path, name, columns, encoding, replace, skip_faulty)
-        return as_result(report)
+        reading = ReadOptions(columns=columns or {}, encoding=encoding, skip_faulty=skip_faulty)
+        return as_result(add_inventory(self._store, path, name, reading, replace=replace))
 
     @command()
     def label(

@@ -1,7 +1,6 @@
 """Storing a dictionary of senses."""
 
 import os
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 from sensebase.errors import InputError
 from sensebase.ingest.downloads import fetch_inventory
 from sensebase.ingest.readers.inventories import read_inventory
-from sensebase.ingest.records import Inventory, InventorySense
+from sensebase.ingest.records import Inventory, InventorySense, ReadOptions
 from sensebase.messages import option
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report
@@ -27,20 +26,11 @@ from sensebase.store.sql.session import Store
 
 
 def add_inventory(
-    store: Store,
-    path: object,
-    name: str | None,
-    columns: Mapping[str, str] | None,
-    encoding: str | None,
-    replace: bool,
-    skip_faulty: bool = False,
+    store: Store, path: object, name: str | None, options: ReadOptions, *, replace: bool
 ) -> Report:
     source = fetch_inventory(path) if isinstance(path, str | os.PathLike) else path
     stem = source.name.partition(".")[0] if isinstance(source, Path) else "dictionary"
-    known = partial(known_synsets, store, but=name or stem)
-    senses = read_inventory(
-        source, columns=columns, encoding=encoding, skip_faulty=skip_faulty, known_synsets=known
-    )
+    senses = read_inventory(source, options, partial(known_synsets, store, but=name or stem))
     if name is None:
         name = "wordnet" if senses.is_princeton else stem
     checked_name("inventory", name)
@@ -90,14 +80,14 @@ def commit_inventory(log: Log, name: str, inventory: Inventory, *, replace: bool
     return written
 
 
-def known_synsets(store: Store, but: str | None) -> dict[str, InventorySense]:
+def known_synsets(store: Store, but: str) -> dict[str, InventorySense]:
     """For each synset id and sense key of the store's wordnets, a sense of that synset.
 
     It is the one of lowest rank, in English if possible. The inventory `but` is left out.
     """
     if not store.log.exists():
         return {}
-    session, others = store.session(), f"inventory IS DISTINCT FROM {literal(but)}"
+    session, others = store.session(), f"inventory <> {literal(but)}"
     rows = session.query(f"""
         SELECT sense, lemma, pos, rank, gloss, synset, category, related FROM senses
         WHERE synset IS NOT NULL AND {others}

@@ -66,7 +66,7 @@ def add_text(
 ) -> None:
     store, state = embedding.store, embedding.store.log.read()
     if wordnet is not None or INVENTORY not in state.names("senses"):
-        add_inventory(store, wordnet or "wordnet", INVENTORY, None, None, replace=False)
+        add_inventory(store, wordnet or "wordnet", INVENTORY, ReadOptions(), replace=False)
     stored = sum(source.units for source in state.corpora.get(CORPUS, ()))
     if semcor is not None or stored < min(limit or _SENTENCES, _SENTENCES):
         data = semcor or fetch("semcor", progress=is_shown.get())

@@ -7,7 +7,7 @@ import pytest
 import sensebase
 from sensebase import InputError
 from sensebase.ingest.inventory import commit_inventory
-from sensebase.ingest.readers.inventories import read_inventory
+from tests.ingest.readers.reading import read_inventory
 from tests.tagging.toy_english import key, offset, write_wordnet
 
 SHORE, LENDER, BREAD = offset("the land by a river"), offset("it has money"), offset("baked food")

@@ -29,16 +29,11 @@ _ROLES = {
 
 
 def read_inventory(
-    path: object,
-    *,
-    columns: Mapping[str, str] | None = None,
-    encoding: str | None = None,
-    skip_faulty: bool = False,
-    known_synsets: Callable[[], KnownSynsets] = dict,
+    path: object, options: ReadOptions, known_synsets: Callable[[], KnownSynsets]
 ) -> Inventory:
     """Reads a wordnet, Wiktionary, or a dictionary as a table, DataFrame or records."""
-    roles = Roles(_ROLES, columns or {})
-    with open_files(path, ReadOptions(encoding=encoding, skip_faulty=skip_faulty)) as groups:
+    roles = Roles(_ROLES, options.columns)
+    with open_files(path, options) as groups:
         files = [file for group in groups for file in group]
         databases = {f.path.parent: f for f in files if f.path.name in (SENSE_INDEX, "data.noun")}
         wordnets = [*databases.values()] or [file for file in files if is_wordnet(file)]

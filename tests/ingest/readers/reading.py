@@ -3,6 +3,7 @@
 import pytest
 
 from sensebase.errors import InputError
+from sensebase.ingest.readers import inventories
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
 
@@ -16,6 +17,10 @@ def write(path, content, encoding="utf-8"):
 def read(data, **options):
     with open_sources(data, ReadOptions(**options)) as sources:
         return [sentence for source in sources for sentence in source.read()]
+
+
+def read_inventory(data, **options):
+    return inventories.read_inventory(data, ReadOptions(**options), known_synsets=dict)
 
 
 def identities(data, **options):

@@ -3,10 +3,9 @@ import shutil
 import pytest
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.inventories import read_inventory
 from sensebase.ingest.readers.princeton import split_gloss
 from sensebase.ingest.records import InventorySense
-from tests.ingest.readers.reading import refusal, write
+from tests.ingest.readers.reading import read_inventory, refusal, write
 from tests.ingest.readers.samples import delimited, grid, json_lines, parquet, workbook
 
 DATABASE = {

@@ -5,10 +5,9 @@ from collections import Counter
 
 import pytest
 
-from sensebase.ingest.readers.inventories import read_inventory
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
-from tests.ingest.readers.reading import assert_well_formed, read, targets
+from tests.ingest.readers.reading import assert_well_formed, read, read_inventory, targets
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,7 @@ import gzip
 import pytest
 
 from sensebase.errors import InputError
-from sensebase.ingest.readers.inventories import read_inventory
-from tests.ingest.readers.reading import write
+from tests.ingest.readers.reading import read_inventory, write
 from tests.ingest.readers.samples import json_lines
 
 
