@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from sensebase.errors import InputError
@@ -22,16 +21,13 @@ from sensebase.ingest.records import Sentence
 from sensebase.messages import abridged, call, option, warn
 from sensebase.schema.tags import checked_language
 
-
-@cache
-def installed_readers() -> dict[str, EntryPoint]:
-    """By name, which is also the ending of their files. None is imported until it is used."""
-    return {entry.name: entry for entry in entry_points(group="sensebase.readers")}
+# By name, which is also the ending of their files. None is imported until it is used.
+PLUGINS = {entry.name: entry for entry in entry_points(group="sensebase.readers")}
 
 
 def read_with_plugin(file: InputFile) -> Iterator[Sentence]:
     options = file.options
-    entry = installed_readers()[str(options.reader)]
+    entry = PLUGINS[str(options.reader)]
     try:
         read = entry.load()
     except (ImportError, AttributeError) as error:
@@ -82,7 +78,7 @@ _ANNOTATED: dict[str, _Reader] = {
 _PLAIN: dict[str, _Reader] = {"text": text.read_text, "lines": text.read_sentence_lines}
 READERS = _ANNOTATED | _PLAIN | dict.fromkeys(TABLE_FORMATS, corpus.read_table)
 # A package's reader cannot take the name of one of ours.
-READERS |= {name: read_with_plugin for name in installed_readers() if name not in READERS}
+READERS |= {name: read_with_plugin for name in PLUGINS if name not in READERS}
 _ENDINGS = {
     **{f".{name}": name for name in READERS if READERS[name] is read_with_plugin},
     **dict.fromkeys([".conllu", ".conllup", ".cupt", ".conllulex"], "conllu"),

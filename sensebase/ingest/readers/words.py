@@ -26,8 +26,6 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff"
     "\uff01-\uff9f\U00020000-\U0003ffff]"
 )
-# A chunk that is made of these is split into them, as ICU would split it several times more slowly.
-_PLAIN_PIECE = re.compile(r"""[A-Za-z]++(?![.:][A-Za-z])|[-—,;:.!?"“”()]""")
 # Unicode keeps "bank's" and "l'eau" whole, which would hide the noun from a search.
 _POSSESSIVE = re.compile(r"(.+)(['’]s)", re.IGNORECASE)
 _ELISION = re.compile(r"((?:[cdjlmnst]|un|\w*qu|\w*ll|quest)['’])(.+)", re.IGNORECASE)
@@ -77,9 +75,8 @@ def _words(text: str, start: int, language: str | None, segment: int) -> list[To
 
 
 def _forms(chunk: str, language: str | None) -> list[tuple[str, int, int]]:
-    if "".join(pieces := _PLAIN_PIECE.findall(chunk)) != chunk:
-        parts = (p.strip() for piece in WordBreaker(chunk, "en") for p in _parts(piece, language))
-        pieces = [p for p in parts if any(unicodedata.category(c) not in ("Cc", "Cf") for c in p)]
+    parts = (p.strip() for piece in WordBreaker(chunk, "en") for p in _parts(piece, language))
+    pieces = [p for p in parts if any(unicodedata.category(c) not in ("Cc", "Cf") for c in p)]
     forms, end = [], 0
     # ICU's own offsets count UTF-16 units, so each form is looked for after the last.
     for form in pieces:

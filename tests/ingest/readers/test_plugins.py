@@ -54,7 +54,7 @@ def test_the_manuals_reader_works(tmp_path, monkeypatch):
     write(tmp_path / "my_cards.py", blocks(section("file-formats.md", "Add a reader"), "python")[0])
     monkeypatch.syspath_prepend(tmp_path)
     entry = EntryPoint("cards", "my_cards:read_cards", "sensebase.readers")
-    monkeypatch.setitem(formats.installed_readers(), "cards", entry)
+    monkeypatch.setitem(formats.PLUGINS, "cards", entry)
     monkeypatch.setitem(READERS, "cards", formats.read_with_plugin)
     sentences = read(write(tmp_path / "a.txt", "banks|money|Rob the banks!\n"), reader="cards")
     assert [(t.lemma, t.senses) for t in targets(sentences)] == [("bank", ("money",))]
