@@ -15,7 +15,7 @@ from sensebase.ingest.models import BoundModel, Models
 from sensebase.ingest.readers.sources import open_sources
 from sensebase.ingest.records import ReadOptions
 from sensebase.ingest.runners import Runner, start_runner
-from sensebase.ingest.staging import OvertakenError, commit_text, match_sources, stage_text
+from sensebase.ingest.staging import OvertakenError, StagedText, commit_text, stage_text
 from sensebase.messages import call, format_bytes, option, warn
 from sensebase.progress import format_duration, is_shown
 from sensebase.schema.layers import Layers, parse_layers
@@ -25,7 +25,7 @@ from sensebase.schema.tables import ID_LIMIT
 from sensebase.store.files.disk import scratch_folder
 from sensebase.store.index.maintain import index_if_large
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import Request, StoredSource, merged
+from sensebase.store.log.entries import Request, merged
 from sensebase.store.maintenance.compaction import merge_tiny_text_files
 from sensebase.store.maintenance.summary import Amount, added, amounts, summarize
 from sensebase.store.sql.selection import Sample
@@ -141,17 +141,15 @@ def ingest(
     job = None if options.model is None else options.job()
     data, is_aligned = fetch_named(data, progress=is_shown.get())
     reading = replace(reading, parallel=reading.parallel or is_aligned)
-    log, session_at = options.store.log.pinned(), options.store.session_at
+    log, session_at, workers = options.store.log.pinned(), options.store.session_at, options.workers
     with ExitStack() as cleanup:
         sources, runner = cleanup.enter_context(open_sources(data, reading)), None
         while True:
             with scratch_folder() as scratch:
-                state = log.read()
-                matches = match_sources(corpus, sources, state.corpora.get(corpus, []), replaces)
-                staged = stage_text(scratch, state, corpus, matches, limit, options.workers)
+                staged = stage_text(scratch, log.read(), corpus, sources, limit, replaces, workers)
                 preview = session_at(staged.preview())
                 check_against_corpus(preview, staged)
-                scoped = job and _narrowed(job, preview, staged.sources, staged.beyond_limit)
+                scoped = job and _narrowed(job, preview, staged)
                 plan = scoped.estimate(preview) if scoped else Estimate()
                 if options.dry_run:
                     return _forecast(options, amounts(staged.files), job, plan)
@@ -159,7 +157,7 @@ def ingest(
                 if job and plan.characters:
                     runner = runner or _runner(options, job, cleanup)
                 try:
-                    files, records, undo_notes = commit_text(log, staged, session_at)
+                    files, undo_notes = commit_text(log, staged, session_at)
                     break
                 except OvertakenError:
                     continue
@@ -169,7 +167,7 @@ def ingest(
         if not job:
             return added(files, undo_notes)
         session = session_at(log.read())
-        scoped = _narrowed(job, session, records, staged.beyond_limit)
+        scoped = _narrowed(job, session, staged)
         vector_files, notes = scoped.run(log, session, runner, plan.characters)
     return _finish(options, log, scoped, added(files + vector_files, [*notes, *undo_notes]))
 
@@ -198,19 +196,17 @@ def _forecast(options: Embedding, text: list[Amount], job: Job | None, plan: Est
     return summarize(text + plan.amounts, notes)
 
 
-def _narrowed(
-    job: Job, session: Session, sources: Sequence[StoredSource], beyond_limit: Mapping[str, int]
-) -> Job:
+def _narrowed(job: Job, session: Session, staged: StagedText) -> Job:
     """An ingest embeds the sources that it was given, up to its limit, and not the whole corpus."""
-    ranges = []
-    for source in sources:
+    given, ranges = {source.name for source in staged.sources}, []
+    for source in (s for s in session.state.corpora.get(staged.corpus, ()) if s.name in given):
         end = ID_LIMIT
-        if source.name in beyond_limit:
+        if source.name in staged.beyond_limit:
             row = "parallel_id" if source.options.get("parallel") else "sentence_id"
             end = session.ids(f"""
                 SELECT min(sentence_id) FROM sentences
                 WHERE corpus = {literal(source.corpus)} AND source = {literal(source.name)}
                 GROUP BY {row} UNION SELECT {ID_LIMIT} ORDER BY 1
-            """)[: beyond_limit[source.name] + 1].tolist()[-1]
+            """)[: staged.beyond_limit[source.name] + 1].tolist()[-1]
         ranges += [[start, min(stop, end)] for start, stop in source.sentences]
     return replace(job, request=replace(job.request, sentences=merged(ranges)))

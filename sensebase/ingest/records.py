@@ -111,7 +111,7 @@ class Sentence:
     """A sentence or sentence pair, with its tokens in reading order across both segments.
 
     Consecutive sentences with the same non-null `document` are neighbours for `context`.
-    In text that is aligned by place, `row` counts from 0, missing translations included.
+    In parallel text, `row` counts from 0, gaps included, and a row's sentences come together.
     From CoNLL-U, `lines` has the sentence as it was written, with its comments, ranges and empty
     nodes, so that it can be written back. A token's line is the one with its `syntax.id`, and
     `columns` names a line's cells.
@@ -142,8 +142,6 @@ class Source:
         options: the reader's name and the options that shape the rows, as JSON values.
         read: yields the sentences, in the same order each time.
         origin: the absolute path that it was found at, if any.
-        parallel: whether a limit counts its aligned rows, in place of the sentences of the whole
-            command. The sentences of one row then come together.
         path: the file that `read` opens, which may have been unpacked into a scratch folder.
     """
 
@@ -151,9 +149,8 @@ class Source:
     content_hash: str
     options: Mapping[str, object]
     read: Callable[[], Iterator[Sentence]]
-    origin: str | None = None
-    parallel: bool = False
-    path: Path | None = None
+    origin: str | None
+    path: Path
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,7 @@ from sensebase.schema.arrays import grouped
 from sensebase.store.files import disk
 from sensebase.store.files.parquet import copy_file, read_file, write_file
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import PART, Change, DataFile, NextIds, Ranges, StoredSource
+from sensebase.store.log.entries import Change, DataFile, NextIds, Ranges, StoredSource
 from sensebase.store.log.history import described_rows, net_rows, undo_advice
 from sensebase.store.log.state import State
 from sensebase.store.maintenance.replacing import Replacement
@@ -40,7 +40,7 @@ class SourceMatch:
     replaces: StoredSource | None = None
 
 
-def match_sources(
+def _match_sources(
     corpus: str, sources: Sequence[Source], stored: Sequence[StoredSource], replaces: bool
 ) -> list[SourceMatch]:
     versions = _stored_versions(sources, stored)
@@ -105,7 +105,7 @@ def _related(name: str, other: str) -> bool:
 
 
 def _changed_message(old: StoredSource, new: StoredSource) -> str:
-    if old.content_hash.startswith(PART):
+    if old.is_part:
         difference = "may be only part of it, having come from an extract, a merge or a repair"
     elif old.content_hash == new.content_hash:
         keys = sorted({*old.options, *new.options})
@@ -159,11 +159,13 @@ def stage_text(
     scratch: Path,
     state: State,
     corpus: str,
-    matches: Sequence[SourceMatch],
+    sources: Sequence[Source],
     limit: int | None,
+    replaces: bool,
     workers: Workers,
 ) -> StagedText:
     """Read what the store lacks of each source, up to `limit` sentences or aligned rows."""
+    matches = _match_sources(corpus, sources, state.corpora.get(corpus, []), replaces)
     writer = TextWriter(scratch, corpus, state.next_ids)
     records, changed, replaced, beyond_limit = [], [], [], {}
     remaining = limit
@@ -172,7 +174,7 @@ def stage_text(
     reading = show_progress("Reading", None, "sentences")
     with reading as advance, closing(_read_ahead(scratch, unread, workers)) as read_ahead:
         for match in matches:
-            record, parallel = match.record, match.source.parallel
+            record, parallel = match.record, match.source.options.get("parallel")
             wanted = limit if parallel else remaining
             if not record.complete and (wanted is None or wanted > record.units):
                 pieces = next(read_ahead, None) or read_pieces(match.source, record, wanted)
@@ -190,8 +192,8 @@ def stage_text(
                 if record is not match.record:
                     changed.append(record)
     if not records:
-        names = ", ".join(match.source.name for match in matches[:3])
-        is_filtered = matches and matches[0].source.options.get("only_matches")
+        names = ", ".join(source.name for source in sources[:3])
+        is_filtered = any(source.options.get("only_matches") for source in sources)
         kind = "sentence with one of those words" if is_filtered else "sentence"
         raise InputError(f"There is no {kind} in {names or 'the input'}.")
     writer.flush()
@@ -204,7 +206,7 @@ def _read_ahead(
     scratch: Path, matches: Sequence[SourceMatch], workers: Workers
 ) -> Generator[Iterator[Piece] | None, None, None]:
     """Each source as a worker has read it, in order. Nothing, if sharing the work would not pay."""
-    ends = list(accumulate(path.stat().st_size if (path := m.source.path) else 0 for m in matches))
+    ends = list(accumulate(match.source.path.stat().st_size for match in matches))
     if len(matches) < 2 or ends[-1] < _SHARED_FROM_BYTES:
         return
     numbered = zip(ends, matches, strict=True)
@@ -221,7 +223,7 @@ def _read_ahead(
 
 def _spool(scratch: Path, matches: Sequence[SourceMatch]) -> Sequence[Path | None]:
     """Runs on a worker. None leaves a source to the client, if this machine cannot see it."""
-    if not all(path.exists() for path in (scratch, *(m.source.path or scratch for m in matches))):
+    if not (scratch.exists() and all(match.source.path.exists() for match in matches)):
         warn(
             "The text is read here, since a worker cannot see it or the temporary folder. To share "
             "the work, keep both on a shared filesystem: TMPDIR sets that folder."
@@ -248,37 +250,30 @@ class OvertakenError(Exception):
 
 def commit_text(
     log: Log, staged: StagedText, session_at: Callable[[State], Session]
-) -> tuple[list[DataFile], list[StoredSource], list[str]]:
-    """Returns the new files, the sources' records with their final ids, and notes."""
+) -> tuple[list[DataFile], list[str]]:
+    """Returns the new files, and notes."""
     if not staged.changed and not staged.replaced:
-        return [], list(staged.sources), []
-    shift = _reserve(log, staged)
-    files = [_move_in(log.root, file, shift) for file in staged.files]
-    first = staged.state.next_ids
-
-    def renumbered(sources: Sequence[StoredSource]) -> list[StoredSource]:
-        return [
-            replace(
-                source,
-                sentences=_shifted(source.sentences, first.sentence, shift.sentence),
-                tokens=_shifted(source.tokens, first.token, shift.token),
-            )
-            for source in sources
-        ]
-
-    records, stored = renumbered(staged.sources), files
+        return [], []
+    first, shift = staged.state.next_ids, _reserve(log, staged)
+    files = stored = [_move_in(log.root, file, shift) for file in staged.files]
+    changed = [
+        replace(
+            source,
+            sentences=_shifted(source.sentences, first.sentence, shift.sentence),
+            tokens=_shifted(source.tokens, first.token, shift.token),
+        )
+        for source in staged.changed
+    ]
 
     def decide(state: State) -> Change:
-        # Replacing gives unchanged sentences their old ids back, which alters both of these.
-        nonlocal records, stored
+        nonlocal stored
         _check_not_overtaken(state, staged)
-        changed = renumbered(staged.changed)
         if not staged.replaced:
             return Change("ingest", [*files, *changed])
         old_and_new = session_at(state.after([Change("preview", files)]))
         replacement = Replacement(old_and_new, staged.replaced, first.sentence + shift.sentence)
-        stored = list(replacement.final_files(files))
-        records = list(map(replacement.record, renumbered(staged.sources)))
+        # Unchanged sentences get their old ids back, and so the files are written again.
+        stored = replacement.final_files(files)
         carried, outdated = replacement.carried_files(state)
         change = Change("ingest", [*stored, *carried], [*staged.replaced, *outdated])
         names = abridged([source.name for source in staged.replaced], 3)
@@ -294,7 +289,7 @@ def commit_text(
         raise
     for file in set(files) - set(stored):
         disk.discard(log.root / file.path)
-    return stored, records, [undo_advice(state.version)] if staged.replaced else []
+    return stored, [undo_advice(state.version)] if staged.replaced else []
 
 
 def _check_not_overtaken(state: State, staged: StagedText) -> None:

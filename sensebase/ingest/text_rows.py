@@ -34,7 +34,9 @@ def read_pieces(source: Source, stored: StoredSource, limit: int | None) -> Iter
     """What follows the `stored` part. The last piece has the final record, and may be empty."""
     record, units, complete = stored, stored.units, True
     sentences, size = list[Sentence](), 0
-    for unit, sentence in _numbered(source):
+    for number, sentence in enumerate(source.read()):
+        # In parallel text, a limit counts aligned rows.
+        unit = number if sentence.row is None else sentence.row
         if limit is not None and unit >= limit:
             units, complete = limit, False
             break
@@ -46,17 +48,6 @@ def read_pieces(source: Source, stored: StoredSource, limit: int | None) -> Iter
             yield piece
             record, sentences, size = piece.record, [], 0
     yield _as_piece(replace(record, units=units, complete=complete), sentences)
-
-
-def _numbered(source: Source) -> Iterator[tuple[int, Sentence]]:
-    """Each sentence with the number that a limit counts: its own, or its aligned row's."""
-    if not source.parallel:
-        yield from enumerate(source.read())
-        return
-    rows: dict[str | None, int] = {}
-    for sentence in source.read():
-        met = rows.setdefault(sentence.parallel_id, len(rows))
-        yield met if sentence.row is None else sentence.row, sentence
 
 
 def _as_piece(record: StoredSource, sentences: Sequence[Sentence]) -> Piece:

@@ -6,7 +6,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sensebase.errors import InputError
 from sensebase.ingest.readers.files import InputFile
@@ -36,11 +36,18 @@ class Alignment:
     scattered: bool = False
 
     def aligned(self, sentences: Iterable[Sentence]) -> Iterator[Sentence]:
-        """The sentences with their final ids, and with the translations of one id together."""
-        for sentence in _gathered(sentences) if self.scattered else sentences:
+        """The sentences with their rows and final ids, and with one id's translations together."""
+        placed = self._placed(sentences)
+        return _sorted_by_row(placed) if self.scattered else placed
+
+    def _placed(self, sentences: Iterable[Sentence]) -> Iterator[Sentence]:
+        rows: dict[str | None, int] = {}
+        for sentence in sentences:
             if self.numbered and (number := sentence.parallel_id):
-                row_id = f"{self.prefix}:{number}" if self.prefix else number
-                sentence = replace(sentence, parallel_id=row_id, row=int(number.split(":")[-1]) - 1)
+                sentence.parallel_id = f"{self.prefix}:{number}" if self.prefix else number
+                sentence.row = int(number.split(":")[-1]) - 1
+            else:
+                sentence.row = rows.setdefault(sentence.parallel_id, len(rows))
             yield sentence
 
 
@@ -113,10 +120,9 @@ def _groups(sides: Mapping[InputFile, Alignment]) -> dict[str, list[InputFile]]:
     return {prefix: list(group.values()) for prefix, group in groups.items()}
 
 
-def _gathered(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
-    """Sorts on disk by each id's first appearance, so that a limit takes whole aligned rows."""
-    ranks: dict[str | None, int] = {}
-    rows = ((ranks.setdefault(s.parallel_id, len(ranks)), pickle.dumps(s)) for s in sentences)
+def _sorted_by_row(sentences: Iterable[Sentence]) -> Iterator[Sentence]:
+    """Sorts on disk, so that a limit takes whole aligned rows."""
+    rows = ((sentence.row, pickle.dumps(sentence)) for sentence in sentences)
     with closing(sqlite3.connect("")) as spill:
         spill.execute("CREATE TABLE spilled (rank INTEGER, sentence BLOB)")
         spill.executemany("INSERT INTO spilled VALUES (?, ?)", rows)

@@ -45,8 +45,8 @@ def open_sources(data: object, options: ReadOptions) -> Iterator[list[Source]]:
         for file, content_hash in zip(files, hashes.values(), strict=True):
             read = partial(_read, file, alignments.get(file), notices)
             origin = None if file.unit == "record" else str(file.origin / file.member)
-            identity = file.name, content_hash, file.options.given()
-            sources.append(Source(*identity, read, origin, options.parallel, file.path))
+            given = file.options.given()
+            sources.append(Source(file.name, content_hash, given, read, origin, file.path))
         yield sources
 
 

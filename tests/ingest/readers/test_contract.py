@@ -61,7 +61,7 @@ def test_detected_and_named_reader_make_the_same_source(file):
 def test_reads_the_same_twice(file):
     with open_sources(file, ReadOptions()) as [source]:
         assert list(source.read()) == list(source.read())
-        assert (source.name, source.origin, source.parallel) == (file.name, str(file), False)
+        assert (source.name, source.origin) == (file.name, str(file))
 
 
 def test_options_apply_and_are_recorded(file):
