@@ -267,7 +267,8 @@ def commit_text(
 
     def decide(state: State) -> Change:
         nonlocal stored
-        _check_not_overtaken(state, staged)
+        if state.corpora.get(staged.corpus) != staged.state.corpora.get(staged.corpus):
+            raise OvertakenError
         if not staged.replaced:
             return Change("ingest", [*files, *changed])
         old_and_new = session_at(state.after([Change("preview", files)]))
@@ -292,16 +293,10 @@ def commit_text(
     return stored, [undo_advice(state.version)] if staged.replaced else []
 
 
-def _check_not_overtaken(state: State, staged: StagedText) -> None:
-    if state.corpora.get(staged.corpus) != staged.state.corpora.get(staged.corpus):
-        raise OvertakenError
-
-
 def _reserve(log: Log, staged: StagedText) -> NextIds:
     """Reserve as many ids as the text has, and return how far they are from the provisional."""
     first, last = staged.state.next_ids, staged.next_ids
-    check = partial(_check_not_overtaken, staged=staged)
-    reserved = reserve_ids(log, last.sentence - first.sentence, last.token - first.token, check)
+    reserved = reserve_ids(log, last.sentence - first.sentence, last.token - first.token)
     return NextIds(reserved.sentence - first.sentence, reserved.token - first.token)
 
 

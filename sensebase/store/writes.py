@@ -1,6 +1,6 @@
 """Adding vectors and sense spaces to stored text, each as one commit."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -69,11 +69,10 @@ def write_vectors(
     return write_sorted(root, Partition(space.table, rows["corpus"][0].as_py(), *space), table)
 
 
-def reserve_ids(log: Log, sentences: int, tokens: int, check: Callable[[State], None]) -> NextIds:
-    """Take so many ids for good, and return the first of each. `check` may refuse by raising."""
+def reserve_ids(log: Log, sentences: int, tokens: int) -> NextIds:
+    """Take so many ids for good, and return the first of each."""
 
     def decide(state: State) -> Change:
-        check(state)
         after = NextIds(state.next_ids.sentence + sentences, state.next_ids.token + tokens)
         if max(after.sentence, after.token) > ID_LIMIT:
             raise StoreError("The store has used up its ids. Start a new store.")

@@ -81,7 +81,7 @@ class SharedText(Pairing):
     def reserve_ids(self, log: Log) -> None:
         """Give the new sentences and their tokens ids here."""
         if len(sizes := self.rows["tokens"].to_numpy()[self.is_new]):
-            first = reserve_ids(log, len(sizes), int(sizes.sum()), check=lambda _: None)
+            first = reserve_ids(log, len(sizes), int(sizes.sum()))
             self.sentence_ids[self.is_new] = first.sentence + np.arange(len(sizes))
             self.first_tokens[self.is_new] = first.token + np.cumsum(sizes) - sizes
 
