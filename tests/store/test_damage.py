@@ -11,7 +11,7 @@ import pytest
 
 import sensebase
 from sensebase import StoreError
-from sensebase.store.files import checks
+from sensebase.store.files import checks, disk
 from sensebase.store.sql import inputs
 from tests.store.damage import (
     QUESTIONS,
@@ -177,9 +177,9 @@ def test_damage_is_found_under_an_open_handle_and_never_spreads(copy, tmp_path):
 @pytest.fixture
 def hashed(monkeypatch, tmp_path):
     """The names of the files that are read whole, with every file counting as large."""
-    names, checksum = [], checks.checksum
+    names, checksum = [], disk.checksum
     monkeypatch.setenv("SENSEBASE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(checks, "checksum", lambda path: names.append(path.name) or checksum(path))
+    monkeypatch.setattr(disk, "checksum", lambda path: names.append(path.name) or checksum(path))
     monkeypatch.setattr(checks, "_NOTED_BYTES", 0)
     monkeypatch.setattr(checks, "_TICK_NANOSECONDS", -1)
     monkeypatch.setattr(inputs, "_FEW_BYTES", 0)

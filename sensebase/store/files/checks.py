@@ -30,11 +30,6 @@ _TICK_NANOSECONDS = 20_000_000
 _passed: set[str] = set()
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def damage(root: Path, file: DataFile, *, again: bool = False) -> str | None:
     return damage_at(root / file.path, file.bytes, file.sha256, again=again)
 
@@ -48,7 +43,7 @@ def damage_at(path: Path, size: int, sha256: str, *, again: bool = False) -> str
         if not again and _has_passed(path, sha256):
             return None
         is_settled = abs(time.time_ns() - status.st_ctime_ns) > _TICK_NANOSECONDS
-        if checksum(path) != sha256:
+        if disk.checksum(path) != sha256:
             # It may have passed once, and have decayed with no write.
             _passed.discard(stamp := _stamp(path, status, sha256))
             disk.discard(_note(stamp))

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sensebase.store.files import disk
-from sensebase.store.files.checks import checksum, damage_at
+from sensebase.store.files.checks import damage_at
 from sensebase.store.files.mapped import MappedFile
 from sensebase.store.files.mirror import fetch_derived
 from sensebase.store.files.parquet import parquet_options
@@ -99,7 +99,7 @@ def save(path: Path, table: pa.Table) -> bool:
             pq.write_table(table, temporary, **parquet_options(table))
             for damaged in path.parent.glob(f"{path.stem}.*.parquet"):
                 disk.discard(damaged)
-            temporary.replace(path.with_suffix(f".{checksum(temporary)}.parquet"))
+            temporary.replace(path.with_suffix(f".{disk.checksum(temporary)}.parquet"))
     except OSError:
         return False
     return True

@@ -1,6 +1,7 @@
 """The few filesystem steps that durability rests on, and folders for work in progress."""
 
 import errno
+import hashlib
 import os
 import re
 import shutil
@@ -66,6 +67,11 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("SENSEBASE_CACHE"):
         return Path(chosen).expanduser().absolute()
     return platformdirs.user_cache_path("sensebase", appauthor=False)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def sync(path: Path) -> None:

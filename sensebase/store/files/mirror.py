@@ -73,9 +73,7 @@ class Mirror:
         with reaching(url, StoreError) as (filesystem, place), disk.temporary_beside(path) as draft:
             path.parent.mkdir(parents=True, exist_ok=True)
             filesystem.get_file(place, str(draft))
-            with draft.open("rb") as stream:
-                checksum = hashlib.file_digest(stream, "sha256").hexdigest()
-            if checksum != file.sha256:
+            if disk.checksum(draft) != file.sha256:
                 raise StoreError(f"{url} does not match its checksum. Tell its publisher.")
             draft.replace(path)
         return file.bytes

@@ -14,12 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sensebase.errors import StoreError
-from sensebase.messages import call
 from sensebase.schema.arrays import Ids, Matrix, Reals
 from sensebase.schema.tables import TABLES, VECTOR_TABLES
 from sensebase.store.files import disk
-from sensebase.store.files.checks import check_files, checksum, remember
+from sensebase.store.files.checks import check_files, remember, unusable
 from sensebase.store.log.entries import DataFile, Partition
 
 # Small groups let a reader skip most of a vector file.
@@ -74,7 +72,7 @@ def _creating(root: Path, relative: str) -> Iterator[Path]:
 
 def described(root: Path, path: str, partition: Partition, table: pa.Table) -> DataFile:
     """The log's entry for a file that holds this table."""
-    status, digest = (root / path).stat(), checksum(root / path)
+    status, digest = (root / path).stat(), disk.checksum(root / path)
     remember(root / path, status, digest)
     column, has_vectors = partition.id_column, partition.table in VECTOR_TABLES
     ids = table[column].to_numpy() if column and len(table) else None
@@ -147,9 +145,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, pa.ArrowException) as error:
-        raise StoreError(
-            f"Cannot read {path} ({error}). Check the store: {call('verify')}"
-        ) from error
+        raise unusable(path, f"cannot be read ({error})") from error
 
 
 @contextmanager

@@ -111,10 +111,6 @@ class DataFile:
     dtype: str | None = None
     revision: int = 0
 
-    def __hash__(self) -> int:
-        # A search looks up dozens of files, and hashing every field would show in its time.
-        return hash(self.path)
-
     @property
     def key(self) -> Hashable:
         return self.path

@@ -78,7 +78,7 @@ class Salvage:
         wanted = {f.sha256: f for f in self.state.files if checks.damage(root, f, again=True)}
         sizes = {file.bytes for file in wanted.values()}
         for path in (*data_paths(root) - live, *(root / disk.DAMAGED_FOLDER).rglob("*.parquet")):
-            if path.stat().st_size in sizes and (file := wanted.pop(checks.checksum(path), None)):
+            if path.stat().st_size in sizes and (file := wanted.pop(disk.checksum(path), None)):
                 problem, outcome = checks.damage(root, file), f"Restored from {path.name}."
                 disk.set_aside(root, place := root / file.path)
                 disk.make_folder(place.parent)
