@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import duckdb
 
 from sensebase.errors import InputError, QueryError
+from sensebase.schema.layers import Mix
 
 # DuckDB's parser can take a thousand times a query's size in memory.
 MAX_SQL_CHARACTERS = 1_000_000
@@ -58,4 +59,6 @@ def checked_name(kind: str, name: str) -> str:
         or any(unicodedata.category(character) in ("Cc", "Cs") for character in name)
     ):
         raise InputError(f"{name!r} cannot name a {kind}. Use text without control characters.")
+    if kind == "model" and Mix.named(name):
+        raise InputError(f"{name} means a mix of stored layers. Give the model another name.")
     return name

@@ -237,3 +237,18 @@ def test_a_log_cannot_name_files_outside_the_store(db):
     entry.write_text(entry.read_text().replace("data/embeddings/", "../"))
     with pytest.raises(StoreError, match="not the path of a data file"):
         one(sensebase.open(db.path), "SELECT 1")
+
+
+def test_the_name_of_a_mix_of_layers_is_never_a_stored_models(two_models, tmp_path):
+    """Queries under that name give the mix, so vectors stored under it could never be read."""
+    db, ids, mix = two_models, token_ids(two_models), "m[mean:1-2]"
+    before = files_of(db.path)
+    with pytest.raises(InputError, match="means a mix"):
+        db.add_vectors(ids, vectors_for(ids), model=mix, layer=2)
+    with pytest.raises(InputError, match="means a mix"):
+        db.merge(db.path, rename={"n": mix})
+    with pytest.raises(QueryError, match="It has: m, n"):
+        db.drop(model=mix)
+    with pytest.raises(QueryError, match="It has: m, n"):
+        db.extract(tmp_path / "small", model=mix)
+    assert files_of(db.path) == before

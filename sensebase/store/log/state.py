@@ -205,6 +205,10 @@ class State:
             raise QueryError(f"The store has {absent}no vectors yet. Add some: {remedy}")
         return self.models[self.default.model]
 
+    def stored_model(self, name: str | None) -> Model:
+        """As `model`, but never a mix of layers, which has no files of its own."""
+        return self.models[known("model", self.model(name).name, self.models)]
+
     def encoder(self, name: str) -> Model:
         """A model to embed fresh text with: the stored one of that name, or else a pinned one."""
         return PINNED[name] if name in PINNED and name not in self.models else self.model(name)

@@ -102,7 +102,7 @@ def extract(
 def _with_models(state: State, model: str | Sequence[str] | None, layers: Layers | None) -> State:
     """Without the other models and layers. Layers without a model are the default model's."""
     names: list[str | None] = [model] if isinstance(model, str) else [*(model or ())]
-    kept = list(map(state.model, names or ([None] if layers is not None else state.models)))
+    kept = list(map(state.stored_model, names or ([None] if layers is not None else state.models)))
     unwanted = [other for other in state.models.values() if other not in kept]
     files = [f for other in unwanted for f in state.files if f.partition.model == other.name]
     for each in kept:

@@ -45,7 +45,7 @@ def drop(
             files = {file for file in files if file.partition.corpus == corpus}
             requests = [request for request in requests if request.corpus == corpus]
         if model is not None:
-            stored = state.model(model)
+            stored = state.stored_model(model)
             records = [stored] if corpus is None and layers is None else []
             files = {file for file in files if file.partition.model == model}
             requests = [request for request in requests if request.model == model]
