@@ -311,15 +311,10 @@ def _sides(
     state, labels = session.state, test.labels
     files = [] if labels is None else state.label_files(state.label_set(labels))
     labelled = {file.partition.corpus for file in files}
-    corpus = method.training_corpus(session, train.corpus, labels)
+    corpus = method.training_corpus(session, train, test.corpus)
     if labels is not None and not labelled & {corpus, test.corpus}:
         raise QueryError(f"The label set {labels!r} labels no token of {corpus} or {test.corpus}.")
     test = test if test.corpus in labelled else replace(test, labels=None)
-    # The test corpus is learnt from only if the user names it as `train`.
-    if train.corpus is None and corpus == test.corpus:
-        corpus = None
-    if corpus and train == Selection() and not method.learns_from(session, corpus):
-        corpus = None
     if corpus is None and train.where is not None:
         raise QueryError(
             f"{option('train_where')} narrows a training corpus. Name one with {option('train')}."

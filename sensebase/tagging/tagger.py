@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sensebase.analysis.transforms import Transform
 from sensebase.analysis.uses import has_vectors
 from sensebase.analysis.wsd.background import SENTENCES_EACH_SIDE
 from sensebase.analysis.wsd.best import GlossScorer
 from sensebase.analysis.wsd.lemmas import GRAMMATICAL_SYNSETS, Morphology
-from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training, Word, read_lexicon
+from sensebase.analysis.wsd.lexicon import Sense, Training, Word, read_lexicon
 from sensebase.analysis.wsd.methods import Resources, inventory_languages, summed
 from sensebase.analysis.wsd.nearest import Targets
 from sensebase.schema.arrays import Matrix, split_like
@@ -149,7 +148,7 @@ class Tagger:
         if not any(text.words for text in texts):
             layers = [np.zeros((0, session.state.encoder(spaces[0].model).dimension), np.float32)]
         elif len(ids) and has_vectors(session, ids, spaces).all():
-            layers = [Loaded(session, [space], Transform(), ids)[ids] for space in spaces]
+            layers = [session.vectors(space).take(ids) for space in spaces]
         else:
             passages = [
                 Passage(t.text, [Span(w.start, w.end) for w in t.words]) for t in texts if t.words

@@ -3,7 +3,6 @@
 A linear probe tells a word's class from its vector, and counts say how a corpus read each form.
 """
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,7 +19,6 @@ from sensebase.schema.quoting import literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.files.parquet import vector_column, vector_matrix
-from sensebase.store.log.entries import DataFile
 
 CONTENT = ("NOUN", "VERB", "ADJ", "ADV")
 # The last two are left without a sense: names, and function words and auxiliaries.
@@ -55,10 +53,7 @@ def read_counts(training: Training) -> Counts:
     """Empty unless the training corpus has running text in which most content words are tagged."""
 
     def read() -> Counts:
-        inputs, settings = _made_from(training)
-        table = training.session.derived.table(
-            "readings", inputs, lambda: _counts(training), settings=settings
-        )
+        table = training.derived("readings", lambda: _counts(training), spaces=())
         counts = {row[:3]: row[3] for row in zip(*table.to_pydict().values(), strict=True)}
         return counts if sum(counts.values()) >= LEAST_WORDS else {}
 
@@ -67,7 +62,6 @@ def read_counts(training: Training) -> Counts:
 
 def read_probe(training: Training) -> Probe | None:
     """Fitted on the best that the store has: whole sentences, tagged uses, or listed examples."""
-    session, side, spaces = training.session, training.selection, training.spaces
 
     def fit() -> pa.Table:
         for source in (_whole_sentences, _tagged_uses, _listed_examples):
@@ -77,14 +71,10 @@ def read_probe(training: Training) -> Probe | None:
         return pa.table({"offset": pa.array([], pa.float64())})
 
     def read() -> Probe | None:
-        inputs, settings = _made_from(training)
-        files = [file for space in spaces for file in session.vectors(space).files]
-        inputs += [file for file in files if file.partition.corpus == training.corpus]
-        settings += [session.state.encoder(spaces[0].model).fingerprint, [s.layer for s in spaces]]
-        table = session.derived.table("classes", inputs, fit, settings=settings)
+        table = training.derived("classes", fit, training.spaces)
         return Probe(vector_matrix(table["vector"]), table["offset"].to_numpy()) if table else None
 
-    return session.keep("probe", (side, tuple(spaces)), read)
+    return training.session.keep("probe", (training.selection, tuple(training.spaces)), read)
 
 
 def _is_large(training: Training) -> bool:
@@ -92,21 +82,6 @@ def _is_large(training: Training) -> bool:
     if side is None or side.corpus is None:
         return False
     return bool(side.labels) or sum(s.tagged for s in corpora[side.corpus]) >= LEAST_WORDS / 3
-
-
-def _made_from(training: Training) -> tuple[list[DataFile], list[object]]:
-    """The files and settings that decide which words have which class."""
-    state, side = training.session.state, training.selection
-    inputs = state.table_files("senses")
-    if side is None:
-        return inputs, []
-    inputs += [f for f in state.table_files("tokens") if f.partition.corpus == side.corpus]
-    labels = [f for f in state.table_files("labels") if f.partition.name == side.labels]
-    settings: list[object] = [[f.sha256 for f in sorted(labels, key=lambda f: f.revision)]]
-    if side.where is not None:
-        ids = training.all_uses["token_id"].to_numpy()
-        settings.append(hashlib.sha256(ids.tobytes()).hexdigest())
-    return inputs + labels, settings
 
 
 def _classified(training: Training) -> str:

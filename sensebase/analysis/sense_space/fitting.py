@@ -7,11 +7,12 @@ lets distances be ranked across words and clusters be cut at one height.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sensebase.analysis.sense_space.mapping import SenseSpace
+from sensebase.analysis.sense_space.translations import Aligned
 from sensebase.progress import Advance
 from sensebase.schema.arrays import Floats, Ids, Matrix, add_rows, standardised
 
@@ -42,13 +43,6 @@ class Examples:
         return np.split(order, np.flatnonzero(np.diff(self.words[order])) + 1)
 
 
-class Translations(NamedTuple):
-    """Raw vectors of words, and row for row those of their translations."""
-
-    originals: Matrix
-    others: Matrix
-
-
 def steps_for(examples: Examples) -> int:
     steps = _PASSES * len(examples.words) // (_WORDS_A_STEP * _USES_A_WORD)
     return int(np.clip(steps, _LEAST_STEPS, _MOST_STEPS))
@@ -58,7 +52,7 @@ def fit(
     examples: Examples,
     mean: Matrix,
     scale: Matrix,
-    translations: Translations | None,
+    translations: Aligned | None,
     seed: int,
     advance: Advance,
 ) -> SenseSpace:
@@ -101,7 +95,8 @@ def fit(
         optimiser, lambda step: min(1, (step + 1) / _LEAST_STEPS) * (1 - step / steps)
     )
     if translations is not None:
-        originals, others = (standardised(side, mean, scale) for side in translations)
+        originals = standardised(translations.originals, mean, scale)
+        others = standardised(translations.others, mean, scale)
     with torch.enable_grad():
         for rows in _batches(examples, steps, random):
             words, senses = examples.words[rows], examples.senses[rows]

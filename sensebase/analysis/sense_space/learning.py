@@ -13,7 +13,7 @@ from sensebase.analysis.sense_space.finding import (
     find_sense_space,
     sense_space,
 )
-from sensebase.analysis.sense_space.fitting import Examples, Translations, fit, steps_for
+from sensebase.analysis.sense_space.fitting import Examples, fit, steps_for
 from sensebase.analysis.sense_space.mapping import SenseSpace
 from sensebase.analysis.sense_space.pairs import auc, calibrate
 from sensebase.analysis.sense_space.translations import aligned_words, with_crossing
@@ -133,7 +133,7 @@ def learnt(
         stated = uses["language"].drop_null().to_pylist() or ["en"]
         aligned = aligned_words(session, space, translations, max(set(stated), key=stated.count))
         is_spared = aligned.rows % _ROW_PARTS == _ROW_PARTS - 1
-        taught, spared = Translations(*aligned.take(~is_spared)[:2]), aligned.take(is_spared)
+        taught, spared = aligned.take(~is_spared), aligned.take(is_spared)
     training, trial = examples(~held), examples(held)
     with show_progress(f"Learning {space}", steps_for(training), "steps") as advance:
         found = fit(training, standard.mean, standard.scale, taught, seed, advance)

@@ -7,20 +7,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.analysis.sense_space.definition_map import DefinitionMap
 from sensebase.errors import StoreError
 from sensebase.messages import call
-from sensebase.schema.arrays import Matrix, standardised, unit_rows
+from sensebase.schema.arrays import Mask, Matrix, Reals, standardised, unit_rows
 
 _WEIGHTS = ("mean", "scale", "linear", "inner", "inner_bias", "outer", "outer_bias")
 # The matrices are nearly all of the size, and lose nothing that shows in a score as float16.
 _MATRICES = ("linear", "inner", "outer")
 _BATCH_ROWS = 8192
-
-Reals = NDArray[np.floating]
-Across = NDArray[np.bool_] | bool
 
 
 class Crossing(NamedTuple):
@@ -71,7 +67,7 @@ class SenseSpace:
     def width(self) -> int:
         return int(self.linear.shape[1])
 
-    def __call__(self, vectors: NDArray[np.floating]) -> Matrix:
+    def __call__(self, vectors: Reals) -> Matrix:
         """From raw (rows, dimension) to float32 (rows, width), each row of length 1.
 
         It is not affine: to average in the sense space, map first.
@@ -84,7 +80,7 @@ class SenseSpace:
             mapped[batch] = unit_rows(x @ self.linear + hidden @ self.outer + self.outer_bias)
         return mapped
 
-    def log_odds(self, cosines: NDArray[np.floating], across: Across = False) -> Reals:
+    def log_odds(self, cosines: Reals, across: Mask | bool = False) -> Reals:
         """That two uses have one sense, from their cosine in this space, at even prior odds.
 
         `across` says which pairs are in two languages.
@@ -94,7 +90,7 @@ class SenseSpace:
             across, other.slope * (cosines - other.midpoint), self.slope * (cosines - self.midpoint)
         )
 
-    def probability(self, cosines: NDArray[np.floating], across: Across = False) -> Reals:
+    def probability(self, cosines: Reals, across: Mask | bool = False) -> Reals:
         # The logistic function, in a form that cannot overflow.
         chances: Reals = (1 + np.tanh(self.log_odds(cosines, across) / 2)) / 2
         return chances

@@ -1,6 +1,5 @@
 """What `best` takes from other words: a standardisation, synsets' means, and a target's context."""
 
-import hashlib
 import time
 from collections.abc import Iterable, Sequence
 
@@ -11,14 +10,14 @@ import pyarrow.compute as pc
 from sensebase.analysis.transforms import Moments, Transform
 from sensebase.analysis.uses import has_vectors
 from sensebase.analysis.wsd.glosses import gloss_passage
-from sensebase.analysis.wsd.lexicon import Loaded, Training
+from sensebase.analysis.wsd.lexicon import Training, summed_vectors
 from sensebase.analysis.wsd.nearest import Targets
 from sensebase.messages import warn
 from sensebase.schema.arrays import Ids, Matrix, add_rows, unit_rows
 from sensebase.schema.quoting import literal
 from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.files.parquet import vector_column, vector_matrix
-from sensebase.store.log.entries import DataFile, Partition, Space
+from sensebase.store.log.entries import Space
 from sensebase.store.sql.session import Session
 
 # With fewer training uses, a fixed sample of the inventory's glosses sets the mean and the scale.
@@ -35,25 +34,9 @@ class Background:
 
     def __init__(self, training: Training, spaces: Sequence[Space], inventory: str) -> None:
         self._training, self._spaces, self._inventory = training, spaces, inventory
-        session, ids = training.session, training.all_uses["token_id"].to_numpy()
-        self.has_corpus = len(ids) >= ENOUGH_USES
-        side, state = training.selection, session.state
-        inputs = state.table_files("senses")
-        labels: list[DataFile] = []
-        if side is not None:
-            files = [file for space in spaces for file in session.vectors(space).files]
-            inputs += [file for file in files if file.partition.corpus == side.corpus]
-            labels = state.partitions.get(Partition("labels", side.corpus, name=side.labels), [])
-        settings = [
-            state.encoder(spaces[0].model).fingerprint,
-            [space.layer for space in spaces],
-            # The latest label wins, so the order of these files counts too.
-            [file.sha256 for file in sorted(labels, key=lambda file: file.revision)] or None,
-            hashlib.sha256(ids.tobytes()).hexdigest(),
-            inventory,
-        ]
-        inputs += labels
-        table = session.derived.table("background", inputs, self._compute, settings=settings)
+        self.has_corpus = len(training.all_uses) >= ENOUGH_USES
+        # Which uses count also depends on any other spaces that are compared with these.
+        table = training.derived("background", self._compute, spaces, training.checksum, inventory)
         self._vectors = vector_matrix(table["vector"])
         self._rows = {name: row for row, name in enumerate(table["name"].to_pylist())}
         self.transform = Transform(self._vectors[0], scale=self._vectors[1])
@@ -75,7 +58,7 @@ class Background:
                 noticed = time.monotonic()
                 warn(f"Reading the training uses once, for `best`: {len(ids) - start:,} to go.")
             part = ids[start : start + _USES_AT_ONCE]
-            vectors = Loaded(session, self._spaces, Transform(), part)[part]
+            vectors = summed_vectors(session, self._spaces, part)
             moments.add(vectors)
             inside = (start <= rows) & (rows < start + len(part))
             add_rows(sums, owners[inside], vectors[rows[inside] - start])

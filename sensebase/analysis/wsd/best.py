@@ -8,7 +8,6 @@ from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sensebase.analysis.sense_space.finding import find_definition_map
 from sensebase.analysis.transforms import Transform
@@ -17,7 +16,7 @@ from sensebase.analysis.wsd.glosses import irregular_forms, mapped_definitions, 
 from sensebase.analysis.wsd.lexicon import Loaded, Sense, Training
 from sensebase.analysis.wsd.nearest import Problem, Scores, Targets, blocks
 from sensebase.analysis.wsd.order import trust_in_order
-from sensebase.schema.arrays import Ids, Matrix, split_like, unit_rows
+from sensebase.schema.arrays import Ids, Matrix, Reals, split_like, unit_rows
 from sensebase.schema.passages import Passage
 from sensebase.store.files.gloss_vectors import gloss_vectors
 from sensebase.store.log.entries import Space
@@ -45,11 +44,11 @@ class Evidence:
     nearest_use: Matrix
     nearest_example: Matrix
     counts: Ids
-    ranks: NDArray[np.floating]
-    mapped: Mapping[str, NDArray[np.floating]]
+    ranks: Reals
+    mapped: Mapping[str, Reals]
 
 
-def features(evidence: Evidence) -> dict[str, NDArray[np.floating]]:
+def features(evidence: Evidence) -> dict[str, Reals]:
     """Each feature as (targets, senses), or as (senses,) if the target does not matter."""
     views, targets = evidence.views, evidence.targets
     words, log_counts = unit_rows(targets.vectors), np.log1p(evidence.counts)
@@ -63,7 +62,7 @@ def features(evidence: Evidence) -> dict[str, NDArray[np.floating]]:
         "sentence": unit_rows(targets.sentences) @ topics.T,
         "surroundings": unit_rows(targets.surroundings) @ topics.T,
         **{
-            f"has_{name}": views[name].any(axis=1).astype(np.float32)
+            f"has_{name}": np.asarray(views[name].any(axis=1), np.float32)
             for name in ("centroid", "synset", "related", "examples")
         },
         "log_count": log_counts,
@@ -246,9 +245,7 @@ class GlossScorer:
             self._mapped_features(targets, senses),
         )
 
-    def _mapped_features(
-        self, targets: Targets, senses: Sequence[Sense]
-    ) -> dict[str, NDArray[np.floating]]:
+    def _mapped_features(self, targets: Targets, senses: Sequence[Sense]) -> dict[str, Reals]:
         if self.definition_map is None:
             return {}
         words = self.definition_map.words(targets.top_layer)

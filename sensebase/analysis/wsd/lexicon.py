@@ -1,7 +1,8 @@
 """The senses that a word may have, each with its training uses and its entry in the inventory."""
 
+import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from sensebase.schema.arrays import Ids, Matrix, grouped
 from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.report import columns
 from sensebase.schema.views import LEMMA
-from sensebase.store.log.entries import Space
+from sensebase.store.log.entries import Partition, Space
 from sensebase.store.log.state import State, known
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
@@ -50,7 +51,31 @@ class Training:
 
     def vectors(self, ids: Ids) -> Matrix:
         """Those of any stored tokens, summed over `spaces`."""
-        return Loaded(self.session, self.spaces, Transform(), ids)[ids]
+        return summed_vectors(self.session, self.spaces, ids)
+
+    def derived(
+        self, kind: str, compute: Callable[[], pa.Table], spaces: Sequence[Space], *settings: object
+    ) -> pa.Table:
+        """A table that is cached until the inventories, or the uses in these `spaces`, change."""
+        state, side, corpus = self.session.state, self.selection, self.corpus
+        files = state.table_files("tokens")
+        files += [file for space in spaces for file in self.session.vectors(space).files]
+        label_set = side.labels if side else None
+        labels = state.partitions.get(Partition("labels", corpus, name=label_set), [])
+        inputs = [*state.table_files("senses"), *labels]
+        inputs += [file for file in files if file.partition.corpus == corpus]
+        described = [
+            [(state.encoder(space.model).fingerprint, space.layer) for space in spaces],
+            # The latest label wins, so the order of these files counts too.
+            [file.sha256 for file in sorted(labels, key=lambda file: file.revision)],
+            self.checksum if side and side.where else None,
+        ]
+        return self.session.derived.table(kind, inputs, compute, settings=[*described, *settings])
+
+    @property
+    def checksum(self) -> str:
+        """Of the ids of `all_uses`."""
+        return hashlib.sha256(self.all_uses["token_id"].to_numpy().tobytes()).hexdigest()
 
     @cached_property
     def all_uses(self) -> pa.Table:
@@ -101,6 +126,14 @@ def tagged_as(lemmas: Collection[str]) -> str:
     return f"sense IS NOT NULL AND {LEMMA} IN {literal_list(sorted(lemmas))}"
 
 
+def summed_vectors(session: Session, spaces: Sequence[Space], ids: Ids) -> Matrix:
+    total = session.vectors(spaces[0]).take(ids)
+    for space in spaces[1:]:
+        for rows, batch in session.vectors(space).scan(ids):
+            total[rows] += batch
+    return total
+
+
 class Loaded:
     """The vectors of some tokens in memory: summed over `spaces`, and then transformed."""
 
@@ -108,10 +141,7 @@ class Loaded:
         self, session: Session, spaces: Sequence[Space], transform: Transform, ids: Ids
     ) -> None:
         self._ids, self._transform = _distinct(ids), transform
-        self._matrix = session.vectors(spaces[0]).take(self._ids)
-        for space in spaces[1:]:
-            for rows, batch in session.vectors(space).scan(self._ids):
-                self._matrix[rows] += batch
+        self._matrix = summed_vectors(session, spaces, self._ids)
 
     def __getitem__(self, ids: Ids) -> Matrix:
         return self._transform(self._matrix[np.searchsorted(self._ids, ids)])

@@ -108,24 +108,24 @@ class Method:
         return len(shared) > 0
 
     def training_corpus(
-        self, session: Session, train: str | None, labels: str | None
+        self, session: Session, train: Selection, tested: str | None = None
     ) -> str | None:
-        """Of several corpora with senses, one of another scheme than the inventory is no rival."""
+        """Unless the user names it, neither the `tested` corpus nor one of another scheme."""
         tagged = session.state.tagged_corpora
-        if train is None and labels is None and len(tagged) > 1:
+        if train.corpus is None and train.labels is None and len(tagged) > 1:
             tagged = [c for c in tagged if self.shares_senses_with_inventory(session, Selection(c))]
             if len(tagged) < 2:
-                return next(iter(tagged), None)
-        return training_corpus(session, train, labels)
-
-    def learns_from(self, session: Session, corpus: str) -> bool:
-        """Whether to learn from a corpus that the user has not named. A note says if not."""
-        if not (shares := self.shares_senses_with_inventory(session, Selection(corpus))):
-            warn(
-                f"{corpus} is not learnt from: the inventory lists none of its senses. "
-                f"{option('train')} uses it."
-            )
-        return shares
+                return next((corpus for corpus in tagged if corpus != tested), None)
+        corpus = training_corpus(session, train.corpus, train.labels)
+        if corpus is None or (train.corpus is None and corpus == tested):
+            return None
+        if train != Selection() or self.shares_senses_with_inventory(session, Selection(corpus)):
+            return corpus
+        warn(
+            f"{corpus} is not learnt from: the inventory lists none of its senses. "
+            f"{option('train')} uses it."
+        )
+        return None
 
     def candidates(self, senses: Iterable[Sense]) -> list[Sense]:
         return [sense for sense in senses if self.is_best or len(sense.uses)]
@@ -190,7 +190,7 @@ class Resources:
             return "centroid"
         if state.default and state.encoder(self.model or state.model().name).source is None:
             return "centroid"
-        if self._names_senses:
+        if self.train or self.labels or self.train_where:
             corpus = training_corpus(session, self.train, self.labels)
             side = Selection(corpus, self.train_where, self.labels)
             if not Method("best").shares_senses_with_inventory(session, side):
@@ -198,9 +198,8 @@ class Resources:
         return "best"
 
     def training(self, session: Session, method: Method) -> Training:
-        corpus, model = method.training_corpus(session, self.train, self.labels), self.model
-        if corpus and not (self._names_senses or method.learns_from(session, corpus)):
-            corpus = None
+        named = Selection(self.train, self.train_where, self.labels)
+        corpus, model = method.training_corpus(session, named), self.model
         if model is None and method.is_best and session.state.default is None:
             # The store has no vectors, so the language chooses the model.
             stated = inventory_languages(session)
@@ -209,8 +208,7 @@ class Resources:
         spaces, *others = method.runs(session.state, model, self.layers, [corpus])
         if others:
             raise InputError("Fresh text is read in one model and layer. Give just one of each.")
-        side = Selection(corpus, self.train_where, self.labels) if corpus else None
-        return Training(session, side, spaces)
+        return Training(session, replace(named, corpus=corpus) if corpus else None, spaces)
 
     def for_tagging(self, session: Session) -> tuple[Training, str, str | None]:
         """What to learn from, the one inventory to tag from, and the language if it is known."""
@@ -233,10 +231,6 @@ class Resources:
             )
         inventory = self._one_inventory(training, languages)
         return training, inventory, self.language or languages[inventory]
-
-    @property
-    def _names_senses(self) -> bool:
-        return bool(self.train or self.labels or self.train_where)
 
     def _one_inventory(self, training: Training, languages: dict[str, str | None]) -> str:
         """Of several that suit the language, the one that lists most of the training senses."""
