@@ -23,14 +23,8 @@ from sensebase.schema.arrays import Floats, Ids, Matrix, codes, unit_rows
 from sensebase.schema.choices import Metric
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.log.entries import Space
-from sensebase.store.sql.functions import (
-    Answers,
-    Column,
-    in_any_order,
-    rows_by_options,
-    space_of_ids,
-)
-from sensebase.store.sql.selection import Selection
+from sensebase.store.sql.functions import Answers, Column, in_any_order, rows_by_options
+from sensebase.store.sql.search import space_of_ids
 from sensebase.store.sql.session import Function, Library, Session
 
 if TYPE_CHECKING:
@@ -373,12 +367,9 @@ def _transform(session: Session, space: Space, name: str | None) -> Callable[[Ma
     """It is fitted on the whole store, so that the figures of all groups can be compared."""
     if name is None:
         return np.asarray
-    if space.pooling:
-        raise QueryError(f"{option('transform')} is for word vectors. Leave it out.")
-    from sensebase.analysis.transforms import chosen_transforms
-    from sensebase.analysis.uses import Study
+    from sensebase.analysis.neighbors import named_mapping
 
-    return chosen_transforms(Study(session, [space], Selection(), name))[0][space]
+    return named_mapping(session, space, name) or np.asarray
 
 
 def _cells(name: str, column: Column) -> Iterator[Any]:

@@ -245,3 +245,15 @@ def test_an_old_store_has_a_history_and_its_peoples_labels_are_safe(tmp_path):
     db.restore(commit)
     assert contents(db) == before
     assert len(db.verify()) == 0
+
+
+def test_ids_do_not_fall_back_on_the_default_layer_once_another_is_deleted(db, two_days_later):
+    ids = fill(db)
+    for layer in (2, 3):
+        db.add_vectors(ids, vectors_for(ids, seed=layer), model="m", layer=layer)
+    commit = latest(db)
+    db.drop(model="m", layers=3)
+    db.compact()
+    query = "SELECT centroid(list(token_id)) FROM embeddings WHERE layer = 2"
+    with pytest.raises(SensebaseError, match="could stand for"):
+        sensebase.open(db.path, at=commit).export(query, db.path.parent / "out.csv")

@@ -1,25 +1,29 @@
 """The Python side of the SQL macros in `schema.views`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from sensebase.errors import InputError, QueryError, check_count
-from sensebase.messages import abridged, option
+from sensebase.errors import InputError, check_count
+from sensebase.messages import option
 from sensebase.schema.arrays import Matrix, add_rows, grouped
-from sensebase.schema.layers import Layer
 from sensebase.schema.quoting import condition
 from sensebase.schema.views import sense_uses
 from sensebase.store.files.parquet import vector_column, vector_matrix
 from sensebase.store.files.vectors import Vectors
 from sensebase.store.index.exact import Hits, top_cosines, unit_queries
 from sensebase.store.log.entries import Space
-from sensebase.store.log.state import State
-from sensebase.store.sql.search import Mapper, Search, embed_queries, embedded_in, rows_by_space
+from sensebase.store.sql.search import (
+    Mapper,
+    Search,
+    embed_queries,
+    embedded_in,
+    rows_by_space,
+    space_of_ids,
+)
 from sensebase.store.sql.selection import Selection, occurrences_at
 from sensebase.store.sql.session import Function, Session
 
@@ -75,25 +79,6 @@ def rows_by_options(values: Column, *options: Column) -> dict[tuple[Any, ...], l
     """The rows with a value, grouped by their options so that each group is one call."""
     chosen = list(zip(*(column.to_pylist() for column in options), strict=True))
     return grouped(np.flatnonzero(values.is_valid().to_pylist()).tolist(), lambda row: chosen[row])
-
-
-def space_of_ids(state: State, model: str | None, layer: Layer | None, pool: str | None) -> Space:
-    """The one space that ids can stand for, given what the user has named.
-
-    An id is the same in every space, so one taken from `embeddings WHERE layer = 3` does not say
-    that layer 3 is meant. The store's default would give a plausible wrong answer.
-    """
-    spaces = []
-    for name in state.models if model is None else [model]:
-        with suppress(InputError, QueryError):
-            spaces += state.select_spaces(name, "all" if layer is None else layer, pool)
-    if len(spaces) > 1:
-        raise QueryError(
-            f"An id could stand for its vector from {abridged([f'({s})' for s in spaces], 4)}. "
-            "Give the function the model := and layer := that you mean."
-        )
-    # Without any, this says what the store lacks.
-    return spaces[0] if spaces else state.space(model, layer, pool)
 
 
 def _embed(session: Session, text: Column, *options: Column) -> Answers:

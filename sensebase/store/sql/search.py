@@ -28,6 +28,7 @@ from sensebase.store.index.exact import (
 from sensebase.store.index.faiss import outruns_index
 from sensebase.store.index.searcher import Candidates, Term, plain_terms
 from sensebase.store.log.entries import Space
+from sensebase.store.log.state import State
 from sensebase.store.sql.selection import Selection
 from sensebase.store.sql.session import Session
 
@@ -52,6 +53,36 @@ class Neighbors(NamedTuple):
     is_exact: bool
 
 
+def _named_spaces(
+    state: State, model: str | None, layer: Layer | None, pool: str | None
+) -> list[Space]:
+    """Every space that fits what the user has named. Nothing is taken from the store's default."""
+    models = list(state.models) if model is None else [state.model(model).name]
+    if layer is None:
+        return [space for space in state.spaces if space.model in models and space.pooling == pool]
+    spaces = []
+    for name in models:
+        with suppress(InputError, QueryError):
+            spaces += state.select_spaces(name, layer, pool)
+    return spaces
+
+
+def space_of_ids(state: State, model: str | None, layer: Layer | None, pool: str | None) -> Space:
+    """The one space that ids can stand for, given what the user has named.
+
+    An id is the same in every space, so one taken from `embeddings WHERE layer = 3` does not say
+    that layer 3 is meant. The store's default would give a plausible wrong answer.
+    """
+    spaces = _named_spaces(state, model, layer, pool)
+    if len(spaces) > 1:
+        raise QueryError(
+            f"An id could stand for its vector from {abridged([f'({s})' for s in spaces], 4)}. "
+            "Give the function the model := and layer := that you mean."
+        )
+    # Without any, this says what the store lacks.
+    return spaces[0] if spaces else state.space(model, layer, pool)
+
+
 def query_space(
     session: Session, width: int, model: str | None, layer: Layer | None, pool: str | None
 ) -> Space:
@@ -59,17 +90,9 @@ def query_space(
 
     A vector does not say what made it, and in another space its cosines would mean nothing.
     """
-    state, spaces = session.state, []
-    models = list(state.models) if model is None else [state.model(model).name]
-    if layer is None:
-        any_pooling = model is None and pool is None
-        spaces = [
-            s for s in state.spaces if s.model in models and (any_pooling or s.pooling == pool)
-        ]
-    else:
-        for name in models:
-            with suppress(InputError, QueryError):
-                spaces.append(state.space(name, layer, pool))
+    state = session.state
+    is_unnamed = model is None and layer is None and pool is None
+    spaces = list(state.spaces) if is_unnamed else _named_spaces(state, model, layer, pool)
     spaces = [space for space in spaces if session.vectors(space).dimension == width]
     if not spaces:
         # Either this or the search then says what the store lacks.
