@@ -115,13 +115,15 @@ def sql_name(option: str) -> str:
 
 
 def sql_value(value: object) -> str:
+    """A value as SQL, so that a user's text is only ever text."""
     if not isinstance(value, str | int | float | list | tuple | None):
         return sql_value(_plain(value))
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(sql_value, value))}]"
     if isinstance(value, str):
+        quoted = "'" + value.replace("'", "''") + "'"
         # The parser would stop at a NUL.
-        return "'" + value.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+        return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else quoted
     return json.dumps(value)
 
 
@@ -130,14 +132,11 @@ class Message(str):
 
     parts: tuple[str | Remedy, ...]
 
-    def __new__(cls, *texts: str | Remedy) -> Message:
-        parts = tuple(part for text in texts for part in _parts(text))
+    def __new__(cls, text: str) -> Message:
+        parts = text.parts if isinstance(text, Message) else _parts(text)
         message = super().__new__(cls, _joined(parts, in_python))
         message.parts = parts
         return message
-
-    def __getnewargs__(self) -> tuple[Any, ...]:
-        return self.parts
 
     def worded(self, wording: Wording) -> str:
         return _joined(self.parts, wording)
@@ -148,16 +147,12 @@ class Message(str):
         return self.worded(_fenced)
 
 
-def _parts(text: str | Remedy) -> Sequence[str | Remedy]:
-    if isinstance(text, Message):
-        return text.parts
-    if not isinstance(text, str):
-        return [text]
+def _parts(text: str) -> tuple[str | Remedy, ...]:
     parts: list[Any] = text.split(_FENCE)
     for place in range(1, len(parts), 2):
         fields = json.loads(parts[place])
         parts[place] = Call(**fields) if "method" in fields else Option(**fields)
-    return parts
+    return tuple(parts)
 
 
 def _joined(parts: Sequence[str | Remedy], wording: Wording) -> str:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, cast, get_args
 
 import typer
 from typer import Exit, Option
@@ -47,7 +47,8 @@ _ShowSql = Annotated[
     bool, Option("--show-sql", help="Print the queries on stderr. The last gives the same rows.")
 ]
 _Format = Annotated[
-    Style | None, Option("--format", metavar="|".join(Style), help="Print the rows in this format.")
+    Style | None,
+    Option("--format", metavar="|".join(get_args(Style)), help="Print the rows in this format."),
 ]
 _OUT = "Write the rows to a .csv, .tsv, .json, .jsonl, .parquet or .tex file."
 
@@ -94,7 +95,7 @@ def running(command: Command, store: str) -> Iterator[Terminal]:
         # Typer ends quietly on a closed pipe, which the flush at exit would complain of.
         sys.stdout.flush()
     except SensebaseError as error:
-        terminal.say(Message("Error: ", error.message))
+        terminal.say(f"Error: {error.message.quoted}")
         raise Exit(1) from None
     except KeyboardInterrupt:
         if command.name in ("ingest", "embed", "prepare"):
@@ -169,7 +170,7 @@ def _show(
     from sensebase.store.sql.session import streamed
 
     if name == "sql":
-        terminal.show_rows(streamed(answer), style or Style.table)
+        terminal.show_rows(streamed(answer), style or "table")
     elif name == "export":
         terminal.say(f"Wrote {answer:,} rows to {values['out']}.")
     elif isinstance(answer, Path | float):
@@ -180,7 +181,7 @@ def _show(
         if name == "plot" and style is None:
             terminal.say_all(answer.notes)
         else:
-            terminal.show(answer, style or Style.table, out)
+            terminal.show(answer, style or "table", out)
         if written := values.get("plot") or values.get("out"):
             terminal.say(f"Wrote {written}.")
         is_settled = {"verify": "set_aside", "repair": "mended"}

@@ -13,9 +13,8 @@ import textwrap
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Literal, TextIO
 
 from sensebase.database.commands import Command, shell_command
 from sensebase.messages import WHOLE_TABLE, Call, Message, Remedy, format_bytes, in_sql, printable
@@ -32,11 +31,7 @@ _OPTIONS_OF_SQL_COMMAND = ("device", "trust_remote_code", "encoder", "store", "o
 _WORD = r"""(?:"[^"]*"|'[^']*'|\S)+"""
 _UNBROKEN = re.compile(rf"-\S+ (?!-){_WORD}|{_WORD}")
 
-
-class Style(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
+Style = Literal["table", "json", "csv"]
 
 
 @dataclass(frozen=True)
@@ -81,7 +76,7 @@ class Terminal:
         if out is not None:
             self.say(f"Wrote {result.save(out):,} rows to {out}.")
             self.say_all(result.notes)
-        elif style is not Style.table:
+        elif style != "table":
             self.show_rows(result.table.to_reader(), style)
             self.say_all(result.notes)
         else:
@@ -100,8 +95,8 @@ class Terminal:
         from sensebase.output.tables import layout, to_text
         from sensebase.schema.report import first_rows
 
-        if style is not Style.table:
-            (write_json if style is Style.json else write_csv)(rows, program_output())
+        if style != "table":
+            (write_json if style == "json" else write_csv)(rows, program_output())
             return
         table, has_more = first_rows(rows.schema, rows, _TABLE_ROWS)
         if sys.stdout.isatty():

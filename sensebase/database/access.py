@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -32,19 +31,17 @@ else:
 LazyModels = Callable[[], "Models"]
 
 
-class OpenStore(ABC):
+class OpenStore:
     _store: Store
     # None inside the explorer's SQL sandbox, which may load no model and read no file.
     _lazy_models: LazyModels | None
+    # Opens a store with the options that this one was opened with.
+    _reopen: Callable[..., OpenStore]
 
     @property
     def path(self) -> Path:
         """The store's folder."""
         return self._store.root
-
-    @abstractmethod
-    def _store_at(self, place: File) -> Store:
-        """A store that runs models and answers SQL as this one does."""
 
     def _models(self) -> Models:
         assert self._lazy_models is not None

@@ -88,18 +88,13 @@ class Database(Querying, Disambiguation, Discovery, Lexicography, Comparison, Sh
         encoders = [each for each in listed if each is not None]
         running: dict[str, Any] = {"device": device, "trust_remote_code": trust_remote_code}
         # These must not refer to the database, or its connections would keep it for ever.
-        self._lazy_models = cache(partial(Models, encoders=encoders, **running))
+        self._lazy_models = models = cache(partial(Models, encoders=encoders, **running))
         self._reopen = partial(Database, at=at, encoder=encoder, **running)
-        self._at, self._device = at, device
-        self._store = self._store_at(path)
+        self._at = at
+        embedder = partial(_embedder, models)
+        self._store = Store(store_folder(path), embedder, sql_library(models), device)
         if at is not None and self._store.log.exists():
             self._store.log = PastLog(self.path, at)
-
-    def _store_at(self, place: File) -> Store:
-        models = self._lazy_models
-        assert models is not None
-        embedder = partial(_embedder, models)
-        return Store(store_folder(place), embedder, sql_library(models), self._device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the store anew, with connections and models of its own."""

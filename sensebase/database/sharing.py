@@ -83,7 +83,7 @@ class Sharing(OpenStore):
 
         Example: db.merge("bank-store", replace=True)
         """
-        theirs = other._store if isinstance(other, OpenStore) else self._store_at(other)
+        theirs = (other if isinstance(other, OpenStore) else self._reopen(other, at=None))._store
         if not theirs.log.exists():
             raise InputError(f"There is no store at {theirs.root}. Name the right folder.")
         return as_result(merge(self._store, theirs, rename or {}, replace, index, dry_run))

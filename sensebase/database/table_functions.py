@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-import duckdb
 import pyarrow as pa
 
 from sensebase.analysis.formulas import FORMULAS
@@ -20,6 +19,7 @@ from sensebase.messages import QUERY_NOTES, WHOLE_TABLE, option
 from sensebase.progress import progress_shown
 from sensebase.schema.quoting import literal
 from sensebase.schema.report import Shapes
+from sensebase.store.sql.catalog import sql_type
 from sensebase.store.sql.functions import store_functions
 from sensebase.store.sql.session import FOR_THE_VIEWS, Function, Library, Session
 
@@ -81,7 +81,7 @@ def _define(
         return pa.concat_arrays(list(map(cache(rows), arguments.to_pylist())))
 
     macro = _macro(table, parameters, shapes)
-    return [Function(f"_{table.name}", each_call, ["JSON"], _sql_type(kind), macro, is_costly=True)]
+    return [Function(f"_{table.name}", each_call, ["JSON"], sql_type(kind), macro, is_costly=True)]
 
 
 def _macro(table: Table, parameters: list[Parameter], shapes: Shapes) -> str:
@@ -122,8 +122,3 @@ def _check(table: Table, parameter: Parameter, value: Any) -> None:
         raise InputError(f"{table.name} was given null for {named}. Leave it out, or such rows.")
     elif type(value) not in types and not is_list:
         raise InputError(f"{table.name} cannot use {option(parameter.name, value)}.")
-
-
-def _sql_type(kind: pa.DataType) -> str:
-    with duckdb.connect() as scratch:
-        return str(scratch.from_arrow(pa.Table.from_batches([], pa.schema({"x": kind}))).types[0])

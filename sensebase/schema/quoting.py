@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import duckdb
 
 from sensebase.errors import InputError, QueryError
+from sensebase.messages import sql_value
 from sensebase.schema.layers import Mix
 
 # DuckDB's parser can take a thousand times a query's size in memory.
@@ -13,13 +14,7 @@ MAX_SQL_CHARACTERS = 1_000_000
 
 
 def literal(value: str | int | None) -> str:
-    if value is None:
-        return "NULL"
-    if isinstance(value, str):
-        quoted = "'" + value.replace("'", "''") + "'"
-        # The parser would stop at a NUL.
-        return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else quoted
-    return str(int(value))
+    return "NULL" if value is None else sql_value(value)
 
 
 def literal_list(values: Iterable[str | int | None]) -> str:

@@ -12,7 +12,6 @@ import pytest
 import sensebase
 from sensebase import StoreError
 from sensebase.store.files import checks, disk
-from sensebase.store.sql import inputs
 from tests.store.damage import (
     QUESTIONS,
     answers,
@@ -182,7 +181,6 @@ def hashed(monkeypatch, tmp_path):
     monkeypatch.setattr(disk, "checksum", lambda path: names.append(path.name) or checksum(path))
     monkeypatch.setattr(checks, "_NOTED_BYTES", 0)
     monkeypatch.setattr(checks, "_TICK_NANOSECONDS", -1)
-    monkeypatch.setattr(inputs, "_FEW_BYTES", 0)
     return names
 
 

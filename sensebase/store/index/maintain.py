@@ -1,7 +1,7 @@
 """Keeping an index in step with its space: when asked, and after large additions."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ def index(
         space.refuse_mix("be indexed")
         warn_if_unfinished(session.state, space.model)
         discard_damaged(session.root, space)
-        plan_indexing(session.vectors(space), rebuild=rebuild).run()
+        extend_index(session.vectors(space), rebuild=rebuild)
         rows.append(_describe(session.vectors(space)))
     return Report(pa.Table.from_pylist(rows, _COLUMNS), (_RECALL,))
 
@@ -68,15 +68,13 @@ def update_indexes(
     """For callers whose own work is committed, and must not fail for want of an index."""
     session, notes = store.session(), []
     for space in (space for space in spaces if space in session.state.spaces):
-        plan = plan_indexing(session.vectors(space), only_if_worthwhile=only_if_worthwhile)
+        vectors = session.vectors(space)
         try:
-            plan.run()
+            if extend_index(vectors, only_if_worthwhile=only_if_worthwhile):
+                recall = _describe(vectors)["recall"]
+                notes.append(f"Indexed {space}" + (f": recall {recall:.1f}%." if recall else "."))
         except StoreError as error:
             warn(f"{space} could not be indexed, so its search is slower. {error.message.quoted}")
-            continue
-        if plan.files:
-            recall = _describe(plan.vectors)["recall"]
-            notes.append(f"Indexed {space}" + (f": recall {recall:.1f}%." if recall else "."))
     return notes
 
 
@@ -103,43 +101,39 @@ _MERGED_AT_ONCE = 3
 _FEWEST_UNINDEXED, _UNINDEXED_SHARE = 1000, 0.005
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Index `files`, and then discard the `replaced` segments."""
-
-    vectors: Vectors
-    files: Sequence[DataFile] = ()
-    replaced: Sequence[Segment] = ()
-
-    def run(self) -> None:
-        if not self.files:
-            return
-        # A read-only store should fail now, and not after the long build.
-        root, space = self.vectors.root, self.vectors.space
-        with disk.writing(root), disk.temporary_beside(folder_of(root, space) / "probe") as probe:
-            disk.make_folder(probe.parent)
-            probe.touch()
-        title = f"Indexing layer {space.layer}"
-        with show_progress(title, _rows(self.files), "vectors") as advance:
-            run_with_faiss(self._build, advance)
-        for segment in self.replaced:
-            segments.discard_segment(segment.path)
-
-    def _build(self, advance: Advance) -> None:
-        for files in _even_runs(sorted(self.files, key=lambda file: file.id_range)):
-            building.build_segment(FileGroup(self.vectors, files), advance)
-
-
-def plan_indexing(
+def extend_index(
     vectors: Vectors, *, only_if_worthwhile: bool = False, rebuild: bool = False
-) -> Plan:
-    """Index the rows that lack it.
+) -> bool:
+    """Index the rows that lack it, and say whether there were any."""
+    root, space = vectors.root, vectors.space
+    if rebuild:
+        files, replaced = vectors.files, read_segments(root, space)
+    else:
+        files, replaced = _plan(vectors, only_if_worthwhile)
+    if not files:
+        return False
+    # A read-only store should fail now, and not after the long build.
+    with disk.writing(root), disk.temporary_beside(folder_of(root, space) / "probe") as probe:
+        disk.make_folder(probe.parent)
+        probe.touch()
+    with show_progress(f"Indexing layer {space.layer}", _rows(files), "vectors") as advance:
+        run_with_faiss(partial(_build, vectors, files), advance)
+    for segment in replaced:
+        segments.discard_segment(segment.path)
+    return True
+
+
+def _build(vectors: Vectors, files: Sequence[DataFile], advance: Advance) -> None:
+    for run in _even_runs(sorted(files, key=lambda file: file.id_range)):
+        building.build_segment(FileGroup(vectors, run), advance)
+
+
+def _plan(vectors: Vectors, only_if_worthwhile: bool) -> tuple[list[DataFile], list[Segment]]:
+    """The files to index, and the segments that this replaces.
 
     Segments that are mostly dropped rows are built again, and so are small ones once several
     are of a size. Each row is then indexed a few times at most, however it came.
     """
-    if rebuild:
-        return Plan(vectors, vectors.files, read_segments(vectors.root, vectors.space))
     kept, files = cover(vectors)
     indexed, replaced = sum(group.live for group in kept.values()), []
 
@@ -153,11 +147,11 @@ def plan_indexing(
     build_again([segment for segment, group in kept.items() if group.live * 2 < group.size])
     worthwhile = max(_FEWEST_UNINDEXED, _UNINDEXED_SHARE * indexed) if indexed else LARGE_ROWS
     if _rows(files) < (min(worthwhile, LARGE_ROWS) if only_if_worthwhile else 1):
-        return Plan(vectors)
+        return [], []
     build_again(smaller_than(building.FEWEST_CLUSTERED))
     while len(peers := smaller_than(min(2 * _rows(files), _SEGMENT_ROWS // 2))) >= _MERGED_AT_ONCE:
         build_again(peers)
-    return Plan(vectors, files, replaced)
+    return files, replaced
 
 
 def _rows(files: Sequence[DataFile]) -> int:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -57,14 +57,6 @@ def rows_by_value(group: FileGroup, column: str) -> dict[str, Ids]:
     return dict(zip(coded.dictionary.to_pylist(), lists, strict=False))
 
 
-def shared_rows(lists: Iterable[Ids]) -> Ids:
-    """The rows in every one of these ascending lists, in time that the shortest decides."""
-    rows, *others = sorted(lists, key=len)
-    for other in others:
-        rows = rows[other[other.searchsorted(rows).clip(max=len(other) - 1)] == rows]
-    return rows
-
-
 # A filter that leaves a segment no more rows than this is searched exactly.
 FEW_ROWS = 20_000
 _FILTERS_KEPT = 16
@@ -103,7 +95,8 @@ class Part:
             rows = self._rows_by_value(term.column)
             of_values = (rows[value] for value in term.values if value in rows)
             lists.append(np.sort(np.concatenate([np.empty(0, np.int64), *of_values])))
-        return Candidates(self, shared_rows(lists) if lists else self.group.live_rows())
+        shared = partial(np.intersect1d, assume_unique=True)
+        return Candidates(self, reduce(shared, lists) if lists else self.group.live_rows())
 
     @cached_property
     def prober(self) -> StoredProber | None:

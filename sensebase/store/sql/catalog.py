@@ -15,18 +15,6 @@ from sensebase.schema.tables import TABLES, VECTOR_TABLES
 from sensebase.store.log.entries import DataFile
 from sensebase.store.log.state import State
 
-_SQL_TYPES = {
-    pa.string(): "VARCHAR",
-    pa.binary(): "BLOB",
-    pa.bool_(): "BOOLEAN",
-    pa.int32(): "INTEGER",
-    pa.int64(): "BIGINT",
-    pa.float64(): "DOUBLE",
-    pa.list_(pa.string()): "VARCHAR[]",
-    pa.list_(pa.float32()): "FLOAT[]",
-    pa.map_(pa.string(), pa.string()): "MAP(VARCHAR, VARCHAR)",
-}
-
 _MODELS = columns(
     "model source revision fingerprint: string, dimension layers: int32, subwords: string,"
     " context: int32, fast bos: bool, crop: int32, mark word_vector module: string, head: bool"
@@ -102,4 +90,14 @@ def _constants(schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def _cell(field: pa.Field, value: str | int | None) -> str:
-    return f'{literal(value)}::{_SQL_TYPES[field.type]} AS "{field.name}"'
+    return f'{literal(value)}::{sql_type(field.type)} AS "{field.name}"'
+
+
+def sql_type(kind: pa.DataType) -> str:
+    """DuckDB knows our plain types by Arrow's names for them, such as `string` and `int32`."""
+    if pa.types.is_struct(kind):
+        fields = (f'"{field.name}" {sql_type(field.type)}' for field in kind)
+        return f"STRUCT({', '.join(fields)})"
+    if pa.types.is_map(kind):
+        return f"MAP({sql_type(kind.key_type)}, {sql_type(kind.item_type)})"
+    return f"{sql_type(kind.value_type)}[]" if pa.types.is_list(kind) else str(kind)

@@ -15,7 +15,6 @@ import duckdb
 
 from sensebase.schema.tables import TABLES, VECTOR_TABLES
 from sensebase.store.files.checks import check_files, check_row_counts
-from sensebase.store.files.mirror import mirror_at
 from sensebase.store.log.entries import DataFile
 from sensebase.store.log.state import State
 
@@ -33,8 +32,6 @@ _TABLES_BEHIND = {
 _NAMING_A_TABLE = {"histogram", "histogram_values", "query"}
 # The views give these columns as constants, so they are known without reading a file.
 _CONSTANT_COLUMNS = ("model", "layer", "pooling")
-# Below this, checking every vector file is quicker than working out which are needed.
-_FEW_BYTES = 20_000_000
 
 
 def check_inputs(connection: duckdb.DuckDBPyConnection, root: Path, state: State, sql: str) -> None:
@@ -47,10 +44,8 @@ def check_inputs(connection: duckdb.DuckDBPyConnection, root: Path, state: State
         indirect |= words & TABLES.keys()
     for table in indirect | (words & TABLES.keys()):
         files = state.table_files(table)
-        is_costly = mirror_at(root) or sum(file.bytes for file in files) > _FEW_BYTES
-        is_large = table in VECTOR_TABLES and is_costly
         deleted = [file for file in state.deleted if file.partition.table == table]
-        is_worth_parsing = (is_large or deleted) and table not in indirect
+        is_worth_parsing = table in VECTOR_TABLES and table not in indirect
         scans = _scans(connection, sql, table) if is_worth_parsing else None
         if scans is None:
             state.refuse_deleted(deleted)
@@ -65,16 +60,10 @@ def _scans(
     connection: duckdb.DuckDBPyConnection, sql: str, table: str
 ) -> list[tuple[Node, str]] | None:
     """Each SELECT that reads the table, with its alias there. None if that cannot be told."""
-    nodes: list[Node] = []
-
-    def collect(node: Node) -> Node:
-        nodes.append(node)
-        return node
-
     try:
         with connection.cursor() as cursor:
             ((text,),) = cursor.execute("SELECT json_serialize_sql(?::VARCHAR)", [sql]).fetchall()
-        tree = json.loads(text, object_hook=collect)
+        nodes = list(_walk(tree := json.loads(text)))
     except (duckdb.Error, RecursionError):
         return None
     scans = [
