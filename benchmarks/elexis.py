@@ -3,12 +3,14 @@
     python benchmarks/elexis.py store STORE DATA     embeds what the others need
     python benchmarks/elexis.py fit STORE en es bg   rewrites the map's weights in wsd/weights.json
     python benchmarks/elexis.py score STORE it nl
+    python benchmarks/elexis.py lemmas DATA it nl    how often an inflected word finds its lemma
 
 The instances are the ambiguous words of each language's first 150 sentences whose gold sense its
 dictionary has. A user's labels are simulated by the gold senses of the next 250 sentences.
 """
 
 import sys
+import tempfile
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +18,7 @@ from wsd_best import Choices, Word, write_weights
 
 import sensebase
 from sensebase.analysis.wsd import best
+from sensebase.analysis.wsd.lemmas import Morphology
 from sensebase.analysis.wsd.methods import Method
 from sensebase.tagging.predictions import TestSet
 
@@ -76,7 +79,24 @@ def report(cases, weights):
         print(choices.datasets[0], len(right), *figures, sep=" | ", flush=True)
 
 
+def lemmas(data, language):
+    """Over the whole corpus, of the inflected words that have a sense."""
+    start = f"{data}/elexis-wsd-{language}"
+    with tempfile.TemporaryDirectory() as folder:
+        db = sensebase.open(folder, create=True)
+        db.add_inventory(f"{start}_sense-inventory.tsv", name=language)
+        db.ingest(f"{start}_corpus.conllu", corpus=language)
+        words = db.sql(
+            "SELECT form, lemma_key(lemma) AS key FROM tokens WHERE sense IS NOT NULL"
+            " AND key <> lemma_key(form) AND key IN (SELECT lemma_key(lemma) FROM senses)"
+        ).fetchall()
+        found = Morphology(db._store.session(), None, [language]).lemmas([w[0] for w in words])
+    print(language, len(words), f"{np.mean([lemma in found[form] for form, lemma in words]):.1%}")
+
+
 def main(action, path, *arguments):
+    if action == "lemmas":
+        return [lemmas(path, language) for language in arguments]
     db = sensebase.open(path, create=action == "store")
     if action == "store":
         return store(db, *arguments)

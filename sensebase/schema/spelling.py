@@ -73,6 +73,11 @@ def spelling_key(word: str, language: str | None = None) -> str:
     return "_".join(key.split())
 
 
+def unstressed(key: str) -> str:
+    """Decomposed, and without its acute accents."""
+    return unicodedata.normalize("NFD", key).replace("\u0301", "")
+
+
 def lemma_key_sql(word: str) -> str:
     """The body of the macro `lemma_key`, whose parameter is named `word`."""
     plain = f"regexp_replace(nfc_normalize({word}), '{_IGNORED}', '', 'g')"

@@ -31,6 +31,11 @@ def test_a_form_finds_the_dictionary_s_lemma_though_the_lemmatiser_has_another(d
         ("es", "casa/NOUN caso/NOUN", "casas", ["casa"]),
         ("es", "parar/VERB par/NOUN", "para", []),
         ("es", "ratón/NOUN", "ratonera", []),
+        # Nor for a look-alike, where the dictionary lacks the word's own lemma.
+        ("es", "caso/NOUN", "casas", []),
+        ("es", "proporción/NOUN", "proporciona", []),
+        ("es", "estar/VERB", "estados", []),
+        ("es", "vacuna/NOUN vacuno/ADJ", "vacunas", ["vacuna"]),
         ("zu", "ratón/NOUN", "ratones", []),
     ],
 )

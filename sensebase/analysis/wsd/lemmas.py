@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sensebase.analysis.wsd.lexicon import Lexicon, Word
 from sensebase.schema.quoting import literal, literal_list
-from sensebase.schema.spelling import spelling_key
+from sensebase.schema.spelling import spelling_key, unstressed
 from sensebase.schema.tags import universal_pos
 from sensebase.store.sql.session import Session
 
@@ -79,14 +79,17 @@ def joined(key: str) -> str:
 def lemmas_by_analogy(word: str, language: str) -> Iterator[str]:
     """*ratones* may be of *ratón*, as *balones* is of *balón*. The lemmatiser has only *ratonar*.
 
-    A word that it lists as a lemma has none, or the preposition *para* would be a form of *parar*.
+    A word that it knows gets only a stem that the word and its lemma both add to. Any ending would
+    make *casas* a form of *caso*, and a small dictionary has no *casa* to outweigh that.
     """
     from sensebase.schema.lemmas import guess_lemma, is_known_word  # Slow to import.
 
-    key = spelling_key(word)
-    if not is_known_word(word, language) or spelling_key(guess_lemma(word, language)) != key:
-        for cut in range(_SHORTEST_STEM, len(key)):
-            for ending in _lemma_endings(language).get(key[cut:], ()):
+    key, is_known = spelling_key(word), is_known_word(word, language)
+    both = [unstressed(key), unstressed(spelling_key(guess_lemma(word, language)))]
+    for cut in range(_SHORTEST_STEM, len(key)):
+        for ending in _lemma_endings(language).get(key[cut:], ()):
+            is_stem = all(each.startswith(unstressed(key[:cut] + ending)) for each in both)
+            if not is_known or (is_stem and not both[1].startswith(both[0])):
                 yield key[:cut] + ending
 
 

@@ -13,7 +13,7 @@ from sensebase.ingest.readers.files import RowError
 from sensebase.ingest.records import Sentence, Span, Token
 from sensebase.messages import option
 from sensebase.schema.lemmas import guess_lemma
-from sensebase.schema.spelling import spelling_key
+from sensebase.schema.spelling import spelling_key, unstressed
 
 # An editor's [...], [12] and [T]he are never marks.
 MARK = re.compile(r"(?<!\\)\[(?![A-Za-z]\][a-z])([^\[\]]*[^\W\d][^\[\]]*)\]")
@@ -26,7 +26,7 @@ def same_word(one: str, other: str, language: str | None) -> bool:
     keys = {spelling_key(word, language) for word in (one, other)}
     if language == "el" and (one.isupper() or other.isupper()):
         # Greek capitals are written without accents.
-        keys = {unicodedata.normalize("NFD", key).replace("\u0301", "") for key in keys}
+        keys = set(map(unstressed, keys))
     return len(keys) == 1
 
 
@@ -175,7 +175,7 @@ def _by_first_word(
 
 def _bare(word: str, language: str | None) -> str:
     """Equal for any two words that are the `same_word`, and for a few more."""
-    return unicodedata.normalize("NFD", spelling_key(word, language)).replace("\u0301", "")
+    return unstressed(spelling_key(word, language))
 
 
 def trimmed(text: str, start: int, end: int, characters: str | None = None) -> Span:
