@@ -183,11 +183,11 @@ def _principal_components(xs: VectorList, k: int) -> list[dict[str, object]]:
     check_count("k", k)
     variances, axes = np.linalg.eigh(_moments(xs).covariance)
     varying = np.flatnonzero(variances > 1e-12 * variances[-1])[::-1][:k]
-    shares, rows = variances / variances.sum(), []
+    total, rows = variances.sum(), []
     for number, place in enumerate(varying, 1):
         axis = axes[:, place].astype(np.float32)
         vector = axis * np.sign(axis[np.abs(axis).argmax()])
-        rows.append({"component": number, "share": shares[place], "vector": vector})
+        rows.append({"component": number, "share": variances[place] / total, "vector": vector})
     return rows
 
 

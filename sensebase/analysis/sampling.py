@@ -1,7 +1,7 @@
 """Choosing the few tokens of a large corpus that a question needs vectors for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +10,7 @@ from sensebase.analysis.change.groups import group_sql
 from sensebase.analysis.lexicography.function_words import IS_FUNCTION_WORD
 from sensebase.errors import InputError, QueryError
 from sensebase.messages import abridged, option, warn
+from sensebase.schema.quoting import condition, literal
 from sensebase.store.sql.selection import Sample, Selection
 from sensebase.store.sql.session import Session
 from sensebase.store.sql.vocabulary import matching_words
@@ -41,7 +42,9 @@ class Sampling:
             raise InputError(f"{option('sample')} takes up to {_LARGEST_SAMPLE:,} uses a group.")
 
 
-def draw_sample(session: Session, selection: Selection, sampling: Sampling) -> Sample | None:
+def draw_sample(
+    session: Session, selection: Selection, sampling: Sampling, like: str | None
+) -> Sample | None:
     """None if the options choose nothing. With `selection.tokens`, only targets may be drawn.
 
     Each token has a random rank that only the seed and its id decide, and the lowest are taken.
@@ -49,6 +52,8 @@ def draw_sample(session: Session, selection: Selection, sampling: Sampling) -> S
     """
     if not sampling.lemmas and sampling.top is None and sampling.size is None:
         return None
+    if like is not None:
+        selection = _embedded_by(session, selection, session.state.model(like).name)
     wanted = "is_target" if selection.tokens == "targets" else "true"
     words = _chosen_words(session, selection, sampling, wanted)
     group = "''" if sampling.per is None else group_sql(session, sampling.per, sampling.bin, "per")
@@ -61,11 +66,20 @@ def draw_sample(session: Session, selection: Selection, sampling: Sampling) -> S
     if not len(tokens):
         raise QueryError(
             f"No token is selected, so there is nothing to embed. Check {option('corpus')}, "
-            f"{option('where')} and {option('tokens')}."
+            f"{option('where')}, {option('like')} and {option('tokens')}."
         )
     if words is not None and sampling.top is not None:
         notes.insert(0, f"The words: {abridged(words['key'].unique().to_pylist(), _LISTED)}.")
     return Sample(tokens, repr(sampling), notes)
+
+
+def _embedded_by(session: Session, selection: Selection, model: str) -> Selection:
+    """The selected tokens that the model has or, if only sentences will be embedded, theirs."""
+    has_words = any(space.model == model and not space.pooling for space in session.state.spaces)
+    of_words = has_words and selection.tokens != "none"
+    key, view = ("token_id", "embeddings") if of_words else ("sentence_id", "sentence_embeddings")
+    stored = f"{key} IN (SELECT {key} FROM {view} WHERE model = {literal(model)})"
+    return replace(selection, where=f"{condition(selection.where)} AND {stored}")
 
 
 def _chosen_words(

@@ -179,7 +179,7 @@ class Adding(OpenStore):
         """
         sampling = Sampling(given_words(lemma, lemmas), top, sample, per, bin, seed)
         selection = Selection(corpus, options["where"], None, options["tokens"])
-        drawn = draw_sample(self._store.session(), selection, sampling)
+        drawn = draw_sample(self._store.session(), selection, sampling, options["like"])
         return as_result(pipeline.embed(self._embedding(model, corpus, options, drawn)))
 
     def _embedding(

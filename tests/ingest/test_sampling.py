@@ -54,6 +54,19 @@ def test_a_sample_is_balanced_and_a_larger_one_adds_only_the_difference(raw):
     assert "Unfinished" not in " ".join(raw.info().notes)
 
 
+def test_a_sample_like_another_model_is_drawn_from_what_that_has(raw):
+    raw.embed(encode, name="m", lemma="crane", sample=8)
+    raw.embed(encode, name="few", like="m", top=1, sample=5, seed=1)
+    assert len(ids(raw, "few")) == 5
+    assert ids(raw, "few") < ids(raw, "m")
+    with pytest.raises(QueryError, match="No token is selected"):
+        raw.embed(encode, name="none", like="m", lemma="bank")
+    raw.embed(encode, name="pooled", lemma="crane", sample=8, tokens="none", pool="mean")
+    added = raw.embed(encode, name="fewer", like="pooled", lemma="crane", sample=5, seed=1)
+    assert set(added["view"]) == {"sentence_embeddings"}
+    assert sum(added["rows"]) == 5
+
+
 def test_analyses_take_the_sample_and_know_the_true_frequencies(raw, caplog):
     raw.embed(encode, name="m", lemma=["bank", "crane"], sample=6, per="period")
     with caplog.at_level(logging.WARNING):

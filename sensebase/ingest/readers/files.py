@@ -97,14 +97,21 @@ class InputFile:
                         remedy = f"If the file is UTF-16, give {option('encoding', 'utf-16-le')}."
                         raise self.error(f"a NUL byte is not text. Remove it. {remedy}", number)
                     if not line.isascii() and _UNDECODED.search(line):
-                        raise self._undecodable(number)
+                        raise self.undecodable(number)
                     if len(line) > MAX_LINE_CHARACTERS:
                         limit = f"{MAX_LINE_CHARACTERS:,} characters, which is the limit"
                         raise self.error(f"the line has over {limit}. Break it up.", number)
                     # Not only the first line: files joined with `cat` keep their byte order marks.
                     yield number, line.removeprefix("\ufeff")
             except UnicodeError:
-                raise self._undecodable(0) from None
+                raise self.undecodable(0) from None
+
+    def encoding(self) -> str:
+        """The name under which Python reads the file as text, without its byte order mark."""
+        codec = self._codec()
+        if not self._raw_head().startswith("\ufeff"):
+            return codec
+        return "utf-8-sig" if codec == "utf-8" else codec.removesuffix("-le").removesuffix("-be")
 
     def _raw_head(self) -> str:
         return self.first_bytes().decode(self._codec(), errors="replace")
@@ -120,7 +127,7 @@ class InputFile:
         encoding = webencodings.Encoding(given, codecs.lookup(given)) if given else usual
         return str(webencodings.decode(start[:4], encoding)[1].codec_info.name)
 
-    def _undecodable(self, line: int) -> InputError:
+    def undecodable(self, line: int) -> InputError:
         return self.error(
             f"this is not {self._codec().removesuffix('-sig').upper()} text. Save the file as "
             f"UTF-8, or name its encoding: {option('encoding', 'cp1252')} for Windows-1252 (Excel "

@@ -19,36 +19,33 @@ from sensebase.ingest.readers.tables.grids import TABLE_FORMATS, table_format
 from sensebase.ingest.readers.words import with_all_words
 from sensebase.ingest.records import Sentence
 from sensebase.messages import abridged, call, option, warn
-from sensebase.schema.tags import checked_language
+from sensebase.schema.tags import checked_language, universal_pos
 
 # By name, which is also the ending of their files. None is imported until it is used.
 PLUGINS = {entry.name: entry for entry in entry_points(group="sensebase.readers")}
 
 
 def read_with_plugin(file: InputFile) -> Iterator[Sentence]:
-    options = file.options
-    entry = PLUGINS[str(options.reader)]
+    entry = PLUGINS[str(file.options.reader)]
     try:
         read = entry.load()
     except (ImportError, AttributeError) as error:
         reason = f"The reader {entry.name!r} cannot be loaded from {entry.value} ({error})."
         raise InputError(f"{reason} Install its package again.") from None
-    for number, sentence in enumerate(read(file.path, options.encoding or "utf-8-sig"), 1):
-        where = f"{file.label}, sentence {number} from the reader {entry.name!r}"
-        _check(sentence, where)
-        language = checked_language(sentence.language, where) if sentence.language else None
-        meta = {str(key): str(value) for key, value in sentence.meta.items()}
-        document, language = sentence.document or file.name, language or options.language
-        sentence = replace(sentence, document=document, language=language, meta=meta)
-        if (sentence := with_all_words(sentence)).tokens:
-            yield sentence
+    try:
+        for number, given in enumerate(read(file.path, file.encoding()), 1):
+            where = f"{file.label}, sentence {number} from the reader {entry.name!r}"
+            if (sentence := with_all_words(_checked(given, file, where))).tokens:
+                yield sentence
+    except UnicodeDecodeError:
+        raise file.undecodable(0) from None
 
 
-def _check(sentence: object, where: str) -> None:
-    """A wrong offset would silently give a word another's vector."""
+def _checked(sentence: object, file: InputFile, where: str) -> Sentence:
+    """As our own readers would give it. A wrong offset would give a word another's vector."""
     if not isinstance(sentence, Sentence):
         raise InputError(f"{where} is {repr(sentence)[:60]}. Yield a sensebase.Sentence.")
-    texts, previous_end = {0: sentence.text, 1: sentence.text_pair or ""}, (0, 0)
+    texts, previous_end, tokens = {0: sentence.text, 1: sentence.text_pair or ""}, (0, 0), []
     for token in sentence.tokens:
         written = texts.get(token.segment, "")[token.char_start : token.char_end]
         if (token.segment, token.char_start) < previous_end or not token.form == written != "":
@@ -58,7 +55,20 @@ def _check(sentence: object, where: str) -> None:
             )
         if isinstance(token.senses, str):
             raise InputError(f"{where}: give senses as a tuple, such as ({token.senses!r},).")
+        pos = universal_pos(token.pos or "")
+        if token.pos and not pos:
+            raise InputError(f"{where}: {token.pos!r} is not a Universal or Penn tag. Convert it.")
+        senses = tuple(sense for sense in token.senses if sense != "")
+        tokens.append(replace(token, lemma=token.lemma or None, pos=pos, senses=senses))
         previous_end = token.segment, token.char_end
+    language = sentence.language and checked_language(sentence.language, where)
+    return replace(
+        sentence,
+        tokens=tokens,
+        document=sentence.document or file.name,
+        language=language or file.options.language,
+        meta={str(key): str(value) for key, value in sentence.meta.items() if value is not None},
+    )
 
 
 _Reader = Callable[[InputFile], Iterator[Sentence]]
