@@ -35,7 +35,7 @@ def read_wiktionary(file: InputFile) -> Inventory:
         with log.at(number):
             try:
                 entry = json.loads(line.strip() or "{}")
-                if "senses" in entry and entry.get("pos") not in _NOT_WORDS:
+                if entry.get("pos") not in _NOT_WORDS and "senses" in entry:
                     meanings = list(_senses(entry))
                     forms |= dict.fromkeys(_forms(entry, has_meanings=bool(meanings)))
                     senses += meanings
@@ -69,6 +69,8 @@ def _pointed_at(sense: Mapping[str, Any]) -> list[str] | None:
 
 def _senses(entry: Mapping[str, Any]) -> Iterator[InventorySense]:
     for sense in entry["senses"]:
+        if isinstance(sense.get("glosses"), str):
+            raise TypeError("its glosses are not a list")
         if sense.get("glosses") and _pointed_at(sense) is None:
             texts = ((example.get("text") or "").strip() for example in sense.get("examples", ()))
             examples = tuple(text for text in texts if 0 < len(text) <= _LONGEST_EXAMPLE)

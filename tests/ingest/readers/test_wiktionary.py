@@ -58,8 +58,9 @@ def test_senses_forms_and_language(tmp_path):
 
 
 def test_faulty_lines_are_all_reported_or_skipped(tmp_path):
-    file = write(tmp_path / "nl.jsonl", json_lines([*ENTRIES, {"senses": [1]}]) + '{"word": "b')
-    with pytest.raises(InputError, match=r"(?s)line 8: this is not an entry.*line 9"):
+    faulty = [{"senses": [1]}, [1], entry("mijn", "noun", {"glosses": "pit"})]
+    file = write(tmp_path / "nl.jsonl", json_lines([*ENTRIES, *faulty]) + '{"word": "b')
+    with pytest.raises(InputError, match=r"(?s)line 8: this is not an entry.*9.*line 10.*line 11"):
         read_inventory(file)
     assert len(read_inventory(file, skip_faulty=True).senses) == 5
 
