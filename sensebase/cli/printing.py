@@ -62,7 +62,9 @@ class Terminal:
 
     def _word(self, remedy: Remedy) -> str:
         if isinstance(remedy, Call):
-            if remedy.method == "open":
+            if remedy.method == "open" and self.command.name in ("tag", "lookup"):
+                remedy = Call("add_inventory", {"path": "wordnet"})
+            elif remedy.method == "open":
                 remedy = Call("ingest", {"data": "PATH", "corpus": "NAME"})
             return shell_command(remedy, self.store)
         if remedy.name == "whole_table":

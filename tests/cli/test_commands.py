@@ -38,6 +38,7 @@ def text_file(tmp_path):
         (["sql", "SELECT embed(text) FROM sentences"], "Error: No word is marked"),
         (["sql", "FROM neighbors([1, 2], 3)"], "Error: The query has 2 dimensions"),
         (["info", "--store", "nowhere"], "no store at"),
+        (["tag", "a bank", "--store", "nowhere"], "sensebase inventory add wordnet"),
     ],
 )
 def test_a_mistake_gives_one_message_and_changes_nothing(
