@@ -183,6 +183,7 @@ class Disambiguation(OpenStore):
                 options = ReadOptions(
                     reader, False, columns or {}, named.language, encoding=encoding
                 )
+                options = changed(options, default_language=named.default_language(session))
                 given = given_input(texts, options, cleanup)
             else:
                 given = corpus_input(session, selection, output.format == "conllu")
@@ -232,7 +233,7 @@ class Disambiguation(OpenStore):
             k: Give at most this many senses.
             lemma: Look the word up as this lemma, and not as each that its form may have.
             pos: Rank only the senses with this Universal POS tag, such as NOUN or VERB.
-            language: Find the lemma in this language. The default is the corpus's.
+            language: Find the lemma in this language. The default is the corpus's or dictionary's.
             method: "best", the default with a dictionary, gives each of its senses a confidence.
                 "centroid" is the cosine to each sense's mean, and "knn" a vote of the nearest uses.
             where: Learn only from the stored uses that meet this SQL condition.
@@ -250,7 +251,8 @@ class Disambiguation(OpenStore):
         method = method or ("centroid" if transform else named.default_method(session))
         chosen = Method(method, neighbors, transform, named.inventory, min_confidence)
         training = named.training(session, chosen)
-        ranker = lookup.Lookup(training, chosen, named.language, k, lemma, pos)
+        language = named.language or named.default_language(session)
+        ranker = lookup.Lookup(training, chosen, language, k, lemma, pos)
         return as_result(ranker.report(text), session)
 
     @command(Table("wsd", lambda: scores.COLUMNS), runs_model=True)

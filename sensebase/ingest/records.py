@@ -29,6 +29,7 @@ class ReadOptions:
     skip_faulty: bool = False
     lemmas: Sequence[str] = ()
     only_matches: bool = False
+    default_language: str | None = None
 
     @property
     def words(self) -> frozenset[str]:

@@ -50,7 +50,8 @@ def given_input(given: Any, options: ReadOptions, cleanup: ExitStack) -> Input:
         first = list(islice(items, 1))
         given = chain(first, items)
         if not (first and (isinstance(first[0], os.PathLike | Mapping) or options.reader)):
-            return Input(_with_warnings(string_texts(given, options.language), options.language))
+            language = options.language or options.default_language
+            return Input(_with_warnings(string_texts(given, language), language), language)
         given = given if isinstance(first[0], Mapping) else list(given)
     sources = cleanup.enter_context(open_sources(given, options))
     # The output has one set of columns, so those of every file must be known before it starts.

@@ -1,6 +1,9 @@
+import json
+
 import pandas as pd
 import pytest
 
+import sensebase
 from sensebase.analysis.wsd.lemmas import Morphology
 
 
@@ -18,6 +21,26 @@ def test_a_form_finds_the_dictionary_s_lemma_though_the_lemmatiser_has_another(d
         [{"text": "Vi dos [ratones]."}], corpus="es", language="es", model=tiny_model, layers="1-3"
     )
     assert db.predictions(test="es", method="best", inventory="mine")["predicted"] == ["ratón/NOUN"]
+
+
+@pytest.mark.parametrize("stated_by", ["dictionary", "corpus"])
+def test_fresh_text_is_in_the_store_s_only_language(tiny_model, tmp_path, stated_by):
+    db, text = sensebase.open(tmp_path / "new", create=True), "L'avocat et les grues volaient."
+    language = "fr" if stated_by == "corpus" else None
+    db.ingest([{"text": "Les grues"}], corpus="c", language=language, model=tiny_model)
+    if stated_by == "corpus":
+        add_words(db, "avocat/NOUN voler/VERB")
+    else:
+        lines = [
+            json.dumps({"word": word, "lang_code": "fr", "senses": [{"glosses": ["une chose"]}]})
+            for word in ("avocat", "voler")
+        ]
+        (tmp_path / "fr.jsonl").write_text("\n".join(lines))
+        db.add_inventory(tmp_path / "fr.jsonl")
+    (tmp_path / "text.txt").write_text(text)
+    for given in (text, tmp_path / "text.txt"):
+        assert db.tag(given)["form"] == ["avocat", "volaient"]
+    assert db.lookup("Les grues [volaient].")["lemma"] == ["voler"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Literal, Self
 
 from sensebase.analysis.uses import training_corpus
 from sensebase.analysis.wsd.best import GlossScorer
+from sensebase.analysis.wsd.lemmas import languages_of
 from sensebase.analysis.wsd.lexicon import Lexicon, Sense, Training, leading_inventory
 from sensebase.analysis.wsd.nearest import NearestMean, NearestUses
 from sensebase.errors import InputError, QueryError
@@ -182,6 +183,14 @@ class Resources:
             return replace(self, inventory=inventory, language=language)
         stated = inventory_languages(session).get(self.inventory) if self.inventory else None
         return replace(self, language=stated)
+
+    def default_language(self, session: Session) -> str | None:
+        """For text that states none: the only one of the dictionary and corpora, unless English."""
+        stated = inventory_languages(session)
+        of_inventory = [stated[name] for name in stated if self.inventory in (None, name)]
+        languages = {*filter(None, of_inventory), *languages_of(session, None)}
+        is_clear = len(of_inventory) == len(languages) == 1 and languages != {"en"}
+        return languages.pop() if is_clear else None
 
     def default_method(self, session: Session) -> Literal["best", "centroid"]:
         """The dictionary answers, unless the senses that the user names are of another scheme."""

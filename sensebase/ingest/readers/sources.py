@@ -111,7 +111,7 @@ def _named_apart(files: Sequence[InputFile]) -> list[InputFile]:
 def _read(file: InputFile, alignment: Alignment | None, notices: set[str]) -> Iterator[Sentence]:
     """A file's sentences, with what the options add. `notices` were given for earlier files."""
     options, lemmas = file.options, file.options.words
-    stated = options.language or stated_language(file.path.name)
+    stated = options.language or stated_language(file.path.name) or options.default_language
     options = replace(options, language=alignment.language if alignment else stated)
     sentences = READERS[str(options.reader)](replace(file, options=options))
     if alignment:
