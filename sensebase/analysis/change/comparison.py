@@ -129,11 +129,14 @@ class GroupedUses:
         names, notes = in_order(filter(None, sizes)), [*self._uses.notes]
         lacking = f"no {'value' if self._bin is None else 'number or year'} for {by}"
         if len(names) < 2 and not (lemma and tally.compared):
-            keys = "" if names else f" The keys of meta are: {', '.join(meta_keys(self.session))}."
+            advice = f"Check {option('corpus')} and {option('where')}."
+            if not names:
+                advice += f" The keys of meta are: {', '.join(meta_keys(self.session))}."
+            elif self._uses.sampling_notes:
+                advice = f"Embed some uses of each group, with {option('per', by)}."
             raise QueryError(
                 f"The selected uses have {f'only {names[0]!r} for {by}' if names else lacking}, "
-                f"so there is nothing to compare. Select more of them: check {option('corpus')} "
-                f"and {option('where')}, or give {option('tokens', 'all')}.{keys}"
+                f"so there is nothing to compare. {' '.join([*notes, advice])}"
             )
         if sizes[None]:
             notes.append(f"Uses left out for having {lacking}: {sizes[None]:,}.")
@@ -146,7 +149,8 @@ class GroupedUses:
             )
         if tally.lopsided:
             listed = abridged([word for word, _ in tally.lopsided.most_common()], 5)
-            notes.append(f"Not compared, for having {min_uses} uses in just one group: {listed}.")
+            enough = f"{min_uses} {'embedded ' if self._uses.sampling_notes else ''}uses"
+            notes.append(f"Not compared, for having {enough} in just one group: {listed}.")
         if tally.is_sampled:
             notes.append(f"A word with over {MOST_USES:,} uses is compared on a sample.")
         self.description = f"the groups of {by} ({abridged(names, 8)})"

@@ -58,14 +58,15 @@ def _checked(sentence: object, file: InputFile, where: str) -> Sentence:
         pos = universal_pos(token.pos or "")
         if token.pos and not pos:
             raise InputError(f"{where}: {token.pos!r} is not a Universal or Penn tag. Convert it.")
-        senses = tuple(sense for sense in token.senses if sense != "")
+        senses = tuple(str(sense) for sense in token.senses if sense not in ("", None))
         tokens.append(replace(token, lemma=token.lemma or None, pos=pos, senses=senses))
         previous_end = token.segment, token.char_end
     language = sentence.language and checked_language(sentence.language, where)
     return replace(
         sentence,
         tokens=tokens,
-        document=sentence.document or file.name,
+        document=file.name if sentence.document in ("", None) else str(sentence.document),
+        parallel_id=None if sentence.parallel_id is None else str(sentence.parallel_id),
         language=language or file.options.language,
         meta={str(key): str(value) for key, value in sentence.meta.items() if value is not None},
     )

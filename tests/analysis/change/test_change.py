@@ -315,6 +315,13 @@ def test_a_group_without_targets_is_not_dropped_in_silence(db):
         db.change(**options, min_uses=7)
 
 
+def test_a_group_without_vectors_is_named_as_the_cause(db):
+    store_uses(db, uses_of("cell", [0] * 6), planted([6])[0], corpus="a")
+    db.ingest(uses_of("cell", [1] * 4), corpus="b")
+    with pytest.raises(SensebaseError, match=r"Only 6 of the 10 .* with per='corpus'"):
+        db.change("cell", by="corpus")
+
+
 def test_a_lemmas_senses_come_with_their_glosses(db, cli, tmp_path):
     fill(db, tagged=True)
     dictionary = tmp_path / "own.csv"

@@ -72,11 +72,11 @@ def test_the_manuals_reader_works(tmp_path, monkeypatch, encoding):
 def test_a_readers_values_are_stored_as_a_tables_are(tmp_path, monkeypatch):
     def read_tag(path, encoding):
         token = Token("Banks", 0, 5, lemma="", pos=path.read_text(encoding), is_target=True)
-        yield Sentence("Banks", iter([token]), meta={"year": 1900, "genre": None})
+        yield Sentence("Banks", iter([token]), document=0, meta={"year": 1900, "genre": None})
 
     monkeypatch.setitem(formats.PLUGINS, "tag", SimpleNamespace(name="tag", load=lambda: read_tag))
     monkeypatch.setitem(READERS, "tag", formats.read_with_plugin)
     [sentence] = read(write(tmp_path / "a.txt", "NNS"), reader="tag", language="en")
     assert [(t.lemma, t.pos) for t in targets([sentence])] == [("bank", "NOUN")]
-    assert sentence.meta == {"year": "1900"}
+    assert (sentence.meta, sentence.document) == ({"year": "1900"}, "0")
     assert "'Subst' is not a Universal" in refusal(write(tmp_path / "b.txt", "Subst"), reader="tag")
