@@ -15,14 +15,13 @@ from sensebase.messages import option, warn
 from sensebase.schema.quoting import checked_name, literal
 from sensebase.schema.report import Report
 from sensebase.schema.tables import ID_LIMIT
-from sensebase.store.labels import NO_LABEL, Label, Labels, save_labels
+from sensebase.store.labels import NO_LABEL, RETRACTION, Label, Labels, save_labels
 from sensebase.store.log.commits import Log
 from sensebase.store.log.entries import within
 from sensebase.store.sql.session import Session
 
 _ROLES = {"token_id": "token_id", "label": "label", "score": "score"}
 _ROUNDING = 1e-6
-RETRACTION = "(retract)"
 _NUMBER = re.compile(r"[-+]?(\d{1,20}[.,]?\d*|[.,]\d+)([eE](-\d+|\+?\d\d?))?")
 # The columns in which our own results give a guess, and to which their `score` belongs.
 _GUESSED = ("label", "predicted")

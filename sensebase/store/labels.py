@@ -6,7 +6,6 @@ in the order of their revisions: a token's latest row counts, and a null label r
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +39,8 @@ class Label(NamedTuple):
 
 
 NO_LABEL = Label()
+# What a person writes to take a label off.
+RETRACTION = "(retract)"
 # By token id.
 Labels = Mapping[int, Label]
 
@@ -77,8 +78,8 @@ def write_labels(root: Path, state: State, label_set: str, labels: Labels) -> li
         if inside := ids[within(ids, state.id_ranges(corpus, "token_id"))].tolist():
             names, scores = zip(*(labels[token] for token in inside), strict=True)
             rows = pa.table([inside, [label_set] * len(inside), names, scores], schema=LABELS)
-            file = write_file(root, Partition("labels", corpus, name=label_set), rows)
-            files.append(replace(file, revision=state.version + 1))
+            partition = Partition("labels", corpus, name=label_set)
+            files.append(write_file(root, partition, rows, state.version + 1))
     return files
 
 

@@ -1,10 +1,15 @@
 import hashlib
+import os
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 import sensebase
 from sensebase import StoreError
+from sensebase.store.labels import Label, write_labels
+from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change
 from tests.store.damage import (
     QUERIES,
     answers,
@@ -101,6 +106,102 @@ def test_a_store_is_rebuilt_from_its_data_alone(copy, expected):
     assert not all(result["mended"])
     assert any("which checkpoint m is" in note for note in result.notes)
     assert_sound(copy)
+
+
+def labelled_in_turn(db, *savings):
+    """Saves each in the set `mine`, and returns their files."""
+    db.ingest([{"text": "One old bank."}], corpus="c")
+    files = []
+    for labels in savings:
+        label(db, labels)
+        files += set(db.path.glob("data/labels/*")) - set(files)
+    return files
+
+
+def give_times(files):
+    for number, path in enumerate(files):
+        os.utime(path, (2e9 + number, 2e9 + number))
+
+
+def lose(db, *patterns):
+    for path in [path for pattern in patterns for path in db.path.glob(pattern)]:
+        path.unlink()
+
+
+def labels_of(db):
+    query = "SELECT label_set, token_id, label FROM labels ORDER BY ALL"
+    return sensebase.open(db.path).sql(query).fetchall()
+
+
+@pytest.mark.parametrize("lost", [["*/0*.json"], ["*/*0[46].json"], ["*/0*.json", "*.json"]])
+def test_the_latest_label_counts_whatever_the_times_of_the_files(db, lost):
+    files = labelled_in_turn(db, {0: "old", 1: "old"}, {0: "middle", 2: "gone"}, {2: None})
+    give_times(reversed(files))
+    lose(db, *lost)
+    repaired(db)
+    assert labels_of(db) == [("mine", 0, "middle"), ("mine", 1, "old")]
+    assert_sound(db)
+    # A label from after the repair outranks them, even if the log is lost again.
+    label(db := sensebase.open(db.path), {0: "new"})
+    assert labels_of(db)[0] == ("mine", 0, "new")
+    lose(db, "*/0*.json")
+    repaired(db)
+    assert labels_of(db) == [("mine", 0, "new"), ("mine", 1, "old")]
+
+
+def test_merged_and_extracted_labels_keep_their_place(db, tmp_path):
+    labelled_in_turn(db, {0: "first"}, {0: "second"}, {0: "third"})
+    db.compact()
+    db.extract(tmp_path / "part")
+    for store in (db, sensebase.open(tmp_path / "part")):
+        label(store, {0: "latest"})
+        give_times(sorted(store.path.glob("data/labels/*"), key=os.path.getmtime, reverse=True))
+        lose(store, "*/0*.json")
+        repaired(store)
+        assert labels_of(store) == [("mine", 0, "latest")]
+
+
+def test_labels_that_nothing_puts_in_order_are_all_kept(db):
+    files = labelled_in_turn(db, {1: "a", 2: "sure"}, {1: None}, {0: "sure", 1: "b"})
+    for path in files:
+        pq.write_table(pq.read_table(path).replace_schema_metadata(), path)
+    give_times(files)
+    lose(db, "*/0*.json")
+    result = repaired(db)
+    assert "does not show which label of 1 token is the latest" in result["problem"]
+    assert any("mine (conflict), mine (conflict 2)" in note for note in result.notes)
+    wanted = [("mine", 0, "sure"), ("mine", 1, "b"), ("mine", 2, "sure")]
+    wanted += [("mine (conflict 2)", 1, "a"), ("mine (conflict)", 1, "(retract)")]
+    assert labels_of(db) == wanted
+    assert_sound(db)
+    sensebase.open(db.path).compact()
+    assert labels_of(db) == wanted
+
+
+def test_a_killed_writers_label_does_not_replace_a_committed_one(db, tmp_path):
+    labelled_in_turn(db)
+    killed = sensebase.open(shutil.copytree(db.path, tmp_path / "killed"))
+    label(db, {0: "committed"})
+    label(killed, {0: "never saved"})
+    shutil.copytree(killed.path / "data/labels", db.path / "data/labels", dirs_exist_ok=True)
+    label(db, {1: "lost"})
+    lose(db, "*/*05.json")
+    repaired(db)
+    assert labels_of(db) == [
+        ("mine", 0, "committed"),
+        ("mine", 1, "lost"),
+        ("mine (conflict)", 0, "never saved"),
+    ]
+
+
+def test_compact_keeps_the_order_of_labels_that_a_repair_gave_one_revision(db):
+    labelled_in_turn(db)
+    log = Log(db.path)
+    savings = ({1: Label("old")}, {0: Label("other"), 1: Label("new")})
+    files = [file for each in savings for file in write_labels(db.path, log.read(), "mine", each)]
+    log.commit(lambda _: Change("repair", files))
+    db.compact()
+    assert labels_of(db) == [("mine", 0, "other"), ("mine", 1, "new")]
 
 
 def test_a_lost_compaction_doubles_nothing(copy, expected):

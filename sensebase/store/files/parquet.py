@@ -31,14 +31,19 @@ _PARTITION_COLUMNS = {name: name for name in ("corpus", "model", "layer", "pooli
 _PARTITION_COLUMNS |= {"inventory": "name", "label_set": "name"}
 
 
-def write_file(root: Path, partition: Partition, table: pa.Table) -> DataFile:
-    """Write a durable new file. It is not part of the store until a commit names it."""
+def write_file(root: Path, partition: Partition, table: pa.Table, revision: int = 0) -> DataFile:
+    """Write a durable new file. It is not part of the store until a commit names it.
+
+    A file of labels states its `revision`, so that their order outlives the log.
+    """
     relative = _new_path(partition)
+    if partition.is_labels:
+        table = table.replace_schema_metadata({"revision": str(revision)})
     with _creating(root, relative) as path:
         with path.open("xb") as stream:
             pq.write_table(table, stream, **parquet_options(table))
         disk.sync(path)
-        return described(root, relative, partition, table)
+        return replace(described(root, relative, partition, table), revision=revision)
 
 
 def copy_file(root: Path, file: DataFile) -> DataFile:
@@ -139,6 +144,12 @@ def stated_partition(parquet: pq.ParquetFile, table: str) -> Partition:
     return Partition(table, **{_PARTITION_COLUMNS[name]: value for name, value in row.items()})
 
 
+def stated_revision(path: Path) -> int | None:
+    """None for a file of labels that is older than this statement."""
+    stated = (pq.read_schema(path).metadata or {}).get(b"revision", b"")
+    return int(stated) if stated.isdigit() else None
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Report a missing or damaged file as such."""
@@ -212,9 +223,9 @@ _EMBEDDING_ORDER = [("is_target", "descending"), ("lemma", "ascending"), ("token
 _FILE_BYTES = 64_000_000
 
 
-def write_sorted(root: Path, partition: Partition, rows: pa.Table) -> DataFile:
+def write_sorted(root: Path, partition: Partition, rows: pa.Table, revision: int = 0) -> DataFile:
     order = _EMBEDDING_ORDER if partition.table == "embeddings" else partition.id_column
-    return write_file(root, partition, rows.sort_by(order) if order else rows)
+    return write_file(root, partition, rows.sort_by(order) if order else rows, revision)
 
 
 def current_rows(root: Path, files: Sequence[DataFile]) -> pa.Table:
@@ -228,9 +239,8 @@ def current_rows(root: Path, files: Sequence[DataFile]) -> pa.Table:
 
 def rewritten(root: Path, files: Sequence[DataFile], edit: Edit | None = None) -> DataFile:
     """One file to take the place of some of one partition, which must fit in memory."""
-    rows = current_rows(root, files)
-    file = write_sorted(root, files[0].partition, edit(rows) if edit else rows)
-    return replace(file, revision=max(old.revision for old in files))
+    rows, revision = current_rows(root, files), max(file.revision for file in files)
+    return write_sorted(root, files[0].partition, edit(rows) if edit else rows, revision)
 
 
 def read_rows(root: Path, files: Sequence[DataFile], ids: Ids | None) -> Iterator[pa.Table]:

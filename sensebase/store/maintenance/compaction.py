@@ -107,8 +107,8 @@ def _groups(state: State) -> Iterator[list[DataFile]]:
     for (partition, _), files in grouped(with_ids, lambda f: (f.partition, f.dtype)).items():
         limit = _MERGED_VECTOR_BYTES if partition.space else _MERGED_TEXT_BYTES
         runs: list[list[DataFile]] = [[]]
-        for file in sorted(files, key=lambda file: file.id_range):
-            # Whether a label still counts depends on all the others, so they merge all at once.
+        # Whether a label still counts depends on all the others, so they merge at once, in order.
+        for file in files if partition.is_labels else sorted(files, key=lambda f: f.id_range):
             if not partition.is_labels and sum(f.bytes for f in (*runs[-1], file)) > limit:
                 runs.append([])
             runs[-1].append(file)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sensebase.errors import StoreError
-from sensebase.messages import call, option
+from sensebase.messages import call, counted, option
 from sensebase.schema.tables import TABLES
 from sensebase.store.files import checks, disk
 from sensebase.store.files.parquet import (
@@ -21,10 +22,12 @@ from sensebase.store.files.parquet import (
     read_file,
     read_ids,
     stated_partition,
+    stated_revision,
     write_file,
 )
+from sensebase.store.labels import RETRACTION, Label, read_labels, write_labels
 from sensebase.store.log import old_stores
-from sensebase.store.log.entries import DataFile, Model, NextIds, StoredSource, within
+from sensebase.store.log.entries import LOST, Change, DataFile, Model, NextIds, StoredSource, within
 from sensebase.store.log.history import deleted_files
 from sensebase.store.log.serialization import DATA_PATH
 from sensebase.store.log.survey import SETTING_ASIDE, LogSurvey, data_paths
@@ -54,6 +57,8 @@ class Salvage:
         self.findings: list[Finding] = []
         self.notes: list[str] = []
         self.damaged: list[Path] = []
+        # For each file of labels that was taken back in, its lowest and highest possible revision.
+        self._adopted_labels: dict[str, tuple[int, int]] = {}
 
         self._restore_moved_files()
         if survey.unknown_versions or not (survey.is_counted or survey.strays):
@@ -66,6 +71,8 @@ class Salvage:
         self._mend_numbers()
         for path, problem, faulty in list(file_problems(self._root, self.state)):
             self.findings.append(Finding(path, problem, *self._mend(faulty)))
+        for label_set in self.state.names("labels"):
+            self._settle_labels(label_set)
         if survey.unknown_versions:
             self.notes.append(
                 "A lost commit may have dropped something that is now back, or changed the "
@@ -111,12 +118,59 @@ class Salvage:
         merged = [file for file in missing if any(_may_hold(other, file) for other in files)]
         self.state = self.state.edited(remove=merged)
         self._adopt_sources(files)
-        labels = [file for file in reversed(files) if file.partition.is_labels]
         others = [file for file in files if not file.partition.is_labels]
         for file in sorted(others, key=lambda file: (not file.partition.is_text, -file.rows)):
             self._adopt(file)
-        for file in labels:
-            self._adopt(replace(file, revision=self._lost_version_of(file)))
+        self._adopt_labels([file for file in reversed(files) if file.partition.is_labels])
+
+    def _adopt_labels(self, files: Sequence[DataFile]) -> None:
+        """A file that states no revision is placed by its time, which a copy may have changed."""
+        line = self._survey.line
+        lost = self._survey.unknown_versions or [len(line) + 1]
+        for file in files:
+            stated = stated_revision(self._root / file.path)
+            revision = self._version_by_time(file, lost) if stated is None else stated
+            if kept := self._adopt(replace(file, revision=revision)):
+                span = (lost[0], lost[-1]) if stated is None else (stated, stated)
+                self._adopted_labels[kept.path] = span
+                # The log was at least this long, and later labels must get higher revisions.
+                line += [Change(LOST)] * (revision - len(line))
+
+    def _settle_labels(self, label_set: str) -> None:
+        """Where nothing proves which of a token's labels is the latest, keep them all."""
+        root, adopted, files = self._root, self._adopted_labels, self.state.label_files(label_set)
+        if not any(file.path in adopted for file in files):
+            return
+        versions = defaultdict[int, list[tuple[Label, int, int]]](list)
+        # A committed file comes after one of its revision whose writer was killed.
+        for file in sorted(files, key=lambda file: (file.revision, file.path not in adopted)):
+            low, high = adopted.get(file.path, (file.revision, file.revision))
+            labels = {} if checks.damage(root, file) else read_labels(root, [file])
+            for token, label in labels.items():
+                versions[token].append((label, low, high))
+
+        chosen, others = dict[int, Label](), defaultdict[str, dict[int, Label]](dict)
+        taken = self.state.names("labels")
+        for token, (*earlier, (latest, earliest, _)) in versions.items():
+            rivals = [label for label, _, high in earlier if high >= earliest and label != latest]
+            numbered = (f"{label_set} (conflict{f' {n}' if n > 1 else ''})" for n in count(1))
+            free_names = (name for name in numbered if name not in taken)
+            for rival, name in zip(dict.fromkeys(reversed(rivals)), free_names, strict=False):
+                chosen[token] = latest
+                others[name][token] = rival if rival.name else Label(RETRACTION)
+        if not chosen:
+            return
+        # The chosen labels are written again, so that they no longer rest on a guessed order.
+        before_repair = replace(self.state, version=len(self._survey.line))
+        for name, labels in (*others.items(), (label_set, chosen)):
+            self.state = self.state.edited(write_labels(root, before_repair, name, labels))
+        problem = f"does not show which label of {counted(len(chosen), 'token')} is the latest"
+        outcome = f"{label_set} has the likeliest. The others are kept as {', '.join(others)}."
+        self.findings.append(Finding("data/labels", problem, False, outcome))
+        self.notes.append(
+            f"Some labels of {label_set} may be older ones. Compare them with those of "
+            f"{', '.join(others)}, and correct them: {call('label', save=label_set)}"
+        )
 
     def _adopt_sources(self, files: Sequence[DataFile]) -> None:
         """Give a record to the text that no commit ever had.
@@ -159,25 +213,26 @@ class Salvage:
             for start, stop in text.tokens
         )
 
-    def _adopt(self, file: DataFile) -> None:
-        """Add the rows of a file that belong to live text, and that the store lacks."""
+    def _adopt(self, file: DataFile) -> DataFile | None:
+        """Add, and return, the rows of a file that belong to live text and that the store lacks."""
         state, column = self.state, file.partition.id_column
         if column and file.partition.corpus is None:
             ids = read_ids(self._root, [file])
             owners = (c for c in state.corpora if within(ids, state.id_ranges(c, column)).any())
             file = replace(file, partition=replace(file.partition, corpus=next(owners, None)))
         if file.partition.model and not self._knows_model(file):
-            return
+            return None
         kept = None if file.partition in state.partitions else file
         try:
             kept = new_rows(self._root, state, file) if column else kept
         except StoreError:
             # A damaged neighbour hides which rows are there already.
-            return
+            return None
         if kept:
             self.state = self.state.edited(with_default(state, [kept]))
             outcome = f"{kept.rows:,} rows of {file.partition.table} were taken back in."
             self.findings.append(Finding(file.path, "is in no commit", True, outcome))
+        return kept
 
     def _knows_model(self, file: DataFile) -> bool:
         name, space = str(file.partition.model), file.partition.space
@@ -199,11 +254,10 @@ class Salvage:
             self.state = self.state.edited([replace(model, layers=max(model.layers, space.layer))])
         return model.dimension == width
 
-    def _lost_version_of(self, file: DataFile) -> int:
+    def _version_by_time(self, file: DataFile, lost: Sequence[int]) -> int:
         """The first lost commit that is not known to have come before the file was written."""
         survey, written = self._survey, (self._root / file.path).stat().st_mtime
         before = [n for n in survey.origins if survey.line[n - 1].time.timestamp() < written]
-        lost = survey.unknown_versions or [len(survey.line)]
         return next((version for version in lost if version > max(before, default=0)), lost[-1])
 
     def _mend(self, file: DataFile | None) -> tuple[bool, str]:
