@@ -141,7 +141,8 @@ class Source:
         name: its path from the argument's parent folder, with `/`. Unique within one command.
         content_hash: SHA-256 over everything that it is read from, gold keys included.
         options: the reader's name and the options that shape the rows, as JSON values.
-        read: yields the sentences, in the same order each time.
+        read: yields the sentences, in the same order each time. A caller that may stop early
+            gives it a list, and then runs the checks that the reader has put there.
         origin: the absolute path that it was found at, if any.
         path: the file that `read` opens, which may have been unpacked into a scratch folder.
     """
@@ -149,7 +150,7 @@ class Source:
     name: str
     content_hash: str
     options: Mapping[str, object]
-    read: Callable[[], Iterator[Sentence]]
+    read: Callable[..., Iterator[Sentence]]
     origin: str | None
     path: Path
 

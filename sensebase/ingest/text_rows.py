@@ -1,6 +1,6 @@
 """From a source's sentences to rows of `sentences`, `tokens` and `syntax`, and then to files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -34,10 +34,13 @@ def read_pieces(source: Source, stored: StoredSource, limit: int | None) -> Iter
     """What follows the `stored` part. The last piece has the final record, and may be empty."""
     record, units, complete = stored, stored.units, True
     sentences, size = list[Sentence](), 0
-    for number, sentence in enumerate(source.read()):
+    final_checks: list[Callable[[], None]] = []
+    for number, sentence in enumerate(source.read(final_checks)):
         # In parallel text, a limit counts aligned rows.
         unit = number if sentence.row is None else sentence.row
         if limit is not None and unit >= limit:
+            for check in final_checks:
+                check()
             units, complete = limit, False
             break
         if unit >= stored.units:

@@ -178,6 +178,52 @@ def test_a_limit_does_not_hide_a_faulty_pair(db, tmp_path):
         db.ingest(file, corpus="c", limit=4)
 
 
+@pytest.mark.parametrize("rows", [10, 200])
+def test_a_limit_does_not_hide_a_notice_or_repeat_it(db, tmp_path, caplog, rows):
+    (file := tmp_path / "a.csv").write_text(
+        "text,lemma\nA [river].,bank\n" + "A [bank].,bank\n" * rows
+    )
+    db.ingest(file, corpus="c", limit=4)
+    assert caplog.text.count("line 2: the target is not a known form") == 1
+
+
+def raganato(folder, ids, keys):
+    words = (
+        f"<sentence><instance lemma='bank'\n id='{id_}'>bank</instance></sentence>" for id_ in ids
+    )
+    (folder / "a.gold.key.txt").write_text("".join(f"{key} bank%1:14:00::\n" for key in keys))
+    (file := folder / "a.data.xml").write_text(f"<corpus><text>{''.join(words)}</text></corpus>")
+    return file
+
+
+def dwug(folder, ids, keys):
+    uses = ["lemma\tgrouping\tidentifier\tcontext\tindexes_target_token"]
+    uses += [f"bank_nn\t1\t{id_}\tA bank.\t2:6" for id_ in ids]
+    clusters = ["identifier\tcluster", *(f"{key}\t0" for key in keys)]
+    for name, lines in {
+        "data/bank_nn/uses.csv": uses,
+        "clusters/opt/bank_nn.csv": clusters,
+    }.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("\n".join(lines))
+    return folder / "data/bank_nn/uses.csv"
+
+
+@pytest.mark.parametrize("write", [raganato, dwug])
+def test_a_limit_does_not_hide_a_key_from_another_release(db, tmp_path, write):
+    ids = [f"use{n}" for n in range(200)]
+    with pytest.raises(InputError, match=r"keys for 1 instances .* 'stray'"):
+        db.ingest(write(tmp_path, ids, [*ids, "stray"]), corpus="c", limit=4)
+    db.ingest(write(tmp_path, ids, ids), corpus="c", limit=4)
+    assert one(db, "SELECT count(sense) FROM tokens") == 4
+
+
+def test_a_limit_does_not_hide_instances_without_a_key(db, tmp_path, caplog):
+    ids = [f"use{n}" for n in range(200)]
+    db.ingest(raganato(tmp_path, ids, ids[1:]), corpus="c", limit=100)
+    assert caplog.text.count("1 of 101 instances have no gold key") == 1
+
+
 @pytest.mark.parametrize("rival_corpus", ["c", "other"])
 def test_a_rival_between_reading_and_committing(db, folder, monkeypatch, rival_corpus):
     reserve = staging._reserve

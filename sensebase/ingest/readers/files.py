@@ -4,9 +4,10 @@ import codecs
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -38,6 +39,7 @@ class InputFile:
         named: whether the user named this very file, and not its folder or archive.
         member: its path inside the archive, if it came in one.
         unit: what messages count in it.
+        final_checks: what must be run if a limit stops the reading before the file's end.
     """
 
     path: Path
@@ -48,6 +50,7 @@ class InputFile:
     named: bool = False
     member: str = ""
     unit: str = "line"
+    final_checks: list[Callable[[], None]] = field(default_factory=list)
 
     def with_reader(self, reader: str) -> Self:
         return replace(self, options=replace(self.options, reader=reader))
@@ -60,6 +63,11 @@ class InputFile:
 
     def warn(self, message: str) -> None:
         warn(f"{self.label}: {message}")
+
+    def final_check(self, check: Callable[[], None]) -> Callable[[], None]:
+        """The check, to call at the file's end. It runs once: then, or when a limit is reached."""
+        self.final_checks.append(once := cache(check))
+        return once
 
     def open(self) -> io.BufferedReader:
         try:
@@ -158,16 +166,20 @@ class RowError(InputError):
 
 
 class RowLog:
-    """Faulty rows are all refused in one message or, with `skip_faulty`, listed and left out."""
+    """Faulty rows are all refused in one message or, with `skip_faulty`, listed and left out.
+
+    Call `report` at the end of the file.
+    """
 
     def __init__(self, file: InputFile) -> None:
         self._file, self._line = file, 0
         self._faults: list[tuple[int, RowError]] = []
         self._notices: dict[str, dict[int, str]] = defaultdict(dict)
+        self.report = file.final_check(self._report)
 
     @property
     def will_refuse(self) -> bool:
-        """If so, a reader yields nothing more, or a limit could stop it before its `report`."""
+        """If so, a reader yields nothing more, so that it goes on to find all the faults."""
         return bool(self._faults) and not self._file.options.skip_faulty
 
     @contextmanager
@@ -181,15 +193,13 @@ class RowLog:
             for rows in self._notices.values():
                 rows.pop(line, None)
             if not self.will_refuse:
-                # At once, since a limit may stop the reading before the file's end.
                 warn(f"Skipped {self._file.at(error.line or line)}: {error.reason}")
 
     def note(self, notice: str, example: str = "", line: int = 0) -> None:
         """Logs what the user should hear about a row, by default the one that is being read."""
         self._notices[notice][line or self._line] = example
 
-    def report(self) -> None:
-        """Call at the end of the file."""
+    def _report(self) -> None:
         if self.will_refuse:
             (line, error), *others = self._faults
             lines = [error.message.quoted]

@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -74,8 +75,9 @@ class AnswerKey:
             self._senses[name] = own
         return self._senses.get(name, ())
 
-    def refuse_unasked(self) -> None:
-        if self._gold and (strays := sorted(self._senses.keys() - self.asked)):
+    def refuse_unasked(self, unread: Iterable[str] = ()) -> None:
+        """`unread` has the ids that a limit kept the reader from asking about."""
+        if self._gold and (strays := sorted(self._senses.keys() - self.asked - set(unread))):
             raise self._gold.error(
                 f"it has keys for {len(strays):,} instances that {self._file.label} lacks, such "
                 f"as {strays[0]!r}. Take both files from the same release."

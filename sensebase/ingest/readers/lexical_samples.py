@@ -40,6 +40,7 @@ _Sentences = Iterable[tuple[str, list[Span]]]
 def read_senseval(file: InputFile) -> Iterator[Sentence]:
     """The first `<head>` of an instance is its target, and its `<answer>`s or key its senses."""
     key, item, language, line = AnswerKey(file), "", file.options.language, 1
+    mention_unanswered = file.final_check(key.mention_unanswered)
     before, *parts = _SENSEVAL_TAG.split(file.text())
     for tag, markup, content in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         attributes = tag_attributes(markup)
@@ -64,7 +65,7 @@ def read_senseval(file: InputFile) -> Iterator[Sentence]:
             yield from _document(sentences, item, name, senses, language)
     if not key.asked:
         raise file.error("it has no <instance>. Give a Senseval lexical sample.")
-    key.mention_unanswered()
+    mention_unanswered()
 
 
 def read_semeval2010(file: InputFile) -> Iterator[Sentence]:
@@ -76,7 +77,15 @@ def read_semeval2010(file: InputFile) -> Iterator[Sentence]:
     if root is None or f"</{root[0][1:]}" not in text:
         raise file.error("it is not inside an element such as <access.n.test>. Is it cut short?")
     item, key = root[1], AnswerKey(file) if ".test" in root[0] else None
-    repeats, lost = Counter[str](), []
+    repeats, lost = Counter[str](), list[str]()
+
+    @file.final_check
+    def mention_gaps() -> None:
+        if lost:
+            file.warn(f"the word was not found in {abridged(lost, 3)}, so it has no target.")
+        if key:
+            key.mention_unanswered()
+
     for name, body in re.findall(rf"<({re.escape(item)}\.\d+)>(.*?)</\1>", text, re.DOTALL):
         parts = [_plain(part) for part in re.split("</?TargetSentence>", body)]
         place = 1 if len(parts) == 3 else 0
@@ -87,10 +96,7 @@ def read_semeval2010(file: InputFile) -> Iterator[Sentence]:
         repeats[parts[place]] += 1
         sentences = [(part, spans if at == place else []) for at, part in enumerate(parts)]
         yield from _document(sentences, item, name, key.answers(name) if key else (), "en")
-    if lost:
-        file.warn(f"the word was not found in {abridged(lost, 3)}, so it has no target.")
-    if key:
-        key.mention_unanswered()
+    mention_gaps()
 
 
 def _sentences_around(before: str, form: str, after: str, language: str | None) -> _Sentences:

@@ -3,6 +3,7 @@
 SemCor comes as its original SGML tagfiles or as NLTK's XML.
 """
 
+import html
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
@@ -21,6 +22,7 @@ _UNQUOTED_VALUE = re.compile(r'(?<==)(?!")([^\s"<>]*)(?=[^<>]*>)')
 _ADJECTIVE_MARKER = re.compile(r"\((?:a|p|ip)\)")
 _DATASETS = ("brown1", "brown2", "brownv")
 _PARTS_OF_ALL = {"senseval2", "senseval3", "semeval2007", "semeval2013", "semeval2015"}
+_ID = re.compile(r"""id\s*=\s*(["'])(.*?)\1""")
 _NAMED_DOCUMENT = re.compile(r"(.+)\.d\d+")
 
 
@@ -61,6 +63,10 @@ def read_raganato(file: InputFile) -> Iterator[Sentence]:
     A second `<corpus>`, as in SemCor+OMSTI, has its `source` as its dataset.
     """
     key, stem, first_corpus = AnswerKey(file), file.path.stem.removesuffix(".data"), None
+    # Parsing all of a large corpus would defeat a limit, so its ids are found by a pattern.
+    ids = (html.unescape(id_).strip() for _, line in file.lines() for _, id_ in _ID.findall(line))
+    file.final_check(lambda: key.refuse_unasked(unread=ids))
+    mention_unanswered = file.final_check(key.mention_unanswered)
     for sentence, ancestors in read_elements(file, {"sentence", *_WORDS}):
         around = {ancestor.tag: ancestor.attrib for ancestor in ancestors}
         corpus, document = around.get("corpus", {}), around.get("text", {}).get("id", "")
@@ -81,7 +87,7 @@ def read_raganato(file: InputFile) -> Iterator[Sentence]:
         if words:
             yield Sentence(text, list(words.values()), None, dataset, document or None, language)
     key.refuse_unasked()
-    key.mention_unanswered()
+    mention_unanswered()
 
 
 def _spaced_words(sentence: Element, file: InputFile) -> tuple[str, dict[Element, Token]]:

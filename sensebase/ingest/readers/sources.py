@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -108,12 +108,18 @@ def _named_apart(files: Sequence[InputFile]) -> list[InputFile]:
     return [replace(file, name=names.get(file, file.name)) for file in files]
 
 
-def _read(file: InputFile, alignment: Alignment | None, notices: set[str]) -> Iterator[Sentence]:
+def _read(
+    file: InputFile,
+    alignment: Alignment | None,
+    notices: set[str],
+    final_checks: list[Callable[[], None]] | None = None,
+) -> Iterator[Sentence]:
     """A file's sentences, with what the options add. `notices` were given for earlier files."""
     options, lemmas = file.options, file.options.words
     stated = options.language or stated_language(file.path.name) or options.default_language
     options = replace(options, language=alignment.language if alignment else stated)
-    sentences = READERS[str(options.reader)](replace(file, options=options))
+    file = replace(file, options=options, final_checks=[] if final_checks is None else final_checks)
+    sentences = READERS[str(options.reader)](file)
     if alignment:
         sentences = alignment.aligned(sentences)
     if options.spacy:

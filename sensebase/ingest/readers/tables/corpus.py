@@ -122,6 +122,8 @@ def read_table(file: InputFile) -> Iterator[Sentence]:
 def read_dwug(file: InputFile) -> Iterator[Sentence]:
     """A word usage graph's uses. The gold cluster 2 of plane_nn is the sense `plane_nn.2`."""
     key = AnswerKey(file)
+    if not file.options.skip_faulty:
+        file.final_check(lambda: _check_key_by_ids(file, key))
     for sentence in read_table(file):
         for token in sentence.tokens:
             if token.instance_id and (clusters := key.answers(token.instance_id)):
@@ -129,6 +131,14 @@ def read_dwug(file: InputFile) -> Iterator[Sentence]:
         yield sentence
     if not file.options.skip_faulty:
         key.refuse_unasked()
+
+
+def _check_key_by_ids(file: InputFile, key: AnswerKey) -> None:
+    table = corpus_tables(file)[0]
+    rows, column = list(table.rows()), table_columns(table, sample_rows(table)).get("instance_id")
+    # A faulty row may hide its id.
+    if not any(row.fault for row in rows):
+        key.refuse_unasked(unread=(row.text(column) for row in rows))
 
 
 def _split(file: InputFile) -> str | None:
