@@ -184,13 +184,16 @@ def draw_comparison(table: pa.Table, measures: Sequence[str] | None = None) -> F
         fractions = (field.name for field in table.schema if pa.types.is_floating(field.type))
         measures = [name for name in fractions if not name.endswith(("_low", "_high"))]
     lines: _Lines = defaultdict(dict)
+    rows = [r for r in table.to_pylist() if r.get("pos", "ALL") == r.get("dataset", "ALL") == "ALL"]
     baselines = {}
-    for row in table.to_pylist():
-        if not row.get("pos", "ALL") == row.get("dataset", "ALL") == "ALL":
-            continue
-        if row.get("method") in _BASELINES:
-            baselines[row["method"]] = row
-        elif lines[row["model"], row.get("method")].setdefault(row["layer"], row) is not row:
+    for method in _BASELINES:
+        alike = [row for row in rows if row.get("method") == method]
+        scores = np.array([[row[measure] for measure in measures] for row in alike], float)
+        # One that differs between models or layers is drawn for each, as any other method is.
+        if alike and np.allclose(scores, scores[0], equal_nan=True):
+            baselines[method] = alike[0]
+    for row in (row for row in rows if row.get("method") not in baselines):
+        if lines[row["model"], row.get("method")].setdefault(row["layer"], row) is not row:
             raise InputError(f"There are several rows for {row['model']}, layer {row['layer']}.")
     drawn = [measure for measure in measures if table[measure].null_count < len(table)]
     if not drawn or not lines:

@@ -42,6 +42,20 @@ def test_a_baseline_is_drawn_once_and_an_interval_as_a_band():
     assert [set(band.get_paths()[0].vertices[:, 1]) for band in panel.collections] == [{6, 9}] * 2
 
 
+def test_a_baseline_that_differs_between_models_is_drawn_for_each():
+    rows = table(("a", 1, "x", 7.0), ("a", 1, "mfs", 5.0), ("b", 1, "x", 6.0), ("b", 1, "mfs", 6.5))
+    figure = draw_comparison(rows)
+    labels = [text.get_text() for text in figure.legends[0].get_texts()]
+    assert dict(
+        zip(labels, (line.get_ydata()[0] for line in figure.axes[0].lines), strict=True)
+    ) == {
+        "a, layer 1, x": 7,
+        "a, layer 1, mfs": 5,
+        "b, layer 1, x": 6,
+        "b, layer 1, mfs": 6.5,
+    }
+
+
 def test_a_baseline_without_a_score_is_not_drawn_at_zero():
     rows = table(("a", 1, "x", 7.0), ("a", 1, "mfs", 5.0)).append_column("mev", [[0.5, None]])
     figure = draw_comparison(rows)
