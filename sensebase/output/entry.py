@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,13 @@ class Entry(Profile, Result):
         """As the file of that ending has it: ".md", ".html" or ".json"."""
         check_choice("extension", extension, _FORMATS)
         return _FORMATS[extension](self)
+
+    def __getitem__(self, key: int | slice | str) -> Any:
+        part = super().__getitem__(key)
+        if not isinstance(key, slice):
+            return part
+        # Without a sense there is no entry, only an empty table.
+        return replace(part, senses=self.senses[key]) if len(part) else Result.of(part)
 
     def _repr_html_(self) -> str:
         return str(MarkdownIt().enable("table").render(_markdown(self, for_html=True)))
@@ -95,7 +102,7 @@ def sense_as_json(sense: Sense) -> dict[str, Any]:
 def _json(entry: Entry) -> str:
     document = {
         "lemma": entry[0]["lemma"],
-        "n": sum(entry["n"]),
+        "n": entry.senses[0].share.total,
         "senses": list(map(sense_as_json, entry.senses)),
         "timeline": entry.by and {"by": entry.by, "periods": entry.periods},
         "model": entry[0]["model"],

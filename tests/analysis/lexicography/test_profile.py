@@ -263,3 +263,20 @@ def test_a_mistake_is_named(db, options, cause):
     stores.fill(db)
     with pytest.raises(SensebaseError, match=cause):
         db.profile("bank", **options)
+
+
+def test_a_sliced_entry_has_only_its_own_senses(db):
+    senses = ["river", "river", "money"] * 2
+    records = [
+        {"text": f"A [bank] {n}.", "sense": s, "year": n // 3 + 1900} for n, s in enumerate(senses)
+    ]
+    store_uses(db, records, planted([3, 3])[0])
+    entry = db.profile("bank")
+    assert "money" not in entry[:1].render(".md")
+    assert "| year | river |\n| --- | --- |\n" in entry[:1].render(".md")
+    document = json.loads(entry[1:].render(".json"))
+    assert (document["n"], [(s["sense"], s["n"]) for s in document["senses"]]) == (
+        6,
+        [("money", 2)],
+    )
+    assert "river" not in entry[:0]._repr_html_()
