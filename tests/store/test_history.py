@@ -12,6 +12,7 @@ import sensebase
 from sensebase import InputError, SensebaseError, StoreError
 from sensebase.store.labels import Label, save_guesses, save_labels, undo_step, undoable_steps
 from sensebase.store.log.commits import Log
+from sensebase.store.log.entries import Change, Request
 from sensebase.store.maintenance import compaction
 from tests.schema.test_format import KEPT_STORES
 from tests.store.damage import entries, label
@@ -51,6 +52,19 @@ def test_the_history_has_a_row_for_each_command_and_says_what_it_changed(db):
         (8, "-34 vectors of m, layers 1"),
     ]
     assert db.history()["command"][::5] == ["ingest(data=…, corpus='c')", "drop(model='m')"]
+
+
+def test_a_drop_of_no_rows_says_what_it_dropped(db):
+    fill(db)
+    Log(db.path).commit(lambda _: Change("request", [Request("m", [2])]))
+    db.drop(unfinished=True)
+    db.drop(model="m", layers=1)
+    db.drop(model="m")
+    assert db.history()["summary"][-3:] == [
+        "gave up the unfinished embedding with m",
+        "-34 vectors of m, layers 1",
+        "dropped the model m",
+    ]
 
 
 def test_each_destructive_command_names_the_restore_that_undoes_it(db, cli, tmp_path):

@@ -14,7 +14,7 @@ from sensebase.schema.layers import format_layers
 from sensebase.schema.report import Report, columns
 from sensebase.store.log import old_stores
 from sensebase.store.log.commits import Log
-from sensebase.store.log.entries import FORGET, LOST, Change, DataFile, Partition
+from sensebase.store.log.entries import FORGET, LOST, Change, DataFile, Model, Partition, Request
 from sensebase.store.log.state import State
 
 COLUMNS = columns("commit: int64, time command summary: string")
@@ -132,8 +132,19 @@ def _summary(changes: Sequence[Change]) -> str:
     for change in changes:
         if not change.summary and change.operation != "compact":
             rows.update(net_rows(change))
-    is_silent = changes[-1].operation not in ("annotate", "default", "drop", "repair")
-    return "; ".join([*parts, *described_rows(rows)]) or ("" if is_silent else "added no rows")
+    if summary := "; ".join([*parts, *described_rows(rows)]):
+        return summary
+    if changes[-1].operation == "drop":
+        return _dropped_without_rows(changes[-1])
+    return "added no rows" if changes[-1].operation in ("annotate", "default", "repair") else ""
+
+
+def _dropped_without_rows(drop: Change) -> str:
+    models = [entry.name for entry in drop.remove if isinstance(entry, Model)]
+    unfinished = sorted({entry.model for entry in drop.remove if isinstance(entry, Request)})
+    parts = [f"dropped the model {name}" for name in models]
+    parts += [f"gave up the unfinished embedding with {name}" for name in unfinished]
+    return "; ".join(parts) or "removed no rows"
 
 
 def net_rows(change: Change) -> Counter[Partition]:
