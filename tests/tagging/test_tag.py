@@ -431,3 +431,8 @@ def test_only_the_book_in_a_gutenberg_text_is_tagged(ready):
 def test_a_long_s_changes_no_answer(ready):
     old, new = (ready.tag(f"{word} took the leaves to the bank") for word in ("ſhe", "she"))
     assert list(old["confidence"]) == list(new["confidence"])
+
+
+def test_parquet_is_chosen_only_by_the_files_ending(db, tmp_path):
+    with pytest.raises(InputError, match="Choose from"):
+        db.tag(TEXT, out=tmp_path / "tags.csv", format="parquet")
