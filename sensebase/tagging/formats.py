@@ -191,7 +191,7 @@ def _new_lines(text: Text, tags: Sequence[Tag], ids: Sequence[str], part: int) -
             cells = {
                 "ID": ids[place],
                 "FORM": word.form,
-                "LEMMA": word.lemma or (sense.headword if sense else None),
+                "LEMMA": (word.pos and word.lemma) or (sense.headword if sense else None),
                 "UPOS": word.pos or (sense.pos if sense else None),
                 **(text.syntax[place] if text.syntax else {}),
             }

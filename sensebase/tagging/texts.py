@@ -67,9 +67,9 @@ class Text:
 
 
 def given_word(form: str, start: int, end: int, lemma: str | None, pos: str | None) -> TextWord:
-    """A word from a file. Its lemma is dropped if it has no POS, since the reader guessed it."""
+    """A word from a file. Without a POS its lemma may be a guess, so it is only a candidate."""
     pos = None if pos == "X" else pos
-    return TextWord(form, start, end, spelling_key(lemma) if pos and lemma else None, pos)
+    return TextWord(form, start, end, spelling_key(lemma) if lemma else None, pos)
 
 
 def checked_string(given: object, number: int) -> str:

@@ -23,6 +23,21 @@ def test_a_form_finds_the_dictionary_s_lemma_though_the_lemmatiser_has_another(d
     assert db.predictions(test="es", method="best", inventory="mine")["predicted"] == ["ratón/NOUN"]
 
 
+def test_tag_tries_a_lemma_that_came_without_a_pos(db, tiny_model):
+    add_words(db, "louer/VERB")
+    rows = [{"text": "Ils ont [loué] une voiture.", "lemma": "louer"}]
+    db.ingest(rows, corpus="fr", language="fr", model=tiny_model, layers="1-3")
+    assert db.tag(corpus="fr")["sense"] == ["louer/VERB"]
+    assert db.tag(rows, language="fr")["sense"] == ["louer/VERB"]
+
+
+def test_a_dictionary_chosen_by_language_does_not_learn_from_another_s_corpus(db):
+    add_words(db, "ratón/NOUN")
+    chosen, named = (db.tag("un ratón", language="es", inventory=n) for n in (None, "mine"))
+    assert chosen.notes == named.notes
+    assert chosen["sense"] == ["ratón/NOUN"]
+
+
 @pytest.mark.parametrize("stated_by", ["dictionary", "corpus"])
 def test_fresh_text_is_in_the_store_s_only_language(tiny_model, tmp_path, stated_by):
     db, text = sensebase.open(tmp_path / "new", create=True), "L'avocat et les grues volaient."

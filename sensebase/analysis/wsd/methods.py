@@ -239,6 +239,9 @@ class Resources:
                 f"them: {call('embed', model=space.model, corpus=corpus)}"
             )
         inventory = self._one_inventory(training, languages)
+        if self.inventory is None and len(languages) > 1:
+            # The training corpus may suit only another of the inventories.
+            return replace(self, inventory=inventory).for_tagging(session)
         return training, inventory, self.language or languages[inventory]
 
     def _one_inventory(self, training: Training, languages: dict[str, str | None]) -> str:
