@@ -15,7 +15,7 @@ from sensebase.messages import WHOLE_TABLE, call, option, warn
 from sensebase.schema.arrays import Ids, Mask, grouped
 from sensebase.schema.choices import Pool
 from sensebase.schema.layers import Layers, format_layers
-from sensebase.schema.quoting import literal
+from sensebase.schema.quoting import literal, literal_list
 from sensebase.schema.views import LEMMA
 from sensebase.store.log.entries import Space
 from sensebase.store.log.state import State
@@ -86,14 +86,18 @@ class Embedded:
         self._report(len(table))
         return table
 
-    def batches(self, columns: str) -> Iterator[pa.Table]:
-        """As `table`, some whole lemmas at a time and in their order, to bound the memory."""
+    def batches(self, columns: str, lemmas: Sequence[str] = ()) -> Iterator[pa.Table]:
+        """As `table`, some whole lemmas at a time and in their order, to bound the memory.
+
+        Given `lemmas`, it may leave out the others.
+        """
         count = 0
-        for words in [None] if self.is_one_batch else self._batches_of_words():
+        for words in [None] if self.is_one_batch else self._batches_of_words(lemmas):
             if len(table := self._read(columns, self.condition, words)):
                 count += len(table)
                 yield table
-        self._report(count)
+        if not lemmas:
+            self._report(count)
 
     def spread_sample(self, columns: str) -> pa.Table:
         """All of them, or of more than a batch about that many, spread over the text."""
@@ -134,14 +138,15 @@ class Embedded:
     def _stored(self) -> int:
         return sum(file.rows for file in self._session.vectors(self._spaces[0]).files)
 
-    def _batches_of_words(self) -> Iterator[pa.Table]:
+    def _batches_of_words(self, lemmas: Sequence[str]) -> Iterator[pa.Table]:
+        wanted = f"{LEMMA} IN {literal_list(lemmas)}" if lemmas else "true"
         spellings = self._session.query(
             f"""
             SELECT lemma, form, sum(n) OVER (ORDER BY {LEMMA})::BIGINT AS uses_so_far FROM (
                 SELECT lemma, if(lemma IS NULL, form, NULL) AS form,
                        count(*) + {BATCH_USES // _BATCH_SPELLINGS} AS n
                 FROM ({self._query("lemma, form", self.condition)}) GROUP BY 1, 2
-            ) ORDER BY uses_so_far
+            ) WHERE {wanted} ORDER BY uses_so_far
             """,
             is_recorded=False,
         )

@@ -1,7 +1,7 @@
 """Each word's uses in their groups, and the word compared across them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -67,11 +67,16 @@ class GroupedUses:
         self._uses = Uses(self.session, self.selection, study.spaces)
         self.description, self.notes = "", list[str]()
 
-    def batches(self, settings: Settings) -> Iterator[tuple[pa.Table, dict[Word, Row]]]:
-        """Uses with their `group_name` and its rank `group`, and the words to compare in them."""
+    def batches(
+        self, settings: Settings, lemmas: Sequence[str] = ()
+    ) -> Iterator[tuple[pa.Table, dict[Word, Row]]]:
+        """Uses with their `group_name` and its rank `group`, and the words to compare in them.
+
+        A second pass may name the `lemmas` that it needs, so as not to read all the others again.
+        """
         tally = _Tally()
         wanted = f"{USE_COLUMNS}, {DOCUMENT_KEY}, {self._group_name} AS group_name"
-        for selected in self._uses.batches(wanted):
+        for selected in self._uses.batches(wanted, lemmas):
             counted = selected["group_name"].value_counts().to_pylist()
             tally.group_sizes.update({row["values"]: row["counts"] for row in counted})
             uses = selected.filter(selected["group_name"].is_valid())
@@ -80,7 +85,8 @@ class GroupedUses:
             uses = uses.append_column("group", pc.index_in(uses["group_name"], names))
             in_text = self._frequencies(selected, settings.min_uses)
             yield uses, dict(self._words(uses, names.to_pylist(), in_text, settings, tally))
-        self._conclude(tally, settings.min_uses)
+        if not lemmas:
+            self._conclude(tally, settings.min_uses)
 
     def _words(
         self,

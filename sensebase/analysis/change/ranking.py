@@ -55,7 +55,7 @@ def ranking(grouped: GroupedUses, settings: Settings, workers: Workers) -> Repor
 
     def compared(space: Space, settings: Settings, only: Sequence[Row] = ()) -> Iterator[Row]:
         wanted = {(row["lemma"], row["pos"]) for row in only}
-        for uses, counted in grouped.batches(settings):
+        for uses, counted in grouped.batches(settings, [row["lemma"] for row in only]):
             words = [word for word in counted if not only or (word.lemma, word.pos) in wanted]
             work = partial(compare_word, transforms[space], settings)
             comparisons = map_words(workers, work, session.vectors(space), uses, words)

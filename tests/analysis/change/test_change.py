@@ -10,6 +10,7 @@ import sensebase
 from sensebase import SensebaseError
 from sensebase.analysis.change.measures import Shuffler, distances, permutation_test
 from sensebase.analysis.change.ranking import benjamini_hochberg
+from sensebase.analysis.uses import Embedded
 from tests.analysis.induction.planted import planted, store_uses, uses_of
 
 MEASURES = ("apd", "prt", "jsd")
@@ -158,6 +159,23 @@ def test_uses_that_resemble_their_document_are_no_finding_but_a_change_is(db):
     assert sum(p < 0.05 for p in result[1:]["p_value"]) <= 1
     # With 99 shuffles alone, its q could not be below 12 / 100.
     assert (result[0]["lemma"], result[0]["q_value"] < 0.05) == ("w7", True)
+
+
+def test_words_that_need_more_shuffles_are_read_again_without_the_others(db, monkeypatch):
+    store_documents(db, 16, words=12, changed=[7])
+    options = {"by": "period", "permutations": 99, "transform": "none"}
+    expected, read, lemmas = db.change(**options), Embedded._read, []
+
+    def noting(*arguments):
+        table = read(*arguments)
+        lemmas.extend(table["lemma"].unique().to_pylist())
+        return table
+
+    monkeypatch.setattr("sensebase.analysis.uses.BATCH_USES", 200)
+    monkeypatch.setattr(Embedded, "_read", noting)
+    result = db.change(**options)
+    assert (result.table, result.notes) == (expected.table, expected.notes)
+    assert lemmas[12:] == ["w7"]
 
 
 def test_too_few_documents_give_no_p_value(db):
