@@ -39,8 +39,12 @@ def _memory(pid: int) -> int:
     with suppress(OSError):  # It may have just ended.
         status = Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()
         total += int(status[0]) * 1024 if status else 0
+        command = Path(f"/proc/{pid}/cmdline").read_bytes()
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(_memory(int(child)) for child in children.read_text().split())
+            for child in children.read_text().split():
+                # Until it starts its own program, a child reports all of its parent's memory.
+                if Path(f"/proc/{child}/cmdline").read_bytes() != command:
+                    total += _memory(int(child))
     return total
 
 
