@@ -13,9 +13,9 @@ _SENTENCE_COLUMNS = ", ".join(f"s.{name}" for name in SENTENCES.names if name no
 LEMMA = "lemma_key(coalesce(lemma, form))"
 
 
-def occurrences_of(tokens: str) -> str:
+def occurrences_of(tokens: str, sentences: str = "sentences") -> str:
     """A query for these rows of `tokens`, each with the columns of its sentence."""
-    return f"SELECT t.*, {_SENTENCE_COLUMNS} FROM {tokens} t JOIN sentences s USING (sentence_id)"
+    return f"SELECT t.*, {_SENTENCE_COLUMNS} FROM {tokens} t JOIN {sentences} s USING (sentence_id)"
 
 
 def sense_uses(embeddings: str) -> str:

@@ -64,6 +64,7 @@ class Selection:
             using: the SQL that will be run over it. The columns of `sentences` are left out
                 unless that or `where` may need one.
         """
+        is_batch = words is not None and space is not None
         if words is None and self.lemma is not None:
             words, _ = matching_words(session, [self.lemma])
         rows, conditions = "tokens", [] if words is None else [spelt_as(words)]
@@ -74,7 +75,11 @@ class Selection:
             columns = "*" if space is None else "* EXCLUDE (model, layer, vector)"
             rows = f"(SELECT {columns} FROM {rows} WHERE {' AND '.join(conditions)})"
         if _OF_SENTENCES.search(f"{using} {self.where}"):
-            rows = f"({occurrences_of(rows)})"
+            # DuckDB takes a batch of words for a fifth of the store, and would hold every sentence
+            # in memory to join it. It expects few rows from a list.
+            ids = f"SELECT unnest(list(sentence_id)) FROM {rows}"
+            held = f"(FROM sentences WHERE sentence_id IN ({ids}))" if is_batch else "sentences"
+            rows = f"({occurrences_of(rows, held)})"
         return self._narrowed(session.state, rows)
 
     def word_counts(self, session: Session) -> pa.Table:
