@@ -22,6 +22,7 @@ _COLUMNS |= {f"sense_{name}": name for name in ("confidence", "lemma", "pos")}
 _DEFAULTS = dict.fromkeys(["store", "train", "inventory", "model", "device", "min_confidence"])
 
 # With `n_process`, the component runs only in other processes, and this one reads what they set.
+_kind: Any
 for _kind, _name in product((Span, Token), _COLUMNS):
     if not _kind.has_extension(_name):
         _kind.set_extension(_name, default=None)
@@ -45,8 +46,9 @@ class SenseTagger:
         device: str | None,
         min_confidence: float | None,
     ) -> None:
-        from sensebase.analysis.wsd.methods import Resources
+        from sensebase.analysis.wsd.methods import Method, Resources
 
+        Method("best", min_confidence=min_confidence)  # It checks the option's range.
         language = None if nlp.lang in ("xx", "mul") else nlp.lang
         self._resources = Resources(train, inventory=inventory, language=language, model=model)
         self._store, self._device, self._min_confidence = store, device, min_confidence
@@ -109,6 +111,8 @@ def _forget_senses(doc: Doc) -> None:
 def _annotated(doc: Doc, tag: Tag) -> Span:
     row = tag.row()
     span = doc.char_span(row["char_start"], row["char_end"], row["sense"])
+    assert span is not None  # A tag is made of spaCy's own tokens.
+    owner: Any
     for owner, (name, column) in product((span, *span), _COLUMNS.items()):
         owner._.set(name, row.get(column))
     return span

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from sensebase import SensebaseError
 from tests.tagging.toy_english import key
 
 spacy = pytest.importorskip("spacy")
@@ -43,6 +44,11 @@ def test_a_doc_that_is_tagged_again_loses_its_old_senses(ready):
     assert old._.sense == doc[-1]._.sense is not None
     component(ready, min_confidence=1.0)(doc)
     assert (list(doc.spans["senses"]), old._.sense, doc[-1]._.sense) == ([], None, None)
+
+
+def test_a_confidence_given_as_a_percentage_is_refused(ready):
+    with pytest.raises(SensebaseError, match="Give a number from 0 to 1"):
+        component(ready, min_confidence=60)
 
 
 def test_senses_come_back_from_other_processes(ready):
