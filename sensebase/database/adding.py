@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -66,7 +66,7 @@ class Adding(OpenStore):
         lemma: Names | None = None,
         lemmas: Words | None = None,
         only_matches: bool = False,
-        meta: Roles | None = None,
+        meta: Mapping[str, object] | None = None,
         encoding: str | None = None,
         spacy: str | None = None,
         skip_faulty: bool = False,
@@ -116,7 +116,7 @@ class Adding(OpenStore):
             lemma=words[0] if len(words) == 1 else None,
             lemmas=sorted(words) if len(words) > 1 else (),
             only_matches=only_matches,
-            meta=meta or {},
+            meta={str(key): str(value) for key, value in (meta or {}).items() if value is not None},
             encoding=encoding,
             spacy=spacy,
             skip_faulty=skip_faulty,
@@ -285,7 +285,7 @@ class Adding(OpenStore):
         self,
         data: object = None,
         *,
-        meta: Roles | None = None,
+        meta: Mapping[str, object] | None = None,
         corpus: str | None = None,
         where: str | None = None,
         columns: Roles | None = None,

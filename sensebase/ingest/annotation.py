@@ -31,7 +31,7 @@ def annotate(
     session: Session,
     selection: Selection,
     data: object,
-    meta: Mapping[str, str] | None,
+    meta: Mapping[str, object] | None,
     columns: Mapping[str, str] | None,
     encoding: str | None,
     replace: bool,

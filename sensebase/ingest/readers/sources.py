@@ -66,8 +66,7 @@ def _checked(options: ReadOptions) -> ReadOptions:
         words.spacy_pipeline.cache_clear()
         words.spacy_pipeline(options.spacy)
     language = checked_language(options.language, option("language")) if options.language else None
-    meta = {str(key): str(value) for key, value in options.meta.items()}
-    return replace(options, language=language, meta=meta)
+    return replace(options, language=language)
 
 
 def _distinct(files: Sequence[InputFile]) -> dict[InputFile, str]:
