@@ -1,10 +1,11 @@
 import json
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import sensebase
-from sensebase.analysis.wsd.lemmas import Morphology
+from sensebase.analysis.wsd.lemmas import Morphology, stored_words
 
 
 def add_words(db, words):
@@ -29,6 +30,28 @@ def test_tag_tries_a_lemma_that_came_without_a_pos(db, tiny_model):
     db.ingest(rows, corpus="fr", language="fr", model=tiny_model, layers="1-3")
     assert db.tag(corpus="fr")["sense"] == ["louer/VERB"]
     assert db.tag(rows, language="fr")["sense"] == ["louer/VERB"]
+
+
+def lemmas_tried(db, corpus, form):
+    session, lexicon = db._store.session(), SimpleNamespace(senses=lambda word: ["a sense"])
+    tokens = session.query(f"FROM tokens WHERE corpus = '{corpus}' AND form = '{form}'")
+    morphology = Morphology(session, None, ["en"])
+    [word], _ = stored_words(session, morphology, tokens, lambda _: lexicon, corpus=corpus)
+    return set(word.lemmas)
+
+
+def test_an_uncorrected_guess_in_a_store_does_not_hide_the_right_lemma(db):
+    add_words(db, "ski/NOUN sky/NOUN")
+    rows = [{"text": "The [skies] cleared.", "lemma": "ski"}]
+    db.ingest(rows, corpus="old", language="en")
+    assert lemmas_tried(db, "old", "skies") >= {"ski", "sky"}
+
+
+@pytest.mark.parametrize("named", [["leave"], ["leave", "fall"]])
+def test_a_lemma_that_was_named_at_ingest_is_no_guess(db, named):
+    add_words(db, "leaf/NOUN leave/VERB")
+    db.ingest([{"text": "She leaves."}], corpus="c", language="en", lemma=named)
+    assert lemmas_tried(db, "c", "leaves") == {"leave"}
 
 
 def test_a_dictionary_chosen_by_language_does_not_learn_from_another_s_corpus(db):

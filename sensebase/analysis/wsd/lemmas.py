@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from itertools import chain
+from itertools import chain, product
 from typing import Self
 
 import pyarrow as pa
@@ -268,10 +268,13 @@ def stored_words(
     from sensebase.schema.lemmas import guess_lemma
 
     languages = languages_of(session, corpus) or ["en"]
-    named = {spelling_key(str(s.options.get("lemma"))) for s in session.state.corpora[corpus]}
+    given = (source.options for source in session.state.corpora[corpus])
+    named = {spelling_key(str(n)) for o in given for n in o.get("lemmas") or [o.get("lemma")]}
 
     def is_guess(form: str, word: Word) -> bool:
-        guesses = (spelling_key(guess_lemma(form, language)) for language in languages)
+        # Text that was stored before a word was corrected has the lemmatiser's own guess.
+        guessers = product(languages, (True, False))
+        guesses = (spelling_key(guess_lemma(form, code, corrected=c)) for code, c in guessers)
         lemma = spelling_key(word.lemmas[0])
         return not lexicon.senses(word) or (lemma not in named and lemma in guesses)
 

@@ -12,7 +12,7 @@ from icu4py.breakers import WordBreaker
 
 from sensebase.errors import InputError
 from sensebase.ingest.records import Sentence, Token
-from sensebase.schema.lemmas import guess_lemma, is_english, plain_lemma
+from sensebase.schema.lemmas import english_lemma, guess_lemma, is_english, plain_lemma
 from sensebase.schema.tags import universal_pos
 
 MAX_SENTENCE_CHARACTERS = 100_000
@@ -153,16 +153,7 @@ def looks_english(sentences: Iterable[Sentence]) -> bool:
 def _lemma(form: str, pos: str | None, language: str | None) -> str:
     if language is None:
         return plain_lemma(form)
-    if language != "en" or pos is None:
-        return guess_lemma(form, language)
-    # The dictionary knows no POS, and would give "Mr. Banks" a bank and "a building" a verb.
-    words = form.split() or [form]
-    head = len(words) - 1 if pos == "NOUN" else 0
-    is_verb = pos in ("VERB", "AUX")
-    inflects = is_verb or pos == "NOUN" or (len(words) == 1 and pos != "PROPN")
-    if inflects and (is_verb or not words[head].lower().endswith(("ing", "ed"))):
-        words[head] = guess_lemma(words[head], language)
-    return plain_lemma(" ".join(words))
+    return english_lemma(form, pos) if language == "en" and pos else guess_lemma(form, language)
 
 
 def as_lemma(lemma: str) -> str:

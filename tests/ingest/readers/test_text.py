@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from icu4py.breakers import WordBreaker
 
 from sensebase.ingest.readers.words import split_words
-from sensebase.schema.lemmas import guess_lemma
+from sensebase.schema.lemmas import english_lemma, guess_lemma
 from tests.ingest.readers.reading import (
     assert_well_formed,
     forms,
@@ -111,6 +111,9 @@ def test_with_no_language_only_english_is_lemmatised(tmp_path, caplog):
         ("Banks", "en", "bank"),
         ("banks", None, "bank"),
         ("playing", "eng", "play"),
+        ("States", "en", "state"),
+        ("skies", "en", "sky"),
+        ("felt", "en", "feel"),
         ("took  place", "en", "take_place"),
         ("Häuser", "de", "Haus"),
         (unicodedata.normalize("NFD", "Häuser"), "de", "Haus"),
@@ -120,6 +123,21 @@ def test_with_no_language_only_english_is_lemmatised(tmp_path, caplog):
 )
 def test_guess_lemma(form, language, lemma):
     assert guess_lemma(form, language) == lemma
+
+
+@pytest.mark.parametrize(
+    ("pos", "lemmas"),
+    [
+        ("VERB", {"thought": "think", "Sitting": "sit", "living": "live", "filling": "fill"}),
+        ("VERB", {"bring": "bring", "casting": "cast", "left out": "leave_out", "saw": "see"}),
+        ("NOUN", {"thought": "thought", "saw": "saw", "felt": "felt", "building": "building"}),
+        ("NOUN", {"mice": "mouse", "children": "child", "river banks": "river_bank"}),
+        ("ADJ", {"broken": "broken", "broke": "broke", "larger": "large", "worse": "bad"}),
+        ("PROPN", {"Banks": "banks"}),
+    ],
+)
+def test_an_english_lemma_suits_the_given_pos(pos, lemmas):
+    assert {form: english_lemma(form, pos) for form in lemmas} == lemmas
 
 
 def test_a_line_that_breaks_at_a_hyphen_gains_no_space(tmp_path):
